@@ -1,0 +1,43 @@
+"""Recommendations from one item graph, with error bounds you can act on."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cfgraph.base.errors import CfgraphError
+    from cfgraph.ratings.data import Ratings
+    from cfgraph.ratings.read import read_ratings
+    from cfgraph.recommender import Completion, Recommender, load
+    from cfgraph.registry import register
+
+__version__ = "0.1.0"
+__all__ = [
+    "CfgraphError",
+    "Completion",
+    "Ratings",
+    "Recommender",
+    "load",
+    "read_ratings",
+    "register",
+]
+
+# Imported on first use, so that `cfgraph --help` does not wait for NumPy and pandas.
+_HOMES = {
+    "CfgraphError": "cfgraph.base.errors",
+    "Completion": "cfgraph.recommender",
+    "Ratings": "cfgraph.ratings.data",
+    "Recommender": "cfgraph.recommender",
+    "load": "cfgraph.recommender",
+    "read_ratings": "cfgraph.ratings.read",
+    "register": "cfgraph.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cfgraph' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

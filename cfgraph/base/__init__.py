@@ -1,0 +1,1 @@
+"""What every layer needs: errors, notices, threads, settings and safe files."""

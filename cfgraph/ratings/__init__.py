@@ -1,0 +1,1 @@
+"""Files, frames and matrices become one validated `Ratings`. Raw ids end here."""

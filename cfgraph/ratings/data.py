@@ -1,0 +1,161 @@
+"""`Ratings`: validated feedback, as indices into two vocabularies."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Indices,
+    keep_entries,
+    pointers,
+    row_of_entries,
+)
+from cfgraph.ratings.dates import show_moment
+from cfgraph.ratings.ids import Vocabulary
+from cfgraph.ratings.scale import Scale
+
+
+class Rows(NamedTuple):
+    user: Indices
+    item: Indices
+    value: Floats
+    time: Indices | None
+
+    def take(self, which: Array) -> "Rows":
+        time = None if self.time is None else self.time[which]
+        return Rows(self.user[which], self.item[which], self.value[which], time)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ratings:
+    """Who rated or bought what. Make one with `read_ratings`.
+
+    `len(ratings)`, `feedback`, `summary()` and `to_frame()` are public; the rest is internal.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    matrix: csr_array  # users × items, one entry per distinct pair; zero is a value
+    feedback: str
+    scale: Scale  # nominal for interactions
+    times: Indices | None = None  # the latest time of each entry of `matrix`
+    events: Rows | None = None  # dated interactions in file order: a cutoff needs each one
+    stars: Scale | None = None  # the scale that likes were derived from
+    titles: dict[str, str] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return int(self.matrix.nnz)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self):,} {self.feedback}, {len(self.users):,} users"
+        scale = f", scale {self.scale}" if self.is_rated else ""
+        return f"<Ratings: {counts}, {len(self.items):,} items{scale}>"
+
+    @property
+    def is_rated(self) -> bool:
+        return self.feedback != "interactions"
+
+    def summary(self) -> dict[str, Any]:
+        """The counts, the scale, and how the source was read."""
+        rated = self.is_rated and len(self) > 0
+        facts: dict[str, Any] = {
+            "users": len(self.users),
+            "items": len(self.items),
+            "ratings": len(self),
+            "feedback": self.feedback,
+            "scale": [self.scale.low, self.scale.high] if rated else None,
+            "mean": float(self.matrix.data.mean()) if rated else None,
+        }
+        if rated:
+            facts["scale_source"] = "declared" if self.scale.declared else "inferred"
+            facts["like_threshold"] = (self.stars or self.scale).like_threshold
+        if self.times is not None and len(self):
+            first = self.times if self.events is None else self.events.time
+            facts["period"] = [show_moment(int(np.min(first))), show_moment(int(self.times.max()))]
+        return facts | self.reading
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""
+        rows = self.pairs()
+        columns = {
+            "user": self.users.labels.take(rows.user),
+            "item": self.items.labels.take(rows.item),
+            "rating" if self.is_rated else "count": rows.value,
+        }
+        if rows.time is not None:
+            columns["time"] = rows.time.view("datetime64[ns]")
+        return pd.DataFrame(columns)
+
+    def pairs(self) -> Rows:
+        matrix = self.matrix
+        return Rows(row_of_entries(matrix.indptr), matrix.indices, matrix.data, self.times)
+
+    def rows(self) -> Rows:
+        return self.pairs() if self.events is None else self.events
+
+    def with_rows(self, rows: Rows) -> "Ratings":
+        """Other rows over the same users, items and scale."""
+        matrix, times = gather(rows, (len(self.users), len(self.items)), add=not self.is_rated)
+        events = None if self.is_rated or rows.time is None else rows
+        return replace(self, matrix=matrix, times=times, events=events)
+
+    def with_pairs(self, keep: Flags) -> "Ratings":
+        """Only some entries of the matrix. Interactions keep their latest time alone."""
+        times = None if self.times is None else self.times[keep]
+        return replace(self, matrix=keep_entries(self.matrix, keep), times=times, events=None)
+
+    def without_users(self, dropped: Flags) -> "Ratings":
+        kept = self.with_pairs(np.repeat(~dropped, np.diff(self.matrix.indptr)))
+        if self.events is None:
+            return kept
+        return replace(kept, events=self.events.take(~dropped[self.events.user]))
+
+    def fingerprint(self) -> str:
+        """The same for the same content, however the file was saved."""
+        digest = hashlib.sha256("\0".join([*self.users.texts, "\1", *self.items.texts]).encode())
+        for array in (self.matrix.indptr, self.matrix.indices, self.matrix.data, self.times):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, Indices | None]:
+    """One entry per pair, with its latest time. Repeats add up, or else the latest wins."""
+    keys = rows.user.astype(np.int64) * shape[1] + rows.item
+    if not (keys[1:] > keys[:-1]).all():
+        order, keys = _sort(keys, shape[0] * shape[1])
+        last = np.append(keys[1:] != keys[:-1], True)
+        if last.all():
+            rows = rows.take(order)
+        else:
+            starts = np.flatnonzero(np.append(True, last[:-1]))
+            winners = np.flatnonzero(last)
+            if rows.time is not None:
+                time = rows.time[order]
+                newest = time == np.repeat(np.maximum.reduceat(time, starts), winners - starts + 1)
+                winners = np.maximum.reduceat(np.where(newest, np.arange(len(keys)), 0), starts)
+            totals = np.add.reduceat(rows.value[order], starts)
+            rows = rows.take(order[winners])
+            rows = rows._replace(value=totals) if add else rows
+    indptr = pointers(np.bincount(rows.user, minlength=shape[0]))
+    entries = np.array(rows.value, np.float64), np.array(rows.item, np.int32), indptr
+    return csr_array(entries, shape=shape), rows.time
+
+
+def _sort(keys: Array, limit: int) -> tuple[Array, Array]:
+    """A stable order. Packing the row number into the key lets NumPy's vector sort do it."""
+    bits = len(keys).bit_length()
+    if limit.bit_length() + bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return order, keys[order]
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    return keys & ((1 << bits) - 1), keys >> bits

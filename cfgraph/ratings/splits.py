@@ -1,0 +1,71 @@
+"""Hiding some feedback: at random, after a date, or whole users."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cfgraph.base.arrays import Indices, stream
+from cfgraph.base.errors import CfgraphError
+from cfgraph.ratings.data import Ratings, Rows
+from cfgraph.ratings.dates import show_moment
+
+
+@dataclass(frozen=True)
+class Split:
+    """Both sides share their vocabularies, so an id may have no entry on one of them."""
+
+    train: Ratings
+    test: Ratings
+    description: str
+
+
+def given_split(train: Ratings, test: Ratings) -> Split:
+    users, old_user, new_user = train.users.union(test.users)
+    items, old_item, new_item = train.items.union(test.items)
+
+    def moved(ratings: Ratings, user: Indices, item: Indices) -> Ratings:
+        rows = ratings.rows()
+        renamed = Rows(user[rows.user], item[rows.item], rows.value, rows.time)
+        return replace(ratings, users=users, items=items).with_rows(renamed)
+
+    return Split(moved(train, old_user, old_item), moved(test, new_user, new_item), "a test file")
+
+
+def random_split(ratings: Ratings, share: float, seed: int) -> Split:
+    hidden = stream(seed, "random split").random(len(ratings)) < share
+    description = f"{share:.0%} of the pairs hidden at random"
+    return Split(ratings.with_pairs(~hidden), ratings.with_pairs(hidden), description)
+
+
+def user_split(ratings: Ratings, share: float, seed: int) -> Split:
+    hidden = stream(seed, "user split").random(len(ratings.users)) < share
+    description = f"{share:.0%} of the users hidden whole"
+    return Split(ratings.without_users(hidden), ratings.without_users(~hidden), description)
+
+
+def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Split:
+    """One cutoff for everyone. Rows at the cutoff itself are test rows."""
+    rows = ratings.rows()
+    if rows.time is None:
+        raise CfgraphError(
+            "A split by time needs dates. Name their column with --time-column, "
+            "or use --split random."
+        )
+    if cutoff is None:
+        rank = min(int((1 - share) * len(rows.time)), len(rows.time) - 1)
+        cutoff = int(np.partition(rows.time, rank)[rank])
+    later = rows.time >= cutoff
+    train, test = ratings.with_rows(rows.take(~later)), ratings.with_rows(rows.take(later))
+    return Split(train, test, f"everything from {show_moment(cutoff)} on hidden")
+
+
+def arrival_rank(rows: Rows, seed: int) -> tuple[Rows, Indices]:
+    """Each user's distinct items in the order that they came, and each one's place in it.
+
+    Equal times keep the order of the rows; without dates the order is random.
+    """
+    when = stream(seed, "arrival").random(len(rows.user)) if rows.time is None else rows.time
+    rows = rows.take(np.lexsort((when, rows.user)))
+    keys = rows.user.astype(np.int64) * (int(rows.item.max(initial=0)) + 1) + rows.item
+    rows = rows.take(np.sort(np.unique(keys, return_index=True)[1]))
+    return rows, np.arange(len(rows.user)) - np.searchsorted(rows.user, rows.user)
