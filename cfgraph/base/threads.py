@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, Generic, TypeVar
 
+from cfgraph.base.errors import require_count
 from cfgraph.base.notices import progress
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ def using_threads(count: int | None) -> Iterator[None]:
     if count is None:
         yield
         return
+    require_count("--threads", count)
     token = _threads.set(count)
     try:
         with limit_blas(count):

@@ -112,6 +112,15 @@ class Ratings:
         times = None if self.times is None else self.times[keep]
         return replace(self, matrix=keep_entries(self.matrix, keep), times=times, events=None)
 
+    def renumbered(
+        self, users: Vocabulary, user: Indices, items: Vocabulary, item: Indices
+    ) -> "Ratings":
+        """Over other vocabularies, given each id's index there. Rows with a -1 are dropped."""
+        rows = self.rows()
+        rows = rows._replace(user=user[rows.user], item=item[rows.item])
+        kept = rows.take((rows.user >= 0) & (rows.item >= 0))
+        return replace(self, users=users, items=items).with_rows(kept)
+
     def without_users(self, dropped: Flags) -> "Ratings":
         kept = self.with_pairs(np.repeat(~dropped, np.diff(self.matrix.indptr)))
         if self.events is None:

@@ -1,6 +1,6 @@
 """Hiding some feedback: at random, after a date, or whole users."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,13 +22,11 @@ class Split:
 def given_split(train: Ratings, test: Ratings) -> Split:
     users, old_user, new_user = train.users.union(test.users)
     items, old_item, new_item = train.items.union(test.items)
-
-    def moved(ratings: Ratings, user: Indices, item: Indices) -> Ratings:
-        rows = ratings.rows()
-        renamed = Rows(user[rows.user], item[rows.item], rows.value, rows.time)
-        return replace(ratings, users=users, items=items).with_rows(renamed)
-
-    return Split(moved(train, old_user, old_item), moved(test, new_user, new_item), "a test file")
+    return Split(
+        train.renumbered(users, old_user, items, old_item),
+        test.renumbered(users, new_user, items, new_item),
+        "a test file",
+    )
 
 
 def random_split(ratings: Ratings, share: float, seed: int) -> Split:

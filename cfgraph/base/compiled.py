@@ -1,0 +1,17 @@
+"""Compiling hot loops."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compiled at its first call ever, then loaded from disk. Runs without the GIL."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no writable folder for the cache
+        return numba.njit(**_OPTIONS)(function)

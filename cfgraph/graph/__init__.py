@@ -1,0 +1,1 @@
+"""The immutable item graph: prior, kernel, neighbours and spanning forest."""

@@ -1,0 +1,133 @@
+"""The kernel interface, and kernel ridge regression on one user's ratings."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, lapack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from cfgraph.base.arrays import Floats, Indices, slices, stream
+from cfgraph.base.errors import CfgraphError
+
+BLOCK_CELLS = 4_000_000
+_LARGEST_FACTOR = 3000
+
+
+class Kernel(ABC):
+    """A positive semi-definite similarity between items, never held as a whole."""
+
+    @abstractmethod
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """K[rows, columns], as a new array."""
+
+    @abstractmethod
+    def diagonal(self, items: Indices) -> Floats:
+        """K[i, i] for each item."""
+
+    def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        """K[targets, rows] @ weights."""
+        spans = slices(len(targets), BLOCK_CELLS // max(len(rows), 1))
+        return np.concatenate([[], *(self.block(targets[s], rows) @ weights for s in spans)])
+
+    def ridge(self, rated: Indices, residuals: Floats, ridge: float) -> "Ridge":
+        """Kernel ridge regression on these ratings."""
+        form = Ridge if len(rated) <= _LARGEST_FACTOR else _IterativeRidge
+        return form(self, rated, residuals, ridge)
+
+
+class MatrixKernel(Kernel):
+    def __init__(self, matrix: Floats) -> None:
+        self._matrix = matrix
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return self._matrix[np.ix_(rows, columns)]
+
+    def diagonal(self, items: Indices) -> Floats:
+        return self._matrix[items, items]
+
+
+def cholesky(matrix: Floats, ridge: float) -> Floats:
+    """The lower factor of matrix + ridge · I, in Fortran order. Overwrites the matrix."""
+    matrix.flat[:: len(matrix) + 1] += ridge
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed:
+        raise CfgraphError("The kernel cannot be factorised. Raise the `ridge` setting.")
+    return factor
+
+
+def inverse(matrix: Floats, ridge: float) -> Floats:
+    """(matrix + ridge · I)⁻¹. Overwrites the matrix."""
+    lower = lapack.dpotri(cholesky(matrix, ridge), lower=True, overwrite_c=True)[0]
+    return np.ascontiguousarray(lower + np.tril(lower, -1).T)
+
+
+def whiten(factor: Floats, vectors: Floats) -> Floats:
+    """factor⁻¹ applied to each row."""
+    return blas.dtrsm(1.0, factor, vectors.T, lower=True).T
+
+
+def solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floats:
+    operator = LinearOperator((len(right), len(right)), times, dtype=np.float64)
+    solution, failed = cg(operator, right, rtol=1e-9, maxiter=5000)
+    if failed:
+        raise CfgraphError("The kernel solve did not converge. Raise the `ridge` setting.")
+    return solution
+
+
+class Ridge:
+    """f = K[:, S] weights with (K[S, S] + ridge · I) weights = residuals, by Cholesky."""
+
+    def __init__(self, kernel: Kernel, rated: Indices, residuals: Floats, ridge: float) -> None:
+        self._kernel, self._rated = kernel, rated
+        self.weights: Floats = np.zeros(0)
+        if len(rated):
+            self._factor = cholesky(kernel.block(rated, rated), ridge)
+            self.weights = self.solve(residuals)
+
+    def solve(self, right: Floats) -> Floats:
+        """(K[S, S] + ridge · I)⁻¹ right."""
+        return lapack.dpotrs(self._factor, right, lower=True)[0]
+
+    def mean(self, targets: Indices) -> Floats:
+        return self._kernel.apply(self._rated, self.weights, targets)
+
+    def variance(self, targets: Indices) -> Floats:
+        """The Gaussian-process posterior variance of f, in the kernel's units."""
+        variance = self._kernel.diagonal(targets)
+        if len(self._rated):
+            for span in slices(len(targets), BLOCK_CELLS // len(self._rated)):
+                explained = whiten(self._factor, self._kernel.block(targets[span], self._rated))
+                variance[span] -= np.einsum("ij,ij->i", explained, explained)
+        return np.maximum(variance, 0)
+
+
+class _IterativeRidge(Ridge):
+    """For very long histories: the exact mean, and the variance given a sample of them."""
+
+    def __init__(self, kernel: Kernel, rated: Indices, residuals: Floats, ridge: float) -> None:
+        self._kernel, self._rated, self._ridge = kernel, rated, ridge
+        self.weights = self.solve(residuals)
+        some = np.sort(stream(0, "variance").permutation(len(rated))[: _LARGEST_FACTOR // 6])
+        self._sample = Ridge(kernel, rated[some], residuals[some], ridge)
+
+    def solve(self, right: Floats) -> Floats:
+        kernel, rated = self._kernel, self._rated
+        return solve_iteratively(lambda x: kernel.apply(rated, x, rated) + self._ridge * x, right)
+
+    def variance(self, targets: Indices) -> Floats:
+        return self._sample.variance(targets)
+
+
+def prefix_weights(
+    kernel: Kernel, rated: Indices, residuals: Floats, ridge: float, lengths: Indices
+) -> Floats:
+    """The ridge weights for each prefix of the ratings, from one Cholesky factor.
+
+    The factor of a leading block is the leading block of the factor, and so is its inverse.
+    """
+    weights = np.zeros((len(rated) + 1, len(rated)))
+    if len(rated):
+        inverse = lapack.dtrtri(cholesky(kernel.block(rated, rated), ridge), lower=True)[0]
+        np.cumsum(inverse * (inverse @ residuals)[:, None], axis=0, out=weights[1:])
+    return weights[lengths]

@@ -1,0 +1,98 @@
+"""The sums behind the prior and the kernel's scaling, from which a user subtracts exactly.
+
+With d = rating - that user's mean, n the item's raters and σ the ratings' standard deviation:
+offset = Σd / (n + 5), prior = global mean + offset, e = d - offset, and an item's two feature
+vectors over users are who = 1 / sqrt(n + 5) and how = e / sqrt(Σe² + 20σ²).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Array, Floats, Indices, with_values
+from cfgraph.graph.shards import Piece
+from cfgraph.ratings.scale import Scale
+
+_SUPPORT_SHRINKAGE = 5.0
+_ENERGY_SHRINKAGE = 20.0
+
+
+def deviations(matrix: csr_array) -> Floats:
+    lengths = np.diff(matrix.indptr)
+    return matrix.data - np.repeat(matrix.sum(axis=1) / np.maximum(lengths, 1), lengths)
+
+
+def _overall(values: Floats, scale: Scale) -> Floats:
+    centred = values - (scale.low + scale.high) / 2  # keeps the variance from cancelling
+    ends = np.count_nonzero(values == scale.low), np.count_nonzero(values == scale.high)
+    return np.array([len(values), centred.sum(), centred @ centred, *ends])
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    sums: Floats  # 3 × items: n, Σd, Σd²
+    overall: Floats  # ratings, their centred sum and squares, and how many lie at each end
+    scale: Scale
+
+    @classmethod
+    def of(cls, piece: Piece, scale: Scale) -> "Moments":
+        matrix, d = piece.matrix, deviations(piece.matrix)
+        sums = [np.bincount(matrix.indices, w, matrix.shape[1]) for w in (None, d, d * d)]
+        return cls(np.array(sums, np.float64), _overall(matrix.data, scale), scale)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.sums + other.sums, self.overall + other.overall, self.scale)
+
+    def without(self, items: Indices, values: Floats) -> "Moments":
+        d = values - values.sum() / len(values)
+        left = self.sums[:, items] - (np.ones(len(d)), d, d * d)
+        sums = self.sums.copy()
+        sums[:, items] = left * (left[0] > 0)
+        return Moments(sums, self.overall - _overall(values, self.scale), self.scale)
+
+    @property
+    def support(self) -> Floats:
+        return self.sums[0]
+
+    @property
+    def mean(self) -> float:
+        count, total = self.overall[:2].tolist()
+        return (self.scale.low + self.scale.high) / 2 + (total / count if count else 0.0)
+
+    @property
+    def spread(self) -> float:
+        """σ, with a floor so that constant ratings divide by no zero."""
+        count, total, squares = self.overall[:3].tolist()
+        variance = squares / count - (total / count) ** 2 if count else 0.0
+        return max(variance, (1e-3 * self.scale.width or 1.0) ** 2) ** 0.5
+
+    @property
+    def spans_scale(self) -> bool:
+        """Whether these ratings alone would give the same inferred scale."""
+        return bool(self.overall[3] and self.overall[4])
+
+    def offset(self, items: Array | slice = slice(None)) -> Floats:
+        return self.sums[1][items] / (self.sums[0][items] + _SUPPORT_SHRINKAGE)
+
+    def prior(self, items: Array | slice = slice(None)) -> Floats:
+        return self.scale.clip(self.mean + self.offset(items))
+
+    def features(self, items: Array | slice = slice(None)) -> Floats:
+        """5 × items: offset, the scales of `who` and `how`, and their squared lengths."""
+        count, total, squares = self.sums[:, items]
+        offset = total / (count + _SUPPORT_SHRINKAGE)
+        energy = np.maximum(squares - offset * (2 * total - count * offset), 0)
+        who = 1 / (count + _SUPPORT_SHRINKAGE)
+        how = 1 / (energy + _ENERGY_SHRINKAGE * self.spread**2)
+        return np.array([offset, np.sqrt(who), np.sqrt(how), count * who, energy * how])
+
+
+def who_features(piece: Piece, features: Floats) -> csr_array:
+    return with_values(piece.matrix, features[1].astype(np.float32)[piece.matrix.indices])
+
+
+def how_features(piece: Piece, features: Floats) -> csr_array:
+    items = piece.matrix.indices
+    values = (deviations(piece.matrix) - features[0][items]) * features[2][items]
+    return with_values(piece.matrix, values.astype(np.float32))

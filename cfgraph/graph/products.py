@@ -1,0 +1,152 @@
+"""Compiled sparse products: each row's strongest entries, and AᵀA times a block of vectors."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Array, Floats, Indices, pointers, slices
+from cfgraph.base.compiled import compiled
+from cfgraph.base.memory import require_memory
+from cfgraph.base.threads import parallel
+
+
+def arrays_of(matrix: csr_array) -> tuple[Indices, Indices, Floats]:
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+def strongest_products(
+    left: csr_array, right: csr_array, count: int, scale: Floats, first: int = 0
+) -> csr_array:
+    """Of each row of left @ right, the `count` positive entries that are largest times `scale`.
+
+    Row r stands for item `first + r`, which is not its own neighbour. Ties go to the lower index.
+    """
+    rows, size = left.shape[0], right.shape[1]
+    count = min(count, size)
+    require_memory(16 * rows * count, "Keeping the neighbours", "Lower the `neighbours` setting.")
+    scale = scale.astype(np.float64)
+
+    def block(span: slice) -> tuple[Array, Array, Array]:
+        lengths = np.zeros(span.stop - span.start, np.int32)
+        columns = np.empty(len(lengths) * count, np.int32)
+        values = np.empty(len(columns), np.float32)
+        used = _strongest(
+            *arrays_of(left), *arrays_of(right), scale, span.start, first, count,
+            lengths, columns, values,
+        )  # fmt: skip
+        return values[:used].copy(), columns[:used].copy(), lengths
+
+    blocks = parallel(block, list(slices(rows, 512)), "Finding neighbours")
+    values, columns, lengths = map(np.concatenate, zip(*blocks, strict=True))
+    return csr_array((values, columns, pointers(lengths)), shape=(rows, size))
+
+
+@compiled
+def _strongest(
+    left_ptr: Array, left_index: Array, left_value: Array,
+    right_ptr: Array, right_index: Array, right_value: Array,
+    scale: Array, start: int, first: int, count: int,
+    lengths: Array, columns: Array, values: Array,
+) -> int:  # fmt: skip
+    size = len(scale)
+    sums = np.zeros(size)
+    touched = np.empty(size + 1, np.int32)
+    keys = np.empty(size, np.float32)
+    scratch = np.empty(size, np.float32)
+    used = 0
+    for at in range(len(lengths)):
+        row = start + at
+        work = 0
+        for entry in range(left_ptr[row], left_ptr[row + 1]):
+            work += right_ptr[left_index[entry] + 1] - right_ptr[left_index[entry]]
+        found = 0
+        for entry in range(left_ptr[row], left_ptr[row + 1]):
+            weight, middle = np.float64(left_value[entry]), left_index[entry]
+            index = right_index[right_ptr[middle] : right_ptr[middle + 1]]
+            value = right_value[right_ptr[middle] : right_ptr[middle + 1]]
+            if work < size:  # few entries: remember them, and skip the scan of a whole row
+                for step in range(len(index)):
+                    touched[found + step] = index[step]
+                found += len(index)
+            for step in range(len(index)):
+                sums[np.uint32(index[step])] += weight * value[step]
+        sums[first + row] = 0.0
+        kept = 0
+        for step in range(found if work < size else size):
+            column = touched[step] if work < size else step
+            if sums[column] > 1e-12:
+                # Rounded, so that the order of a sum cannot decide a tie.
+                keys[kept] = scratch[kept] = np.float32(sums[column] * scale[column])
+                touched[kept] = column
+                kept += 1
+            sums[column] = 0.0
+        least, last = np.float32(-1), np.float32(size)
+        if kept > count:
+            least = _select(scratch, kept, kept - count)
+            room, ties = count, 0
+            for step in range(kept):
+                room -= keys[step] > least
+                scratch[ties] = touched[step]
+                ties += keys[step] == least
+            last = _select(scratch, ties, room - 1)
+        for step in range(kept):
+            if keys[step] > least or (keys[step] == least and touched[step] <= last):
+                columns[used] = touched[step]
+                values[used] = keys[step] / scale[touched[step]]
+                used += 1
+                lengths[at] += 1
+    return used
+
+
+@compiled
+def _select(values: Array, size: int, rank: int) -> float:
+    """The value of the given rank, from the smallest. Reorders the values."""
+    low, high = 0, size - 1
+    while low < high:
+        pivot = values[(low + high) // 2]
+        left, right = low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left += 1
+                right -= 1
+        if rank <= right:
+            high = right
+        elif rank >= left:
+            low = left
+        else:
+            break
+    return values[rank]
+
+
+def gram_times(matrix: csr_array, vectors: Floats) -> Floats:
+    """AᵀA @ vectors in one pass over A, in single precision."""
+    vectors = np.ascontiguousarray(vectors, np.float32)
+    result = np.zeros_like(vectors)
+    _gram_times(*arrays_of(matrix), vectors, result)
+    return result
+
+
+@compiled
+def _gram_times(indptr: Array, index: Array, value: Array, vectors: Array, result: Array) -> None:
+    width = vectors.shape[1]
+    mixed = np.empty(width, np.float32)
+    for row in range(len(indptr) - 1):
+        for at in range(width):
+            mixed[at] = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            weight, source = value[entry], vectors[index[entry]]
+            for at in range(width):
+                mixed[at] += weight * source[at]
+        for entry in range(indptr[row], indptr[row + 1]):
+            weight, target = value[entry], result[index[entry]]
+            for at in range(width):
+                target[at] += weight * mixed[at]
+
+
+def column_sums(matrix: csr_array, power: int = 1) -> Floats:
+    weights = matrix.data if power == 1 else matrix.data**power
+    return np.bincount(matrix.indices, weights, matrix.shape[1]).astype(np.float64)

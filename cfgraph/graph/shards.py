@@ -1,0 +1,71 @@
+"""The ratings as pieces with disjoint users. The graph is built from sums over them."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from cfgraph.base.arrays import Floats, Indices, compact
+from cfgraph.base.threads import parallel
+from cfgraph.graph.products import strongest_products
+
+_ENTRIES_PER_PIECE = 2_500_000
+
+
+class Piece(NamedTuple):
+    matrix: csr_array
+    times: Indices | None
+
+
+class Shards(ABC):
+    """One machine holds the pieces in a list; a cluster spreads them over its workers."""
+
+    @abstractmethod
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> "Shards": ...
+
+    @abstractmethod
+    def total(
+        self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
+    ) -> Any: ...
+
+    @abstractmethod
+    def strongest(self, count: int, scale: Floats) -> csr_array:
+        """For pieces that are matrices A: `strongest_products` of the whole of AᵀA."""
+
+
+class LocalShards(Shards):
+    def __init__(self, pieces: list[Any]) -> None:
+        self._pieces = pieces
+
+    @classmethod
+    def of(cls, matrix: csr_array, times: Indices | None) -> "LocalShards":
+        # The cuts depend on the data alone, so sums do not change with the number of threads.
+        count = 1 if matrix.nnz < 200_000 else 2 * -(-matrix.nnz // (2 * _ENTRIES_PER_PIECE))
+        cuts = np.searchsorted(matrix.indptr, np.arange(1, count) * matrix.nnz // count)
+        pieces = []
+        for first, last in pairwise([0, *cuts, matrix.shape[0]]):
+            indptr = matrix.indptr[first : last + 1]
+            span = slice(indptr[0], indptr[-1])
+            # Assigned, because the constructor would copy slices of a much larger array.
+            piece = csr_array((last - first, matrix.shape[1]))
+            piece.data, piece.indices = matrix.data[span], matrix.indices[span]
+            piece.indptr = indptr - indptr[0]
+            pieces.append(Piece(piece, None if times is None else times[span]))
+        return cls(pieces)
+
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> Shards:
+        return LocalShards(list(parallel(lambda piece: transform(piece, *arguments), self._pieces)))
+
+    def total(
+        self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
+    ) -> Any:
+        return reduce(combine, parallel(lambda piece: measure(piece, *arguments), self._pieces))
+
+    def strongest(self, count: int, scale: Floats) -> csr_array:
+        matrix = compact(vstack(self._pieces, format="csr"), np.float32)
+        return strongest_products(compact(matrix.T, np.float32), matrix, count, scale)

@@ -1,0 +1,39 @@
+"""The leading eigenpairs of AᵀA, by randomised subspace iteration (Halko et al., 2011)."""
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats, stream
+from cfgraph.base.memory import require_memory
+from cfgraph.base.notices import progress
+from cfgraph.graph.products import gram_times
+from cfgraph.graph.shards import Shards
+
+_EXTRA_VECTORS = 8
+
+
+def leading_spectrum(
+    matrix: Shards, size: int, rank: int, seed: int, passes: int = 3
+) -> tuple[Floats, Floats]:
+    """Eigenvalues, largest first, and items × rank eigenvectors. Exact once rank covers A."""
+    width = min(rank + _EXTRA_VECTORS, size)
+    require_memory(24 * size * width, "The low-rank form", "Lower the `rank` setting.")
+    basis: Floats = np.eye(size, dtype=np.float32) if width == size else np.zeros(0)
+    if width < size:
+        basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
+        for _ in progress(range(passes), "Factorising", passes):
+            basis = _orthonormal(matrix.total(gram_times, basis))
+    small = (basis.T @ matrix.total(gram_times, basis)).astype(np.float64)
+    values, rotation = np.linalg.eigh((small + small.T) / 2)
+    keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
+    return values[keep], basis @ rotation[:, keep].astype(np.float32)
+
+
+def _orthonormal(vectors: Floats) -> Floats:
+    """Through the Gram matrix, which is several times faster than Householder QR.
+
+    Double precision and dropping the null directions keep that stable.
+    """
+    wide = vectors.astype(np.float64)
+    values, rotation = np.linalg.eigh(wide.T @ wide)
+    keep = values > 1e-12 * values.max(initial=0)
+    return (wide @ (rotation[:, keep] / np.sqrt(values[keep]))).astype(np.float32)

@@ -1,0 +1,125 @@
+"""`GraphView`: the graph as a learner sees it, without one user."""
+
+from collections.abc import Callable, Hashable
+from collections.abc import Set as AbstractSet
+from typing import TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Floats, Indices, keep_entries
+from cfgraph.base.errors import PluginError
+from cfgraph.base.threads import once
+from cfgraph.graph.blend import LeftOut, Weights
+from cfgraph.graph.forest import Forest
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.kernel import Kernel
+from cfgraph.graph.moments import Moments
+from cfgraph.ratings.scale import Scale
+
+T = TypeVar("T")
+PARTS = frozenset(["prior", "kernel", "neighbours", "ratings"])
+
+
+class GraphView:
+    """Read-only. Each attribute belongs to a part, which the learner lists in `needs`.
+
+    Attributes with an underscore are for cfgraph itself.
+    """
+
+    def __init__(
+        self, graph: ItemGraph, user: LeftOut | None = None, needs: AbstractSet[str] = PARTS
+    ) -> None:
+        self._graph, self._user, self._needs = graph, user, needs
+        self._kernels: dict[Weights, Kernel] = {}
+
+    def _reading(self, part: str) -> ItemGraph:
+        # A bound's status follows from `needs`, so reading anything else could make it false.
+        if part not in self._needs:
+            raise PluginError(f"The learner reads the graph's {part}: add '{part}' to its `needs`.")
+        return self._graph
+
+    @once
+    def _moments(self) -> Moments:
+        moments = self._graph.moments
+        return moments if self._user is None else moments.without(*self._user[1:])
+
+    @once
+    def _in_catalogue(self) -> np.ndarray:
+        rated, declared = self._moments.support > 0, self._graph.blueprint.declared
+        return rated if declared is None else rated | declared
+
+    @property
+    def size(self) -> int:
+        """Items are the indices from 0 to `size` - 1. Some may have no rating at all."""
+        return self._graph.size
+
+    @property
+    def scale(self) -> Scale:
+        """Has `low`, `high`, `width`, `like_threshold` and `binary`."""
+        return self._graph.scale
+
+    @property
+    def catalogue(self) -> Indices:
+        """Part `prior`: the items that other users rated, or that a supplied graph lists."""
+        self._reading("prior")
+        return np.flatnonzero(self._in_catalogue)
+
+    @property
+    def prior(self) -> Floats:
+        """Part `prior`: each item's expected rating, knowing nothing of the user."""
+        self._reading("prior")
+        return self._moments.prior()
+
+    @property
+    def support(self) -> Floats:
+        """Part `prior`: each item's number of raters."""
+        self._reading("prior")
+        return self._moments.support.copy()
+
+    @property
+    def spread(self) -> float:
+        """Part `prior`: the standard deviation of all ratings."""
+        self._reading("prior")
+        return self._moments.spread
+
+    @property
+    def kernel(self) -> Kernel:
+        """Part `kernel`, with the default weights."""
+        return self.kernel_with(*Weights())
+
+    def kernel_with(self, who: float, how: float, bias: float, constant: float) -> Kernel:
+        """Part `kernel`, with other weights on its four terms."""
+        form, weights = self._reading("kernel").form, Weights(who, how, bias, constant)
+        if weights not in self._kernels:
+            self._kernels[weights] = form.kernel(self._moments, self._user, weights)
+        return self._kernels[weights]
+
+    @property
+    def neighbours(self) -> csr_array:
+        """Part `neighbours`: the symmetric sparse graph W."""
+        return self._reading("neighbours").neighbours
+
+    @property
+    def forest(self) -> Forest:
+        """Part `neighbours`: the maximum spanning forest of W."""
+        return self.from_neighbours(Forest.of)
+
+    def from_neighbours(self, compute: Callable[..., T], *arguments: Hashable) -> T:
+        """Part `neighbours`: `compute(W, *arguments)`, computed once per graph and not saved."""
+        return self._graph.derived(compute, self.neighbours, *arguments)
+
+    @property
+    def ratings(self) -> csr_array:
+        """Part `ratings`: the users × items matrix. A stored zero is a rating."""
+        matrix = self._reading("ratings").matrix
+        keep = np.ones(matrix.nnz, bool)
+        if self._user is not None:
+            keep[matrix.indptr[self._user.row] : matrix.indptr[self._user.row + 1]] = False
+        return keep_entries(matrix, keep)
+
+    @property
+    def _interactions(self) -> ItemGraph:
+        """For the built-in filters, which are built once and leave nobody out."""
+        assert self._user is None
+        return self._reading("ratings")
