@@ -1,0 +1,1 @@
+"""Pure functions from arrays to bounds. Nothing here knows a learner."""

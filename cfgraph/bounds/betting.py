@@ -1,0 +1,31 @@
+"""Bounds on the mean of independent values in [0, 1], by betting against it."""
+
+import math
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats
+
+_STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.95])[:, None]
+
+
+def mean_is_below(values: Floats, limit: float, delta: float) -> bool:
+    """Rejects "the mean is at least `limit`", wrongly with probability at most δ.
+
+    Under that hypothesis Π (1 - c + c (1 - x)/(1 - limit)) has an expectation of at most 1 for
+    each stake c, and so has the average over a fixed set of stakes. Markov's inequality follows.
+    """
+    wealth = np.log(1 - _STAKES + _STAKES * (1 - values) / (1 - limit)).sum(axis=1)
+    return bool(np.logaddexp.reduce(wealth) - math.log(len(_STAKES)) >= math.log(1 / delta))
+
+
+def mean_upper_bound(values: Floats, delta: float) -> float:
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (low, middle) if mean_is_below(values, middle, delta) else (middle, high)
+    return high
+
+
+def mean_lower_bound(values: Floats, delta: float) -> float:
+    return 1 - mean_upper_bound(1 - values, delta)

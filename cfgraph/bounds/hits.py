@@ -1,0 +1,23 @@
+"""Ranking metrics, one value per list, from which places hold a relevant item."""
+
+import numpy as np
+
+from cfgraph.base.arrays import Flags, Floats, Indices
+
+
+def hit_rate(hits: Flags, relevant: Indices) -> Floats:
+    return hits.any(axis=1).astype(float)
+
+
+def recall(hits: Flags, relevant: Indices) -> Floats:
+    return hits.sum(axis=1) / relevant
+
+
+def ndcg(hits: Flags, relevant: Indices) -> Floats:
+    discount = 1 / np.log2(np.arange(hits.shape[1]) + 2)
+    return hits @ discount / np.cumsum(discount)[np.minimum(relevant, hits.shape[1]) - 1]
+
+
+def average_precision(hits: Flags, relevant: Indices) -> Floats:
+    precision = np.cumsum(hits, axis=1) / np.arange(1, hits.shape[1] + 1)
+    return (precision * hits).sum(axis=1) / np.minimum(relevant, hits.shape[1])
