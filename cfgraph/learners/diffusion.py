@@ -1,0 +1,169 @@
+"""Ranking from interactions: a graph filter, blended with popularity and the season."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Floats, row_of_entries
+from cfgraph.base.compiled import compiled
+from cfgraph.graph.interactions import decay, weigh
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.learners.filters import BUILDERS, spread
+from cfgraph.plugin import Batch, GraphView, Learner, State, Task, setting
+
+_ACTIVE_DAYS = 30.0
+# Below this share of filled cells, a few hundred eigenvectors cannot describe a large catalogue.
+_SPARSE = 0.002
+_SMALL_CATALOGUE = 5000
+
+
+class Diffusion(Learner):
+    """Spreads a history over the graph of co-purchases. The default for orders and clicks."""
+
+    name = "diffusion"
+    feedback = frozenset(["interactions"])
+    needs = frozenset(["prior", "ratings"])
+
+    @dataclass(frozen=True)
+    class Settings:
+        filter: Literal["auto", "step", "ridge", "polynomial"] = setting(
+            "auto", "auto is step on large, sparse data and ridge elsewhere"
+        )
+        preset: Literal["fast", "thorough"] = setting(
+            "fast", "thorough also tries the polynomial filter, which serves far slower"
+        )
+        weight: Literal["binary", "log", "count"] = setting("binary", "What repeats mean")
+        neighbours: int = setting(400, "step: links kept per item", at_least=1)
+        tilt: float = setting(
+            0.35, "step, polynomial: β, toward popular items", at_least=-0.5, at_most=1
+        )
+        ridge: float = setting(20.0, "ridge: λ, in means of G's diagonal", above=0)
+        damping: float = setting(
+            0.25, "ridge: discount on busy users and items", at_least=0, at_most=1
+        )
+        rank: int | None = setting(
+            None, "ridge, polynomial: eigenvectors; none goes by size", at_least=1
+        )
+        sharpen: float = setting(1.5, "polynomial: -c₂", at_least=0)
+        low_pass: float = setting(0.1, "polynomial: weight of the projection", at_least=0)
+        popularity: float = setting(0.3, "Popularity's weight, divided by 1 + m", at_least=0)
+        half_life: float | None = setting(None, "Days in which an entry's weight halves", above=0)
+        season: float = setting(
+            0.5, "Boost for items in season, for active users", at_least=0, at_most=4
+        )
+        dormant_season: float = setting(0.0, "The same after 30 idle days", at_least=0, at_most=4)
+
+    def _filter(self, graph: ItemGraph) -> str:
+        if self.settings.filter != "auto":
+            return self.settings.filter
+        if graph.form_name == "features":
+            return "step"
+        if graph.size <= _SMALL_CATALOGUE or graph.density >= _SPARSE:
+            return "ridge"
+        return "polynomial" if self.settings.preset == "thorough" else "step"
+
+    def prepare(self, graph: GraphView, seed: int) -> State:
+        whole = graph._interactions
+        state = BUILDERS[self._filter(whole)](whole, self.settings, seed)
+        popular, in_season = whole.popularity
+        boosts = [
+            in_season**power for power in (self.settings.season, self.settings.dormant_season)
+        ]
+        return state | {
+            "outward": state["outward"].astype(np.float32),
+            "boosts": (np.array(boosts) * state["outward"]).astype(np.float32),
+            "popular": popular.astype(np.float32),
+        }
+
+    def _weights(self, counts: Floats, ages: Floats | None) -> Floats:
+        weights = weigh(counts, self.settings.weight)
+        if ages is None or self.settings.half_life is None:
+            return weights
+        return weights * decay(ages, self.settings.half_life)
+
+    def _finish(self, batch: Batch, state: State, scores: Floats) -> Floats:
+        """Turn spread values into scores in place. Returns what each row was divided by."""
+        lengths = np.diff(batch.indptr)
+        dormant = np.full(len(lengths), batch.ages is not None)
+        if batch.ages is not None:
+            dormant[row_of_entries(batch.indptr)[batch.ages <= _ACTIVE_DAYS]] = False
+        peaks = np.empty(len(lengths), np.float32)
+        _blend(
+            scores, batch.indptr, batch.items, state["outward"], state["boosts"], dormant,
+            state["popular"], (self.settings.popularity / (1 + lengths)).astype(np.float32), peaks,
+        )  # fmt: skip
+        return peaks
+
+    def complete_batch(self, batch: Batch, state: State) -> Floats:
+        scores = spread(state, batch.indptr, batch.items, self._weights(batch.counts, batch.ages))
+        self._finish(batch, state, scores)
+        return scores
+
+    def complete(self, task: Task, state: State) -> Floats:
+        return self.complete_batch(_alone(task), state)[0, task.targets]
+
+    def contributions(self, task: Task, state: State) -> Floats:
+        """Each entry's part in the score; popularity makes up the rest."""
+        batch, weights = _alone(task), self._weights(task.ratings, task.ages)
+        peak = self._finish(batch, state, spread(state, batch.indptr, batch.items, weights))[0]
+        active = task.ages is None or bool((task.ages <= _ACTIVE_DAYS).any())
+        parts = []
+        for first in range(0, len(weights), 64):
+            items = batch.items[first : first + 64]
+            each = np.arange(len(items) + 1, dtype=np.int32)
+            parts.append(spread(state, each, items, weights[first : first + 64])[:, task.targets])
+        return (np.vstack(parts) * state["boosts"][int(not active), task.targets] / peak).T
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        whole = graph._interactions
+        chosen = self._filter(whole)
+        grid: dict[str, Sequence[Any]] = {}
+        if whole.form_name != "features":
+            filters = ["step"] if chosen == "step" else [chosen, "step"]
+            if self.settings.preset == "thorough" and chosen != "polynomial":
+                filters.append("polynomial")
+            grid["filter"] = filters
+            if chosen == "ridge":
+                grid |= {"ridge": (2, 5, 10, 20, 40, 80, 200, 500), "damping": (0.0, 0.25)}
+            else:
+                grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
+            if chosen == "polynomial":
+                grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}
+        if whole.now is not None:
+            grid["dormant_season"] = (0.0, 0.4, 0.75, 1.0)
+            grid["season"] = (0.0, 0.25, 0.5, 0.75, 1.0)
+            grid["half_life"] = (120.0, None)
+        return grid | {"popularity": (0.03, 0.3, 1.0, 3.0, 10.0, 30.0)}
+
+
+def _alone(task: Task) -> Batch:
+    indptr, items = np.array([0, len(task.rated)], np.int32), task.rated.astype(np.int32)
+    return Batch(graph=task.graph, indptr=indptr, items=items, counts=task.ratings, ages=task.ages)
+
+
+@compiled
+def _blend(
+    scores: Array, indptr: Array, items: Array, outward: Array, boosts: Array, dormant: Array,
+    popular: Array, shares: Array, peaks: Array,
+) -> None:  # fmt: skip
+    scaled = np.empty(scores.shape[1], np.float32)
+    # Positive floats order as their bits do, and a maximum over integers vectorises.
+    bits = scaled.view(np.int32)
+    peak_bits = peaks.view(np.int32)
+    for user in range(len(scores)):
+        line, boost = scores[user], boosts[1 if dormant[user] else 0]
+        for item in range(len(line)):
+            scaled[item] = line[item] * outward[item]
+        for entry in range(indptr[user], indptr[user + 1]):
+            scaled[items[entry]] *= np.float32(1e-4)  # a floor, above rounding noise
+        largest = np.int32(0)
+        for item in range(len(bits)):
+            largest = max(largest, bits[item])
+        peak_bits[user] = largest
+        if peaks[user] < 1e-30:
+            peaks[user] = 1.0
+        inverse, share = np.float32(1) / peaks[user], shares[user]
+        for item in range(len(line)):
+            line[item] = line[item] * boost[item] * inverse + share * popular[item]

@@ -1,0 +1,85 @@
+"""The `Learner` base class. It can only gain methods with defaults."""
+
+from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from typing import Any, ClassVar, TypeAlias
+
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.component import Component
+from cfgraph.graph.view import PARTS, GraphView
+from cfgraph.plugin.task import Batch, Task
+
+State: TypeAlias = Mapping[str, Any]
+"""NumPy arrays, SciPy sparse matrices and JSON values. The core saves it, without pickle."""
+
+
+class Learner(Component):
+    """Give it a `name` and implement `complete`; everything else is optional.
+
+    Its settings are `self.settings`, an instance of the dataclass `Settings`. Methods must be
+    pure: several threads call them at once, and they may know the user only through the task.
+    An optional method returns None to say that it has nothing to offer.
+    """
+
+    feedback: ClassVar[AbstractSet[str]] = frozenset(["ratings", "likes"])
+    needs: ClassVar[AbstractSet[str]] = PARTS
+    select_by: ClassVar[str] = "error"
+
+    def complete(self, task: Task, state: State) -> Floats:
+        """For each target, the predicted rating minus its prior; for interactions, a score."""
+        raise NotImplementedError("a learner must implement complete()")
+
+    def prepare(self, graph: GraphView, seed: int) -> State:
+        """Work done once per graph. Return what `complete` needs; keep nothing on `self`."""
+        return {}
+
+    def complete_batch(self, batch: Batch, state: State) -> Floats | None:
+        """For interactions: users × items scores, as `complete` would give one by one."""
+        return None
+
+    def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
+        """lengths × targets: `complete` on the first so many ratings, faster than refitting."""
+        return None
+
+    def variance(self, task: Task, state: State) -> Floats | None:
+        """Each target's expected squared error, up to a factor. It shapes the intervals."""
+        return None
+
+    def contributions(self, task: Task, state: State) -> Floats | None:
+        """targets × rated: each rating's part in each result. A row sums to `complete`'s value."""
+        return None
+
+    def stability(self, task: Task, state: State) -> float | None:
+        """The most that any prediction on X can move when one rated item is swapped for another.
+
+        It must hold for every S of this size and all ratings on the scale.
+        """
+        return None
+
+    def norm_ball(self, task: Task, state: State) -> tuple[float, float] | None:
+        """A radius that ‖f‖_K stays within for every S of this size, and the trace of K on X."""
+        return None
+
+    def maximise(self, task: Task, state: State, signs: Floats) -> Floats | None:
+        """For each row σ of draws × X, at least the maximum of σᵀq over the learner's class.
+
+        The class holds every like (+1) and dislike (-1) labelling q of X that the learner can
+        return for an S of this size.
+        """
+        return None
+
+    def expected_maximum(self, task: Task, state: State, probability: float) -> float | None:
+        """The exact mean of that maximum, where each sign is +1 or -1 with this chance each."""
+        return None
+
+    def log_prior(self, task: Task, state: State) -> float | None:
+        """ln p(q) of the returned labelling, for a distribution p fixed before S is drawn."""
+        return None
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        """Values for `fit` to choose among. For ratings they must not depend on the ratings."""
+        return {}
+
+    def tuning_loss(self, tasks: Sequence[Task]) -> Callable[[Any], float] | None:
+        """A fast function from a `Settings` to its error on these users, instead of a hold-out."""
+        return None
