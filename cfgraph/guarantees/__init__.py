@@ -1,0 +1,1 @@
+"""Runs learners to feed `bounds`. The only place that assigns a status."""

@@ -1,0 +1,173 @@
+"""`Calibration`: errors on hidden ratings, from which the calibrated bounds follow.
+
+It keeps the errors themselves, not quantiles, so any coverage or δ can be asked for later.
+An episode is one user predicted from one history.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.threads import once
+from cfgraph.bounds.betting import mean_is_below, mean_upper_bound
+from cfgraph.bounds.conformal import conformal_quantile
+from cfgraph.bounds.losses import from_distance, loss_range, to_metric
+from cfgraph.ratings.scale import Scale
+
+BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 50, 150])  # the shortest history of each band
+_ENOUGH_FOR_A_BAND = 50
+# Thresholds on (prediction - like threshold) / spread. Fixed, since δ is split among them.
+_RISK_THRESHOLDS = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)
+EPISODE_FIELDS = ("user", "length", "whole", "typical")
+RATING_FIELDS = ("episode", "prediction", "rating", "spread")
+
+
+def further_ratings(m: Any) -> Any:
+    """How many further ratings a user's calibrated bound is about."""
+    return np.clip(m // 4, 10, 50)
+
+
+def band_of(m: Any) -> Any:
+    return np.searchsorted(BANDS, m, side="right") - 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Calibration:
+    scale: Scale
+    source: str  # "refit", "held out", "file", or "stale": a file's, from before an update
+    user: Indices  # by episode: the row in the ratings; users unknown to the model are below 0
+    length: Indices
+    whole: Flags  # the history was not cut short to fill a band
+    typical: Floats  # the root mean square spread over a fixed sample of items
+    episode: Indices  # by hidden rating, in a random order within each episode
+    prediction: Floats
+    rating: Floats
+    spread: Floats
+    _known: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.scale, self.source, self.arrays())
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in (*EPISODE_FIELDS, *RATING_FIELDS)}
+
+    def keeping(self, episodes: Flags) -> "Calibration":
+        kept = episodes[self.episode]
+        parts = {name: getattr(self, name)[episodes] for name in EPISODE_FIELDS}
+        parts |= {name: getattr(self, name)[kept] for name in RATING_FIELDS}
+        parts["episode"] = (np.cumsum(episodes) - 1)[parts["episode"]]
+        return replace(self, **parts)
+
+    @property
+    def users(self) -> int:
+        return int(self.whole.sum())
+
+    def _remember(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]
+
+    @once
+    def _hidden(self) -> Indices:
+        return np.bincount(self.episode, minlength=len(self.user))
+
+    def _losses(self, metric: str) -> Floats:
+        if metric == "error_rate":
+            return (self.scale.likes(self.prediction) != self.scale.likes(self.rating)) * 1.0
+        return from_distance(metric, np.abs(self.prediction - self.rating))
+
+    def _peers(self, band: int, usable: Flags) -> Indices:
+        """The episodes that speak for a band, one per user.
+
+        The longest histories are too few for bands of their own, so they share the highest band
+        that has enough.
+        """
+        bands = band_of(self.length)
+        counts = np.bincount(bands[usable], minlength=len(BANDS))
+        top = np.flatnonzero(counts >= min(_ENOUGH_FOR_A_BAND, counts.max()))[-1]
+        chosen = np.flatnonzero(usable & ((bands >= top) if band >= top else (bands == band)))
+        chosen = chosen[np.argsort(-self.length[chosen], kind="stable")]
+        return chosen[np.unique(self.user[chosen], return_index=True)[1]]
+
+    def interval_factor(self, m: int, coverage: float) -> float:
+        """Half an interval's width, in spreads."""
+        band = int(band_of(m))
+
+        def compute() -> float:
+            kept = np.isin(self.episode, self._peers(band, self._hidden > 0))
+            scores = self._losses("mae")[kept] / self.spread[kept]
+            return conformal_quantile(scores, coverage, self.episode[kept])
+
+        return self._remember(("interval", band, coverage), compute)
+
+    def user_bound(self, metric: str, m: int, typical: float, delta: float) -> tuple[float, int]:
+        """A bound on the error over `further_ratings(m)` ratings, and how many users it rests on."""
+        band = int(band_of(m))
+
+        def compute() -> tuple[float, int]:
+            needed = further_ratings(self.length)
+            peers = self._peers(band, self._hidden >= needed)
+            place = np.arange(len(self.episode)) - np.searchsorted(self.episode, self.episode)
+            counted = self._losses(metric) * (place < needed[self.episode])
+            scores = (np.bincount(self.episode, counted, len(needed)) / needed)[peers]
+            if metric != "error_rate":
+                scores = (np.sqrt(scores) if metric == "rmse" else scores) / self.typical[peers]
+            return conformal_quantile(scores, 1 - delta), len(peers)
+
+        factor, users = self._remember(("user", metric, band, delta), compute)
+        return factor * (1.0 if metric == "error_rate" else typical), users
+
+    def _per_user(self, values: Floats, among: Flags) -> Floats:
+        """Each whole episode's mean over the chosen ratings, where it has any."""
+        among = among & self.whole[self.episode]
+        counts = np.bincount(self.episode[among], minlength=len(self.user))
+        totals = np.bincount(self.episode[among], values[among], len(self.user))
+        return totals[counts > 0] / counts[counts > 0]
+
+    def population_bound(self, metric: str, delta: float) -> float:
+        """A bound on the mean over users of each one's mean loss, in the metric's units."""
+
+        def compute() -> float:
+            ceiling = loss_range(metric, self.scale)
+            means = self._per_user(self._losses(metric), np.ones(len(self.episode), bool))
+            shares = np.minimum(means / (ceiling or 1.0), 1)
+            return to_metric(metric, ceiling * mean_upper_bound(shares, delta))
+
+        return self._remember(("population", metric, delta), compute)
+
+    def risk_threshold(self, risk: float, delta: float) -> float:
+        """Learn-then-Test: the lowest margin above which the share of dislikes is controlled.
+
+        The share is each user's own, averaged over the users who have such an item. It is not
+        monotone in the threshold, so every threshold is tested, at δ over their number.
+        """
+
+        def compute() -> float:
+            margin = (self.prediction - self.scale.like_threshold) / self.spread
+            disliked = 1.0 - self.scale.likes(self.rating)
+            for threshold in _RISK_THRESHOLDS:
+                shares = self._per_user(disliked, margin >= threshold)
+                if mean_is_below(shares, risk, delta / len(_RISK_THRESHOLDS)):
+                    return threshold
+            return math.inf
+
+        return self._remember(("risk", risk, delta), compute)
+
+
+def _rebuild(scale: Scale, source: str, arrays: dict[str, Array]) -> Calibration:
+    return Calibration(scale=scale, source=source, **arrays)
+
+
+def intervals(
+    calibration: Calibration | None, m: int, coverage: float, predictions: Floats, spread: Floats,
+    scale: Scale,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Without enough calibration, the whole scale."""
+    factor = math.inf if calibration is None else calibration.interval_factor(m, coverage)
+    # Widened by a rounding error, so that a rating exactly on the edge stays inside.
+    reach = factor * spread * (1 + 1e-12)
+    return scale.clip(predictions - reach), scale.clip(predictions + reach)

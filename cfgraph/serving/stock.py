@@ -1,0 +1,43 @@
+"""Which items each user may be offered."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Floats, Indices, row_of_entries
+from cfgraph.serving.audience import Histories
+
+ItemLists: TypeAlias = Indices | dict[str, Indices] | None
+_NONE = np.zeros(0, np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Stock:
+    """Lists are for everyone, or by user. A user whom an allow list omits may have nothing."""
+
+    allow: ItemLists = None
+    deny: ItemLists = None
+    include_seen: bool = False
+
+    def candidates(self, key: str) -> Indices | None:
+        return self.allow.get(key, _NONE) if isinstance(self.allow, dict) else self.allow
+
+    def longest(self, size: int) -> int:
+        """The most items that any user is allowed, and at least 1."""
+        lists = self.allow.values() if isinstance(self.allow, dict) else [self.allow]
+        return max([1, *(size if items is None else len(items) for items in lists)])
+
+    def mask(self, scores: Floats, keys: Array, histories: Histories) -> None:
+        """Set the scores of what cannot be offered to minus infinity."""
+        if self.allow is not None or self.deny is not None:
+            for line, key in zip(scores, keys, strict=True):
+                if (allowed := self.candidates(key)) is not None:
+                    kept = line[allowed]
+                    line.fill(-np.inf)
+                    line[allowed] = kept
+                if self.deny is not None:
+                    denied = self.deny.get(key, _NONE) if isinstance(self.deny, dict) else self.deny
+                    line[denied] = -np.inf
+        if not self.include_seen:
+            scores[row_of_entries(histories.indptr), histories.items] = -np.inf

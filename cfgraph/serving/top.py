@@ -1,0 +1,103 @@
+"""The top N of each row of scores, with ties going to the more popular item."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Floats, Indices, slices
+from cfgraph.base.compiled import compiled
+from cfgraph.base.threads import parallel
+from cfgraph.serving.audience import Histories
+from cfgraph.serving.fitted import Fitted
+from cfgraph.serving.stock import Stock
+
+_INSERTION_LIMIT = 512
+_STRIDE = 128
+_CACHED_CELLS = 700_000
+
+
+def in_order(items: Indices, scores: Floats, support: Floats) -> Indices:
+    """Positions from best to worst: by score, then popularity, then index."""
+    return np.lexsort((items, -support[items], -scores))
+
+
+def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
+    """Items and scores, both rows × n. A row with too few finite scores ends in -1 and -inf."""
+    items = np.full((len(scores), n), -1, np.int32)
+    best = np.full(items.shape, -np.inf, np.float32)
+    if n > _INSERTION_LIMIT:
+        for row, line in enumerate(scores):
+            open_ = np.flatnonzero(line > -np.inf)
+            chosen = open_[in_order(open_, line[open_], support)[:n]]
+            items[row, : len(chosen)], best[row, : len(chosen)] = chosen, line[chosen]
+    elif n:
+        _top_n(scores, support, items, best)
+    return items, best
+
+
+@compiled
+def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
+    last, size = items.shape[1] - 1, scores.shape[1]
+    for row in range(len(scores)):
+        chosen, values = items[row], best[row]
+        bar = np.float32(-3.4e38)
+        for start in range(0, size, _STRIDE):
+            part = scores[row, start : start + _STRIDE]
+            # Counting vectorises, and once the list is full almost every stride counts zero.
+            contenders = np.int32(0)
+            for at in range(len(part)):
+                contenders += np.int32(part[at] >= bar)
+            if contenders == 0:
+                continue
+            for at in range(len(part)):
+                score, place = part[at], last + 1
+                if score < bar:
+                    continue
+                while place and (
+                    score > values[place - 1]
+                    or (
+                        score == values[place - 1]
+                        and support[start + at] > support[chosen[place - 1]]
+                    )
+                ):
+                    place -= 1
+                    if place < last:
+                        chosen[place + 1], values[place + 1] = chosen[place], values[place]
+                if place <= last:
+                    chosen[place], values[place] = start + at, score
+                    bar = max(bar, values[last])
+
+
+def batch_size(ranker: Fitted) -> int:
+    """Few enough rows of scores to stay in cache, unless a matrix product wants more."""
+    size = ranker.graph.size
+    dense = any(part.ndim == 2 and min(part.shape) > 8 for part in _arrays(ranker))
+    return int(np.clip(max(_CACHED_CELLS // size, min(128 * dense, 20_000_000 // size)), 1, 256))
+
+
+def _arrays(ranker: Fitted) -> Iterator[Array]:
+    return (part for part in ranker.state.values() if isinstance(part, np.ndarray))
+
+
+def rank(
+    ranker: Fitted, histories: Histories, keys: Any, stock: Stock, n: int
+) -> tuple[Indices, Floats]:
+    """The lists of a learner of interactions, a few users' scores at a time."""
+    parts = [(np.zeros((0, n), np.int32), np.zeros((0, n), np.float32))]
+    for span in slices(histories.size, batch_size(ranker)):
+        some = histories.part(span)
+        scores = ranker.scores(some)
+        stock.mask(scores, keys[span], some)
+        parts.append(top_n(scores, n, ranker.graph.moments.support))
+    items, scores = map(np.concatenate, zip(*parts, strict=True))
+    return items, scores
+
+
+def rank_everyone(ranker: Fitted, histories: Histories, n: int) -> Indices:
+    def some(span: slice) -> Indices:
+        return rank(ranker, histories.part(span), (), Stock(), n)[0]
+
+    return np.vstack(
+        [np.zeros((0, n), np.int32), *parallel(some, list(slices(histories.size, 256)))]
+    )
