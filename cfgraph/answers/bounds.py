@@ -1,0 +1,93 @@
+"""Bounds as rows."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.answers.frames import frame_of, text_column
+from cfgraph.answers.person import Person, people
+from cfgraph.answers.request import Request
+from cfgraph.base.arrays import Floats
+from cfgraph.base.errors import CfgraphError, require_choice, require_count, require_share
+from cfgraph.bounds.record import Bound
+from cfgraph.guarantees.certify import hit_bound_for, hit_bounds
+from cfgraph.plugin import BoundMethod
+from cfgraph.registry import CORE_BOUNDS, registry
+from cfgraph.serving.audience import Histories
+from cfgraph.training.model import Model
+
+_TYPES = {float: float, bool: bool, int: np.int64}
+
+
+def certificates(
+    model: Model, request: Request, n: int = 10, kinds: Collection[str] | None = None,
+    max_risk: float | None = None,
+) -> Iterator[pd.DataFrame]:  # fmt: skip
+    require_count("-n", n)
+    kinds = [kinds] if isinstance(kinds, str) else kinds
+    for kind in kinds or ():
+        require_choice("--bound", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
+    require_risk(model, max_risk)
+    audience, rated = request.audience, model.ratings.is_rated
+    of_lists = (
+        []
+        if rated or "calibrated" not in (kinds or CORE_BOUNDS)
+        else hit_bounds(model.hits, n, request.delta)
+    )
+
+    def of_person(person: Person) -> list[Bound]:
+        bounds = list(model.certifier.bounds(person.question, kinds))
+        if max_risk is not None and bounds:
+            bounds.append(model.certifier.risk_bound(person.question, max_risk))
+        return bounds
+
+    def answer(span: slice) -> pd.DataFrame:
+        histories = audience.histories(span)
+        if rated:
+            found = [of_person(person) for person in people(model, request, span, histories)]
+        else:
+            found = list_bounds(model, request, histories, of_lists)
+        users = np.repeat(np.arange(span.start, span.stop), list(map(len, found)))
+        columns = bound_columns([bound for bounds in found for bound in bounds])
+        learner = text_column([model.fitted.learner.name] * len(users))
+        return frame_of({"user": audience.labels.take(users), "learner": learner} | columns)
+
+    return request.in_batches(answer, 8 if rated else 1024, "Certifying")
+
+
+def require_risk(model: Model, max_risk: float | None) -> None:
+    if max_risk is not None:
+        require_share("--max-risk", max_risk)
+        if not model.ratings.is_rated:
+            raise CfgraphError("--max-risk needs ratings or likes: interactions hold no dislikes.")
+
+
+def list_bounds(
+    model: Model, request: Request, histories: Histories, shared: Sequence[Bound]
+) -> list[list[Bound]]:
+    stock, size = request.stock, model.graph.size
+    filtered = stock.allow is not None or stock.deny is not None or stock.include_seen
+    return [
+        [hit_bound_for(bound, m, size - m, filtered) for bound in shared if m < size]
+        for m in np.diff(histories.indptr).tolist()
+    ]
+
+
+def headline(person: Person, predictions: Floats) -> Bound:
+    """The one bound that stands beside a list: calibrated if the data allows, else sequential."""
+    model, question = person.model, person.question
+    metric = "error_rate" if model.ratings.scale.binary else "rmse"
+    bound = model.certifier.user_bound(question, metric, predictions)
+    if model.certifier.can_calibrate(question, metric):
+        return bound
+    sequential = model.certifier.bounds(question, ["sequential"])
+    return next((found for found in sequential if found.metric == metric), bound)
+
+
+def bound_columns(bounds: Sequence[Bound]) -> dict[str, object]:
+    columns = {}
+    for at, (name, kind) in enumerate(Bound.__annotations__.items()):
+        values = [bound[at] for bound in bounds]
+        columns[name] = text_column(values) if kind is str else np.array(values, _TYPES[kind])
+    return columns

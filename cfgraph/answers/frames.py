@@ -1,0 +1,50 @@
+"""Columns that several answers share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Array, Indices
+from cfgraph.ratings.ids import Vocabulary
+
+ESTIMATES = ("prediction", "lower", "upper")
+
+
+def frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(columns, copy=False)
+
+
+def collected(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    every = list(frames)
+    filled = [frame for frame in every if len(frame)] or every[:1]
+    return filled[0] if len(filled) == 1 else pd.concat(filled, ignore_index=True)
+
+
+def stacked(parts: Sequence[Sequence[Array]], width: int) -> list[Array]:
+    """Each user's columns end to end: first the items, then `width` - 1 columns of numbers."""
+    if len(parts) == 1:
+        return list(parts[0])
+    empty = [np.zeros(0, np.int32), *[np.zeros(0)] * (width - 1)]
+    return [np.concatenate(column) for column in zip(empty, *parts, strict=True)]
+
+
+def no_estimates(size: int) -> list[Array]:
+    """Interactions have no predicted rating."""
+    return [np.full(size, np.nan) for _ in ESTIMATES]
+
+
+def text_column(texts: Any) -> Any:
+    return pd.array(texts, dtype="str") if len(texts) else pd.Series([], dtype=str).array
+
+
+def titled(
+    name: str, items: Indices, vocabulary: Vocabulary, titles: Mapping[str, str]
+) -> dict[str, Any]:
+    """A column of titles, if there are any. An item without one has an empty title."""
+    if not titles:
+        return {}
+    distinct, at = np.unique(items, return_inverse=True)
+    found = [titles.get(vocabulary.texts[item], "") if item >= 0 else "" for item in distinct]
+    return {name: text_column(found).take(at)}

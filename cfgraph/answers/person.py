@@ -1,0 +1,53 @@
+"""One user of a model of ratings, ready to be predicted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfgraph.answers.request import Request
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.guarantees.calibration import intervals
+from cfgraph.guarantees.certify import Question
+from cfgraph.plugin import Task
+from cfgraph.serving.audience import Histories
+from cfgraph.training.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    model: Model
+    request: Request
+    task: Task
+    ratings: Floats
+    candidates: Indices | None
+
+    def predict(self, items: Indices) -> Floats:
+        return self.model.fitted.predict(self.task, items)
+
+    def spread(self, items: Indices) -> Floats:
+        if self.model.calibration is None or not len(items):
+            return np.ones(len(items))
+        return self.model.fitted.spread(self.task, items)
+
+    def interval(self, predictions: Floats, spread: Floats) -> tuple[Floats, Floats]:
+        model, m = self.model, len(self.task.rated)
+        coverage, scale = self.request.coverage, model.ratings.scale
+        return intervals(model.calibration, m, coverage, predictions, spread, scale)
+
+    def estimate(self, items: Indices) -> tuple[Floats, Floats, Floats]:
+        predictions = self.predict(items)
+        return predictions, *self.interval(predictions, self.spread(items))
+
+    @property
+    def question(self) -> Question:
+        return Question.of(self.task, self.ratings, self.candidates, self.request.delta)
+
+
+def people(model: Model, request: Request, span: slice, histories: Histories) -> Iterator[Person]:
+    audience, fitted = request.audience, model.fitted
+    for at, (row, key) in enumerate(zip(audience.rows[span], audience.keys[span], strict=True)):
+        items, ratings = histories.rated(at)
+        candidates = request.stock.candidates(key)
+        task = fitted.task(fitted.view(model.own(row)), items, ratings, candidates)
+        yield Person(model, request, task, ratings, candidates)

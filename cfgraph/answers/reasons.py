@@ -1,0 +1,100 @@
+"""Which of a user's entries moved a prediction or a score, and by how much."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.answers.frames import frame_of, text_column, titled
+from cfgraph.answers.person import Person, people
+from cfgraph.answers.request import Request
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.plugin import Task
+from cfgraph.serving.audience import Histories
+from cfgraph.serving.fitted import Fitted
+from cfgraph.serving.relevance import tie_strength
+from cfgraph.training.model import Model
+
+_ROUNDING = 1e-9
+
+
+def _declared(fitted: Fitted, task: Task) -> Floats | None:
+    shape = len(task.targets), len(task.rated)
+    return fitted.ask("contributions", task, shape) if all(shape) else np.zeros(shape)
+
+
+def _by_removal(fitted: Fitted, task: Task) -> Floats:
+    """For any learner: how far the result falls when each entry is taken away."""
+    places = np.arange(len(task.rated))
+    without = [fitted.ask("complete", task.keeping(places != at), (1,))[0] for at in places]
+    return fitted.ask("complete", task, (1,))[0] - np.array(without)
+
+
+def _strongest(task: Task, parts: Floats | None) -> Indices:
+    """For each target the entry that raised it most, or -1."""
+    if parts is None or not parts.size:
+        return np.full(len(task.targets), -1)
+    return np.where(parts.max(axis=1) > 0, task.rated[parts.argmax(axis=1)], -1)
+
+
+def basket_reasons(model: Model, histories: Histories, user: int, items: Indices) -> Indices:
+    ranker = model.ranker
+    task = ranker.basket_task(ranker.batch(histories.part(slice(user, user + 1))), 0, items)
+    return _strongest(task, _declared(ranker, task))
+
+
+def strongest_reasons(person: Person, histories: Histories, user: int, items: Indices) -> Indices:
+    """From the prediction where the learner can split it, else from the tie."""
+    model, task = person.model, person.task.about(items)
+    if len(task.rated) and (parts := _declared(model.fitted, task)) is not None:
+        return _strongest(task, parts)
+    ties = histories._replace(values=tie_strength(histories.values, model.ratings.scale))
+    return basket_reasons(model, ties, user, items)
+
+
+def find_item(model: Model, item: Any) -> int:
+    if (found := int(model.ratings.items.find([item])[0])) < 0:
+        raise CfgraphError(f"The model has no item {quoted(item)}. Check its id.")
+    return found
+
+
+def explanation(model: Model, request: Request, item: Any) -> pd.DataFrame:
+    """Parts that sum to the prediction, or for interactions to the score."""
+    if len(request.audience) != 1:
+        raise CfgraphError(
+            "An explanation is for one user. Name one with --user, or give a history."
+        )
+    target, fitted, span = np.array([find_item(model, item)]), model.fitted, slice(0, 1)
+    histories, rated = request.audience.histories(span), model.ratings.is_rated
+    if rated:
+        task = next(people(model, request, span, histories)).task.about(target)
+        prior, total = float(task.graph.prior[target[0]]), float(fitted.predict(task, target)[0])
+        raw = prior + fitted.ask("complete", task, (1,))[0]
+    else:
+        task = fitted.basket_task(fitted.batch(histories), 0, target)
+        prior = 0.0
+        raw = total = float(fitted.scores(histories)[0, target[0]])
+    declared = _declared(fitted, task)
+    parts = _by_removal(fitted, task) if declared is None else declared[0].astype(float)
+    order = np.argsort(-np.abs(parts), kind="stable")
+    entry = "rating" if rated else "interaction"
+    rows = [("prior", target[0], prior, prior)] * rated
+    rows += [(entry, task.rated[at], task.ratings[at], parts[at]) for at in order]
+    rest = "remainder" if rated or declared is None else "popularity"
+    for name, size in ((rest, raw - prior - parts.sum()), ("clipping", total - raw)):
+        if abs(size) > _ROUNDING or not rows:
+            rows.append((name, target[0], total, size))
+    names, sources, values, sizes = zip(*rows, strict=True)
+    vocabulary, same = model.ratings.items, np.zeros(len(rows), int)
+    return frame_of(
+        {
+            "user": request.audience.labels.take(same),
+            "item": vocabulary.labels.take(target[same]),
+            "part": text_column(names),
+            "source": vocabulary.labels.take(np.array(sources)),
+            "value": np.array(values, float),
+            "contribution": np.array(sizes, float),
+        }
+        | titled("title", np.array(sources), vocabulary, request.titles)
+    )

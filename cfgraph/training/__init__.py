@@ -1,0 +1,1 @@
+"""From ratings and options to a model: choosing settings, calibrating, updating."""

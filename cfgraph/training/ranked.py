@@ -1,0 +1,101 @@
+"""Tuning and calibrating a learner of interactions, on a split of the training rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfgraph.base.arrays import stream
+from cfgraph.base.threads import once
+from cfgraph.bounds.hits import ndcg
+from cfgraph.graph.item_graph import Blueprint, ItemGraph
+from cfgraph.graph.view import GraphView
+from cfgraph.guarantees.hit_record import HitRecord
+from cfgraph.plugin import Learner
+from cfgraph.ratings.data import Ratings
+from cfgraph.ratings.splits import Split, random_split, time_split, user_split
+from cfgraph.serving.cases import Cases, basket_cases, returning_cases
+from cfgraph.serving.fitted import Fitted
+from cfgraph.serving.top import rank_everyone
+from cfgraph.training.search import descend, open_grid
+
+LATEST_SHARE = 0.15
+HIDDEN_SHARE = 0.2
+BASKETS = (1, 3, 10)
+_ENOUGH_RETURNING = 100
+_FEWEST_TUNED = 30
+_MOST_CASES = 4500
+_TUNING_CELLS = 80_000_000  # users × items scored for each candidate
+_MOST_BASKETS = 300
+_DEPTH = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Hidden interactions, with other users for choosing settings than for calibrating."""
+
+    graph: ItemGraph
+    tuning: Cases
+    baskets: list[Cases]
+    calibration: Cases
+    by_time: bool
+
+    @classmethod
+    def of(cls, ratings: Ratings, blueprint: Blueprint, relevant_from: float) -> "Validation":
+        """The latest period is hidden where enough users return in it; else random pairs."""
+        seed, returning = blueprint.seed, None
+        split = None if ratings.times is None else time_split(ratings, LATEST_SHARE)
+        if split is not None and len(split.train) >= len(ratings) / 2:
+            returning = returning_cases(split, relevant_from)
+        else:
+            split = user_split(ratings, min(0.05, _MOST_BASKETS / len(ratings.users)), seed)
+        baskets = basket_cases(split, BASKETS, relevant_from, 0, seed).values()
+        by_time = returning is not None and len(returning.users) >= _ENOUGH_RETURNING
+        if returning is None or not by_time:
+            split = _hide_pairs(split.train, seed)
+            returning = returning_cases(split, relevant_from)
+        random = stream(seed, "validation")
+        order = random.permutation(len(returning.users))[:_MOST_CASES]
+        calibration, tuning = np.split(order, [len(order) // 3])
+        most = max(_TUNING_CELLS // len(ratings.items), 500)
+        return cls(
+            ItemGraph(split.train if len(split.train) else ratings, blueprint),
+            returning.take(tuning[:most]),
+            [each.take(random.permutation(len(each.users))[:_MOST_BASKETS]) for each in baskets],
+            returning.take(calibration),
+            by_time,
+        )
+
+    @once
+    def _groups(self) -> list[tuple[Cases, float]]:
+        share = 0.5 / len(BASKETS)
+        baskets = [(each, share * min(len(each.users) / 100, 1)) for each in self.baskets]
+        return [(self.tuning, 1.0), *(group for group in baskets if group[1])]
+
+    def _loss(self, learner: Learner) -> float:
+        ranker = Fitted.of(self.graph, learner).warm()
+        return -sum(
+            weight
+            * ndcg(cases.hits(rank_everyone(ranker, cases.given, _DEPTH)), cases.relevant).mean()
+            for cases, weight in self._groups
+        )
+
+    def tuned(self, start: Learner, fixed: Collection[str]) -> Learner:
+        if len(self.tuning.users) < _FEWEST_TUNED:
+            return start
+        view = GraphView(self.graph, None, {*start.needs, "prior"})
+        return descend(start, lambda learner: open_grid(learner, view, fixed), self._loss, 3e-3)
+
+    def record(self, learner: Learner, source: str) -> HitRecord:
+        hidden = f"a random {HIDDEN_SHARE:.0%} of a user's items, hidden from the model"
+        if self.by_time:
+            hidden = (
+                "the items that a returning user meets for the first time in a period like the "
+                f"latest {LATEST_SHARE:.0%} of the data"
+            )
+        return HitRecord.of(Fitted.of(self.graph, learner).warm(), self.calibration, source, hidden)
+
+
+def _hide_pairs(ratings: Ratings, seed: int) -> Split:
+    # Not the caller's seed: `evaluate` may have drawn its test rows from that one.
+    return random_split(ratings, HIDDEN_SHARE, int(stream(seed, "hide pairs").integers(2**31)))

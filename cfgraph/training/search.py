@@ -1,0 +1,72 @@
+"""Searching a learner's grid of settings, one setting at a time."""
+
+import math
+import numbers
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from cfgraph.base.notices import progress
+from cfgraph.graph.view import GraphView
+from cfgraph.plugin import Learner
+
+Grid = Mapping[str, Sequence[Any]]
+_PATIENCE = 2
+
+
+def open_grid(learner: Learner, graph: GraphView, fixed: Collection[str]) -> Grid:
+    with learner.blamed("listing its grid"):
+        grid = learner.settings_grid(graph)
+        return {key: list(values) for key, values in grid.items() if key not in fixed}
+
+
+def grid_size(start: Learner, grid: Grid) -> int:
+    """How many settings a search can end at. Keeping a starting value is a choice too."""
+    return math.prod(
+        len(values) + (getattr(start.settings, key, None) not in values)
+        for key, values in grid.items()
+    )
+
+
+def descend(
+    start: Learner, grid_of: Callable[[Learner], Grid], loss: Callable[[Learner], float],
+    margin: float, rounds: int = 1,
+) -> Learner:  # fmt: skip
+    """A setting changes only if that lowers the loss by the share `margin`, so noise does not."""
+    known: dict[str, float] = {}
+
+    def remembered(learner: Learner) -> float:
+        if repr(learner) not in known:
+            known[repr(learner)] = loss(learner)
+        return known[repr(learner)]
+
+    best, steps = start, len(grid_of(start))
+    for _ in range(rounds):
+        done: set[str] = set()
+        # One choice, such as a filter, can bring other settings into the grid.
+        for _ in progress(range(steps + 2), "Choosing settings", steps + 2):
+            grid = grid_of(best)
+            if (key := next((key for key in grid if key not in done), None)) is not None:
+                done.add(key)
+                found = _along(best, key, grid[key], remembered)
+                if remembered(found) < remembered(best) - margin * abs(remembered(best)):
+                    best = found
+    return best
+
+
+def _along(
+    best: Learner, key: str, values: Sequence[Any], loss: Callable[[Learner], float]
+) -> Learner:
+    """Numbers are tried outward from the current one, until they stop helping."""
+    current = getattr(best.settings, key, None)
+    if not all(isinstance(value, numbers.Real) for value in (current, *values)):
+        return min([best, *(best.with_settings(**{key: value}) for value in values)], key=loss)
+    found = best
+    above, below = (sorted(v for v in values if side * (v - current) > 0) for side in (1, -1))
+    for walk in (above, below[::-1]):
+        misses = 0
+        for value in walk:
+            trial = best.with_settings(**{key: value})
+            found, misses = (trial, 0) if loss(trial) < loss(found) else (found, misses + 1)
+            if misses == _PATIENCE:
+                break
+    return found
