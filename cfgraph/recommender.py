@@ -97,7 +97,7 @@ class Recommender:
         """Change arguments. `delta`, `coverage` and `threads` apply at once, others at `fit`."""
         if unknown := params.keys() - self.get_params():
             raise CfgraphError(
-                f"Recommender has no parameter {listed(unknown)}; use {listed(self.get_params(), 20)}."
+                f"There is no parameter {listed(unknown)}; use {listed(self.get_params(), 20)}."
             )
         vars(self).update(params)
         return self

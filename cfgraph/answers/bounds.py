@@ -53,7 +53,7 @@ def certificates(
         learner = text_column([model.fitted.learner.name] * len(users))
         return frame_of({"user": audience.labels.take(users), "learner": learner} | columns)
 
-    return request.in_batches(answer, 8 if rated else 1024, "Certifying")
+    return request.in_batches(model, answer, 8 if rated else 1024, "Certifying")
 
 
 def require_risk(model: Model, max_risk: float | None) -> None:

@@ -42,7 +42,7 @@ class Listing:
         require_risk(model, self.max_risk)
         if self.rank_by != "relevance" and not model.ratings.is_rated:
             raise CfgraphError(
-                f"--rank-by {self.rank_by} needs ratings or likes: interactions have no predictions."
+                f"--rank-by {self.rank_by} needs ratings or likes, not interactions. Drop it."
             )
         if self.rank_by == "lower" and model.calibration is None:
             raise CfgraphError("--rank-by lower needs intervals. Fit without --no-calibrate.")
@@ -69,16 +69,12 @@ def recommendations(model: Model, request: Request, listing: Listing) -> Iterato
         shared = hit_bounds(model.hits, listing.n, request.delta)[:1]
 
     def answer(span: slice) -> pd.DataFrame:
-        if model.ratings.is_rated:
-            lists = _rated_lists(model, request, listing, span)
-        else:
-            lists = _basket_lists(model, request, listing, span, shared)
+        lists = _lists(model, request, listing, span, shared)
         if listing.max_risk is not None:
             short.extend(span.start + np.flatnonzero(lists.lengths < listing.n))
         return _frame(model, request, span, lists)
 
-    size = 64 if model.ratings.is_rated else 512
-    yield from request.in_batches(answer, size, "Recommending")
+    yield from request.in_batches(model, answer, _batch(model), "Recommending")
     if short:
         why = "too few of their items are known to be that safe"
         if _least_margin(model, request, listing) == math.inf:
@@ -87,6 +83,31 @@ def recommendations(model: Model, request: Request, listing: Listing) -> Iterato
             f"At --max-risk {listing.max_risk:g}, abstaining from some or all of the list for "
             f"{counted(len(short), 'user')} ({listed(audience.keys[sorted(short)], 5)}): {why}."
         )
+
+
+def top_items(model: Model, request: Request, n: int) -> Indices:
+    """users × n item indices; a short list ends in -1."""
+    listing, _ = Listing(n=n), model.ranker
+    top = np.full((len(request.audience), n), -1, np.int32)
+
+    def fill(span: slice) -> None:
+        lists = _lists(model, request, listing, span, [])
+        top[span][np.arange(n) < lists.lengths[:, None]] = lists.items
+
+    list(request.in_batches(model, fill, _batch(model), "Ranking"))
+    return top
+
+
+def _batch(model: Model) -> int:
+    return 64 if model.ratings.is_rated else 512
+
+
+def _lists(
+    model: Model, request: Request, listing: Listing, span: slice, shared: list[Bound]
+) -> _Lists:
+    if model.ratings.is_rated:
+        return _rated_lists(model, request, listing, span)
+    return _basket_lists(model, request, listing, span, shared)
 
 
 def _frame(model: Model, request: Request, span: slice, lists: _Lists) -> pd.DataFrame:
@@ -139,9 +160,7 @@ def _rated_lists(model: Model, request: Request, listing: Listing, span: slice) 
     cold = np.diff(histories.indptr) == 0
     for at, person in enumerate(people(model, request, span, histories)):
         items, scores, predictions = _best(person, next(ties), listing, cold[at])
-        parts.append(
-            (items, scores, predictions, *person.interval(predictions, person.spread(items)))
-        )
+        parts.append((items, scores, predictions, *person.interval(items, predictions)))
         if listing.because:
             reasons.append(strongest_reasons(person, histories, at, items))
         if listing.with_bound and len(items):
@@ -190,7 +209,7 @@ def _best(
             own = ties[items].astype(float)
             return own if cold else relevance(own, predictions, scale, moments.spread)
         if listing.rank_by == "lower":
-            return person.interval(predictions, person.spread(items))[0]
+            return person.interval(items, predictions)[0]
         return predictions.copy()
 
     def judge(items: Indices) -> tuple[Floats, Floats]:
@@ -203,6 +222,6 @@ def _best(
     scores, predictions = judge(items)
     order = in_order(items, scores, moments.support)
     if listing.max_risk is not None:
-        margin = (predictions - scale.like_threshold) / person.spread(items)
+        margin = (predictions - scale.like_threshold) / person.spread(items, predictions)
         order = order[margin[order] >= _least_margin(model, person.request, listing)]
     return items[order[:n]], scores[order[:n]], predictions[order[:n]]

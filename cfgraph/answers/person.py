@@ -19,29 +19,28 @@ class Person:
     model: Model
     request: Request
     task: Task
-    ratings: Floats
     candidates: Indices | None
 
     def predict(self, items: Indices) -> Floats:
         return self.model.fitted.predict(self.task, items)
 
-    def spread(self, items: Indices) -> Floats:
+    def spread(self, items: Indices, predictions: Floats) -> Floats:
         if self.model.calibration is None or not len(items):
             return np.ones(len(items))
-        return self.model.fitted.spread(self.task, items)
+        return self.model.fitted.spread(self.task, items, predictions)
 
-    def interval(self, predictions: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        model, m = self.model, len(self.task.rated)
+    def interval(self, items: Indices, predictions: Floats) -> tuple[Floats, Floats]:
+        model, m, spread = self.model, len(self.task.rated), self.spread(items, predictions)
         coverage, scale = self.request.coverage, model.ratings.scale
         return intervals(model.calibration, m, coverage, predictions, spread, scale)
 
     def estimate(self, items: Indices) -> tuple[Floats, Floats, Floats]:
         predictions = self.predict(items)
-        return predictions, *self.interval(predictions, self.spread(items))
+        return predictions, *self.interval(items, predictions)
 
     @property
     def question(self) -> Question:
-        return Question.of(self.task, self.ratings, self.candidates, self.request.delta)
+        return Question.of(self.task, self.candidates, self.request.delta)
 
 
 def people(model: Model, request: Request, span: slice, histories: Histories) -> Iterator[Person]:
@@ -50,4 +49,4 @@ def people(model: Model, request: Request, span: slice, histories: Histories) ->
         items, ratings = histories.rated(at)
         candidates = request.stock.candidates(key)
         task = fitted.task(fitted.view(model.own(row)), items, ratings, candidates)
-        yield Person(model, request, task, ratings, candidates)
+        yield Person(model, request, task, candidates)

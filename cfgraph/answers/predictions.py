@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.answers.frames import ESTIMATES, frame_of, no_estimates, stacked, titled
-from cfgraph.answers.person import Person, people
+from cfgraph.answers.person import people
 from cfgraph.answers.request import Request
 from cfgraph.base.arrays import Floats, Indices, slices
 from cfgraph.base.errors import counted, listed
@@ -45,7 +45,7 @@ def completions(model: Model, request: Request) -> Iterator[pd.DataFrame]:
         )
 
     size = min(_ROWS_PER_BATCH // len(vocabulary), 8 * _USERS_PER_BATCH)
-    return request.in_batches(answer, size, "Completing")
+    return request.in_batches(model, answer, size, "Completing")
 
 
 def predictions(
@@ -57,8 +57,8 @@ def predictions(
     if (items < 0).any():
         unknown = pairs.items.texts[np.unique(pairs.item[items < 0])]
         notice(
-            f"{counted(len(unknown), 'unknown item')} ({listed(unknown, 5)}): each user gets their "
-            "own mean for them, with the whole scale as its interval."
+            f"{counted(len(unknown), 'unknown item')} ({listed(unknown, 5)}): "
+            "these are predicted from each user's own mean."
         )
     estimates: Any = no_estimates(len(items))
     if model.ratings.is_rated and len(items):
@@ -81,16 +81,12 @@ def estimate_pairs(model: Model, request: Request, users: Indices, items: Indice
         served = people(model, request, span, request.audience.histories(span))
         for user, person in enumerate(served, span.start):
             rows = order[starts[user] : starts[user + 1]]
-            known = items[rows] >= 0
-            estimates[:, rows[known]] = person.estimate(items[rows[known]])
-            if not known.all():
-                estimates[:, rows[~known]] = np.array(_for_unknown_item(person))[:, None]
+            estimates[:, rows] = person.estimate(items[rows])
 
-    list(parallel(fill, list(slices(len(request.audience), _USERS_PER_BATCH)), "Predicting"))
+    spans = list(slices(len(request.audience), _USERS_PER_BATCH))
+    list(
+        parallel(
+            fill, spans, "Predicting", model.fitted.gains_from_threads(request.audience.lengths)
+        )
+    )
     return estimates
-
-
-def _for_unknown_item(person: Person) -> tuple[float, float, float]:
-    task, scale = person.task, person.task.graph.scale
-    mean = task.graph._moments.mean + task.residuals.sum() / (len(task.rated) + 3)
-    return float(np.clip(mean, scale.low, scale.high)), scale.low, scale.high

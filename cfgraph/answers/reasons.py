@@ -1,6 +1,6 @@
 """Which of a user's entries moved a prediction or a score, and by how much."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.plugin import Task
 from cfgraph.serving.audience import Histories
-from cfgraph.serving.fitted import Fitted
+from cfgraph.serving.fitted import Fitted, all_ratings, is_novel
+from cfgraph.serving.novelty import novel_parts
 from cfgraph.serving.relevance import tie_strength
 from cfgraph.training.model import Model
 
@@ -59,33 +60,61 @@ def find_item(model: Model, item: Any) -> int:
     return found
 
 
+class _Split(NamedTuple):
+    items: Indices
+    values: Floats
+    parts: Floats
+    prior: float
+    raw: float  # before clipping
+    total: float
+    rest: str = "remainder"  # the name of what the parts leave unexplained
+
+
+def _parts(fitted: Fitted, task: Task) -> Floats:
+    declared = _declared(fitted, task)
+    return _by_removal(fitted, task) if declared is None else declared[0].astype(float)
+
+
+def _split_prediction(fitted: Fitted, task: Task) -> _Split:
+    moments, total = task.graph._moments, float(fitted.predict(task, task.targets)[0])
+    if is_novel(task, task.targets)[0]:
+        parts = novel_parts(moments, *all_ratings(task))
+        return _Split(*all_ratings(task), parts, moments.mean, moments.mean + parts.sum(), total)
+    prior = float(moments.prior(task.targets)[0])
+    raw = prior + fitted.ask("complete", task, (1,))[0]
+    return _Split(task.rated, task.ratings, _parts(fitted, task), prior, raw, total)
+
+
+def _split_score(fitted: Fitted, histories: Histories, target: Indices) -> _Split:
+    task = fitted.basket_task(fitted.batch(histories), 0, target)
+    score = float(fitted.scores(histories)[0, target[0]])
+    rest = "popularity" if fitted.is_built_in or not len(task.rated) else "remainder"
+    return _Split(task.rated, task.ratings, _parts(fitted, task), 0.0, score, score, rest)
+
+
 def explanation(model: Model, request: Request, item: Any) -> pd.DataFrame:
     """Parts that sum to the prediction, or for interactions to the score."""
     if len(request.audience) != 1:
         raise CfgraphError(
             "An explanation is for one user. Name one with --user, or give a history."
         )
-    target, fitted, span = np.array([find_item(model, item)]), model.fitted, slice(0, 1)
+    target, span = np.array([find_item(model, item)]), slice(0, 1)
     histories, rated = request.audience.histories(span), model.ratings.is_rated
     if rated:
-        task = next(people(model, request, span, histories)).task.about(target)
-        prior, total = float(task.graph.prior[target[0]]), float(fitted.predict(task, target)[0])
-        raw = prior + fitted.ask("complete", task, (1,))[0]
+        split = _split_prediction(
+            model.fitted, next(people(model, request, span, histories)).task.about(target)
+        )
     else:
-        task = fitted.basket_task(fitted.batch(histories), 0, target)
-        prior = 0.0
-        raw = total = float(fitted.scores(histories)[0, target[0]])
-    declared = _declared(fitted, task)
-    parts = _by_removal(fitted, task) if declared is None else declared[0].astype(float)
+        split = _split_score(model.fitted, histories, target)
+    items, values, parts, prior, raw, total, rest = split
     order = np.argsort(-np.abs(parts), kind="stable")
     entry = "rating" if rated else "interaction"
     rows = [("prior", target[0], prior, prior)] * rated
-    rows += [(entry, task.rated[at], task.ratings[at], parts[at]) for at in order]
-    rest = "remainder" if rated or declared is None else "popularity"
+    rows += [(entry, items[at], values[at], parts[at]) for at in order]
     for name, size in ((rest, raw - prior - parts.sum()), ("clipping", total - raw)):
         if abs(size) > _ROUNDING or not rows:
             rows.append((name, target[0], total, size))
-    names, sources, values, sizes = zip(*rows, strict=True)
+    names, sources, shown, sizes = zip(*rows, strict=True)
     vocabulary, same = model.ratings.items, np.zeros(len(rows), int)
     return frame_of(
         {
@@ -93,7 +122,7 @@ def explanation(model: Model, request: Request, item: Any) -> pd.DataFrame:
             "item": vocabulary.labels.take(target[same]),
             "part": text_column(names),
             "source": vocabulary.labels.take(np.array(sources)),
-            "value": np.array(values, float),
+            "value": np.array(shown, float),
             "contribution": np.array(sizes, float),
         }
         | titled("title", np.array(sources), vocabulary, request.titles)

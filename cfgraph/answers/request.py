@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from cfgraph.base.arrays import Indices, slices
 from cfgraph.base.errors import counted, listed, require_share
@@ -17,7 +16,9 @@ from cfgraph.serving.audience import Audience, audience_for
 from cfgraph.serving.stock import ItemLists, Stock
 from cfgraph.training.model import Model
 
+T = TypeVar("T")
 _PLAIN = ReadOptions()
+_MANY_ITEMS = 5000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,10 +30,16 @@ class Request:
     titles: dict[str, str] = field(default_factory=dict)
 
     def in_batches(
-        self, answer: Callable[[slice], pd.DataFrame], size: int, label: str
-    ) -> Iterator[pd.DataFrame]:
+        self, model: Model, answer: Callable[[slice], T], size: int, label: str
+    ) -> Iterator[T]:
         """At least one frame, so that an empty answer still has its columns."""
-        return parallel(answer, list(slices(len(self.audience), size)) or [slice(0, 0)], label)
+        spans = list(slices(len(self.audience), size)) or [slice(0, 0)]
+        threaded = len(spans) > 1 and (
+            not model.ratings.is_rated
+            or model.graph.size > _MANY_ITEMS
+            or model.fitted.gains_from_threads(self.audience.lengths)
+        )
+        return parallel(answer, spans, label, threaded)
 
 
 def make_request(

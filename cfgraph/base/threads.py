@@ -75,9 +75,14 @@ def using_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def parallel(work: Callable[[T], R], jobs: Sequence[T], label: str = "") -> Iterator[R]:
-    """Results in order, with only a few held at a time."""
-    results = _run(work, jobs, min(thread_count(), len(jobs)))
+def parallel(
+    work: Callable[[T], R], jobs: Sequence[T], label: str = "", threaded: bool = True
+) -> Iterator[R]:
+    """Results in order, with only a few held at a time.
+
+    Work that is mostly Python runs slower in threads, so a caller can say that it is.
+    """
+    results = _run(work, jobs, min(thread_count(), len(jobs)) if threaded else 1)
     return iter(progress(results, label, len(jobs))) if label else results
 
 

@@ -1,4 +1,4 @@
-"""The graph's kernel: who·who + how·how + b bᵀ + 1, each with a weight."""
+"""The graph's kernel: who·who + how·how + b bᵀ + 1 + rarity·rarity, each with a weight."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -16,6 +16,7 @@ class Weights(NamedTuple):
     how: float = 0.25
     bias: float = 0.15
     constant: float = 0.15
+    rarity: float = 0.1
 
 
 class LeftOut(NamedTuple):
@@ -27,11 +28,11 @@ class LeftOut(NamedTuple):
 
 
 class Blend(Kernel):
-    """Adds the two rank-one terms to a similarity that subclasses hold in some form."""
+    """Adds the three rank-one terms to a similarity that subclasses hold in some form."""
 
     def __init__(self, moments: Moments, weights: Weights) -> None:
         self._moments, self._weights = moments, weights
-        self._bias_scale = weights.bias**0.5 / moments.spread
+        self._scales = np.sqrt(weights[2:])
 
     @abstractmethod
     def _similarity(self, rows: Indices, columns: Indices) -> Floats: ...
@@ -39,24 +40,23 @@ class Blend(Kernel):
     @abstractmethod
     def _self_similarity(self, items: Indices) -> Floats: ...
 
-    def _bias(self, items: Indices) -> Floats:
-        return self._moments.offset(items) * self._bias_scale
+    def _traits(self, items: Indices) -> Floats:
+        """items × 3: the vectors of the rank-one terms."""
+        return self._moments.traits(items) * self._scales
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         block = self._similarity(rows, columns)
         if not block.size:
             return block
-        block += self._weights.constant
-        left = self._bias(rows)
-        right = left if rows is columns else self._bias(columns)
-        return blas.dger(1.0, right, left, a=block.T, overwrite_a=True).T
+        left = self._traits(rows)
+        right = left if rows is columns else self._traits(columns)
+        return blas.dgemm(1.0, right.T, left.T, 1.0, block.T, trans_a=True, overwrite_c=True).T
 
     def diagonal(self, items: Indices) -> Floats:
-        return self._self_similarity(items) + self._bias(items) ** 2 + self._weights.constant
+        return self._self_similarity(items) + self._traits(items) ** 2 @ np.ones(3)
 
     def _apply_rank_one(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        along_bias = self._bias(targets) * (self._bias(rows) @ weights)
-        return along_bias + self._weights.constant * np.sum(weights)
+        return self._traits(targets) @ (weights @ self._traits(rows))
 
 
 class Form(ABC):

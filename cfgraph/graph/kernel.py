@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from cfgraph.base.arrays import Floats, Indices, slices, stream
 from cfgraph.base.errors import CfgraphError
+from cfgraph.base.lapack import cholesky, inverse_factor, whiten
 
 BLOCK_CELLS = 4_000_000
 _LARGEST_FACTOR = 3000
@@ -45,26 +46,6 @@ class MatrixKernel(Kernel):
 
     def diagonal(self, items: Indices) -> Floats:
         return self._matrix[items, items]
-
-
-def cholesky(matrix: Floats, ridge: float) -> Floats:
-    """The lower factor of matrix + ridge · I, in Fortran order. Overwrites the matrix."""
-    matrix.flat[:: len(matrix) + 1] += ridge
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-    if failed:
-        raise CfgraphError("The kernel cannot be factorised. Raise the `ridge` setting.")
-    return factor
-
-
-def inverse(matrix: Floats, ridge: float) -> Floats:
-    """(matrix + ridge · I)⁻¹. Overwrites the matrix."""
-    lower = lapack.dpotri(cholesky(matrix, ridge), lower=True, overwrite_c=True)[0]
-    return np.ascontiguousarray(lower + np.tril(lower, -1).T)
-
-
-def whiten(factor: Floats, vectors: Floats) -> Floats:
-    """factor⁻¹ applied to each row."""
-    return blas.dtrsm(1.0, factor, vectors.T, lower=True).T
 
 
 def solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floats:
@@ -128,6 +109,6 @@ def prefix_weights(
     """
     weights = np.zeros((len(rated) + 1, len(rated)))
     if len(rated):
-        inverse = lapack.dtrtri(cholesky(kernel.block(rated, rated), ridge), lower=True)[0]
+        inverse = inverse_factor(kernel.block(rated, rated), ridge)
         np.cumsum(inverse * (inverse @ residuals)[:, None], axis=0, out=weights[1:])
     return weights[lengths]

@@ -3,8 +3,9 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.lapack import cholesky, whiten
 from cfgraph.graph.blend import Blend, Form, LeftOut, Weights
-from cfgraph.graph.kernel import Kernel, Ridge, cholesky, whiten
+from cfgraph.graph.kernel import Kernel, Ridge
 from cfgraph.graph.moments import Moments, how_features, who_features
 from cfgraph.graph.shards import Shards
 from cfgraph.graph.spectrum import leading_spectrum
@@ -38,7 +39,7 @@ class LowRankForm(Form):
 
 
 class _LowRankKernel(Blend):
-    """K = F Fᵀ + diag(rest), where F's last two columns are the bias and the constant."""
+    """K = F Fᵀ + diag(rest), where F's last three columns are the rank-one terms."""
 
     def __init__(self, form: LowRankForm, moments: Moments, weights: Weights) -> None:
         super().__init__(moments, weights)
@@ -49,10 +50,9 @@ class _LowRankKernel(Blend):
         return self._form.rest[items] @ self._mix
 
     def features(self, items: Indices) -> Floats:
-        features = np.empty((len(items), len(self._column_scale) + 2))
-        np.multiply(self._form.factors[items], self._column_scale, out=features[:, :-2])
-        features[:, -2] = self._bias(items)
-        features[:, -1] = self._weights.constant**0.5
+        features = np.empty((len(items), len(self._column_scale) + 3))
+        np.multiply(self._form.factors[items], self._column_scale, out=features[:, :-3])
+        features[:, -3:] = self._traits(items)
         return features
 
     def along(self, direction: Floats, targets: Indices) -> Floats:
@@ -60,7 +60,7 @@ class _LowRankKernel(Blend):
         return np.concatenate([[], *(self.features(targets[s]) @ direction for s in spans)])
 
     def _similarity(self, rows: Indices, columns: Indices) -> Floats:
-        block = self.features(rows)[:, :-2] @ self.features(columns)[:, :-2].T
+        block = self.features(rows)[:, :-3] @ self.features(columns)[:, :-3].T
         same = np.nonzero(rows[:, None] == columns)
         block[same] += self.rest(rows[same[0]])
         return block
@@ -75,7 +75,7 @@ class _LowRankKernel(Blend):
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         spans = slices(len(rows), _ROWS_AT_ONCE)
-        direction = np.zeros(len(self._column_scale) + 2)
+        direction = np.zeros(len(self._column_scale) + 3)
         direction += sum(weights[span] @ self.features(rows[span]) for span in spans)
         return self.along(direction, targets) + self.own_part(rows, weights, targets)
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, with_values
+from cfgraph.base.compiled import compiled
 from cfgraph.graph.shards import Piece
 from cfgraph.ratings.scale import Scale
 
@@ -78,14 +79,38 @@ class Moments:
     def prior(self, items: Array | slice = slice(None)) -> Floats:
         return self.scale.clip(self.mean + self.offset(items))
 
-    def features(self, items: Array | slice = slice(None)) -> Floats:
+    def traits(self, items: Indices) -> Floats:
+        """items × 3: the offset in units of σ, 1, and the rarity 1 / sqrt(1 + n)."""
+        traits = np.empty((len(items), 3))
+        _traits(self.sums, np.asarray(items, np.int32), self.spread, traits)
+        return traits
+
+    def features(self) -> Floats:
         """5 × items: offset, the scales of `who` and `how`, and their squared lengths."""
-        count, total, squares = self.sums[:, items]
-        offset = total / (count + _SUPPORT_SHRINKAGE)
-        energy = np.maximum(squares - offset * (2 * total - count * offset), 0)
-        who = 1 / (count + _SUPPORT_SHRINKAGE)
-        how = 1 / (energy + _ENERGY_SHRINKAGE * self.spread**2)
-        return np.array([offset, np.sqrt(who), np.sqrt(how), count * who, energy * how])
+        features = np.empty((5, self.sums.shape[1]))
+        _features(self.sums, _ENERGY_SHRINKAGE * self.spread**2, features)
+        return features
+
+
+@compiled
+def _traits(sums: Array, items: Array, spread: float, traits: Array) -> None:
+    for at in range(len(items)):
+        count = sums[0, items[at]]
+        traits[at, 0] = sums[1, items[at]] / ((count + _SUPPORT_SHRINKAGE) * spread)
+        traits[at, 1] = 1.0
+        traits[at, 2] = 1.0 / np.sqrt(1.0 + count)
+
+
+@compiled
+def _features(sums: Array, floor: float, features: Array) -> None:
+    for item in range(sums.shape[1]):
+        count, total, squares = sums[0, item], sums[1, item], sums[2, item]
+        who = 1.0 / (count + _SUPPORT_SHRINKAGE)
+        offset = total * who
+        energy = max(squares - offset * (2 * total - count * offset), 0.0)
+        how = 1.0 / (energy + floor)
+        features[0, item], features[1, item], features[2, item] = offset, np.sqrt(who), np.sqrt(how)
+        features[3, item], features[4, item] = count * who, energy * how
 
 
 def who_features(piece: Piece, features: Floats) -> csr_array:

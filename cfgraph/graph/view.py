@@ -86,11 +86,11 @@ class GraphView:
     @property
     def kernel(self) -> Kernel:
         """Part `kernel`, with the default weights."""
-        return self.kernel_with(*Weights())
+        return self.kernel_with()
 
-    def kernel_with(self, who: float, how: float, bias: float, constant: float) -> Kernel:
-        """Part `kernel`, with other weights on its four terms."""
-        form, weights = self._reading("kernel").form, Weights(who, how, bias, constant)
+    def kernel_with(self, **weights_by_term: float) -> Kernel:
+        """Part `kernel`, with other weights on `who`, `how`, `bias`, `constant` or `rarity`."""
+        form, weights = self._reading("kernel").form, Weights(**weights_by_term)
         if weights not in self._kernels:
             self._kernels[weights] = form.kernel(self._moments, self._user, weights)
         return self._kernels[weights]

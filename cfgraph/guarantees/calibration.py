@@ -19,7 +19,7 @@ from cfgraph.bounds.losses import from_distance, loss_range, to_metric
 from cfgraph.ratings.scale import Scale
 
 BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 50, 150])  # the shortest history of each band
-_ENOUGH_FOR_A_BAND = 50
+_ENOUGH_FOR_A_BAND = 200
 # Thresholds on (prediction - like threshold) / spread. Fixed, since δ is split among them.
 _RISK_THRESHOLDS = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)
 EPISODE_FIELDS = ("user", "length", "whole", "typical")
@@ -100,12 +100,14 @@ class Calibration:
         def compute() -> float:
             kept = np.isin(self.episode, self._peers(band, self._hidden > 0))
             scores = self._losses("mae")[kept] / self.spread[kept]
+            side = np.sign(self.rating - self.prediction)[kept]
+            scores /= 1 + side * _lean(self.prediction[kept], self.scale)
             return conformal_quantile(scores, coverage, self.episode[kept])
 
         return self._remember(("interval", band, coverage), compute)
 
     def user_bound(self, metric: str, m: int, typical: float, delta: float) -> tuple[float, int]:
-        """A bound on the error over `further_ratings(m)` ratings, and how many users it rests on."""
+        """A bound on the error of `further_ratings(m)` ratings, and the users it rests on."""
         band = int(band_of(m))
 
         def compute() -> tuple[float, int]:
@@ -158,6 +160,11 @@ class Calibration:
         return self._remember(("risk", risk, delta), compute)
 
 
+def _lean(predictions: Floats, scale: Scale) -> Floats:
+    """Ratings bunch toward the nearer end of the scale, so an interval reaches further that way."""
+    return 0.25 * (2 * (predictions - scale.low) / (scale.width or 1.0) - 1)
+
+
 def _rebuild(scale: Scale, source: str, arrays: dict[str, Array]) -> Calibration:
     return Calibration(scale=scale, source=source, **arrays)
 
@@ -170,4 +177,7 @@ def intervals(
     factor = math.inf if calibration is None else calibration.interval_factor(m, coverage)
     # Widened by a rounding error, so that a rating exactly on the edge stays inside.
     reach = factor * spread * (1 + 1e-12)
-    return scale.clip(predictions - reach), scale.clip(predictions + reach)
+    lean = _lean(predictions, scale)
+    return scale.clip(predictions - reach * (1 - lean)), scale.clip(
+        predictions + reach * (1 + lean)
+    )

@@ -16,7 +16,7 @@ from cfgraph.guarantees.outside import Outside
 from cfgraph.guarantees.transductive import Evidence, Value
 from cfgraph.plugin import BoundMethod, Learner, Task
 from cfgraph.registry import registry
-from cfgraph.serving.fitted import Fitted
+from cfgraph.serving.fitted import Fitted, all_ratings
 
 _PICKED = "the candidates omit items that this user rated, so these are no random draw from them"
 _REFITTED = {
@@ -31,16 +31,13 @@ class Question:
     """What is being certified for one user."""
 
     task: Task
-    ratings: Floats  # all of theirs, including those outside X
     picked: bool  # the candidates do not contain S, so they may have been chosen from it
     delta: float
 
     @classmethod
-    def of(
-        cls, task: Task, ratings: Floats, candidates: Indices | None, delta: float
-    ) -> "Question":
+    def of(cls, task: Task, candidates: Indices | None, delta: float) -> "Question":
         picked = candidates is not None and not np.isin(task.rated, candidates).all()
-        return cls(task, ratings, picked, delta)
+        return cls(task, picked, delta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,7 @@ class Certifier:
             for metric in METRICS:
                 yield self.user_bound(question, metric, evidence.on_unrated)
             for metric in METRICS:
-                yield self._population_bound(question, metric)
+                yield self.population_bound(question, metric)
 
     def _premises(self, question: Question) -> tuple[str, list[str]]:
         """The three premises in words, and the reasons why one is known to fail."""
@@ -78,7 +75,7 @@ class Certifier:
 
     def _scale_faults(self, question: Question, is_left_out: bool) -> list[str]:
         view, scale = question.task.graph, question.task.graph.scale
-        if scale.outside(question.ratings).any():
+        if scale.outside(all_ratings(question.task)[1]).any():
             return ["this user has ratings outside the inferred scale (declare it with --scale)"]
         if is_left_out and not scale.declared and not view._moments.spans_scale:
             return ["the inferred scale rests on this user's ratings (declare it with --scale)"]
@@ -171,9 +168,9 @@ class Certifier:
                 metric, m, task.scratch["typical"], question.delta
             )
         about = (
-            f"about {further_ratings(m)} further ratings {self._kind_of_ratings()}, if this user is "
-            f"like the {peers:,} calibration users with as long a history; it holds on average "
-            "over such users, not for each one"
+            f"about {further_ratings(m)} further ratings {self._kind_of_ratings()}, if this user "
+            f"is like the {peers:,} calibration users with as long a history; it holds on "
+            "average over such users, not for each one"
         )
         worst = to_metric(metric, loss_range(metric, scale))
         ceiling = trivial(metric, predictions, scale) if math.isfinite(value) else worst
@@ -190,7 +187,7 @@ class Certifier:
         from_file = self.calibration is not None and self.calibration.source in ("file", "stale")
         return "like the calibration file's" if from_file else "of items that users choose to rate"
 
-    def _population_bound(self, question: Question, metric: str) -> Bound:
+    def population_bound(self, question: Question, metric: str) -> Bound:
         users = 0 if self.calibration is None else self.calibration.users
         value = math.inf
         if self.calibration is not None and users:

@@ -64,7 +64,8 @@ def _typical_items(support: Floats) -> Indices:
 
 
 def typical_spread(fitted: Fitted, task: Task) -> float:
-    return _root_mean_square(fitted.spread(task, typical_items(fitted.graph)))
+    items = typical_items(fitted.graph)
+    return _root_mean_square(fitted.spread(task, items, fitted.predict(task, items)))
 
 
 def _root_mean_square(values: Floats) -> float:
@@ -103,15 +104,20 @@ def calibrate(
                 count = _MOST_HIDDEN if whole else further_ratings(length)
                 hidden = each.hidden_items[:count]
                 task = fitted.task(view, each.items[:length], each.ratings[:length])
-                spread = fitted.spread(task, np.append(hidden, typical_items(fitted.graph)))
+                targets = np.append(hidden, typical_items(fitted.graph))
+                predictions = fitted.predict(task, targets)
+                spread = fitted.spread(task, targets, predictions)
                 typical = _root_mean_square(spread[len(hidden) :])
                 about = [np.array([x]) for x in (each.user, len(task.rated), whole, typical)]
-                found = fitted.predict(task, hidden), each.hidden_ratings[:count]
+                found = predictions[: len(hidden)], each.hidden_ratings[:count]
                 episodes.append((*about, *found, spread[: len(hidden)]))
         return episodes
 
     spans = list(slices(len(subjects), 16))
-    episodes = [episode for part in parallel(run, spans, "Calibrating") for episode in part]
+    threaded = served.gains_from_threads(np.array([m for each in lengths for m in each]))
+    episodes = [
+        episode for part in parallel(run, spans, "Calibrating", threaded) for episode in part
+    ]
     empty = [np.zeros(0, kind) for kind in (int, int, bool, float, float, float, float)]
     columns = list(map(np.concatenate, zip(empty, *episodes, strict=True)))
     index = np.repeat(np.arange(len(episodes)), [len(episode[-1]) for episode in episodes])

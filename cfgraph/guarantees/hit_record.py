@@ -12,7 +12,7 @@ from cfgraph.serving.fitted import Fitted
 from cfgraph.serving.top import rank_everyone
 
 DEPTH = 100
-_METRICS = {"hit_rate": hits.hit_rate, "recall": hits.recall}
+HIT_METRICS = {"hit_rate": hits.hit_rate, "recall": hits.recall}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,5 +45,5 @@ class HitRecord:
         top = self.hits[:, :n]
         return {
             name: mean_lower_bound(np.asarray(metric(top, self.relevant)), delta)
-            for name, metric in _METRICS.items()
+            for name, metric in HIT_METRICS.items()
         }

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, compact, row_of_entries
 from cfgraph.base.compiled import compiled
+from cfgraph.base.lapack import inverse_factor
 from cfgraph.graph.interactions import (
     Weighting,
     buyers,
@@ -26,7 +27,6 @@ from cfgraph.graph.interactions import (
     whole_design,
 )
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.kernel import inverse
 from cfgraph.graph.products import arrays_of, gram_times
 from cfgraph.plugin import State
 
@@ -59,7 +59,8 @@ def build_ridge(graph: ItemGraph, settings: Any, seed: int) -> dict[str, Any]:
     few = graph.active_users <= np.clip(graph.size // 2, _LARGEST_RANK, _FEW_USERS)
     if few and graph.is_whole and settings.rank is None:
         raters, overlap, diagonal = graph.derived(user_overlap, graph, how)
-        mixer = inverse(overlap.copy(), settings.ridge * diagonal)
+        root = inverse_factor(overlap.copy(), settings.ridge * diagonal)
+        mixer = root.T @ root
         state, own = {"raters": raters, "mixer": mixer.astype(np.float32)}, np.zeros(graph.size)
         _quadratic_forms(*arrays_of(raters), mixer, own)
     else:

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy.linalg import lapack
 
 from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.lapack import inverse_factor
+from cfgraph.base.threads import parallel
 from cfgraph.bounds.stability import kernel_stability
 from cfgraph.graph.blend import Weights
-from cfgraph.graph.kernel import BLOCK_CELLS, Ridge, cholesky, prefix_weights
+from cfgraph.graph.kernel import BLOCK_CELLS, Ridge, prefix_weights
 from cfgraph.learners.pseudo_targets import PseudoTargets
 from cfgraph.plugin import GraphView, Kernel, Learner, State, Task, setting
 
 # How many ratings' worth of belief that a user is as predictable as anyone.
-_VARIANCE_PRIOR = 6.0
+_VARIANCE_PRIOR = 8.0
 
 
 class LTR(Learner):
@@ -34,13 +35,14 @@ class LTR(Learner):
         how: float = setting(0.25, "Kernel weight on how they rated it", at_least=0)
         bias: float = setting(0.15, "Kernel weight on the item's mean", at_least=0)
         constant: float = setting(0.15, "Kernel weight on the user's own mean", at_least=0)
+        rarity: float = setting(0.1, "Kernel weight on how few rated the item", at_least=0)
         pseudo_weight: float = setting(0.0, "C': the pull of the pseudo-targets", at_least=0)
         radius: float = setting(0.5, "Kernel distance that pseudo-targets reach", at_least=0)
         weighting: Literal["gaussian", "inverse"] = setting("gaussian", "Weights within the radius")
         bandwidth: float = setting(0.5, "Width of the Gaussian weights", above=0)
 
     def _kernel(self, task: Task) -> Kernel:
-        return task.graph.kernel_with(*_weights(self.settings))
+        return task.graph.kernel_with(**_weights(self.settings))
 
     def _ridge(self, task: Task) -> Ridge:
         if (key := (self, "ridge")) not in task.scratch:
@@ -106,6 +108,7 @@ class LTR(Learner):
             "how": (0.0, 0.06, 0.12, 0.25, 0.4, 0.7, 1.2),
             "bias": (0.02, 0.04, 0.08, 0.15, 0.3, 0.6),
             "constant": (0.02, 0.04, 0.08, 0.15, 0.3, 0.6),
+            "rarity": (0.0, 0.1, 0.3),
         }
         return grid | (
             {"radius": (0.2, 0.35, 0.5, 0.7, 1.0)} if self.settings.pseudo_weight else {}
@@ -115,25 +118,37 @@ class LTR(Learner):
         """The leave-one-out error, in closed form: (A⁻¹t)_i / (A⁻¹)_ii for A = K + ridge · I."""
         if self.settings.pseudo_weight:
             return None
-        users = [(_terms(task), task.residuals) for task in tasks if len(task.rated) > 1]
+        users = list(parallel(lambda task: (_terms(task), task.residuals), tasks))
 
         def loss(settings: Any) -> float:
-            weights, total = np.array(_weights(settings)), 0.0
-            for terms, residuals in users:
-                gram = (weights @ terms).reshape(len(residuals), -1)
-                root = lapack.dtrtri(cholesky(gram, settings.ridge), lower=1, overwrite_c=1)[0]
-                errors = (root @ residuals) @ root / np.einsum("ij,ij->j", root, root)
-                total += errors @ errors
-            return total
+            weights = np.array(list(_weights(settings).values()))
+
+            def squared_errors(first: int) -> float:
+                return sum(_left_out(*user, weights, settings.ridge) for user in users[first::8])
+
+            return sum(parallel(squared_errors, range(8)))
 
         return loss
 
 
-def _weights(settings: Any) -> Weights:
-    return Weights(settings.who, settings.how, settings.bias, settings.constant)
+def _weights(settings: Any) -> dict[str, float]:
+    return {term: getattr(settings, term) for term in Weights._fields}
 
 
-def _terms(task: Task) -> Floats:
-    """The kernel's four terms on the rated items, each flattened."""
-    kernels = (task.graph.kernel_with(*unit) for unit in np.eye(4).tolist())
-    return np.array([kernel.block(task.rated, task.rated).ravel() for kernel in kernels])
+def _terms(task: Task) -> tuple[Floats, Floats]:
+    """On the rated items: `who` and `how`, each flattened, and the rank-one terms' vectors."""
+    rated, none = task.rated, dict.fromkeys(Weights._fields, 0.0)
+    kernels = (task.graph.kernel_with(**none | {term: 1.0}) for term in ("who", "how"))
+    blocks = np.array([kernel.block(rated, rated).ravel() for kernel in kernels])
+    return blocks, task.graph._moments.traits(rated)
+
+
+def _left_out(
+    terms: tuple[Floats, Floats], residuals: Floats, weights: Floats, ridge: float
+) -> float:
+    blocks, traits = terms
+    gram = (traits * weights[2:]) @ traits.T
+    gram += (weights[:2] @ blocks).reshape(gram.shape)
+    root = inverse_factor(gram, ridge)
+    errors = (root @ residuals) @ root / np.einsum("ij,ij->j", root, root)
+    return float(errors @ errors)

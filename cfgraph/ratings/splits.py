@@ -16,6 +16,7 @@ class Split:
 
     train: Ratings
     test: Ratings
+    kind: str  # "file", "random", "users" or "time"
     description: str
 
 
@@ -25,6 +26,7 @@ def given_split(train: Ratings, test: Ratings) -> Split:
     return Split(
         train.renumbered(users, old_user, items, old_item),
         test.renumbered(users, new_user, items, new_item),
+        "file",
         "a test file",
     )
 
@@ -32,13 +34,15 @@ def given_split(train: Ratings, test: Ratings) -> Split:
 def random_split(ratings: Ratings, share: float, seed: int) -> Split:
     hidden = stream(seed, "random split").random(len(ratings)) < share
     description = f"{share:.0%} of the pairs hidden at random"
-    return Split(ratings.with_pairs(~hidden), ratings.with_pairs(hidden), description)
+    return Split(ratings.with_pairs(~hidden), ratings.with_pairs(hidden), "random", description)
 
 
 def user_split(ratings: Ratings, share: float, seed: int) -> Split:
     hidden = stream(seed, "user split").random(len(ratings.users)) < share
     description = f"{share:.0%} of the users hidden whole"
-    return Split(ratings.without_users(hidden), ratings.without_users(~hidden), description)
+    return Split(
+        ratings.without_users(hidden), ratings.without_users(~hidden), "users", description
+    )
 
 
 def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Split:
@@ -54,7 +58,7 @@ def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Spl
         cutoff = int(np.partition(rows.time, rank)[rank])
     later = rows.time >= cutoff
     train, test = ratings.with_rows(rows.take(~later)), ratings.with_rows(rows.take(later))
-    return Split(train, test, f"everything from {show_moment(cutoff)} on hidden")
+    return Split(train, test, "time", f"everything from {show_moment(cutoff)} on hidden")
 
 
 def arrival_rank(rows: Rows, seed: int) -> tuple[Rows, Indices]:

@@ -93,6 +93,22 @@ class Audience:
         known = Histories.of(ratings)
         return cls(users.labels.take(rows), users.texts[rows], rows, known, not ratings.is_rated)
 
+    @classmethod
+    def of_strangers(cls, ratings: Ratings, histories: Histories) -> "Audience":
+        places, nobody = np.arange(histories.size), np.full(histories.size, -1)
+        known = Histories.of(ratings)
+        return cls(
+            places, places.astype(str), nobody, known, not ratings.is_rated, histories, places
+        )
+
+    @property
+    def lengths(self) -> Indices:
+        """About how many entries each user has."""
+        lengths = np.append(np.diff(self.known.indptr), 0)[self.rows]
+        if self.extra is None or self.extra_rows is None:
+            return lengths
+        return lengths + np.append(np.diff(self.extra.indptr), 0)[self.extra_rows]
+
     def histories(self, span: slice) -> Histories:
         rows = self.rows[span]
         if self.extra is None or self.extra_rows is None:

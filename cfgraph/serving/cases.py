@@ -55,9 +55,18 @@ def _unseen(known: Rows, asked: Rows) -> Flags:
 
 def returning_cases(split: Split, relevant_from: float) -> Cases:
     """Users on both sides, who should get the items that they meet for the first time."""
+    return _new_to_them(split, relevant_from, has_entries(split.train))
+
+
+def all_cases(split: Split, relevant_from: float) -> Cases:
+    """`returning_cases`, and the users whom the training rows lack."""
+    return _new_to_them(split, relevant_from, has_entries(split.test))
+
+
+def _new_to_them(split: Split, relevant_from: float, among: Flags) -> Cases:
     test = split.test.pairs()
     wanted = test.take(unseen_pairs(split.train, split.test) & (test.value >= relevant_from))
-    return _with_something_wanted(Histories.of(split.train), wanted, has_entries(split.train))
+    return _with_something_wanted(Histories.of(split.train), wanted, among)
 
 
 def further_cases(ratings: Ratings, further: Ratings) -> Cases:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.errors import PluginError
 from cfgraph.base.threads import once
 from cfgraph.graph.blend import LeftOut
@@ -15,8 +15,20 @@ from cfgraph.plugin import Batch, Learner, State, Task
 from cfgraph.ratings.dates import DAY
 from cfgraph.registry import registry
 from cfgraph.serving.audience import Histories
+from cfgraph.serving.novelty import novel_parts, plain_variance, spread_of
 
 _NOTHING = np.zeros(0, np.int32)
+_EVERYTHING = object()
+
+
+def all_ratings(task: Task) -> tuple[Indices, Floats]:
+    """The user's items and ratings, also those outside the catalogue."""
+    return task.scratch.get(_EVERYTHING, (task.rated, task.ratings))
+
+
+def is_novel(task: Task, items: Indices) -> Flags:
+    """Outside the catalogue, or unknown altogether (-1)."""
+    return (items < 0) | ~task.graph._in_catalogue[items]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +64,13 @@ class Fitted:
             return "the neighbour graph"
         return "the kernel's factors" if needs - self.graph.exact_parts else None
 
+    def gains_from_threads(self, lengths: Array) -> bool:
+        """Whether users with so many ratings keep the learner in compiled code most of the time."""
+        on_whole_graph = "kernel" not in self.learner.needs and self.graph.size > 2000
+        return on_whole_graph or float(np.square(lengths, dtype=float).sum()) > 120**2 * len(
+            lengths
+        )
+
     def warm(self) -> "Fitted":
         """Build the parts that serving will read, before threads ask for them together."""
         parts = {"kernel": "form", "neighbours": "neighbours"}
@@ -72,10 +91,10 @@ class Fitted:
     ) -> Task:
         """Ratings of items outside the catalogue are dropped: they are not a draw from X."""
         inside = view._in_catalogue[items]
-        items, ratings = items[inside], ratings[inside]
+        everything, items, ratings = (items, ratings), items[inside], ratings[inside]
         if universe is not None:
             universe = np.union1d(universe[view._in_catalogue[universe]], items)
-        return Task(
+        task = Task(
             graph=view,
             rated=items,
             ratings=ratings,
@@ -84,6 +103,8 @@ class Fitted:
             universe=universe,
             seed=self.graph.blueprint.seed,
         )
+        task.scratch[_EVERYTHING] = everything
+        return task
 
     def ask(self, method: str, task: Any, shape: tuple[int, ...], *more: Any) -> Any:
         """Call a method of the learner, and insist on finite numbers of the right shape."""
@@ -107,20 +128,26 @@ class Fitted:
     def predict(self, task: Task, targets: Indices) -> Floats:
         if not len(targets):
             return np.zeros(0)
+        moments, novel = task.graph._moments, is_novel(task, targets)
+        if novel.any():
+            own_mean = moments.mean + novel_parts(moments, *all_ratings(task)).sum()
+            predictions = np.full(len(targets), self.graph.scale.clip(own_mean))
+            predictions[~novel] = self.predict(task, targets[~novel])
+            return predictions
         residuals = self.ask("complete", task.about(targets), (len(targets),))
-        return self.graph.scale.clip(task.graph._moments.prior(targets) + residuals)
+        return self.graph.scale.clip(moments.prior(targets) + residuals)
 
-    def spread(self, task: Task, targets: Indices) -> Floats:
+    @once
+    def _rarest(self) -> int:
+        return int(np.argmin(self.graph.moments.support))
+
+    def spread(self, task: Task, targets: Indices, predictions: Floats) -> Floats:
         """The expected size of each prediction's error, up to a factor that calibration finds."""
-        moments = task.graph._moments
-        variance = self.ask("variance", task.about(targets), (len(targets),))
+        moments, stand_ins = task.graph._moments, np.where(targets < 0, self._rarest, targets)
+        variance = self.ask("variance", task.about(stand_ins), (len(targets),))
         if variance is None:
-            # The user's scatter about their own mean, widened for short histories and rare items.
-            m, residuals = len(task.rated), task.residuals
-            scatter = residuals @ residuals - residuals.sum() ** 2 / max(m, 1)
-            usual = (scatter + 4 * moments.spread**2) / (m + 6)
-            variance = usual * (1 + 1 / (1 + m) + 0.5 / np.sqrt(1 + moments.support[targets]))
-        return np.sqrt(np.maximum(variance, 1e-6 * moments.spread**2))
+            variance = np.full(len(targets), plain_variance(moments, task.residuals))
+        return spread_of(moments, targets, predictions, variance)
 
     def batch(self, histories: Histories) -> Batch:
         indptr, items, counts, times = histories

@@ -43,17 +43,12 @@ class Validation:
     @classmethod
     def of(cls, ratings: Ratings, blueprint: Blueprint, relevant_from: float) -> "Validation":
         """The latest period is hidden where enough users return in it; else random pairs."""
-        seed, returning = blueprint.seed, None
-        split = None if ratings.times is None else time_split(ratings, LATEST_SHARE)
-        if split is not None and len(split.train) >= len(ratings) / 2:
-            returning = returning_cases(split, relevant_from)
-        else:
-            split = user_split(ratings, min(0.05, _MOST_BASKETS / len(ratings.users)), seed)
+        seed, split = blueprint.seed, _latest(ratings)
+        by_time = _enough_return(split, relevant_from)
+        split = split or user_split(ratings, min(0.05, _MOST_BASKETS / len(ratings.users)), seed)
         baskets = basket_cases(split, BASKETS, relevant_from, 0, seed).values()
-        by_time = returning is not None and len(returning.users) >= _ENOUGH_RETURNING
-        if returning is None or not by_time:
-            split = _hide_pairs(split.train, seed)
-            returning = returning_cases(split, relevant_from)
+        split = split if by_time else _hide_pairs(split.train, seed)
+        returning = returning_cases(split, relevant_from)
         random = stream(seed, "validation")
         order = random.permutation(len(returning.users))[:_MOST_CASES]
         calibration, tuning = np.split(order, [len(order) // 3])
@@ -94,6 +89,21 @@ class Validation:
                 f"latest {LATEST_SHARE:.0%} of the data"
             )
         return HitRecord.of(Fitted.of(self.graph, learner).warm(), self.calibration, source, hidden)
+
+
+def _latest(ratings: Ratings) -> Split | None:
+    split = None if ratings.times is None else time_split(ratings, LATEST_SHARE)
+    return split if split and len(split.train) >= len(ratings) / 2 else None
+
+
+def _enough_return(split: Split | None, relevant_from: float) -> bool:
+    return (
+        split is not None and len(returning_cases(split, relevant_from).users) >= _ENOUGH_RETURNING
+    )
+
+
+def validates_by_time(ratings: Ratings) -> bool:
+    return _enough_return(_latest(ratings), 0.0)
 
 
 def _hide_pairs(ratings: Ratings, seed: int) -> Split:

@@ -22,7 +22,7 @@ from cfgraph.training.search import descend, grid_size, open_grid
 
 _HELD_OUT = 0.2
 _TUNING_CELLS = 1_500_000  # the sum over users of their ratings squared
-_LONGEST_TUNED = 100
+_LONGEST_TUNED = 300
 _FEWEST_TUNED = 100  # ratings
 _SLOW_USERS = 80
 _BOUND_ITEMS = 1000

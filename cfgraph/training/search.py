@@ -10,7 +10,6 @@ from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Learner
 
 Grid = Mapping[str, Sequence[Any]]
-_PATIENCE = 2
 
 
 def open_grid(learner: Learner, graph: GraphView, fixed: Collection[str]) -> Grid:
@@ -63,10 +62,9 @@ def _along(
     found = best
     above, below = (sorted(v for v in values if side * (v - current) > 0) for side in (1, -1))
     for walk in (above, below[::-1]):
-        misses = 0
         for value in walk:
             trial = best.with_settings(**{key: value})
-            found, misses = (trial, 0) if loss(trial) < loss(found) else (found, misses + 1)
-            if misses == _PATIENCE:
+            if loss(trial) > loss(found):
                 break
+            found = min(found, trial, key=loss)
     return found

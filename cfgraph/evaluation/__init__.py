@@ -1,0 +1,1 @@
+"""Measuring accuracy, and whether the bounds held, on hidden ratings."""

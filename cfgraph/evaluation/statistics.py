@@ -1,0 +1,34 @@
+"""Standard errors and confidence limits where each user contributes several observations."""
+
+import numpy as np
+from scipy.special import betaincinv
+
+from cfgraph.base.arrays import Floats, Indices
+
+
+def clustered_mean(
+    values: Floats, users: Indices, weights: Floats | None = None
+) -> tuple[float, float]:
+    """The mean, and its standard error with users as the independent units."""
+    weights = np.ones(len(values)) if weights is None else weights
+    mean = float(values @ weights / weights.sum())
+    totals = np.bincount(np.unique(users, return_inverse=True)[1], weights * (values - mean))
+    variance = totals @ totals / weights.sum() ** 2 * len(totals) / max(len(totals) - 1, 1)
+    return mean, float(variance) ** 0.5
+
+
+def rate_limits(rate: float, size: float, tail: float) -> tuple[float, float]:
+    """Clopper-Pearson limits, each missed with probability `tail`, for an effective sample size."""
+    events, others = rate * size, (1 - rate) * size
+    low = betaincinv(events, others + 1, tail) if events > 1e-9 else 0.0
+    high = betaincinv(events + 1, others, 1 - tail) if others > 1e-9 else 1.0
+    return float(low), float(high)
+
+
+def catalogue_coverage(lists: Indices, catalogue: int) -> tuple[float, float]:
+    """The share of the catalogue that is on some list, with its jackknife standard error."""
+    counts = np.append(np.bincount(lists[lists >= 0]), 0)
+    own = ((counts[lists] == 1) & (lists >= 0)).sum(axis=1)
+    return np.count_nonzero(counts) / catalogue, float(
+        own.var() * (len(own) - 1)
+    ) ** 0.5 / catalogue
