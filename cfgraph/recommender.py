@@ -19,7 +19,7 @@ from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.threads import once, using_threads
 from cfgraph.ratings.lists import read_history, read_ids, read_pairs
 from cfgraph.ratings.options import ReadOptions
-from cfgraph.ratings.read import read_more, read_options, read_ratings
+from cfgraph.ratings.read import parts_of, read_more, read_options, read_ratings
 from cfgraph.storage.files import load_model, save_model
 from cfgraph.training.fit import fit
 from cfgraph.training.model import Model
@@ -172,9 +172,10 @@ class Recommender:
         """
         model, reading = self._model, read_options(options)
         with using_threads(self.threads):
-            more, further = (
-                None if source is None else read_more(source, model.ratings, reading)
-                for source in (ratings, calibrate_on)
+            parts = [] if ratings is None else parts_of(ratings)
+            more = [read_more(part, model.ratings, reading) for part in parts]
+            further = (
+                None if calibrate_on is None else read_more(calibrate_on, model.ratings, reading)
             )
             forgotten = read_ids(forget, "user", reading)
             self._fitted = update(model, more, forgotten, retune=retune, calibrate_on=further)

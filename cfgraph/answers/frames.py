@@ -1,10 +1,12 @@
 """Columns that several answers share."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cfgraph.base.arrays import Array, Indices
 from cfgraph.ratings.ids import Vocabulary
@@ -48,3 +50,24 @@ def titled(
     distinct, at = np.unique(items, return_inverse=True)
     found = [titles.get(vocabulary.texts[item], "") if item >= 0 else "" for item in distinct]
     return {name: text_column(found).take(at)}
+
+
+def arrow_table(frame: pd.DataFrame) -> pa.Table:
+    """Text and ids of mixed types become strings, and NaN becomes null."""
+
+    def column(values: pd.Series) -> pa.Array:
+        if values.dtype.kind in "biuf":
+            return pa.array(values.to_numpy(), from_pandas=True)
+        return pa.array(values.astype(str)).cast(pa.string())
+
+    return pa.table({name: column(values) for name, values in frame.items()})
+
+
+def write_parquet(frames: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    tables = map(arrow_table, frames)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))

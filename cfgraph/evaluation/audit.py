@@ -8,7 +8,7 @@ import pandas as pd
 
 from cfgraph.answers.lists import top_items
 from cfgraph.base.arrays import stream
-from cfgraph.base.errors import CfgraphError
+from cfgraph.base.errors import CfgraphError, require_count, require_share
 from cfgraph.evaluation.audit_ratings import RatingsAudit
 from cfgraph.evaluation.setup import Trial, make_split
 from cfgraph.evaluation.tally import Check, Tally
@@ -51,6 +51,8 @@ def audit(
     trials: Iterable[Trial], n: int, delta: float, coverage: float, max_risk: float
 ) -> pd.DataFrame:
     """One row per learner, split, bound and group. Several trials of one kind are pooled."""
+    require_count("-n", n)
+    require_share("--max-risk", max_risk)
     tally = Tally()
     for trial in trials:
         for model in trial.models():

@@ -180,7 +180,8 @@ class RatingsAudit:
             )
             self.tally.add(
                 self._check(like, group, gates), each.user, ((truth < lower) | (truth > upper))[at],
-                (upper - lower)[at], 2 * np.abs(truth - predictions)[at], (upper - lower >= scale.width)[at],
+                (upper - lower)[at], 2 * np.abs(truth - predictions)[at],
+                (upper - lower >= scale.width)[at],
                 1 / len(truth) if gates else 1.0, users,
             )  # fmt: skip
 

@@ -13,8 +13,7 @@ from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.threads import once
 
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_FORMULA = r"^('*[=+\-@\t\r])"
 
 
 def id_text(value: Any) -> str:
@@ -26,14 +25,14 @@ def id_text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def defuse(text: str) -> str:
+def defuse(texts: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run. `undefuse` removes it."""
-    dangerous = _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text)
-    return "'" + text if dangerous else text
+    is_number = pc.match_substring_regex(texts, r"^-\d+(\.\d+)?$")
+    return pc.if_else(is_number, texts, pc.replace_substring_regex(texts, _FORMULA, r"'\1"))
 
 
 def undefuse(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, r"^'('*[=+\-@\t\r])", r"\1")
+    return pc.replace_substring_regex(texts, "^'" + _FORMULA[1:], r"\1")
 
 
 class Vocabulary:

@@ -18,7 +18,7 @@ from cfgraph.ratings.formats import is_file, read_table
 from cfgraph.ratings.ids import Vocabulary, id_text
 from cfgraph.ratings.lines import Lines, lines_of, name_columns, parse_lines, titles_of
 from cfgraph.ratings.names import simplified
-from cfgraph.ratings.options import ReadOptions
+from cfgraph.ratings.options import ReadOptions, SideOptions
 from cfgraph.ratings.read import read_lines
 from cfgraph.ratings.table import Table
 
@@ -28,14 +28,19 @@ _NAMELESS = Vocabulary(np.array([""], object))
 
 def _hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
     """Column options meant for the ratings apply here only where the name is present."""
+    meant = isinstance(options, SideOptions)
     present = {simplified(name) for name in table.names or []}
     hints = {f"{role}_column": getattr(options, f"{role}_column") for role in roles}
-    kept = {key: name for key, name in hints.items() if name and simplified(name) in present}
+    kept = {
+        key: name for key, name in hints.items() if name and (meant or simplified(name) in present)
+    }
     shared = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback")
     return Columns(table, ReadOptions(**kept, **{key: getattr(options, key) for key in shared}))
 
 
 def _side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
+    if isinstance(options, SideOptions):
+        return read_table(source, options, least, **more)
     names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
     return read_table(source, ReadOptions(**names), least, **more)
 

@@ -45,3 +45,7 @@ class ReadOptions:
             raise CfgraphError(f"--scale takes two numbers, the lower first, not {self.scale}.")
         if self.like_threshold is not None and not math.isfinite(self.like_threshold):
             raise CfgraphError("--like-threshold must be a finite number.")
+
+
+class SideOptions(ReadOptions):
+    """Options given without a ratings file, which are therefore meant for the other files."""

@@ -40,6 +40,11 @@ class Model:
     def graph(self) -> ItemGraph:
         return self.fitted.graph
 
+    def completed(self) -> "Model":
+        """With the parts that are otherwise made on demand."""
+        _ = self.ranker, self.hits, self.graph.now, self.graph.form_name
+        return self
+
     def own(self, row: int) -> LeftOut | None:
         """What the graph holds of a user."""
         return own_row(self.graph.ratings if self.graph.is_whole else self.ratings, row)
@@ -81,6 +86,6 @@ class Model:
 def ready(graph: ItemGraph, learner: Learner) -> Fitted:
     """A learner of interactions with all that serving reads, and without the scaffolding."""
     fitted = Fitted.of(graph, learner).warm()
-    _ = graph.popularity
+    _ = graph.popularity, graph.form_name
     graph.release()
     return fitted

@@ -26,20 +26,21 @@ Record = TypeVar("Record", Calibration, HitRecord)
 
 def update(
     model: Model,
-    more: Ratings | None,
+    more: Sequence[Ratings],
     forget: Sequence[Any] = (),
     *,
     retune: bool = False,
     calibrate_on: Ratings | None = None,
 ) -> Model:
     """A new model; the old one is untouched."""
-    if more is None and not len(forget) and calibrate_on is None and not retune:
+    if not more and not len(forget) and calibrate_on is None and not retune:
         raise CfgraphError("There is nothing to update. Give new ratings, or --forget USER.")
     applied = model.applied or (model.ratings.fingerprint(),)
-    if more is not None:
-        if more.fingerprint() in applied or _is_contained(more, model.ratings):
-            raise CfgraphError("These rows were already applied to the model. Nothing was changed.")
-        applied += (more.fingerprint(),)
+    for at, part in enumerate(more, 1):
+        if part.fingerprint() in applied or _is_contained(part, model.ratings):
+            which = "These rows were" if len(more) == 1 else f"File {at} of the {len(more)} was"
+            raise CfgraphError(f"{which} already applied to the model. Nothing was changed.")
+        applied += (part.fingerprint(),)
     ratings = _combined(model.ratings, more, forget)
     plan = replace(model.plan, calibrate=model.plan.calibrate or calibrate_on is not None)
     old: Any = model.calibration or vars(model).get("hits")
@@ -80,12 +81,12 @@ def _is_contained(more: Ratings, ratings: Ratings) -> bool:
     return bool(asked.isin(known).all())
 
 
-def _combined(ratings: Ratings, more: Ratings | None, forget: Sequence[Any]) -> Ratings:
+def _combined(ratings: Ratings, more: Sequence[Ratings], forget: Sequence[Any]) -> Ratings:
     lines = lines_of_ratings(ratings)
     skipped = Counter(ratings.reading.get("skipped", {}))
-    if more is not None:
-        lines = joined([lines, _dated_like(lines_of_ratings(more), lines)])
-        skipped += Counter(more.reading.get("skipped", {}))
+    for part in more:
+        lines = joined([lines, _dated_like(lines_of_ratings(part), lines)])
+        skipped += Counter(part.reading.get("skipped", {}))
     if len(forget):
         lines = _without_users(lines, forget)
     with muted():  # a rating that replaces an older one is what an update is for

@@ -1,0 +1,42 @@
+"""Every registered learner, graph and bound, described as `cfgraph learners` lists them."""
+
+from typing import Any
+
+import pandas as pd
+
+from cfgraph.base.settings import describe_settings
+from cfgraph.graph.item_graph import GraphSettings
+from cfgraph.plugin import BoundMethod, GraphBuilder, Learner
+from cfgraph.registry import DEFAULT_GRAPH, registry
+
+
+def catalogue() -> list[dict[str, Any]]:
+    entries = []
+    kinds: dict[str, Any] = {"learner": Learner, "graph": GraphBuilder, "bound": BoundMethod}
+    for word, kind in kinds.items():
+        for name, (found, origin) in registry.all(kind).items():
+            is_default = kind is GraphBuilder and name == DEFAULT_GRAPH
+            settings = describe_settings(GraphSettings if is_default else found.Settings)
+            prefix = "graph." if kind is GraphBuilder else ""
+            entries.append(
+                {
+                    "name": name,
+                    "kind": word,
+                    "origin": origin,
+                    "feedback": sorted(getattr(found, "feedback", ()), reverse=True),
+                    "summary": " ".join((found.__doc__ or "").strip().split("\n\n")[0].split()),
+                    "settings": [each | {"name": prefix + each["name"]} for each in settings],
+                }
+            )
+    return entries
+
+
+def catalogue_rows(entries: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        entry
+        | {
+            "feedback": " ".join(entry["feedback"]),
+            "settings": " ".join(f"{each['name']}={each['default']}" for each in entry["settings"]),
+        }
+        for entry in entries
+    )

@@ -1,0 +1,142 @@
+"""Writing results, batch by batch, to standard output or atomically to a file."""
+
+import gzip
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cfgraph.answers.frames import arrow_table, write_parquet
+from cfgraph.base.errors import CfgraphError, printable, quoted, require_choice
+from cfgraph.base.files import write_atomically
+from cfgraph.cli.options import Output
+from cfgraph.cli.session import without_bars
+from cfgraph.cli.tables import plain_tables
+from cfgraph.ratings.ids import defuse
+
+View = Callable[[Iterable[pd.DataFrame]], Iterable[str]]
+_EXTENSIONS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".txt": "table",
+}
+
+
+def check_target(path: str, inputs: Iterable[Any]) -> None:
+    """Before the work starts, so that none is wasted and no input is overwritten."""
+    if os.path.isdir(path):
+        raise CfgraphError(f"Cannot write {printable(path)}: it is a directory. Name a file in it.")
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        raise CfgraphError(f"Cannot write {printable(path)}: its folder does not exist. Create it.")
+    files = [each for each in inputs if isinstance(each, str) and os.path.isfile(each)]
+    if os.path.isfile(path) and any(os.path.samefile(path, each) for each in files):
+        raise CfgraphError(f"{printable(path)} is also an input. Choose another name for -o.")
+
+
+@dataclass(frozen=True)
+class Sink:
+    format: str
+    path: str | None
+
+    @classmethod
+    def of(cls, output: Output, *inputs: Any) -> "Sink":
+        """`inputs` are the paths and lists of paths that the command reads."""
+        if output.format is not None:
+            require_choice("--format", output.format, ("table", "csv", "json"))
+        if output.output in (None, "-"):
+            return cls(output.format or "table", None)
+        path = str(output.output)
+        check_target(
+            path, [p for each in inputs for p in (each if isinstance(each, list) else [each])]
+        )
+        chosen = _EXTENSIONS.get(
+            os.path.splitext(path.lower().removesuffix(".gz"))[1], output.format
+        )
+        if chosen is None:
+            raise CfgraphError(
+                f"The name {quoted(path)} does not say which format to write. "
+                "End it in .csv, .tsv, .json, .parquet or .txt, or pass --format."
+            )
+        return cls(chosen, path)
+
+    def rows(self, frames: Iterable[pd.DataFrame], view: View = plain_tables) -> None:
+        if self.format == "parquet":
+            with write_atomically(str(self.path)) as file:
+                write_parquet(frames, file)
+        elif self.format == "table":
+            self._write(line + "\n" for line in view(frames))
+        elif self.format == "json":
+            self._write(_json(frames))
+        else:
+            self._write(_delimited(frames, "," if self.format == "csv" else "\t"))
+
+    def document(self, value: Any, rows: pd.DataFrame, view: View = plain_tables) -> None:
+        """Something nested: as it is in JSON, and as `rows` in the other formats."""
+        if self.format == "json":
+            self._write([json.dumps(value, indent=2, default=str) + "\n"])
+        else:
+            self.rows([rows], view)
+
+    def _write(self, chunks: Iterable[Any]) -> None:
+        with ExitStack() as stack:
+            if self.path is None and (sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")):
+                stack.enter_context(without_bars())
+                for chunk in chunks:
+                    text = chunk if isinstance(chunk, str) else bytes(chunk).decode()
+                    sys.stdout.write("\n".join(map(printable, text.expandtabs().split("\n"))))
+                return
+            file: BinaryIO = (
+                sys.stdout.buffer
+                if self.path is None
+                else stack.enter_context(write_atomically(self.path))
+            )
+            if (self.path or "").lower().endswith(".gz"):
+                file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0))  # type: ignore[assignment]
+            for chunk in chunks:
+                file.write(
+                    chunk.encode(errors="backslashreplace") if isinstance(chunk, str) else chunk
+                )
+
+
+def _json(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
+    before = "[\n"
+    for frame in frames:
+        if len(frame):
+            lines = frame.to_json(orient="records", lines=True, double_precision=15)
+            yield before + lines.rstrip("\n").replace("\n", ",\n")
+            before = ",\n"
+    yield "[]\n" if before == "[\n" else "\n]\n"
+
+
+def _delimited(frames: Iterable[pd.DataFrame], sep: str) -> Iterator[Any]:
+    for at, frame in enumerate(frames):
+        if not at:
+            yield sep.join(frame.columns) + "\n"
+        if len(frame):
+            cells = [_cells(column.combine_chunks()) for column in arrow_table(frame).columns]
+            lines = pc.binary_join_element_wise(*cells, sep, null_handling="replace")
+            whole = pa.ListArray.from_arrays([0, len(lines)], lines)
+            yield pc.binary_join(whole, "\n")[0].as_buffer()
+            yield "\n"
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    if not pa.types.is_string(column.type):
+        return column.cast(pa.string())
+    distinct = column.dictionary_encode()
+    texts = defuse(distinct.dictionary)
+    wrapped = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    # Semicolons and tabs too: a spreadsheet may split on them, and run what follows.
+    return pc.if_else(pc.match_substring_regex(texts, r'[",;\t\r\n]'), wrapped, texts).take(
+        distinct.indices
+    )

@@ -1,0 +1,1 @@
+"""Adapters for implicit, Surprise and LensKit, and the work on Dask."""

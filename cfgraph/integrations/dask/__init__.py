@@ -1,0 +1,3 @@
+"""Fitting and serving on a Dask cluster, behind the option --scheduler."""
+
+__all__: list[str] = []

@@ -1,0 +1,104 @@
+"""The connection, and sending work so that it survives the loss of a worker."""
+
+import logging
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+from distributed import Client, KilledWorker, LocalCluster
+
+from cfgraph.base.errors import CfgraphError, printable, quoted
+from cfgraph.base.notices import muted
+from cfgraph.base.threads import thread_count, using_threads
+from cfgraph.registry import register
+
+_LOOPBACK = "127.0.0.1"
+_unpacked: dict[str, Any] = {}  # on a worker: the latest parcel
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A large value for many tasks. It travels as bytes, and is opened after plugins are loaded."""
+
+    token: str
+    content: bytes
+    plugins: Sequence[str]
+
+    def open(self) -> Any:
+        found = _unpacked.get(self.token)
+        if found is None:
+            for path in self.plugins:
+                register(path)
+            found = pickle.loads(self.content)  # from this job's own client
+            _unpacked.clear()
+            _unpacked[self.token] = found
+        return found
+
+
+def _run(work: Callable[..., Any], *arguments: Any) -> Any:
+    # Dask gives each task one thread, and the client tells the user what there is to tell.
+    with muted(), using_threads(1):
+        return work(*arguments)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+    plugins: Sequence[str] = ()
+
+    def submit(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(_run, work, *arguments, key=f"{work.__name__}-{uuid4().hex}")
+
+    def share(self, value: Any) -> Any:
+        """A task rather than scattered data, so that the scheduler can make it again."""
+        return self.submit(_same, value)
+
+    def parcel(self, value: Any) -> Any:
+        return self.share(Parcel(uuid4().hex, cloudpickle.dumps(value), self.plugins))
+
+    def gather(self, futures: Any) -> Any:
+        return self.client.gather(futures)
+
+
+@contextmanager
+def connect(address: str, plugins: Sequence[str]) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        target: Any = address
+        if address == "local":
+            target = stack.enter_context(
+                LocalCluster(
+                    n_workers=thread_count(),
+                    threads_per_worker=1,
+                    host=_LOOPBACK,
+                    dashboard_address=f"{_LOOPBACK}:0",
+                    worker_dashboard_address=None,
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+        try:
+            client = stack.enter_context(Client(target, timeout=15, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise CfgraphError(
+                f"Cannot reach a Dask scheduler at {quoted(address)} ({printable(error)}). "
+                "Check the address, or pass --scheduler local."
+            ) from error
+        try:
+            yield Cluster(client, [os.path.abspath(path) for path in plugins])
+        except KilledWorker as error:
+            raise CfgraphError(
+                "A task killed its workers repeatedly, most likely for lack of memory. "
+                "Split the input into smaller files, or give the workers more."
+            ) from error

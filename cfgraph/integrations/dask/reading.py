@@ -1,0 +1,167 @@
+"""Reading files on the workers, and regrouping their rows by user."""
+
+import operator
+import os
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cfgraph.base.arrays import Flags, Indices
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.notices import muted
+from cfgraph.graph.shards import Piece
+from cfgraph.integrations.dask.cluster import Cluster
+from cfgraph.ratings.data import Ratings, Rows, gather
+from cfgraph.ratings.feedback import conform, interpret, report_skipped, require_on_scale
+from cfgraph.ratings.ids import Vocabulary
+from cfgraph.ratings.lines import Lines, joined
+from cfgraph.ratings.options import ReadOptions
+from cfgraph.ratings.read import parts_of, read_lines, read_options
+from cfgraph.ratings.scale import Scale
+
+ROWS_PER_SHARD = 2_500_000
+_FEWEST_SHARDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class SpreadRatings:
+    """Shard k is a future of the `Rows` of the users in `ranges[k]`."""
+
+    cluster: Cluster
+    outline: Ratings  # the ids, the feedback and the scale; its rows do not matter
+    shards: list[Any]
+    ranges: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, cluster: Cluster, ratings: Ratings) -> "SpreadRatings":
+        rows, ranges = ratings.pairs(), user_ranges(len(ratings.users), len(ratings))
+        spans = (slice(*ratings.matrix.indptr[[first, last]]) for first, last in ranges)
+        return cls(cluster, ratings, [cluster.share(rows.take(span)) for span in spans], ranges)  # type: ignore[arg-type]
+
+    def pieces(self) -> list[Any]:
+        size, add = len(self.outline.items), not self.outline.is_rated
+        return [
+            self.cluster.submit(_piece, rows, *users, size, add)
+            for rows, users in zip(self.shards, self.ranges, strict=True)
+        ]
+
+    def collect(self, users: Flags) -> Rows:
+        """Some users' rows, on this machine."""
+        chosen = self.cluster.share(users)
+        return _end_to_end(
+            *self.cluster.gather([self.cluster.submit(_of_users, s, chosen) for s in self.shards])
+        )
+
+
+def user_ranges(users: int, rows: int) -> list[tuple[int, int]]:
+    count = min(max(-(-rows // ROWS_PER_SHARD), _FEWEST_SHARDS), users)
+    return list(pairwise((np.arange(count + 1) * users // count).tolist()))
+
+
+def read_spread(cluster: Cluster, paths: list[str], given: dict[str, Any]) -> SpreadRatings:
+    if "-" in paths:
+        raise CfgraphError(
+            "The workers cannot read standard input. Name files, or drop --scheduler."
+        )
+    options, submit = read_options(given), cluster.submit
+    files = [submit(_read, os.path.abspath(path), options) for path in parts_of(paths)]
+    # The values of all files together decide the feedback and the scale, as on one machine.
+    probes = cluster.gather([submit(_probe, lines, at) for at, lines in enumerate(files)])
+    with muted():
+        outline = interpret(joined(probes), options)
+    files = [submit(_conformed, lines, outline) for lines in files]
+    headings, sizes = zip(
+        *cluster.gather([submit(_heading, lines) for lines in files]), strict=True
+    )
+    users, user_maps = _united([heading.users for heading in headings])
+    items, item_maps = _united([heading.items for heading in headings])
+    ranges = user_ranges(len(users), sum(sizes))
+    cut = [
+        submit(_by_user, lines, user, item, ranges)
+        for lines, user, item, size in zip(files, user_maps, item_maps, sizes, strict=True)
+        if size
+    ]
+    shards = [
+        submit(_end_to_end, *(submit(operator.getitem, parts, at) for parts in cut))
+        for at in range(len(ranges))
+    ]
+    skipped = sum((heading.skipped for heading in headings), Counter[str]())
+    report_skipped(replace(headings[0], source=", ".join(paths[:3]), skipped=skipped))
+    outline = replace(
+        outline,
+        users=users,
+        items=items,
+        titles={item: title for heading in headings for item, title in heading.titles.items()},
+        reading={"skipped": dict(skipped), "read_as": headings[0].facts},
+    )
+    return SpreadRatings(cluster, outline, shards, ranges)
+
+
+def _read(path: str, options: ReadOptions) -> Lines:
+    lines = read_lines(path, options)
+    if options.scale is not None and lines.value is not None and not lines.is_quantity:
+        require_on_scale(lines, Scale(*options.scale, declared=True))
+    return replace(lines, where=lambda row: path)  # the old one keeps the whole table alive
+
+
+def _probe(lines: Lines, part: int) -> Lines:
+    """A few rows that have the file's kinds of value, each for a user of its own."""
+    values = None if lines.value is None else np.unique(lines.value)
+    if values is not None and len(values) > 100:
+        values = np.append(values[:50], values[-50:])
+    rows = np.arange(min(len(lines), 1) if values is None else len(values), dtype=np.int32)
+    return replace(
+        lines,
+        users=Vocabulary(np.array([f"{part}-{row}" for row in rows], object)),
+        items=Vocabulary.counting(1),
+        user=rows,
+        item=np.zeros_like(rows),
+        value=values,
+        time=None if lines.time is None else rows.astype(np.int64),
+        titles={},
+    )
+
+
+def _conformed(lines: Lines, outline: Ratings) -> Lines:
+    return conform(lines, outline).trimmed()
+
+
+def _heading(lines: Lines) -> tuple[Lines, int]:
+    return lines.without(np.ones(len(lines), bool), None), len(lines)
+
+
+def _united(vocabularies: list[Vocabulary]) -> tuple[Vocabulary, list[Indices]]:
+    kinds = {each.kind for each in vocabularies if len(each)}
+    texts = pa.array(np.concatenate([each.texts for each in vocabularies]), pa.string())
+    united, codes = Vocabulary.of(texts, kinds.pop() if len(kinds) == 1 else "text")
+    return united, np.split(codes, np.cumsum(list(map(len, vocabularies)))[:-1])
+
+
+def _by_user(
+    lines: Lines, user: Indices, item: Indices, ranges: list[tuple[int, int]]
+) -> list[Rows]:
+    values = np.ones(len(lines)) if lines.value is None else lines.value
+    rows = Rows(user[lines.user], item[lines.item], values, lines.time)
+    shard = np.searchsorted([last for _, last in ranges], rows.user, side="right")
+    order = np.argsort(shard, kind="stable")
+    return [
+        rows.take(part)
+        for part in np.split(order, np.searchsorted(shard[order], range(1, len(ranges))))
+    ]
+
+
+def _end_to_end(*parts: Rows) -> Rows:
+    columns = zip(*parts, strict=True)
+    return Rows(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+
+
+def _of_users(rows: Rows, users: Flags) -> Rows:
+    return rows.take(users[rows.user])
+
+
+def _piece(rows: Rows, first: int, last: int, size: int, add: bool) -> Piece:
+    return Piece(*gather(rows._replace(user=rows.user - first), (last - first, size), add))
