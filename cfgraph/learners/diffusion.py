@@ -48,7 +48,7 @@ class Diffusion(Learner):
         )
         sharpen: float = setting(1.5, "polynomial: -c₂", at_least=0)
         low_pass: float = setting(0.1, "polynomial: weight of the projection", at_least=0)
-        popularity: float = setting(0.3, "Popularity's weight, divided by 1 + m", at_least=0)
+        popularity: float = setting(1.0, "Popularity's weight, divided by (1 + m)²", at_least=0)
         half_life: float | None = setting(None, "Days in which an entry's weight halves", above=0)
         season: float = setting(
             0.5, "Boost for items in season, for active users", at_least=0, at_most=4
@@ -89,10 +89,11 @@ class Diffusion(Learner):
         dormant = np.full(len(lengths), batch.ages is not None)
         if batch.ages is not None:
             dormant[row_of_entries(batch.indptr)[batch.ages <= _ACTIVE_DAYS]] = False
+        shares = (self.settings.popularity / (1.0 + lengths) ** 2).astype(np.float32)
         peaks = np.empty(len(lengths), np.float32)
         _blend(
             scores, batch.indptr, batch.items, state["outward"], state["boosts"], dormant,
-            state["popular"], (self.settings.popularity / (1 + lengths)).astype(np.float32), peaks,
+            state["popular"], shares, peaks,
         )  # fmt: skip
         return peaks
 
@@ -119,7 +120,8 @@ class Diffusion(Learner):
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
         whole = graph._interactions
         chosen = self._filter(whole)
-        grid: dict[str, Sequence[Any]] = {}
+        # Popularity first, or short histories would raise the ridge to get more of it.
+        grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0)}
         if whole.form_name != "features":
             filters = ["step"] if chosen == "step" else [chosen, "step"]
             if self.settings.preset == "thorough" and chosen != "polynomial":
@@ -135,7 +137,7 @@ class Diffusion(Learner):
             grid["dormant_season"] = (0.0, 0.4, 0.75, 1.0)
             grid["season"] = (0.0, 0.25, 0.5, 0.75, 1.0)
             grid["half_life"] = (120.0, None)
-        return grid | {"popularity": (0.03, 0.3, 1.0, 3.0, 10.0, 30.0)}
+        return grid
 
 
 def _alone(task: Task) -> Batch:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfgraph.base.arrays import stream
+from cfgraph.base.arrays import Floats, stream
 from cfgraph.base.threads import once
 from cfgraph.bounds.hits import ndcg
 from cfgraph.graph.item_graph import Blueprint, ItemGraph
@@ -52,10 +52,12 @@ class Validation:
         random = stream(seed, "validation")
         order = random.permutation(len(returning.users))[:_MOST_CASES]
         calibration, tuning = np.split(order, [len(order) // 3])
+        # Pairs hidden at random say nothing about how a history ages.
+        undated = returning._replace(given=returning.given._replace(times=None))
         most = max(_TUNING_CELLS // len(ratings.items), 500)
         return cls(
             ItemGraph(split.train if len(split.train) else ratings, blueprint),
-            returning.take(tuning[:most]),
+            (returning if by_time else undated).take(tuning[:most]),
             [each.take(random.permutation(len(each.users))[:_MOST_BASKETS]) for each in baskets],
             returning.take(calibration),
             by_time,
@@ -67,13 +69,12 @@ class Validation:
         baskets = [(each, share * min(len(each.users) / 100, 1)) for each in self.baskets]
         return [(self.tuning, 1.0), *(group for group in baskets if group[1])]
 
-    def _loss(self, learner: Learner) -> float:
-        ranker = Fitted.of(self.graph, learner).warm()
-        return -sum(
-            weight
-            * ndcg(cases.hits(rank_everyone(ranker, cases.given, _DEPTH)), cases.relevant).mean()
-            for cases, weight in self._groups
-        )
+    def _loss(self, learner: Learner) -> Floats:
+        ranker, parts = Fitted.of(self.graph, learner).warm(), []
+        for cases, weight in self._groups:
+            found = cases.hits(rank_everyone(ranker, cases.given, _DEPTH))
+            parts.append(-weight * ndcg(found, cases.relevant) / len(found))
+        return np.concatenate(parts)
 
     def tuned(self, start: Learner, fixed: Collection[str]) -> Learner:
         if len(self.tuning.users) < _FEWEST_TUNED:

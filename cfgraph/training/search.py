@@ -5,11 +5,14 @@ import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from cfgraph.base.notices import progress
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Learner
 
 Grid = Mapping[str, Sequence[Any]]
+_STANDARD_ERRORS = 2.0
 
 
 def open_grid(learner: Learner, graph: GraphView, fixed: Collection[str]) -> Grid:
@@ -27,16 +30,24 @@ def grid_size(start: Learner, grid: Grid) -> int:
 
 
 def descend(
-    start: Learner, grid_of: Callable[[Learner], Grid], loss: Callable[[Learner], float],
+    start: Learner, grid_of: Callable[[Learner], Grid], loss: Callable[[Learner], Any],
     margin: float, rounds: int = 1,
 ) -> Learner:  # fmt: skip
-    """A setting changes only if that lowers the loss by the share `margin`, so noise does not."""
-    known: dict[str, float] = {}
+    """A setting changes only if that lowers the loss by the share `margin`, so noise does not.
+
+    A loss may come as an array of each user's part. Then the gain must also be significant.
+    """
+    known: dict[str, Any] = {}
 
     def remembered(learner: Learner) -> float:
         if repr(learner) not in known:
-            known[repr(learner)] = loss(learner)
-        return known[repr(learner)]
+            known[repr(learner)] = np.atleast_1d(loss(learner))
+        return float(known[repr(learner)].sum())
+
+    def is_better(found: Learner, best: Learner) -> bool:
+        least = margin * abs(remembered(best))
+        gain = known[repr(best)] - known[repr(found)]
+        return bool(gain.sum() > max(least, _STANDARD_ERRORS * gain.std() * len(gain) ** 0.5))
 
     best, steps = start, len(grid_of(start))
     for _ in range(rounds):
@@ -47,8 +58,7 @@ def descend(
             if (key := next((key for key in grid if key not in done), None)) is not None:
                 done.add(key)
                 found = _along(best, key, grid[key], remembered)
-                if remembered(found) < remembered(best) - margin * abs(remembered(best)):
-                    best = found
+                best = found if is_better(found, best) else best
     return best
 
 
@@ -59,7 +69,7 @@ def _along(
     current = getattr(best.settings, key, None)
     if not all(isinstance(value, numbers.Real) for value in (current, *values)):
         return min([best, *(best.with_settings(**{key: value}) for value in values)], key=loss)
-    found = best
+    found, _ = best, loss(best)
     above, below = (sorted(v for v in values if side * (v - current) > 0) for side in (1, -1))
     for walk in (above, below[::-1]):
         for value in walk:
