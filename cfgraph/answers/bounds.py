@@ -1,14 +1,15 @@
 """Bounds as rows."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import frame_of, text_column
 from cfgraph.answers.person import Person, people
 from cfgraph.answers.request import Request
 from cfgraph.base.arrays import Floats
+from cfgraph.base.columns import frame_of, repeated_text, text_column
 from cfgraph.base.errors import CfgraphError, require_choice, require_count, require_share
 from cfgraph.bounds.record import Bound
 from cfgraph.guarantees.certify import hit_bound_for, hit_bounds
@@ -16,8 +17,6 @@ from cfgraph.plugin import BoundMethod
 from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.serving.audience import Histories
 from cfgraph.training.model import Model
-
-_TYPES = {float: float, bool: bool, int: np.int64}
 
 
 def certificates(
@@ -49,9 +48,11 @@ def certificates(
         else:
             found = list_bounds(model, request, histories, of_lists)
         users = np.repeat(np.arange(span.start, span.stop), list(map(len, found)))
-        columns = bound_columns([bound for bounds in found for bound in bounds])
-        learner = text_column([model.fitted.learner.name] * len(users))
-        return frame_of({"user": audience.labels.take(users), "learner": learner} | columns)
+        columns = bound_columns(
+            [bound for bounds in found for bound in bounds], np.ones(len(users), int)
+        )
+        learner = repeated_text(model.fitted.learner.name, len(users))
+        return frame_of({"user": audience.column(users), "learner": learner} | columns)
 
     return request.in_batches(model, answer, 8 if rated else 1024, "Certifying")
 
@@ -85,9 +86,17 @@ def headline(person: Person, predictions: Floats) -> Bound:
     return next((found for found in sequential if found.metric == metric), bound)
 
 
-def bound_columns(bounds: Sequence[Bound]) -> dict[str, object]:
+def bound_columns(
+    bounds: Sequence[Bound], counts: Any, names: Sequence[str] = Bound._fields
+) -> dict[str, Any]:
+    """Each bound takes as many rows as `counts` says."""
     columns = {}
-    for at, (name, kind) in enumerate(Bound.__annotations__.items()):
-        values = [bound[at] for bound in bounds]
-        columns[name] = text_column(values) if kind is str else np.array(values, _TYPES[kind])
+    for name in names:
+        kind, values = Bound.__annotations__[name], [getattr(bound, name) for bound in bounds]
+        if kind is not str:
+            columns[name] = np.array(values, kind).repeat(counts)
+        elif len(values) == 1:
+            columns[name] = repeated_text(values[0], int(counts[0]))
+        else:
+            columns[name] = text_column(np.array(values, object).repeat(counts))
     return columns

@@ -9,13 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.columns import text_column
 from cfgraph.ratings.ids import Vocabulary
 
 ESTIMATES = ("prediction", "lower", "upper")
-
-
-def frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame(columns, copy=False)
 
 
 def collected(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -35,10 +32,6 @@ def stacked(parts: Sequence[Sequence[Array]], width: int) -> list[Array]:
 def no_estimates(size: int) -> list[Array]:
     """Interactions have no predicted rating."""
     return [np.full(size, np.nan) for _ in ESTIMATES]
-
-
-def text_column(texts: Any) -> Any:
-    return pd.array(texts, dtype="str") if len(texts) else pd.Series([], dtype=str).array
 
 
 def titled(

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.answers.bounds import bound_columns, headline, list_bounds, require_risk
-from cfgraph.answers.frames import ESTIMATES, frame_of, no_estimates, stacked, text_column, titled
+from cfgraph.answers.frames import ESTIMATES, no_estimates, stacked, titled
 from cfgraph.answers.person import Person, people
 from cfgraph.answers.reasons import basket_reasons, strongest_reasons
 from cfgraph.answers.request import Request
 from cfgraph.base.arrays import Array, Floats, Indices, pointers, slices
+from cfgraph.base.columns import frame_of, text_column
 from cfgraph.base.errors import CfgraphError, counted, listed, require_choice, require_count
 from cfgraph.base.notices import notice
 from cfgraph.bounds.record import Bound
@@ -23,6 +24,7 @@ from cfgraph.serving.relevance import most_relevant, relevance, tie_strength
 from cfgraph.serving.top import batch_size, in_order, rank
 from cfgraph.training.model import Model
 
+_BOUND_COLUMNS = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes")
 RANKINGS = ("relevance", "rating", "lower")
 
 
@@ -114,9 +116,9 @@ def _frame(model: Model, request: Request, span: slice, lists: _Lists) -> pd.Dat
     vocabulary, lengths = model.ratings.items, lists.lengths
     users = np.repeat(np.arange(len(lengths)), lengths)
     columns: dict[str, Any] = {
-        "user": request.audience.labels.take(span.start + users),
+        "user": request.audience.column(span.start + users),
         "rank": np.arange(1, len(users) + 1) - pointers(lengths)[users],
-        "item": vocabulary.labels.take(lists.items),
+        "item": vocabulary.column(lists.items),
         **dict(zip(("score", *ESTIMATES), lists.numbers, strict=True)),
         **titled("title", lists.items, vocabulary, request.titles),
     }
@@ -125,10 +127,7 @@ def _frame(model: Model, request: Request, span: slice, lists: _Lists) -> pd.Dat
         columns["because"] = text_column(texts)
         columns |= titled("because_title", lists.reasons, vocabulary, request.titles)
     if lists.bounds is not None:
-        at = (np.cumsum(lengths > 0) - 1)[users]
-        found: dict[str, Any] = bound_columns(lists.bounds)
-        for name in ("bound", "metric", "value", "delta", "status", "vacuous", "assumes"):
-            columns[name] = found[name].take(at)
+        columns |= bound_columns(lists.bounds, lengths[lengths > 0], _BOUND_COLUMNS)
     return frame_of(columns)
 
 
@@ -160,7 +159,9 @@ def _rated_lists(model: Model, request: Request, listing: Listing, span: slice) 
     cold = np.diff(histories.indptr) == 0
     for at, person in enumerate(people(model, request, span, histories)):
         items, scores, predictions = _best(person, next(ties), listing, cold[at])
-        parts.append((items, scores, predictions, *person.interval(items, predictions)))
+        parts.append(
+            (items, scores, predictions, *person.interval(items, predictions, listing.with_bound))
+        )
         if listing.because:
             reasons.append(strongest_reasons(person, histories, at, items))
         if listing.with_bound and len(items):

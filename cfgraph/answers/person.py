@@ -9,6 +9,7 @@ from cfgraph.answers.request import Request
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.guarantees.calibration import intervals
 from cfgraph.guarantees.certify import Question
+from cfgraph.guarantees.episodes import with_typical
 from cfgraph.plugin import Task
 from cfgraph.serving.audience import Histories
 from cfgraph.training.model import Model
@@ -24,13 +25,22 @@ class Person:
     def predict(self, items: Indices) -> Floats:
         return self.model.fitted.predict(self.task, items)
 
-    def spread(self, items: Indices, predictions: Floats) -> Floats:
+    def spread(self, items: Indices, predictions: Floats, for_bound: bool = False) -> Floats:
+        """`for_bound` prepares the user's calibrated bound in the same pass."""
         if self.model.calibration is None or not len(items):
             return np.ones(len(items))
+        if for_bound:
+            return with_typical(self.model.fitted, self.task, items, predictions)[0]
         return self.model.fitted.spread(self.task, items, predictions)
 
-    def interval(self, items: Indices, predictions: Floats) -> tuple[Floats, Floats]:
-        model, m, spread = self.model, len(self.task.rated), self.spread(items, predictions)
+    def interval(
+        self, items: Indices, predictions: Floats, for_bound: bool = False
+    ) -> tuple[Floats, Floats]:
+        model, m, spread = (
+            self.model,
+            len(self.task.rated),
+            self.spread(items, predictions, for_bound),
+        )
         coverage, scale = self.request.coverage, model.ratings.scale
         return intervals(model.calibration, m, coverage, predictions, spread, scale)
 

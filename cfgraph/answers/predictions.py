@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import ESTIMATES, frame_of, no_estimates, stacked, titled
+from cfgraph.answers.frames import ESTIMATES, no_estimates, stacked, titled
 from cfgraph.answers.person import people
 from cfgraph.answers.request import Request
 from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.columns import frame_of
 from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.threads import parallel
@@ -37,8 +38,8 @@ def completions(model: Model, request: Request) -> Iterator[pd.DataFrame]:
             estimates = stacked([(own, *person.estimate(own)) for person, own in served], 4)[1:]
         return frame_of(
             {
-                "user": audience.labels.take(span.start + users),
-                "item": vocabulary.labels.take(items),
+                "user": audience.column(span.start + users),
+                "item": vocabulary.column(items),
             }
             | dict(zip(ESTIMATES, estimates, strict=True))
             | titled("title", items, vocabulary, request.titles)
@@ -65,7 +66,7 @@ def predictions(
         audience = audience_for(model.ratings, list(pairs.users.texts), history)
         estimates = estimate_pairs(model, replace(request, audience=audience), pairs.user, items)
     return frame_of(
-        {"user": pairs.users.labels.take(pairs.user), "item": pairs.items.labels.take(pairs.item)}
+        {"user": pairs.users.column(pairs.user), "item": pairs.items.column(pairs.item)}
         | dict(zip(ESTIMATES, estimates, strict=True))
         | titled("title", items, vocabulary, request.titles)
     )

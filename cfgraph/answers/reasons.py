@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import frame_of, text_column, titled
+from cfgraph.answers.frames import titled
 from cfgraph.answers.person import Person, people
 from cfgraph.answers.request import Request
 from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.columns import frame_of, text_column
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.plugin import Task
 from cfgraph.serving.audience import Histories
@@ -118,10 +119,10 @@ def explanation(model: Model, request: Request, item: Any) -> pd.DataFrame:
     vocabulary, same = model.ratings.items, np.zeros(len(rows), int)
     return frame_of(
         {
-            "user": request.audience.labels.take(same),
-            "item": vocabulary.labels.take(target[same]),
+            "user": request.audience.column(same),
+            "item": vocabulary.column(target[same]),
             "part": text_column(names),
-            "source": vocabulary.labels.take(np.array(sources)),
+            "source": vocabulary.column(np.array(sources)),
             "value": np.array(shown, float),
             "contribution": np.array(sizes, float),
         }

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import frame_of, titled
+from cfgraph.answers.frames import titled
 from cfgraph.answers.reasons import find_item
 from cfgraph.answers.request import Request
+from cfgraph.base.columns import frame_of
 from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.serving.top import in_order
 from cfgraph.training.model import Model
@@ -27,9 +28,9 @@ def similar_items(model: Model, request: Request, item: Any, n: int) -> pd.DataF
     ]
     return frame_of(
         {
-            "item": vocabulary.labels.take(np.full(len(items), at)),
+            "item": vocabulary.column(np.full(len(items), at)),
             "rank": np.arange(1, len(items) + 1),
-            "similar": vocabulary.labels.take(items),
+            "similar": vocabulary.column(items),
             "similarity": similarity[items],
         }
         | titled("title", items, vocabulary, request.titles)

@@ -28,11 +28,13 @@ def with_values(matrix: csr_array, values: Array) -> csr_array:
 
 
 def row_of_entries(indptr: Indices) -> Indices:
-    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+    return np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
 
 
 def pointers(lengths: Array) -> Indices:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    result = np.zeros(len(lengths) + 1, np.int32)
+    result[1:] = np.asarray(lengths).cumsum()
+    return result
 
 
 def entries_of_rows(indptr: Indices, rows: Indices) -> tuple[Indices, Indices]:

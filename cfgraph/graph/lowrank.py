@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.arrays import Array, Floats, Indices, slices
+from cfgraph.base.compiled import compiled
 from cfgraph.base.lapack import cholesky, whiten
 from cfgraph.graph.blend import Blend, Form, LeftOut, Weights
 from cfgraph.graph.kernel import Kernel, Ridge
@@ -43,21 +44,31 @@ class _LowRankKernel(Blend):
 
     def __init__(self, form: LowRankForm, moments: Moments, weights: Weights) -> None:
         super().__init__(moments, weights)
-        self._form, self._mix = form, np.array(weights[:2])
+        self._form, self._mix = form, np.array(weights[:2], float)
         self._column_scale = np.sqrt(self._mix).repeat(form.factors.shape[1] // 2)
 
     def rest(self, items: Indices) -> Floats:
-        return self._form.rest[items] @ self._mix
+        return self._form.rest.take(items, axis=0) @ self._mix
 
-    def features(self, items: Indices) -> Floats:
+    def features(self, items: Indices, weights: Floats | None = None) -> Floats:
+        """Rows of F, each times its weight."""
         features = np.empty((len(items), len(self._column_scale) + 3))
-        np.multiply(self._form.factors[items], self._column_scale, out=features[:, :-3])
-        features[:, -3:] = self._traits(items)
+        weights = np.ones(len(items)) if weights is None else weights
+        items = np.asarray(items, np.int32)
+        _gather(
+            self._form.factors, self._column_scale, self._traits(items), items, weights, features
+        )
         return features
 
     def along(self, direction: Floats, targets: Indices) -> Floats:
-        spans = slices(len(targets), _ROWS_AT_ONCE)
-        return np.concatenate([[], *(self.features(targets[s]) @ direction for s in spans)])
+        result = self._traits(targets) @ direction[-3:]
+        _add_products(
+            self._form.factors,
+            direction[:-3] * self._column_scale,
+            np.asarray(targets, np.int32),
+            result,
+        )
+        return result
 
     def _similarity(self, rows: Indices, columns: Indices) -> Floats:
         block = self.features(rows)[:, :-3] @ self.features(columns)[:, :-3].T
@@ -69,9 +80,13 @@ class _LowRankKernel(Blend):
         return self._form.factors[items] ** 2 @ self._column_scale**2 + self.rest(items)
 
     def own_part(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        spread = np.zeros(len(self._form.rest))
-        spread[rows] = weights * self.rest(rows)
-        return spread[targets]
+        """diag(rest)[targets, rows] @ weights."""
+        if not len(rows):
+            return np.zeros(len(targets))
+        order = rows.argsort(kind="stable")
+        at = order[np.minimum(rows.searchsorted(targets, sorter=order), len(rows) - 1)]
+        same = rows[at] == targets
+        return same * weights[at] * self.rest(targets) if same.any() else np.zeros(len(targets))
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         spans = slices(len(rows), _ROWS_AT_ONCE)
@@ -93,8 +108,7 @@ class _FactorRidge(Ridge):
     ) -> None:
         self._kernel, self._rated = kernel, rated
         self._noise = np.sqrt(kernel.rest(rated) + ridge)
-        self._scaled = scaled = kernel.features(rated)
-        scaled /= self._noise[:, None]
+        self._scaled = scaled = kernel.features(rated, 1 / self._noise)
         self._dual = 0 < len(rated) < scaled.shape[1]
         self._factor = cholesky(scaled @ scaled.T if self._dual else scaled.T @ scaled, 1.0)
         self.weights = self.solve(residuals)
@@ -121,3 +135,24 @@ class _FactorRidge(Ridge):
                 squares = np.einsum("ij,ij->i", features, features) - squares
             variance[span] += squares
         return np.maximum(variance, 0)
+
+
+@compiled
+def _gather(
+    factors: Array, scale: Array, traits: Array, items: Array, weights: Array, features: Array
+) -> None:
+    for row in range(len(items)):
+        source, line, weight = factors[items[row]], features[row], weights[row]
+        for at in range(len(scale)):
+            line[at] = weight * scale[at] * source[at]
+        for at in range(3):
+            line[len(scale) + at] = weight * traits[row, at]
+
+
+@compiled
+def _add_products(factors: Array, direction: Array, items: Array, result: Array) -> None:
+    for row in range(len(items)):
+        source, total = factors[items[row]], 0.0
+        for at in range(len(direction)):
+            total += direction[at] * source[at]
+        result[row] += total

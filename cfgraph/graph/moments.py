@@ -6,12 +6,14 @@ vectors over users are who = 1 / sqrt(n + 5) and how = e / sqrt(Σe² + 20σ²).
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, with_values
 from cfgraph.base.compiled import compiled
+from cfgraph.base.threads import once
 from cfgraph.graph.shards import Piece
 from cfgraph.ratings.scale import Scale
 
@@ -42,15 +44,16 @@ class Moments:
         sums = [np.bincount(matrix.indices, w, matrix.shape[1]) for w in (None, d, d * d)]
         return cls(np.array(sums, np.float64), _overall(matrix.data, scale), scale)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Moments, (self.sums, self.overall, self.scale)
+
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.sums + other.sums, self.overall + other.overall, self.scale)
 
     def without(self, items: Indices, values: Floats) -> "Moments":
-        d = values - values.sum() / len(values)
-        left = self.sums[:, items] - (np.ones(len(d)), d, d * d)
-        sums = self.sums.copy()
-        sums[:, items] = left * (left[0] > 0)
-        return Moments(sums, self.overall - _overall(values, self.scale), self.scale)
+        sums, overall, scale = np.empty_like(self.sums), self.overall.copy(), self.scale
+        _subtract(self.sums, items, values, scale.low, scale.high, sums, overall)
+        return Moments(sums, overall, scale)
 
     @property
     def support(self) -> Floats:
@@ -61,7 +64,7 @@ class Moments:
         count, total = self.overall[:2].tolist()
         return (self.scale.low + self.scale.high) / 2 + (total / count if count else 0.0)
 
-    @property
+    @once
     def spread(self) -> float:
         """σ, with a floor so that constant ratings divide by no zero."""
         count, total, squares = self.overall[:3].tolist()
@@ -73,11 +76,11 @@ class Moments:
         """Whether these ratings alone would give the same inferred scale."""
         return bool(self.overall[3] and self.overall[4])
 
-    def offset(self, items: Array | slice = slice(None)) -> Floats:
-        return self.sums[1][items] / (self.sums[0][items] + _SUPPORT_SHRINKAGE)
-
-    def prior(self, items: Array | slice = slice(None)) -> Floats:
-        return self.scale.clip(self.mean + self.offset(items))
+    def prior(self, items: Array | None = None) -> Floats:
+        items = np.arange(self.sums.shape[1], dtype=np.int32) if items is None else items
+        prior, scale = np.empty(len(items)), self.scale
+        _prior(self.sums, np.asarray(items, np.int32), self.mean, scale.low, scale.high, prior)
+        return prior
 
     def traits(self, items: Indices) -> Floats:
         """items × 3: the offset in units of σ, 1, and the rarity 1 / sqrt(1 + n)."""
@@ -90,6 +93,34 @@ class Moments:
         features = np.empty((5, self.sums.shape[1]))
         _features(self.sums, _ENERGY_SHRINKAGE * self.spread**2, features)
         return features
+
+
+@compiled
+def _subtract(
+    before: Array, items: Array, values: Array, low: float, high: float, sums: Array, overall: Array
+) -> None:
+    for row in range(3):
+        for item in range(before.shape[1]):
+            sums[row, item] = before[row, item]
+    mean = values.sum() / len(values)
+    for at in range(len(items)):
+        item, d, centred = items[at], values[at] - mean, values[at] - (low + high) / 2
+        sums[0, item] -= 1
+        others = sums[0, item] > 0
+        sums[1, item] = (sums[1, item] - d) * others
+        sums[2, item] = (sums[2, item] - d * d) * others
+        overall[0] -= 1
+        overall[1] -= centred
+        overall[2] -= centred * centred
+        overall[3] -= values[at] == low
+        overall[4] -= values[at] == high
+
+
+@compiled
+def _prior(sums: Array, items: Array, mean: float, low: float, high: float, prior: Array) -> None:
+    for at in range(len(items)):
+        offset = sums[1, items[at]] / (sums[0, items[at]] + _SUPPORT_SHRINKAGE)
+        prior[at] = min(max(mean + offset, low), high)
 
 
 @compiled

@@ -28,11 +28,11 @@ RATING_FIELDS = ("episode", "prediction", "rating", "spread")
 
 def further_ratings(m: Any) -> Any:
     """How many further ratings a user's calibrated bound is about."""
-    return np.clip(m // 4, 10, 50)
+    return np.clip(m // 4, 10, 50) if isinstance(m, np.ndarray) else min(max(m // 4, 10), 50)
 
 
 def band_of(m: Any) -> Any:
-    return np.searchsorted(BANDS, m, side="right") - 1
+    return BANDS.searchsorted(m, side="right") - 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -151,7 +151,11 @@ class Certifier:
         if not math.isfinite(value):
             value, assumes = ceiling, f"{_TOO_FEW}; {assumes}"
         m = len(task.rated)
-        size = task.graph._in_catalogue.sum() if task.universe is None else len(task.universe)
+        size = (
+            np.count_nonzero(task.graph._in_catalogue)
+            if task.universe is None
+            else len(task.universe)
+        )
         return Bound(
             "calibrated", scope, found.metric, "upper", value, 0.0, question.delta, status,
             bool(value >= ceiling), m, int(size) - m, assumes,
@@ -162,11 +166,8 @@ class Certifier:
         task, scale = question.task, self.served.graph.scale
         m, value, peers = len(task.rated), math.inf, 0
         if self.calibration is not None:
-            if "typical" not in task.scratch:
-                task.scratch["typical"] = typical_spread(self.served, task)
-            value, peers = self.calibration.user_bound(
-                metric, m, task.scratch["typical"], question.delta
-            )
+            typical = typical_spread(self.served, task)
+            value, peers = self.calibration.user_bound(metric, m, typical, question.delta)
         about = (
             f"about {further_ratings(m)} further ratings {self._kind_of_ratings()}, if this user "
             f"is like the {peers:,} calibration users with as long a history; it holds on "

@@ -52,24 +52,30 @@ def subject(ratings: Ratings, row: int, seed: int) -> Subject:
     return Subject(row, items[count:], values[count:], items[:count], values[:count])
 
 
-def typical_items(graph: ItemGraph) -> Indices:
+def _typical(graph: ItemGraph) -> tuple[Indices, Floats]:
     """Items at even steps through all ratings, so popular ones count as often as they occur."""
-    return graph.derived(_typical_items, graph.moments.support)
-
-
-def _typical_items(support: Floats) -> Indices:
+    support = graph.moments.support
     order = np.argsort(support, kind="stable")
     steps = (np.arange(_TYPICAL_ITEMS) + 0.5) / _TYPICAL_ITEMS * support.sum()
-    return order[np.searchsorted(np.cumsum(support[order]), steps)]
+    items = order[np.searchsorted(np.cumsum(support[order]), steps)].astype(np.int32)
+    return items, graph.moments.prior(items)
+
+
+def with_typical(
+    fitted: Fitted, task: Task, items: Indices, predictions: Floats
+) -> tuple[Floats, float]:
+    """The items' spread, and the root mean square spread of a fixed sample of typical items."""
+    sample, prior = fitted.graph.derived(_typical, fitted.graph)
+    spread = fitted.spread(
+        task, np.concatenate([items, sample]), np.concatenate([predictions, prior])
+    )
+    typical = spread[len(items) :]
+    task.scratch[_typical] = float(typical @ typical / len(typical)) ** 0.5
+    return spread[: len(items)], task.scratch[_typical]
 
 
 def typical_spread(fitted: Fitted, task: Task) -> float:
-    items = typical_items(fitted.graph)
-    return _root_mean_square(fitted.spread(task, items, fitted.predict(task, items)))
-
-
-def _root_mean_square(values: Floats) -> float:
-    return float(values @ values / len(values)) ** 0.5
+    return task.scratch.get(_typical) or with_typical(fitted, task, task.rated[:0], np.zeros(0))[1]
 
 
 def _lengths(subjects: Sequence[Subject], quota: int) -> list[list[int]]:
@@ -104,13 +110,11 @@ def calibrate(
                 count = _MOST_HIDDEN if whole else further_ratings(length)
                 hidden = each.hidden_items[:count]
                 task = fitted.task(view, each.items[:length], each.ratings[:length])
-                targets = np.append(hidden, typical_items(fitted.graph))
-                predictions = fitted.predict(task, targets)
-                spread = fitted.spread(task, targets, predictions)
-                typical = _root_mean_square(spread[len(hidden) :])
+                predictions = fitted.predict(task, hidden)
+                spread, typical = with_typical(fitted, task, hidden, predictions)
                 about = [np.array([x]) for x in (each.user, len(task.rated), whole, typical)]
-                found = predictions[: len(hidden)], each.hidden_ratings[:count]
-                episodes.append((*about, *found, spread[: len(hidden)]))
+                found = predictions, each.hidden_ratings[:count]
+                episodes.append((*about, *found, spread))
         return episodes
 
     spans = list(slices(len(subjects), 16))

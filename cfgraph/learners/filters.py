@@ -61,7 +61,8 @@ def build_ridge(graph: ItemGraph, settings: Any, seed: int) -> dict[str, Any]:
         raters, overlap, diagonal = graph.derived(user_overlap, graph, how)
         root = inverse_factor(overlap.copy(), settings.ridge * diagonal)
         mixer = root.T @ root
-        state, own = {"raters": raters, "mixer": mixer.astype(np.float32)}, np.zeros(graph.size)
+        histories, own = compact(raters.T, np.float32), np.zeros(graph.size)
+        state = {"raters": raters, "histories": histories, "mixer": mixer.astype(np.float32)}
         _quadratic_forms(*arrays_of(raters), mixer, own)
     else:
         rank = _rank(graph, settings, 6_000_000)
@@ -101,9 +102,7 @@ def spread(state: State, indptr: Indices, items: Indices, weights: Floats) -> Fl
         _follow_links(*arrays_of(state["links"]), indptr, items, weights, scores)
         return scores
     if "mixer" in state:
-        overlap = np.empty((users, len(state["mixer"])), np.float32)
-        _follow_links(*arrays_of(state["raters"]), indptr, items, weights, overlap)
-        return np.ascontiguousarray((state["raters"] @ (state["mixer"] @ overlap.T)).T)
+        return _through_users(state, indptr, items, weights)
     basis, scale = state["basis"], state.get("basis_scale")
     mixed = np.zeros((users, basis.shape[1]), np.float32)
     _mix_rows(basis, indptr, items, weights if scale is None else weights / scale[items], mixed)
@@ -117,6 +116,22 @@ def spread(state: State, indptr: Indices, items: Indices, weights: Floats) -> Fl
             signal = gram_times(state["design"], signal)
             total += np.float32(coefficient) * signal
         scores += total.T
+    return scores
+
+
+def _through_users(state: State, indptr: Indices, items: Indices, weights: Floats) -> Floats:
+    mixer, raters = state["mixer"], state["raters"]
+    overlap = np.empty((len(indptr) - 1, len(mixer)), np.float32)
+    _follow_links(*arrays_of(raters), indptr, items, weights, overlap)
+    if len(overlap) > 1:
+        return np.ascontiguousarray((raters @ (mixer @ overlap.T)).T)
+    # For one user, A's few long rows are read faster than Aᵀ's many short ones.
+    scores, everyone = (
+        np.empty((1, raters.shape[0]), np.float32),
+        np.arange(len(mixer), dtype=np.int32),
+    )
+    whole = np.array([0, len(mixer)], np.int32)
+    _follow_links(*arrays_of(state["histories"]), whole, everyone, mixer @ overlap[0], scores)
     return scores
 
 

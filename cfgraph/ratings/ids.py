@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.columns import text_column
 from cfgraph.base.threads import once
 
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+_FEW = 200
 _FORMULA = r"^('*[=+\-@\t\r])"
 
 
@@ -85,17 +86,27 @@ class Vocabulary:
         if self._originals is not None:
             return self._originals
         if self.kind == "text":
-            return pd.Series(self.texts, dtype=None if len(self) else str).array
+            return text_column(self.texts)
         return self.texts.astype(self.kind)
+
+    def column(self, indices: Indices) -> Any:
+        """These ids as a column of results."""
+        if self.kind == "text" and self._originals is None and len(indices) <= _FEW:
+            return text_column(self.texts[indices].tolist())
+        return self.labels.take(indices)
 
     def find(self, ids: Iterable[Any]) -> Indices:
         """Each id's index, or -1 where it is unknown."""
-        index = self._index
-        texts = map(id_text, ids)
-        found = [at if (at := index.get(text)) is not None else self._near(text) for text in texts]
+        get = self._index.get
+        found = [
+            at if type(id_) is str and (at := get(id_)) is not None else self._near(id_)
+            for id_ in ids
+        ]
         return np.array(found, dtype=np.int32)
 
-    def _near(self, text: str) -> int:
+    def _near(self, id_: Any) -> int:
+        if (text := id_text(id_)) in self._index:
+            return self._index[text]
         # A column of whole floats loses its ".0" on reading; another file may have kept it.
         whole = _WHOLE_FLOAT.fullmatch(text)
         return self._index.get(whole[1], -1) if whole else -1

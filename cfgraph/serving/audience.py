@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
+from cfgraph.base.columns import repeated_text
 from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.ratings.data import Ratings
@@ -35,6 +36,8 @@ class Histories(NamedTuple):
 
     def take(self, rows: Indices) -> "Histories":
         """The chosen users; -1 stands for one without entries."""
+        if len(rows) == 1 and rows[0] >= 0:
+            return self.part(slice(rows[0], rows[0] + 1))
         indptr, at = entries_of_rows(self.indptr, rows[rows >= 0])
         indptr = indptr[pointers(rows >= 0)]
         times = None if self.times is None else self.times[at]
@@ -68,7 +71,7 @@ def merged(
         starts = np.flatnonzero(np.append(True, last[:-1]))
         times = None if times is None else np.maximum.reduceat(times, starts)
         values = np.add.reduceat(values, starts) if add else values[last]
-    indptr = pointers(np.bincount(user[last], minlength=size))
+    indptr = user[last].searchsorted(np.arange(size + 1)).astype(np.int32)
     return Histories(indptr, items[last].astype(np.int32), values, times)
 
 
@@ -91,7 +94,7 @@ class Audience:
     def of(cls, ratings: Ratings, rows: Indices) -> "Audience":
         users = ratings.users
         known = Histories.of(ratings)
-        return cls(users.labels.take(rows), users.texts[rows], rows, known, not ratings.is_rated)
+        return cls(users.column(rows), users.texts[rows], rows, known, not ratings.is_rated)
 
     @classmethod
     def of_strangers(cls, ratings: Ratings, histories: Histories) -> "Audience":
@@ -100,6 +103,12 @@ class Audience:
         return cls(
             places, places.astype(str), nobody, known, not ratings.is_rated, histories, places
         )
+
+    def column(self, places: Indices) -> Any:
+        """These users as a column of results."""
+        if len(self) == 1 and isinstance(only := self.labels[0], str):
+            return repeated_text(only, len(places))
+        return self.labels.take(places)
 
     @property
     def lengths(self) -> Indices:
@@ -154,7 +163,7 @@ def _identify(ratings: Ratings, users: list[Any]) -> tuple[Any, Array, Indices]:
     keys = np.array(list(given), object)
     rows = ratings.users.find(keys)
     if (rows >= 0).all():
-        return ratings.users.labels.take(rows), keys, rows
+        return ratings.users.column(rows), keys, rows
     labels = np.empty(len(rows), object)
     for at, (row, (key, user)) in enumerate(zip(rows, given.items(), strict=True)):
         as_given = key if ratings.users.kind == "text" else user
@@ -163,7 +172,7 @@ def _identify(ratings: Ratings, users: list[Any]) -> tuple[Any, Array, Indices]:
 
 
 def _known_entries(ratings: Ratings, history: Lines) -> Histories:
-    items = ratings.items.find(history.items.texts)[history.item]
+    items = ratings.items.find(history.items.texts.tolist())[history.item]
     keep = np.flatnonzero(items >= 0)
     if len(keep) < len(items):
         unknown = history.items.texts[np.unique(history.item[items < 0])]

@@ -48,10 +48,11 @@ def most_relevant(
     `judge` gives some items' relevance and predictions. After a shortlist of the strongest ties,
     only items whose tie alone reaches the n-th relevance can still get in.
     """
-    items = top_n(ties[None], min(4 * n, len(ties)), support)[0][0]
+    shortlist = 4 * n + 60
+    items = top_n(ties[None], min(shortlist, len(ties)), support)[0][0]
     items = items[items >= 0]
     scores, predictions = judge(items)
-    if len(items) == 4 * n:
+    if len(items) == shortlist:
         open_ = ties >= np.partition(scores, -n)[-n]
         open_[items] = False
         if len(more := np.flatnonzero(open_)):
