@@ -9,7 +9,7 @@ import pandas as pd
 from cfgraph.answers.lists import top_items
 from cfgraph.base.arrays import stream
 from cfgraph.base.errors import CfgraphError, require_count, require_share
-from cfgraph.evaluation.audit_ratings import RatingsAudit
+from cfgraph.evaluation.audit_ratings import RatingsAudit, length_group
 from cfgraph.evaluation.setup import Trial, make_split
 from cfgraph.evaluation.tally import Check, Tally
 from cfgraph.guarantees.certify import hit_bounds
@@ -74,6 +74,7 @@ def failed(audited: pd.DataFrame) -> pd.DataFrame:
 def _audit_lists(trial: Trial, model: Model, tally: Tally, n: int, delta: float) -> None:
     cases = returning_cases(trial.split, 0.0)
     found = cases.hits(top_items(model, trial.request(cases, False), min(n, model.graph.size)))
+    groups = np.array(list(map(length_group, np.diff(cases.given.indptr))))
     for bound in hit_bounds(model.hits, n, delta):
         check = Check(
             model.fitted.learner.name, trial.split.kind, bound.bound, bound.scope, bound.metric,
@@ -81,3 +82,6 @@ def _audit_lists(trial: Trial, model: Model, tally: Tally, n: int, delta: float)
         )  # fmt: skip
         realised = HIT_METRICS[bound.metric](found, cases.relevant)
         tally.add(check, cases.users, False, bound.value, realised, bound.vacuous)
+        for group in np.unique(groups):
+            among, part = groups == group, check._replace(group=str(group), gates=False)
+            tally.add(part, cases.users[among], False, bound.value, realised[among], bound.vacuous)

@@ -1,6 +1,5 @@
 """The top N of each row of scores, with ties going to the more popular item."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -72,12 +71,15 @@ def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
 def batch_size(ranker: Fitted) -> int:
     """Few enough rows of scores to stay in cache, unless a matrix product wants more."""
     size = ranker.graph.size
-    dense = any(part.ndim == 2 and min(part.shape) > 8 for part in _arrays(ranker))
+    dense = uses_matrix_products(ranker)
     return int(np.clip(max(_CACHED_CELLS // size, min(128 * dense, 20_000_000 // size)), 1, 256))
 
 
-def _arrays(ranker: Fitted) -> Iterator[Array]:
-    return (part for part in ranker.state.values() if isinstance(part, np.ndarray))
+def uses_matrix_products(ranker: Fitted) -> bool:
+    return any(
+        isinstance(part, np.ndarray) and part.ndim == 2 and min(part.shape) > 2
+        for part in ranker.state.values()
+    )
 
 
 def rank(

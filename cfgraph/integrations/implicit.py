@@ -1,0 +1,251 @@
+"""cfgraph as a model of the implicit library, with implicit's conventions."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from implicit.recommender_base import RecommenderBase
+from implicit.utils import check_csr
+from scipy import sparse
+
+from cfgraph.base.arrays import (
+    Floats,
+    Indices,
+    compact,
+    keep_entries,
+    row_of_entries,
+    slices,
+    with_values,
+)
+from cfgraph.base.errors import CfgraphError, require_count
+from cfgraph.base.notices import muted
+from cfgraph.base.threads import parallel, using_threads
+from cfgraph.ratings.read import read_ratings
+from cfgraph.serving.audience import Histories
+from cfgraph.serving.top import in_order, top_n, uses_matrix_products
+from cfgraph.storage.files import load_tree, save_tree
+from cfgraph.storage.schema import model_of, tree_of
+from cfgraph.training.fit import fit
+from cfgraph.training.model import Model
+from cfgraph.training.plan import FitOptions, make_plan
+
+__all__ = ["GraphRecommender"]
+
+_LOWEST = np.finfo(np.float32).min
+_CELLS = 1_000_000
+Ranked = tuple[Indices, Floats]
+
+
+class GraphRecommender(RecommenderBase):
+    """A drop-in for `AlternatingLeastSquares`: rows are users, columns items, values counts.
+
+    `learner`, `settings`, `weight` and `select` are those of `cfgraph.Recommender`.
+    `num_threads=0` uses all cores.
+    """
+
+    def __init__(
+        self,
+        *,
+        learner: Any = "auto",
+        settings: Mapping[str, Any] | None = None,
+        weight: str | None = None,
+        select: str = "auto",
+        num_threads: int = 0,
+        random_state: int | None = None,
+    ) -> None:
+        self.learner, self.settings, self.weight, self.select = learner, settings, weight, select
+        self.num_threads, self.random_state = num_threads, random_state
+        self._fitted: Model | None = None
+        self._cosines: dict[bool, Any] = {}
+
+    @property
+    def _model(self) -> Model:
+        if self._fitted is None:
+            raise CfgraphError("This GraphRecommender is not fitted. Call fit() first.")
+        return self._fitted
+
+    def fit(
+        self,
+        user_items: Any,
+        show_progress: bool = True,
+        callback: Callable[..., Any] | None = None,
+    ) -> None:
+        """There is one pass, so `callback` is called once: with 0, the seconds taken, and None."""
+        start = time.time()
+        options = FitOptions(
+            learner=self.learner, settings=self.settings, weight=self.weight, select=self.select,
+            calibrate=False, seed=self.random_state or 0,
+        )  # fmt: skip
+        with muted(), using_threads(self.num_threads or None):
+            ratings = read_ratings(check_csr(user_items), feedback="interactions")
+            self._fitted, self._cosines = fit(ratings, make_plan(options, ratings.feedback)), {}
+        if callback is not None:
+            callback(0, time.time() - start, None)
+
+    def recommend(
+        self,
+        userid: Any,
+        user_items: Any,
+        N: int = 10,
+        filter_already_liked_items: bool = True,
+        filter_items: Any = None,
+        recalculate_user: bool = False,
+        items: Any = None,
+    ) -> Ranked:
+        """Scores always come from the rows passed in, so new users need nothing more."""
+        ranker, single = self._model.ranker, np.isscalar(userid)
+        count, size = 1 if single else len(userid), ranker.graph.size
+        if user_items is None and not (filter_already_liked_items or recalculate_user):
+            user_items = self._model.ratings.matrix[np.atleast_1d(np.asarray(userid))]
+        if not (sparse.issparse(user_items) and user_items.format == "csr"):
+            raise ValueError("user_items needs to be a CSR sparse matrix")
+        rows = _canonical(user_items, size)
+        if rows.shape[0] != count:
+            raise ValueError("user_items must contain 1 row for every user in userids")
+        seen = Histories(rows.indptr, rows.indices, rows.data, None)
+        liked = keep_entries(rows, rows.data > 0)
+        histories = Histories(liked.indptr, liked.indices, liked.data, None)
+        # A matrix product rounds differently for one row than for many, which would reorder ties.
+        step = 1 if uses_matrix_products(ranker) else _CELLS
+
+        def scores_of(span: slice) -> Floats:
+            some, known = histories.part(span), seen.part(span)
+            scores = np.vstack([ranker.scores(some.part(part)) for part in slices(some.size, step)])
+            if filter_already_liked_items:
+                scores[row_of_entries(known.indptr), known.items] = -np.inf
+            return scores
+
+        return self._ranked(
+            scores_of, count, single, ranker.graph.moments.support, N, filter_items, items
+        )
+
+    def similar_items(
+        self,
+        itemid: Any,
+        N: int = 10,
+        recalculate_item: bool = False,
+        item_users: Any = None,
+        filter_items: Any = None,
+        items: Any = None,
+    ) -> Ranked:
+        """By the cosine of who has each item. The item itself comes first."""
+        if recalculate_item and item_users is None:
+            raise ValueError("recalculate_item needs item_users")
+        return self._similar(
+            True, itemid, item_users if recalculate_item else None, N, filter_items, items
+        )
+
+    def similar_users(
+        self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
+    ) -> Ranked:
+        """By the cosine of what each user has. The user comes first."""
+        return self._similar(False, userid, None, N, filter_users, users)
+
+    def _similar(
+        self, of_items: bool, ids: Any, given: Any, n: int, denied: Any, allowed: Any
+    ) -> Ranked:
+        if of_items not in self._cosines:
+            matrix = self._model.ratings.matrix
+            unit = _unit_rows(compact(matrix.T) if of_items else matrix)
+            self._cosines[of_items] = unit, compact(unit.T)
+        (unit, transposed), own = self._cosines[of_items], np.atleast_1d(np.asarray(ids))
+        size = unit.shape[0]
+        if given is None:
+            queries = unit[_in_range(own, size)]
+        else:
+            rows = _canonical(given, unit.shape[1])
+            queries = _unit_rows(keep_entries(rows, rows.data > 0))
+            if queries.shape[0] != len(own):
+                raise ValueError("item_users must contain 1 row for every item in itemids")
+
+        def scores_of(span: slice) -> Floats:
+            scores = (queries[span] @ transposed).toarray(order="C").astype(np.float32)
+            known = np.flatnonzero((own[span] >= 0) & (own[span] < size))
+            scores[known, own[span][known]] = 2  # above any equal, and cut back to 1 below
+            return scores
+
+        support = np.diff(unit.indptr).astype(float)
+        found, scores = self._ranked(
+            scores_of, len(own), np.isscalar(ids), support, n, denied, allowed
+        )
+        return found, np.minimum(scores, np.float32(1))
+
+    def _ranked(
+        self, scores_of: Callable[[slice], Floats], count: int, single: bool, support: Floats,
+        n: int, denied: Any, allowed: Any,
+    ) -> Ranked:  # fmt: skip
+        require_count("N", n, least=0)
+        if allowed is not None and denied is not None:
+            raise ValueError("Can't set both a list of candidates and a filter")
+        size = len(support)
+        allowed = None if allowed is None else np.unique(_in_range(allowed, size))
+        denied = np.array([] if denied is None else list(denied), int)
+        denied = denied[(denied >= 0) & (denied < size)]
+        found = np.full((count, n if allowed is None else min(n, len(allowed))), -1, np.int32)
+        best = np.full(found.shape, _LOWEST, np.float32)
+
+        def fill(span: slice) -> None:
+            scores, width = scores_of(span), min(found.shape[1], size)
+            if allowed is None:
+                scores[:, denied] = -np.inf
+                found[span, :width], best[span, :width] = top_n(scores, width, support)
+                return
+            for row, line in enumerate(scores, span.start):
+                found[row] = allowed[in_order(allowed, line[allowed], support)[:width]]
+                best[row] = line[found[row]]
+
+        with using_threads(self.num_threads or None):
+            list(parallel(fill, list(slices(count, min(_CELLS // size, 256)))))
+        np.maximum(best, _LOWEST, out=best)
+        return (found[0], best[0]) if single else (found, best)
+
+    def save(self, fileobj_or_path: Any) -> None:
+        """In cfgraph's own checksummed format, whatever the name ends in."""
+        arguments = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        arguments["learner"] = getattr(self.learner, "name", self.learner)
+        model = self._fitted and tree_of(self._fitted)
+        save_tree({"implicit": arguments, "model": model}, fileobj_or_path, "The model")
+
+    @classmethod
+    def load(cls, fileobj_or_path: Any) -> Self:
+        """As in implicit, a path may leave out its ".npz"."""
+        source = fileobj_or_path
+        if (
+            isinstance(source, str)
+            and not os.path.exists(source)
+            and os.path.exists(f"{source}.npz")
+        ):
+            source = f"{source}.npz"
+
+        def rebuild(tree: dict[str, Any]) -> Self:
+            loaded = cls(**tree["implicit"])
+            loaded._fitted = tree["model"] and model_of(tree["model"])
+            return loaded
+
+        return load_tree(source, rebuild)
+
+
+def _canonical(matrix: Any, width: int) -> sparse.csr_array:
+    """A sorted copy without repeats, and without the columns that the model does not have."""
+    rows = sparse.csr_array(
+        matrix.reshape(1, -1) if matrix.ndim == 1 else matrix, dtype=float, copy=True
+    )
+    rows.sum_duplicates()
+    rows.resize((rows.shape[0], width))
+    if not np.isfinite(rows.data).all():
+        raise ValueError("The matrix holds NaN or infinity")
+    return compact(rows)
+
+
+def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    lengths = np.diff(matrix.indptr)
+    return with_values(matrix, np.repeat(np.maximum(lengths, 1) ** -0.5, lengths))
+
+
+def _in_range(ids: Any, size: int) -> Indices:
+    indices = np.array(list(ids), int)
+    if ((indices < 0) | (indices >= size)).any():
+        raise IndexError("Some ids are not in the model")
+    return indices

@@ -1,0 +1,95 @@
+"""Writes the synthetic shop in this folder. Run it with `python sample_data/generate.py`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+# Each range with the month in which it sells best, if it has one.
+RANGES = {
+    ("baking", 12): "Whisk, Mixing bowl, Rolling pin, Loaf tin, Muffin tray, Cooling rack, "
+    "Piping bag, Kitchen scale, Cookie cutters, Proofing basket, Flour sieve, Cake stand",
+    ("coffee", None): "Burr grinder, French press, Moka pot, Milk frother, Espresso cups, "
+    "Paper filters, Pour-over dripper, Bean canister, Tamper, Travel mug, Cold brew jug, Knock box",
+    ("tea", 1): "Kettle, Teapot, Tea strainer, Tea caddy, Matcha bowl, Tea cosy, Glass cups, "
+    "Honey dipper, Infuser bottle, Serving tray, Tea timer, Sugar bowl",
+    ("cooking", None): "Cast iron skillet, Chef knife, Chopping board, Dutch oven, Wok, Saucepan, "
+    "Garlic press, Pepper mill, Knife sharpener, Colander, Mortar and pestle, Toaster",
+    ("grilling", 7): "Charcoal grill, Grill tongs, Skewers, Meat thermometer, Basting brush, "
+    "Chimney starter, Cool box, Picnic blanket, Smoker chips, Burger press, Apron, Grill cover",
+    ("garden", 4): "Watering can, Trowel, Pruning shears, Seed trays, Herb pots, Garden gloves, "
+    "Plant labels, Compost bin, Bird feeder, Kneeling pad, Garden twine, Hose nozzle",
+    ("bar", 12): "Cocktail shaker, Jigger, Corkscrew, Wine glasses, Ice mould, Decanter, "
+    "Bar spoon, Muddler, Citrus squeezer, Coasters, Bottle stopper, Tumblers",
+    ("storage", 9): "Glass jars, Lunch box, Spice rack, Bread bin, Beeswax wraps, Label maker, "
+    "Drawer dividers, Vacuum flask, Freezer bags, Fruit basket, Egg holder, Oil bottle",
+}
+START = pd.Timestamp("2025-01-01")
+
+
+def products() -> pd.DataFrame:
+    rows = [
+        (title.lower().replace(" ", "-"), title, name, month)
+        for (name, month), titles in RANGES.items()
+        for title in titles.split(", ")
+    ]
+    return pd.DataFrame(rows, columns=["item", "title", "range", "month"])
+
+
+def ratings(shop: pd.DataFrame, random: np.random.Generator, users: int) -> pd.DataFrame:
+    """Users like some ranges, and either plain or fancy goods. They rate what they like more."""
+    group, size = pd.factorize(shop["range"])[0], len(shop)
+    quality, fancy, fame = random.normal(0, [[0.35], [0.6], [0.5]], (3, size))
+    rows = []
+    for user in range(1, users + 1):
+        interest = random.normal(0, 0.7, len(RANGES))[group]
+        opinion = 3.4 + random.normal(0, 0.35) + quality + interest + random.normal(0, 0.7) * fancy
+        count = int(np.clip(random.lognormal(3.2, 0.5), 3, 80))
+        chosen = np.argsort(-(1.2 * interest + fame + random.gumbel(size=size)))[:count]
+        stars = np.clip(np.round(opinion + random.normal(0, 0.5, size)), 1, 5).astype(int)
+        first = random.integers(330)
+        for item, day in zip(chosen, random.integers(first, 365, count), strict=True):
+            rows.append(
+                (f"u{user:03d}", shop["item"][item], stars[item], START + pd.Timedelta(days=day))
+            )
+    return pd.DataFrame(rows, columns=["user", "item", "rating", "date"])
+
+
+def orders(shop: pd.DataFrame, random: np.random.Generator, customers: int) -> pd.DataFrame:
+    """Order lines as a shop exports them, with guest orders and returns."""
+    group, size = pd.factorize(shop["range"])[0], len(shop)
+    fame, price = random.normal(0, 0.6, size), np.round(random.lognormal(2.7, 0.6, size)) + 0.95
+    peak, rows = shop["month"].to_numpy(float), []
+    for customer in range(10001, 10001 + customers):
+        interest = random.normal(0, 1.4, len(RANGES))[group]
+        for day in random.integers(random.integers(340), 365, 1 + random.poisson(2)):
+            date = START + pd.Timedelta(days=day, minutes=random.integers(480, 1200))
+            season = np.nan_to_num(np.cos((date.month - peak) * np.pi / 6))
+            basket = np.argsort(-(interest + fame + season + random.gumbel(size=size)))
+            buyer = "" if random.random() < 0.03 else customer
+            for item in basket[: 1 + random.poisson(3)]:
+                quantity = -1 if random.random() < 0.015 else 1 + random.poisson(0.3)
+                rows.append(
+                    (date, buyer, shop["item"][item], shop["title"][item], quantity, price[item])
+                )
+    columns = ["OrderDate", "CustomerID", "SKU", "Description", "Quantity", "UnitPrice"]
+    lines = pd.DataFrame(rows, columns=columns).sort_values("OrderDate", kind="stable")
+    lines.insert(0, "OrderNo", 50001 + pd.factorize(lines["OrderDate"])[0])
+    return lines
+
+
+def write(folder: Path) -> None:
+    shop, random = products(), np.random.default_rng(2025)
+    rated = ratings(shop, random, 400)
+    latest = rated["date"] >= "2025-12-29"
+    shop[["item", "title", "range"]].to_csv(folder / "products.csv", index=False)
+    rated[~latest].to_csv(folder / "ratings.csv", index=False)
+    rated[latest].to_csv(folder / "new_ratings.csv", index=False)
+    orders(shop, random, 600).to_csv(
+        folder / "orders.csv", index=False, date_format="%Y-%m-%d %H:%M"
+    )
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
