@@ -112,7 +112,7 @@ class Recommender:
 
     def _repr_html_(self) -> str:
         facts = {} if self._fitted is None else self._fitted.ratings.summary()
-        shown = {
+        shown: dict[str, Any] = {
             key: facts[key]
             for key in ("users", "items", "ratings", "feedback", "scale")
             if key in facts

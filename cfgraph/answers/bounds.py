@@ -12,7 +12,7 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.columns import frame_of, repeated_text, text_column
 from cfgraph.base.errors import CfgraphError, require_choice, require_count, require_share
 from cfgraph.bounds.record import Bound
-from cfgraph.guarantees.certify import hit_bound_for, hit_bounds
+from cfgraph.guarantees.certify_lists import ListCertifier
 from cfgraph.plugin import BoundMethod
 from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.serving.audience import Histories
@@ -29,11 +29,7 @@ def certificates(
         require_choice("--bound", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
     require_risk(model, max_risk)
     audience, rated = request.audience, model.ratings.is_rated
-    of_lists = (
-        []
-        if rated or "calibrated" not in (kinds or CORE_BOUNDS)
-        else hit_bounds(model.hits, n, request.delta)
-    )
+    of_lists = ListCertifier(model.hits, n, request.delta)
 
     def of_person(person: Person) -> list[Bound]:
         bounds = list(model.certifier.bounds(person.question, kinds))
@@ -46,7 +42,10 @@ def certificates(
         if rated:
             found = [of_person(person) for person in people(model, request, span, histories)]
         else:
-            found = list_bounds(model, request, histories, of_lists)
+            found = list_bounds(of_lists, request, span, histories, model.graph.size)
+            found = [
+                own * ("calibrated" in (kinds or CORE_BOUNDS) and own[0].u > 0) for own in found
+            ]
         users = np.repeat(np.arange(span.start, span.stop), list(map(len, found)))
         columns = bound_columns(
             [bound for bounds in found for bound in bounds], np.ones(len(users), int)
@@ -65,13 +64,13 @@ def require_risk(model: Model, max_risk: float | None) -> None:
 
 
 def list_bounds(
-    model: Model, request: Request, histories: Histories, shared: Sequence[Bound]
+    certifier: ListCertifier, request: Request, span: slice, histories: Histories, items: int
 ) -> list[list[Bound]]:
-    stock, size = request.stock, model.graph.size
+    stock, rows = request.stock, request.audience.rows[span].tolist()
     filtered = stock.allow is not None or stock.deny is not None or stock.include_seen
     return [
-        [hit_bound_for(bound, m, size - m, filtered) for bound in shared if m < size]
-        for m in np.diff(histories.indptr).tolist()
+        certifier.bounds(m, items - m, is_new=row < 0, filtered=filtered)
+        for m, row in zip(np.diff(histories.indptr).tolist(), rows, strict=True)
     ]
 
 

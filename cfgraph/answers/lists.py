@@ -18,7 +18,7 @@ from cfgraph.base.columns import frame_of, text_column
 from cfgraph.base.errors import CfgraphError, counted, listed, require_choice, require_count
 from cfgraph.base.notices import notice
 from cfgraph.bounds.record import Bound
-from cfgraph.guarantees.certify import hit_bounds
+from cfgraph.guarantees.certify_lists import ListCertifier
 from cfgraph.serving.audience import Histories
 from cfgraph.serving.relevance import most_relevant, relevance, tie_strength
 from cfgraph.serving.top import batch_size, in_order, rank
@@ -66,9 +66,7 @@ def recommendations(model: Model, request: Request, listing: Listing) -> Iterato
     audience, short = request.audience, []
     if listing.rank_by == "relevance":
         _ = model.ranker  # before the threads start
-    shared = []
-    if listing.with_bound and not model.ratings.is_rated:
-        shared = hit_bounds(model.hits, listing.n, request.delta)[:1]
+    shared = ListCertifier(model.hits, listing.n, request.delta) if listing.with_bound else None
 
     def answer(span: slice) -> pd.DataFrame:
         lists = _lists(model, request, listing, span, shared)
@@ -93,7 +91,7 @@ def top_items(model: Model, request: Request, n: int) -> Indices:
     top = np.full((len(request.audience), n), -1, np.int32)
 
     def fill(span: slice) -> None:
-        lists = _lists(model, request, listing, span, [])
+        lists = _lists(model, request, listing, span, None)
         top[span][np.arange(n) < lists.lengths[:, None]] = lists.items
 
     list(request.in_batches(model, fill, _batch(model), "Ranking"))
@@ -105,7 +103,7 @@ def _batch(model: Model) -> int:
 
 
 def _lists(
-    model: Model, request: Request, listing: Listing, span: slice, shared: list[Bound]
+    model: Model, request: Request, listing: Listing, span: slice, shared: ListCertifier | None
 ) -> _Lists:
     if model.ratings.is_rated:
         return _rated_lists(model, request, listing, span)
@@ -132,7 +130,7 @@ def _frame(model: Model, request: Request, span: slice, lists: _Lists) -> pd.Dat
 
 
 def _basket_lists(
-    model: Model, request: Request, listing: Listing, span: slice, shared: list[Bound]
+    model: Model, request: Request, listing: Listing, span: slice, shared: ListCertifier | None
 ) -> _Lists:
     histories, n = request.audience.histories(span), min(listing.n, model.graph.size)
     items, scores = rank(model.ranker, histories, request.audience.keys[span], request.stock, n)
@@ -144,11 +142,9 @@ def _basket_lists(
             basket_reasons(model, histories, at, row[row >= 0]) for at, row in enumerate(items)
         ]
         lists.reasons = np.concatenate([np.zeros(0, int), *reasons])
-    if listing.with_bound:
-        bounds = list_bounds(model, request, histories, shared)
-        lists.bounds = [
-            (own or shared)[0] for own, size in zip(bounds, lists.lengths, strict=True) if size
-        ]
+    if shared is not None:
+        bounds = list_bounds(shared, request, span, histories, model.graph.size)
+        lists.bounds = [own[0] for own, size in zip(bounds, lists.lengths, strict=True) if size]
     return lists
 
 

@@ -7,11 +7,10 @@ import types
 import typing
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from cfgraph.base.errors import CfgraphError, listed, quoted
 
-S = TypeVar("S")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -30,12 +29,12 @@ def setting(
 
 
 @cache
-def _types(kind: type) -> dict[str, Any]:
+def _types(kind: Any) -> dict[str, Any]:
     return typing.get_type_hints(kind)
 
 
-def make_settings(kind: type[S], given: Mapping[str, Any], owner: str) -> S:
-    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+def make_settings(kind: Any, given: Mapping[str, Any], owner: str) -> Any:
+    fields = {field.name: field for field in dataclasses.fields(kind)}
     values = {}
     for key, value in given.items():
         if key not in fields:

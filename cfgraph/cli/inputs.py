@@ -27,7 +27,7 @@ def fit_options(fitting: Fitting, learner: str | None = None) -> FitOptions:
         if not equals:
             raise CfgraphError(f"--set takes KEY=VALUE, such as ridge=0.5, not {quoted(text)}.")
         settings[key.strip()] = value.strip()
-    named = {
+    named: dict[str, Any] = {
         "learner": learner,
         "graph": fitting.graph,
         "select": fitting.select,
@@ -80,7 +80,7 @@ def history_of(values: list[str] | None, model: Model) -> Any:
 
 
 def request_of(
-    model: Model, options: ReadOptions, levels: dict[str, float], whom: Whom | None,
+    model: Model, options: ReadOptions, levels: dict[str, Any], whom: Whom | None,
     allow: list[str] | None = None, deny: list[str] | None = None, **parts: Any,
 ) -> Request:  # fmt: skip
     """`whom` is None where the users come from elsewhere."""
@@ -93,7 +93,7 @@ def request_of(
     return make_request(
         model,
         users,
-        history=history_of(whom and whom.history, model),
+        history=history_of(whom.history if whom else None, model),
         candidates=items_or_file(allow, model, "--allow"),
         exclude=exclude,
         options=options,

@@ -100,7 +100,7 @@ def audit(
     sink, bench = Sink.of(output, sources.files, test), Bench.of(sources, learner, test, split_at)
     trials = (
         bench.trial(audit_split(bench.ratings, kind, seed, **bench.given), seed)
-        for kind in dict.fromkeys(split or [None])
+        for kind in (dict.fromkeys(split) if split else (None,))
         for seed in range(bench.seed, bench.seed + repeats)
     )
     frame = audited(trials, n=n, max_risk=max_risk or 0.0, **sources.levels)

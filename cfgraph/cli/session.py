@@ -112,7 +112,7 @@ def _attach(stack: ExitStack, quiet: bool) -> None:
 def _discard_output() -> None:
     """Otherwise Python would try again to flush it on the way out, and complain."""
     if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _fail(message: str) -> None:

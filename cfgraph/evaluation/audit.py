@@ -12,11 +12,11 @@ from cfgraph.base.errors import CfgraphError, require_count, require_share
 from cfgraph.evaluation.audit_ratings import RatingsAudit, length_group
 from cfgraph.evaluation.setup import Trial, make_split
 from cfgraph.evaluation.tally import Check, Tally
-from cfgraph.guarantees.certify import hit_bounds
-from cfgraph.guarantees.hit_record import HIT_METRICS
+from cfgraph.guarantees.certify_lists import ListCertifier
+from cfgraph.guarantees.hit_record import BASKETS, HIT_METRICS
 from cfgraph.ratings.data import Ratings
 from cfgraph.ratings.splits import Split
-from cfgraph.serving.cases import has_entries, returning_cases, unseen_pairs
+from cfgraph.serving.cases import basket_cases, has_entries, returning_cases, unseen_pairs
 from cfgraph.training.model import Model
 from cfgraph.training.ranked import HIDDEN_SHARE, LATEST_SHARE, validates_by_time
 
@@ -72,16 +72,19 @@ def failed(audited: pd.DataFrame) -> pd.DataFrame:
 
 
 def _audit_lists(trial: Trial, model: Model, tally: Tally, n: int, delta: float) -> None:
-    cases = returning_cases(trial.split, 0.0)
-    found = cases.hits(top_items(model, trial.request(cases, False), min(n, model.graph.size)))
-    groups = np.array(list(map(length_group, np.diff(cases.given.indptr))))
-    for bound in hit_bounds(model.hits, n, delta):
-        check = Check(
-            model.fitted.learner.name, trial.split.kind, bound.bound, bound.scope, bound.metric,
-            bound.side, f"top {n}", bound.status, delta, True,
-        )  # fmt: skip
-        realised = HIT_METRICS[bound.metric](found, cases.relevant)
-        tally.add(check, cases.users, False, bound.value, realised, bound.vacuous)
-        for group in np.unique(groups):
-            among, part = groups == group, check._replace(group=str(group), gates=False)
-            tally.add(part, cases.users[among], False, bound.value, realised[among], bound.vacuous)
+    split, certifier = trial.split, ListCertifier(model.hits, n, delta)
+    baskets = basket_cases(split, BASKETS, 0.0, 0, model.plan.blueprint.seed + 1)
+    for m, cases in (
+        {0: returning_cases(split, 0.0)} | (baskets if split.kind != "random" else {})
+    ).items():
+        found = cases.hits(top_items(model, trial.request(cases, m > 0), min(n, model.graph.size)))
+        lengths = np.array([length_group(each) for each in np.diff(cases.given.indptr)])
+        groups = {f"new, m = {m}" if m else "known users": np.ones(len(lengths), bool)}
+        groups |= {} if m else {str(name): lengths == name for name in np.unique(lengths)}
+        for bound in certifier.bounds(max(m, 1), 0, is_new=m > 0):
+            realised = HIT_METRICS[bound.metric](found, cases.relevant)
+            for at, (group, among) in enumerate(groups.items()):
+                check = Check.of(model, split, bound, group, gates=not at)
+                tally.add(
+                    check, cases.users[among], False, bound.value, realised[among], bound.vacuous
+                )

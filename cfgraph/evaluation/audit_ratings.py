@@ -63,11 +63,7 @@ class RatingsAudit:
         self._transductive()
 
     def _check(self, bound: Bound, group: str, gates: bool = True) -> Check:
-        return Check(
-            self.model.fitted.learner.name, self.trial.split.kind, bound.bound, bound.scope,
-            bound.metric, bound.side, group, bound.status, bound.delta,
-            gates and bound.status != "heuristic",
-        )  # fmt: skip
+        return Check.of(self.model, self.trial.split, bound, group, gates)
 
     @property
     def _seed(self) -> int:
@@ -94,12 +90,10 @@ class RatingsAudit:
             for at, each in enumerate(new):
                 start, stop = test.matrix.indptr[each.user : each.user + 2]
                 first, later = (
-                    slice(start, start + len(each.items)),
-                    slice(start + len(each.items), stop),
+                    ordered.take(part)
+                    for part in np.split(np.arange(start, stop), [len(each.items)])
                 )
-                new[at] = Subject(
-                    each.user, *(column[part] for part in (first, later) for column in ordered[1:3])
-                )
+                new[at] = Subject(each.user, first.item, first.value, later.item, later.value)
         return returning, new
 
     def _task(self, each: Subject, universe: Indices | None = None) -> Task:

@@ -10,7 +10,10 @@ from scipy.special import stdtrit
 
 from cfgraph.base.arrays import Array, Floats
 from cfgraph.bounds.losses import to_metric
+from cfgraph.bounds.record import Bound
 from cfgraph.evaluation.statistics import clustered_mean, rate_limits
+from cfgraph.ratings.splits import Split
+from cfgraph.training.model import Model
 
 # The chance that an audit of sound bounds fails, shared among the checks that can fail it.
 FALSE_ALARM = 0.01
@@ -31,6 +34,19 @@ class Check(NamedTuple):
     status: str
     allowed: float  # the violation rate that was promised
     gates: bool  # whether anything was promised for this very group
+
+    @classmethod
+    def of(cls, model: Model, split: Split, bound: Bound, group: str, gates: bool) -> "Check":
+        gates = gates and bound.status != "heuristic"
+        return cls(
+            model.fitted.learner.name,
+            split.kind,
+            *bound[:4],
+            group,
+            bound.status,
+            bound.delta,
+            gates,
+        )
 
 
 class _Observed(NamedTuple):

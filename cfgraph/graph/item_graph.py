@@ -189,6 +189,7 @@ class ItemGraph:
 
 
 def _latest(piece: Piece) -> int:
+    assert piece.times is not None
     return int(np.max(piece.times, initial=-(2**62)))
 
 

@@ -11,7 +11,6 @@ from cfgraph.bounds.losses import METRICS, loss_range, to_metric, trivial
 from cfgraph.bounds.record import Bound
 from cfgraph.guarantees.calibration import Calibration, further_ratings
 from cfgraph.guarantees.episodes import typical_spread
-from cfgraph.guarantees.hit_record import HitRecord
 from cfgraph.guarantees.outside import Outside
 from cfgraph.guarantees.transductive import Evidence, Value
 from cfgraph.plugin import BoundMethod, Learner, Task
@@ -19,11 +18,11 @@ from cfgraph.registry import registry
 from cfgraph.serving.fitted import Fitted, all_ratings
 
 _PICKED = "the candidates omit items that this user rated, so these are no random draw from them"
-_REFITTED = {
+REFITTED = {
     "refit": "the model was refitted after calibration",
     "stale": "the model was updated after calibration",
 }
-_TOO_FEW = "too little data to calibrate, so this is the trivial bound"
+TOO_FEW = "too little data to calibrate, so this is the trivial bound"
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +137,7 @@ class Certifier:
     ) -> Bound:
         task = question.task
         source = "held out" if self.calibration is None else self.calibration.source
-        caveats = [_REFITTED[source]] if source in _REFITTED else []
+        caveats = [REFITTED[source]] if source in REFITTED else []
         if task.graph._user and self.served.leak and source != "file" and not caveats:
             caveats = [f"{self.served.leak} saw this user's ratings, but no calibration user's"]
         status = "approximate" if caveats else "calibrated"
@@ -149,7 +148,7 @@ class Certifier:
             status, assumes = "heuristic", f"not a guarantee: {'; '.join(faults)}. It is {assumes}"
         value = found.value
         if not math.isfinite(value):
-            value, assumes = ceiling, f"{_TOO_FEW}; {assumes}"
+            value, assumes = ceiling, f"{TOO_FEW}; {assumes}"
         m = len(task.rated)
         size = (
             np.count_nonzero(task.graph._in_catalogue)
@@ -211,42 +210,3 @@ class Certifier:
         )
         found = Value("error_rate", risk if passes else math.inf)
         return self._calibrated(question, "list", found, 1.0, about)
-
-
-def hit_bounds(record: HitRecord | None, n: int, delta: float) -> list[Bound]:
-    """The bounds on lists of interactions, which are the same for every user."""
-    values, status, assumes = {"hit_rate": 0.0, "recall": 0.0}, "calibrated", _TOO_FEW
-    if record is not None and record.users:
-        values = record.lower_bounds(n, delta)
-        assumes = (
-            f"about the unfiltered top {n} and {record.hidden}, on average over users like the "
-            f"{record.users:,} calibration users, not for each one"
-        )
-        if record.source in _REFITTED:
-            status, assumes = "approximate", f"{assumes}; {_REFITTED[record.source]}"
-    return [
-        Bound(
-            "calibrated",
-            "list",
-            metric,
-            "lower",
-            value,
-            0.0,
-            delta,
-            status,
-            value <= 0,
-            0,
-            0,
-            assumes,
-        )
-        for metric, value in values.items()
-    ]
-
-
-def hit_bound_for(bound: Bound, m: int, u: int, filtered: bool) -> Bound:
-    """Calibration ranked whole catalogues for users with a history."""
-    fault = "the candidates are restricted" if filtered else "" if m else "this user has no history"
-    if fault:
-        assumes = f"not a guarantee: {fault}. It is {bound.assumes}"
-        bound = bound._replace(status="heuristic", assumes=assumes)
-    return bound._replace(m=m, u=u)

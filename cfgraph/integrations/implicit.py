@@ -219,7 +219,7 @@ class GraphRecommender(RecommenderBase):
         ):
             source = f"{source}.npz"
 
-        def rebuild(tree: dict[str, Any]) -> Self:
+        def rebuild(tree: dict[str, Any]) -> Any:
             loaded = cls(**tree["implicit"])
             loaded._fitted = tree["model"] and model_of(tree["model"])
             return loaded

@@ -78,7 +78,7 @@ class Ratings:
             facts["scale_source"] = "declared" if self.scale.declared else "inferred"
             facts["like_threshold"] = (self.stars or self.scale).like_threshold
         if self.times is not None and len(self):
-            first = self.times if self.events is None else self.events.time
+            first: Any = self.times if self.events is None else self.events.time
             facts["period"] = [show_moment(int(np.min(first))), show_moment(int(self.times.max()))]
         return facts | self.reading
 

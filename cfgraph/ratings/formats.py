@@ -108,7 +108,8 @@ def _from_parquet(data: bytes, name: str) -> Table:
 def _from_json(data: bytes, name: str) -> Table:
     is_list = data.lstrip().startswith(b"[")
     texts = [(1, data)] if is_list else enumerate(data.splitlines(), 1)
-    records, places = [], []
+    records: list[Any] = []
+    places = []
     for line, text in texts:
         try:
             if text.strip():

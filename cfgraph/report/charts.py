@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Arc
-from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.sparse import csgraph, csr_array
 
 from cfgraph.base.arrays import compact
@@ -65,7 +65,7 @@ def activity(ratings: Ratings) -> str:
         edges = np.unique(np.geomspace(1, lengths.max() + 1, 24).round())
         chart.axes.hist(lengths[lengths > 0], edges, color=_BLUE)
         chart.axes.set(xscale="log", xlabel="Items per user", ylabel="Users")
-        chart.axes.xaxis.set_major_formatter(ScalarFormatter())
+        chart.axes.xaxis.set_major_formatter("{x:,g}")
         chart.axes.tick_params(which="minor", labelbottom=False)
     return chart.svg
 
@@ -98,6 +98,7 @@ def learners(findings: Findings, metric: str) -> str:
         bars = chart.axes.barh(names, rows["value"], xerr=2 * rows["standard_error"], color=colours)
         chart.axes.bar_label(bars, fmt="%.3f", padding=3)
         chart.axes.margins(x=0.2)
+        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
         chart.axes.set_xlabel(
             "RMSE (lower is better)"
             if metric == "rmse"
@@ -135,7 +136,7 @@ def promises(findings: Findings) -> str:
     audited = findings.audited
     if not findings.model.ratings.is_rated:
         rows = audited[audited["gates"]]
-        labels = [metric.replace("_", " ") for metric in rows["metric"]]
+        labels = [f"{r.metric.replace('_', ' ')}, {r.group}" for r in rows.itertuples()]
         return _against_promise(
             labels,
             rows["realised"],

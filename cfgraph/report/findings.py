@@ -98,9 +98,13 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
     broken = len(failed(audited))
     reasons = [
         comparison,
-        f"{broken} of the {len(promised)} guarantees checked were significantly violated on hidden data."
+        f"{broken} of the {len(promised)} guarantees checked were significantly violated on "
+        "hidden data."
         if broken
-        else f"None of the {len(promised)} guarantees checked was significantly violated on hidden data.",
+        else (
+            f"None of the {len(promised)} guarantees checked was significantly violated on hidden "
+            "data."
+        ),
     ]
     if not useful:
         reasons.append(
@@ -112,13 +116,18 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
     )
     if now is not None:
         reasons.append(
-            f"The {findings.coverage:.0%} intervals covered {1 - now.violation_rate:.1%} of hidden ratings"
+            f"The {findings.coverage:.0%} intervals covered {1 - now.violation_rate:.1%} of "
+            "hidden ratings"
             + ("." if later is None else f", and {1 - later.violation_rate:.1%} of later ones.")
         )
     reasons.append(
-        "The bounds are about ratings that users choose to give. Items shown at random are usually liked less."
+        "The bounds are about ratings that users choose to give. Items shown at random are "
+        "usually liked less."
         if rated
-        else "This measures what users took anyway. Only a live test shows what recommending changes."
+        else (
+            "This measures what users took anyway. Only a live test shows what recommending "
+            "changes."
+        )
     )
     if broken:
         return "bad", "Do not rely on the bounds yet", reasons
@@ -126,7 +135,8 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
         return "open", "Too little data to decide", reasons
     if findings.later is not None and len(failed(findings.later)):
         reasons.append(
-            "On later ratings a guarantee failed. Calibrate on the latest period with --calibrate-on."
+            "On later ratings a guarantee failed. Calibrate on the latest period with "
+            "--calibrate-on."
         )
         return "open", "Calibrate on recent ratings before you ship", reasons
     return (

@@ -13,6 +13,8 @@ from cfgraph.base.errors import printable
 from cfgraph.report import charts
 from cfgraph.report.findings import LIST_LENGTH, Findings, verdict
 
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
 
 def _text(value: Any) -> str:
     return escape(printable(f"{value:,.3f}" if isinstance(value, float) else value))
@@ -32,8 +34,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 def _figures(*figures: tuple[str, str]) -> str:
     each = (
-        f'<figure role="img" aria-label="{_text(caption)}">{svg}<figcaption>{_text(caption)}</figcaption></figure>'
-        for svg, caption in figures
+        f"<figure>{svg}<figcaption>{_text(text)}</figcaption></figure>" for svg, text in figures
     )
     return f'<div class="figures">{"".join(each)}</div>'
 
@@ -61,7 +62,7 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
             f"<title>{title}</title><style>{style}</style></head><body><main><h1>{title}</h1>",
             f'<section class="verdict {tone}"><h2>{_text(headline)}</h2><ul>',
             *(f"<li>{_text(reason)}</li>" for reason in reasons),
@@ -118,7 +119,8 @@ def _learners(findings: Findings) -> str:
     ]
     table = _table(["", *wide.columns], wide.astype(object).where(wide.notna(), "").itertuples())
     method = (
-        f"Measured with {findings.split}, on lists of {LIST_LENGTH}. Whiskers are two standard errors. "
+        f"Measured with {findings.split}, on lists of {LIST_LENGTH}. Whiskers are two "
+        "standard errors. "
         f"The rest of this page is about {findings.learner}."
     )
     return _paragraph(method) + _figures(*figures) + table
@@ -126,8 +128,14 @@ def _learners(findings: Findings) -> str:
 
 def _bounds(findings: Findings) -> str:
     rated, audited = findings.model.ratings.is_rated, findings.audited
-    promised = "How often intervals (by group) and bounds held. m is the number of ratings; quartile 1 holds the rarest items."
-    by_length = "Bounds tighten as a user rates more. The sequential bound is about all unrated items, the calibrated one about further ratings."
+    promised = (
+        "How often intervals (by group) and bounds held. m is the number of ratings; quartile 1 "
+        "holds the rarest items."
+    )
+    by_length = (
+        "Bounds tighten as a user rates more. The sequential bound is about all unrated items, "
+        "the calibrated one about further ratings."
+    )
     if not rated:
         promised = "The promised floor against what happened."
         by_length = "The floor is for the average user, so one group can fall below it."

@@ -86,7 +86,7 @@ def rank(
     ranker: Fitted, histories: Histories, keys: Any, stock: Stock, n: int
 ) -> tuple[Indices, Floats]:
     """The lists of a learner of interactions, a few users' scores at a time."""
-    parts = [(np.zeros((0, n), np.int32), np.zeros((0, n), np.float32))]
+    parts: list[Any] = [(np.zeros((0, n), np.int32), np.zeros((0, n), np.float32))]
     for span in slices(histories.size, batch_size(ranker)):
         some = histories.part(span)
         scores = ranker.scores(some)

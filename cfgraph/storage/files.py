@@ -43,7 +43,7 @@ def save_tree(tree: Any, target: Any, owner: str) -> None:
             ) from error
 
 
-def load_model(source: Any) -> tuple[Model, dict[str, float]]:
+def load_model(source: Any) -> tuple[Model, dict[str, Any]]:
     return load_tree(source, lambda tree: (model_of(tree), tree["levels"]))
 
 

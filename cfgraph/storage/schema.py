@@ -93,10 +93,12 @@ def _ratings_tree(ratings: Ratings) -> Tree:
 
 
 def _ratings(tree: Tree) -> Ratings:
-    parts = {role: Vocabulary(_texts(tree[role][0]), tree[role][1]) for role in ("users", "items")}
+    parts: Tree = {
+        role: Vocabulary(_texts(tree[role][0]), tree[role][1]) for role in ("users", "items")
+    }
     if tree["matrix"].shape != tuple(map(len, parts.values())):
         raise ValueError("the ratings do not fit their ids")
-    others = {
+    others: Tree = {
         "titles": dict(zip(*map(_texts, tree["titles"]), strict=True)),
         "scale": Scale(**tree["scale"]),
         "stars": tree["stars"] and Scale(**tree["stars"]),
@@ -105,11 +107,11 @@ def _ratings(tree: Tree) -> Ratings:
     return Ratings(**tree | parts | others)
 
 
-def _component_tree(component: Component | None) -> Tree | None:
+def _component_tree(component: Component | None) -> Any:
     return component and {"name": component.name, "settings": asdict(component.settings)}
 
 
-def _geometry_tree(geometry: Geometry | None) -> Tree | None:
+def _geometry_tree(geometry: Geometry | None) -> Any:
     return geometry and {"kind": geometry.kind, "data": geometry.data}
 
 
@@ -125,7 +127,7 @@ def _blueprint_tree(blueprint: Blueprint) -> Tree:
 
 def _blueprint(tree: Tree) -> Blueprint:
     builder = tree["builder"]
-    parts = {
+    parts: Tree = {
         "settings": GraphSettings(**tree["settings"]),
         "builder": builder and registry.find(GraphBuilder, builder["name"])(**builder["settings"]),
         "supplied": tree["supplied"] and Geometry(**tree["supplied"]),

@@ -100,4 +100,4 @@ def _record_on_file(model: Model, further: Ratings) -> HitRecord:
         )
     order = stream(model.plan.blueprint.seed, "users").permutation(len(cases.users))
     hidden = "items that are new to a user, like the calibration file's"
-    return HitRecord.of(model.fitted, cases.take(np.sort(order[:MOST_USERS])), "file", hidden)
+    return HitRecord.of(model.fitted, {0: cases.take(np.sort(order[:MOST_USERS]))}, "file", hidden)

@@ -47,7 +47,8 @@ def make_plan(options: FitOptions, feedback: str) -> Plan:
     own, graph, relevance = _by_owner(options.settings or {})
     learner = options.learner
     if isinstance(learner, Learner):
-        learner, own = type(learner), asdict(learner.settings) | own
+        own = asdict(learner.settings) | own
+        learner = type(learner)
     kind = default_learner(feedback) if learner == "auto" else registry.find(Learner, learner)
     if feedback not in kind.feedback:
         remedy = "Choose another with --learner"

@@ -10,7 +10,7 @@ from cfgraph.base.threads import once
 from cfgraph.bounds.hits import ndcg
 from cfgraph.graph.item_graph import Blueprint, ItemGraph
 from cfgraph.graph.view import GraphView
-from cfgraph.guarantees.hit_record import HitRecord
+from cfgraph.guarantees.hit_record import BASKETS, HitRecord
 from cfgraph.plugin import Learner
 from cfgraph.ratings.data import Ratings
 from cfgraph.ratings.splits import Split, random_split, time_split, user_split
@@ -21,12 +21,11 @@ from cfgraph.training.search import descend, open_grid
 
 LATEST_SHARE = 0.15
 HIDDEN_SHARE = 0.2
-BASKETS = (1, 3, 10)
 _ENOUGH_RETURNING = 100
 _FEWEST_TUNED = 30
 _MOST_CASES = 4500
 _TUNING_CELLS = 80_000_000  # users × items scored for each candidate
-_MOST_BASKETS = 300
+_MOST_BASKETS = 600
 _DEPTH = 20
 
 
@@ -37,7 +36,7 @@ class Validation:
     graph: ItemGraph
     tuning: Cases
     baskets: list[Cases]
-    calibration: Cases
+    calibration: dict[int, Cases]  # by the length of the basket; 0 is for known users
     by_time: bool
 
     @classmethod
@@ -45,8 +44,8 @@ class Validation:
         """The latest period is hidden where enough users return in it; else random pairs."""
         seed, split = blueprint.seed, _latest(ratings)
         by_time = _enough_return(split, relevant_from)
-        split = split or user_split(ratings, min(0.05, _MOST_BASKETS / len(ratings.users)), seed)
-        baskets = basket_cases(split, BASKETS, relevant_from, 0, seed).values()
+        split = split or user_split(ratings, min(0.1, _MOST_BASKETS / len(ratings.users)), seed)
+        baskets = basket_cases(split, BASKETS, relevant_from, 0, seed)
         split = split if by_time else _hide_pairs(split.train, seed)
         returning = returning_cases(split, relevant_from)
         random = stream(seed, "validation")
@@ -55,11 +54,17 @@ class Validation:
         # Pairs hidden at random say nothing about how a history ages.
         undated = returning._replace(given=returning.given._replace(times=None))
         most = max(_TUNING_CELLS // len(ratings.items), 500)
+        # One lot for each new user, so that none is on both sides with baskets of two lengths.
+        lot = random.random(len(ratings.users)) * max(len(baskets[1].users) / _MOST_BASKETS, 1)
+
+        def drawn(cases: Cases, low: float, high: float) -> Cases:
+            return cases.take(np.flatnonzero((low <= lot[cases.users]) & (lot[cases.users] < high)))
+
         return cls(
             ItemGraph(split.train if len(split.train) else ratings, blueprint),
             (returning if by_time else undated).take(tuning[:most]),
-            [each.take(random.permutation(len(each.users))[:_MOST_BASKETS]) for each in baskets],
-            returning.take(calibration),
+            [drawn(cases, 0, 0.6) for cases in baskets.values()],
+            {0: returning.take(calibration)} | {m: drawn(c, 0.6, 1) for m, c in baskets.items()},
             by_time,
         )
 
@@ -70,11 +75,13 @@ class Validation:
         return [(self.tuning, 1.0), *(group for group in baskets if group[1])]
 
     def _loss(self, learner: Learner) -> Floats:
+        """Each user's part in it."""
         ranker, parts = Fitted.of(self.graph, learner).warm(), []
         for cases, weight in self._groups:
             found = cases.hits(rank_everyone(ranker, cases.given, _DEPTH))
             parts.append(-weight * ndcg(found, cases.relevant) / len(found))
-        return np.concatenate(parts)
+        users = np.concatenate([cases.users for cases, _ in self._groups])
+        return np.bincount(np.unique(users, return_inverse=True)[1], np.concatenate(parts))
 
     def tuned(self, start: Learner, fixed: Collection[str]) -> Learner:
         if len(self.tuning.users) < _FEWEST_TUNED:

@@ -170,7 +170,9 @@ def calibrate_on_file(served: Fitted, further: Ratings) -> Calibration:
     subjects = [
         subject(further, at, seed)._replace(user=-1 - at)
         if rows[at] < 0
-        else Subject(rows[at], *shuffled(ratings, rows[at], seed), *shuffled(further, at, seed + 1))
+        else Subject(
+            int(rows[at]), *shuffled(ratings, int(rows[at]), seed), *shuffled(further, at, seed + 1)
+        )
         for at in stream(seed, "users").permutation(np.flatnonzero(usable))[:MOST_USERS]
     ]
     return calibrate(
