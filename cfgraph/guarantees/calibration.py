@@ -18,8 +18,8 @@ from cfgraph.bounds.conformal import conformal_quantile
 from cfgraph.bounds.losses import from_distance, loss_range, to_metric
 from cfgraph.ratings.scale import Scale
 
-BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 50, 150])  # the shortest history of each band
-_ENOUGH_FOR_A_BAND = 200
+BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 35, 50, 150])  # the shortest history of each band
+_ENOUGH_FOR_INTERVALS, _ENOUGH_FOR_USERS = 200, 80  # users in a band
 # Thresholds on (prediction - like threshold) / spread. Fixed, since δ is split among them.
 _RISK_THRESHOLDS = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)
 EPISODE_FIELDS = ("user", "length", "whole", "typical")
@@ -80,7 +80,7 @@ class Calibration:
             return (self.scale.likes(self.prediction) != self.scale.likes(self.rating)) * 1.0
         return from_distance(metric, np.abs(self.prediction - self.rating))
 
-    def _peers(self, band: int, usable: Flags) -> Indices:
+    def _peers(self, band: int, usable: Flags, enough: int) -> Indices:
         """The episodes that speak for a band, one per user.
 
         The longest histories are too few for bands of their own, so they share the highest band
@@ -88,39 +88,73 @@ class Calibration:
         """
         bands = band_of(self.length)
         counts = np.bincount(bands[usable], minlength=len(BANDS))
-        top = np.flatnonzero(counts >= min(_ENOUGH_FOR_A_BAND, counts.max()))[-1]
+        top = np.flatnonzero(counts >= min(enough, counts.max()))[-1]
         chosen = np.flatnonzero(usable & ((bands >= top) if band >= top else (bands == band)))
         chosen = chosen[np.argsort(-self.length[chosen], kind="stable")]
         return chosen[np.unique(self.user[chosen], return_index=True)[1]]
 
+    def _by_length(
+        self, key: tuple[Any, ...], m: int, of_band: Callable[[int], tuple[float, Indices]]
+    ) -> tuple[float, int]:
+        """The quantile of the band of m, and the users that it rests on.
+
+        That quantile is valid over the band as a whole, but scores drift with the length inside
+        it. So it is raised toward a neighbouring band's where that is larger, and never lowered.
+        """
+
+        def every_band() -> tuple[list[tuple[float, int]], Floats]:
+            found = [of_band(band) for band in range(len(BANDS))]
+            known = {
+                float(np.median(self.length[peers])): value
+                for value, peers in found
+                if value < math.inf
+            }
+            return [(value, len(peers)) for value, peers in found], np.transpose(
+                sorted(known.items())
+            )
+
+        def compute() -> tuple[float, int]:
+            bands, anchors = self._remember(key, every_band)
+            value, users = bands[band_of(m)]
+            return (max(value, float(np.interp(m, *anchors))) if len(anchors) else value), users
+
+        return self._remember((*key, m), compute)
+
     def interval_factor(self, m: int, coverage: float) -> float:
         """Half an interval's width, in spreads."""
-        band = int(band_of(m))
 
-        def compute() -> float:
-            kept = np.isin(self.episode, self._peers(band, self._hidden > 0))
-            scores = self._losses("mae")[kept] / self.spread[kept]
-            side = np.sign(self.rating - self.prediction)[kept]
-            scores /= 1 + side * _lean(self.prediction[kept], self.scale)
-            return conformal_quantile(scores, coverage, self.episode[kept])
+        def of_band(band: int) -> tuple[float, Indices]:
+            peers = self._peers(band, self._hidden > 0, _ENOUGH_FOR_INTERVALS)
+            kept = np.isin(self.episode, peers)
+            error, lean = (
+                (self.rating - self.prediction)[kept],
+                _lean(self.prediction[kept], self.scale),
+            )
+            scores = np.abs(error) / (self.spread[kept] * (1 + np.sign(error) * lean))
+            return conformal_quantile(scores, coverage, self.episode[kept]), peers
 
-        return self._remember(("interval", band, coverage), compute)
+        return self._by_length(("interval", coverage), m, of_band)[0]
+
+    def _user_scores(self, metric: str) -> Floats:
+        needed = further_ratings(self.length)
+        place = np.arange(len(self.episode)) - np.searchsorted(self.episode, self.episode)
+        counted = self._losses(metric) * (place < needed[self.episode])
+        means = np.bincount(self.episode, counted, len(needed)) / needed
+        if metric == "error_rate":
+            return means
+        return (np.sqrt(means) if metric == "rmse" else means) / self.typical
 
     def user_bound(self, metric: str, m: int, typical: float, delta: float) -> tuple[float, int]:
         """A bound on the error of `further_ratings(m)` ratings, and the users it rests on."""
-        band = int(band_of(m))
 
-        def compute() -> tuple[float, int]:
-            needed = further_ratings(self.length)
-            peers = self._peers(band, self._hidden >= needed)
-            place = np.arange(len(self.episode)) - np.searchsorted(self.episode, self.episode)
-            counted = self._losses(metric) * (place < needed[self.episode])
-            scores = (np.bincount(self.episode, counted, len(needed)) / needed)[peers]
-            if metric != "error_rate":
-                scores = (np.sqrt(scores) if metric == "rmse" else scores) / self.typical[peers]
-            return conformal_quantile(scores, 1 - delta), len(peers)
+        def of_band(band: int) -> tuple[float, Indices]:
+            peers = self._peers(
+                band, self._hidden >= further_ratings(self.length), _ENOUGH_FOR_USERS
+            )
+            scores = self._remember(("scores", metric), lambda: self._user_scores(metric))
+            return conformal_quantile(scores[peers], 1 - delta), peers
 
-        factor, users = self._remember(("user", metric, band, delta), compute)
+        factor, users = self._by_length(("user", metric, delta), m, of_band)
         return factor * (1.0 if metric == "error_rate" else typical), users
 
     def _per_user(self, values: Floats, among: Flags) -> Floats:

@@ -169,7 +169,7 @@ class Certifier:
             value, peers = self.calibration.user_bound(metric, m, typical, question.delta)
         about = (
             f"about {further_ratings(m)} further ratings {self._kind_of_ratings()}, if this user "
-            f"is like the {peers:,} calibration users with as long a history; it holds on "
+            f"is like the {peers:,} calibration users with about as long a history; it holds on "
             "average over such users, not for each one"
         )
         worst = to_metric(metric, loss_range(metric, scale))

@@ -130,7 +130,7 @@ class Evidence:
         task, scale = self.task, view.scale
         # Seeded by S as well: one fixed shuffle of a sorted list is not a random order.
         order = stream(task.seed, "order", task.rated).permutation(len(task.rated))
-        rated, ratings = task.rated[order], task.ratings[order]
+        rated, ratings = task.rated[order], scale.clip(task.ratings[order])
         targets = np.concatenate([rated, self.unrated])
         prior = view._moments.prior(targets)
         ordered = Task(

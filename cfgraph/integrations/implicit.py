@@ -95,7 +95,7 @@ class GraphRecommender(RecommenderBase):
         items: Any = None,
     ) -> Ranked:
         """Scores always come from the rows passed in, so new users need nothing more."""
-        ranker, single = self._model.ranker, np.isscalar(userid)
+        ranker, single = self._model.ranker, np.ndim(userid) == 0
         count, size = 1 if single else len(userid), ranker.graph.size
         if user_items is None and not (filter_already_liked_items or recalculate_user):
             user_items = self._model.ratings.matrix[np.atleast_1d(np.asarray(userid))]
@@ -168,7 +168,7 @@ class GraphRecommender(RecommenderBase):
 
         support = np.diff(unit.indptr).astype(float)
         found, scores = self._ranked(
-            scores_of, len(own), np.isscalar(ids), support, n, denied, allowed
+            scores_of, len(own), np.ndim(ids) == 0, support, n, denied, allowed
         )
         return found, np.minimum(scores, np.float32(1))
 

@@ -69,8 +69,11 @@ class _BrokenQuote(Exception):
 
 def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    for at in range(0, len(data) - MAX_LINE, MAX_LINE // 2):
-        if not _LINE_END.search(data, at, at + MAX_LINE):
+    start = 0
+    while len(data) - start > MAX_LINE:
+        stop = start + MAX_LINE
+        start = (data.rfind(b"\n", start, stop) + 1) or (data.rfind(b"\r", start, stop) + 1)
+        if not start:
             raise long_line(source)
     try:
         return _read(data, source, options, least)

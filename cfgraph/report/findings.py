@@ -24,6 +24,7 @@ from cfgraph.training.supplied import Supplied
 
 LIST_LENGTH = 10
 _RISK = 0.2
+_FEWEST_USERS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,11 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
     better, comparison = _comparison(findings)
     promised = audited[audited["gates"]]
     calibrated = promised[promised["bound"] == "calibrated"]
-    useful = len(calibrated) and calibrated["vacuous"].mean() < 0.5
+    useful = (
+        len(calibrated)
+        and calibrated["users"].max() >= _FEWEST_USERS
+        and calibrated["vacuous"].mean() < 0.5
+    )
     broken = len(failed(audited))
     reasons = [
         comparison,
@@ -107,9 +112,7 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
         ),
     ]
     if not useful:
-        reasons.append(
-            "Most calibrated bounds are trivial, because there is too little data to calibrate on."
-        )
+        reasons.append("There are too few users to calibrate the bounds and to check them.")
     now, later = (
         findings.row(frame, bound="interval", group="all users")
         for frame in (audited, findings.later)
@@ -153,7 +156,9 @@ def _comparison(findings: Findings) -> tuple[bool, str]:
     simple = rows[rows["learner"].isin(["bias", "mean", "popularity", "recent popularity"])]
     best = findings.row(simple.sort_values("value", ascending=rated))
     gain = (best.value - ours.value) * (1 if rated else -1)
-    clear = bool(gain > 2 * max(ours.standard_error, best.standard_error) and ours.users >= 30)
+    clear = bool(
+        gain > 2 * max(ours.standard_error, best.standard_error) and ours.users >= _FEWEST_USERS
+    )
     what = "typical error (RMSE)" if rated else f"ranking quality (NDCG@{LIST_LENGTH})"
     how = "clearly better than" if clear else "not clearly better than"
     return clear, (

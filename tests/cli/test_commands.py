@@ -1,0 +1,249 @@
+import csv
+import io
+import os
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from typer.main import get_command
+
+import cfgraph
+from cfgraph.cli import app
+from tests.support import SAMPLE
+
+COMMAND = [sys.executable, "-m", "cfgraph"]
+
+
+@pytest.mark.parametrize("name", get_command(app).commands)
+def test_every_help_has_an_example(cli, name):
+    text = cli(name, "--help").stdout
+    assert "Example" in text and f"  cfgraph {name} " in text
+
+
+def test_version_and_completion(cli):
+    assert cli("--version").stdout == f"cfgraph {cfgraph.__version__}\n"
+    asked = os.environ | {
+        "_CFGRAPH_COMPLETE": "complete_bash",
+        "COMP_WORDS": "cfgraph recommend --max",
+        "COMP_CWORD": "2",
+    }
+    assert subprocess.run(COMMAND, env=asked, capture_output=True, text=True).stdout.split() == [
+        "--max-risk"
+    ]
+
+
+def test_the_table_has_titles_reasons_and_a_sentence(cli, shop_file):
+    text = " ".join(
+        cli(
+            "recommend", shop_file, "--user", "u001", "--titles", SAMPLE / "products.csv"
+        ).stdout.split()
+    )
+    assert "title score prediction lower upper because you rated" in text
+    assert (
+        "With 95% confidence (calibrated bound, approximate), predictions are typically off "
+        "by at most" in text
+    )
+
+
+def test_without_calibration_the_sentence_gives_the_sequential_bound(cli):
+    text = cli(
+        "recommend", SAMPLE / "ratings.csv", "--user", "u001", "--no-calibrate", "--select", "none"
+    ).stdout
+    assert "(sequential bound, proved)" in text and "random draw" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.tsv", "out.json", "out.parquet"])
+def test_every_format_holds_the_librarys_rows(cli, shop, shop_file, tmp_path, name):
+    path = tmp_path / name
+    assert cli("recommend", shop_file, "-n", 2, "-o", path).stdout == ""
+    readers = {".tsv": pd.read_table, ".json": pd.read_json, ".parquet": pd.read_parquet}
+    assert_frame_equal(
+        readers.get(path.suffix, pd.read_csv)(path), shop.recommend(n=2), check_dtype=False
+    )
+
+
+def test_interactions_leave_the_estimates_empty(cli, orders_file):
+    (row,) = cli.json("recommend", orders_file, "--history", "whisk,loaf-tin", "-n", 1)
+    assert (row["prediction"], row["lower"], row["upper"]) == (None, None, None) and row["title"]
+    assert ",,," in cli("recommend", orders_file, "--user", "10001", "--format", "csv").stdout
+
+
+def test_an_empty_result_keeps_its_header(cli, shop_file, tmp_path):
+    (empty := tmp_path / "allow.csv").write_text("item\n")
+    assert cli.json("recommend", shop_file, "--allow", empty) == []
+    assert (
+        cli("recommend", shop_file, "--allow", empty, "--format", "csv").stdout
+        == "user,rank,item,score,prediction,lower,upper\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "item,rating\nwhisk,5\nwok,2\n",
+        "whisk;5\nwok;2\n",
+        "Customer,Product,Stars\nann,whisk,5\nann,wok,2\n",
+    ],
+)
+def test_a_history_reads_the_same_from_a_file_as_typed(cli, shop_file, tmp_path, content):
+    (path := tmp_path / "history.csv").write_text(content)
+    from_file, typed = (
+        cli.frame("recommend", shop_file, "--history", given) for given in (path, "whisk=5,wok=2")
+    )
+    assert_frame_equal(from_file.drop(columns="user"), typed.drop(columns="user"))
+
+
+def test_users_come_from_options_and_files_in_order(cli, shop_file, tmp_path):
+    (path := tmp_path / "users.txt").write_text("u009\nu002\n")
+    assert cli.frame("recommend", shop_file, "--user", "u005", "--users", path, "-n", 1)[
+        "user"
+    ].tolist() == ["u005", "u009", "u002"]
+
+
+def test_standard_input_and_quiet(cli):
+    content = (SAMPLE / "orders.csv").read_bytes()
+    assert "skipped" in cli("inspect", "-", input=content).stderr
+    assert (
+        cli("inspect", "-", "--quiet", input=content).stderr
+        == cli("-q", "inspect", "-", input=content).stderr
+        == ""
+    )
+
+
+def test_fit_update_and_inspect(cli, tmp_path):
+    cli(
+        "fit",
+        SAMPLE / "ratings.csv",
+        "-o",
+        model := tmp_path / "m.cfg",
+        "--learner",
+        "mst",
+        "--set",
+        "clusters=8",
+        "--coverage",
+        0.8,
+    )
+    before = cli.json("inspect", model)
+    assert (before["settings"], before["coverage"], before["graph"]["components"]) == (
+        {"clusters": 8},
+        0.8,
+        1,
+    )
+    cli("update", model, SAMPLE / "new_ratings.csv", "--forget", "u002")
+    after, content = cli.json("inspect", model), model.read_bytes()
+    assert after["users"] == before["users"] - 1 and after["ratings"] > before["ratings"]
+    assert "already applied" in cli.error("update", model, SAMPLE / "new_ratings.csv")
+    assert model.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["recommend", "missing.csv"], "Cannot read missing.csv"),
+        (["recommend", "MODEL", "--learner", "mst"], "--learner only applies when fitting"),
+        (["certify", "MODEL", "--scale", 1, 5], "--scale only applies when fitting"),
+        (["recommend", "MODEL", "--deny", "sold_out.csv"], "Cannot read sold_out.csv"),
+        (["recommend", "MODEL", "-n", 0], "-n must be"),
+        (["recommend", "MODEL", "--delta", 2], "--delta"),
+        (["recommend", "MODEL", "--format", "xml"], "--format"),
+        (["recommend", "MODEL", "--rank-by", "price"], "--rank-by"),
+        (["recommend", "MODEL", "--history", "wok=9"], "outside the scale"),
+        (["recommend", "MODEL", "-o", "no/such/folder.csv"], "does not exist"),
+        (["recommend", "MODEL", "-o", "MODEL", "--format", "csv"], "also an input"),
+        (["explain", "MODEL", "--user", "u001", "--item", "unicorn"], "no item 'unicorn'"),
+        (["evaluate", "MODEL"], "saved model"),
+        (["recommend", "ORDERS", "--max-risk", 0.2], "needs ratings"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_exits_2_with_one_message(cli, shop_file, orders_file, arguments, words):
+    assert words in cli.error(
+        *({"MODEL": shop_file, "ORDERS": orders_file}.get(each, each) for each in arguments)
+    )
+
+
+HOSTILE = [
+    "=1+1",
+    "+x",
+    "@sum(a)",
+    "-2+3",
+    "'=y",
+    "a;=b",
+    'say "hi",\nthen',
+    "[bold]x[/]",
+    "\x1b[31mred",
+    "-5",
+]
+
+
+@pytest.fixture
+def hostile(tmp_path):
+    rows = [
+        (user, item, 1 + (a * b) % 5, item)
+        for a, user in enumerate(HOSTILE)
+        for b, item in enumerate(HOSTILE)
+        if (a + b) % 3
+    ]
+    pd.DataFrame(rows, columns=["user", "item", "rating", "title"]).to_parquet(
+        path := tmp_path / "hostile.parquet"
+    )
+    return path
+
+
+def test_no_formula_runs_from_csv_and_ids_read_back_unchanged(cli, hostile, tmp_path):
+    cli("complete", hostile, "-o", path := tmp_path / "out.csv")
+    cells = {cell for row in csv.reader(io.StringIO(path.read_text())) for cell in row}
+    assert {cell for cell in cells if cell[:1] in "=+-@"} == {"-5"}
+    again = cli.json("predict", hostile, path)
+    assert {row["item"] for row in again} == {row["user"] for row in again} == set(HOSTILE)
+
+
+def test_nothing_acts_in_the_terminal(cli, hostile):
+    for arguments in (
+        ["recommend"],
+        ["certify"],
+        ["similar", "--item", "+x"],
+        ["recommend", "--user", "\x1b[2J"],
+    ):
+        result = cli(arguments[0], hostile, *arguments[1:])
+        assert "\x1b" not in result.output and "\\x1b[" in result.output
+    assert "[bold]x[/]" in cli("recommend", hostile).stdout
+
+
+@pytest.mark.parametrize(("how", "code"), [("close", 0), ("interrupt", 130)])
+def test_a_closed_pipe_and_ctrl_c_end_quietly(shop_file, how, code):
+    with subprocess.Popen(
+        [*COMMAND, "complete", shop_file, "--format", "csv"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stdout.readline().startswith(b"user,item")
+        if how == "close":
+            process.stdout.close()
+        else:
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        assert (process.stderr.read(), process.wait()) == (b"", code)
+
+
+def test_a_bar_shows_on_a_terminal_and_has_no_colour_when_asked(monkeypatch):
+    from cfgraph.cli import session
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(session, "_SHOWN_AFTER", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    coloured = []
+    for no_color in ("", "1"):
+        monkeypatch.setenv("NO_COLOR", no_color)
+        monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+        assert list(session._Bars()(range(3), "Counting", 3)) == [0, 1, 2]
+        assert "Counting" in terminal.getvalue()
+        coloured.append("\x1b[35m" in terminal.getvalue())
+    assert coloured == [True, False]

@@ -1,0 +1,81 @@
+import io
+import json
+import os
+from copy import deepcopy
+
+# The tests run side by side, so BLAS threads would only fight over the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+import cfgraph
+from cfgraph.cli import app
+from cfgraph.plugin import Learner
+from cfgraph.registry import registry
+from tests.support import SAMPLE
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return cfgraph.Recommender(scale=(1, 5)).fit(SAMPLE / "ratings.csv")
+
+
+@pytest.fixture(scope="session")
+def orders():
+    return cfgraph.Recommender().fit(SAMPLE / "orders.csv")
+
+
+@pytest.fixture(scope="session")
+def shop_file(shop, tmp_path_factory):
+    shop.save(path := tmp_path_factory.mktemp("models") / "shop.cfg")
+    return path
+
+
+@pytest.fixture(scope="session")
+def orders_file(orders, tmp_path_factory):
+    orders.save(path := tmp_path_factory.mktemp("models") / "orders.cfg")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def registrations_end_with_the_test(monkeypatch):
+    registry.all(Learner)
+    monkeypatch.setattr(registry, "_found", deepcopy(registry._found))
+
+
+class Cli:
+    def __call__(self, *arguments, code=0, **options):
+        result = CliRunner().invoke(
+            app, list(map(str, arguments)), catch_exceptions=False, **options
+        )
+        assert result.exit_code == code, result.output
+        return result
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--format", "json", **options).stdout)
+
+    def frame(self, *arguments, **options):
+        return pd.read_csv(io.StringIO(self(*arguments, "--format", "csv", **options).stdout))
+
+    def error(self, *arguments):
+        result = self(*arguments, code=2)
+        assert result.stdout == ""
+        assert result.stderr.count("Error:") == 1
+        return result.stderr
+
+
+@pytest.fixture
+def cli():
+    return Cli()

@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
+
+from cfgraph import Recommender
+from cfgraph.evaluation.statistics import clustered_mean
+from cfgraph.guarantees import calibration, hit_record, transductive
+from tests.support import SAMPLE, frame_of, stars
+
+
+def test_the_figures_are_those_of_an_independent_computation(cli, tmp_path):
+    rows = pd.read_csv(SAMPLE / "ratings.csv")
+    hidden = (rows.index % 5 == 0) | (rows["item"] == "wok") | (rows["user"] == "u002")
+    train, test = rows[~hidden], rows[hidden]
+    train.to_csv(tmp_path / "train.csv", index=False)
+    test.to_csv(tmp_path / "test.csv", index=False)
+    found = cli.frame(
+        "evaluate",
+        tmp_path / "train.csv",
+        "--test",
+        tmp_path / "test.csv",
+        "--learner",
+        "ltr",
+        "--select",
+        "none",
+        "-n",
+        5,
+    )
+    found = found.query("learner == 'ltr'").set_index("metric")
+
+    model, liked = (
+        Recommender(select="none").fit(train),
+        test.query("rating >= 4").groupby("user")["item"].agg(set),
+    )
+    predicted, lists = (
+        model.predict(test)["prediction"],
+        model.recommend(liked.index, n=5).groupby("user")["item"].agg(list),
+    )
+    each = {"recall": [], "ndcg": [], "map": []}
+    for user, wanted in liked.items():
+        hits = [item in wanted for item in lists[user]]
+        each["recall"].append(sum(hits) / len(wanted))
+        truth = hits + [True] * (len(wanted) - sum(hits))
+        each["ndcg"].append(ndcg_score([np.array(truth, int)], [-np.arange(len(truth))], k=5))
+        each["map"].append(
+            sum(np.mean(hits[: at + 1]) for at in range(5) if hits[at]) / min(len(wanted), 5)
+        )
+    expected = {name: np.mean(values) for name, values in each.items()}
+    expected |= {
+        "rmse": root_mean_squared_error(test["rating"], predicted),
+        "mae": mean_absolute_error(test["rating"], predicted),
+    }
+    expected["coverage"] = lists.explode().nunique() / train["item"].nunique()
+    assert found["value"][list(expected)].to_dict() == pytest.approx(expected, rel=1e-6)
+    assert found["standard_error"]["ndcg"] == pytest.approx(pd.Series(each["ndcg"]).sem())
+
+
+def test_a_standard_error_over_users_matches_simulation():
+    random, users = np.random.default_rng(0), np.repeat(np.arange(100), np.arange(100) % 9 + 1)
+    draws = [
+        clustered_mean(random.normal(size=100)[users] + random.normal(size=len(users)), users)
+        for _ in range(1000)
+    ]
+    means, errors = np.transpose(draws)
+    assert errors.mean() == pytest.approx(means.std(), rel=0.07)
+
+
+@pytest.mark.parametrize(
+    "split", [("--split", "users"), ("--split", "time"), ("--split-at", "2025-10-01")], ids=str
+)
+def test_new_users_are_reported_apart(cli, split):
+    found = cli.frame("evaluate", SAMPLE / "orders.csv", *split, "--least-items", 11)
+    assert {f"new, m = {m}" for m in (0, 1, 3, 10)} <= set(found["group"])
+    assert ("returning" in set(found["group"])) == (split[1] != "users")
+    assert set(found["learner"]) == {"diffusion", "popularity", "recent popularity"}
+    assert found.notna().all(axis=None)
+
+
+def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
+    assert "runs from 2025" in cli.error(
+        "evaluate", SAMPLE / "orders.csv", "--split-at", "2031-01-01"
+    )
+
+
+def test_sound_bounds_pass_the_audit(cli):
+    found = cli.frame("audit", SAMPLE / "ratings.csv", "--split", "random", "--split", "time")
+    assert set(found["learner"]) == {"ltr", "laplacian", "mst"}
+    assert set(found["bound"]) == {
+        "interval",
+        "calibrated",
+        "sequential",
+        "stability",
+        "rademacher",
+        "counting",
+    }
+    assert {
+        "new, m = 1",
+        "new, m = 3",
+        "new, m = 10",
+        "top 10",
+        "item popularity, quartile 1",
+    } <= set(found["group"])
+    assert found.eval("ci_low <= violation_rate <= ci_high").all() and found.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "factor", "source", "bound"),
+    [
+        (calibration, "conformal_quantile", 0.5, "ratings", "interval"),
+        (calibration, "conformal_quantile", 0.5, "ratings", "calibrated"),
+        (calibration, "mean_upper_bound", 0.25, "ratings", "calibrated"),
+        (hit_record, "mean_lower_bound", 3, "orders", "calibrated"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bound_made_too_strong_fails_the_audit(
+    cli, monkeypatch, module, function, factor, source, bound
+):
+    sound = getattr(module, function)
+    monkeypatch.setattr(module, function, lambda *parts: factor * sound(*parts))
+    found = cli.frame(
+        "audit", SAMPLE / f"{source}.csv", "--learner", "auto", "--select", "none", code=1
+    )
+    assert bound in set(found.query("verdict == 'violated'")["bound"])
+
+
+def test_a_halved_sequential_bound_fails_the_audit(cli, monkeypatch, tmp_path):
+    frame_of(stars(100, 400)).to_csv(path := tmp_path / "ratings.csv", index=False)
+    arguments, sound = (
+        ("audit", path, "--learner", "ltr", "--select", "none"),
+        transductive.sequential_bound,
+    )
+    assert "Passed" in cli(*arguments).stdout
+    monkeypatch.setattr(transductive, "sequential_bound", lambda *parts: sound(*parts) / 2)
+    assert set(cli.frame(*arguments, code=1).query("verdict == 'violated'")["bound"]) == {
+        "sequential"
+    }

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+pytest.importorskip("lenskit", reason="LensKit is installed and tested by .ci/lenskit")
+
+from lenskit import recommend
+from lenskit.data import ItemList, RecQuery, from_interactions_df
+from lenskit.pipeline import topn_pipeline
+from lenskit.testing import BasicComponentTests, ScorerTests
+
+from cfgraph import Recommender
+from cfgraph.integrations.lenskit import GraphScorer
+from tests.support import frame_of, stars
+
+
+@pytest.fixture(scope="module")
+def ml_ratings():
+    """Stands in for the data set of that name, which LensKit does not ship."""
+    frame = frame_of(stars(150, 160, density=0.25)).rename(
+        columns={"user": "user_id", "item": "item_id"}
+    )
+    return frame.assign(
+        timestamp=pd.to_datetime(
+            np.random.default_rng(0).integers(1.6e9, 1.7e9, len(frame)), unit="s"
+        )
+    )
+
+
+@pytest.fixture(scope="module")
+def ml_ds(ml_ratings):
+    return from_interactions_df(ml_ratings)
+
+
+@pytest.fixture
+def ml_100k(ml_ratings):
+    return ml_ratings
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+class TestRelevance(BasicComponentTests, ScorerTests):
+    component, can_score = GraphScorer, "all"
+    configs = ({"score": "rating", "settings": {"ridge": 0.5}},)
+
+
+class TestRatings(ScorerTests):
+    component, can_score, expected_rmse = GraphScorer, "all", 0.9
+    config = GraphScorer.validate_config({"score": "rating"})
+
+
+@pytest.mark.parametrize("columns", [4, 2], ids=["ratings", "clicks"])
+def test_a_pipeline_lists_what_the_library_does(ml_ratings, columns):
+    frame, pipeline = ml_ratings.iloc[:, :columns], topn_pipeline(GraphScorer())
+    pipeline.train(from_interactions_df(frame))
+    model = Recommender(calibrate=False).fit(frame)
+    assert recommend(pipeline, 7, n=5).ids().tolist() == model.recommend([7], n=5)["item"].tolist()
+    basket = RecQuery(history_items=ItemList([3, 9]))
+    assert (
+        recommend(pipeline, basket, n=5).ids().tolist()
+        == model.recommend(history=[3, 9], n=5)["item"].tolist()
+    )

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+from surprise import BaselineOnly, Dataset, Reader
+from surprise.model_selection import GridSearchCV, KFold, cross_validate
+
+import cfgraph
+from cfgraph.integrations.surprise import GraphAlgorithm
+from cfgraph.plugin import Learner
+from tests.support import QUICK, SAMPLE
+
+ROWS = pd.read_csv(SAMPLE / "ratings.csv")[["user", "item", "rating"]]
+
+
+def data(rows=ROWS):
+    return Dataset.load_from_df(rows, Reader(rating_scale=(1, 5)))
+
+
+def test_it_predicts_as_the_library_does_with_repeats_and_unknown_ids():
+    rows = pd.concat([ROWS, ROWS[:1].assign(rating=7)])
+    pairs = [
+        ("u009", "wok"),
+        ("nobody", "wok"),
+        ("u001", "unicorn"),
+        ("nobody", "unicorn"),
+        ("u001", "wok"),
+    ]
+    found = (
+        GraphAlgorithm(select="none")
+        .fit(data(rows).build_full_trainset())
+        .test([(*pair, 3) for pair in pairs])
+    )
+    expected = cfgraph.Recommender(**QUICK).fit(rows).predict(pairs)["prediction"].clip(1, 5)
+    assert [(each.uid, each.iid) for each in found] == pairs
+    assert [each.est for each in found] == pytest.approx(expected.tolist())
+
+
+def test_cross_validation_beats_the_baseline():
+    ours, theirs = (
+        cross_validate(algorithm, data(), cv=KFold(2, random_state=0))["test_rmse"]
+        for algorithm in (GraphAlgorithm(), BaselineOnly(verbose=False))
+    )
+    assert (ours < theirs).all()
+
+
+def test_grid_search_in_two_processes_with_a_learner_registered_here():
+    @cfgraph.register
+    class Prior(Learner):
+        name = "prior"
+
+        def complete(self, task, state):
+            return np.zeros(len(task.targets))
+
+    for grid, best in (({"learner": ["prior", "ltr"]}, "ltr"), ({"ridge": [0.3, 300]}, 0.3)):
+        search = GridSearchCV(
+            GraphAlgorithm,
+            grid | {"select": ["none"]},
+            ["rmse"],
+            KFold(2, random_state=0),
+            n_jobs=2,
+        )
+        search.fit(data())
+        assert best in search.best_params["rmse"].values()
