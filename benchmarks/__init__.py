@@ -1,0 +1,1 @@
+"""Measurements that write the manual's tables. Run `python -m benchmarks --help`."""

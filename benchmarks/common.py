@@ -1,0 +1,86 @@
+"""Data, timing, memory and the manual's tables."""
+
+import io
+import logging
+import multiprocessing
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("CFGRAPH_DATA", ROOT.parent / "shared/data"))
+FIXED: dict[str, Any] = {"select": "none", "calibrate": False}
+Tables = Iterator[tuple[str, list[Sequence[Any]]]]
+
+
+def frames(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test rows, without dates, which no peer here uses."""
+    both = (pd.read_csv(DATA / name / f"{part}.csv.gz").iloc[:, :3] for part in ("train", "test"))
+    train, test = (f.set_axis(["user", "item", "rating"][: f.shape[1]], axis=1) for f in both)
+    return train, test
+
+
+def files(name: str) -> list[Any]:
+    return [DATA / name / "train.csv.gz", "--test", DATA / name / "test.csv.gz"]
+
+
+def command(*arguments: Any) -> pd.DataFrame:
+    from cfgraph.cli import app
+
+    with redirect_stdout(output := io.StringIO()):
+        code = app([*map(str, arguments), "--quiet", "--format", "csv"], standalone_mode=False)
+    if code == 2:
+        raise RuntimeError(f"cfgraph refused {arguments}")
+    return pd.read_csv(io.StringIO(output.getvalue()))
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def medians(*contestants: Callable[[], Any], rounds: int = 5, each: int = 1) -> list[float]:
+    """They take turns, after one round of warming up, so that they share the machine's moods."""
+    times = [
+        [np.median([seconds(work) for _ in range(each)]) for work in contestants]
+        for _ in range(rounds + 1)
+    ]
+    return np.median(times[1:], axis=0).tolist()
+
+
+def in_own_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result, and the process's peak memory in GiB, imports and data included. Linux only."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, work, arguments).result()
+
+
+def _with_peak(work: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, float]:
+    logging.disable()
+    warnings.simplefilter("ignore")
+    result = work(*arguments)
+    # Not getrusage, whose peak starts at that of the parent process.
+    peak = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
+    return result, int(peak[0]) / 2**20
+
+
+def publish(name: str, rows: list[Sequence[Any]]) -> None:
+    """Print a table, and put it between its markers in the manual."""
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
+    table = "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
+    print(f"\n{name}\n{table}", flush=True)
+    marked = re.compile(rf"(<!-- table: {name} -->\n).*?(<!-- end -->)", re.S)
+    for page in (ROOT / "docs").glob("*.md"):
+        if marked.search(text := page.read_text("utf-8")):
+            page.write_text(
+                marked.sub(lambda found: f"{found[1]}{table}\n{found[2]}", text), "utf-8"
+            )

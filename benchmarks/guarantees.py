@@ -1,0 +1,156 @@
+"""Coverage and tightness, also where the premises are strained."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import DATA, FIXED, Tables, command, frames
+from cfgraph import Recommender
+
+_GROUPS = {
+    "all ratings": "All",
+    "new, m = 1": "m = 1",
+    "new, m = 3": "m = 3",
+    "new, m = 10": "m = 10",
+    "item popularity, quartile 1": "Rarest quarter",
+    "top 10": "Top 10",
+}
+
+
+def run() -> Tables:
+    yield (
+        "intervals",
+        [
+            ["", "Coverage", "Mean width", "Worst quartile of users", "Worst quartile of items"],
+            *map(_intervals, ("movielens-small", "filmtrust", "jester")),
+        ],
+    )
+    yield (
+        "sequential",
+        [["Users", "m", "Draws", "Violations", "Median bound / true RMSE"], *_sequential()],
+    )
+    audits = _audits()
+    rows = [["90% intervals", *_GROUPS.values()]]
+    for name, audit in audits.items():
+        covered = 1 - audit.query("bound == 'interval'").set_index("group")["violation_rate"]
+        rows.append(
+            [name, *(f"{covered[group]:.1%}" if group in covered else "" for group in _GROUPS)]
+        )
+    yield "strained", rows
+    rows = [
+        [
+            "90% bound on a user's RMSE",
+            "All",
+            "m = 1",
+            "m = 3",
+            "m = 10",
+            "Median bound / true RMSE",
+            "Dislikes at `--max-risk 0.2`",
+        ]
+    ]
+    for name, audit in audits.items():
+        own = audit.query(
+            "bound == 'calibrated' and scope == 'user' and metric == 'rmse'"
+        ).set_index("group")
+        held = (
+            f"{1 - own['violation_rate'][g]:.1%}" if g in own.index else ""
+            for g in ("all users", *list(_GROUPS)[1:4])
+        )
+        risk = audit.query("scope == 'list'")["realised"]
+        rows.append(
+            [
+                name,
+                *held,
+                f"{own['tightness']['all users']:.2f}",
+                f"{risk.iloc[0]:.1%}" if len(risk) else "abstains",
+            ]
+        )
+    yield "per user", rows
+
+
+def _intervals(name: str) -> list[str]:
+    train, test = frames(name)
+    found = Recommender().fit(train).predict(test).assign(rating=test["rating"])
+    covered = found.eval("lower <= rating <= upper")
+    counts = (test[role].map(train[role].value_counts()).fillna(0) for role in ("user", "item"))
+    worst = (
+        covered.groupby(pd.qcut(count.rank(method="first"), 4), observed=True).mean().min()
+        for count in counts
+    )
+    return [
+        name,
+        f"{covered.mean():.1%}",
+        f"{found.eval('upper - lower').mean():.2f}",
+        *(f"{share:.1%}" for share in worst),
+    ]
+
+
+def _sequential() -> list[list[object]]:
+    """As new users, on a graph of the others. X is their own items, and δ is 0.05."""
+    rows, random = [], np.random.default_rng(0)
+    for name, least, lengths, folds, repeats in (
+        ("movielens-small", 250, (50, 100), 3, 5),
+        ("jester", 100, (50,), 1, 1),
+    ):
+        everything = pd.concat(frames(name))
+        heavy = (
+            everything["user"].value_counts().loc[lambda counts, least=least: counts >= least].index
+        )
+        found: dict[int, list[tuple[float, float]]] = {m: [] for m in lengths}
+        for fold in range(folds):
+            others = everything[~everything["user"].isin(heavy[fold::folds])]
+            model = Recommender(**FIXED).fit(others)
+            chosen = everything[
+                everything["user"].isin(heavy[fold::folds])
+                & everything["item"].isin(others["item"])
+            ]
+            for _, own in chosen.groupby("user"):
+                for m in lengths * repeats:
+                    drawn = own.sample(frac=1, random_state=random)
+                    shown, hidden = drawn[:m], drawn[m:]
+                    bound = model.certify(
+                        history=shown, candidates=own["item"], bounds=["sequential"]
+                    )
+                    errors = (
+                        model.predict(hidden, history=shown)["prediction"]
+                        - hidden["rating"].to_numpy()
+                    )
+                    found[m].append((bound["value"][0], np.sqrt(np.mean(errors**2))))
+        for m, pairs in found.items():
+            ratios = np.divide(*np.transpose(pairs))
+            rows.append(
+                [
+                    f"{name}, {least} ratings or more",
+                    m,
+                    f"{len(ratios):,}",
+                    int((ratios < 1).sum()),
+                    f"{np.median(ratios):.2f}",
+                ]
+            )
+    return rows
+
+
+def _audits() -> dict[str, pd.DataFrame]:
+    def audit(*arguments: object) -> pd.DataFrame:
+        return command("audit", *arguments, "--learner", "ltr", "--delta", 0.1)
+
+    movielens, coat = DATA / "movielens-small/ratings.csv", DATA / "coat/self_selected.csv"
+    shown = pd.read_csv(DATA / "coat/random.csv")
+    odd = shown.iloc[:, 0] % 2 == 1
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = Path(folder, "first.csv"), Path(folder, "second.csv")
+        shown[~odd].to_csv(first, index=False)
+        shown[odd].to_csv(second, index=False)
+        return {
+            "movielens-small, 10 random splits": audit(movielens, "--repeats", 10),
+            "The same with `--no-refit`": audit(movielens, "--repeats", 10, "--no-refit"),
+            "movielens-small, later ratings": audit(movielens, "--split", "time", "--repeats", 3),
+            "Coat, calibrated on chosen items, tested on random ones": audit(
+                coat, "--test", DATA / "coat/random.csv"
+            ),
+            "Coat, `--calibrate-on` other users' random items": audit(
+                coat, "--test", second, "--calibrate-on", first
+            ),
+        }
