@@ -9,13 +9,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.ratings.hashing import encode_short
 from cfgraph.ratings.ids import Vocabulary, id_text, undefuse
 from cfgraph.ratings.options import ReadOptions
 from cfgraph.ratings.table import Table
 
 EMPTY = frozenset(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>"])
+_LONG = 1_000_000  # rows
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -36,6 +38,8 @@ def is_string(column: Any) -> bool:
 
 def distinct_cells(column: Any) -> tuple[Indices, Any]:
     """Each row's position among the distinct values (-1 for a null), and those values."""
+    if len(column) > _LONG and is_string(column) and (short := encode_short(column)):
+        return short
     if is_numeric(column) or is_string(column):
         encoded = column.dictionary_encode().combine_chunks()
         return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
@@ -73,7 +77,15 @@ def parse_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
         else:
             kind = "float64"
     vocabulary, indices = Vocabulary.of(texts, kind, originals)
-    return vocabulary, np.append(indices, np.int32(-1))[codes]
+    return vocabulary, _looked_up(np.append(indices, np.int32(-1)), codes)
+
+
+def _looked_up(table: Array, codes: Indices) -> Array:
+    """table[codes], in steps, because NumPy would first copy all codes to 64 bits."""
+    result = np.empty(len(codes), table.dtype)
+    for span in slices(len(codes), 2**16):
+        table.take(codes[span], out=result[span], mode="wrap")
+    return result
 
 
 def _tidy(texts: pa.Array, table: Table) -> pa.Array:
@@ -93,14 +105,17 @@ def parse_numbers(table: Table, at: int, options: ReadOptions) -> tuple[Floats, 
     """The numbers of a column, NaN where a cell is empty or bad, and which cells are bad."""
     column = table.columns[at]
     if is_numeric(column):
-        values = column.cast(pa.float64(), safe=False).to_numpy()
-    else:
-        codes, texts = distinct_texts(column)
-        decimal = options.decimal or _decimal_mark(texts, codes, table)
-        if decimal == ",":
-            table.facts["decimal"] = decimal
-        parsed = [math.nan if t == options.missing else _number(t, decimal) for t in texts]
-        values = np.array([*parsed, math.nan])[codes]
+        return _checked(column.cast(pa.float64(), safe=False).to_numpy(), options)
+    codes, texts = distinct_texts(column)
+    decimal = options.decimal or _decimal_mark(texts, codes, table)
+    if decimal == ",":
+        table.facts["decimal"] = decimal
+    parsed = [math.nan if t == options.missing else _number(t, decimal) for t in texts]
+    values, bad = _checked(np.array([*parsed, math.nan]), options)
+    return _looked_up(values, codes), bad[codes] if bad.any() else np.zeros(len(codes), bool)
+
+
+def _checked(values: Floats, options: ReadOptions) -> tuple[Floats, Flags]:
     bad = ~(np.abs(values) < 1e15) & ~np.isnan(values)
     absent = values == _number(options.missing, ".") if options.missing else False
     return (np.where(bad | absent, np.nan, values) if np.any(bad | absent) else values), bad

@@ -2,35 +2,22 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import (
-    Array,
     Flags,
-    Floats,
     Indices,
     keep_entries,
-    pointers,
     row_of_entries,
 )
 from cfgraph.ratings.dates import show_moment
+from cfgraph.ratings.gathering import Rows, gather
 from cfgraph.ratings.ids import Vocabulary
 from cfgraph.ratings.scale import Scale
-
-
-class Rows(NamedTuple):
-    user: Indices
-    item: Indices
-    value: Floats
-    time: Indices | None
-
-    def take(self, which: Array) -> "Rows":
-        time = None if self.time is None else self.time[which]
-        return Rows(self.user[which], self.item[which], self.value[which], time)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -133,38 +120,3 @@ class Ratings:
         for array in (self.matrix.indptr, self.matrix.indices, self.matrix.data, self.times):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
-
-
-def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, Indices | None]:
-    """One entry per pair, with its latest time. Repeats add up, or else the latest wins."""
-    keys = rows.user.astype(np.int64) * shape[1] + rows.item
-    if not (keys[1:] > keys[:-1]).all():
-        order, keys = _sort(keys, shape[0] * shape[1])
-        last = np.append(keys[1:] != keys[:-1], True)
-        if last.all():
-            rows = rows.take(order)
-        else:
-            starts = np.flatnonzero(np.append(True, last[:-1]))
-            winners = np.flatnonzero(last)
-            if rows.time is not None:
-                time = rows.time[order]
-                newest = time == np.repeat(np.maximum.reduceat(time, starts), winners - starts + 1)
-                winners = np.maximum.reduceat(np.where(newest, np.arange(len(keys)), 0), starts)
-            totals = np.add.reduceat(rows.value[order], starts)
-            rows = rows.take(order[winners])
-            rows = rows._replace(value=totals) if add else rows
-    indptr = pointers(np.bincount(rows.user, minlength=shape[0]))
-    entries = np.array(rows.value, np.float64), np.array(rows.item, np.int32), indptr
-    return csr_array(entries, shape=shape), rows.time
-
-
-def _sort(keys: Array, limit: int) -> tuple[Array, Array]:
-    """A stable order. Packing the row number into the key lets NumPy's vector sort do it."""
-    bits = len(keys).bit_length()
-    if limit.bit_length() + bits > 63:
-        order = np.argsort(keys, kind="stable")
-        return order, keys[order]
-    keys <<= bits
-    keys |= np.arange(len(keys))
-    keys.sort()
-    return keys & ((1 << bits) - 1), keys >> bits

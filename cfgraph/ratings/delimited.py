@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.threads import thread_count
 from cfgraph.ratings.header import filled, find_start, named_roles, usual_width
 from cfgraph.ratings.options import ReadOptions
 from cfgraph.ratings.sources import MAX_LINE, long_line
@@ -31,6 +32,7 @@ class _Text:
     data: bytes
     separator: str
     first_line: int = 1
+    start: int = 0  # where that line begins: a slice would copy the whole file
 
     @property
     def delimiter(self) -> str:
@@ -38,7 +40,8 @@ class _Text:
 
     def rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row with the line that it starts on. Empty lines give no row, as in Arrow."""
-        lines: Any = io.TextIOWrapper(io.BytesIO(self.data), "utf-8", "replace", newline="")
+        (file := io.BytesIO(self.data)).seek(self.start)
+        lines: Any = io.TextIOWrapper(file, "utf-8", "replace", newline="")
         if self.separator == _SPACES:
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         elif len(self.separator) > 1:
@@ -57,10 +60,12 @@ class _Text:
         return list(islice(self.rows(), _SAMPLE_ROWS))
 
     def from_line(self, line: int) -> "_Text":
-        ends = list(islice(_LINE_END.finditer(self.data), max(line - self.first_line, 0)))
+        ends = list(
+            islice(_LINE_END.finditer(self.data, self.start), max(line - self.first_line, 0))
+        )
         if len(ends) < line - self.first_line:
             return _Text(b"", self.separator, line)
-        return _Text(self.data[ends[-1].end() :] if ends else self.data, self.separator, line)
+        return _Text(self.data, self.separator, line, ends[-1].end() if ends else self.start)
 
 
 class _BrokenQuote(Exception):
@@ -93,7 +98,9 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
         raise CfgraphError(f"--sep cannot be {quoted(separator)}; use a character such as ';'.")
     text = _Text(data, separator or _UNIT).from_line(skip + 1)
     if not separator:
-        text = _Text(text.data, _separator(text.data, options, least), text.first_line)
+        text = replace(
+            text, separator=_separator(data[text.start : text.start + 2**21], options, least)
+        )
     sample = text.sample()
     rows = [row for _, row in sample]
     start, has_header = find_start(rows, options, least)
@@ -118,7 +125,7 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
 
 def _separator(data: bytes, options: ReadOptions, least: int) -> str:
     def merit(separator: str) -> tuple[bool, bool, float, int]:
-        rows = [row for _, row in _Text(data[: 2**21], separator).sample()]
+        rows = [row for _, row in _Text(data, separator).sample()]
         width, share = usual_width(rows)
         named = any(named_roles(row, options) >= 2 for row in rows[:50] if len(row) >= width - 1)
         if width < 2 or (least == 1 and share < 1 and not named):
@@ -134,19 +141,23 @@ def _separator(data: bytes, options: ReadOptions, least: int) -> str:
 
 def _parse_regular(body: _Text, width: int) -> list[Any] | None:
     """The fast path. None where the rows need padding or trimming."""
-    data = body.data
-    has_quotes = b'"' in data
-    if not data or not width:
+    data, start = body.data, body.start
+    has_quotes = data.find(b'"', start) >= 0
+    if start == len(data) or not width:
         return None
-    if body.separator == _SPACES and any(gap in data for gap in (b"\t", b"  ", b"\n ")):
+    if body.separator == _SPACES and any(
+        data.find(gap, max(start - 1, 0)) >= 0 for gap in (b"\t", b"  ", b"\n ")
+    ):
         return None
     if len(body.separator) > 1:
-        data = data.replace(body.separator.encode(), _UNIT.encode())
+        data, start = data[start:].replace(body.separator.encode(), _UNIT.encode()), 0
     names = list(map(str, range(width)))
     try:
         columns = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=names, block_size=MAX_LINE),
+            pa.BufferReader(pa.py_buffer(data)[start:]),
+            arrow_csv.ReadOptions(
+                column_names=names, block_size=MAX_LINE, use_threads=thread_count() > 1
+            ),
             arrow_csv.ParseOptions(delimiter=body.delimiter, newlines_in_values=has_quotes),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).columns

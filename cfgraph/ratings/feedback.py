@@ -8,7 +8,8 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
 from cfgraph.ratings.columns import looks_like_counts
-from cfgraph.ratings.data import Ratings, Rows, gather
+from cfgraph.ratings.data import Ratings
+from cfgraph.ratings.gathering import Rows, gather
 from cfgraph.ratings.lines import Lines
 from cfgraph.ratings.options import ReadOptions
 from cfgraph.ratings.scale import Scale

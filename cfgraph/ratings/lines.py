@@ -35,6 +35,7 @@ class Lines:
     where: Callable[[int], str] = lambda row: f"entry {row + 1}"
     facts: dict[str, Any] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    uses_every_id: bool = False  # known to, so that `trimmed` need not look
 
     def __len__(self) -> int:
         return len(self.item)
@@ -51,11 +52,14 @@ class Lines:
             value=None if self.value is None else self.value[keep],
             time=None if self.time is None else self.time[keep],
             where=lambda row: where(int(keep[row])),
+            uses_every_id=False,
             skipped=self.skipped + Counter({reason: int(unusable.sum())} if reason else {}),
         )
 
     def trimmed(self) -> "Lines":
         """Forget the ids that only skipped rows had."""
+        if self.uses_every_id:
+            return self
         users, user = _used(self.users, self.user)
         items, item = _used(self.items, self.item)
         return replace(self, users=users, user=user, items=items, item=item)
@@ -123,6 +127,7 @@ def parse_lines(table: Table, roles: Roles, options: ReadOptions) -> Lines:
         facts=dict(sorted(table.facts.items()))
         | {"columns": {r: table.name_of(roles[r]) for r in used}},
         skipped=+Counter(table.skipped),
+        uses_every_id=True,
     )
     blank = (item < 0) & ((user < 0) | ("user" not in roles))
     if lines.value is not None:

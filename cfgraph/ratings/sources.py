@@ -11,6 +11,7 @@ import sys
 import unicodedata
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from cfgraph.base.errors import CfgraphError, listed, printable, quoted
@@ -94,6 +95,10 @@ def long_line(name: str) -> CfgraphError:
 
 
 def _drain(file: Any, name: str) -> bytes:
+    if isinstance(file, io.BufferedReader) and file.seekable():
+        with suppress(OSError):  # one read into one buffer, where the size is known
+            if 0 < os.fstat(file.fileno()).st_size <= _size_limit():
+                return file.read()
     held = io.BytesIO()
     text = False
     while chunk := file.read(_CHUNK):
@@ -158,7 +163,7 @@ def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
     if b"\0" in data:
         raise _not_text(name)
     # Files that were joined with `cat` keep their marks in the middle.
-    if not data.isascii():
+    if codecs.BOM_UTF8[:1] in data:
         data = data.replace(codecs.BOM_UTF8, b"")
     return data.removesuffix(b"\x1a"), encoding
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from cfgraph.base.arrays import Indices, stream
 from cfgraph.base.errors import CfgraphError
-from cfgraph.ratings.data import Ratings, Rows
+from cfgraph.ratings.data import Ratings
 from cfgraph.ratings.dates import show_moment
+from cfgraph.ratings.gathering import Rows
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices, row_of_entries
-from cfgraph.ratings.data import Ratings, Rows
+from cfgraph.ratings.data import Ratings
+from cfgraph.ratings.gathering import Rows
 from cfgraph.ratings.splits import Split, arrival_rank
 from cfgraph.serving.audience import Histories, merged
 

@@ -14,8 +14,9 @@ from cfgraph.graph.moments import Moments
 from cfgraph.guarantees.calibration import Calibration
 from cfgraph.guarantees.hit_record import HitRecord
 from cfgraph.plugin import GraphBuilder, Learner
-from cfgraph.ratings.data import Ratings, Rows
+from cfgraph.ratings.data import Ratings
 from cfgraph.ratings.feedback import NOMINAL
+from cfgraph.ratings.gathering import Rows
 from cfgraph.ratings.ids import Vocabulary
 from cfgraph.ratings.scale import Scale
 from cfgraph.registry import registry

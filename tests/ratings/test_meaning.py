@@ -2,10 +2,15 @@ import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
 from cfgraph import Recommender, read_ratings
+from cfgraph.ratings import gathering
+from cfgraph.ratings.hashing import encode_short
 from cfgraph.ratings.splits import time_split
 from tests.support import DATA, QUICK, frame_of, needs_data, stars
 
@@ -86,6 +91,30 @@ def test_a_cutoff_keeps_equal_times_together_and_all_64_bits():
         read_ratings(pd.DataFrame({"user": 1, "item": range(4), "time": times})), 0.5
     )
     assert (len(split.train), len(split.test)) == (1, 3)
+
+
+@given(st.lists(st.text("ab1é\0", max_size=7), max_size=30), st.integers(0, 3000))
+def test_the_fast_numbering_of_cells_agrees_with_arrow(texts, more):
+    texts = [*texts, *(f"{n * 7919:015d}"[n % 15 :] for n in range(more)), *texts]
+    column = pa.chunked_array([["x" * 20, *texts[:5]], [], texts[5:]], pa.string())
+    codes, distinct = encode_short(column[1:])
+    assert distinct.take(codes).to_pylist() == texts and len(distinct) == len(set(texts))
+    assert encode_short(column) is None
+
+
+@pytest.mark.parametrize("key_bits", [63, 0])
+@pytest.mark.parametrize("add", [False, True])
+def test_gathering_rows_agrees_with_pandas(monkeypatch, add, key_bits):
+    monkeypatch.setattr(gathering, "_KEY_BITS", key_bits)
+    rows = gathering.Rows(*np.random.default_rng(0).integers(0, [[8], [16], [5], [4]], (4, 300)))
+    matrix, times = gathering.gather(rows, (8, 16), add)
+    frame = pd.DataFrame(rows._asdict()).sort_values("time", kind="stable")
+    expected = frame.groupby(["user", "item"]).agg(
+        {"value": "sum" if add else "last", "time": "max"}
+    )
+    assert list(zip(*matrix.tocoo().coords, matrix.data, times, strict=True)) == list(
+        expected.reset_index().itertuples(index=False, name=None)
+    )
 
 
 @needs_data

@@ -15,8 +15,9 @@ from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
 from cfgraph.graph.shards import Piece
 from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.ratings.data import Ratings, Rows, gather
+from cfgraph.ratings.data import Ratings
 from cfgraph.ratings.feedback import conform, interpret, report_skipped, require_on_scale
+from cfgraph.ratings.gathering import Rows, gather
 from cfgraph.ratings.ids import Vocabulary
 from cfgraph.ratings.lines import Lines, joined
 from cfgraph.ratings.options import ReadOptions
@@ -40,7 +41,7 @@ class SpreadRatings:
     def of(cls, cluster: Cluster, ratings: Ratings) -> "SpreadRatings":
         rows, ranges = ratings.pairs(), user_ranges(len(ratings.users), len(ratings))
         spans = (slice(*ratings.matrix.indptr[[first, last]]) for first, last in ranges)
-        return cls(cluster, ratings, [cluster.share(rows.take(span)) for span in spans], ranges)  # type: ignore[arg-type]
+        return cls(cluster, ratings, [cluster.share(rows.take(span)) for span in spans], ranges)
 
     def pieces(self) -> list[Any]:
         size, add = len(self.outline.items), not self.outline.is_rated

@@ -18,7 +18,7 @@ from cfgraph.base.files import write_atomically
 from cfgraph.base.notices import progress
 from cfgraph.integrations.dask.cluster import Parcel
 from cfgraph.integrations.dask.fitting import SpreadModel
-from cfgraph.ratings.data import Rows
+from cfgraph.ratings.gathering import Rows
 from cfgraph.serving.audience import Audience
 from cfgraph.training.model import Model
 
