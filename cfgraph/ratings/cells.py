@@ -126,6 +126,8 @@ def _number(text: str, decimal: str) -> float:
     if decimal == "." and _PLAIN.fullmatch(text):
         return float(text)
     text = text.lower().removeprefix("'").replace("−", "-")
+    if accounting := re.fullmatch(r"\(([\d.,]+)\)|([\d.,]+)-", text):  # a return, as (2) or 2-
+        text = f"-{accounting[1] or accounting[2]}"
     if text in EMPTY:
         return math.nan
     if _GROUPED[decimal].fullmatch(text):

@@ -16,7 +16,7 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.threads import thread_count
 from cfgraph.ratings.header import filled, find_start, named_roles, usual_width
 from cfgraph.ratings.options import ReadOptions
-from cfgraph.ratings.sources import MAX_LINE, long_line
+from cfgraph.ratings.sources import MAX_LINE, arrow_reader, long_line
 from cfgraph.ratings.table import Table, require_width
 
 _SPACES = " "
@@ -154,7 +154,7 @@ def _parse_regular(body: _Text, width: int) -> list[Any] | None:
     names = list(map(str, range(width)))
     try:
         columns = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:]),
+            arrow_reader(data, start),
             arrow_csv.ReadOptions(
                 column_names=names, block_size=MAX_LINE, use_threads=thread_count() > 1
             ),

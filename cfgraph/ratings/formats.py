@@ -18,7 +18,7 @@ from cfgraph.ratings.header import find_start, named_roles
 from cfgraph.ratings.ids import id_text
 from cfgraph.ratings.names import role_of
 from cfgraph.ratings.options import ReadOptions
-from cfgraph.ratings.sources import is_workbook, read_bytes, source_name, to_utf8
+from cfgraph.ratings.sources import arrow_reader, is_workbook, read_bytes, source_name, to_utf8
 from cfgraph.ratings.table import Table, require_width
 
 RATINGS_MEMBER = r"ratings?\b|orders?\b|interactions|transactions|u\.data"
@@ -90,7 +90,7 @@ def _from_parquet(data: bytes, name: str) -> Table:
     import pyarrow.parquet as pq
 
     try:
-        file = pq.ParquetFile(pa.BufferReader(data))
+        file = pq.ParquetFile(arrow_reader(data))
         cells = file.metadata.num_rows * file.metadata.num_columns
         require_memory(16 * cells, f"Reading {name}", "Split it and use --scheduler.")
         table = file.read()

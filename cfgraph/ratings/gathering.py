@@ -56,7 +56,7 @@ def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, In
 
 def _plain(column: Array, kind: type) -> Array:
     """Contiguous and read-only, so that there is one signature to compile."""
-    view = np.ascontiguousarray(column, kind).view()
+    view: Array = np.ascontiguousarray(column, kind).view()
     view.flags.writeable = False
     return view
 

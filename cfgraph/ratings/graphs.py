@@ -11,6 +11,7 @@ from scipy import sparse
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.memory import require_memory
+from cfgraph.base.notices import notice
 from cfgraph.ratings.cells import cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.ratings.columns import Columns
 from cfgraph.ratings.formats import read_table
@@ -20,6 +21,7 @@ from cfgraph.ratings.options import ReadOptions
 from cfgraph.ratings.table import Table
 
 _PLAIN = ReadOptions()
+_WEIGHT_NAMES = {"weight", "similarity", "score", "strength"}
 _EDGE_NAMES = {"source", "from", "src", "item1", "itema", "a", "i", "node1", "left"}
 
 
@@ -28,15 +30,23 @@ def read_edges(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
     table = _table(source, _PLAIN)
     if not table.names and simplified(cell_text(table.columns[0], 0)) in _EDGE_NAMES - {"a", "i"}:
         table = _table(source, ReadOptions(header=True))
-    (left, first), (right, second) = _ids(table, 0), _ids(table, 1)
+    weighted = (
+        at for at, name in enumerate(table.names or []) if simplified(name) in _WEIGHT_NAMES
+    )
+    weight_at = next(weighted, 2)
+    ends = [at for at in range(len(table.columns)) if at != weight_at]
+    if len(ends) < 2:
+        raise CfgraphError(f"{table.source} needs two columns of items.")
+    (left, first), (right, second) = _ids(table, ends[0]), _ids(table, ends[1])
     items, from_left, from_right = left.union(right)
-    weights = _numbers(table, 2, required=True) if len(table.columns) > 2 else np.ones(len(table))
+    has_weights = weight_at < len(table.columns)
+    weights = _numbers(table, weight_at, required=True) if has_weights else np.ones(len(table))
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
         raise CfgraphError(f"{table.where(row)}: the weight {weights[row]:g} is negative.")
     edges = pd.Series(weights).groupby([from_left[first], from_right[second]]).max()
-    ends = tuple(edges.index.get_level_values(level).to_numpy() for level in (0, 1))
-    return items, sparse.csr_array((edges.to_numpy(), ends), shape=(len(items), len(items)))
+    coords = tuple(edges.index.get_level_values(level).to_numpy() for level in (0, 1))
+    return items, sparse.csr_array((edges.to_numpy(), coords), shape=(len(items), len(items)))
 
 
 def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
@@ -94,6 +104,7 @@ def _feature(table: Table, at: int) -> Floats:
     codes, texts = distinct_texts(table.columns[at])
     tags = pd.Series([*texts, ""]).str.split("|").explode().str.strip()
     which, names = pd.factorize(tags.where(tags != ""))
+    notice(f"{table.source}: {quoted(table.name_of(at))} is read as {len(names):,} categories.")
     work = f"The feature {quoted(table.name_of(at))}, with {len(names):,} categories,"
     require_memory(32 * len(table) * len(names), work, "Remove that column.")
     flags = np.zeros((len(texts) + 1, len(names) + 1))
@@ -107,7 +118,17 @@ def _table(source: Any, options: ReadOptions) -> Table:
     table = read_table(source, options)
     if not len(table) or len(table.columns) < 2:
         raise CfgraphError(f"{table.source} needs at least one row and two columns for a graph.")
-    return table
+    filled = np.zeros(len(table), bool)
+    for column in table.columns:
+        codes, texts = distinct_texts(column)
+        if (filled := filled | np.array([*map(bool, texts), False])[codes]).all():
+            return table
+    kept, place = np.flatnonzero(filled), table.place
+    return replace(
+        table,
+        columns=[column.take(kept) for column in table.columns],
+        place=lambda row: place(kept[row]),
+    )
 
 
 def _ids(table: Table, at: int, distinct: bool = False) -> tuple[Vocabulary, Indices]:

@@ -10,6 +10,7 @@ from cfgraph.ratings.options import ReadOptions
 Row = Sequence[str]
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _SEARCHED_ROWS = 50
+_LIST_HEADERS = {"user", "userid", "customerid", "item", "itemid", "productid", "sku", "stockcode"}
 
 
 def is_number(text: str) -> bool:
@@ -46,6 +47,10 @@ def find_start(rows: Sequence[Row], options: ReadOptions, least: int) -> tuple[i
         scores = [named_roles(row, options) for row in rows[:_SEARCHED_ROWS]]
         if max(scores, default=0) >= 2:
             return scores.index(max(scores)), True
+        if usual_width(rows)[0] == 1:  # a list of ids below a title
+            for at, row in enumerate(rows[:6]):
+                if row and simplified(row[0]) in _LIST_HEADERS:
+                    return at, True
     width, _ = usual_width(rows)
     enough = 1 if options.skip_rows is not None else max(min(least, width), min(width, 2))
     starts = (i for i, row in enumerate(rows) if filled(row) >= enough and len(row) >= width - 1)

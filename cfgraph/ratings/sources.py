@@ -14,6 +14,8 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+
 from cfgraph.base.errors import CfgraphError, listed, printable, quoted
 from cfgraph.base.memory import GIB, LIMIT_VARIABLE, memory_limit
 
@@ -69,6 +71,19 @@ def read_bytes(source: Any, member: str | None, prefer: str, facts: dict[str, An
     if data.startswith(MODEL_MAGIC):
         raise CfgraphError(f"{name} is a saved model, but a data file is needed here.")
     return data
+
+
+def arrow_reader(data: bytes, start: int = 0) -> pa.BufferReader:
+    """Small files are copied into Arrow's own memory.
+
+    Arrow's threads let go of their input a moment after a read returns. If that input belongs to
+    Python and a short command is exiting by then, the process aborts.
+    """
+    buffer = pa.py_buffer(data)[start:]
+    if len(buffer) < MAX_LINE:
+        (copy := pa.BufferOutputStream()).write(buffer)
+        buffer = copy.getvalue()
+    return pa.BufferReader(buffer)
 
 
 def is_workbook(data: bytes) -> bool:

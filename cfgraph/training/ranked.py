@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, stream
+from cfgraph.base.arrays import Array, stream
 from cfgraph.base.threads import once
 from cfgraph.bounds.hits import ndcg
 from cfgraph.graph.item_graph import Blueprint, ItemGraph
@@ -74,7 +74,7 @@ class Validation:
         baskets = [(each, share * min(len(each.users) / 100, 1)) for each in self.baskets]
         return [(self.tuning, 1.0), *(group for group in baskets if group[1])]
 
-    def _loss(self, learner: Learner) -> Floats:
+    def _loss(self, learner: Learner) -> Array:
         """Each user's part in it."""
         ranker, parts = Fitted.of(self.graph, learner).warm(), []
         for cases, weight in self._groups:

@@ -12,6 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cfgraph import CfgraphError, read_ratings
+from cfgraph.ratings.graphs import read_edges
+from cfgraph.ratings.lists import read_ids
+from cfgraph.ratings.options import ReadOptions
 from tests.support import SHARED, needs_data
 
 ROWS = [("Zoë", "café", 4.5), ("Zoë", "007", 2.0), ("Björn", "7", 3.5), ("Björn", "café", 1.0)]
@@ -204,3 +207,20 @@ def test_a_mutated_file_gives_a_clean_result_or_a_clean_error(name):
         except CfgraphError:
             refused += 1
     assert refused
+
+
+def test_the_side_files_are_read_as_leniently():
+    assert read_ids(io.BytesIO(b"Stock list\n\nSKU\nwok\nmug\n"), "item", ReadOptions()) == [
+        "wok",
+        "mug",
+    ]
+    items, edges = read_edges(io.BytesIO(b"weight;source;target\n0,5;a;b\n;;\n2;b;c\n"))
+    assert (items.texts.tolist(), edges.toarray().tolist()) == (
+        ["a", "b", "c"],
+        [[0, 0.5, 0], [0, 0, 2], [0, 0, 0]],
+    )
+
+
+def test_returns_as_accountants_write_them():
+    ratings = read("user,item,quantity\na,x,2\na,y,(1)\na,z,3-\n")
+    assert (len(ratings), sum(ratings.summary()["skipped"].values())) == (1, 2)
