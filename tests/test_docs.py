@@ -1,0 +1,76 @@
+"""The manual's examples run, in the order of each page."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support import ROOT, SAMPLE
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- ([^\n]*) -->\n)?```(sh|python)\n(.*?)```", re.S)
+
+
+def run(page, cli, folder, monkeypatch):
+    shutil.copytree(SAMPLE, folder / "sample_data")
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    names, count = {}, 0
+    for remark, language, code in BLOCK.findall(page.read_text("utf-8")):
+        kind, _, subject = remark.partition(": ")
+        if kind == "not run" or (kind == "needs" and not find_spec(subject)):
+            continue
+        count += 1
+        if kind == "file":
+            (folder / subject).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        else:
+            for line in code.splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                cli(*arguments) if program == "cfgraph" else subprocess.run(
+                    line, shell=True, check=True
+                )
+    return count
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.stem not in ("api", "architecture", "benchmarks")],
+    ids=lambda page: page.stem,
+)
+def test_the_examples_run(page, cli, tmp_path, monkeypatch):
+    assert run(page, cli, tmp_path, monkeypatch)
+
+
+def test_the_lenskit_example_runs(cli, tmp_path, monkeypatch):
+    pytest.importorskip("lenskit", reason="LensKit is installed and tested by .ci/lenskit")
+    assert run(ROOT / "docs/pipelines.md", cli, tmp_path, monkeypatch) == 6
+
+
+def test_the_generated_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]
+    assert [path.name for path, text in pages().items() if path.read_text("utf-8") != text] == []
+
+
+def test_the_sample_data_is_what_its_script_writes(tmp_path):
+    subprocess.run([sys.executable, SAMPLE / "generate.py", tmp_path], check=True)
+    written = list(tmp_path.iterdir())
+    assert len(written) == 4
+    assert all(path.read_text() == (SAMPLE / path.name).read_text() for path in written)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else [""]
+        assert anchor in [
+            re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings
+        ]
