@@ -55,7 +55,7 @@ def predictions(
     """One row per pair, in order. The pairs name the audience."""
     vocabulary = model.ratings.items
     items = vocabulary.find(pairs.items.texts)[pairs.item]
-    if (items < 0).any():
+    if model.ratings.is_rated and (items < 0).any():
         unknown = pairs.items.texts[np.unique(pairs.item[items < 0])]
         notice(
             f"{counted(len(unknown), 'unknown item')} ({listed(unknown, 5)}): "

@@ -62,7 +62,7 @@ class Certifier:
 
     def _premises(self, question: Question) -> tuple[str, list[str]]:
         """The three premises in words, and the reasons why one is known to fail."""
-        view, scale = question.task.graph, question.task.graph.scale
+        scale = question.task.graph.scale
         pool = "the catalogue" if question.task.universe is None else "candidates fixed beforehand"
         origin = "" if scale.declared else " (inferred; declare it with --scale)"
         premises = (
@@ -70,14 +70,14 @@ class Certifier:
             f"on this user's ratings; unseen ratings lie in {scale}{origin}"
         )
         faults = [_PICKED] if question.picked else []
-        return premises, faults + self._scale_faults(question, view._user is not None)
+        return premises, faults + self._scale_faults(question, must_be_free=True)
 
-    def _scale_faults(self, question: Question, is_left_out: bool) -> list[str]:
+    def _scale_faults(self, question: Question, must_be_free: bool) -> list[str]:
         view, scale = question.task.graph, question.task.graph.scale
         if scale.outside(all_ratings(question.task)[1]).any():
             return ["this user has ratings outside the inferred scale (declare it with --scale)"]
-        if is_left_out and not scale.declared and not view._moments.spans_scale:
-            return ["the inferred scale rests on this user's ratings (declare it with --scale)"]
+        if must_be_free and not scale.declared and not view._moments.spans_scale:
+            return ["the inferred scale may rest on this user's ratings (declare it with --scale)"]
         return []
 
     def _transductive(
@@ -142,7 +142,7 @@ class Certifier:
             caveats = [f"{self.served.leak} saw this user's ratings, but no calibration user's"]
         status = "approximate" if caveats else "calibrated"
         assumes = "; ".join([about, *caveats])
-        faults = self._scale_faults(question, is_left_out=False)
+        faults = self._scale_faults(question, must_be_free=False)
         faults += [_PICKED] if question.picked and scope != "population" else []
         if faults:
             status, assumes = "heuristic", f"not a guarantee: {'; '.join(faults)}. It is {assumes}"

@@ -10,7 +10,7 @@ from cfgraph.base.arrays import Array, Floats, row_of_entries
 from cfgraph.base.compiled import compiled
 from cfgraph.graph.interactions import decay, weigh
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.learners.filters import BUILDERS, spread
+from cfgraph.learners.filters import BUILDERS, has_few_users, spread
 from cfgraph.plugin import Batch, GraphView, Learner, State, Task, setting
 
 _ACTIVE_DAYS = 30.0
@@ -60,7 +60,7 @@ class Diffusion(Learner):
             return self.settings.filter
         if graph.form_name == "features":
             return "step"
-        if graph.size <= _SMALL_CATALOGUE or graph.density >= _SPARSE:
+        if graph.size <= _SMALL_CATALOGUE or graph.density >= _SPARSE or has_few_users(graph):
             return "ridge"
         return "polynomial" if self.settings.preset == "thorough" else "step"
 

@@ -54,16 +54,29 @@ def _rank(graph: ItemGraph, settings: Any, cells: int) -> int:
     return settings.rank or int(np.clip(cells // graph.size, 32, _LARGEST_RANK))
 
 
+def has_few_users(graph: ItemGraph) -> bool:
+    """Whether the ridge filter is cheaper among the users, where it is exact."""
+    return graph.is_whole and bool(
+        graph.active_users <= np.clip(graph.size // 2, _LARGEST_RANK, _FEW_USERS)
+    )
+
+
+def _among_users(graph: ItemGraph, how: Weighting, ridge: float) -> tuple[dict[str, Any], Floats]:
+    raters, overlap, diagonal = graph.derived(user_overlap, graph, how)
+    root = inverse_factor(overlap.copy(), ridge * diagonal)
+    mixer, own = root.T @ root, np.zeros(graph.size)
+    _quadratic_forms(*arrays_of(raters), mixer, own)
+    return {
+        "raters": raters,
+        "histories": compact(raters.T, np.float32),
+        "mixer": mixer.astype(np.float32),
+    }, own
+
+
 def build_ridge(graph: ItemGraph, settings: Any, seed: int) -> dict[str, Any]:
     how = Weighting(settings.weight, settings.half_life, settings.damping, 0.4 * settings.damping)
-    few = graph.active_users <= np.clip(graph.size // 2, _LARGEST_RANK, _FEW_USERS)
-    if few and graph.is_whole and settings.rank is None:
-        raters, overlap, diagonal = graph.derived(user_overlap, graph, how)
-        root = inverse_factor(overlap.copy(), settings.ridge * diagonal)
-        mixer = root.T @ root
-        histories, own = compact(raters.T, np.float32), np.zeros(graph.size)
-        state = {"raters": raters, "histories": histories, "mixer": mixer.astype(np.float32)}
-        _quadratic_forms(*arrays_of(raters), mixer, own)
+    if has_few_users(graph) and settings.rank is None:
+        state, own = graph.derived(_among_users, graph, how, settings.ridge)
     else:
         rank = _rank(graph, settings, 6_000_000)
         values, basis, diagonal = graph.derived(spectrum, graph, how, rank, seed, 2)

@@ -240,10 +240,11 @@ def test_a_bar_shows_on_a_terminal_and_has_no_colour_when_asked(monkeypatch):
     monkeypatch.setattr(session, "_SHOWN_AFTER", -1)
     monkeypatch.setenv("TERM", "xterm")
     coloured = []
-    for no_color in ("", "1"):
-        monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    for _ in range(2):
         monkeypatch.setattr(sys, "stderr", terminal := Terminal())
         assert list(session._Bars()(range(3), "Counting", 3)) == [0, 1, 2]
         assert "Counting" in terminal.getvalue()
         coloured.append("\x1b[35m" in terminal.getvalue())
+        monkeypatch.setenv("NO_COLOR", "1")
     assert coloured == [True, False]
