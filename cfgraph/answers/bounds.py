@@ -43,9 +43,8 @@ def certificates(
             found = [of_person(person) for person in people(model, request, span, histories)]
         else:
             found = list_bounds(of_lists, request, span, histories, model.graph.size)
-            found = [
-                own * ("calibrated" in (kinds or CORE_BOUNDS) and own[0].u > 0) for own in found
-            ]
+            wanted = kinds is None or "calibrated" in kinds
+            found = [[bound for bound in own if wanted and bound.u] for own in found]
         users = np.repeat(np.arange(span.start, span.stop), list(map(len, found)))
         columns = bound_columns(
             [bound for bounds in found for bound in bounds], np.ones(len(users), int)

@@ -37,17 +37,6 @@ class Kernel(ABC):
         return form(self, rated, residuals, ridge)
 
 
-class MatrixKernel(Kernel):
-    def __init__(self, matrix: Floats) -> None:
-        self._matrix = matrix
-
-    def block(self, rows: Indices, columns: Indices) -> Floats:
-        return self._matrix[np.ix_(rows, columns)]
-
-    def diagonal(self, items: Indices) -> Floats:
-        return self._matrix[items, items]
-
-
 def solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floats:
     operator = LinearOperator((len(right), len(right)), times, dtype=np.float64)
     solution, failed = cg(operator, right, rtol=1e-9, maxiter=5000)

@@ -170,7 +170,7 @@ class Certifier:
         about = (
             f"about {further_ratings(m)} further ratings {self._kind_of_ratings()}, if this user "
             f"is like the {peers:,} calibration users with about as long a history; it holds on "
-            "average over such users, not for each one"
+            "average over such users, not for each one, and tastes may drift"
         )
         worst = to_metric(metric, loss_range(metric, scale))
         ceiling = trivial(metric, predictions, scale) if math.isfinite(value) else worst
@@ -185,7 +185,9 @@ class Certifier:
 
     def _kind_of_ratings(self) -> str:
         from_file = self.calibration is not None and self.calibration.source in ("file", "stale")
-        return "like the calibration file's" if from_file else "of items that users choose to rate"
+        return (
+            "like the calibration file's" if from_file else "like those users chose to give so far"
+        )
 
     def population_bound(self, question: Question, metric: str) -> Bound:
         users = 0 if self.calibration is None else self.calibration.users

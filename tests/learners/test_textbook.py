@@ -7,7 +7,7 @@ import pytest
 from scipy.linalg import null_space
 from scipy.sparse import csgraph
 
-from cfgraph.graph.kernel import MatrixKernel
+from cfgraph.plugin import Kernel
 from tests.support import fitted_on, graph_of, residuals_by, stars, task_for
 
 RATED, RATINGS = [1, 4, 5, 9], [5, 1, 4, 2]
@@ -21,6 +21,17 @@ def graph(request):
         matrix[:20, 5:], matrix[20:, :5], matrix[:, 11], matrix[39] = 0, 0, 0, 0
         matrix[39, 11] = 4
     return graph_of(matrix, neighbours=3)
+
+
+class MatrixKernel(Kernel):
+    def __init__(self, matrix):
+        self.matrix = matrix
+
+    def block(self, rows, columns):
+        return self.matrix[np.ix_(rows, columns)]
+
+    def diagonal(self, items):
+        return self.matrix[items, items]
 
 
 def spread_out(task):
