@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import DATA, FIXED, Tables, command, frames
+from benchmarks.common import DATA, FIXED, ROOT, Tables, command, frames
 from cfgraph import Recommender
+from cfgraph.report.charts import promises
 
 _GROUPS = {
     "all ratings": "All",
@@ -31,6 +32,7 @@ def run() -> Tables:
         "sequential",
         [["Users", "m", "Draws", "Violations", "Median bound / true RMSE"], *_sequential()],
     )
+    draw_coverage()
     audits = _audits()
     rows = [["90% intervals", *_GROUPS.values()]]
     for name, audit in audits.items():
@@ -68,6 +70,13 @@ def run() -> Tables:
             ]
         )
     yield "per user", rows
+
+
+def draw_coverage() -> None:
+    audit = command(
+        "audit", DATA / "movielens-small/ratings.csv", "--learner", "ltr", "--repeats", 3
+    )
+    (ROOT / "docs/figures/coverage.svg").write_text(promises(audit, rated=True), "utf-8")
 
 
 def _intervals(name: str) -> list[str]:

@@ -132,8 +132,10 @@ def run() -> Tables:
         top.axhline(plain.mean(), color="grey", linestyle="--", label="Kernel ridge")
         top.axvline(RADII[chosen].mean(), color="C1", linestyle=":", label="The bound's radius")
         top.set(title=name, ylabel="Test MSE")
-        bottom.semilogy(RADII, np.median(bounds, axis=0), color="C1")
-        bottom.set(xlabel="Radius", ylabel="Bound (median)")
-    figure.axes[0].legend()
+        excess = np.median(bounds / bounds.min(axis=1, keepdims=True) - 1, axis=0)
+        bottom.plot(RADII, excess, color="C1")
+        bottom.set_yscale("symlog", linthresh=1e-5)
+        bottom.set(xlabel="Radius", ylabel="Bound / its minimum - 1", ylim=(0, 1))
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(ROOT / "docs/figures/radius.png", dpi=90)
     yield "radius", table

@@ -132,9 +132,8 @@ def _against_promise(
     return chart.svg
 
 
-def promises(findings: Findings) -> str:
-    audited = findings.audited
-    if not findings.model.ratings.is_rated:
+def promises(audited: pd.DataFrame, rated: bool) -> str:
+    if not rated:
         rows = audited[audited["gates"]]
         labels = [f"{r.metric.replace('_', ' ')}, {r.group}" for r in rows.itertuples()]
         return _against_promise(

@@ -168,7 +168,7 @@ def _bounds(findings: Findings) -> str:
         rows,
     )
     figures = _figures(
-        (charts.promises(findings), promised), (charts.by_history(findings), by_length)
+        (charts.promises(audited, rated), promised), (charts.by_history(findings), by_length)
     )
     return f"{figures}<details><summary>Every check</summary>{table}</details>"
 
