@@ -18,7 +18,7 @@ from cfgraph.bounds.conformal import conformal_quantile
 from cfgraph.bounds.losses import from_distance, loss_range, to_metric
 from cfgraph.ratings.scale import Scale
 
-BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 35, 50, 150])  # the shortest history of each band
+BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 26, 35, 50, 150])  # the shortest history of each band
 _ENOUGH_FOR_INTERVALS, _ENOUGH_FOR_USERS = 200, 80  # users in a band
 # Thresholds on (prediction - like threshold) / spread. Fixed, since δ is split among them.
 _RISK_THRESHOLDS = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)

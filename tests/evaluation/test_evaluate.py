@@ -85,7 +85,8 @@ def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
 
 def test_sound_bounds_pass_the_audit(cli):
     found = cli.frame("audit", SAMPLE / "ratings.csv", "--split", "random", "--split", "time")
-    assert set(found["learner"]) == {"ltr", "laplacian", "mst"}
+    installed_in_ci = {"als-ltr", "neighbour-mean"}
+    assert set(found["learner"]) - installed_in_ci == {"ltr", "laplacian", "mst"}
     assert set(found["bound"]) == {
         "interval",
         "calibrated",
