@@ -40,4 +40,5 @@ def trivial(metric: str, predictions: Floats, scale: Scale) -> float:
     """The worst that any ratings on the scale could make of these predictions."""
     if metric == "error_rate":
         return 1.0
-    return to_metric(metric, from_distance(metric, scale.farthest(predictions)).mean())
+    worst = from_distance(metric, scale.farthest(predictions))
+    return to_metric(metric, worst.sum() / len(worst))

@@ -13,6 +13,7 @@ polynomial: d^-β (P̃ + c₂P̃² + c₃P̃³) d^β for the normalised P̃, whi
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, compact, row_of_entries
@@ -144,7 +145,8 @@ def _through_users(state: State, indptr: Indices, items: Indices, weights: Float
         np.arange(len(mixer), dtype=np.int32),
     )
     whole = np.array([0, len(mixer)], np.int32)
-    _follow_links(*arrays_of(state["histories"]), whole, everyone, mixer @ overlap[0], scores)
+    mixed = blas.ssymv(1.0, mixer.T, overlap[0])  # reads only one triangle
+    _follow_links(*arrays_of(state["histories"]), whole, everyone, mixed, scores)
     return scores
 
 

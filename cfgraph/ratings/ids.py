@@ -21,6 +21,8 @@ def id_text(value: Any) -> str:
     """42, 42.0 and "42" are one id; "007" and "7" are two."""
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, int):
+        return str(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -47,12 +47,12 @@ def _side_table(source: Any, options: ReadOptions, least: int, **more: str) -> T
 
 def read_history(source: Any, model: Ratings, options: ReadOptions) -> Lines:
     """Bare items, a mapping from items to ratings, or a table with or without users."""
-    options = replace(options, feedback=model.feedback)
     if isinstance(source, Ratings) or sparse.issparse(source):
-        lines = read_lines(source, options)
+        lines = read_lines(source, replace(options, feedback=model.feedback))
         if isinstance(source, Ratings) and source.stars is not None:
             model = replace(model, stars=None)
     elif is_file(source) or isinstance(source, pd.DataFrame):
+        options = replace(options, feedback=model.feedback)
         lines = _history_table(_side_table(source, options, 1), model, options)
     else:
         lines = _history_values(source)

@@ -173,7 +173,7 @@ def _identify(ratings: Ratings, users: list[Any]) -> tuple[Any, Array, Indices]:
 
 def _known_entries(ratings: Ratings, history: Lines) -> Histories:
     items = ratings.items.find(history.items.texts.tolist())[history.item]
-    keep = np.flatnonzero(items >= 0)
+    keep = (items >= 0).nonzero()[0]
     if len(keep) < len(items):
         unknown = history.items.texts[np.unique(history.item[items < 0])]
         cold = "" if len(keep) else " None is left, so the popular items are served."

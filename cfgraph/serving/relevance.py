@@ -55,7 +55,7 @@ def most_relevant(
     if len(items) == shortlist:
         open_ = ties >= np.partition(scores, -n)[-n]
         open_[items] = False
-        if len(more := np.flatnonzero(open_)):
+        if len(more := open_.nonzero()[0]):
             extra = judge(more)
             items = np.concatenate([items, more])
             scores, predictions = np.append(scores, extra[0]), np.append(predictions, extra[1])

@@ -12,6 +12,7 @@ from cfgraph.serving.fitted import Fitted
 from cfgraph.serving.stock import Stock
 
 _INSERTION_LIMIT = 512
+_LONG_LIST = 40
 _STRIDE = 128
 _CACHED_CELLS = 700_000
 
@@ -36,18 +37,42 @@ def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
 
 
 @compiled
+def _first_bar(line: Array, n: int) -> np.float32:
+    """A score that at least n items reach, which spares a long list most of its insertions."""
+    lanes, bar = 3 * n, np.float32(-3.4e38)
+    if n < _LONG_LIST or len(line) < 2 * lanes:
+        return bar
+    peaks = np.empty(lanes, np.float32)
+    for at in range(lanes):
+        peaks[at] = bar
+    for start in range(0, len(line), lanes):
+        part = line[start : start + lanes]
+        for at in range(len(part)):
+            peaks[at] = part[at] if part[at] > peaks[at] else peaks[at]
+    for peak in peaks:  # np.partition would do, but takes seconds to compile
+        if peak > bar and _reaching(peaks, peak) >= n:
+            bar = peak
+    return bar
+
+
+@compiled
+def _reaching(scores: Array, bar: np.float32) -> np.int32:
+    count = np.int32(0)
+    for at in range(len(scores)):
+        count += np.int32(scores[at] >= bar)
+    return count
+
+
+@compiled
 def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
     last, size = items.shape[1] - 1, scores.shape[1]
     for row in range(len(scores)):
         chosen, values = items[row], best[row]
-        bar = np.float32(-3.4e38)
+        bar = _first_bar(scores[row], last + 1)
         for start in range(0, size, _STRIDE):
             part = scores[row, start : start + _STRIDE]
             # Counting vectorises, and once the list is full almost every stride counts zero.
-            contenders = np.int32(0)
-            for at in range(len(part)):
-                contenders += np.int32(part[at] >= bar)
-            if contenders == 0:
+            if _reaching(part, bar) == 0:
                 continue
             for at in range(len(part)):
                 score, place = part[at], last + 1
@@ -71,8 +96,8 @@ def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
 def batch_size(ranker: Fitted) -> int:
     """Few enough rows of scores to stay in cache, unless a matrix product wants more."""
     size = ranker.graph.size
-    dense = uses_matrix_products(ranker)
-    return int(np.clip(max(_CACHED_CELLS // size, min(128 * dense, 20_000_000 // size)), 1, 256))
+    for_products = min(128, 20_000_000 // size) if uses_matrix_products(ranker) else 1
+    return min(max(_CACHED_CELLS // size, for_products, 1), 256)
 
 
 def uses_matrix_products(ranker: Fitted) -> bool:

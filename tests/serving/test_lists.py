@@ -11,12 +11,11 @@ from cfgraph.serving.top import top_n
 from tests.support import QUICK, RATED_LEARNERS, frame_of, stars
 
 
-@given(st.integers(0, 10**6), st.sampled_from([1, 3, 40, 600]))
+@given(st.integers(0, 10**6), st.sampled_from([1, 3, 40, 100, 600]))
 def test_the_top_n_is_that_of_a_full_sort_with_ties_to_the_popular(seed, n):
     random = np.random.default_rng(seed)
-    scores = random.choice(
-        [-np.inf, -1, 0, 0.5, 2], (3, 700), p=[0.96, 0.01, 0.01, 0.01, 0.01]
-    ).astype(np.float32)
+    scores = np.round(random.normal(size=(3, 700)), random.choice([0, 1, 6])).astype(np.float32)
+    scores[random.random(scores.shape) < [[0], [0.5], [0.96]]] = -np.inf
     support = random.integers(3, size=700).astype(float)
     for line, found in zip(scores, top_n(scores, n, support)[0], strict=True):
         expected = sorted(
