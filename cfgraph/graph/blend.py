@@ -42,7 +42,7 @@ class Blend(Kernel):
 
     def _traits(self, items: Indices) -> Floats:
         """items × 3: the vectors of the rank-one terms."""
-        return self._moments.traits(items) * self._scales
+        return self._moments.traits(items, self._scales)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         block = self._similarity(rows, columns)

@@ -82,10 +82,10 @@ class Moments:
         _prior(self.sums, np.asarray(items, np.int32), self.mean, scale.low, scale.high, prior)
         return prior
 
-    def traits(self, items: Indices) -> Floats:
-        """items × 3: the offset in units of σ, 1, and the rarity 1 / sqrt(1 + n)."""
+    def traits(self, items: Indices, scales: Floats) -> Floats:
+        """items × 3, times `scales`: the offset in units of σ, 1, and the rarity 1 / √(1 + n)."""
         traits = np.empty((len(items), 3))
-        _traits(self.sums, np.asarray(items, np.int32), self.spread, traits)
+        _traits(self.sums, np.asarray(items, np.int32), self.spread, scales, traits)
         return traits
 
     def features(self) -> Floats:
@@ -124,12 +124,12 @@ def _prior(sums: Array, items: Array, mean: float, low: float, high: float, prio
 
 
 @compiled
-def _traits(sums: Array, items: Array, spread: float, traits: Array) -> None:
+def _traits(sums: Array, items: Array, spread: float, scales: Array, traits: Array) -> None:
     for at in range(len(items)):
         count = sums[0, items[at]]
-        traits[at, 0] = sums[1, items[at]] / ((count + _SUPPORT_SHRINKAGE) * spread)
-        traits[at, 1] = 1.0
-        traits[at, 2] = 1.0 / np.sqrt(1.0 + count)
+        traits[at, 0] = scales[0] * sums[1, items[at]] / ((count + _SUPPORT_SHRINKAGE) * spread)
+        traits[at, 1] = scales[1]
+        traits[at, 2] = scales[2] / np.sqrt(1.0 + count)
 
 
 @compiled

@@ -140,7 +140,7 @@ def _terms(task: Task) -> tuple[Floats, Floats]:
     rated, none = task.rated, dict.fromkeys(Weights._fields, 0.0)
     kernels = (task.graph.kernel_with(**none | {term: 1.0}) for term in ("who", "how"))
     blocks = np.array([kernel.block(rated, rated).ravel() for kernel in kernels])
-    return blocks, task.graph._moments.traits(rated)
+    return blocks, task.graph._moments.traits(rated, np.ones(3))
 
 
 def _left_out(
