@@ -33,7 +33,7 @@ def run() -> Tables:
                 cells["movielens-small"],
                 f"{wrong:.1%}",
                 cells["filmtrust"],
-                f"{1000 * took / 40:.0f}",
+                f"{1000 * took / 40:.1f}",
             ]
         )
     yield "learners", rows
