@@ -18,9 +18,10 @@ from cfgraph.base.columns import frame_of, text_column
 from cfgraph.base.errors import CfgraphError, counted, listed, require_choice, require_count
 from cfgraph.base.notices import notice
 from cfgraph.bounds.record import Bound
+from cfgraph.guarantees.calibration import risk_margin
 from cfgraph.guarantees.certify_lists import ListCertifier
 from cfgraph.serving.audience import Histories
-from cfgraph.serving.relevance import most_relevant, relevance, tie_strength
+from cfgraph.serving.relevance import histories_of_ties, most_relevant, relevance
 from cfgraph.serving.top import batch_size, in_order, rank
 from cfgraph.training.model import Model
 
@@ -177,7 +178,7 @@ def _ties(
 ) -> Iterator[Floats]:
     """Each user's tie to every item, and minus infinity where it cannot be offered."""
     by_relevance = listing.rank_by == "relevance"
-    histories = histories._replace(values=tie_strength(histories.values, model.ratings.scale))
+    histories = histories_of_ties(histories, model.ratings.scale)
     for part in slices(histories.size, batch_size(model.ranker) if by_relevance else 1):
         some = histories.part(part)
         ties = (
@@ -219,6 +220,6 @@ def _best(
     scores, predictions = judge(items)
     order = in_order(items, scores, moments.support)
     if listing.max_risk is not None:
-        margin = (predictions - scale.like_threshold) / person.spread(items, predictions)
+        margin = risk_margin(predictions, person.spread(items, predictions), scale)
         order = order[margin[order] >= _least_margin(model, person.request, listing)]
     return items[order[:n]], scores[order[:n]], predictions[order[:n]]

@@ -15,7 +15,7 @@ from cfgraph.plugin import Task
 from cfgraph.serving.audience import Histories
 from cfgraph.serving.fitted import Fitted, all_ratings, is_novel
 from cfgraph.serving.novelty import novel_parts
-from cfgraph.serving.relevance import tie_strength
+from cfgraph.serving.relevance import histories_of_ties
 from cfgraph.training.model import Model
 
 _ROUNDING = 1e-9
@@ -51,7 +51,7 @@ def strongest_reasons(person: Person, histories: Histories, user: int, items: In
     model, task = person.model, person.task.about(items)
     if len(task.rated) and (parts := _declared(model.fitted, task)) is not None:
         return _strongest(task, parts)
-    ties = histories._replace(values=tie_strength(histories.values, model.ratings.scale))
+    ties = histories_of_ties(histories, model.ratings.scale)
     return basket_reasons(model, ties, user, items)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.serving.audience import Histories
-from cfgraph.serving.relevance import relevance, tie_strength
+from cfgraph.serving.relevance import histories_of_ties, relevance
 from cfgraph.training.model import Model
 
 
@@ -17,11 +17,7 @@ def predicted_ratings(model: Model, row: int, history: Histories, items: Indices
 def relevance_scores(model: Model, row: int, history: Histories, items: Indices) -> Floats:
     """What `recommend` ranks by. An unknown item has no tie to anyone."""
     scale = model.ratings.scale
-    ties = (
-        history._replace(values=tie_strength(history.values, scale))
-        if model.ratings.is_rated
-        else history
-    )
+    ties = histories_of_ties(history, scale) if model.ratings.is_rated else history
     scores = np.where(items < 0, 0.0, model.ranker.scores(ties)[0, items].astype(float))
     if not model.ratings.is_rated or not len(history.items):
         return scores

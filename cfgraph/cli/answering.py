@@ -9,7 +9,6 @@ from cfgraph.cli import options as o
 from cfgraph.cli.app import command
 
 _EXPLAINED_USERS = 1000
-Count = Annotated[int, o.option("Items per list. Default 10.", "-n", "--n", value="N")]
 Item = Annotated[str, o.option("The item.", "--item", value="ID")]
 
 
@@ -17,7 +16,7 @@ Item = Annotated[str, o.option("The item.", "--item", value="ID")]
 def recommend(
     source: o.Source,
     *,
-    n: Count = 10,
+    n: o.Count = 10,
     rank_by: Annotated[
         str, o.option("relevance (default), rating or lower.", value="WHAT")
     ] = "relevance",
@@ -150,7 +149,7 @@ def certify(
     bound: Annotated[
         list[str] | None, o.option("Only this kind of bound. Repeatable.", value="NAME")
     ] = None,
-    n: Count = 10,
+    n: o.Count = 10,
     max_risk: o.MaxRisk = None,
     levels: o.Levels,
     whom: o.Whom,
@@ -220,7 +219,7 @@ def similar(
     source: o.Source,
     *,
     item: Item,
-    n: Count = 10,
+    n: o.Count = 10,
     titles: o.Titles = None,
     allow: o.Allow = None,
     deny: o.Deny = None,

@@ -70,7 +70,7 @@ def audit(
     ] = None,
     split_at: SplitAt = None,
     repeats: Annotated[int, o.option("Pool this many seeds. Default 1.", value="N")] = 1,
-    n: Annotated[int, o.option("Items per list. Default 10.", "-n", "--n", value="N")] = 10,
+    n: o.Count = 10,
     max_risk: o.MaxRisk = 0.2,
     levels: o.Levels,
     output: o.Output,

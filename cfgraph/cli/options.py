@@ -34,6 +34,7 @@ LearnerNames = Annotated[
     list[str] | None,
     _fit("Repeatable, or all. Default: the main ones and plugins.", "--learner", value="NAME"),
 ]
+Count = Annotated[int, option("Items per list. Default 10.", "-n", "--n", value="N")]
 Titles = Annotated[
     str | None, option("A file of items and their titles.", "--titles", value="FILE")
 ]

@@ -12,7 +12,7 @@ from cfgraph.answers.predictions import estimate_pairs
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.bounds import hits
-from cfgraph.bounds.losses import losses, to_metric
+from cfgraph.bounds.losses import METRICS, losses, to_metric
 from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.statistics import catalogue_coverage, clustered_mean
@@ -111,7 +111,7 @@ def _lists(trial: Trial, model: Model, n: int, cases: Cases, new: bool) -> Indic
 
 def _errors(predictions: Floats, cases: Cases, scale: Scale) -> Iterator[Figure]:
     users = row_of_entries(cases.wanted.indptr)
-    for metric in ("rmse", "mae", "error_rate"):
+    for metric in METRICS:
         mean, error = clustered_mean(losses(metric, predictions, cases.wanted.values, scale), users)
         value = to_metric(metric, mean)
         yield metric, value, error / (2 * value) if metric == "rmse" and value else error

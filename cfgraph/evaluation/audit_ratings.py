@@ -13,7 +13,7 @@ from cfgraph.bounds.losses import METRICS, losses, measure
 from cfgraph.bounds.record import Bound
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.tally import Check, Tally
-from cfgraph.guarantees.calibration import further_ratings, intervals
+from cfgraph.guarantees.calibration import further_ratings, intervals, risk_margin
 from cfgraph.guarantees.certify import Question
 from cfgraph.guarantees.episodes import Subject, shuffled, subject
 from cfgraph.plugin import BoundMethod, Task
@@ -224,7 +224,7 @@ class RatingsAudit:
             )
         least = self.model.calibration.risk_threshold(self.max_risk, self.delta)  # type: ignore[union-attr]
         passed = [
-            o.each.hidden_ratings[(o.predictions - scale.like_threshold) / o.spread >= least]
+            o.each.hidden_ratings[risk_margin(o.predictions, o.spread, scale) >= least]
             for o in whole
         ]
         shares = [1 - scale.likes(ratings).mean() for ratings in passed if len(ratings)]

@@ -63,7 +63,6 @@ class Form(ABC):
     """What a graph keeps in order to make kernels."""
 
     name: str
-    exact: bool  # whether `kernel` can leave a user out exactly
 
     @abstractmethod
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel: ...

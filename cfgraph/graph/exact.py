@@ -39,7 +39,7 @@ def _index(items: Indices) -> Indices:
 class SparseForm(Form):
     """Each item's raters. Suits many items and few users."""
 
-    name, exact = "sparse", True
+    name = "sparse"
 
     def __init__(self, matrix: csr_array) -> None:
         self.raters = compact(with_values(matrix, deviations(matrix)).T)
@@ -135,7 +135,7 @@ def _sparse_apply(
 class DenseForm(Form):
     """Sums over the common raters of every two items. Suits few items and many users."""
 
-    name, exact = "dense", True
+    name = "dense"
 
     def __init__(self, data: Shards, size: int) -> None:
         require_memory(96 * size**2, "The dense kernel", "Set graph.form=lowrank.")

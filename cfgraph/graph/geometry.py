@@ -34,7 +34,6 @@ class Geometry(Form):
     kind: str
     data: Any
     name = "features"
-    exact = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Geometry, (self.kind, self.data)

@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 4096
 class LowRankForm(Form):
     """Its factors have seen every training user, so leaving one out is only approximate."""
 
-    name, exact = "lowrank", False
+    name = "lowrank"
 
     def __init__(self, factors: Floats, rest: Floats) -> None:
         self.factors = factors  # items × rank: the first half for `who`, the second for `how`

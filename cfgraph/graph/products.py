@@ -81,13 +81,13 @@ def _strongest(
             sums[column] = 0.0
         least, last = np.float32(-1), np.float32(size)
         if kept > count:
-            least = _select(scratch, kept, kept - count)
+            least = select(scratch, kept, kept - count)
             room, ties = count, 0
             for step in range(kept):
                 room -= keys[step] > least
                 scratch[ties] = touched[step]
                 ties += keys[step] == least
-            last = _select(scratch, ties, room - 1)
+            last = select(scratch, ties, room - 1)
         for step in range(kept):
             if keys[step] > least or (keys[step] == least and touched[step] <= last):
                 columns[used] = touched[step]
@@ -98,8 +98,11 @@ def _strongest(
 
 
 @compiled
-def _select(values: Array, size: int, rank: int) -> float:
-    """The value of the given rank, from the smallest. Reorders the values."""
+def select(values: Array, size: int, rank: int) -> float:
+    """The value of the given rank, from the smallest. Reorders the values.
+
+    np.partition would do, but takes seconds to compile.
+    """
     low, high = 0, size - 1
     while low < high:
         pivot = values[(low + high) // 2]

@@ -15,12 +15,12 @@ from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.threads import once
 from cfgraph.bounds.betting import mean_is_below, mean_upper_bound
 from cfgraph.bounds.conformal import conformal_quantile
-from cfgraph.bounds.losses import from_distance, loss_range, to_metric
+from cfgraph.bounds.losses import loss_range, losses, to_metric
 from cfgraph.ratings.scale import Scale
 
 BANDS = np.array([0, 1, 2, 3, 5, 10, 20, 26, 35, 50, 150])  # the shortest history of each band
 _ENOUGH_FOR_INTERVALS, _ENOUGH_FOR_USERS = 200, 80  # users in a band
-# Thresholds on (prediction - like threshold) / spread. Fixed, since δ is split among them.
+# Thresholds on `risk_margin`. Fixed, since δ is split among them.
 _RISK_THRESHOLDS = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)
 EPISODE_FIELDS = ("user", "length", "whole", "typical")
 RATING_FIELDS = ("episode", "prediction", "rating", "spread")
@@ -76,9 +76,7 @@ class Calibration:
         return np.bincount(self.episode, minlength=len(self.user))
 
     def _losses(self, metric: str) -> Floats:
-        if metric == "error_rate":
-            return (self.scale.likes(self.prediction) != self.scale.likes(self.rating)) * 1.0
-        return from_distance(metric, np.abs(self.prediction - self.rating))
+        return losses(metric, self.prediction, self.rating, self.scale)
 
     def _peers(self, band: int, usable: Flags, enough: int) -> Indices:
         """The episodes that speak for a band, one per user.
@@ -183,7 +181,7 @@ class Calibration:
         """
 
         def compute() -> float:
-            margin = (self.prediction - self.scale.like_threshold) / self.spread
+            margin = risk_margin(self.prediction, self.spread, self.scale)
             disliked = 1.0 - self.scale.likes(self.rating)
             for threshold in _RISK_THRESHOLDS:
                 shares = self._per_user(disliked, margin >= threshold)
@@ -192,6 +190,11 @@ class Calibration:
             return math.inf
 
         return self._remember(("risk", risk, delta), compute)
+
+
+def risk_margin(predictions: Floats, spread: Floats, scale: Scale) -> Floats:
+    """How many spreads above the like threshold. Lists must filter on what was calibrated."""
+    return (predictions - scale.like_threshold) / spread
 
 
 def _lean(predictions: Floats, scale: Scale) -> Floats:

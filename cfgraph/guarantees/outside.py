@@ -14,6 +14,7 @@ from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Learner
 from cfgraph.ratings.data import Ratings
+from cfgraph.serving.cases import has_entries
 from cfgraph.serving.fitted import Fitted
 
 FOLDS = 5
@@ -92,7 +93,7 @@ class Outside:
 
     def users(self, served: Fitted, most: int) -> Array:
         """Sampled users in a random order, from as few folds as possible where folds are needed."""
-        rows = np.flatnonzero(np.diff(self.sample.matrix.indptr))
+        rows = np.flatnonzero(has_entries(self.sample))
         rows = stream(self.graph.blueprint.seed, "users").permutation(rows)
         if served.leak:
             rows = rows[np.argsort(self.folds[rows], kind="stable")]

@@ -14,19 +14,24 @@ from cfgraph.graph.shards import Piece
 from cfgraph.ratings.data import Ratings
 from cfgraph.ratings.feedback import NOMINAL
 from cfgraph.ratings.scale import Scale
+from cfgraph.serving.audience import Histories
 from cfgraph.serving.top import in_order, top_n
 
 # A disliked item still says something about what a user looks at.
 _DISLIKE = 0.4
 
 
-def tie_strength(ratings: Floats, scale: Scale) -> Floats:
+def _tie_strength(ratings: Floats, scale: Scale) -> Floats:
     """1 for a like or a bare item, less for a dislike."""
     return np.where(ratings < scale.like_threshold, _DISLIKE, 1.0)
 
 
+def histories_of_ties(histories: Histories, scale: Scale) -> Histories:
+    return histories._replace(values=_tie_strength(histories.values, scale))
+
+
 def piece_of_ties(piece: Piece, scale: Scale) -> Piece:
-    return Piece(with_values(piece.matrix, tie_strength(piece.matrix.data, scale)), piece.times)
+    return Piece(with_values(piece.matrix, _tie_strength(piece.matrix.data, scale)), piece.times)
 
 
 def as_ties(ratings: Ratings) -> Ratings:

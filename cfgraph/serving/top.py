@@ -7,6 +7,7 @@ import numpy as np
 from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.threads import parallel
+from cfgraph.graph.products import select
 from cfgraph.serving.audience import Histories
 from cfgraph.serving.fitted import Fitted
 from cfgraph.serving.stock import Stock
@@ -49,10 +50,7 @@ def _first_bar(line: Array, n: int) -> np.float32:
         part = line[start : start + lanes]
         for at in range(len(part)):
             peaks[at] = part[at] if part[at] > peaks[at] else peaks[at]
-    for peak in peaks:  # np.partition would do, but takes seconds to compile
-        if peak > bar and _reaching(peaks, peak) >= n:
-            bar = peak
-    return bar
+    return np.float32(select(peaks, lanes, lanes - n))
 
 
 @compiled

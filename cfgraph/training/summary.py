@@ -5,15 +5,9 @@ from typing import Any
 
 from scipy.sparse import csgraph
 
+from cfgraph.guarantees.certify import REFITTED
 from cfgraph.registry import DEFAULT_GRAPH
 from cfgraph.training.model import Model
-
-_STATUS = {
-    "refit": "approximate",
-    "held out": "calibrated",
-    "file": "calibrated",
-    "stale": "approximate",
-}
 
 
 def summary(model: Model) -> dict[str, Any]:
@@ -26,7 +20,7 @@ def summary(model: Model) -> dict[str, Any]:
         facts["relevance"] = asdict(model.ranker.learner.settings)
     calibration = record and {
         "source": record.source,
-        "status": _STATUS[record.source],
+        "status": "approximate" if record.source in REFITTED else "calibrated",
         "users": record.users,
     }
     return facts | {
