@@ -1,0 +1,180 @@
+"""The released interface can grow, and nothing is taken away."""
+
+import ast
+import json
+
+import pytest
+
+import cfgraph
+from cfgraph.plugin import BoundMethod, GraphBuilder, Learner, hookimpl
+from tests.release import describe
+
+RELEASED = json.loads((describe.HERE / "interface-54d542a.json").read_text())
+READING = {
+    "user_column": "user",
+    "item_column": 2,
+    "rating_column": "rating",
+    "quantity_column": "none",
+    "time_column": "date",
+    "title_column": "none",
+    "sep": ",",
+    "encoding": "utf-8",
+    "header": True,
+    "skip_rows": 0,
+    "decimal": ".",
+    "date_format": "%Y-%m-%d",
+    "layout": "long",
+    "sheet": None,
+    "member": None,
+    "missing": 99,
+    "skip_bad_rows": True,
+    "feedback": "ratings",
+    "scale": (1, 5),
+    "like_threshold": 4,
+}
+
+
+@pytest.fixture(scope="module")
+def ratings_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("release") / "ratings.csv"
+    describe.sample("ratings", 30).to_csv(path, index=False)
+    return path
+
+
+def parameters(signature):
+    """The names by position, the names by keyword, the defaults, and which of * and ** it has."""
+    found = ast.parse(f"def f{signature}: ...").body[0].args
+    placed = [each.arg for each in found.posonlyargs + found.args]
+    keywords = [each.arg for each in found.args + found.kwonlyargs]
+    defaults = [
+        *zip(reversed(placed), reversed(found.defaults), strict=False),
+        *zip((each.arg for each in found.kwonlyargs), found.kw_defaults, strict=True),
+    ]
+    stars = {star for star, taken in (("*", found.vararg), ("**", found.kwarg)) if taken}
+    return placed, keywords, {key: ast.unparse(value) for key, value in defaults if value}, stars
+
+
+def takes_every_call(now, then):
+    placed, keywords, defaults, stars = parameters(now)
+    old_placed, old_keywords, old_defaults, old_stars = parameters(then)
+    return (
+        placed[: len(old_placed)] == old_placed
+        and [name for name in keywords if name in old_keywords] == old_keywords
+        and old_defaults.items() <= defaults.items()
+        and {*placed, *keywords} - {*old_placed, *old_keywords} <= defaults.keys()
+        and old_stars <= stars
+    )
+
+
+def keeps(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {*then["bases"]} <= {*now["bases"]} and {*now["abstract"]} <= {*then["abstract"]}
+    if str(now).startswith("(") and str(then).startswith("("):
+        return takes_every_call(now, then)
+    return now == then
+
+
+@pytest.mark.parametrize(
+    ("now", "kept"),
+    [
+        ("(a, b=1, *, c=2, **more)", True),
+        ("(a=0, b=1, z=0, *, y=0, c=2, **rest)", True),
+        ("(a, z=0, b=1, *, c=2, **more)", False),
+        ("(x, b=1, *, c=2, **more)", False),
+        ("(a, /, b=1, *, c=2, **more)", False),
+        ("(a, *, b=1, c=2, **more)", False),
+        ("(a, b=1, *, c=3, **more)", False),
+        ("(a, b, *, c=2, **more)", False),
+        ("(a, b=1, *, c=2, z, **more)", False),
+        ("(a, b=1, **more)", False),
+        ("(a, b=1, *, c=2)", False),
+        ("attribute", False),
+    ],
+)
+def test_growth_is_told_from_a_break(now, kept):
+    assert keeps(now, "(a, b=1, *, c=2, **more)") == kept
+
+
+@pytest.mark.parametrize("module", RELEASED["exports"])
+def test_exports_keep_their_members_and_signatures(module):
+    if module.endswith("lenskit"):
+        pytest.importorskip("lenskit", reason="the extra 'lenskit' is not installed")
+    now = describe.exports(module)
+    broken = [
+        f"{name} was {then}, and is {now.get(name, 'gone')}"
+        for name, then in RELEASED["exports"][module].items()
+        if not keeps(now.get(name), then)
+    ]
+    assert not broken, "\n".join(broken)
+
+
+def test_reading_keywords_are_accepted(ratings_file):
+    assert cfgraph.read_ratings(ratings_file, **READING).summary()["users"] == 30
+    model = cfgraph.Recommender(select="none").fit(describe.sample("ratings", 20))
+    assert model.update(ratings_file, **READING).summary()["users"] == 30
+
+
+@pytest.mark.parametrize(
+    ("hook", "base", "method"),
+    [
+        ("cfgraph_learners", Learner, "complete"),
+        ("cfgraph_graph_builders", GraphBuilder, "features"),
+        ("cfgraph_bounds", BoundMethod, "bound"),
+    ],
+)
+def test_hooks_are_called_by_their_names(cli, hook, base, method):
+    offered = type("Offered", (base,), {"name": "offered", method: lambda *_: None})
+    cfgraph.register(type("Hooks", (), {hook: staticmethod(hookimpl(lambda: [offered]))})())
+    assert "offered" in [entry["name"] for entry in cli.json("learners")]
+
+
+@pytest.mark.parametrize("command", RELEASED["commands"])
+def test_commands_keep_their_arguments_and_flags(cli, command):
+    now, then = describe.commands()[command], RELEASED["commands"][command]
+    count = len(then["arguments"])
+    assert now["arguments"][:count] == then["arguments"]
+    assert all(each.startswith("optional") for each in now["arguments"][count:])
+    takes, took = (
+        {flag: what for what, flags in each["flags"].items() for flag in flags}
+        for each in (now, then)
+    )
+    for flag, what in took.items():
+        assert takes.get(flag) in (what, what.removesuffix(", required")), flag
+    assert not [flag for flag in takes.keys() - took if "required" in takes[flag]]
+    for flag in ("-h", "--help"):
+        assert "Usage" in cli(*[command] * (command != "cfgraph"), flag).stdout
+
+
+@pytest.mark.parametrize("choice", RELEASED["settings"])
+def test_settings_are_accepted_with_their_released_defaults(cli, choice, ratings_file, tmp_path):
+    given, model = RELEASED["settings"][choice], tmp_path / "model.cfg"
+    flags = [word for key, value in given.items() for word in ("--set", f"{key}={value}")]
+    cli("fit", ratings_file, *choice.split(), *flags, "--no-calibrate", "-o", model)
+    facts = cli.json("inspect", model)
+    for key, value in given.items():
+        owner, _, name = key.rpartition(".")
+        if key != "graph.form":  # shown as the form that "auto" chose
+            assert facts[owner or "settings"][name] == value, key
+
+
+@pytest.fixture(scope="module", params=["ratings", "orders"])
+def outputs(request, tmp_path_factory):
+    """For columns and for keys: each output's name, and what it has now and had then."""
+    cases = describe.outputs(request.param, tmp_path_factory.mktemp("outputs"))
+    return lambda kind: (
+        (name, cases[kind][name](), then) for name, then in RELEASED[kind][request.param].items()
+    )
+
+
+def test_released_columns_come_first(outputs):
+    changed = [
+        f"{name} had {then}, and has {now}"
+        for name, now, then in outputs("columns")
+        if now[: len(then)] != then
+    ]
+    assert not changed, "\n".join(changed)
+
+
+def test_released_keys_remain(outputs):
+    lost = [(name, key) for name, now, then in outputs("keys") for key in then if key not in now]
+    assert not lost

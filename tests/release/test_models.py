@@ -1,0 +1,75 @@
+"""Models saved by a release open, answer as they did, and can be updated."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cfgraph
+from cfgraph.integrations.implicit import GraphRecommender
+from tests.release import describe
+
+RELEASED = json.loads((describe.HERE / "answers-v1.json").read_text())
+resaved = pytest.mark.parametrize("saves", [0, 1], ids=["as released", "saved again"])
+
+
+def opened(load, name, saves=0):
+    model = load(describe.model_file(name))
+    for _ in range(saves):
+        model.save(file := io.BytesIO())
+        model = load(io.BytesIO(file.getvalue()))
+    return model
+
+
+def assert_same(now, then):
+    def close(row):
+        return [c if isinstance(c, str) else pytest.approx(c, rel=1e-4, abs=1e-6) for c in row]
+
+    for question, rows in then.items():
+        found = now[question]
+        if isinstance(rows, list):
+            assert found == [close(row) for row in rows], question
+            continue
+        if question.endswith("proved"):  # there may be further bounds
+            found = {key: row for key, row in found.items() if key in rows}
+        assert found == {key: close(row) for key, row in rows.items()}, question
+
+
+@resaved
+@pytest.mark.parametrize("name", RELEASED["models"])
+def test_a_model_answers_as_it_did(name, saves):
+    then = RELEASED["models"][name]
+    assert_same(describe.answers(opened(cfgraph.load, name, saves), then["asked"]), then["answers"])
+
+
+@resaved
+@pytest.mark.parametrize("name", RELEASED["implicit"])
+def test_a_model_of_the_implicit_adapter_answers_as_it_did(name, saves):
+    model = opened(GraphRecommender.load, name, saves)
+    assert_same(describe.implicit_answers(model), RELEASED["implicit"][name])
+
+
+@pytest.mark.parametrize("name", RELEASED["models"])
+def test_a_model_takes_new_rows_and_forgets(name):
+    model, asked = opened(cfgraph.load, name), RELEASED["models"][name]["asked"]
+    before, history, (user, other) = model.summary(), asked["history"], asked["users"]
+    rows = pd.DataFrame({"user": "newcomer", "item": list(history), "date": "2026-01-02"})
+    rated = isinstance(history, dict)
+
+    def top(whom):
+        found = model.recommend(whom, n=5)
+        numbers = found[["score", *["prediction", "lower", "upper"] * rated]].to_numpy()
+        assert len(found) == 5 and np.isfinite(numbers).all()
+        return found["item"].tolist(), found["score"].tolist()
+
+    after = model.update(rows.assign(rating=list(history.values())) if rated else rows).summary()
+    assert after["users"] == before["users"] + 1
+    assert after["ratings"] == before["ratings"] + len(rows)
+    assert (after["learner"], after["settings"]) == (before["learner"], before["settings"])
+    assert not {*top("newcomer")[0]} & {*history}
+    assert top("nobody") not in (top("newcomer"), top(user))
+
+    assert model.update(forget=[user]).summary()["users"] == before["users"]
+    assert top(user) == top("nobody") != top(other)
