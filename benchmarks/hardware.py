@@ -9,7 +9,7 @@ from cfgraph.base.arrays import compact
 from cfgraph.base.lapack import cholesky
 from cfgraph.base.threads import using_threads
 from cfgraph.graph.products import gram_times, strongest_products
-from cfgraph.serving.top import top_n
+from cfgraph.ranking.top import top_n
 
 
 def run() -> Tables:

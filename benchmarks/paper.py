@@ -10,8 +10,9 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from benchmarks.common import DATA, ROOT, Tables
-from cfgraph.bounds.stability import kernel_stability, stability_slack
 from cfgraph.learners.pseudo_targets import local_weights
+from cfgraph.learners.stability import kernel_stability
+from cfgraph.uncertainty.formulas.stability import stability_slack
 
 RADII = np.arange(0.5, 12.1, 0.5)
 

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cfgraph.base.errors import CfgraphError
-    from cfgraph.ratings.data import Ratings
-    from cfgraph.ratings.read import read_ratings
-    from cfgraph.recommender import Completion, Recommender, load
+    from cfgraph.data.ratings import Ratings
+    from cfgraph.evaluation.api import audit, evaluate
+    from cfgraph.io.read import read_ratings
+    from cfgraph.recommender import Recommender, load
     from cfgraph.registry import register
+    from cfgraph.results.values import Completion, TopN
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,6 +18,9 @@ __all__ = [
     "Completion",
     "Ratings",
     "Recommender",
+    "TopN",
+    "audit",
+    "evaluate",
     "load",
     "read_ratings",
     "register",
@@ -24,11 +29,14 @@ __all__ = [
 # Imported on first use, so that `cfgraph --help` does not wait for NumPy and pandas.
 _HOMES = {
     "CfgraphError": "cfgraph.base.errors",
-    "Completion": "cfgraph.recommender",
-    "Ratings": "cfgraph.ratings.data",
+    "Completion": "cfgraph.results.values",
+    "Ratings": "cfgraph.data.ratings",
     "Recommender": "cfgraph.recommender",
+    "TopN": "cfgraph.results.values",
+    "audit": "cfgraph.evaluation.api",
+    "evaluate": "cfgraph.evaluation.api",
     "load": "cfgraph.recommender",
-    "read_ratings": "cfgraph.ratings.read",
+    "read_ratings": "cfgraph.io.read",
     "register": "cfgraph.registry",
 }
 

@@ -1,57 +1,44 @@
 """The library's facade. It only delegates."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from html import escape
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import pandas as pd
 
-from cfgraph.answers.bounds import certificates
-from cfgraph.answers.frames import collected
-from cfgraph.answers.lists import Listing, recommendations
-from cfgraph.answers.predictions import completions, predictions
-from cfgraph.answers.reasons import explanation
-from cfgraph.answers.request import Request, make_request
-from cfgraph.answers.similar import similar_items
-from cfgraph.base.errors import CfgraphError, listed
-from cfgraph.base.threads import once, using_threads
-from cfgraph.ratings.lists import read_history, read_ids, read_pairs
-from cfgraph.ratings.options import ReadOptions
-from cfgraph.ratings.read import parts_of, read_more, read_options, read_ratings
-from cfgraph.storage.files import load_model, save_model
-from cfgraph.training.fit import fit
-from cfgraph.training.model import Model
-from cfgraph.training.plan import FitOptions, make_plan, options_of
-from cfgraph.training.summary import summary
-from cfgraph.training.supplied import read_supplied
-from cfgraph.training.update import update
+from cfgraph.base.errors import CfgraphError, listed, require_count
+from cfgraph.base.threads import using_threads
+from cfgraph.engine import Engine
+from cfgraph.io.inputs import (
+    FileArguments,
+    GraphSource,
+    HistorySource,
+    Id,
+    Ids,
+    ItemLists,
+    Pairs,
+    RatingsSource,
+    ReadArguments,
+    Titles,
+)
+from cfgraph.io.lists import read_pairs
+from cfgraph.io.options import ReadOptions, read_options
+from cfgraph.model import Model
+from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.results import frames
+from cfgraph.results.columns import collected
+from cfgraph.results.request import Asked, Request, make_request, request_for_pairs
+from cfgraph.results.summary import summary
+from cfgraph.results.values import Completion, TopN
+from cfgraph.storage.files import Target, load_model, save_model
+from cfgraph.training.fit import FitInputs, train
+from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
+from cfgraph.training.update import Changes, update
+from cfgraph.uncertainty.bound import Levels
 
-
-class Completion:
-    """The result of `complete` and `rerank`: `predictions`, and their `bounds`.
-
-    Both are DataFrames. The bounds are computed when first read.
-    """
-
-    def __init__(self, predictions: pd.DataFrame, bounds: Callable[[], pd.DataFrame]) -> None:
-        self.predictions = predictions
-        self._certify = bounds
-
-    @once
-    def bounds(self) -> pd.DataFrame:
-        return self._certify()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"predictions": self.predictions, "bounds": self.bounds}
-
-    def __repr__(self) -> str:
-        return f"Completion; its error bounds are in .bounds\n{self.predictions!r}"
-
-    def _repr_html_(self) -> str:
-        note = "<p>Predictions. Their error bounds are in <code>.bounds</code>.</p>"
-        return note + self.predictions.to_html(max_rows=10, float_format="{:.3f}".format)
+_MEANING = ("feedback", "scale", "like_threshold")
 
 
 class Recommender:
@@ -68,9 +55,9 @@ class Recommender:
     def __init__(
         self,
         *,
-        learner: Any = "auto",
-        graph: Any = "ratings",
-        settings: Mapping[str, Any] | None = None,
+        learner: LearnerChoice = "auto",
+        graph: GraphChoice = "ratings",
+        settings: Mapping[str, object] | None = None,
         feedback: str = "auto",
         scale: tuple[float, float] | None = None,
         like_threshold: float | None = None,
@@ -87,18 +74,20 @@ class Recommender:
         self.feedback, self.scale, self.like_threshold = feedback, scale, like_threshold
         self.weight, self.select, self.calibrate, self.refit = weight, select, calibrate, refit
         self.delta, self.coverage, self.seed, self.threads = delta, coverage, seed, threads
-        self._fitted: Model | None = None
+        self._fitted: Engine | None = None
+        _check(self.get_params())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, as scikit-learn expects."""
         return {name: getattr(self, name) for name in inspect.signature(Recommender).parameters}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Change arguments. `delta`, `coverage` and `threads` apply at once, others at `fit`."""
         if unknown := params.keys() - self.get_params():
             raise CfgraphError(
                 f"There is no parameter {listed(unknown)}; use {listed(self.get_params(), 20)}."
             )
+        _check(self.get_params() | params)
         vars(self).update(params)
         return self
 
@@ -107,92 +96,92 @@ class Recommender:
         changed = (
             f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])
         )
-        fitted = "" if self._fitted is None else f", fitted on {self._fitted.ratings!r}"
+        fitted = "" if self._fitted is None else f", fitted on {self._model.ratings!r}"
         return f"Recommender({', '.join(changed)}){fitted}"
 
     def _repr_html_(self) -> str:
-        facts = {} if self._fitted is None else self._fitted.ratings.summary()
+        facts = {} if self._fitted is None else self._model.ratings.summary()
         shown: dict[str, Any] = {
             key: facts[key]
             for key in ("users", "items", "ratings", "feedback", "scale")
             if key in facts
         }
         if self._fitted is not None:
-            shown["learner"] = self._fitted.fitted.learner
+            shown["learner"] = self._model.learner
         rows = "".join(f"<tr><th>{k}</th><td>{escape(str(v))}</td></tr>" for k, v in shown.items())
         return f"<p><b>Recommender</b>{'' if facts else ', not fitted'}</p><table>{rows}</table>"
 
     @property
-    def _model(self) -> Model:
+    def _engine(self) -> Engine:
         if self._fitted is None:
             raise CfgraphError("This Recommender is not fitted. Call fit() first, or use load().")
         return self._fitted
 
-    def _request(self, model: Model, users: Any, **parts: Any) -> Request:
-        return make_request(model, users, delta=self.delta, coverage=self.coverage, **parts)
+    @property
+    def _model(self) -> Model:
+        return self._engine.model
+
+    @property
+    def _levels(self) -> Levels:
+        return Levels(self.delta, self.coverage)
+
+    def _ask(self, asked: Asked) -> tuple[Engine, Request]:
+        engine = self._engine  # read once: another thread may update this recommender
+        return engine, make_request(engine.model, asked, self._levels)
 
     def fit(
         self,
-        ratings: Any,
+        ratings: RatingsSource,
         *,
-        calibrate_on: Any = None,
-        edges: Any = None,
-        similarity: Any = None,
-        features: Any = None,
+        calibrate_on: RatingsSource | None = None,
+        edges: GraphSource | None = None,
+        similarity: GraphSource | None = None,
+        features: GraphSource | None = None,
+        titles: Titles | None = None,
+        **options: Unpack[FileArguments],
     ) -> Self:
-        """Fit on anything that `read_ratings` takes.
+        """Fit on anything that `read_ratings` takes, with its `options` for files.
 
         `calibrate_on` is further ratings to calibrate on. `edges`, `similarity` or `features`
-        gives a graph of your own, as a frame, an array or a path.
+        gives a graph of your own, as a frame, an array or a path. The model keeps `titles`.
         """
-        options = FitOptions(**{f.name: getattr(self, f.name) for f in fields(FitOptions)})
+        params = self.get_params()
+        reading = read_options({name: params[name] for name in _MEANING} | options)
+        inputs = FitInputs(ratings, reading, calibrate_on, edges, similarity, features, titles)
         with using_threads(self.threads):
-            data = read_ratings(
-                ratings,
-                feedback=self.feedback,
-                scale=self.scale,
-                like_threshold=self.like_threshold,
-            )
-            plan = make_plan(options, data.feedback)
-            self._fitted = fit(
-                data,
-                plan,
-                supplied=read_supplied(plan.blueprint, edges, similarity, features),
-                calibrate_on=None if calibrate_on is None else read_more(calibrate_on, data),
-            )
+            self._fitted = Engine(train(inputs, _fit_options(params)))
         return self
 
     def update(
-        self, ratings: Any = None, *, forget: Any = (), retune: bool = False,
-        calibrate_on: Any = None, **options: Any,
-    ) -> Self:  # fmt: skip
+        self,
+        ratings: RatingsSource | None = None,
+        *,
+        forget: Ids = (),
+        retune: bool = False,
+        calibrate_on: RatingsSource | None = None,
+        **options: Unpack[ReadArguments],
+    ) -> Self:
         """Add ratings and forget users. It equals a fresh fit with the same settings.
 
         `retune` chooses the settings again. `options` are those of `read_ratings`.
         """
-        model, reading = self._model, read_options(options)
+        changes = Changes(ratings, forget, retune, calibrate_on)
         with using_threads(self.threads):
-            parts = [] if ratings is None else parts_of(ratings)
-            more = [read_more(part, model.ratings, reading) for part in parts]
-            further = (
-                None if calibrate_on is None else read_more(calibrate_on, model.ratings, reading)
-            )
-            forgotten = read_ids(forget, "user", reading)
-            self._fitted = update(model, more, forgotten, retune=retune, calibrate_on=further)
+            self._fitted = Engine(update(self._model, changes, read_options(options)))
         return self
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         *,
-        history: Any = None,
-        candidates: Any = None,
+        history: HistorySource | None = None,
+        candidates: ItemLists | None = None,
         n: int = 10,
-        exclude: Any = None,
+        exclude: ItemLists | None = None,
         include_seen: bool = False,
         rank_by: str = "relevance",
         max_risk: float | None = None,
-        titles: Any = None,
+        titles: Titles | None = None,
         with_bound: bool = False,
         because: bool = False,
     ) -> pd.DataFrame:
@@ -201,52 +190,84 @@ class Recommender:
         `with_bound` adds the columns of each user's main bound, and `because` the entry of their
         history that did most for each item.
         """
-        model = self._model
-        listing = Listing(
+        options = RecommendOptions(
             n=n, rank_by=rank_by, max_risk=max_risk, with_bound=with_bound, because=because
         )
-        request = self._request(
-            model, users, history=history, candidates=candidates, exclude=exclude,
-            include_seen=include_seen, titles=titles,
-        )  # fmt: skip
+        engine, request = self._ask(
+            Asked(users, history, candidates, exclude, include_seen, titles)
+        )
         with using_threads(self.threads):
-            return collected(recommendations(model, request, listing))
+            return collected(frames.recommendations(engine, request, options))
 
-    def predict(self, pairs: Any, *, history: Any = None) -> pd.DataFrame:
-        """One row per (user, item) pair, in order: `user, item, prediction, lower, upper`."""
-        model, options = self._model, ReadOptions()
-        lines = None if history is None else read_history(history, model.ratings, options)
+    def top_n(
+        self,
+        user: Id | None = None,
+        *,
+        history: HistorySource | None = None,
+        n: int = 10,
+        candidates: ItemLists | None = None,
+        exclude: ItemLists | None = None,
+        include_seen: bool = False,
+        rank_by: str = "relevance",
+        max_risk: float | None = None,
+    ) -> TopN:
+        """One user's `recommend`, as arrays: `items, scores, predictions, lower, upper`.
+
+        It builds no DataFrame, so it suits a web request.
+        """
+        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk)
+        engine, request = self._ask(
+            Asked(_one(user, history), history, candidates, exclude, include_seen)
+        )
+        if request.query.users.size != 1:
+            raise CfgraphError("top_n is for one user. Name a user, or give one user's history.")
         with using_threads(self.threads):
-            return predictions(model, self._request(model, []), read_pairs(pairs, options), lines)
+            ((_, found),) = frames.lists(engine, request, options)
+        items = engine.model.catalogue.ids.array(found.items)
+        return TopN(items, found.scores, found.predictions, found.lower, found.upper)
+
+    def predict(self, pairs: Pairs, *, history: HistorySource | None = None) -> pd.DataFrame:
+        """One row per (user, item) pair, in order: `user, item, prediction, lower, upper`."""
+        engine, lines = self._engine, read_pairs(pairs, ReadOptions())
+        request = request_for_pairs(engine.model, lines, Asked(history=history), self._levels)
+        with using_threads(self.threads):
+            return frames.predictions(engine, request, lines)
 
     def complete(
-        self, users: Any = None, *, history: Any = None, candidates: Any = None
+        self,
+        users: Ids | None = None,
+        *,
+        history: HistorySource | None = None,
+        candidates: ItemLists | None = None,
     ) -> Completion:
         """Predictions for every unrated item, and the bounds on their error."""
-        model = self._model
-        request = self._request(model, users, history=history, candidates=candidates)
+        engine, request = self._ask(Asked(users, history, candidates))
         with using_threads(self.threads):
-            return Completion(
-                collected(completions(model, request)), lambda: self._certify(model, request)
-            )
+            predictions = collected(frames.completions(engine, request))
+        return Completion(predictions, lambda: self._certify(engine, request, RecommendOptions()))
 
     def rerank(
-        self, users: Any = None, *, history: Any = None, candidates: Any, rank_by: str = "relevance"
+        self,
+        users: Ids | None = None,
+        *,
+        history: HistorySource | None = None,
+        candidates: ItemLists,
+        rank_by: str = "relevance",
     ) -> Completion:
         """Another recommender's unseen candidates in order, with bounds for exactly that set."""
-        model = self._model
-        request = self._request(model, users, history=history, candidates=candidates)
-        listing = Listing(n=request.stock.longest(model.graph.size), rank_by=rank_by)
+        engine, request = self._ask(Asked(users, history, candidates))
+        longest = request.query.filter.longest(engine.model.graph.size)
+        options = RecommendOptions(n=longest, rank_by=rank_by)
         with using_threads(self.threads):
-            ranked = collected(recommendations(model, request, listing))
-        return Completion(ranked, lambda: self._certify(model, request))
+            ranked = collected(frames.recommendations(engine, request, options))
+        return Completion(ranked, lambda: self._certify(engine, request, RecommendOptions()))
 
     def certify(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         *,
-        history: Any = None,
-        candidates: Any = None,
+        history: HistorySource | None = None,
+        candidates: ItemLists | None = None,
         n: int = 10,
         bounds: Collection[str] | None = None,
         max_risk: float | None = None,
@@ -256,54 +277,81 @@ class Recommender:
         `n` is the length of list that bounds on interactions are about. `max_risk` adds the bound
         behind the same option of `recommend`.
         """
-        model = self._model
-        request = self._request(model, users, history=history, candidates=candidates)
-        return self._certify(model, request, n, bounds, max_risk)
+        options = RecommendOptions(n=n, max_risk=max_risk)
+        return self._certify(*self._ask(Asked(users, history, candidates)), options, bounds)
 
-    def _certify(self, model: Model, request: Request, *choices: Any) -> pd.DataFrame:
+    def _certify(
+        self,
+        engine: Engine,
+        request: Request,
+        options: RecommendOptions,
+        kinds: Collection[str] | None = None,
+    ) -> pd.DataFrame:
         with using_threads(self.threads):
-            return collected(certificates(model, request, *choices))
+            return collected(frames.certificates(engine, request, options, kinds))
 
     def explain(
-        self, user: Any = None, item: Any = None, *, history: Any = None, titles: Any = None
+        self,
+        user: Id | None = None,
+        item: Id | None = None,
+        *,
+        history: HistorySource | None = None,
+        titles: Titles | None = None,
     ) -> pd.DataFrame:
         """The parts of one prediction: `user, item, part, source, value, contribution`."""
-        model = self._model
-        request = self._request(
-            model, None if user is None else [user], history=history, titles=titles
-        )
+        engine, request = self._ask(Asked(None if user is None else [user], history, titles=titles))
         with using_threads(self.threads):
-            return explanation(model, request, item)
+            return frames.explanation(engine, request, item)
 
     def similar(
         self,
-        item: Any,
+        item: Id,
         *,
         n: int = 10,
-        candidates: Any = None,
-        exclude: Any = None,
-        titles: Any = None,
+        candidates: Ids | None = None,
+        exclude: Ids | None = None,
+        titles: Titles | None = None,
     ) -> pd.DataFrame:
         """An item's neighbours in the graph: `item, rank, similar, similarity`."""
-        model = self._model
-        request = self._request(model, [], candidates=candidates, exclude=exclude, titles=titles)
+        engine, request = self._ask(Asked([], None, candidates, exclude, titles=titles))
         with using_threads(self.threads):
-            return similar_items(model, request, item, n)
+            return frames.similar_items(engine, request, item, n)
 
     def summary(self) -> dict[str, Any]:
         """What `cfgraph inspect` shows: the data, the chosen settings and the graph."""
         with using_threads(self.threads):
             return summary(self._model)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: Target) -> None:
         """Write the model, with its users' ratings, to a path or a binary file."""
         with using_threads(self.threads):
-            save_model(self._model, path, {"delta": self.delta, "coverage": self.coverage})
+            save_model(self._model, path, self._levels)
 
 
-def load(path: Any) -> Recommender:
+def load(path: Target) -> Recommender:
     """Open a saved model from a path or a binary file. It runs no code from the file."""
     model, levels = load_model(path)
-    recommender = Recommender(**options_of(model.plan, model.ratings), **levels)
-    recommender._fitted = model
+    recommender = Recommender(**arguments_of(model), delta=levels.delta, coverage=levels.coverage)
+    recommender._fitted = Engine(model)
     return recommender
+
+
+def _fit_options(params: Mapping[str, Any]) -> FitOptions:
+    return FitOptions(**{field.name: params[field.name] for field in fields(FitOptions)})
+
+
+def _check(params: Mapping[str, Any]) -> None:
+    """Each of these refuses a wrong value."""
+    _fit_options(params)
+    read_options({name: params[name] for name in _MEANING})
+    Levels(params["delta"], params["coverage"])
+    if params["threads"] is not None:
+        require_count("threads", params["threads"])
+
+
+def _one(user: Id | None, history: HistorySource | None) -> list[Id] | None:
+    if isinstance(user, list | set | pd.Series | pd.Index):
+        raise CfgraphError("user takes one id. For several users, call recommend.")
+    if user is not None:
+        return [user]
+    return [] if history is None else None

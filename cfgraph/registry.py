@@ -17,9 +17,11 @@ from cfgraph import learners
 from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError, listed, printable, quoted
 from cfgraph.base.notices import notice
+from cfgraph.base.spelling import either
+from cfgraph.data.feedback import FEEDBACK
+from cfgraph.graph.builders import ALSGraph, BM25Graph, RatingsGraph, TfidfGraph
 from cfgraph.graph.view import PARTS
 from cfgraph.plugin import BoundMethod, GraphBuilder, Learner, hookimpl, hooks
-from cfgraph.ratings.options import FEEDBACK
 
 C = TypeVar("C", bound=Component)
 T = TypeVar("T")
@@ -27,6 +29,7 @@ T = TypeVar("T")
 BUILT_IN = "built-in"
 DEFAULT_GRAPH = "ratings"
 _DEFAULT_LEARNERS = {"ratings": "ltr", "likes": "ltr", "interactions": "diffusion"}
+ALIASES = {"kernel-ridge": "ltr"}  # of learners; a plugin that takes such a name keeps it
 _MAIN_LEARNERS = ("ltr", "laplacian", "mst", "diffusion")
 _KINDS: dict[type[Component], tuple[str, str]] = {
     Learner: ("cfgraph_learners", "learner"),
@@ -47,7 +50,8 @@ class Registry:
         self._replaceable: set[str] = set()
         self._installed_loaded = False
         self.problems: list[str] = []
-        self.add(learners, BUILT_IN)
+        for plugin in (learners, RatingsGraph, BM25Graph, TfidfGraph, ALSGraph):
+            self.add(plugin, BUILT_IN)
 
     def _load_installed(self) -> None:
         with self._lock:
@@ -115,11 +119,14 @@ class Registry:
         name = str(wanted)
         if self._found[kind].get(name, (None, None))[1] != BUILT_IN:
             self._load_installed()
+        if name not in self._found[kind] and issubclass(kind, Learner):
+            name = ALIASES.get(name, name)
         if name not in self._found[kind]:
+            loading = either(python="cfgraph.register", command="--plugin FILE")
             raise PluginError(
                 f"There is no {_KINDS[kind][1]} named {quoted(name)}; there are "
                 f"{listed(self._found[kind], 40)}. If it is a plugin, install it or load it with "
-                "--plugin FILE." + "".join(f" {problem}" for problem in self.problems)
+                f"{loading}." + "".join(f" {problem}" for problem in self.problems)
             )
         return self._found[kind][name][0]
 
@@ -184,13 +191,12 @@ def default_learner(feedback: str) -> type[Learner]:
     return registry.find(Learner, _DEFAULT_LEARNERS[feedback])
 
 
-def compared_learners(names: Sequence[str], feedback: str) -> list[type[Learner]]:
+def compared_learners(names: Sequence[Any], feedback: str) -> list[type[Learner] | Learner]:
     """The learners that `evaluate` and `audit` run: those named, "all", or else the main ones."""
     if names and "all" not in names:
-        named = (
-            default_learner(feedback) if n == "auto" else registry.find(Learner, n) for n in names
-        )
-        return list(dict.fromkeys(named))
+        named = (default_learner(feedback) if name == "auto" else name for name in names)
+        found = (n if isinstance(n, Learner) else registry.find(Learner, n) for n in named)
+        return list(dict.fromkeys(found))
     return [
         kind
         for name, (kind, origin) in registry.all(Learner).items()

@@ -11,14 +11,16 @@ from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.notices import muted
-from cfgraph.graph.item_graph import Blueprint, ItemGraph
+from cfgraph.data.histories import Histories, History
+from cfgraph.data.ratings import Ratings
+from cfgraph.graph.building import build_graph
+from cfgraph.graph.config import GraphConfig
+from cfgraph.io.read import read_ratings
 from cfgraph.plugin import Learner, Task
-from cfgraph.ratings.data import Ratings
-from cfgraph.ratings.read import read_ratings
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.prediction.user import UserPredictor
 from cfgraph.recommender import Recommender
 from cfgraph.registry import registry
-from cfgraph.serving.audience import Histories
-from cfgraph.serving.fitted import Fitted
 from cfgraph.storage.container import read_tree, write_tree
 
 __all__ = ["LearnerTests", "check_learner"]
@@ -52,114 +54,114 @@ class LearnerTests:
     learner: ClassVar[type[Learner]]
     settings: ClassVar[Mapping[str, Any]] = {}
 
-    def _fits(self, items: int = 14, rated_only: bool = False, seeds: int = 1) -> Iterator[Fitted]:
+    def _fits(
+        self, items: int = 14, rated_only: bool = False, seeds: int = 1
+    ) -> Iterator[TrainedLearner]:
         kind = registry.find(Learner, self.learner)
         for feedback, seed in product(sorted(kind.feedback), range(seeds)):
             if feedback != "interactions" or not rated_only:
-                yield Fitted.of(
-                    ItemGraph(_shop(feedback, items, seed), Blueprint()), kind(**self.settings)
+                yield TrainedLearner.of(
+                    build_graph(_shop(feedback, items, seed), GraphConfig()), kind(**self.settings)
                 )
 
-    def _tasks(self) -> Iterator[tuple[Fitted, Task]]:
+    def _tasks(self) -> Iterator[tuple[TrainedLearner, Task]]:
         """No rating, one, several, and all."""
-        for fitted in self._fits():
-            size, values = fitted.graph.size, fitted.graph.matrix.data
+        for trained in self._fits():
+            size, values = trained.graph.size, trained.graph.rows.matrix.data
             for m in (0, 1, 5, size):
                 rated = np.sort(np.random.default_rng(m).permutation(size)[:m]).astype(np.int32)
-                if fitted.graph.ratings.is_rated:
-                    task = fitted.task(fitted.view(), rated, values[rated])
-                else:
-                    history = Histories(np.array([0, m], np.int32), rated, values[rated], None)
-                    task = fitted.basket_task(fitted.batch(history), 0, rated)
-                yield fitted, task.about(np.arange(size))
+                task = trained.task(trained.view(), History(rated, values[rated]))
+                yield trained, task.about(np.arange(size))
 
     def test_completes_any_history(self) -> None:
-        for fitted, task in self._tasks():
-            result = _complete(fitted, task)
+        for trained, task in self._tasks():
+            result = _complete(trained, task)
             _require(
                 np.shape(result) == task.targets.shape and np.isfinite(result).all(),
                 "complete() must give one finite value per target",
             )
 
     def test_is_pure(self) -> None:
-        for fitted, task in self._tasks():
+        for trained, task in self._tasks():
             arrays, kept = (
                 (task.rated, task.ratings, task.residuals, task.targets),
-                set(vars(fitted.learner)),
+                set(vars(trained.learner)),
             )
-            before, first = deepcopy(arrays), _complete(fitted, task)
+            before, first = deepcopy(arrays), _complete(trained, task)
             _require(all(map(np.array_equal, before, arrays)), "complete() changed its task")
-            _require(set(vars(fitted.learner)) == kept, "complete() kept something on self")
+            _require(set(vars(trained.learner)) == kept, "complete() kept something on self")
             _require(
-                _same(first, _complete(fitted, task)), "complete() gave two results for one task"
+                _same(first, _complete(trained, task)), "complete() gave two results for one task"
             )
 
     def test_a_result_does_not_depend_on_the_other_targets(self) -> None:
         some = np.array([7, 2, 2, 11])
-        for fitted, task in self._tasks():
-            alone = _complete(fitted, task.about(some))
+        for trained, task in self._tasks():
+            alone = _complete(trained, task.about(some))
             _require(
-                _same(alone, _complete(fitted, task)[some]),
+                _same(alone, _complete(trained, task)[some]),
                 "complete() depends on the other targets",
             )
 
     def test_the_state_can_be_saved(self) -> None:
-        for fitted, task in self._tasks():
-            write_tree(fitted.state, file := io.BytesIO())
+        for trained, task in self._tasks():
+            write_tree(trained.state, file := io.BytesIO())
             file.seek(0)
-            reopened = Fitted(fitted.graph, fitted.learner.with_settings(), read_tree(file))
+            reopened = TrainedLearner(
+                trained.graph, trained.learner.with_settings(), read_tree(file)[1]
+            )
             _require(
-                _same(_complete(reopened, task), _complete(fitted, task)),
+                _same(_complete(reopened, task), _complete(trained, task)),
                 "the saved state gives other results",
             )
 
     def test_the_fast_paths_agree_with_complete(self) -> None:
-        for fitted, task in self._tasks():
-            m, size, result = len(task.rated), len(task.targets), _complete(fitted, task)
-            if not fitted.graph.ratings.is_rated:
+        for trained, task in self._tasks():
+            m, size, result = len(task.rated), len(task.targets), _complete(trained, task)
+            if not trained.graph.feedback.is_explicit:
                 history = Histories(np.array([0, m], np.int32), task.rated, task.ratings, None)
-                scores = fitted.ask("complete_batch", fitted.batch(history), (1, size))
+                scores = trained.ask("complete_batch", trained.batch(history), (1, size))
                 _require(
                     scores is None or _same(scores[0], result),
                     "complete_batch() differs from complete()",
                 )
                 continue
-            stages = fitted.ask("prefixes", task, (m + 1, size), np.arange(m + 1))
+            stages = trained.ask("prefixes", task, (m + 1, size), np.arange(m + 1))
             for length in range(0 if stages is None else m + 1):
-                refitted = _complete(fitted, task.keeping(slice(length)))
+                retrained = _complete(trained, task.keeping(slice(length)))
                 _require(
-                    _same(stages[length], refitted),
+                    _same(stages[length], retrained),
                     "prefixes() differs from refitting, or looks ahead",
                 )
-            parts = fitted.ask("contributions", task, (size, m)) if m else None
+            parts = trained.ask("contributions", task, (size, m)) if m else None
             _require(
                 parts is None or _same(parts.sum(axis=1), result),
                 "contributions() do not sum to complete()",
             )
-            variance = fitted.ask("variance", task, (size,))
+            variance = trained.ask("variance", task, (size,))
             _require(variance is None or (variance >= 0).all(), "variance() is negative")
 
-    def _enumerated(self, method: str) -> Iterator[tuple[Fitted, dict[Any, Task]]]:
+    def _enumerated(self, method: str) -> Iterator[tuple[TrainedLearner, dict[Any, Task]]]:
         """For each size of S, the task of every S with every rating at either end of the scale."""
-        for fitted in self._fits(_SMALL, rated_only=True, seeds=2):
-            ends = fitted.graph.scale.low, fitted.graph.scale.high
-            for m in (1, 2, 3) if fitted.offers(method) else ():
+        for trained in self._fits(_SMALL, rated_only=True, seeds=2):
+            ends = trained.graph.scale.low, trained.graph.scale.high
+            for m in (1, 2, 3) if trained.offers(method) else ():
                 cases = product(combinations(range(_SMALL), m), product(ends, repeat=m))
                 yield (
-                    fitted,
+                    trained,
                     {
-                        frozenset(zip(*case, strict=True)): fitted.task(
-                            fitted.view(), *map(np.array, case)
+                        frozenset(zip(*case, strict=True)): trained.task(
+                            trained.view(), History(*map(np.array, case))
                         ).about(np.arange(_SMALL))
                         for case in cases
                     },
                 )
 
     def test_the_declared_stability_holds_for_every_swap(self) -> None:
-        for fitted, tasks in self._enumerated("stability"):
-            predicted = {case: fitted.predict(task, task.targets) for case, task in tasks.items()}
+        for trained, tasks in self._enumerated("stability"):
+            predicted = {case: _predictions(trained, task) for case, task in tasks.items()}
             for case, task in tasks.items():
-                if (declared := fitted.ask("stability", task, ())) is not None:
+                if (declared := trained.ask("stability", task, ())) is not None:
                     swaps = [
                         other
                         for other in tasks
@@ -173,19 +175,19 @@ class LearnerTests:
                     )
 
     def test_the_declared_ball_holds_every_result(self) -> None:
-        for fitted, tasks in self._enumerated("norm_ball"):
+        for trained, tasks in self._enumerated("norm_ball"):
             for task in tasks.values():
-                if (ball := fitted.ask("norm_ball", task, (2,))) is not None:
-                    length = np.square(_complete(fitted, task)).sum()
+                if (ball := trained.ask("norm_ball", task, (2,))) is not None:
+                    length = np.square(_complete(trained, task)).sum()
                     _require(
                         length <= ball[0] ** 2 * ball[1] + 1e-9, "a result lies outside norm_ball()"
                     )
 
     def test_the_declared_class_holds_every_labelling(self) -> None:
         signs = np.array(list(product([-1.0, 0.0, 1.0], repeat=_SMALL)))[::7]
-        for fitted, tasks in self._enumerated("maximise"):
-            labellings = np.array([_labelling(fitted, task) for task in tasks.values()])
-            declared = fitted.ask("maximise", next(iter(tasks.values())), (len(signs),), signs)
+        for trained, tasks in self._enumerated("maximise"):
+            labellings = np.array([_labelling(trained, task) for task in tasks.values()])
+            declared = trained.ask("maximise", next(iter(tasks.values())), (len(signs),), signs)
             reached = (signs @ labellings.T).max(axis=1)
             _require(
                 declared is None or (reached <= declared + 1e-9).all(),
@@ -193,11 +195,11 @@ class LearnerTests:
             )
 
     def test_the_declared_prior_sums_to_at_most_one(self) -> None:
-        for fitted, tasks in self._enumerated("log_prior"):
+        for trained, tasks in self._enumerated("log_prior"):
             chances: dict[Any, float] = {}
             for task in tasks.values():
-                if (declared := fitted.ask("log_prior", task, ())) is not None:
-                    key = tuple(_labelling(fitted, task))
+                if (declared := trained.ask("log_prior", task, ())) is not None:
+                    key = tuple(_labelling(trained, task))
                     chances[key] = max(chances.get(key, 0.0), float(np.exp(declared)))
             _require(sum(chances.values()) <= 1 + 1e-9, "log_prior() sums to more than 1")
 
@@ -212,13 +214,17 @@ class LearnerTests:
             _require(len(bounds) and np.isfinite(bounds["value"]).all(), "certify() failed")
 
 
-def _complete(fitted: Fitted, task: Task) -> Floats:
+def _complete(trained: TrainedLearner, task: Task) -> Floats:
     """On a copy with an empty scratch space."""
-    return fitted.ask("complete", task.keeping(slice(None)), task.targets.shape)
+    return trained.ask("complete", task.keeping(slice(None)), task.targets.shape)
 
 
-def _labelling(fitted: Fitted, task: Task) -> Floats:
-    return 2.0 * fitted.graph.scale.likes(fitted.predict(task, task.targets)) - 1
+def _predictions(trained: TrainedLearner, task: Task) -> Floats:
+    return UserPredictor(trained, task, History(task.rated, task.ratings)).predict(task.targets)
+
+
+def _labelling(trained: TrainedLearner, task: Task) -> Floats:
+    return 2.0 * trained.graph.scale.likes(_predictions(trained, task)) - 1
 
 
 def check_learner(learner: type[Learner], **settings: Any) -> None:

@@ -66,6 +66,8 @@ def _signature(name: str, function: Any) -> str:
 def _members(kind: type) -> Iterator[str]:
     if dataclasses.is_dataclass(kind) and kind.__name__ != "Ratings":
         yield "Fields: " + ", ".join(f"`{field.name}`" for field in dataclasses.fields(kind)) + "."
+    elif hasattr(kind, "_fields"):
+        yield "Fields: " + ", ".join(f"`{name}`" for name in kind._fields) + "."
     for name, member in vars(kind).items():
         member = getattr(member, "__func__", member)
         listed = kind.__name__ != "Ratings" or name in ("summary", "to_frame")

@@ -8,10 +8,16 @@ import pytest
 from scipy.sparse import csr_array
 
 from cfgraph import read_ratings
-from cfgraph.graph.item_graph import Blueprint, GraphSettings, ItemGraph
+from cfgraph.data.histories import Histories, History
+from cfgraph.graph.building import build_graph, with_parts
+from cfgraph.graph.config import GraphConfig, GraphSettings
 from cfgraph.plugin import Learner
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.prediction.user import UserPredictor, left_out
 from cfgraph.registry import registry
-from cfgraph.serving.fitted import Fitted
+from cfgraph.uncertainty.proved import ProvedBounds
+from cfgraph.uncertainty.references import References
+from cfgraph.uncertainty.transductive import Evidence
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data"
@@ -43,17 +49,34 @@ def frame_of(matrix):
 def graph_of(matrix, feedback="ratings", **settings):
     scale = None if feedback == "interactions" else (1, 5)
     ratings = read_ratings(csr_array(matrix), feedback=feedback, scale=scale)
-    return ItemGraph(ratings, Blueprint(GraphSettings(**settings)))
+    graph = build_graph(ratings, GraphConfig(GraphSettings(**settings)))
+    return with_parts(graph, ["kernel", "neighbours"])
+
+
+def row_of(ratings, row):
+    return left_out(Histories.of(ratings), row)
 
 
 def fitted_on(graph, name, **settings):
-    return Fitted.of(graph, registry.find(Learner, name)(**settings))
+    return TrainedLearner.of(graph, registry.find(Learner, name)(**settings))
+
+
+def new_user(fitted, rated, ratings, candidates=None, view=None):
+    history = History(np.array(rated, np.int32), np.array(ratings, float))
+    return UserPredictor.of(fitted, view or fitted.view(), history, candidates)
 
 
 def task_for(fitted, rated, ratings):
     """A new user, asked about every item."""
-    task = fitted.task(fitted.view(), np.array(rated, np.int32), np.array(ratings, float))
-    return task.about(np.arange(fitted.graph.size))
+    return new_user(fitted, rated, ratings).task.about(np.arange(fitted.graph.size))
+
+
+def predictions_by(fitted, task):
+    return new_user(fitted, task.rated, task.ratings).predict(task.targets)
+
+
+def proved_bounds(user, delta, kinds=None):
+    return ProvedBounds(References(user.trained.learner), 1).of(Evidence(user), delta, kinds)
 
 
 def residuals_by(fitted, task):

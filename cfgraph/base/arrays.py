@@ -12,6 +12,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
+Csr: TypeAlias = tuple[Array, Array, Array]  # indptr, indices and data, for a compiled loop
 
 
 def compact(matrix: Any, dtype: type = np.float64) -> csr_array:
@@ -20,6 +21,10 @@ def compact(matrix: Any, dtype: type = np.float64) -> csr_array:
     result.indices = result.indices.astype(np.int32, copy=False)
     result.indptr = result.indptr.astype(np.int32, copy=False)
     return result if result.has_sorted_indices else result.sorted_indices()
+
+
+def arrays_of(matrix: csr_array) -> Csr:
+    return matrix.indptr, matrix.indices, matrix.data
 
 
 def with_values(matrix: csr_array, values: Array) -> csr_array:

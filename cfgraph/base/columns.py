@@ -27,7 +27,7 @@ def text_column(texts: Any) -> Any:
 def _wrapped(texts: pa.Array) -> Any:
     if create_dataframe_from_blocks is None:
         return pd.array(texts, _TEXT)
-    return pd.arrays.ArrowStringArray(texts, dtype=_TEXT)
+    return pd.arrays.ArrowStringArray(texts, dtype=_TEXT)  # type: ignore[call-arg]
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """Compiled at its first call ever, then loaded from disk. Runs without the GIL."""
+    """A decorator: numba compiles the function once, caches it on disk and releases the GIL."""
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no writable folder for the cache

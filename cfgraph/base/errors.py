@@ -1,9 +1,12 @@
 """The errors that bad input raises, and how users' text appears in messages."""
 
 import importlib
+import numbers
 import re
 from collections.abc import Iterable
 from types import ModuleType
+
+from cfgraph.base.spelling import option
 
 # C0 and C1 controls, line separators, and the marks that reverse the direction of text.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -38,19 +41,24 @@ def counted(count: int, noun: str) -> str:
 
 
 def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    """Here and below, `name` is the argument's keyword."""
     allowed = list(choices)
-    if value not in allowed:
-        raise CfgraphError(f"{name} must be one of {listed(allowed)}, not {quoted(value)}.")
+    if not isinstance(value, str) or value not in allowed:
+        raise CfgraphError(f"{option(name)} must be one of {listed(allowed)}, not {quoted(value)}.")
 
 
-def require_share(name: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise CfgraphError(f"{name} must lie strictly between 0 and 1, not {value}.")
+def require_share(name: str, value: object) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
+        raise CfgraphError(
+            f"{option(name)} must be a number strictly between 0 and 1, not {quoted(value)}."
+        )
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
     if not hasattr(value, "__index__") or value.__index__() < least:
-        raise CfgraphError(f"{name} must be a whole number of at least {least}, not {value}.")
+        raise CfgraphError(
+            f"{option(name)} must be a whole number of at least {least}, not {quoted(value)}."
+        )
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

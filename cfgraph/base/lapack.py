@@ -42,7 +42,7 @@ def cholesky(matrix: Floats, ridge: float) -> Floats:
 
 
 def inverse_factor(matrix: Floats, ridge: float) -> Floats:
-    """The lower triangular R with RᵀR = (matrix + ridge · I)⁻¹."""
+    """The lower triangular R with RᵀR = (matrix + ridge · I)⁻¹. It may overwrite the matrix."""
     factor, size = cholesky(matrix, ridge), _size(len(matrix))
     if len(matrix):
         _trtri(b"L", b"N", size, factor.ctypes.data, size, _size(0))

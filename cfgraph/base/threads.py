@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from cfgraph.base.errors import require_count
 from cfgraph.base.notices import progress
+from cfgraph.base.spelling import on_command_line
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -66,7 +67,7 @@ def using_threads(count: int | None) -> Iterator[None]:
     if count is None:
         yield
         return
-    require_count("--threads", count)
+    require_count("threads", count)
     token = _threads.set(count)
     try:
         with limit_blas(count):
@@ -78,9 +79,10 @@ def using_threads(count: int | None) -> Iterator[None]:
 def parallel(
     work: Callable[[T], R], jobs: Sequence[T], label: str = "", threaded: bool = True
 ) -> Iterator[R]:
-    """Results in order, with only a few held at a time.
+    """`work` on each job, in as many threads as cfgraph's caller allows. Results come in order.
 
-    Work that is mostly Python runs slower in threads, so a caller can say that it is.
+    `label` names a progress bar. Work that is mostly Python runs slower in threads, so pass
+    `threaded=False` for it.
     """
     results = _run(work, jobs, min(thread_count(), len(jobs)) if threaded else 1)
     return iter(progress(results, label, len(jobs))) if label else results
@@ -95,13 +97,18 @@ def _run(work: Callable[[T], R], jobs: Sequence[T], count: int) -> Iterator[R]:
         pool = ThreadPoolExecutor(count)
         try:
             for job in jobs:
-                pending.append(pool.submit(work, job))
+                pending.append(pool.submit(_spelled, on_command_line.get(), work, job))
                 if len(pending) > 4 * count:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _spelled(as_flags: bool, work: Callable[[T], R], job: T) -> R:
+    on_command_line.set(as_flags)  # a new thread does not inherit it
+    return work(job)
 
 
 class once(Generic[T]):

@@ -2,9 +2,28 @@
 
 import atexit
 import gc
+from importlib import import_module
 
-from cfgraph.cli import answering, keeping, measuring  # noqa: F401  (they register the commands)
-from cfgraph.cli.app import app
+from cfgraph.cli.app import add_command, app
+
+COMMANDS = (
+    "recommend",
+    "complete",
+    "predict",
+    "certify",
+    "explain",
+    "similar",
+    "fit",
+    "update",
+    "inspect",
+    "learners",
+    "evaluate",
+    "audit",
+    "report",
+)
+
+for _name in COMMANDS:
+    add_command(getattr(import_module(f"cfgraph.cli.commands.{_name}"), _name))
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ class _Sectioned(TyperCommand):
                 formatter.write_dl(records)
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
+def add_command(function: Callable[..., None]) -> None:
     """A parameter whose type is a dataclass stands for all of that class's options."""
     groups: dict[str, Any] = {}
     flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
@@ -83,4 +83,3 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     vars(run).update(__signature__=inspect.Signature(flat))
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     app.command(function.__name__, cls=_Sectioned, help=inspect.getdoc(function))(run)
-    return function

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from cfgraph.base.settings import describe_settings
-from cfgraph.graph.item_graph import GraphSettings
+from cfgraph.graph.config import GraphSettings
 from cfgraph.plugin import BoundMethod, GraphBuilder, Learner
 from cfgraph.registry import DEFAULT_GRAPH, registry
 

@@ -15,7 +15,7 @@ def _section(heading: str) -> Any:
 
 
 _read, _fit, _whom = _section("Reading files"), _section("Fitting"), _section("Whom to serve")
-_stock, _out, _run = _section("Stock"), _section("Output"), _section("Running")
+_filter, _out, _run = _section("Which items"), _section("Output"), _section("Running")
 
 Source = Annotated[
     list[str],
@@ -45,6 +45,13 @@ Scheduler = Annotated[
 MaxRisk = Annotated[
     float | None,
     option("The largest share of dislikes to accept, such as 0.2.", "--max-risk", value="SHARE"),
+]
+Item = Annotated[str, option("The item.", "--item", value="ID")]
+Test = Annotated[
+    str | None, option("Test on this file instead of hiding rows.", "--test", value="FILE")
+]
+SplitAt = Annotated[
+    str | None, option("Hide everything from this date on.", "--split-at", value="DATE")
 ]
 CalibrateOn = Annotated[
     str | None, _fit("Calibrate on these further ratings instead.", "--calibrate-on", value="FILE")
@@ -160,12 +167,12 @@ class Whom:
 
 Allow = Annotated[
     list[str] | None,
-    _stock("Only these items; a user column makes it per user.", "--allow", value="FILE|ITEMS"),
+    _filter("Only these items; a user column makes it per user.", "--allow", value="FILE|ITEMS"),
 ]
 Deny = Annotated[
-    list[str] | None, _stock("Never these items; likewise.", "--deny", value="FILE|ITEMS")
+    list[str] | None, _filter("Never these items; likewise.", "--deny", value="FILE|ITEMS")
 ]
-IncludeSeen = Annotated[bool, _stock("Also offer what the user already has.", "--include-seen")]
+IncludeSeen = Annotated[bool, _filter("Also offer what the user already has.", "--include-seen")]
 
 
 @dataclass

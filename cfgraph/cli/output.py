@@ -13,13 +13,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.answers.frames import arrow_table, write_parquet
 from cfgraph.base.errors import CfgraphError, printable, quoted, require_choice
 from cfgraph.base.files import write_atomically
 from cfgraph.cli.options import Output
 from cfgraph.cli.session import without_bars
 from cfgraph.cli.tables import plain_tables
-from cfgraph.ratings.ids import defuse
+from cfgraph.data.ids import defuse
+from cfgraph.results.columns import arrow_table, write_parquet
 
 View = Callable[[Iterable[pd.DataFrame]], Iterable[str]]
 _EXTENSIONS = {

@@ -14,6 +14,7 @@ import typer
 
 from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.notices import logger, progress_display
+from cfgraph.base.spelling import on_command_line
 
 _SHOWN_AFTER = 0.5  # seconds
 
@@ -73,6 +74,7 @@ def session(quiet: bool, threads: int | None, plugins: list[str]) -> Iterator[No
 
     try:
         with ExitStack() as stack:
+            stack.callback(on_command_line.reset, on_command_line.set(True))
             _attach(stack, quiet)
             stack.enter_context(using_threads(threads))
             for path in plugins:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import ESTIMATES
-from cfgraph.answers.wording import rounded_outward, sentence
 from cfgraph.base.errors import printable
 from cfgraph.cli.tables import aligned, paragraph
+from cfgraph.results.columns import ESTIMATES
+from cfgraph.results.wording import rounded_outward, sentence
 
 Frames = Iterable[pd.DataFrame]
 

@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.lists import top_items
-from cfgraph.answers.predictions import estimate_pairs
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
-from cfgraph.base.errors import CfgraphError, require_count
-from cfgraph.bounds import hits
-from cfgraph.bounds.losses import METRICS, losses, to_metric
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.spelling import option
+from cfgraph.data.cases import Cases, all_cases, basket_cases, returning_cases
+from cfgraph.data.histories import Histories
+from cfgraph.data.scale import Scale
+from cfgraph.engine import Engine
 from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.statistics import catalogue_coverage, clustered_mean
-from cfgraph.ratings.scale import Scale
-from cfgraph.serving.audience import Histories
-from cfgraph.serving.cases import Cases, all_cases, basket_cases, has_entries, returning_cases
-from cfgraph.training.model import Model
+from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.training.job import Purpose
+from cfgraph.uncertainty.formulas import hits
+from cfgraph.uncertainty.formulas.losses import METRICS, losses, to_metric
 
 COLUMNS = ("learner", "group", "metric", "value", "standard_error", "users")
 NEW_USER_LENGTHS = (0, 1, 3, 10)
@@ -36,10 +37,10 @@ class Group(NamedTuple):
 
 def groups_of(trial: Trial, least: int) -> list[Group]:
     """New users count only with at least `least` items, so that every m has the same users."""
-    split, relevant, seed = trial.split, trial.relevant_from, trial.plans[0].blueprint.seed
+    split, relevant, seed = trial.split, trial.relevant_from, trial.seed
     train, test = Histories.of(split.train), Histories.of(split.test)
     apart = split.kind in ("time", "users")
-    users = np.flatnonzero(has_entries(split.test) & (has_entries(split.train) | (not apart)))
+    users = np.flatnonzero(split.test.has_entries & (split.train.has_entries | (not apart)))
     ranked = (returning_cases if apart else all_cases)(split, relevant)
     groups = [
         Group(
@@ -58,12 +59,11 @@ def groups_of(trial: Trial, least: int) -> list[Group]:
     return groups
 
 
-def evaluate(trial: Trial, n: int = 20, least: int = 15) -> pd.DataFrame:
+def measure_accuracy(trial: Trial, n: int = 20, least: int = 15) -> pd.DataFrame:
     """One row per learner, group of users and metric."""
-    require_count("-n", n)
     train, groups = trial.split.train, groups_of(trial, least)
     n = min(n, len(train.items))
-    catalogue = len(train.items) - len(trial.stock.deny)  # type: ignore[arg-type]
+    catalogue = len(train.items) - len(trial.unknown_items)
     rows: list[tuple[Any, ...]] = []
 
     def measure(
@@ -81,17 +81,17 @@ def evaluate(trial: Trial, n: int = 20, least: int = 15) -> pd.DataFrame:
                     (name, group.name, *figure, len(group.ranked.users)) for figure in figures
                 )
 
-    for model in trial.models():
-        predict = partial(_predictions, trial, model) if train.is_rated else None
-        measure(model.fitted.learner.name, predict, partial(_lists, trial, model, n))
-    for name, baseline in rating_baselines(train).items() if train.is_rated else ():
+    for engine in trial.engines(Purpose(intervals=False, proofs=False)):
+        predict = partial(_predictions, trial, engine) if train.is_explicit else None
+        measure(engine.model.learner.name, predict, partial(_lists, trial, engine, n))
+    for name, baseline in rating_baselines(train).items() if train.is_explicit else ():
         measure(name, partial(_for_anyone, baseline), None)
     for name, lister in ranking_baselines(train, n).items():
         measure(name, None, partial(_for_anyone, lister))
     if not rows:
         raise CfgraphError(
             f"With {trial.split.description}, no user has an item that is new to them, and no new "
-            f"user has {least} items. Lower --least-items, or choose another split."
+            f"user has {least} items. Lower {option('least_items')}, or choose another split."
         )
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -100,13 +100,13 @@ def _for_anyone(baseline: Callable[[Cases], Any], cases: Cases, new: bool) -> An
     return baseline(cases)
 
 
-def _predictions(trial: Trial, model: Model, cases: Cases, new: bool) -> Floats:
+def _predictions(trial: Trial, engine: Engine, cases: Cases, new: bool) -> Floats:
     users = row_of_entries(cases.wanted.indptr)
-    return estimate_pairs(model, trial.request(cases, new), users, cases.wanted.items)[0]
+    return engine.predict(trial.query(cases, new), users, cases.wanted.items)[0]
 
 
-def _lists(trial: Trial, model: Model, n: int, cases: Cases, new: bool) -> Indices:
-    return top_items(model, trial.request(cases, new), n)
+def _lists(trial: Trial, engine: Engine, n: int, cases: Cases, new: bool) -> Indices:
+    return engine.top_items(trial.query(cases, new), RecommendOptions(n=n))
 
 
 def _errors(predictions: Floats, cases: Cases, scale: Scale) -> Iterator[Figure]:

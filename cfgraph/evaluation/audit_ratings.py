@@ -1,28 +1,28 @@
 """The audit of a model of ratings: intervals, calibrated bounds, and the bounds on U."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cfgraph.answers.lists import top_items
-from cfgraph.base.arrays import Floats, Indices, stream
+from cfgraph.base.arrays import Flags, Floats, stream
 from cfgraph.base.threads import once, parallel
-from cfgraph.bounds.losses import METRICS, losses, measure
-from cfgraph.bounds.record import Bound
+from cfgraph.data.cases import Cases, unseen_pairs
+from cfgraph.data.histories import Histories
+from cfgraph.data.splits import arrival_rank
+from cfgraph.engine import Engine
 from cfgraph.evaluation.setup import Trial
-from cfgraph.evaluation.tally import Check, Tally
-from cfgraph.guarantees.calibration import further_ratings, intervals, risk_margin
-from cfgraph.guarantees.certify import Question
-from cfgraph.guarantees.episodes import Subject, shuffled, subject
-from cfgraph.plugin import BoundMethod, Task
-from cfgraph.ratings.data import Ratings
-from cfgraph.ratings.splits import arrival_rank
+from cfgraph.evaluation.tally import Check, Observed, Tally
+from cfgraph.plugin import BoundMethod
+from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.registry import CORE_BOUNDS, registry
-from cfgraph.serving.audience import Histories
-from cfgraph.serving.cases import Cases, has_entries, unseen_pairs
-from cfgraph.training.model import Model
+from cfgraph.uncertainty.bound import Bound
+from cfgraph.uncertainty.calibration import Rules
+from cfgraph.uncertainty.episodes import HoldoutUser, holdout, shuffled
+from cfgraph.uncertainty.explicit import ExplicitGuarantees
+from cfgraph.uncertainty.formulas.losses import METRICS, losses, measure
+from cfgraph.uncertainty.guarantees import Promise
 
 SHORT_HISTORIES = (1, 3, 10)
 LENGTH_GROUPS = ((0, 20), (20, 50), (50, 150), (150, None))
@@ -38,117 +38,97 @@ def length_group(m: int) -> str:
 
 
 class _Outcome(NamedTuple):
-    """One user served from one history."""
+    """One user served from one history, and asked about their hidden ratings."""
 
-    each: Subject
-    task: Task
+    each: HoldoutUser
     predictions: Floats
-    spread: Floats
+    lower: Floats
+    upper: Floats
+    safe: Flags
     bounds: list[Bound]
+
+    @property
+    def length(self) -> int:
+        return self.bounds[0].m
 
 
 @dataclass(frozen=True, eq=False)
 class RatingsAudit:
     trial: Trial
-    model: Model
+    engine: Engine
+    guarantees: ExplicitGuarantees
     tally: Tally
-    n: int
-    delta: float
-    coverage: float
-    max_risk: float
+    promise: Promise
 
     def run(self) -> None:
-        if self.model.calibration is not None:
-            self._calibrated()
+        if self.guarantees.calibration is not None:
+            self._calibrated(self.guarantees.calibration.users)
         self._transductive()
 
     def _check(self, bound: Bound, group: str, gates: bool = True) -> Check:
-        return Check.of(self.model, self.trial.split, bound, group, gates)
+        return Check.of(self.engine.model, self.trial.split, bound, group, gates)
 
     @property
     def _seed(self) -> int:
-        return self.model.plan.blueprint.seed + 1  # not the order that calibration used
+        return self.trial.seed + 1  # not the order that calibration used
 
     @once
-    def _test(self) -> Ratings:
-        split = self.trial.split
-        return split.test.with_pairs(unseen_pairs(split.train, split.test))
-
-    @once
-    def _subjects(self) -> tuple[list[Subject], list[Subject]]:
+    def _users(self) -> tuple[list[HoldoutUser], list[HoldoutUser]]:
         """Returning users and new ones. In a split by time, a new user's history comes first."""
-        train, test, seed = self.trial.split.train, self._test, self._seed
-        rows = stream(seed, "audited").permutation(np.flatnonzero(has_entries(test)))[:_MOST_USERS]
-        known = has_entries(train)[rows]
+        train, test, seed = self.trial.split.train, self.trial.split.test, self._seed
+        test = test.with_pairs(unseen_pairs(train, test))
+        rows = stream(seed, "audited").permutation(np.flatnonzero(test.has_entries))[:_MOST_USERS]
+        known = train.has_entries[rows]
         returning = [
-            Subject(row, *shuffled(train, row, seed), *shuffled(test, row, seed))
+            HoldoutUser(row, shuffled(train, row, seed), shuffled(test, row, seed))
             for row in rows[known]
         ]
-        new = [subject(test, row, seed) for row in rows[~known]]
+        new = [holdout(test, row, seed) for row in rows[~known]]
         if self.trial.split.kind == "time":
-            ordered = arrival_rank(test.pairs(), seed)[0]
+            ordered = Histories(test.matrix.indptr, *arrival_rank(test.pairs(), seed)[0][1:])
             for at, each in enumerate(new):
-                start, stop = test.matrix.indptr[each.user : each.user + 2]
-                first, later = (
-                    ordered.take(part)
-                    for part in np.split(np.arange(start, stop), [len(each.items)])
-                )
-                new[at] = Subject(each.user, first.item, first.value, later.item, later.value)
+                every, m = ordered.history(each.row), len(each.history.items)
+                new[at] = HoldoutUser(each.row, every.take(slice(m)), every.take(slice(m, None)))
         return returning, new
 
-    def _task(self, each: Subject, universe: Indices | None = None) -> Task:
-        fitted = self.model.fitted
-        return fitted.task(
-            fitted.view(self.model.own(each.user)), each.items, each.ratings, universe
+    def _serve(self, each: HoldoutUser) -> _Outcome:
+        guarantees, levels, items = self.guarantees, self.promise.levels, each.hidden.items
+        user, is_safe = (
+            guarantees.predictors.of(*each[:2]),
+            guarantees.criteria(self.promise).is_safe,
         )
+        assert is_safe is not None
+        predictions = user.predict(items)
+        ends = guarantees.interval(user, items, predictions, levels.coverage)
+        bounds = [guarantees.user_bound(user, m, predictions, levels.delta) for m in METRICS]
+        return _Outcome(each, predictions, *ends, is_safe(user, items, predictions), bounds)
 
-    def _serve(self, each: Subject) -> _Outcome:
-        fitted, task = self.model.fitted, self._task(each)
-        predictions = fitted.predict(task, each.hidden_items)
-        spread = fitted.spread(task, each.hidden_items, predictions)
-        question = Question.of(task, None, self.delta)
-        bounds = [self.model.certifier.user_bound(question, m, predictions) for m in METRICS]
-        return _Outcome(each, replace(task, graph=fitted.view()), predictions, spread, bounds)
-
-    def _calibrated(self) -> None:
-        returning, new = self._subjects
+    def _calibrated(self, users: int) -> None:
+        returning, new = self._users
         whole = list(parallel(self._serve, returning + new, "Auditing"))
         if not whole:
             return
-        users = self.model.calibration.users  # type: ignore[union-attr]
         self._user_bounds(whole, lambda _: "all users", users)
         self._user_bounds(whole, length_group, min(users, _BAND_USERS), gates=False)
         self._intervals(whole, "all users", users, gates=True)
         self._subgroups(whole, returning, users)
         self._means(whole)
         for m in SHORT_HISTORIES:
-            short = list(
-                parallel(self._serve, [_cut(each, m) for each in new if len(each.items) >= m])
-            )
+            cut = [_cut(each, m) for each in new if len(each.history.items) >= m]
+            short = list(parallel(self._serve, cut))
             self._user_bounds(short, lambda _, m=m: f"new, m = {m}", min(users, _BAND_USERS))
             self._intervals(short, f"new, m = {m}", min(users, _BAND_USERS), gates=True)
 
     def _user_bounds(
         self, outcomes: list[_Outcome], group: Any, users: int, gates: bool = True
     ) -> None:
-        scale = self.model.ratings.scale
-        for each, task, predictions, _, bounds in outcomes:
-            count = further_ratings(len(task.rated))
-            for bound in bounds if len(predictions) >= count else ():
-                error = measure(
-                    bound.metric, predictions[:count], each.hidden_ratings[:count], scale
-                )
-                check = self._check(bound, group(bound.m), gates)
-                self.tally.add(
-                    check,
-                    each.user,
-                    error > bound.value + 1e-9,
-                    bound.value,
-                    error,
-                    bound.vacuous,
-                    1.0,
-                    users,
-                )
+        scale = self.engine.model.graph.scale
+        for outcome in outcomes:
+            count, truth = Rules().horizon(outcome.length), outcome.each.hidden.values
+            for bound in outcome.bounds if len(truth) >= count else ():
+                error = measure(bound.metric, outcome.predictions[:count], truth[:count], scale)
+                observed = Observed.against(bound, outcome.each.row, error)
+                self.tally.add(self._check(bound, group(bound.m), gates), observed, users)
 
     def _intervals(
         self,
@@ -159,142 +139,114 @@ class RatingsAudit:
         among: Any = None,
     ) -> None:
         """The promise is for a random user, so the rows that gate weigh every user alike."""
-        scale, calibration = self.model.ratings.scale, self.model.calibration
-        for each, task, predictions, spread, bounds in outcomes:
-            lower, upper = intervals(
-                calibration, len(task.rated), self.coverage, predictions, spread, scale
-            )
-            at, truth = slice(None) if among is None else among(each), each.hidden_ratings
+        width, miss = (
+            self.engine.model.graph.scale.width,
+            round(1 - self.promise.levels.coverage, 12),
+        )
+        for each, predictions, lower, upper, _, bounds in outcomes:
+            at, truth = slice(None) if among is None else among(each), each.hidden.values
             like = bounds[0]._replace(
-                bound="interval",
-                scope="rating",
-                metric="mae",
-                side="both",
-                delta=round(1 - self.coverage, 12),
+                bound="interval", scope="rating", metric="mae", side="both", delta=miss
             )
-            self.tally.add(
-                self._check(like, group, gates), each.user, ((truth < lower) | (truth > upper))[at],
-                (upper - lower)[at], 2 * np.abs(truth - predictions)[at],
-                (upper - lower >= scale.width)[at],
-                1 / len(truth) if gates else 1.0, users,
-            )  # fmt: skip
+            observed = Observed(
+                each.row,
+                ((truth < lower) | (truth > upper))[at],
+                (upper - lower)[at],
+                2 * np.abs(truth - predictions)[at],
+                (upper - lower >= width)[at],
+                1 / len(truth) if gates else 1.0,
+            )
+            self.tally.add(self._check(like, group, gates), observed, users)
 
-    def _subgroups(self, whole: list[_Outcome], returning: list[Subject], users: int) -> None:
+    def _subgroups(self, whole: list[_Outcome], returning: list[HoldoutUser], users: int) -> None:
         self._intervals(whole, "all ratings", users)
         for name in dict.fromkeys(length_group(low) for low, _ in LENGTH_GROUPS):
-            self._intervals(
-                [o for o in whole if length_group(len(o.task.rated)) == name], name, users
-            )
-        support = self.model.graph.moments.support
-        cuts = np.quantile(
-            np.concatenate([support[o.each.hidden_items] for o in whole]), [0.25, 0.5, 0.75]
-        )
-        quartile = np.searchsorted(cuts, support)
+            self._intervals([o for o in whole if length_group(o.length) == name], name, users)
+        support, n = self.engine.model.graph.moments.support, self.promise.options.n
+        rated = np.concatenate([support[o.each.hidden.items] for o in whole])
+        quartile = np.searchsorted(np.quantile(rated, [0.25, 0.5, 0.75]), support)
         for at in range(4):
             name = f"item popularity, quartile {at + 1}"
             self._intervals(
-                whole, name, users, among=lambda each, at=at: quartile[each.hidden_items] == at
+                whole, name, users, among=lambda each, at=at: quartile[each.hidden.items] == at
             )
-        rows = np.array([each.user for each in returning], int)
+        rows = np.array([each.row for each in returning], int)
         given = Histories.of(self.trial.split.train).take(rows)
-        top = top_items(
-            self.model,
-            self.trial.request(Cases(rows, given, given), False),
-            min(self.n, len(support)),
-        )
+        query = self.trial.query(Cases(rows, given, given), False)
+        top = self.engine.top_items(query, RecommendOptions(n=min(n, len(support))))
         lists = dict(zip(rows.tolist(), top, strict=True))
         self._intervals(
             whole[: len(rows)],
-            f"top {self.n}",
+            f"top {n}",
             users,
-            among=lambda each: np.isin(each.hidden_items, lists[each.user]),
+            among=lambda each: np.isin(each.hidden.items, lists[each.row]),
         )
 
     def _means(self, whole: list[_Outcome]) -> None:
-        certifier, scale = self.model.certifier, self.model.ratings.scale
-        question = Question.of(whole[0].task, None, self.delta)
-        users = np.array([outcome.each.user for outcome in whole])
+        guarantees, scale = self.guarantees, self.engine.model.graph.scale
+        anyone, delta = (
+            guarantees.predictors.of(-1, whole[0].each.history),
+            self.promise.levels.delta,
+        )
+        users, risk = np.array([o.each.row for o in whole]), self.promise.options.max_risk or 0.0
         for metric in METRICS:
-            bound = certifier.population_bound(question, metric)
+            bound = guarantees.population_bound(anyone, metric, delta)
             means = [
-                losses(metric, o.predictions, o.each.hidden_ratings, scale).mean() for o in whole
+                losses(metric, o.predictions, o.each.hidden.values, scale).mean() for o in whole
             ]
             self.tally.add(
-                self._check(bound, "all users"), users, False, bound.value, means, bound.vacuous
+                self._check(bound, "all users"), Observed.against(bound, users, np.array(means))
             )
-        least = self.model.calibration.risk_threshold(self.max_risk, self.delta)  # type: ignore[union-attr]
-        passed = [
-            o.each.hidden_ratings[risk_margin(o.predictions, o.spread, scale) >= least]
-            for o in whole
-        ]
-        shares = [1 - scale.likes(ratings).mean() for ratings in passed if len(ratings)]
+        passed = [o.each.hidden.values[o.safe] for o in whole]
+        shares = np.array([1 - scale.likes(ratings).mean() for ratings in passed if len(ratings)])
         bound, served = (
-            certifier.risk_bound(question, self.max_risk),
+            guarantees.risk_bound(anyone, risk, delta),
             users[[len(r) > 0 for r in passed]],
         )
         self.tally.add(
-            self._check(bound, f"--max-risk {self.max_risk:g}"),
-            served,
-            False,
-            bound.value,
-            np.array(shares),
-            bound.vacuous,
+            self._check(bound, f"--max-risk {risk:g}"), Observed.against(bound, served, shares)
         )
 
-    def _draws(self) -> Iterator[Subject]:
+    def _draws(self) -> Iterator[HoldoutUser]:
         """X is each user's own items. In a random split S is redrawn from it: a third, or less."""
-        returning, new = self._subjects
-        random, subjects = stream(self._seed, "draws"), returning + new
-        for at in random.permutation(len(subjects)):
-            each = subjects[at]
+        returning, new = self._users
+        random, users = stream(self._seed, "draws"), returning + new
+        for at in random.permutation(len(users)):
+            each = users[at]
             if self.trial.split.kind in ("random", "users"):
-                items, ratings = (
-                    np.append(each.items, each.hidden_items),
-                    np.append(each.ratings, each.hidden_ratings),
-                )
-                drawn, rest = np.split(
-                    random.permutation(len(items)), [min(-(-len(items) // 3), 200)]
-                )
-                each = Subject(each.user, items[drawn], ratings[drawn], items[rest], ratings[rest])
+                every = each.history.followed_by(each.hidden)
+                size = len(every.items)
+                drawn, rest = np.split(random.permutation(size), [min(-(-size // 3), 200)])
+                each = HoldoutUser(each.row, every.take(drawn), every.take(rest))
             yield each
 
-    def _certify(self, each: Subject) -> list[tuple[Bound, float]]:
-        items = np.append(each.items, each.hidden_items)
-        task = self._task(each, items)
-        hidden = np.isin(each.hidden_items, task.items)
-        if not (hidden.any() and len(task.rated)):
-            return []
-        predictions, truth = (
-            self.model.fitted.predict(task, each.hidden_items[hidden]),
-            each.hidden_ratings[hidden],
+    def _certify(self, each: HoldoutUser) -> list[tuple[Bound, float]]:
+        user = self.guarantees.predictors.of(
+            *each[:2], np.append(each.history.items, each.hidden.items)
         )
+        hidden = each.hidden.take(np.isin(each.hidden.items, user.task.items))
+        if not (len(hidden.items) and user.length):
+            return []
+        predictions, scale = user.predict(hidden.items), user.task.graph.scale
         kinds = {*CORE_BOUNDS, *registry.all(BoundMethod)} - {"calibrated"}
-        bounds = self.model.certifier.bounds(Question.of(task, items, self.delta), kinds)
-        return [
-            (bound, measure(bound.metric, predictions, truth, task.graph.scale)) for bound in bounds
-        ]
+        bounds = self.guarantees.bounds(user, self.promise.levels.delta, kinds)
+        return [(b, measure(b.metric, predictions, hidden.values, scale)) for b in bounds]
 
     def _transductive(self) -> None:
-        fitted = self.model.fitted
-        fast = fitted.offers("prefixes") or fitted.graph.size < 1000
+        trained = self.guarantees.predictors.trained
+        fast = trained.offers("prefixes") or trained.graph.size < 1000
         draws = list(self._draws())[: _MOST_DRAWS if fast else _SLOW_DRAWS]
         for each, found in zip(
             draws, parallel(self._certify, draws, "Auditing bounds"), strict=True
         ):
             for bound, error in found:
-                observed = each.user, error > bound.value + 1e-9, bound.value, error, bound.vacuous
-                self.tally.add(self._check(bound, "all users"), *observed)
+                observed = Observed.against(bound, each.row, error)
+                self.tally.add(self._check(bound, "all users"), observed)
                 if bound.bound == "sequential" and bound.metric == "rmse":
-                    self.tally.add(
-                        self._check(bound, length_group(bound.m), gates=False), *observed
-                    )
+                    self.tally.add(self._check(bound, length_group(bound.m), gates=False), observed)
 
 
-def _cut(each: Subject, m: int) -> Subject:
+def _cut(each: HoldoutUser, m: int) -> HoldoutUser:
     """The first m as the history, and the next ten hidden."""
-    items, ratings = (
-        np.append(each.items, each.hidden_items),
-        np.append(each.ratings, each.hidden_ratings),
-    )
-    hidden = slice(m, m + further_ratings(m))
-    return Subject(each.user, items[:m], ratings[:m], items[hidden], ratings[hidden])
+    every = each.history.followed_by(each.hidden)
+    return HoldoutUser(each.row, every.take(slice(m)), every.take(slice(m, m + Rules().horizon(m))))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices, row_of_entries, slices
-from cfgraph.ratings.data import Ratings
-from cfgraph.ratings.dates import DAY
-from cfgraph.serving.cases import Cases
+from cfgraph.data.cases import Cases
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import DAY
 
 RECENT_DAYS = 30
 

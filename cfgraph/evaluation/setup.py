@@ -2,38 +2,51 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.answers.request import Request
+from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, require_choice, require_share
 from cfgraph.base.notices import muted
-from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.ratings.data import Ratings
-from cfgraph.ratings.splits import Split, given_split, random_split, time_split, user_split
+from cfgraph.base.spelling import option
+from cfgraph.data.cases import Cases
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.splits import Split, given_split, random_split, time_split, user_split
+from cfgraph.data.users import UserBatch
+from cfgraph.engine import Engine, Query
+from cfgraph.graph.building import build_graph
+from cfgraph.model import Explicit, FitConfig
+from cfgraph.ranking.filters import ItemFilter
 from cfgraph.registry import compared_learners
-from cfgraph.serving.audience import Audience
-from cfgraph.serving.cases import Cases
-from cfgraph.serving.stock import Stock
-from cfgraph.training.fit import fit_graph
-from cfgraph.training.model import Model
-from cfgraph.training.plan import FitOptions, Plan, make_plan
-from cfgraph.training.supplied import Supplied, joined
+from cfgraph.training.fit import FitInputs, fit_graph
+from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
+from cfgraph.training.options import FitOptions, LearnerChoice, make_config
+from cfgraph.training.supplied import Supplied, joined, read_supplied
 
 SPLITS = ("random", "time", "users")
 
 
-def make_split(
-    ratings: Ratings, kind: str | None, *, share: float, seed: int,
-    test: Ratings | None = None, cutoff: int | None = None,
-) -> Split:  # fmt: skip
-    require_share("--test-share", share)
+class Hiding(NamedTuple):
+    """Which rows to test on. With none of the first three, the caller's default."""
+
+    kind: str | None = None
+    test: Ratings | None = None
+    cutoff: int | None = None
+    share: float = 0.2
+
+
+def make_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
+    kind, test, cutoff, share = hiding
+    require_share("test_share", share)
     if (test is not None and (kind or cutoff is not None)) or (
         cutoff is not None and kind not in (None, "time")
     ):
-        raise CfgraphError("Give only one of --test, --split and --split-at.")
+        raise CfgraphError(
+            f"Give only one of {option('test')}, {option('split')} and {option('split_at')}."
+        )
     kind = kind or ("random" if cutoff is None else "time")
-    require_choice("--split", kind, SPLITS)
+    require_choice("split", kind, SPLITS)
     if test is not None:
         split = given_split(ratings, test)
     elif kind == "time":
@@ -50,63 +63,86 @@ def make_split(
     return split
 
 
-def make_plans(names: Sequence[str], options: FitOptions, feedback: str) -> list[Plan]:
+def _configs(
+    learners: Sequence[LearnerChoice], options: FitOptions, feedback: str
+) -> list[FitConfig]:
     """A setting goes to the learners that have it. One that none has is refused."""
-    kinds = compared_learners(names, feedback)
-    owned = [{field.name for field in fields(kind.Settings)} for kind in kinds]
+    compared = compared_learners(learners, feedback)
+    owned = [{field.name for field in fields(learner.Settings)} for learner in compared]
     given = {key.replace("-", "_"): value for key, value in (options.settings or {}).items()}
-    plans = []
-    for kind, own in zip(kinds, owned, strict=True):
+    configs = []
+    for learner, own in zip(compared, owned, strict=True):
         others = set().union(*owned) - own
         settings = {key: value for key, value in given.items() if key not in others}
-        plans.append(make_plan(replace(options, learner=kind, settings=settings), feedback))
-    return plans
+        configs.append(make_config(replace(options, learner=learner, settings=settings), feedback))
+    return configs
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """Learners to try on one split. They share a graph, and for ratings a ranker."""
+class Experiment:
+    """All rows, and the learners to try on splits of them."""
 
-    split: Split
-    plans: Sequence[Plan]
+    ratings: Ratings
+    configs: Sequence[FitConfig]
+    supplied: Supplied | None = None
     calibrate_on: Ratings | None = None
 
     @classmethod
     def of(
-        cls, split: Split, plans: Sequence[Plan], supplied: Supplied | None = None,
-        calibrate_on: Ratings | None = None,
-    ) -> "Trial":  # fmt: skip
-        train, blueprint = joined(split.train, plans[0].blueprint, supplied)
-        with muted():
-            split = replace(split, train=train, test=joined(split.test, blueprint, supplied)[0])
-        return cls(split, [replace(plan, blueprint=blueprint) for plan in plans], calibrate_on)
+        cls, inputs: FitInputs, options: FitOptions, learners: Sequence[LearnerChoice]
+    ) -> "Experiment":
+        ratings = inputs.read()
+        configs = _configs(learners, options, ratings.feedback)
+        supplied = read_supplied(configs[0].graph, inputs.edges, inputs.similarity, inputs.features)
+        return cls(ratings, configs, supplied, inputs.further(inputs.calibrate_on, ratings))
 
-    def models(self) -> Iterator[Model]:
-        graph, first = ItemGraph(self.split.train, self.plans[0].blueprint), None
-        for plan in self.plans:
-            model = fit_graph(graph, plan, self.calibrate_on)
-            if first is not None and model.ratings.is_rated:
-                model.restore(ranker=first.ranker)
-            first = first or model
-            yield model
+    @property
+    def seed(self) -> int:
+        return self.configs[0].graph.seed
+
+    def trial(self, split: Split, seed: int | None = None) -> "Trial":
+        graph = replace(self.configs[0].graph, seed=self.seed if seed is None else seed)
+        train, graph = joined(split.train, graph, self.supplied)
+        with muted():
+            split = replace(split, train=train, test=joined(split.test, graph, self.supplied)[0])
+        configs = [replace(config, graph=graph) for config in self.configs]
+        return Trial(split, configs, self.calibrate_on)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Learners to try on one split. They share a graph, and for ratings an affinity."""
+
+    split: Split
+    configs: Sequence[FitConfig]
+    calibrate_on: Ratings | None = None
+
+    @property
+    def seed(self) -> int:
+        return self.configs[0].graph.seed
+
+    def engines(self, purpose: Purpose = EVERYTHING) -> Iterator[Engine]:
+        graph, chosen = build_graph(self.split.train, self.configs[0].graph), Chosen()
+        for config in self.configs:
+            model = fit_graph(graph, FitJob(config, self.calibrate_on, purpose, chosen))
+            graph = model.graph if config.refit else graph
+            if isinstance(model.learned, Explicit):
+                chosen = Chosen(affinity=model.learned.affinity)
+            yield Engine(model)
 
     @property
     def relevant_from(self) -> float:
         train = self.split.train
-        return train.scale.like_threshold if train.is_rated else 0.0
+        return train.scale.like_threshold if train.is_explicit else 0.0
 
     @property
-    def stock(self) -> Stock:
-        """Items that only the test rows have cannot be offered, so they count as misses."""
-        known = (
-            np.bincount(self.split.train.matrix.indices, minlength=len(self.split.train.items)) > 0
-        )
-        declared = self.plans[0].blueprint.declared
-        return Stock(deny=np.flatnonzero(~known if declared is None else ~known & ~declared))
+    def unknown_items(self) -> Indices:
+        """Items that only the test rows have. They cannot be offered, so they count as misses."""
+        train, declared = self.split.train, self.configs[0].graph.declared
+        unknown = np.bincount(train.matrix.indices, minlength=len(train.items)) == 0
+        return np.flatnonzero(unknown if declared is None else unknown & ~declared)
 
-    def request(self, cases: Cases, new: bool, **levels: float) -> Request:
-        train = self.split.train
-        audience = (
-            Audience.of_strangers(train, cases.given) if new else Audience.of(train, cases.users)
-        )
-        return Request(audience=audience, stock=self.stock, **levels)  # type: ignore[arg-type]
+    def query(self, cases: Cases, new: bool) -> Query:
+        users = UserBatch.of_new(cases.given)
+        users = users if new else users._replace(rows=cases.users)
+        return Query(users, ItemFilter(deny=self.unknown_items))

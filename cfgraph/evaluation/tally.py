@@ -8,19 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from cfgraph.base.arrays import Array, Floats
-from cfgraph.bounds.losses import to_metric
-from cfgraph.bounds.record import Bound
+from cfgraph.base.arrays import Floats
+from cfgraph.data.splits import Split
 from cfgraph.evaluation.statistics import clustered_mean, rate_limits
-from cfgraph.ratings.splits import Split
-from cfgraph.training.model import Model
+from cfgraph.model import Model
+from cfgraph.uncertainty.bound import Bound
+from cfgraph.uncertainty.formulas.losses import to_metric
 
 # The chance that an audit of sound bounds fails, shared among the checks that can fail it.
 FALSE_ALARM = 0.01
-FIGURES = (
-    "violation_rate", "ci_low", "ci_high", "value", "realised", "realised_se", "tightness",
-    "vacuous", "trials", "users", "verdict",
-)  # fmt: skip
+_RATE = ("violation_rate", "ci_low", "ci_high")
+_SIZE = ("value", "realised", "realised_se", "tightness")
+FIGURES = (*_RATE, *_SIZE, "vacuous", "trials", "users", "verdict")
 
 
 class Check(NamedTuple):
@@ -39,7 +38,7 @@ class Check(NamedTuple):
     def of(cls, model: Model, split: Split, bound: Bound, group: str, gates: bool) -> "Check":
         gates = gates and bound.status != "heuristic"
         return cls(
-            model.fitted.learner.name,
+            model.learner.name,
             split.kind,
             *bound[:4],
             group,
@@ -49,13 +48,19 @@ class Check(NamedTuple):
         )
 
 
-class _Observed(NamedTuple):
-    user: Array
-    violated: Array
-    value: Array
-    realised: Array
-    vacuous: Array
-    weight: Array
+class Observed(NamedTuple):
+    """One observation, or arrays of them. For a bound on a mean, each user's share of it."""
+
+    user: Any
+    violated: Any
+    value: Any
+    realised: Any
+    vacuous: Any
+    weight: Any = 1.0
+
+    @classmethod
+    def against(cls, bound: Bound, user: Any, realised: Any) -> "Observed":
+        return cls(user, realised > bound.value + 1e-9, bound.value, realised, bound.vacuous)
 
 
 class Tally:
@@ -63,14 +68,8 @@ class Tally:
         self._observed: dict[Check, list[Any]] = defaultdict(list)
         self._calibration_users: dict[Check, int] = {}
 
-    def add(
-        self, check: Check, user: Any, violated: Any, value: Any, realised: Any, vacuous: Any,
-        weight: Any = 1.0, calibration_users: int = 0,
-    ) -> None:  # fmt: skip
-        """One observation, or arrays of them. For a bound on a mean, each user's share of it."""
-        columns = np.broadcast_arrays(
-            *map(np.atleast_1d, (user, violated, value, realised, vacuous, weight))
-        )
+    def add(self, check: Check, observed: Observed, calibration_users: int = 0) -> None:
+        columns = np.broadcast_arrays(*map(np.atleast_1d, observed))
         if len(columns[0]):
             self._observed[check].append(columns)
             self._calibration_users[check] = calibration_users
@@ -81,7 +80,7 @@ class Tally:
 
     def _rows(self, tail: float) -> Iterator[tuple[Any, ...]]:
         for check, parts in self._observed.items():
-            seen = _Observed(*map(np.concatenate, zip(*parts, strict=True)))
+            seen = Observed(*map(np.concatenate, zip(*parts, strict=True)))
             users = len(np.unique(seen.user))
             if check.scope in ("population", "list"):
                 figures, doubted, refuted = _of_mean(check, seen, parts, tail)
@@ -99,7 +98,7 @@ class Tally:
 
 
 def _of_rate(
-    check: Check, seen: _Observed, users: int, calibration_users: int, tail: float
+    check: Check, seen: Observed, users: int, calibration_users: int, tail: float
 ) -> tuple[tuple[float, ...], bool, bool]:
     rate, error = clustered_mean(seen.violated.astype(float), seen.user, seen.weight)
     size = float(users)
@@ -123,7 +122,7 @@ def _of_rate(
 
 
 def _of_mean(
-    check: Check, seen: _Observed, parts: list[Any], tail: float
+    check: Check, seen: Observed, parts: list[Any], tail: float
 ) -> tuple[tuple[float, ...], bool, bool]:
     """Each split gives one number, and what was realised is itself an estimate."""
     sign = 1 if check.side == "upper" else -1

@@ -1,1 +1,1 @@
-"""The immutable item graph: prior, kernel, neighbours and spanning forest."""
+"""The frozen item graph: statistics, kernel, neighbours and spanning forest."""

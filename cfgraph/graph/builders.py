@@ -13,7 +13,7 @@ from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError
 from cfgraph.base.settings import setting
 from cfgraph.base.threads import limit_blas, thread_count
-from cfgraph.graph.geometry import Geometry
+from cfgraph.graph.similarity import ItemSimilarity
 
 
 class GraphBuilder(Component):
@@ -28,7 +28,7 @@ class GraphBuilder(Component):
         return None
 
 
-def build_geometry(builder: GraphBuilder, ratings: csr_array, seed: int) -> Geometry:
+def build_similarity(builder: GraphBuilder, ratings: csr_array, seed: int) -> ItemSimilarity:
     size = ratings.shape[1]
     with builder.blamed("building the graph"):
         kind, data = "vectors", builder.features(ratings.copy(), seed)
@@ -41,7 +41,7 @@ def build_geometry(builder: GraphBuilder, ratings: csr_array, seed: int) -> Geom
             f"The graph builder '{builder.name}' must return finite values with one row for each "
             f"of the {size} items, and returned the shape {data.shape}."
         )
-    return Geometry(kind, as_edges(data) if kind == "edges" else data)
+    return ItemSimilarity(kind, as_edges(data) if kind == "edges" else data)
 
 
 def as_edges(matrix: csr_array) -> csr_array:

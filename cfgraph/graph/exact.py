@@ -1,4 +1,4 @@
-"""The two forms of the ratings kernel that leave a user out exactly.
+"""The two back ends of the ratings kernel that leave a user out exactly.
 
 Both keep the deviations d, which do not depend on other users, and apply each item's offset
 and scale from the moments at the last step. So skipping one user's entries and subtracting
@@ -10,33 +10,36 @@ import operator
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Floats, Indices, compact, with_values
+from cfgraph.base.arrays import Array, Csr, Floats, Indices, arrays_of, compact, with_values
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memory import require_memory
-from cfgraph.graph.blend import Blend, Form, LeftOut, Weights
+from cfgraph.graph.backend import KernelBackend, LeftOut, TermKernel
 from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.moments import Moments, deviations
-from cfgraph.graph.products import arrays_of
-from cfgraph.graph.shards import Piece, Shards
+from cfgraph.graph.shards import Shard, ShardSet
+from cfgraph.graph.terms import Weights
+
+# Each item's raters; the number of users and the one to skip; `Moments.features`.
+_Raters = tuple[Csr, tuple[int, int], Array]
 
 
-class _RatingsKernel(Blend):
+class _RatingsKernel(TermKernel):
     def __init__(self, moments: Moments, weights: Weights) -> None:
         super().__init__(moments, weights)
         self._features = moments.features()
-        self._features[1] *= weights.who**0.5
-        self._features[2] *= weights.how**0.5
+        self._features[1] *= weights["who"] ** 0.5
+        self._features[2] *= weights["how"] ** 0.5
 
     def _self_similarity(self, items: Indices) -> Floats:
         who, how = self._features[3][items], self._features[4][items]
-        return self._weights.who * who + self._weights.how * how
+        return self._weights["who"] * who + self._weights["how"] * how
 
 
 def _index(items: Indices) -> Indices:
     return np.ascontiguousarray(items, np.int32)
 
 
-class SparseForm(Form):
+class SparseBackend(KernelBackend):
     """Each item's raters. Suits many items and few users."""
 
     name = "sparse"
@@ -54,25 +57,25 @@ class _SparseKernel(_RatingsKernel):
     ) -> None:
         super().__init__(moments, weights)
         skip = -1 if user is None else user.row
-        self._shared = (*arrays_of(raters), raters.shape[1], skip, self._features)
+        self._shared = arrays_of(raters), (raters.shape[1], skip), self._features
 
     def _similarity(self, rows: Indices, columns: Indices) -> Floats:
         block = np.zeros((len(rows), len(columns)))
-        _sparse_block(*self._shared, _index(rows), _index(columns), rows is columns, block)
+        _sparse_block(self._shared, _index(rows), _index(columns), rows is columns, block)
         return block
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         result = self._apply_rank_one(rows, weights, targets)
         weights = np.ascontiguousarray(weights, np.float64)
-        _sparse_apply(*self._shared, _index(rows), weights, _index(targets), result)
+        _sparse_apply(self._shared, _index(rows), weights, _index(targets), result)
         return result
 
 
 @compiled
 def _sparse_block(
-    indptr: Array, rater: Array, deviation: Array, users: int, skip: int, features: Array,
-    rows: Array, columns: Array, symmetric: bool, block: Array,
-) -> None:  # fmt: skip
+    raters: _Raters, rows: Array, columns: Array, symmetric: bool, block: Array
+) -> None:
+    (indptr, rater, deviation), (users, skip), features = raters
     # Group the columns' entries by user; then each rater of a row meets only their own group.
     starts = np.zeros(users + 1, np.int32)
     for item in columns:
@@ -110,9 +113,9 @@ def _sparse_block(
 
 @compiled
 def _sparse_apply(
-    indptr: Array, rater: Array, deviation: Array, users: int, skip: int, features: Array,
-    rows: Array, weights: Array, targets: Array, result: Array,
-) -> None:  # fmt: skip
+    raters: _Raters, rows: Array, weights: Array, targets: Array, result: Array
+) -> None:
+    (indptr, rater, deviation), (users, skip), features = raters
     mixed = np.zeros((users, 2))
     for at in range(len(rows)):
         item = rows[at]
@@ -132,21 +135,23 @@ def _sparse_apply(
         result[at] += who * features[1, item] + how * features[2, item]
 
 
-class DenseForm(Form):
+class DenseBackend(KernelBackend):
     """Sums over the common raters of every two items. Suits few items and many users."""
 
     name = "dense"
 
-    def __init__(self, data: Shards, size: int) -> None:
-        require_memory(96 * size**2, "The dense kernel", "Set graph.form=lowrank.")
+    def __init__(self, data: ShardSet, size: int) -> None:
+        require_memory(
+            96 * size**2, "The dense kernel", "Choose lowrank for the setting graph.form."
+        )
         self.sums = data.total(_pair_sums, combine=operator.iadd)
 
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel:
         return _DenseKernel(self.sums, moments, user, weights)
 
 
-def _pair_sums(piece: Piece) -> Floats:
-    matrix = piece.matrix
+def _pair_sums(shard: Shard) -> Floats:
+    matrix = shard.matrix
     sums = np.zeros((matrix.shape[1], matrix.shape[1], 4))
     _add_pairs(matrix.indptr, matrix.indices, deviations(matrix), sums)
     return sums

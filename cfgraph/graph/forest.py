@@ -11,7 +11,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices, compact
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Edges from strongest to weakest.
+    """A maximum spanning forest: its edges, from strongest to weakest.
 
     One strict order (weight, then the two indices) serves both the forest and each item's
     nearest neighbour, so every nearest-neighbour link is a forest edge even with ties.
@@ -25,6 +25,7 @@ class Forest:
 
     @classmethod
     def of(cls, neighbours: csr_array) -> "Forest":
+        """The forest of a symmetric sparse graph."""
         size = neighbours.shape[0]
         edges = sparse.triu(neighbours, 1, format="coo")
         order = np.lexsort((edges.col, edges.row, -edges.data))

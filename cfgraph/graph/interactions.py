@@ -1,81 +1,138 @@
-"""The weighted matrix of interactions that the graph filters are built from."""
+"""The matrix of interactions, as a learner builds graph filters from it."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, compact, with_values
+from cfgraph.data.times import DAY
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.products import column_sums
-from cfgraph.graph.shards import Piece, Shards
+from cfgraph.graph.shards import Shard, ShardSet
 from cfgraph.graph.spectrum import leading_spectrum
-from cfgraph.ratings.dates import DAY
+
+T = TypeVar("T")
 
 _OLDEST_WEIGHT = 1e-3
 
 
 class Weighting(NamedTuple):
-    """Entries are weight(count) · sqrt(age decay) / user's items^user_power / buyers^item_power."""
+    """How interactions become the entries of a users × items matrix A.
 
-    weight: str
-    half_life: float | None
-    user_power: float
-    item_power: float
+    An entry is its count, as `weight` ("binary", "log" or "count") says, times the root of a decay
+    that halves every `half_life` days, over the user's items to the `user_power` and the item's
+    buyers to the `item_power`.
+    """
+
+    weight: str = "binary"
+    half_life: float | None = None
+    user_power: float = 0.0
+    item_power: float = 0.0
+
+    def of_history(self, counts: Floats, ages: Floats | None) -> Floats:
+        """The weights of a history to score: its counts, and the whole decay."""
+        weights = counts
+        if self.weight != "count":
+            weights = np.ones(len(counts)) if self.weight == "binary" else np.log2(1 + counts)
+        if ages is None or self.half_life is None:
+            return weights
+        return weights * _decay(ages, self.half_life)
 
 
-def weigh(counts: Floats, weight: str) -> Floats:
-    if weight == "binary":
-        return np.ones(len(counts))
-    return np.log2(1 + counts) if weight == "log" else counts
+class Interactions:
+    """Every training user's rows, from `GraphView.interactions`.
+
+    Apart from `matrix`, everything here also works where the rows are on a cluster.
+    """
+
+    def __init__(self, graph: ItemGraph) -> None:
+        self._graph = graph
+
+    @property
+    def buyers(self) -> Floats:
+        """Each item's number of users, and at least 1."""
+        return np.maximum(self._graph.moments.support, 1)
+
+    @property
+    def popularity(self) -> Floats:
+        """Each item's recent buyers, as a share of the best-seller's."""
+        return self._graph.popularity[0].copy()
+
+    @property
+    def in_season(self) -> Floats:
+        """Each item's recent share of all activity over its overall share; 1 without dates."""
+        return self._graph.popularity[1].copy()
+
+    @property
+    def users(self) -> int:
+        """How many users have any row."""
+        return self._graph.active_users
+
+    @property
+    def density(self) -> float:
+        """The share of filled cells in the matrix."""
+        return self._graph.density
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether the rows have times."""
+        return self._graph.now is not None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether all rows are in this process, so that `matrix` works."""
+        return self._graph.rows.is_whole
+
+    @property
+    def has_similarity(self) -> bool:
+        """Whether the caller supplied a graph, or chose a graph builder."""
+        return self._graph.similarity is not None
+
+    def most_similar(self, count: int) -> csr_array:
+        """Each item's `count` strongest links in the item graph."""
+        return compact(self._graph.strongest(count), np.float32)
+
+    def matrix(self, how: Weighting) -> csr_array:
+        """A, in single precision."""
+        rows = self._graph.rows
+        whole = Shard(rows.matrix, rows.ratings.times)
+        return compact(_weighted(whole, how, *self._scaling(how)), np.float32)
+
+    def co_occurrence(self, how: Weighting, count: int, discount: float = 0.0) -> csr_array:
+        """Each item's `count` entries of AᵀA that are largest over buyers to the `discount`."""
+        return self._shards(how).strongest(count, self.buyers**-discount)
+
+    def spectrum(
+        self, how: Weighting, rank: int, seed: int, passes: int = 3
+    ) -> tuple[Floats, Floats, float]:
+        """The leading eigenvalues and eigenvectors of AᵀA, and the mean of its diagonal."""
+        shards = self._shards(how)
+        diagonal = shards.total(column_sums, 2)
+        values, vectors = leading_spectrum(shards, self._graph.size, rank, seed, passes)
+        return values, vectors, float(diagonal.sum() / max(np.count_nonzero(diagonal), 1))
+
+    def cached(self, compute: Callable[..., T], *arguments: Hashable) -> T:
+        """`compute(self, *arguments)`, kept while `fit` tries other settings on the same rows."""
+        return self._graph.derived(compute, self, *arguments)
+
+    def _scaling(self, how: Weighting) -> tuple[int | None, Floats]:
+        return self._graph.now, self.buyers**-how.item_power
+
+    def _shards(self, how: Weighting) -> ShardSet:
+        return self._graph.rows.shards.map(_weighted, how, *self._scaling(how))
 
 
-def decay(ages: Floats, half_life: float) -> Floats:
+def _decay(ages: Floats, half_life: float) -> Floats:
     return np.maximum(np.exp2(-ages / half_life), _OLDEST_WEIGHT)
 
 
-def buyers(graph: ItemGraph) -> Floats:
-    return np.maximum(graph.moments.support, 1)
-
-
-def _weighted(piece: Piece, how: Weighting, now: int | None, item_scale: Floats) -> csr_array:
-    matrix = piece.matrix
+def _weighted(shard: Shard, how: Weighting, now: int | None, item_scale: Floats) -> csr_array:
+    matrix = shard.matrix
     lengths = np.diff(matrix.indptr)
-    values = weigh(matrix.data, how.weight) * item_scale[matrix.indices]
+    values = how.of_history(matrix.data, None) * item_scale[matrix.indices]
     values *= np.repeat(np.maximum(lengths, 1) ** -float(how.user_power), lengths)
-    if how.half_life and piece.times is not None and now is not None:
-        values *= np.sqrt(decay((float(now) - piece.times) / DAY, how.half_life))
+    if how.half_life and shard.times is not None and now is not None:
+        values *= np.sqrt(_decay((float(now) - shard.times) / DAY, how.half_life))
     return with_values(matrix, values.astype(np.float32))
-
-
-def _design(graph: ItemGraph, how: Weighting) -> Shards:
-    return graph.data.map(_weighted, how, graph.now, buyers(graph) ** -how.item_power)
-
-
-def whole_design(graph: ItemGraph, how: Weighting) -> csr_array:
-    piece = Piece(graph.matrix, graph.ratings.times)
-    return compact(_weighted(piece, how, graph.now, buyers(graph) ** -how.item_power), np.float32)
-
-
-def user_overlap(graph: ItemGraph, how: Weighting) -> tuple[csr_array, Floats, float]:
-    """Aᵀ without idle users, AAᵀ, and the mean of AᵀA's diagonal."""
-    design = whole_design(graph, how)
-    design = design[np.flatnonzero(np.diff(design.indptr))]
-    raters = compact(design.T, np.float32)
-    overlap = (design.astype(float) @ raters).toarray()
-    return raters, overlap, overlap.trace() / max(np.count_nonzero(np.diff(raters.indptr)), 1)
-
-
-def co_occurrence(graph: ItemGraph, how: Weighting, count: int) -> csr_array:
-    """Each item's strongest entries of AᵀA, with a mild discount on popular neighbours."""
-    return _design(graph, how).strongest(count, buyers(graph) ** -0.15)
-
-
-def spectrum(
-    graph: ItemGraph, how: Weighting, rank: int, seed: int, passes: int
-) -> tuple[Floats, Floats, float]:
-    """The leading eigenvalues and eigenvectors of AᵀA, and the mean of its diagonal."""
-    design = _design(graph, how)
-    diagonal = design.total(column_sums, 2)
-    values, vectors = leading_spectrum(design, graph.size, rank, seed, passes)
-    return values, vectors, float(diagonal.sum() / max(np.count_nonzero(diagonal), 1))

@@ -1,7 +1,7 @@
 """The kernel interface, and kernel ridge regression on one user's ratings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,16 +28,41 @@ class Kernel(ABC):
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         """K[targets, rows] @ weights."""
-        spans = slices(len(targets), BLOCK_CELLS // max(len(rows), 1))
-        return np.concatenate([[], *(self.block(targets[s], rows) @ weights for s in spans)])
+        return np.concatenate([[], *(block @ weights for _, block in self.blocks(targets, rows))])
+
+    def blocks(self, rows: Indices, columns: Indices) -> Iterator[tuple[slice, Floats]]:
+        """K[rows, columns] a few rows at a time, each with its slice of `rows`."""
+        for span in slices(len(rows), BLOCK_CELLS // max(len(columns), 1)):
+            yield span, self.block(rows[span], columns)
 
     def ridge(self, rated: Indices, residuals: Floats, ridge: float) -> "Ridge":
-        """Kernel ridge regression on these ratings."""
-        form = Ridge if len(rated) <= _LARGEST_FACTOR else _IterativeRidge
-        return form(self, rated, residuals, ridge)
+        """Kernel ridge regression on these ratings.
+
+        The result has `weights`, `mean(targets)`, `variance(targets)` and `solve(right)`.
+        """
+        solver = Ridge if len(rated) <= _LARGEST_FACTOR else _IterativeRidge
+        return solver(self, rated, residuals, ridge)
+
+    def ridge_prefixes(self, rated: Indices, residuals: Floats, ridge: float) -> Floats:
+        """Row t holds the weights of `ridge` on the first t ratings, from t = 0 to all of them."""
+        # The Cholesky factor of a leading block is the leading block of the factor.
+        weights = np.zeros((len(rated) + 1, len(rated)))
+        if len(rated):
+            inverse = inverse_factor(self.block(rated, rated), ridge)
+            np.cumsum(inverse * (inverse @ residuals)[:, None], axis=0, out=weights[1:])
+        return weights
+
+    def solve(self, items: Indices, costs: Floats, right: Floats) -> Floats:
+        """(K[items, items] + diag(1 / costs))⁻¹ right, by conjugate gradients, for any size."""
+        root = np.sqrt(costs)
+
+        def times(vector: Floats) -> Floats:
+            return vector + root * self.apply(items, root * vector, items)
+
+        return root * _solve_iteratively(times, root * right)
 
 
-def solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floats:
+def _solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floats:
     operator = LinearOperator((len(right), len(right)), times, dtype=np.float64)
     solution, failed = cg(operator, right, rtol=1e-9, maxiter=5000)
     if failed:
@@ -66,8 +91,8 @@ class Ridge:
         """The Gaussian-process posterior variance of f, in the kernel's units."""
         variance = self._kernel.diagonal(targets)
         if len(self._rated):
-            for span in slices(len(targets), BLOCK_CELLS // len(self._rated)):
-                explained = whiten(self._factor, self._kernel.block(targets[span], self._rated))
+            for span, block in self._kernel.blocks(targets, self._rated):
+                explained = whiten(self._factor, block)
                 variance[span] -= np.einsum("ij,ij->i", explained, explained)
         return np.maximum(variance, 0)
 
@@ -83,21 +108,7 @@ class _IterativeRidge(Ridge):
 
     def solve(self, right: Floats) -> Floats:
         kernel, rated = self._kernel, self._rated
-        return solve_iteratively(lambda x: kernel.apply(rated, x, rated) + self._ridge * x, right)
+        return _solve_iteratively(lambda x: kernel.apply(rated, x, rated) + self._ridge * x, right)
 
     def variance(self, targets: Indices) -> Floats:
         return self._sample.variance(targets)
-
-
-def prefix_weights(
-    kernel: Kernel, rated: Indices, residuals: Floats, ridge: float, lengths: Indices
-) -> Floats:
-    """The ridge weights for each prefix of the ratings, from one Cholesky factor.
-
-    The factor of a leading block is the leading block of the factor, and so is its inverse.
-    """
-    weights = np.zeros((len(rated) + 1, len(rated)))
-    if len(rated):
-        inverse = inverse_factor(kernel.block(rated, rated), ridge)
-        np.cumsum(inverse * (inverse @ residuals)[:, None], axis=0, out=weights[1:])
-    return weights[lengths]

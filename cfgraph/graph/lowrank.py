@@ -1,20 +1,22 @@
-"""The low-rank form: a few factors per item, plus the rest of its own similarity."""
+"""The low-rank back end: a few factors per item, plus the rest of its own similarity."""
 
 import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.lapack import cholesky, whiten
-from cfgraph.graph.blend import Blend, Form, LeftOut, Weights
+from cfgraph.graph.backend import KernelBackend, LeftOut, TermKernel
 from cfgraph.graph.kernel import Kernel, Ridge
 from cfgraph.graph.moments import Moments, how_features, who_features
-from cfgraph.graph.shards import Shards
+from cfgraph.graph.shards import ShardSet
 from cfgraph.graph.spectrum import leading_spectrum
+from cfgraph.graph.terms import SIMILARITY_TERMS, TRAIT_TERMS, Weights, weights_of
 
 _ROWS_AT_ONCE = 4096
+_TRAITS = len(TRAIT_TERMS)
 
 
-class LowRankForm(Form):
+class LowRankBackend(KernelBackend):
     """Its factors have seen every training user, so leaving one out is only approximate."""
 
     name = "lowrank"
@@ -24,7 +26,7 @@ class LowRankForm(Form):
         self.rest = rest  # items × 2: what the factors miss of each one's diagonal
 
     @classmethod
-    def build(cls, data: Shards, moments: Moments, rank: int, seed: int) -> "LowRankForm":
+    def build(cls, data: ShardSet, moments: Moments, rank: int, seed: int) -> "LowRankBackend":
         features = moments.features()
         size = features.shape[1]
         half = min(max(rank // 2, 1), size)
@@ -39,45 +41,45 @@ class LowRankForm(Form):
         return _LowRankKernel(self, moments, weights)
 
 
-class _LowRankKernel(Blend):
-    """K = F Fᵀ + diag(rest), where F's last three columns are the rank-one terms."""
+class _LowRankKernel(TermKernel):
+    """K = F Fᵀ + diag(rest), where F's last columns are the trait terms."""
 
-    def __init__(self, form: LowRankForm, moments: Moments, weights: Weights) -> None:
+    def __init__(self, backend: LowRankBackend, moments: Moments, weights: Weights) -> None:
         super().__init__(moments, weights)
-        self._form, self._mix = form, np.array(weights[:2], float)
-        self._column_scale = np.sqrt(self._mix).repeat(form.factors.shape[1] // 2)
+        self._backend, self._mix = backend, weights_of(SIMILARITY_TERMS, weights)
+        self._column_scale = np.sqrt(self._mix).repeat(backend.factors.shape[1] // 2)
 
     def rest(self, items: Indices) -> Floats:
-        return self._form.rest.take(items, axis=0) @ self._mix
+        return self._backend.rest.take(items, axis=0) @ self._mix
 
     def features(self, items: Indices, weights: Floats | None = None) -> Floats:
         """Rows of F, each times its weight."""
-        features = np.empty((len(items), len(self._column_scale) + 3))
+        features = np.empty((len(items), len(self._column_scale) + _TRAITS))
         weights = np.ones(len(items)) if weights is None else weights
         items = np.asarray(items, np.int32)
         _gather(
-            self._form.factors, self._column_scale, self._traits(items), items, weights, features
+            self._backend.factors, self._column_scale, self._traits(items), items, weights, features
         )
         return features
 
     def along(self, direction: Floats, targets: Indices) -> Floats:
-        result = self._traits(targets) @ direction[-3:]
+        result = self._traits(targets) @ direction[-_TRAITS:]
         _add_products(
-            self._form.factors,
-            direction[:-3] * self._column_scale,
+            self._backend.factors,
+            direction[:-_TRAITS] * self._column_scale,
             np.asarray(targets, np.int32),
             result,
         )
         return result
 
     def _similarity(self, rows: Indices, columns: Indices) -> Floats:
-        block = self.features(rows)[:, :-3] @ self.features(columns)[:, :-3].T
+        block = self.features(rows)[:, :-_TRAITS] @ self.features(columns)[:, :-_TRAITS].T
         same = np.nonzero(rows[:, None] == columns)
         block[same] += self.rest(rows[same[0]])
         return block
 
     def _self_similarity(self, items: Indices) -> Floats:
-        return self._form.factors[items] ** 2 @ self._column_scale**2 + self.rest(items)
+        return self._backend.factors[items] ** 2 @ self._column_scale**2 + self.rest(items)
 
     def own_part(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         """diag(rest)[targets, rows] @ weights."""
@@ -90,7 +92,7 @@ class _LowRankKernel(Blend):
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         spans = slices(len(rows), _ROWS_AT_ONCE)
-        direction = np.zeros(len(self._column_scale) + 3)
+        direction = np.zeros(len(self._column_scale) + _TRAITS)
         direction += sum(weights[span] @ self.features(rows[span]) for span in spans)
         return self.along(direction, targets) + self.own_part(rows, weights, targets)
 
@@ -145,7 +147,7 @@ def _gather(
         source, line, weight = factors[items[row]], features[row], weights[row]
         for at in range(len(scale)):
             line[at] = weight * scale[at] * source[at]
-        for at in range(3):
+        for at in range(traits.shape[1]):
             line[len(scale) + at] = weight * traits[row, at]
 
 

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Array, Floats, Indices, with_values
 from cfgraph.base.compiled import compiled
 from cfgraph.base.threads import once
-from cfgraph.graph.shards import Piece
-from cfgraph.ratings.scale import Scale
+from cfgraph.data.scale import Scale
+from cfgraph.graph.shards import Shard
 
 _SUPPORT_SHRINKAGE = 5.0
 _ENERGY_SHRINKAGE = 20.0
@@ -39,8 +39,8 @@ class Moments:
     scale: Scale
 
     @classmethod
-    def of(cls, piece: Piece, scale: Scale) -> "Moments":
-        matrix, d = piece.matrix, deviations(piece.matrix)
+    def of(cls, shard: Shard, scale: Scale) -> "Moments":
+        matrix, d = shard.matrix, deviations(shard.matrix)
         sums = [np.bincount(matrix.indices, w, matrix.shape[1]) for w in (None, d, d * d)]
         return cls(np.array(sums, np.float64), _overall(matrix.data, scale), scale)
 
@@ -65,7 +65,7 @@ class Moments:
         return (self.scale.low + self.scale.high) / 2 + (total / count if count else 0.0)
 
     @once
-    def spread(self) -> float:
+    def std(self) -> float:
         """σ, with a floor so that constant ratings divide by no zero."""
         count, total, squares = self.overall[:3].tolist()
         variance = squares / count - (total / count) ** 2 if count else 0.0
@@ -85,13 +85,13 @@ class Moments:
     def traits(self, items: Indices, scales: Floats) -> Floats:
         """items × 3, times `scales`: the offset in units of σ, 1, and the rarity 1 / √(1 + n)."""
         traits = np.empty((len(items), 3))
-        _traits(self.sums, np.asarray(items, np.int32), self.spread, scales, traits)
+        _traits(self.sums, np.asarray(items, np.int32), self.std, scales, traits)
         return traits
 
     def features(self) -> Floats:
         """5 × items: offset, the scales of `who` and `how`, and their squared lengths."""
         features = np.empty((5, self.sums.shape[1]))
-        _features(self.sums, _ENERGY_SHRINKAGE * self.spread**2, features)
+        _features(self.sums, _ENERGY_SHRINKAGE * self.std**2, features)
         return features
 
 
@@ -124,10 +124,10 @@ def _prior(sums: Array, items: Array, mean: float, low: float, high: float, prio
 
 
 @compiled
-def _traits(sums: Array, items: Array, spread: float, scales: Array, traits: Array) -> None:
+def _traits(sums: Array, items: Array, std: float, scales: Array, traits: Array) -> None:
     for at in range(len(items)):
         count = sums[0, items[at]]
-        traits[at, 0] = scales[0] * sums[1, items[at]] / ((count + _SUPPORT_SHRINKAGE) * spread)
+        traits[at, 0] = scales[0] * sums[1, items[at]] / ((count + _SUPPORT_SHRINKAGE) * std)
         traits[at, 1] = scales[1]
         traits[at, 2] = scales[2] / np.sqrt(1.0 + count)
 
@@ -144,11 +144,11 @@ def _features(sums: Array, floor: float, features: Array) -> None:
         features[3, item], features[4, item] = count * who, energy * how
 
 
-def who_features(piece: Piece, features: Floats) -> csr_array:
-    return with_values(piece.matrix, features[1].astype(np.float32)[piece.matrix.indices])
+def who_features(shard: Shard, features: Floats) -> csr_array:
+    return with_values(shard.matrix, features[1].astype(np.float32)[shard.matrix.indices])
 
 
-def how_features(piece: Piece, features: Floats) -> csr_array:
-    items = piece.matrix.indices
-    values = (deviations(piece.matrix) - features[0][items]) * features[2][items]
-    return with_values(piece.matrix, values.astype(np.float32))
+def how_features(shard: Shard, features: Floats) -> csr_array:
+    items = shard.matrix.indices
+    values = (deviations(shard.matrix) - features[0][items]) * features[2][items]
+    return with_values(shard.matrix, values.astype(np.float32))

@@ -3,14 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Floats, Indices, pointers, slices
+from cfgraph.base.arrays import Array, Csr, Floats, arrays_of, pointers, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memory import require_memory
 from cfgraph.base.threads import parallel
-
-
-def arrays_of(matrix: csr_array) -> tuple[Indices, Indices, Floats]:
-    return matrix.indptr, matrix.indices, matrix.data
 
 
 def strongest_products(
@@ -29,10 +25,8 @@ def strongest_products(
         lengths = np.zeros(span.stop - span.start, np.int32)
         columns = np.empty(len(lengths) * count, np.int32)
         values = np.empty(len(columns), np.float32)
-        used = _strongest(
-            *arrays_of(left), *arrays_of(right), scale, span.start, first, count,
-            lengths, columns, values,
-        )  # fmt: skip
+        out = lengths, columns, values
+        used = _strongest(arrays_of(left), arrays_of(right), scale, (span.start, first), count, out)
         return values[:used].copy(), columns[:used].copy(), lengths
 
     blocks = parallel(block, list(slices(rows, 512)), "Finding neighbours")
@@ -42,11 +36,10 @@ def strongest_products(
 
 @compiled
 def _strongest(
-    left_ptr: Array, left_index: Array, left_value: Array,
-    right_ptr: Array, right_index: Array, right_value: Array,
-    scale: Array, start: int, first: int, count: int,
-    lengths: Array, columns: Array, values: Array,
-) -> int:  # fmt: skip
+    left: Csr, right: Csr, scale: Array, at_row: tuple[int, int], count: int, out: Csr
+) -> int:
+    (left_ptr, left_index, left_value), (right_ptr, right_index, right_value) = left, right
+    (start, first), (lengths, columns, values) = at_row, out
     size = len(scale)
     sums = np.zeros(size)
     touched = np.empty(size + 1, np.int32)
@@ -126,7 +119,7 @@ def select(values: Array, size: int, rank: int) -> float:
 
 
 def gram_times(matrix: csr_array, vectors: Floats) -> Floats:
-    """AᵀA @ vectors in one pass over A, in single precision."""
+    """AᵀA @ vectors for a sparse matrix A, in one pass over it and in single precision."""
     vectors = np.ascontiguousarray(vectors, np.float32)
     result = np.zeros_like(vectors)
     _gram_times(*arrays_of(matrix), vectors, result)

@@ -1,4 +1,4 @@
-"""The ratings as pieces with disjoint users. The graph is built from sums over them."""
+"""The ratings as shards with disjoint users. The graph is built from sums over them."""
 
 import operator
 from abc import ABC, abstractmethod
@@ -14,19 +14,19 @@ from cfgraph.base.arrays import Floats, Indices, compact
 from cfgraph.base.threads import parallel
 from cfgraph.graph.products import strongest_products
 
-_ENTRIES_PER_PIECE = 2_500_000
+_ENTRIES_PER_SHARD = 2_500_000
 
 
-class Piece(NamedTuple):
+class Shard(NamedTuple):
     matrix: csr_array
     times: Indices | None
 
 
-class Shards(ABC):
-    """One machine holds the pieces in a list; a cluster spreads them over its workers."""
+class ShardSet(ABC):
+    """One machine holds the shards in a list; a cluster spreads them over its workers."""
 
     @abstractmethod
-    def map(self, transform: Callable[..., Any], *arguments: Any) -> "Shards": ...
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> "ShardSet": ...
 
     @abstractmethod
     def total(
@@ -35,37 +35,39 @@ class Shards(ABC):
 
     @abstractmethod
     def strongest(self, count: int, scale: Floats) -> csr_array:
-        """For pieces that are matrices A: `strongest_products` of the whole of AᵀA."""
+        """For shards that are matrices A: `strongest_products` of the whole of AᵀA."""
 
 
-class LocalShards(Shards):
-    def __init__(self, pieces: list[Any]) -> None:
-        self._pieces = pieces
+class LocalShardSet(ShardSet):
+    def __init__(self, shards: list[Any]) -> None:
+        self._shards = shards
 
     @classmethod
-    def of(cls, matrix: csr_array, times: Indices | None) -> "LocalShards":
+    def of(cls, matrix: csr_array, times: Indices | None) -> "LocalShardSet":
         # The cuts depend on the data alone, so sums do not change with the number of threads.
-        count = 1 if matrix.nnz < 200_000 else 2 * -(-matrix.nnz // (2 * _ENTRIES_PER_PIECE))
+        count = 1 if matrix.nnz < 200_000 else 2 * -(-matrix.nnz // (2 * _ENTRIES_PER_SHARD))
         cuts = np.searchsorted(matrix.indptr, np.arange(1, count) * matrix.nnz // count)
-        pieces = []
+        shards = []
         for first, last in pairwise([0, *cuts, matrix.shape[0]]):
             indptr = matrix.indptr[first : last + 1]
             span = slice(indptr[0], indptr[-1])
             # Assigned, because the constructor would copy slices of a much larger array.
-            piece = csr_array((last - first, matrix.shape[1]))
-            piece.data, piece.indices = matrix.data[span], matrix.indices[span]
-            piece.indptr = indptr - indptr[0]
-            pieces.append(Piece(piece, None if times is None else times[span]))
-        return cls(pieces)
+            shard = csr_array((last - first, matrix.shape[1]))
+            shard.data, shard.indices = matrix.data[span], matrix.indices[span]
+            shard.indptr = indptr - indptr[0]
+            shards.append(Shard(shard, None if times is None else times[span]))
+        return cls(shards)
 
-    def map(self, transform: Callable[..., Any], *arguments: Any) -> Shards:
-        return LocalShards(list(parallel(lambda piece: transform(piece, *arguments), self._pieces)))
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> ShardSet:
+        return LocalShardSet(
+            list(parallel(lambda shard: transform(shard, *arguments), self._shards))
+        )
 
     def total(
         self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
     ) -> Any:
-        return reduce(combine, parallel(lambda piece: measure(piece, *arguments), self._pieces))
+        return reduce(combine, parallel(lambda shard: measure(shard, *arguments), self._shards))
 
     def strongest(self, count: int, scale: Floats) -> csr_array:
-        matrix = compact(vstack(self._pieces, format="csr"), np.float32)
+        matrix = compact(vstack(self._shards, format="csr"), np.float32)
         return strongest_products(compact(matrix.T, np.float32), matrix, count, scale)

@@ -6,13 +6,13 @@ from cfgraph.base.arrays import Floats, stream
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import progress
 from cfgraph.graph.products import gram_times
-from cfgraph.graph.shards import Shards
+from cfgraph.graph.shards import ShardSet
 
 _EXTRA_VECTORS = 8
 
 
 def leading_spectrum(
-    matrix: Shards, size: int, rank: int, seed: int, passes: int = 3
+    matrix: ShardSet, size: int, rank: int, seed: int, passes: int = 3
 ) -> tuple[Floats, Floats]:
     """Eigenvalues, largest first, and items × rank eigenvectors. Exact once rank covers A."""
     width = min(rank + _EXTRA_VECTORS, size)

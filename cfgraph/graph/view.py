@@ -1,6 +1,6 @@
 """`GraphView`: the graph as a learner sees it, without one user."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from collections.abc import Set as AbstractSet
 from typing import TypeVar
 
@@ -10,12 +10,20 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats, Indices, keep_entries
 from cfgraph.base.errors import PluginError
 from cfgraph.base.threads import once
-from cfgraph.graph.blend import LeftOut, Weights
+from cfgraph.data.scale import Scale
+from cfgraph.graph.backend import LeftOut
 from cfgraph.graph.forest import Forest
+from cfgraph.graph.interactions import Interactions
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.moments import Moments
-from cfgraph.ratings.scale import Scale
+from cfgraph.graph.terms import (
+    DEFAULT_WEIGHTS,
+    SIMILARITY_TERMS,
+    TRAIT_TERMS,
+    TermBlocks,
+    all_weights,
+)
 
 T = TypeVar("T")
 PARTS = frozenset(["prior", "kernel", "neighbours", "ratings"])
@@ -31,7 +39,7 @@ class GraphView:
         self, graph: ItemGraph, user: LeftOut | None = None, needs: AbstractSet[str] = PARTS
     ) -> None:
         self._graph, self._user, self._needs = graph, user, needs
-        self._kernels: dict[Weights, Kernel] = {}
+        self._kernels: dict[Hashable, Kernel] = {}
 
     def _reading(self, part: str) -> ItemGraph:
         # A bound's status follows from `needs`, so reading anything else could make it false.
@@ -46,7 +54,7 @@ class GraphView:
 
     @once
     def _in_catalogue(self) -> np.ndarray:
-        rated, declared = self._moments.support > 0, self._graph.blueprint.declared
+        rated, declared = self._moments.support > 0, self._graph.config.declared
         return rated if declared is None else rated | declared
 
     @property
@@ -81,24 +89,42 @@ class GraphView:
     def spread(self) -> float:
         """Part `prior`: the standard deviation of all ratings."""
         self._reading("prior")
-        return self._moments.spread
+        return self._moments.std
 
     @property
     def kernel(self) -> Kernel:
         """Part `kernel`, with the default weights."""
         return self.kernel_with()
 
+    @property
+    def kernel_terms(self) -> dict[str, float]:
+        """The name of each term that the kernel sums, with its default weight."""
+        return dict(DEFAULT_WEIGHTS)
+
     def kernel_with(self, **weights_by_term: float) -> Kernel:
         """Part `kernel`, with other weights on `who`, `how`, `bias`, `constant` or `rarity`."""
-        form, weights = self._reading("kernel").form, Weights(**weights_by_term)
-        if weights not in self._kernels:
-            self._kernels[weights] = form.kernel(self._moments, self._user, weights)
-        return self._kernels[weights]
+        backend, key = self._reading("kernel").backend, tuple(weights_by_term.items())
+        assert backend is not None
+        if key not in self._kernels:
+            weights = all_weights(weights_by_term)
+            self._kernels[key] = backend.kernel(self._moments, self._user, weights)
+        return self._kernels[key]
+
+    def kernel_among(self, items: Indices) -> Callable[[Mapping[str, float]], Floats]:
+        """Part `kernel`: a fast function from the terms' weights to K[items, items]."""
+        none = dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
+        alone = (self.kernel_with(**none | {term.name: 1.0}) for term in SIMILARITY_TERMS)
+        return TermBlocks(
+            np.array([kernel.block(items, items).ravel() for kernel in alone]),
+            self._moments.traits(items, np.ones(len(TRAIT_TERMS))),
+        )
 
     @property
     def neighbours(self) -> csr_array:
         """Part `neighbours`: the symmetric sparse graph W."""
-        return self._reading("neighbours").neighbours
+        neighbours = self._reading("neighbours").neighbours
+        assert neighbours is not None
+        return neighbours
 
     @property
     def forest(self) -> Forest:
@@ -112,14 +138,15 @@ class GraphView:
     @property
     def ratings(self) -> csr_array:
         """Part `ratings`: the users × items matrix. A stored zero is a rating."""
-        matrix = self._reading("ratings").matrix
+        matrix = self._reading("ratings").rows.matrix
         keep = np.ones(matrix.nnz, bool)
         if self._user is not None:
             keep[matrix.indptr[self._user.row] : matrix.indptr[self._user.row + 1]] = False
         return keep_entries(matrix, keep)
 
     @property
-    def _interactions(self) -> ItemGraph:
-        """For the built-in filters, which are built once and leave nobody out."""
-        assert self._user is None
-        return self._reading("ratings")
+    def interactions(self) -> Interactions:
+        """Part `ratings`: sums over all users' rows, for `prepare` and `settings_grid`."""
+        if self._user is not None:
+            raise PluginError("graph.interactions cannot leave a user out. Read it in prepare().")
+        return Interactions(self._reading("ratings"))

@@ -3,11 +3,12 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from implicit.recommender_base import RecommenderBase
 from implicit.utils import check_csr
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from cfgraph.base.arrays import (
@@ -22,20 +23,34 @@ from cfgraph.base.arrays import (
 from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.notices import muted
 from cfgraph.base.threads import parallel, using_threads
-from cfgraph.ratings.read import read_ratings
-from cfgraph.serving.audience import Histories
-from cfgraph.serving.top import in_order, top_n, uses_matrix_products
-from cfgraph.storage.files import load_tree, save_tree
-from cfgraph.storage.schema import model_of, tree_of
-from cfgraph.training.fit import fit
-from cfgraph.training.model import Model
-from cfgraph.training.plan import FitOptions, make_plan
+from cfgraph.data.histories import Histories
+from cfgraph.engine import Engine
+from cfgraph.io.options import ReadOptions
+from cfgraph.model import Model
+from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.ranking.signals import uses_matrix_products
+from cfgraph.ranking.top import in_order, top_n
+from cfgraph.storage.files import Reader, Target, load_tree, save_tree
+from cfgraph.storage.version2 import tree_of
+from cfgraph.training.fit import FitInputs, train
+from cfgraph.training.options import FitOptions, LearnerChoice
 
 __all__ = ["GraphRecommender"]
 
 _LOWEST = np.finfo(np.float32).min
 _CELLS = 1_000_000
-Ranked = tuple[Indices, Floats]
+_PLAIN = RecommendOptions()
+Ranked: TypeAlias = tuple[Indices, Floats]
+Matrix: TypeAlias = sparse.sparray | sparse.spmatrix
+
+
+class _Wanted(NamedTuple):
+    """implicit's arguments for a list."""
+
+    ids: ArrayLike  # one, or an array of them
+    n: int
+    denied: Any
+    allowed: Any
 
 
 class GraphRecommender(RecommenderBase):
@@ -48,8 +63,8 @@ class GraphRecommender(RecommenderBase):
     def __init__(
         self,
         *,
-        learner: Any = "auto",
-        settings: Mapping[str, Any] | None = None,
+        learner: LearnerChoice = "auto",
+        settings: Mapping[str, object] | None = None,
         weight: str | None = None,
         select: str = "auto",
         num_threads: int = 0,
@@ -57,49 +72,57 @@ class GraphRecommender(RecommenderBase):
     ) -> None:
         self.learner, self.settings, self.weight, self.select = learner, settings, weight, select
         self.num_threads, self.random_state = num_threads, random_state
-        self._fitted: Model | None = None
+        self._fitted: Engine | None = None
         self._cosines: dict[bool, Any] = {}
 
     @property
-    def _model(self) -> Model:
+    def _engine(self) -> Engine:
         if self._fitted is None:
             raise CfgraphError("This GraphRecommender is not fitted. Call fit() first.")
         return self._fitted
 
+    @property
+    def _model(self) -> Model:
+        return self._engine.model
+
     def fit(
         self,
-        user_items: Any,
+        user_items: Matrix,
         show_progress: bool = True,
-        callback: Callable[..., Any] | None = None,
+        callback: Callable[[int, float, None], object] | None = None,
     ) -> None:
         """There is one pass, so `callback` is called once: with 0, the seconds taken, and None."""
         start = time.time()
         options = FitOptions(
-            learner=self.learner, settings=self.settings, weight=self.weight, select=self.select,
-            calibrate=False, seed=self.random_state or 0,
-        )  # fmt: skip
+            learner=self.learner,
+            settings=self.settings,
+            weight=self.weight,
+            select=self.select,
+            calibrate=False,
+            seed=self.random_state or 0,
+        )
         with muted(), using_threads(self.num_threads or None):
-            ratings = read_ratings(check_csr(user_items), feedback="interactions")
-            self._fitted, self._cosines = fit(ratings, make_plan(options, ratings.feedback)), {}
+            inputs = FitInputs(check_csr(user_items), ReadOptions(feedback="interactions"))
+            self._fitted, self._cosines = Engine(train(inputs, options)), {}
         if callback is not None:
             callback(0, time.time() - start, None)
 
     def recommend(
         self,
-        userid: Any,
-        user_items: Any,
+        userid: ArrayLike,
+        user_items: Matrix | None,
         N: int = 10,
         filter_already_liked_items: bool = True,
-        filter_items: Any = None,
+        filter_items: ArrayLike | None = None,
         recalculate_user: bool = False,
-        items: Any = None,
+        items: ArrayLike | None = None,
     ) -> Ranked:
         """Scores always come from the rows passed in, so new users need nothing more."""
-        ranker, single = self._model.ranker, np.ndim(userid) == 0
-        count, size = 1 if single else len(userid), ranker.graph.size
+        ranker, graph = self._engine.ranker, self._model.graph
+        count, size = np.size(userid), graph.size
         if user_items is None and not (filter_already_liked_items or recalculate_user):
             user_items = self._model.ratings.matrix[np.atleast_1d(np.asarray(userid))]
-        if not (sparse.issparse(user_items) and user_items.format == "csr"):
+        if not isinstance(user_items, sparse.csr_array | sparse.csr_matrix):
             raise ValueError("user_items needs to be a CSR sparse matrix")
         rows = _canonical(user_items, size)
         if rows.shape[0] != count:
@@ -108,49 +131,52 @@ class GraphRecommender(RecommenderBase):
         liked = keep_entries(rows, rows.data > 0)
         histories = Histories(liked.indptr, liked.indices, liked.data, None)
         # A matrix product rounds differently for one row than for many, which would reorder ties.
-        step = 1 if uses_matrix_products(ranker) else _CELLS
+        step = 1 if uses_matrix_products(ranker.affinity) else _CELLS
 
         def scores_of(span: slice) -> Floats:
             some, known = histories.part(span), seen.part(span)
-            scores = np.vstack([ranker.scores(some.part(part)) for part in slices(some.size, step)])
+            scores = np.vstack(
+                [ranker.signals(some.part(part), _PLAIN) for part in slices(some.size, step)]
+            )
             if filter_already_liked_items:
                 scores[row_of_entries(known.indptr), known.items] = -np.inf
             return scores
 
         return self._ranked(
-            scores_of, count, single, ranker.graph.moments.support, N, filter_items, items
+            scores_of, graph.moments.support, _Wanted(userid, N, filter_items, items)
         )
 
     def similar_items(
         self,
-        itemid: Any,
+        itemid: ArrayLike,
         N: int = 10,
         recalculate_item: bool = False,
-        item_users: Any = None,
-        filter_items: Any = None,
-        items: Any = None,
+        item_users: Matrix | None = None,
+        filter_items: ArrayLike | None = None,
+        items: ArrayLike | None = None,
     ) -> Ranked:
         """By the cosine of who has each item. The item itself comes first."""
         if recalculate_item and item_users is None:
             raise ValueError("recalculate_item needs item_users")
-        return self._similar(
-            True, itemid, item_users if recalculate_item else None, N, filter_items, items
-        )
+        given = item_users if recalculate_item else None
+        return self._similar(True, given, _Wanted(itemid, N, filter_items, items))
 
     def similar_users(
-        self, userid: Any, N: int = 10, filter_users: Any = None, users: Any = None
+        self,
+        userid: ArrayLike,
+        N: int = 10,
+        filter_users: ArrayLike | None = None,
+        users: ArrayLike | None = None,
     ) -> Ranked:
         """By the cosine of what each user has. The user comes first."""
-        return self._similar(False, userid, None, N, filter_users, users)
+        return self._similar(False, None, _Wanted(userid, N, filter_users, users))
 
-    def _similar(
-        self, of_items: bool, ids: Any, given: Any, n: int, denied: Any, allowed: Any
-    ) -> Ranked:
+    def _similar(self, of_items: bool, given: Matrix | None, wanted: _Wanted) -> Ranked:
         if of_items not in self._cosines:
             matrix = self._model.ratings.matrix
             unit = _unit_rows(compact(matrix.T) if of_items else matrix)
             self._cosines[of_items] = unit, compact(unit.T)
-        (unit, transposed), own = self._cosines[of_items], np.atleast_1d(np.asarray(ids))
+        (unit, transposed), own = self._cosines[of_items], np.atleast_1d(wanted.ids)
         size = unit.shape[0]
         if given is None:
             queries = unit[_in_range(own, size)]
@@ -167,15 +193,13 @@ class GraphRecommender(RecommenderBase):
             return scores
 
         support = np.diff(unit.indptr).astype(float)
-        found, scores = self._ranked(
-            scores_of, len(own), np.ndim(ids) == 0, support, n, denied, allowed
-        )
+        found, scores = self._ranked(scores_of, support, wanted)
         return found, np.minimum(scores, np.float32(1))
 
     def _ranked(
-        self, scores_of: Callable[[slice], Floats], count: int, single: bool, support: Floats,
-        n: int, denied: Any, allowed: Any,
-    ) -> Ranked:  # fmt: skip
+        self, scores_of: Callable[[slice], Floats], support: Floats, wanted: _Wanted
+    ) -> Ranked:
+        (ids, n, denied, allowed), count = wanted, np.size(wanted.ids)
         require_count("N", n, least=0)
         if allowed is not None and denied is not None:
             raise ValueError("Can't set both a list of candidates and a filter")
@@ -199,17 +223,17 @@ class GraphRecommender(RecommenderBase):
         with using_threads(self.num_threads or None):
             list(parallel(fill, list(slices(count, min(_CELLS // size, 256)))))
         np.maximum(best, _LOWEST, out=best)
-        return (found[0], best[0]) if single else (found, best)
+        return (found[0], best[0]) if np.ndim(ids) == 0 else (found, best)
 
-    def save(self, fileobj_or_path: Any) -> None:
+    def save(self, fileobj_or_path: Target) -> None:
         """In cfgraph's own checksummed format, whatever the name ends in."""
         arguments = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         arguments["learner"] = getattr(self.learner, "name", self.learner)
-        model = self._fitted and tree_of(self._fitted)
+        model = self._fitted and tree_of(self._model)
         save_tree({"implicit": arguments, "model": model}, fileobj_or_path, "The model")
 
     @classmethod
-    def load(cls, fileobj_or_path: Any) -> Self:
+    def load(cls, fileobj_or_path: Target) -> Self:
         """As in implicit, a path may leave out its ".npz"."""
         source = fileobj_or_path
         if (
@@ -219,9 +243,9 @@ class GraphRecommender(RecommenderBase):
         ):
             source = f"{source}.npz"
 
-        def rebuild(tree: dict[str, Any]) -> Any:
+        def rebuild(tree: dict[str, Any], model_of: Reader) -> Any:
             loaded = cls(**tree["implicit"])
-            loaded._fitted = tree["model"] and model_of(tree["model"])
+            loaded._fitted = tree["model"] and Engine(model_of(tree["model"]))
             return loaded
 
         return load_tree(source, rebuild)

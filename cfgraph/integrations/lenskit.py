@@ -8,14 +8,16 @@ from lenskit.data import Dataset, ItemList, QueryInput, RecQuery
 from lenskit.pipeline import Component
 from lenskit.training import Trainable, TrainingOptions
 
-from cfgraph.answers.scores import predicted_ratings, relevance_scores
 from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.base.notices import muted
-from cfgraph.ratings.read import read_ratings
-from cfgraph.serving.audience import Histories, merged
-from cfgraph.training.fit import fit
-from cfgraph.training.model import Model
-from cfgraph.training.plan import FitOptions, make_plan
+from cfgraph.data.histories import Histories, merged
+from cfgraph.data.rows import Rows
+from cfgraph.engine import Engine
+from cfgraph.io.options import ReadOptions
+from cfgraph.model import Model
+from cfgraph.training.fit import FitInputs, train
+from cfgraph.training.job import Purpose
+from cfgraph.training.options import FitOptions
 
 __all__ = ["GraphConfig", "GraphScorer"]
 
@@ -37,10 +39,10 @@ class GraphScorer(Component[ItemList], Trainable):
     """Scores items from the query's history, or else from the user's training rows."""
 
     config: GraphConfig
-    _model: Model | None = None
+    _engine: Engine | None = None
 
     def is_trained(self) -> bool:
-        return self._model is not None
+        return self._engine is not None
 
     def train(self, data: Dataset, options: TrainingOptions | None = None) -> None:
         if self.is_trained() and options is not None and not options.retrain:
@@ -52,43 +54,39 @@ class GraphScorer(Component[ItemList], Trainable):
             "ratings" if config.score == "rating" and config.feedback == "auto" else config.feedback
         )
         chosen = FitOptions(
-            learner=config.learner, graph=config.graph, settings=config.settings,
-            select=config.select, calibrate=False, seed=config.seed,
-        )  # fmt: skip
+            learner=config.learner,
+            graph=config.graph,
+            settings=config.settings,
+            select=config.select,
+            seed=config.seed,
+        )
+        if config.score == "rating" and feedback == "interactions":
+            raise CfgraphError('score="rating" needs ratings. Use score="relevance".')
+        purpose = Purpose(lists=config.score == "relevance", intervals=False, proofs=False)
         with muted():
-            ratings = read_ratings(frame[columns], feedback=feedback)
-            if config.score == "rating" and not ratings.is_rated:
-                raise CfgraphError('score="rating" needs ratings. Use score="relevance".')
-            model = fit(ratings, make_plan(chosen, ratings.feedback))
-        self._model = model.completed() if config.score == "relevance" else model
+            inputs = FitInputs(frame[columns], ReadOptions(feedback=feedback))
+            self._engine = Engine(train(inputs, chosen, purpose))
 
     def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
-        if self._model is None:
+        if self._engine is None:
             raise CfgraphError("This GraphScorer is not trained. Train its pipeline first.")
-        model, query = self._model, RecQuery.create(query)
-        row = -1 if query.user_id is None else int(model.ratings.users.find([query.user_id])[0])
-        history = _history(model, row, query.query_items)
-        score = predicted_ratings if self.config.score == "rating" else relevance_scores
-        targets = model.ratings.items.find(items.ids().tolist())
-        return ItemList(items, scores=score(model, row, history, targets).astype(np.float32))
+        engine, model, query = self._engine, self._engine.model, RecQuery.create(query)
+        row = np.array([-1]) if query.user_id is None else model.users.ids.find([query.user_id])
+        user = model.users.batch(row)
+        if query.query_items is not None:
+            user = user._replace(histories=_history(model, user.histories, query.query_items))
+        score = engine.ratings if self.config.score == "rating" else engine.scores
+        targets = model.catalogue.ids.find(items.ids().tolist())
+        return ItemList(items, scores=score(user, targets).astype(np.float32))
 
 
-def _history(model: Model, row: int, given: ItemList | None) -> Histories:
-    ratings = model.ratings
-    own = Histories.of(ratings).take(np.array([row]))
-    if given is None:
-        return own
-    items, values = ratings.items.find(given.ids().tolist()), given.field("rating")
-    if values is None or not ratings.is_rated:
-        values = np.full(len(items), np.nan if ratings.is_rated else 1.0)
-    known = items >= 0
-    history = merged(
-        1, np.zeros(known.sum(), int), items[known], values[known].astype(float), None, False
-    )
+def _history(model: Model, own: Histories, given: ItemList) -> Histories:
+    counts = model.feedback.adds_up
+    items, values = model.catalogue.ids.find(given.ids().tolist()), given.field("rating")
+    if values is None or counts:
+        values = np.full(len(items), 1.0 if counts else np.nan)
+    rows = Rows(np.zeros(len(items), int), items, values.astype(float), None)
+    history = merged(rows.take(items >= 0), 1, add=False)
     # The pipeline's own lookup gives a user's training items, whose counts and dates are known.
     same = np.array_equal(history.items, own.items)
-    return (
-        own
-        if same and (not ratings.is_rated or np.allclose(history.values, own.values))
-        else history
-    )
+    return own if same and (counts or np.allclose(history.values, own.values)) else history

@@ -1,6 +1,5 @@
-"""The built-in plugin: it registers through the same hooks as anyone's."""
+"""The built-in learners: a plugin like anyone's."""
 
-from cfgraph.graph.builders import ALSGraph, BM25Graph, RatingsGraph, TfidfGraph
 from cfgraph.learners.cm import CM
 from cfgraph.learners.diffusion import Diffusion
 from cfgraph.learners.gmf import GMF
@@ -9,14 +8,9 @@ from cfgraph.learners.llreg import LLReg
 from cfgraph.learners.ltr import LTR
 from cfgraph.learners.mincut import Mincut
 from cfgraph.learners.mst import MST
-from cfgraph.plugin import GraphBuilder, Learner, hookimpl
+from cfgraph.plugin import Learner, hookimpl
 
 
 @hookimpl
 def cfgraph_learners() -> list[type[Learner]]:
     return [LTR, Laplacian, MST, CM, LLReg, GMF, Mincut, Diffusion]
-
-
-@hookimpl
-def cfgraph_graph_builders() -> list[type[GraphBuilder]]:
-    return [RatingsGraph, BM25Graph, TfidfGraph, ALSGraph]

@@ -6,17 +6,26 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats, row_of_entries
-from cfgraph.base.compiled import compiled
-from cfgraph.graph.interactions import decay, weigh
-from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.learners.filters import BUILDERS, has_few_users, spread
-from cfgraph.plugin import Batch, GraphView, Learner, State, Task, setting
+from cfgraph.learners.filters import BUILDERS, has_few_users, propagate
+from cfgraph.plugin import (
+    Batch,
+    Floats,
+    GraphView,
+    Interactions,
+    Learner,
+    State,
+    Task,
+    Weighting,
+    compiled,
+    setting,
+)
 
 _ACTIVE_DAYS = 30.0
 # Below this share of filled cells, a few hundred eigenvectors cannot describe a large catalogue.
 _SPARSE = 0.002
 _SMALL_CATALOGUE = 5000
+
+_Arrays = tuple[np.ndarray, ...]
 
 
 class Diffusion(Learner):
@@ -55,19 +64,19 @@ class Diffusion(Learner):
         )
         dormant_season: float = setting(0.0, "The same after 30 idle days", at_least=0, at_most=4)
 
-    def _filter(self, graph: ItemGraph) -> str:
+    def _filter(self, rows: Interactions) -> str:
         if self.settings.filter != "auto":
             return self.settings.filter
-        if graph.form_name == "features":
+        if rows.has_similarity:
             return "step"
-        if graph.size <= _SMALL_CATALOGUE or graph.density >= _SPARSE or has_few_users(graph):
+        if len(rows.buyers) <= _SMALL_CATALOGUE or rows.density >= _SPARSE or has_few_users(rows):
             return "ridge"
         return "polynomial" if self.settings.preset == "thorough" else "step"
 
     def prepare(self, graph: GraphView, seed: int) -> State:
-        whole = graph._interactions
-        state = BUILDERS[self._filter(whole)](whole, self.settings, seed)
-        popular, in_season = whole.popularity
+        rows = graph.interactions
+        state = BUILDERS[self._filter(rows)](rows, self.settings, seed)
+        popular, in_season = rows.popularity, rows.in_season
         boosts = [
             in_season**power for power in (self.settings.season, self.settings.dormant_season)
         ]
@@ -78,27 +87,24 @@ class Diffusion(Learner):
         }
 
     def _weights(self, counts: Floats, ages: Floats | None) -> Floats:
-        weights = weigh(counts, self.settings.weight)
-        if ages is None or self.settings.half_life is None:
-            return weights
-        return weights * decay(ages, self.settings.half_life)
+        return Weighting(self.settings.weight, self.settings.half_life).of_history(counts, ages)
 
     def _finish(self, batch: Batch, state: State, scores: Floats) -> Floats:
-        """Turn spread values into scores in place. Returns what each row was divided by."""
+        """Turn propagated values into scores in place. Returns what each row was divided by."""
         lengths = np.diff(batch.indptr)
         dormant = np.full(len(lengths), batch.ages is not None)
         if batch.ages is not None:
-            dormant[row_of_entries(batch.indptr)[batch.ages <= _ACTIVE_DAYS]] = False
+            dormant[np.arange(len(lengths)).repeat(lengths)[batch.ages <= _ACTIVE_DAYS]] = False
         shares = (self.settings.popularity / (1.0 + lengths) ** 2).astype(np.float32)
         peaks = np.empty(len(lengths), np.float32)
-        _blend(
-            scores, batch.indptr, batch.items, state["outward"], state["boosts"], dormant,
-            state["popular"], shares, peaks,
-        )  # fmt: skip
+        per_item = state["outward"], state["boosts"], state["popular"]
+        _blend(scores, (batch.indptr, batch.items), per_item, (dormant, shares, peaks))
         return peaks
 
     def complete_batch(self, batch: Batch, state: State) -> Floats:
-        scores = spread(state, batch.indptr, batch.items, self._weights(batch.counts, batch.ages))
+        scores = propagate(
+            state, batch.indptr, batch.items, self._weights(batch.counts, batch.ages)
+        )
         self._finish(batch, state, scores)
         return scores
 
@@ -108,21 +114,23 @@ class Diffusion(Learner):
     def contributions(self, task: Task, state: State) -> Floats:
         """Each entry's part in the score; popularity makes up the rest."""
         batch, weights = _alone(task), self._weights(task.ratings, task.ages)
-        peak = self._finish(batch, state, spread(state, batch.indptr, batch.items, weights))[0]
+        peak = self._finish(batch, state, propagate(state, batch.indptr, batch.items, weights))[0]
         active = task.ages is None or bool((task.ages <= _ACTIVE_DAYS).any())
         parts = []
         for first in range(0, len(weights), 64):
             items = batch.items[first : first + 64]
             each = np.arange(len(items) + 1, dtype=np.int32)
-            parts.append(spread(state, each, items, weights[first : first + 64])[:, task.targets])
+            parts.append(
+                propagate(state, each, items, weights[first : first + 64])[:, task.targets]
+            )
         return (np.vstack(parts) * state["boosts"][int(not active), task.targets] / peak).T
 
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
-        whole = graph._interactions
-        chosen = self._filter(whole)
+        rows = graph.interactions
+        chosen = self._filter(rows)
         # Popularity first, or short histories would raise the ridge to get more of it.
         grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0)}
-        if whole.form_name != "features":
+        if not rows.has_similarity:
             filters = ["step"] if chosen == "step" else [chosen, "step"]
             if self.settings.preset == "thorough" and chosen != "polynomial":
                 filters.append("polynomial")
@@ -133,7 +141,7 @@ class Diffusion(Learner):
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
             if chosen == "polynomial":
                 grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}
-        if whole.now is not None:
+        if rows.is_dated:
             grid["dormant_season"] = (0.0, 0.4, 0.75, 1.0)
             grid["season"] = (0.0, 0.25, 0.5, 0.75, 1.0)
             grid["half_life"] = (120.0, None)
@@ -146,10 +154,9 @@ def _alone(task: Task) -> Batch:
 
 
 @compiled
-def _blend(
-    scores: Array, indptr: Array, items: Array, outward: Array, boosts: Array, dormant: Array,
-    popular: Array, shares: Array, peaks: Array,
-) -> None:  # fmt: skip
+def _blend(scores: Floats, histories: _Arrays, per_item: _Arrays, per_user: _Arrays) -> None:
+    (indptr, items), (outward, boosts, popular) = histories, per_item
+    dormant, shares, peaks = per_user
     scaled = np.empty(scores.shape[1], np.float32)
     # Positive floats order as their bits do, and a maximum over integers vectorises.
     bits = scaled.view(np.int32)

@@ -16,104 +16,110 @@ import numpy as np
 from scipy.linalg import blas
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Floats, Indices, compact, row_of_entries
-from cfgraph.base.compiled import compiled
-from cfgraph.base.lapack import inverse_factor
-from cfgraph.graph.interactions import (
+from cfgraph.plugin import (
+    Floats,
+    Indices,
+    Interactions,
+    State,
     Weighting,
-    buyers,
-    co_occurrence,
-    spectrum,
-    user_overlap,
-    whole_design,
+    compiled,
+    gram_times,
+    inverse_factor,
 )
-from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.products import arrays_of, gram_times
-from cfgraph.plugin import State
 
 _LARGEST_RANK = 768
 _FEW_USERS = 4096
+_POPULAR_DISCOUNT = 0.15  # in choosing which links to keep
+
+_Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def build_step(graph: ItemGraph, settings: Any, seed: int) -> dict[str, Any]:
-    if graph.geometry is not None:
-        links = graph.derived(_similarities, graph, settings.neighbours)
-        return {"links": links, "inward": np.ones(graph.size), "outward": np.ones(graph.size)}
+def build_step(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
+    buyers = rows.buyers
+    if rows.has_similarity:
+        links = rows.cached(Interactions.most_similar, settings.neighbours)
+        return {"links": links, "inward": np.ones(len(buyers)), "outward": np.ones(len(buyers))}
     how = Weighting(settings.weight, settings.half_life, 0.5, 0.0)
+    links = rows.cached(Interactions.co_occurrence, how, settings.neighbours, _POPULAR_DISCOUNT)
     return {
-        "links": graph.derived(co_occurrence, graph, how, settings.neighbours),
-        "inward": buyers(graph) ** (-0.5 - settings.tilt),
-        "outward": buyers(graph) ** (-0.5 + settings.tilt),
+        "links": links,
+        "inward": buyers ** (-0.5 - settings.tilt),
+        "outward": buyers ** (-0.5 + settings.tilt),
     }
 
 
-def _similarities(graph: ItemGraph, count: int) -> csr_array:
-    return compact(graph.strongest(count), np.float32)
+def _rank(rows: Interactions, settings: Any, cells: int) -> int:
+    return settings.rank or int(np.clip(cells // len(rows.buyers), 32, _LARGEST_RANK))
 
 
-def _rank(graph: ItemGraph, settings: Any, cells: int) -> int:
-    return settings.rank or int(np.clip(cells // graph.size, 32, _LARGEST_RANK))
-
-
-def has_few_users(graph: ItemGraph) -> bool:
+def has_few_users(rows: Interactions) -> bool:
     """Whether the ridge filter is cheaper among the users, where it is exact."""
-    return graph.is_whole and bool(
-        graph.active_users <= np.clip(graph.size // 2, _LARGEST_RANK, _FEW_USERS)
-    )
+    most = np.clip(len(rows.buyers) // 2, _LARGEST_RANK, _FEW_USERS)
+    return rows.is_local and bool(rows.users <= most)
 
 
-def _among_users(graph: ItemGraph, how: Weighting, ridge: float) -> tuple[dict[str, Any], Floats]:
-    raters, overlap, diagonal = graph.derived(user_overlap, graph, how)
+def _user_overlap(rows: Interactions, how: Weighting) -> tuple[csr_array, Floats, float]:
+    """Aᵀ without idle users, AAᵀ, and the mean of AᵀA's diagonal."""
+    design = rows.matrix(how)
+    design = design[np.flatnonzero(np.diff(design.indptr))]
+    raters = design.T.tocsr()
+    overlap = (design.astype(float) @ raters).toarray()
+    return raters, overlap, overlap.trace() / max(np.count_nonzero(np.diff(raters.indptr)), 1)
+
+
+def _among_users(rows: Interactions, how: Weighting, ridge: float) -> tuple[dict[str, Any], Floats]:
+    raters, overlap, diagonal = rows.cached(_user_overlap, how)
     root = inverse_factor(overlap.copy(), ridge * diagonal)
-    mixer, own = root.T @ root, np.zeros(graph.size)
-    _quadratic_forms(*arrays_of(raters), mixer, own)
-    return {
-        "raters": raters,
-        "histories": compact(raters.T, np.float32),
-        "mixer": mixer.astype(np.float32),
-    }, own
+    mixer, own = root.T @ root, np.zeros(raters.shape[0])
+    _quadratic_forms(*_arrays(raters), mixer, own)
+    state = {"raters": raters, "histories": raters.T.tocsr(), "mixer": mixer.astype(np.float32)}
+    return state, own
 
 
-def build_ridge(graph: ItemGraph, settings: Any, seed: int) -> dict[str, Any]:
+def build_ridge(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     how = Weighting(settings.weight, settings.half_life, settings.damping, 0.4 * settings.damping)
-    if has_few_users(graph) and settings.rank is None:
-        state, own = graph.derived(_among_users, graph, how, settings.ridge)
+    if has_few_users(rows) and settings.rank is None:
+        state, own = rows.cached(_among_users, how, settings.ridge)
     else:
-        rank = _rank(graph, settings, 6_000_000)
-        values, basis, diagonal = graph.derived(spectrum, graph, how, rank, seed, 2)
+        rank = _rank(rows, settings, 6_000_000)
+        values, basis, diagonal = rows.cached(Interactions.spectrum, how, rank, seed, 2)
         gains = (values / (values + settings.ridge * diagonal)).astype(np.float32)
         state, own = {"basis": basis, "gains": gains}, np.einsum("ij,j,ij->i", basis, gains, basis)
     return state | {
-        "inward": buyers(graph) ** -how.item_power,
-        "outward": buyers(graph) ** how.item_power / np.maximum(1 - own, 1e-3),
+        "inward": rows.buyers**-how.item_power,
+        "outward": rows.buyers**how.item_power / np.maximum(1 - own, 1e-3),
     }
 
 
-def build_polynomial(graph: ItemGraph, settings: Any, seed: int) -> dict[str, Any]:
+def build_polynomial(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     how = Weighting(settings.weight, settings.half_life, 0.5, 0.5)
-    rank = _rank(graph, settings, 24_000_000)
-    values, basis, _ = graph.derived(spectrum, graph, how, rank, seed, 8)
+    rank = _rank(rows, settings, 24_000_000)
+    values, basis, _ = rows.cached(Interactions.spectrum, how, rank, seed, 8)
     return {
-        "design": whole_design(graph, how),
+        "design": rows.matrix(how),
         "powers": [1.0, -settings.sharpen, settings.sharpen / 1.5],
         "basis": basis,
         "gains": np.full(len(values), settings.low_pass, np.float32),
-        "basis_scale": (buyers(graph) ** (0.5 - settings.tilt)).astype(np.float32),
-        "inward": buyers(graph) ** -settings.tilt,
-        "outward": buyers(graph) ** settings.tilt,
+        "basis_scale": (rows.buyers ** (0.5 - settings.tilt)).astype(np.float32),
+        "inward": rows.buyers**-settings.tilt,
+        "outward": rows.buyers**settings.tilt,
     }
 
 
 BUILDERS = {"step": build_step, "ridge": build_ridge, "polynomial": build_polynomial}
 
 
-def spread(state: State, indptr: Indices, items: Indices, weights: Floats) -> Floats:
+def _arrays(matrix: csr_array) -> _Sparse:
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+def propagate(state: State, indptr: Indices, items: Indices, weights: Floats) -> Floats:
     """users × items scores, before the `outward` scale."""
     size, users = len(state["inward"]), len(indptr) - 1
     weights = (weights * state["inward"][items]).astype(np.float32)
     if "links" in state:
         scores = np.empty((users, size), np.float32)
-        _follow_links(*arrays_of(state["links"]), indptr, items, weights, scores)
+        _follow_links(_arrays(state["links"]), (indptr, items, weights), scores)
         return scores
     if "mixer" in state:
         return _through_users(state, indptr, items, weights)
@@ -124,7 +130,7 @@ def spread(state: State, indptr: Indices, items: Indices, weights: Floats) -> Fl
     if "design" in state:
         scores *= scale
         signal = np.zeros((size, users), np.float32)
-        signal[items, row_of_entries(indptr)] = weights
+        signal[items, np.arange(users).repeat(np.diff(indptr))] = weights
         total = np.zeros_like(signal)
         for coefficient in state["powers"]:
             signal = gram_times(state["design"], signal)
@@ -136,25 +142,21 @@ def spread(state: State, indptr: Indices, items: Indices, weights: Floats) -> Fl
 def _through_users(state: State, indptr: Indices, items: Indices, weights: Floats) -> Floats:
     mixer, raters = state["mixer"], state["raters"]
     overlap = np.empty((len(indptr) - 1, len(mixer)), np.float32)
-    _follow_links(*arrays_of(raters), indptr, items, weights, overlap)
+    _follow_links(_arrays(raters), (indptr, items, weights), overlap)
     if len(overlap) > 1:
         return np.ascontiguousarray((raters @ (mixer @ overlap.T)).T)
     # For one user, A's few long rows are read faster than Aᵀ's many short ones.
-    scores, everyone = (
-        np.empty((1, raters.shape[0]), np.float32),
-        np.arange(len(mixer), dtype=np.int32),
-    )
+    scores = np.empty((1, raters.shape[0]), np.float32)
+    everyone = np.arange(len(mixer), dtype=np.int32)
     whole = np.array([0, len(mixer)], np.int32)
     mixed = blas.ssymv(1.0, mixer.T, overlap[0])  # reads only one triangle
-    _follow_links(*arrays_of(state["histories"]), whole, everyone, mixed, scores)
+    _follow_links(_arrays(state["histories"]), (whole, everyone, mixed), scores)
     return scores
 
 
 @compiled
-def _follow_links(
-    link_ptr: Array, link_item: Array, link_weight: Array,
-    indptr: Array, items: Array, weights: Array, scores: Array,
-) -> None:  # fmt: skip
+def _follow_links(links: _Sparse, histories: _Sparse, scores: Floats) -> None:
+    (link_ptr, link_item, link_weight), (indptr, items, weights) = links, histories
     for user in range(len(scores)):
         line = scores[user]
         for item in range(len(line)):
@@ -166,7 +168,9 @@ def _follow_links(
 
 
 @compiled
-def _mix_rows(basis: Array, indptr: Array, items: Array, weights: Array, mixed: Array) -> None:
+def _mix_rows(
+    basis: np.ndarray, indptr: np.ndarray, items: np.ndarray, weights: np.ndarray, mixed: np.ndarray
+) -> None:
     for user in range(len(mixed)):
         line = mixed[user]
         for entry in range(indptr[user], indptr[user + 1]):
@@ -176,7 +180,9 @@ def _mix_rows(basis: Array, indptr: Array, items: Array, weights: Array, mixed: 
 
 
 @compiled
-def _quadratic_forms(indptr: Array, index: Array, value: Array, inner: Array, forms: Array) -> None:
+def _quadratic_forms(
+    indptr: np.ndarray, index: np.ndarray, value: np.ndarray, inner: np.ndarray, forms: np.ndarray
+) -> None:
     for row in range(len(forms)):
         for first in range(indptr[row], indptr[row + 1]):
             line, total = inner[index[first]], 0.0

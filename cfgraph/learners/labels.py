@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices
-from cfgraph.plugin import Task
+from cfgraph.plugin import Floats, Indices, Task
 
 
-def prior_labels(task: Task, group: Indices) -> Flags:
+def prior_labels(task: Task, group: Indices) -> np.ndarray:
     """One label per group, from the mean prior of its catalogue items.
 
     A label per item would leave the class of labellings that the bounds are about.
@@ -20,7 +19,7 @@ def prior_labels(task: Task, group: Indices) -> Flags:
     return graph.scale.likes(np.where(size > 0, total / np.maximum(size, 1), mean))
 
 
-def residuals_of_labels(task: Task, liked: Flags) -> Floats:
+def residuals_of_labels(task: Task, liked: np.ndarray) -> Floats:
     """A label stands for the user's usual rating on its side of the like threshold."""
     scale = task.graph.scale
     levels = [scale.low, scale.high]

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cfgraph.bounds.stability import kernel_stability
 from cfgraph.learners.smoothing import CentredSettings, Smoother
+from cfgraph.learners.stability import kernel_stability
 from cfgraph.plugin import GraphView, State, Task, setting
 
 

@@ -6,21 +6,27 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
-from cfgraph.base.lapack import inverse_factor
-from cfgraph.base.threads import parallel
-from cfgraph.bounds.stability import kernel_stability
-from cfgraph.graph.blend import Weights
-from cfgraph.graph.kernel import BLOCK_CELLS, Ridge, prefix_weights
 from cfgraph.learners.pseudo_targets import PseudoTargets
-from cfgraph.plugin import GraphView, Kernel, Learner, State, Task, setting
+from cfgraph.learners.stability import kernel_stability
+from cfgraph.plugin import (
+    Floats,
+    GraphView,
+    Indices,
+    Kernel,
+    Learner,
+    State,
+    Task,
+    inverse_factor,
+    parallel,
+    setting,
+)
 
-# How many ratings' worth of belief that a user is as predictable as anyone.
-_VARIANCE_PRIOR = 8.0
+_TERMS = ("who", "how", "bias", "constant", "rarity")  # each has a setting of its name
 
 
 class LTR(Learner):
-    """Kernel regression on who rated each item and how. The most accurate on ratings.
+    """Kernel ridge regression on who rated each item and how. The most accurate on ratings.
+    The name is short for local transductive regression, and kernel-ridge is another name for it.
 
     Equation 22 of Cortes et al.: min ‖f‖²_K + (C/m) Σ_S (f - t)² + (C'/u) Σ_U (f - t̃)².
     """
@@ -40,20 +46,21 @@ class LTR(Learner):
         radius: float = setting(0.5, "Kernel distance that pseudo-targets reach", at_least=0)
         weighting: Literal["gaussian", "inverse"] = setting("gaussian", "Weights within the radius")
         bandwidth: float = setting(0.5, "Width of the Gaussian weights", above=0)
+        variance_prior: float = setting(
+            8.0, "Ratings' worth of belief that a user is as predictable as anyone", above=0
+        )
 
     def _kernel(self, task: Task) -> Kernel:
         return task.graph.kernel_with(**_weights(self.settings))
 
-    def _ridge(self, task: Task) -> Ridge:
+    def _ridge(self, task: Task) -> Any:
         if (key := (self, "ridge")) not in task.scratch:
             kernel = self._kernel(task)
             task.scratch[key] = kernel.ridge(task.rated, task.residuals, self.settings.ridge)
         return task.scratch[key]
 
     def _pseudo(self, task: Task) -> PseudoTargets:
-        s = self.settings
-        local = s.pseudo_weight, s.radius, s.weighting, s.bandwidth
-        return PseudoTargets(self._kernel(task), task.rated, task.unrated, s.ridge, *local)
+        return PseudoTargets(self._kernel(task), task, self.settings)
 
     def complete(self, task: Task, state: State) -> Floats:
         if not (self.settings.pseudo_weight and len(task.rated)):
@@ -68,16 +75,15 @@ class LTR(Learner):
         if self.settings.pseudo_weight:
             return None
         kernel, rated = self._kernel(task), task.rated
-        weights = prefix_weights(kernel, rated, task.residuals, self.settings.ridge, lengths)
-        spans = slices(len(task.targets), BLOCK_CELLS // max(len(rated), 1))
-        return np.hstack([weights @ kernel.block(rated, task.targets[span]) for span in spans])
+        weights = kernel.ridge_prefixes(rated, task.residuals, self.settings.ridge)[lengths]
+        return np.hstack([weights @ block.T for _, block in kernel.blocks(task.targets, rated)])
 
     def variance(self, task: Task, state: State) -> Floats:
         """The posterior variance of a Gaussian process, times this user's own shrunken scale."""
         s, fit = self.settings, self._ridge(task)
         usual = task.graph.spread**2 / (s.ridge + s.constant + s.who + s.how)
         own = max(task.residuals @ fit.weights, 0)
-        scale = (own + _VARIANCE_PRIOR * usual) / (len(task.rated) + _VARIANCE_PRIOR)
+        scale = (own + s.variance_prior * usual) / (len(task.rated) + s.variance_prior)
         return scale * (fit.variance(task.targets) + s.ridge)
 
     def contributions(self, task: Task, state: State) -> Floats:
@@ -118,13 +124,16 @@ class LTR(Learner):
         """The leave-one-out error, in closed form: (A⁻¹t)_i / (A⁻¹)_ii for A = K + ridge · I."""
         if self.settings.pseudo_weight:
             return None
-        users = list(parallel(lambda task: (_terms(task), task.residuals), tasks))
+        users = list(parallel(lambda t: (t.graph.kernel_among(t.rated), t.residuals), tasks))
 
         def loss(settings: Any) -> float:
-            weights = np.array(list(_weights(settings).values()))
+            weights = _weights(settings)
 
             def squared_errors(first: int) -> float:
-                return sum(_left_out(*user, weights, settings.ridge) for user in users[first::8])
+                return sum(
+                    _left_out(among(weights), residuals, settings.ridge)
+                    for among, residuals in users[first::8]
+                )
 
             return sum(parallel(squared_errors, range(8)))
 
@@ -132,23 +141,10 @@ class LTR(Learner):
 
 
 def _weights(settings: Any) -> dict[str, float]:
-    return {term: getattr(settings, term) for term in Weights._fields}
+    return {term: getattr(settings, term) for term in _TERMS}
 
 
-def _terms(task: Task) -> tuple[Floats, Floats]:
-    """On the rated items: `who` and `how`, each flattened, and the rank-one terms' vectors."""
-    rated, none = task.rated, dict.fromkeys(Weights._fields, 0.0)
-    kernels = (task.graph.kernel_with(**none | {term: 1.0}) for term in ("who", "how"))
-    blocks = np.array([kernel.block(rated, rated).ravel() for kernel in kernels])
-    return blocks, task.graph._moments.traits(rated, np.ones(3))
-
-
-def _left_out(
-    terms: tuple[Floats, Floats], residuals: Floats, weights: Floats, ridge: float
-) -> float:
-    blocks, traits = terms
-    gram = (traits * weights[2:]) @ traits.T
-    gram += (weights[:2] @ blocks).reshape(gram.shape)
+def _left_out(gram: Floats, residuals: Floats, ridge: float) -> float:
     root = inverse_factor(gram, ridge)
     errors = (root @ residuals) @ root / np.einsum("ij,ij->j", root, root)
     return float(errors @ errors)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from cfgraph.base.arrays import Flags, Floats, Indices, compact
 from cfgraph.learners.labels import prior_labels, residuals_of_labels
-from cfgraph.plugin import GraphView, Learner, State, Task, setting
+from cfgraph.plugin import Floats, GraphView, Indices, Learner, State, Task, setting
 
 
 class Mincut(Learner):
@@ -73,21 +72,21 @@ class _Network:
         self._degree = np.bincount(edges.row, self._weight, self.size)
         self.component = csgraph.connected_components(neighbours, directed=False)[1]
 
-    def roughness(self, liked: Flags) -> float:
+    def roughness(self, liked: np.ndarray) -> float:
         """qᵀLq: four times the weight of the cut, each edge being listed twice."""
         return 2 * float(self._weight @ (liked[self._ends[0]] != liked[self._ends[1]]))
 
-    def best(self, gain: Floats) -> Flags:
+    def best(self, gain: Floats) -> np.ndarray:
         """argmax gainᵀq - qᵀLq, as the source's side of a minimum cut."""
         source, sink = self.size, self.size + 1
         pulled = np.flatnonzero(gain)
         up = gain[pulled] > 0
         # A pull beyond all of an item's edges decides it anyway, and would overflow.
         pull = np.minimum(np.abs(gain[pulled]), 2 * self._degree[pulled] + 1)
-        tails = np.concatenate([self._ends[0], np.where(up, source, pulled)])
-        heads = np.concatenate([self._ends[1], np.where(up, pulled, sink)])
+        tails = np.concatenate([self._ends[0], np.where(up, source, pulled)], dtype=np.int32)
+        heads = np.concatenate([self._ends[1], np.where(up, pulled, sink)], dtype=np.int32)
         capacity = np.concatenate([2 * self._weight, pull])
-        network = compact(csr_array((capacity, (tails, heads)), shape=(sink + 1,) * 2), np.int32)
+        network = csr_array((capacity, (tails, heads)), shape=(sink + 1,) * 2, dtype=np.int32)
         spare = network - csgraph.maximum_flow(network, source, sink).flow
         liked = np.zeros(sink + 1, bool)
         liked[csgraph.breadth_first_order(spare > 0, source, return_predecessors=False)] = True

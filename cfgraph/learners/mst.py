@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import betaln, xlog1py, xlogy
 
-from cfgraph.base.arrays import Flags, Floats, Indices
-from cfgraph.bounds.rademacher import component_supremum
-from cfgraph.graph.forest import Forest
 from cfgraph.learners.labels import prior_labels, residuals_of_labels
-from cfgraph.plugin import GraphView, Learner, State, Task, setting
+from cfgraph.plugin import Floats, Forest, GraphView, Indices, Learner, State, Task, setting
 
 
 class MST(Learner):
@@ -52,7 +50,7 @@ class MST(Learner):
         together = cluster[task.targets][:, None] == cluster[task.rated]
         return together * task.residuals / np.maximum(together.sum(axis=1, keepdims=True), 1)
 
-    def _chains(self, task: Task) -> tuple[Indices, Indices, Flags]:
+    def _chains(self, task: Task) -> tuple[Indices, Indices, np.ndarray]:
         """X by cluster and falling prior; where each cluster starts; where a label may change."""
         cluster = self._cluster(task)[task.items]
         level = task.graph.prior[task.items] * (not task.graph.scale.binary)
@@ -91,3 +89,15 @@ class MST(Learner):
 
 def _clusters(neighbours: csr_array, count: int | None) -> Indices:
     return Forest.of(neighbours).clusters(count)
+
+
+def component_supremum(sizes: Indices, probability: float) -> float:
+    """E sup σᵀq, exactly, where q has one free label per component: Σ E|sum of its signs|."""
+    total = 0.0
+    for size, count in zip(*np.unique(sizes[sizes > 0], return_counts=True), strict=True):
+        k = np.arange(1, size + 1)  # how many of the signs are not zero
+        chance = xlogy(k, 2 * probability) + xlog1py(size - k, -2 * probability)
+        chance -= np.log(size + 1) + betaln(k + 1, size - k + 1)
+        # A fair walk of k steps ends at a mean distance of 2 / B(⌈k/2⌉, ½).
+        total += count * 2 * np.exp(chance - betaln((k + 1) // 2, 0.5)).sum()
+    return float(total)

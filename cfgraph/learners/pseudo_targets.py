@@ -1,11 +1,11 @@
 """LTR with C' > 0: unrated items are pulled toward the mean of the rated items near them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
-from cfgraph.graph.kernel import BLOCK_CELLS, Kernel, solve_iteratively
+from cfgraph.plugin import Floats, Indices, Kernel, Task
 
 
 def local_weights(distance: Floats, radius: float, weighting: str, bandwidth: float) -> Floats:
@@ -28,31 +28,21 @@ class PseudoTargets:
     1 + κ²(C + C'), whatever the size of the catalogue.
     """
 
-    def __init__(
-        self, kernel: Kernel, rated: Indices, unrated: Indices, ridge: float, weight: float,
-        radius: float, weighting: str, bandwidth: float,
-    ) -> None:  # fmt: skip
-        self._kernel, self._rated, self._unrated = kernel, rated, unrated
-        self._local = radius, weighting, bandwidth
-        self._items = np.concatenate([rated, unrated])
-        costs = 1 / ridge, weight / max(len(unrated), 1)
-        self._root = np.sqrt(np.repeat(costs, [len(rated), len(unrated)]))
+    def __init__(self, kernel: Kernel, task: Task, settings: Any) -> None:
+        self._kernel, self._rated, self._unrated = kernel, task.rated, task.unrated
+        self._local = settings.radius, settings.weighting, settings.bandwidth
+        self._items = np.concatenate([self._rated, self._unrated])
+        costs = 1 / settings.ridge, settings.pseudo_weight / max(len(self._unrated), 1)
+        self._costs = np.repeat(costs, [len(self._rated), len(self._unrated)])
 
     def _averages(self) -> Iterator[tuple[slice, Floats]]:
         kernel, rated = self._kernel, self._rated
-        for span in slices(len(self._unrated), BLOCK_CELLS // max(len(rated), 1)):
-            items = self._unrated[span]
-            squared = kernel.diagonal(items)[:, None] + kernel.diagonal(rated)
-            squared -= 2 * kernel.block(items, rated)
-            yield span, local_weights(np.sqrt(np.maximum(squared, 0)), *self._local)
+        for span, block in kernel.blocks(self._unrated, rated):
+            squared = kernel.diagonal(self._unrated[span])[:, None] + kernel.diagonal(rated)
+            yield span, local_weights(np.sqrt(np.maximum(squared - 2 * block, 0)), *self._local)
 
     def _solve(self, right: Floats) -> Floats:
-        root, items = self._root, self._items
-
-        def times(vector: Floats) -> Floats:
-            return vector + root * self._kernel.apply(items, root * vector, items)
-
-        return root * solve_iteratively(times, root * right)
+        return self._kernel.solve(self._items, self._costs, right)
 
     def weights(self, residuals: Floats) -> Floats:
         pseudo = [weights @ residuals for _, weights in self._averages()]

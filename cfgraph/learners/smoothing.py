@@ -6,10 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats
-from cfgraph.bounds.stability import penalty_stability
-from cfgraph.graph.laplacian import Penalty
-from cfgraph.plugin import Learner, State, Task, setting
+from cfgraph.learners.penalty import Penalty
+from cfgraph.learners.stability import penalty_stability
+from cfgraph.plugin import Floats, Learner, State, Task, setting
 
 # The user's mean residual is shrunk as if they had this many more ratings at the prior.
 MEAN_SHRINKAGE = 3.0

@@ -1,8 +1,15 @@
-"""What a plugin imports. The manual's page on plugins walks through it."""
+"""What a plugin imports. The built-in learners import nothing else of cfgraph."""
 
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.compiled import compiled
+from cfgraph.base.lapack import inverse_factor
 from cfgraph.base.settings import setting
+from cfgraph.base.threads import parallel
 from cfgraph.graph.builders import GraphBuilder
+from cfgraph.graph.forest import Forest
+from cfgraph.graph.interactions import Interactions, Weighting
 from cfgraph.graph.kernel import Kernel
+from cfgraph.graph.products import gram_times
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin.bound import BoundMethod
 from cfgraph.plugin.hooks import hookimpl
@@ -12,12 +19,21 @@ from cfgraph.plugin.task import Batch, Task
 __all__ = [
     "Batch",
     "BoundMethod",
+    "Floats",
+    "Forest",
     "GraphBuilder",
     "GraphView",
+    "Indices",
+    "Interactions",
     "Kernel",
     "Learner",
     "State",
     "Task",
+    "Weighting",
+    "compiled",
+    "gram_times",
     "hookimpl",
+    "inverse_factor",
+    "parallel",
     "setting",
 ]

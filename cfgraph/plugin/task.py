@@ -19,8 +19,10 @@ class Task:
     residuals: Floats  # ratings - prior
     targets: Indices  # the items to predict, which may include rated ones
     universe: Indices | None = None  # X; None is the catalogue
-    ages: Floats | None = None  # days since each interaction, where the data has dates
+    ages: Floats | None = None  # with dates: days from each rated item to the model's latest row
     seed: int = 0
+    times: Floats | None = None  # with dates: when each item was rated, in days since 1970
+    target_times: Floats | None = None  # likewise for the targets, where the question says when
     # Work that calls about the same ratings can share, such as a factorisation.
     scratch: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -39,13 +41,13 @@ class Task:
         """M: the largest residual that the scale allows on X."""
         return float(self.graph.scale.farthest(self.graph.prior[self.items]).max(initial=0))
 
-    def about(self, targets: Indices) -> "Task":
+    def about(self, targets: Indices, target_times: Floats | None = None) -> "Task":
         """The same ratings and scratch space, with other targets."""
         task = object.__new__(Task)
-        vars(task).update(vars(self), targets=targets)
+        vars(task).update(vars(self), targets=targets, target_times=target_times)
         return task
 
-    def keeping(self, which: Any) -> "Task":
+    def keeping(self, which: slice | np.ndarray) -> "Task":
         """Only some of the ratings, chosen by a slice, a mask or positions."""
         return replace(
             self,
@@ -53,6 +55,7 @@ class Task:
             ratings=self.ratings[which],
             residuals=self.residuals[which],
             ages=None if self.ages is None else self.ages[which],
+            times=None if self.times is None else self.times[which],
         )
 
 

@@ -16,13 +16,13 @@ from scipy.sparse import csgraph, csr_array
 
 from cfgraph.base.arrays import compact
 from cfgraph.base.errors import printable
+from cfgraph.data.ratings import Ratings
 from cfgraph.evaluation.audit_ratings import LENGTH_GROUPS, length_group
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.geometry import strongest_entries
-from cfgraph.ratings.data import Ratings
+from cfgraph.graph.similarity import strongest_entries
+from cfgraph.model import Model
 from cfgraph.report.findings import LIST_LENGTH, Findings
-from cfgraph.training.model import Model
 
 _BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
 _GROUP_COLOURS = (_BLUE, _ORANGE, "#2a7f4f", "#8a4fa3", "#946c00", "#b03060")
@@ -73,7 +73,7 @@ def activity(ratings: Ratings) -> str:
 def values(ratings: Ratings) -> str:
     """How ratings are spread; for interactions, how few items most of them go to."""
     with _chart(2.4) as chart:
-        if not ratings.is_rated:
+        if not ratings.is_explicit:
             counts = np.sort(np.bincount(ratings.matrix.indices))[::-1]
             shares = np.append(0, np.cumsum(counts) / counts.sum())
             at = np.unique(np.linspace(0, len(counts), 200).astype(int))
@@ -135,7 +135,7 @@ def _against_promise(
 def promises(audited: pd.DataFrame, rated: bool) -> str:
     if not rated:
         rows = audited[audited["gates"]]
-        labels = [f"{r.metric.replace('_', ' ')}, {r.group}" for r in rows.itertuples()]
+        labels = list(rows["metric"].str.replace("_", " ") + ", " + rows["group"])
         return _against_promise(
             labels,
             rows["realised"],
@@ -163,7 +163,7 @@ def promises(audited: pd.DataFrame, rated: bool) -> str:
 
 
 def by_history(findings: Findings) -> str:
-    audited, rated = findings.audited, findings.model.ratings.is_rated
+    audited, rated = findings.audited, findings.model.ratings.is_explicit
     groups = [length_group(low) for low, _ in LENGTH_GROUPS]
     rows = audited[
         audited["group"].isin(groups) & (audited["metric"] == ("rmse" if rated else "hit_rate"))
@@ -200,7 +200,7 @@ def item_graph(model: Model) -> str:
     """The most popular items down the page, in the order of their spanning tree, with arcs."""
     ratings = model.ratings
     items = np.argsort(-model.graph.moments.support, kind="stable")[:_DRAWN_ITEMS]
-    similarity = np.array([model.graph.similarity(item)[items] for item in items])
+    similarity = np.array([model.graph.similarity_to(item)[items] for item in items])
     links = as_edges(strongest_entries(csr_array(similarity), 2))
     forest = Forest.of(links)
     cluster = forest.clusters(len(_GROUP_COLOURS))

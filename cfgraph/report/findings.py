@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import collected
-from cfgraph.answers.lists import Listing, recommendations
-from cfgraph.answers.request import Request
+from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
-from cfgraph.evaluation.accuracy import evaluate
-from cfgraph.evaluation.audit import audit, audit_split, failed
-from cfgraph.evaluation.setup import Trial, make_split
-from cfgraph.ratings.data import Ratings
-from cfgraph.serving.audience import Audience
+from cfgraph.engine import Engine
+from cfgraph.evaluation.accuracy import measure_accuracy
+from cfgraph.evaluation.audit import audit_split, check_promises, failed
+from cfgraph.evaluation.setup import Experiment, Hiding, make_split
+from cfgraph.model import Model
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.results.columns import collected
+from cfgraph.results.frames import recommendations
+from cfgraph.results.request import Asked, make_request
 from cfgraph.training.fit import fit
-from cfgraph.training.model import Model
-from cfgraph.training.plan import Plan
-from cfgraph.training.ranked import HIDDEN_SHARE
-from cfgraph.training.supplied import Supplied
+from cfgraph.training.job import FitJob
+from cfgraph.uncertainty.bound import Levels
+from cfgraph.uncertainty.guarantees import Promise
 
 LIST_LENGTH = 10
 _RISK = 0.2
@@ -39,11 +41,11 @@ class Findings:
 
     @property
     def learner(self) -> str:
-        return self.model.fitted.learner.name
+        return self.model.learner.name
 
     @property
     def metric(self) -> str:
-        return "rmse" if self.model.ratings.is_rated else "ndcg"
+        return "rmse" if self.model.ratings.is_explicit else "ndcg"
 
     def row(self, frame: pd.DataFrame | None, **wanted: str) -> Any:
         found = [] if frame is None else frame.itertuples()
@@ -52,46 +54,39 @@ class Findings:
         )
 
 
-def investigate(
-    ratings: Ratings, plans: list[Plan], supplied: Supplied | None, calibrate_on: Ratings | None,
-    delta: float, coverage: float,
-) -> Findings:  # fmt: skip
-    seed, levels = plans[0].blueprint.seed, (LIST_LENGTH, delta, coverage, _RISK)
-    hidden = audit_split(ratings, None, seed)
-    audited = audit([Trial.of(hidden, plans[:1], supplied, calibrate_on)], *levels)
-    split = make_split(ratings, hidden.kind, share=HIDDEN_SHARE, seed=seed)
-    quick = [replace(plan, calibrate=not plan.refit) for plan in plans]
-    evaluation = evaluate(Trial.of(split, quick, supplied), LIST_LENGTH)
-    later = None
-    if ratings.is_rated and ratings.times is not None:
+def investigate(experiment: Experiment, levels: Levels) -> Findings:
+    ratings, seed = experiment.ratings, experiment.seed
+    promise = Promise(RecommendOptions(n=LIST_LENGTH, max_risk=_RISK), ItemFilter(), levels)
+    first = replace(experiment, configs=experiment.configs[:1])
+    hidden = audit_split(ratings, Hiding(), seed)
+    audited, later = check_promises([first.trial(hidden)], promise), None
+    split = make_split(ratings, Hiding(hidden.kind), seed)
+    evaluation = measure_accuracy(replace(experiment, calibrate_on=None).trial(split), LIST_LENGTH)
+    if ratings.is_explicit and ratings.times is not None:
         with suppress(CfgraphError):  # the dates may leave nothing on one side
-            later = audit(
-                [Trial.of(audit_split(ratings, "time", seed), plans[:1], supplied, calibrate_on)],
-                *levels,
+            later = check_promises(
+                [first.trial(audit_split(ratings, Hiding("time"), seed))], promise
             )
-    model = fit(ratings, plans[0], supplied=supplied, calibrate_on=calibrate_on)
-    request = Request(
-        audience=_examples(model.ratings), delta=delta, coverage=coverage, titles=ratings.titles
-    )
-    examples = collected(
-        recommendations(model, request, Listing(n=5, with_bound=True, because=True))
-    )
-    first = evaluation[evaluation["group"] == evaluation["group"].iloc[0]]
-    return Findings(model, split.description, first, audited, later, examples, coverage)
+    model = fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
+    request = make_request(model, Asked([]), levels).for_rows(model, _example_users(model))
+    options = RecommendOptions(n=5, with_bound=True, because=True)
+    examples = collected(recommendations(Engine(model), request, options))
+    largest = evaluation[evaluation["group"] == evaluation["group"].iloc[0]]
+    return Findings(model, split.description, largest, audited, later, examples, levels.coverage)
 
 
-def _examples(ratings: Ratings) -> Audience:
+def _example_users(model: Model) -> Indices:
     """A light, a typical and a heavy user."""
-    lengths = np.diff(ratings.matrix.indptr)
-    open_ = np.flatnonzero((lengths > 0) & (lengths < len(ratings.items)))
+    lengths = model.users.histories.lengths
+    open_ = np.flatnonzero((lengths > 0) & (lengths < len(model.catalogue)))
     by_length = open_[np.argsort(lengths[open_], kind="stable")]
     places = np.unique((np.array([0.1, 0.5, 0.9]) * len(by_length)).astype(int))
-    return Audience.of(ratings, by_length[places[: len(by_length)]])
+    return by_length[places[: len(by_length)]]
 
 
 def verdict(findings: Findings) -> tuple[str, str, list[str]]:
     """A tone (good, open or bad), a headline, and the reasons."""
-    audited, rated = findings.audited, findings.model.ratings.is_rated
+    audited, rated = findings.audited, findings.model.ratings.is_explicit
     better, comparison = _comparison(findings)
     promised = audited[audited["gates"]]
     calibrated = promised[promised["bound"] == "calibrated"]
@@ -150,7 +145,7 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
 
 
 def _comparison(findings: Findings) -> tuple[bool, str]:
-    rated = findings.model.ratings.is_rated
+    rated = findings.model.ratings.is_explicit
     rows = findings.evaluation[findings.evaluation["metric"] == findings.metric]
     ours = findings.row(rows, learner=findings.learner)
     simple = rows[rows["learner"].isin(["bias", "mean", "popularity", "recent popularity"])]

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from cfgraph.answers.wording import sentence
 from cfgraph.base.errors import printable
 from cfgraph.report import charts
 from cfgraph.report.findings import LIST_LENGTH, Findings, verdict
+from cfgraph.results.wording import sentence
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -77,8 +77,8 @@ def _data(findings: Findings) -> str:
     ratings = findings.model.ratings
     facts = ratings.summary()
     shown = {name: f"{facts[name]:,}" for name in ("users", "items")}
-    shown[ratings.feedback if ratings.is_rated else "distinct pairs"] = f"{len(ratings):,}"
-    if ratings.is_rated:
+    shown[ratings.feedback if ratings.is_explicit else "distinct pairs"] = f"{len(ratings):,}"
+    if ratings.is_explicit:
         shown |= {
             f"scale ({facts['scale_source']})": str(ratings.scale),
             "mean": f"{facts['mean']:.2f}",
@@ -97,7 +97,7 @@ def _data(findings: Findings) -> str:
         (
             charts.values(ratings),
             "How the ratings are spread."
-            if ratings.is_rated
+            if ratings.is_explicit
             else "How far demand is concentrated.",
         ),
     )
@@ -127,7 +127,7 @@ def _learners(findings: Findings) -> str:
 
 
 def _bounds(findings: Findings) -> str:
-    rated, audited = findings.model.ratings.is_rated, findings.audited
+    rated, audited = findings.model.ratings.is_explicit, findings.audited
     promised = (
         "How often intervals (by group) and bounds held. m is the number of ratings; quartile 1 "
         "holds the rarest items."
@@ -179,7 +179,7 @@ def _examples(findings: Findings) -> str:
         (row,) = ratings.users.find([user])
         count = ratings.matrix.indptr[row + 1] - ratings.matrix.indptr[row]
         columns = {"item": _names(rows, "item", "title")}
-        if ratings.is_rated:
+        if ratings.is_explicit:
             columns["prediction"] = [
                 f"{r.prediction:.1f} ({r.lower:.1f} to {r.upper:.1f})" for r in rows.itertuples()
             ]

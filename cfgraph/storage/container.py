@@ -20,9 +20,9 @@ from scipy import sparse
 
 from cfgraph.base.arrays import Array, slices
 from cfgraph.base.threads import parallel
-from cfgraph.ratings.sources import MODEL_MAGIC
+from cfgraph.io.sources import MODEL_MAGIC
 
-VERSION = 1
+VERSION = 2
 _FRONT = struct.Struct(f"<{len(MODEL_MAGIC)}sIQ32s")
 _ALIGNMENT = 64
 _CHECKED_AT_ONCE = 2**25
@@ -90,16 +90,17 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be saved")
 
 
-def read_tree(file: BinaryIO) -> Any:
+def read_tree(file: BinaryIO) -> tuple[int, Any]:
+    """The format version, and the tree."""
     data = _contents(file)
     if bytes(data[: len(MODEL_MAGIC)]) != MODEL_MAGIC:
         raise Damaged("is not a cfgraph model")
     if len(data) < _FRONT.size:
         raise Damaged("is truncated")
     _, version, length, digest = _FRONT.unpack(data[: _FRONT.size])
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise Damaged(
-            f"has the format version {version}, and this cfgraph reads version {VERSION}: "
+            f"has the format version {version}, and this cfgraph reads 1 to {VERSION}: "
             "it is damaged, or newer and needs an upgrade of cfgraph"
         )
     start = _FRONT.size + length
@@ -108,7 +109,7 @@ def read_tree(file: BinaryIO) -> Any:
     if hashlib.sha256(data[_FRONT.size : start]).digest() != digest:
         raise Damaged("is damaged: its header fails its checksum")
     header = json.loads(bytes(data[_FRONT.size : start]))
-    return _decode(header["tree"], _blocks(header["blocks"], data[start:]))
+    return version, _decode(header["tree"], _blocks(header["blocks"], data[start:]))
 
 
 def _contents(file: BinaryIO) -> memoryview:

@@ -1,17 +1,26 @@
 """Saving and opening models."""
 
 import os
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import IO, Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from cfgraph.base.errors import CfgraphError, PluginError, printable
+from cfgraph.base.errors import CfgraphError, PluginError, printable, quoted
 from cfgraph.base.files import write_atomically
-from cfgraph.ratings.sources import MODEL_MAGIC
+from cfgraph.io.inputs import FilePath
+from cfgraph.io.sources import MODEL_MAGIC
+from cfgraph.model import Model
+from cfgraph.storage import version1, version2
 from cfgraph.storage.container import Damaged, read_tree, write_tree
-from cfgraph.storage.schema import model_of, tree_of
-from cfgraph.training.model import Model
+from cfgraph.storage.values import Tree
+from cfgraph.uncertainty.bound import Levels
+
+T = TypeVar("T")
+Target: TypeAlias = FilePath | IO[bytes]
+Reader: TypeAlias = Callable[[Tree], Model]
+_READERS: dict[int, Reader] = {1: version1.model_of, 2: version2.model_of}
 
 
 def is_model(path: Any) -> bool:
@@ -24,15 +33,17 @@ def is_model(path: Any) -> bool:
         return False
 
 
-def save_model(model: Model, target: Any, levels: dict[str, float]) -> None:
-    """`levels` holds the `delta` and `coverage` that answers have unless they ask for others."""
-    save_tree(
-        tree_of(model) | {"levels": levels}, target, f"The learner '{model.fitted.learner.name}'"
-    )
+def save_model(model: Model, target: Target, levels: Levels) -> None:
+    """`levels` are what its answers have unless they ask for others."""
+    tree = version2.tree_of(model) | {
+        "levels": {"delta": levels.delta, "coverage": levels.coverage}
+    }
+    save_tree(tree, target, f"The learner '{model.learner.name}'")
 
 
 def save_tree(tree: Any, target: Any, owner: str) -> None:
     """`target` is a path or a binary file."""
+    _require_target(target, "write")
     with nullcontext(target) if hasattr(target, "write") else write_atomically(target) as file:
         try:
             write_tree(tree, file)
@@ -43,17 +54,28 @@ def save_tree(tree: Any, target: Any, owner: str) -> None:
             ) from error
 
 
-def load_model(source: Any) -> tuple[Model, dict[str, Any]]:
-    return load_tree(source, lambda tree: (model_of(tree), tree["levels"]))
+def load_model(source: Target) -> tuple[Model, Levels]:
+    def rebuild(tree: Tree, model_of: Reader) -> tuple[Model, Levels]:
+        return model_of(tree), Levels(tree["levels"]["delta"], tree["levels"]["coverage"])
+
+    return load_tree(source, rebuild)
 
 
-def load_tree(source: Any, rebuild: Any) -> Any:
+def _require_target(path: object, method: str) -> None:
+    if not (hasattr(path, method) or isinstance(path, str | bytes | os.PathLike)):
+        raise CfgraphError(f"path takes a path or a binary file, not {quoted(path)}.")
+
+
+def load_tree(source: Any, rebuild: Callable[[Tree, Reader], T]) -> T:
+    """`rebuild` gets the file's tree, and the reader of models for its format version."""
+    _require_target(source, "read")
     is_open = hasattr(source, "read")
     name = printable(getattr(source, "name", "The file") if is_open else source)
     remedy = "Restore it from a copy, or make a model with `cfgraph fit`."
     try:
         with nullcontext(source) if is_open else open(source, "rb") as file:
-            return rebuild(read_tree(file))
+            version, tree = read_tree(file)
+            return rebuild(tree, _READERS[version])
     except OSError as error:
         raise CfgraphError(
             f"Cannot read {name}: {error.strerror or error}. Check the path."

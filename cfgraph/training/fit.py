@@ -1,103 +1,65 @@
-"""Fitting: build the graph, choose settings, calibrate."""
+"""Fitting: read the rows, build the graph, choose settings, calibrate."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
-from cfgraph.base.arrays import stream
-from cfgraph.base.errors import CfgraphError
+from cfgraph.data.ratings import Ratings
+from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.guarantees.episodes import MOST_USERS
-from cfgraph.guarantees.hit_record import HitRecord
-from cfgraph.guarantees.outside import Outside
-from cfgraph.plugin import Learner
-from cfgraph.ratings.data import Ratings
-from cfgraph.serving.cases import further_cases
-from cfgraph.serving.fitted import Fitted
-from cfgraph.training import rated
-from cfgraph.training.model import Model, ready
-from cfgraph.training.plan import Plan
-from cfgraph.training.ranked import Validation
-from cfgraph.training.supplied import Supplied, joined
+from cfgraph.io.inputs import GraphSource, RatingsSource, Titles
+from cfgraph.io.lists import read_titles
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import read_more, read_with
+from cfgraph.model import Model
+from cfgraph.training.explicit import learn_explicit
+from cfgraph.training.implicit import learn_implicit
+from cfgraph.training.job import EVERYTHING, FitJob, Purpose
+from cfgraph.training.options import FitOptions, make_config
+from cfgraph.training.supplied import Supplied, joined, read_supplied
 
 
-def fit(
-    ratings: Ratings,
-    plan: Plan,
-    *,
-    supplied: Supplied | None = None,
-    calibrate_on: Ratings | None = None,
-    chosen: Learner | None = None,
-) -> Model:
-    """`chosen` is a learner whose settings an earlier fit chose."""
+class FitInputs(NamedTuple):
+    """What a fit reads."""
+
+    ratings: RatingsSource
+    reading: ReadOptions = ReadOptions()
+    calibrate_on: RatingsSource | None = None
+    edges: GraphSource | None = None
+    similarity: GraphSource | None = None
+    features: GraphSource | None = None
+    titles: Titles | None = None
+
+    def read(self) -> Ratings:
+        return self.titled(read_with(self.ratings, self.reading))
+
+    def titled(self, ratings: Ratings) -> Ratings:
+        if self.titles is None:
+            return ratings
+        return replace(ratings, titles=ratings.titles | read_titles(self.titles, self.reading))
+
+    def further(self, source: RatingsSource | None, like: Ratings) -> Ratings | None:
+        """More rows of the same kind, laid out like the first."""
+        layout = replace(self.reading, feedback="auto", scale=None, like_threshold=None)
+        return None if source is None else read_more(source, like.meaning, layout)
+
+
+def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING) -> Model:
+    """The one way from files or frames to a model."""
+    ratings = inputs.read()
+    config = make_config(options, ratings.feedback)
+    supplied = read_supplied(config.graph, inputs.edges, inputs.similarity, inputs.features)
+    job = FitJob(config, inputs.further(inputs.calibrate_on, ratings), purpose)
+    return fit(ratings, job, supplied)
+
+
+def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:
     applied = () if supplied is None else (ratings.fingerprint(),)
-    ratings, blueprint = joined(ratings, plan.blueprint, supplied)
-    plan = replace(plan, blueprint=blueprint)
-    model = fit_graph(ItemGraph(ratings, blueprint), plan, calibrate_on, chosen)
-    return model.restore(applied=applied)
+    ratings, config = joined(ratings, job.config.graph, supplied)
+    job = replace(job, config=replace(job.config, graph=config))
+    return replace(fit_graph(build_graph(ratings, config), job), applied=applied)
 
 
-def fit_graph(
-    graph: ItemGraph, plan: Plan, calibrate_on: Ratings | None = None, chosen: Learner | None = None
-) -> Model:
-    if not plan.calibrate and (calibrate_on is not None or not plan.refit):
-        raise CfgraphError("--no-calibrate excludes --calibrate-on and --no-refit. Drop one.")
-    how = _fit_ratings if graph.ratings.is_rated else _fit_interactions
-    return how(graph, plan, calibrate_on, chosen)
-
-
-def _fit_ratings(
-    graph: ItemGraph, plan: Plan, calibrate_on: Ratings | None, chosen: Learner | None
-) -> Model:
-    ratings, held = graph.ratings, None
-    if not plan.refit and calibrate_on is None:
-        held = rated.held_out_users(ratings, plan.blueprint.seed)
-        graph = ItemGraph(ratings.without_users(held), plan.blueprint)
-    outside, choices = Outside(graph), 1
-    fitted = Fitted.of(graph, chosen or plan.untuned).warm()
-    if chosen is None:
-        chosen, choices = rated.tuned(fitted, outside, plan.fixed, plan.select)
-        if chosen is not fitted.learner:
-            fitted = Fitted.of(graph, chosen).warm()
-    calibration = None
-    if calibrate_on is not None:
-        calibration = rated.calibrate_on_file(fitted, calibrate_on)
-    elif held is not None:
-        calibration = rated.calibrate_held_out(fitted, ratings, held)
-    elif plan.calibrate:
-        calibration = rated.calibrate_inside(fitted, outside)
-    return Model(
-        ratings=ratings, plan=plan, fitted=fitted, choices=choices, calibration=calibration
-    )
-
-
-def _fit_interactions(
-    graph: ItemGraph, plan: Plan, calibrate_on: Ratings | None, chosen: Learner | None
-) -> Model:
-    ratings, learner, record = graph.ratings, chosen or plan.untuned, None
-    tune = chosen is None and plan.select != "none"
-    keep_hidden = not plan.refit and calibrate_on is None
-    if tune or keep_hidden:
-        rows = ratings if keep_hidden else Outside(graph).sample
-        validation = Validation.of(rows, plan.blueprint, 0.0)
-        learner = validation.tuned(learner, plan.fixed) if tune else learner
-        if plan.calibrate and calibrate_on is None:
-            record = validation.record(learner, "held out" if keep_hidden else "refit")
-        graph = validation.graph if keep_hidden else graph
-        del validation
-    model = Model(ratings=ratings, plan=plan, fitted=ready(graph, learner))
-    if calibrate_on is not None:
-        record = _record_on_file(model, calibrate_on)
-    return model if record is None else model.restore(hits=record)
-
-
-def _record_on_file(model: Model, further: Ratings) -> HitRecord:
-    cases = further_cases(model.ratings, further)
-    if not len(cases.users):
-        raise CfgraphError(
-            "The calibration file has no known user with an item that is new to them. "
-            "Calibrate on a later period than the training rows."
-        )
-    order = stream(model.plan.blueprint.seed, "users").permutation(len(cases.users))
-    hidden = "items that are new to a user, like the calibration file's"
-    return HitRecord.of(model.fitted, {0: cases.take(np.sort(order[:MOST_USERS]))}, "file", hidden)
+def fit_graph(graph: ItemGraph, job: FitJob) -> Model:
+    """Here the two kinds of feedback part, for good: the model remembers which it is."""
+    learn = learn_explicit if graph.feedback.is_explicit else learn_implicit
+    return Model.of(graph.rows.ratings, job.config, learn(graph, job))

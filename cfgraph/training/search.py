@@ -12,6 +12,7 @@ from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Learner
 
 Grid = Mapping[str, Sequence[Any]]
+Loss = Callable[[Learner], Any]
 _STANDARD_ERRORS = 2.0
 
 
@@ -30,9 +31,8 @@ def grid_size(start: Learner, grid: Grid) -> int:
 
 
 def descend(
-    start: Learner, grid_of: Callable[[Learner], Grid], loss: Callable[[Learner], Any],
-    margin: float, rounds: int = 1,
-) -> Learner:  # fmt: skip
+    start: Learner, grid_of: Callable[[Learner], Grid], loss: Loss, margin: float, rounds: int = 1
+) -> Learner:
     """A setting changes only if that lowers the loss by the share `margin`, so noise does not.
 
     A loss may come as an array of each user's part. Then the gain must also be significant.

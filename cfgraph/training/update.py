@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,65 +11,78 @@ import pandas as pd
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.notices import muted, notice
-from cfgraph.guarantees.calibration import Calibration
-from cfgraph.guarantees.hit_record import HitRecord
-from cfgraph.ratings.data import Ratings
-from cfgraph.ratings.feedback import assemble
-from cfgraph.ratings.lines import Lines, joined
-from cfgraph.ratings.read import lines_of_ratings
+from cfgraph.base.spelling import option
+from cfgraph.data.ratings import Ratings
+from cfgraph.io.feedback import assemble
+from cfgraph.io.inputs import Ids, RatingsSource
+from cfgraph.io.lines import Lines, joined
+from cfgraph.io.lists import read_ids
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import lines_of_ratings, parts_of, read_more
+from cfgraph.model import Explicit, Model
 from cfgraph.training.fit import fit
-from cfgraph.training.model import Model
+from cfgraph.training.job import Chosen, FitJob
 from cfgraph.training.supplied import supplied_of
 
-Record = TypeVar("Record", Calibration, HitRecord)
+
+class Changes(NamedTuple):
+    ratings: RatingsSource | None = None
+    forget: Ids = ()
+    retune: bool = False
+    calibrate_on: RatingsSource | None = None
 
 
-def update(
-    model: Model,
-    more: Sequence[Ratings],
-    forget: Sequence[Any] = (),
-    *,
-    retune: bool = False,
-    calibrate_on: Ratings | None = None,
-) -> Model:
+def update(model: Model, changes: Changes, reading: ReadOptions) -> Model:
     """A new model; the old one is untouched."""
-    if not more and not len(forget) and calibrate_on is None and not retune:
-        raise CfgraphError("There is nothing to update. Give new ratings, or --forget USER.")
-    applied = model.applied or (model.ratings.fingerprint(),)
+    parts = [] if changes.ratings is None else parts_of(changes.ratings)
+    more = [read_more(part, model.feedback, reading) for part in parts]
+    further, forget = None, read_ids(changes.forget, "user", reading)
+    if changes.calibrate_on is not None:
+        further = read_more(changes.calibrate_on, model.feedback, reading)
+    if not more and not forget and further is None and not changes.retune:
+        raise CfgraphError(
+            f"There is nothing to update. Give new ratings, or a user to {option('forget')}."
+        )
+    old, record = model.ratings, model.learned.calibration
+    applied = _applied(model.applied or (old.fingerprint(),), old, more)
+    config = replace(model.config, calibrate=model.config.calibrate or further is not None)
+    stale = further is None and record is not None and record.source in ("file", "stale")
+    job = FitJob(
+        replace(config, calibrate=False, refit=True) if stale else config,
+        further,
+        chosen=Chosen() if changes.retune else _chosen_by(model),
+    )
+    new = fit(_combined(old, more, forget), job, supplied_of(config.graph, old.items))
+    new = replace(new, applied=applied, config=replace(config, graph=new.config.graph))
+    if not stale:
+        return new
+    notice(
+        "The calibration is stale: it came from a file, before this update. Its bounds are now "
+        f"approximate; renew them with {option('calibrate_on')}."
+    )
+    carried = _carried_over(record, new.users.ids.find(old.users.texts))
+    return replace(new, learned=replace(new.learned, calibration=carried))
+
+
+def _chosen_by(model: Model) -> Chosen:
+    if isinstance(learned := model.learned, Explicit):
+        return Chosen(model.learner, learned.choices, learned.affinity.learner)
+    return Chosen(model.learner)
+
+
+def _applied(applied: tuple[str, ...], old: Ratings, more: Sequence[Ratings]) -> tuple[str, ...]:
     for at, part in enumerate(more, 1):
-        if part.fingerprint() in applied or _is_contained(part, model.ratings):
+        if part.fingerprint() in applied or _is_contained(part, old):
             which = "These rows were" if len(more) == 1 else f"File {at} of the {len(more)} was"
             raise CfgraphError(f"{which} already applied to the model. Nothing was changed.")
         applied += (part.fingerprint(),)
-    ratings = _combined(model.ratings, more, forget)
-    plan = replace(model.plan, calibrate=model.plan.calibrate or calibrate_on is not None)
-    old: Any = model.calibration or vars(model).get("hits")
-    stale = calibrate_on is None and old is not None and old.source in ("file", "stale")
-    new = fit(
-        ratings,
-        replace(plan, calibrate=False, refit=True) if stale else plan,
-        supplied=supplied_of(plan.blueprint, model.ratings.items),
-        calibrate_on=calibrate_on,
-        chosen=None if retune else model.fitted.learner,
-    )
-    new.restore(applied=applied, plan=replace(plan, blueprint=new.plan.blueprint))
-    if not retune:
-        ranker = model.ranker.learner if ratings.is_rated else None
-        new.restore(choices=model.choices, relevance=ranker)
-    if stale:
-        record = _carried_over(old, new.ratings.users.find(model.ratings.users.texts))
-        new.restore(**{"calibration" if ratings.is_rated else "hits": record})
-        notice(
-            "The calibration is stale: it came from a file, before this update. Its bounds are now "
-            "approximate; renew them with --calibrate-on."
-        )
-    return new
+    return applied
 
 
 def _is_contained(more: Ratings, ratings: Ratings) -> bool:
     """Whether every row is there already. Undated purchases could be repeats, so they never are."""
     dated = more.times is not None and ratings.times is not None
-    if not (dated or ratings.is_rated):
+    if not (dated or ratings.is_explicit):
         return False
     new, old = more.rows(), ratings.rows()
     user, item = ratings.users.find(more.users.texts), ratings.items.find(more.items.texts)
@@ -77,7 +90,8 @@ def _is_contained(more: Ratings, ratings: Ratings) -> bool:
     if min(user.min(), item.min()) < 0:
         return False
     old = old.take(np.isin(old.user, user))
-    known, asked = (pd.MultiIndex.from_arrays(rows[: 3 + dated]) for rows in (old, new))
+    both: Any = old[: 3 + dated], new[: 3 + dated]
+    known, asked = map(pd.MultiIndex.from_arrays, both)
     return bool(asked.isin(known).all())
 
 
@@ -90,7 +104,7 @@ def _combined(ratings: Ratings, more: Sequence[Ratings], forget: Sequence[Any]) 
     if len(forget):
         lines = _without_users(lines, forget)
     with muted():  # a rating that replaces an older one is what an update is for
-        combined = assemble(lines, ratings.feedback, ratings.scale, ratings.stars)
+        combined = assemble(lines, ratings.meaning)
     return replace(combined, reading=combined.reading | {"skipped": dict(skipped)})
 
 
@@ -129,7 +143,7 @@ def _without_users(lines: Lines, forget: Sequence[Any]) -> Lines:
     )
 
 
-def _carried_over(record: Record, new_rows: Indices) -> Record:
+def _carried_over(record: Any, new_rows: Indices) -> Any:
     known = record.user >= 0
     user = np.where(known, new_rows[np.maximum(record.user, 0)], record.user)
     return replace(record, user=user, source="stale").keeping(~known | (user >= 0))

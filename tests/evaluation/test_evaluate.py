@@ -5,7 +5,7 @@ from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_e
 
 from cfgraph import Recommender
 from cfgraph.evaluation.statistics import clustered_mean
-from cfgraph.guarantees import calibration, hit_record, transductive
+from cfgraph.uncertainty import calibration, hit_record, transductive
 from tests.support import SAMPLE, frame_of, stars
 
 

@@ -3,8 +3,7 @@ import pytest
 
 from cfgraph.graph import kernel as kernels
 from cfgraph.graph.view import GraphView
-from cfgraph.guarantees.outside import own_row
-from tests.support import graph_of, stars
+from tests.support import graph_of, row_of, stars
 
 EVERY = np.arange(15)
 
@@ -43,7 +42,7 @@ def test_leaving_a_user_out_equals_rebuilding_without_them(form, user):
     matrix[:, 3] = 0
     matrix[user, 3] = 5  # an item that only they rated
     graph = graph_of(matrix, form=form)
-    view = GraphView(graph, own_row(graph.ratings, user))
+    view = GraphView(graph, row_of(graph.rows.ratings, user))
     prior, expected = by_the_recipe(np.delete(matrix, user, axis=0))
     assert view.prior == pytest.approx(prior)
     assert view.kernel.block(EVERY, EVERY) == pytest.approx(expected, abs=1e-12)
@@ -78,7 +77,7 @@ def test_neighbours_are_the_strongest_similarities_symmetrised():
         .kernel_with(who=0.5, how=0.5, bias=0, constant=0, rarity=0)
         .block(EVERY, EVERY)
     )
-    assert graph.similarity(4) == pytest.approx(dense[4], abs=1e-6)
+    assert graph.similarity_to(4) == pytest.approx(dense[4], abs=1e-6)
     np.fill_diagonal(dense, 0)
     kept = dense * (dense >= np.sort(dense)[:, [-3]])
     assert graph.neighbours.toarray() == pytest.approx(np.maximum(kept, kept.T), abs=1e-6)

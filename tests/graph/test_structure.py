@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.sparse import csgraph, csr_array
 
 from cfgraph.base.arrays import compact
-from cfgraph.graph import laplacian
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.laplacian import Penalty
 from cfgraph.graph.products import strongest_products
+from cfgraph.learners import penalty
+from cfgraph.learners.penalty import Penalty
 
 
 def random_graph(seed, size, levels=3):
@@ -47,7 +47,7 @@ def test_the_diagonal_of_the_pseudo_inverse_is_exact_or_bounded_above(seed, monk
     weights = random_graph(seed, 9) / 50
     exact = np.diag(np.linalg.pinv(csgraph.laplacian(weights)))
     assert Penalty(csr_array(weights), "combinatorial").inverse_diagonal == pytest.approx(exact)
-    monkeypatch.setattr(laplacian, "_DENSE_LIMIT", 0)
+    monkeypatch.setattr(penalty, "_DENSE_LIMIT", 0)
     assert (Penalty(csr_array(weights), "combinatorial").inverse_diagonal >= exact - 1e-9).all()
 
 

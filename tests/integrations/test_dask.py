@@ -3,8 +3,8 @@ import pytest
 from distributed import LocalCluster
 from pandas.testing import assert_frame_equal
 
-from cfgraph.guarantees import outside
 from cfgraph.integrations.dask import shards
+from cfgraph.uncertainty import leave_out
 from tests.support import SAMPLE
 
 # It also closes the first worker that serves with it, once, if told where to leave a mark.
@@ -67,7 +67,7 @@ def assert_same_on(address, cli, tmp_path, *arguments, only_there=()):
 @pytest.fixture
 def sampled(monkeypatch):
     """As with many millions of ratings: the client sees only some users' rows."""
-    monkeypatch.setattr(outside, "SAMPLE_RATINGS", 3000)
+    monkeypatch.setattr(leave_out, "SAMPLE_RATINGS", 3000)
     monkeypatch.setattr(shards, "_BLOCK_CELLS", 3000)
 
 

@@ -5,14 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cfgraph.bounds.losses import measure
-from cfgraph.guarantees.certify import Certifier, Question
-from cfgraph.guarantees.outside import Outside
 from cfgraph.learners.ltr import LTR
 from cfgraph.plugin import Learner
 from cfgraph.registry import registry
 from cfgraph.testing import check_learner
-from tests.support import RATED_LEARNERS, fitted_on, graph_of, stars, task_for
+from cfgraph.uncertainty.formulas.losses import measure
+from tests.support import (
+    RATED_LEARNERS,
+    fitted_on,
+    graph_of,
+    new_user,
+    proved_bounds,
+    stars,
+)
 
 VARIANTS = [
     *((name, {}) for name in RATED_LEARNERS),
@@ -71,16 +76,11 @@ def test_over_every_partition_beta_and_delta_hold(name, chosen, seed, m, truth, 
     graph = graph_of(stars(12, 7, seed=seed), "likes" if likes else "ratings", neighbours=2)
     truth = np.where(np.array(truth) > 3, 1.0, -1.0) if likes else np.array(truth, float)
     fitted = fitted_on(graph, name, **chosen)
-    certifier, predicted, failures, betas = (
-        Certifier(fitted, Outside(graph), None, 1, None),
-        {},
-        {},
-        [],
-    )
+    predicted, failures, betas = {}, {}, []
     for sample in combinations(range(7), m):
-        task, hidden = task_for(fitted, sample, truth[list(sample)]), ~np.isin(range(7), sample)
-        predicted[frozenset(sample)] = served = fitted.predict(task, task.targets)
-        for bound in certifier.bounds(Question.of(task, None, 0.3)):
+        user, hidden = new_user(fitted, sample, truth[list(sample)]), ~np.isin(range(7), sample)
+        predicted[frozenset(sample)] = served = user.predict(np.arange(7))
+        for bound in proved_bounds(user, 0.3):
             if bound.status == "proved":
                 error = measure(bound.metric, served[hidden], truth[hidden], graph.scale)
                 failures.setdefault((bound.bound, bound.metric), []).append(

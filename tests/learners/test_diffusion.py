@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cfgraph import Recommender
-from cfgraph.learners.filters import spread
+from cfgraph.learners.filters import propagate
 from tests.support import QUICK, fitted_on, graph_of, stars
 
 CLICKS = (stars(30, 20, density=0.3) > 0) * 1.0
@@ -15,8 +15,10 @@ def filter_matrix(**settings):
     """What each single item spreads to, both in a batch and alone."""
     state = fitted_on(graph_of(CLICKS, "interactions"), "diffusion", **settings).state
     items = np.arange(21, dtype=np.int32)
-    batch = spread(state, items, items[:20], np.ones(20))
-    assert spread(state, items[:2], items[3:4], np.ones(1))[0] == pytest.approx(batch[3], abs=1e-5)
+    batch = propagate(state, items, items[:20], np.ones(20))
+    assert propagate(state, items[:2], items[3:4], np.ones(1))[0] == pytest.approx(
+        batch[3], abs=1e-5
+    )
     return batch * state["outward"]
 
 

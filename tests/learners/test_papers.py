@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from scipy.sparse import csgraph, csr_array
 
-from cfgraph.bounds import rademacher
-from cfgraph.bounds.losses import measure
-from cfgraph.bounds.stability import kernel_stability, penalty_stability
+from cfgraph.data.scale import Scale
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.laplacian import Penalty
+from cfgraph.learners.mst import component_supremum
+from cfgraph.learners.penalty import Penalty
 from cfgraph.learners.pseudo_targets import local_weights
-from cfgraph.ratings.scale import Scale
+from cfgraph.learners.stability import kernel_stability, penalty_stability
+from cfgraph.uncertainty.formulas import rademacher
+from cfgraph.uncertainty.formulas.losses import measure
 
 
 def edge(weight):
@@ -64,11 +65,11 @@ def test_with_equal_weights_careless_nearest_neighbours_form_a_cycle():
 
 def test_theorem_1_is_false_for_few_labels_and_the_replacement_holds():
     n, m, pairs = 2000, 100, np.full(1000, 2)
-    complexity = rademacher.component_supremum(pairs, 0.5) / n
+    complexity = component_supremum(pairs, 0.5) / n
     assert complexity == pytest.approx(0.5)
     printed = 2 * n / (n - m) * complexity + 2 * math.sqrt((1 / m + 1 / (n - m)) * math.log(20))
     assert printed == pytest.approx(1.408, abs=5e-4)
-    top = rademacher.component_supremum(pairs, rademacher.sign_probability(m, n - m)) / 2
+    top = component_supremum(pairs, rademacher.sign_probability(m, n - m)) / 2
     for seed in range(20):
         sample = np.isin(range(n), np.random.default_rng(seed).permutation(n)[:m])
         labelling = np.where(sample.reshape(-1, 2).any(axis=1), -1, 1).repeat(2)

@@ -8,7 +8,7 @@ from scipy.linalg import null_space
 from scipy.sparse import csgraph
 
 from cfgraph.plugin import Kernel
-from tests.support import fitted_on, graph_of, residuals_by, stars, task_for
+from tests.support import fitted_on, graph_of, predictions_by, residuals_by, stars, task_for
 
 RATED, RATINGS = [1, 4, 5, 9], [5, 1, 4, 2]
 IN_S = np.isin(range(12), RATED)
@@ -115,7 +115,7 @@ def test_mst_is_the_best_of_its_two_to_the_xi_labellings(seed):
     members = every[(every == every[:, weights.argmax(axis=1)]).all(axis=1)]
     rated, labels = np.arange(7), np.random.default_rng(seed).choice([-1, 1], 7)
     task = task_for(fitted, rated, labels)
-    found = fitted.predict(task, task.targets)
+    found = predictions_by(fitted, task)
     assert len(members) == 2 ** len(set(task.graph.forest.clusters()))
     assert (members == found).all(axis=1).any()
     assert found[rated] @ labels == (members[:, rated] @ labels).max()
@@ -149,7 +149,7 @@ def test_mincut_reaches_the_minimum_and_bounds_its_class(seed, penalty):
         "ki,ij,kj->k", every, csgraph.laplacian(graph.neighbours.toarray()), every
     )
     objective = roughness + penalty * (every[:, RATED] != labels).sum(axis=1)
-    found = (every == fitted.predict(task, task.targets)).all(axis=1)
+    found = (every == predictions_by(fitted, task)).all(axis=1)
     assert objective[found] == pytest.approx([objective.min()], abs=1e-5)
     signs = np.random.default_rng(seed).integers(-1, 2, (10, 12)) * 1.0
     reached = (signs @ every[roughness <= penalty * 2].T).max(axis=1)

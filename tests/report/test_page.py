@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
-from cfgraph.guarantees import calibration
+from cfgraph.uncertainty import calibration
 from tests.support import SAMPLE, frame_of, stars
 
 

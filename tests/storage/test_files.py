@@ -110,7 +110,7 @@ def test_a_plugins_state_comes_back_as_it_was():
         "f": np.asfortranarray(np.arange(6).reshape(2, 3)),
     }
     container.write_tree(state, file := io.BytesIO())
-    found = container.read_tree(io.BytesIO(file.getvalue()))
+    found = container.read_tree(io.BytesIO(file.getvalue()))[1]
     assert (found["map"], found["array"], found["empty"].shape) == ({1: ("a", None)}, 2, (0, 3))
     assert isinstance(found["old"], csc_matrix) and found["f"].tolist() == state["f"].tolist()
 

@@ -82,13 +82,13 @@ def test_a_supplied_graph_lets_an_unrated_item_be_recommended(kind, name):
     ("options", "words"),
     [
         ({"learner": "ltrr"}, "no learner named 'ltrr'"),
-        ({"learner": "diffusion"}, "--feedback interactions"),
+        ({"learner": "diffusion"}, "feedback='interactions'"),
         ({"settings": {"rigde": 1}}, "no setting 'rigde'"),
         ({"settings": {"ridge": -1}}, "at least"),
         ({"settings": {"graph.form": "wavy"}}, "sparse or dense"),
         ({"weight": "log"}, "for interactions"),
-        ({"calibrate": False, "refit": False}, "--no-calibrate"),
-        ({"threads": 0}, "--threads"),
+        ({"calibrate": False, "refit": False}, "calibrate=False"),
+        ({"threads": 0}, "`threads`"),
     ],
 )
 def test_bad_options_are_named(options, words):

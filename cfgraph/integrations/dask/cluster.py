@@ -15,6 +15,7 @@ from distributed import Client, KilledWorker, LocalCluster
 
 from cfgraph.base.errors import CfgraphError, printable, quoted
 from cfgraph.base.notices import muted
+from cfgraph.base.spelling import on_command_line
 from cfgraph.base.threads import thread_count, using_threads
 from cfgraph.registry import register
 
@@ -43,6 +44,7 @@ class Parcel:
 
 def _run(work: Callable[..., Any], *arguments: Any) -> Any:
     # Dask gives each task one thread, and the client tells the user what there is to tell.
+    on_command_line.set(True)  # only commands start jobs, and show their errors
     with muted(), using_threads(1):
         return work(*arguments)
 

@@ -1,4 +1,4 @@
-"""Fitting on spread ratings. The graph comes from all of them, settings from a sample."""
+"""Fitting on distributed ratings. The graph comes from all of them, settings from a sample."""
 
 from dataclasses import dataclass, replace
 
@@ -6,75 +6,70 @@ import numpy as np
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.memory import require_memory
-from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.shards import Piece
-from cfgraph.guarantees.outside import in_sample
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.users import Users
+from cfgraph.graph.building import build_graph
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.integrations.dask.reading import SpreadRatings
-from cfgraph.integrations.dask.shards import ClusterShards
-from cfgraph.ratings.data import Ratings
+from cfgraph.integrations.dask.reading import DistributedRatings
+from cfgraph.integrations.dask.shards import ClusterShardSet
+from cfgraph.model import Model
 from cfgraph.training.fit import fit_graph
-from cfgraph.training.model import Model
-from cfgraph.training.plan import Plan
+from cfgraph.training.job import FitJob
+from cfgraph.uncertainty.leave_out import in_sample
 
 
 @dataclass(frozen=True, eq=False)
-class SpreadModel:
+class DistributedModel:
     """`model.ratings` holds only the sampled users' rows, unless the sample is everyone."""
 
     model: Model
-    ratings: SpreadRatings
+    ratings: DistributedRatings
 
     @classmethod
-    def fit(cls, spread: SpreadRatings, plan: Plan, calibrate_on: Ratings | None) -> "SpreadModel":
-        data, outline = ClusterShards(spread.cluster, spread.pieces()), spread.outline
-        total, (lowest, highest) = data.total(_entries), data.total(_extremes, combine=np.maximum)
-        if outline.is_rated and not outline.scale.declared:
-            outline = replace(
-                outline, scale=replace(outline.scale, low=-float(lowest), high=float(highest))
-            )
-        sampled = in_sample(outline.users.texts, total, plan.blueprint.seed)
-        graph = ItemGraph(outline.with_rows(spread.collect(sampled)), plan.blueprint, data)
-        graph.restore(is_whole=bool(sampled.all()))
-        return cls(fit_graph(graph, plan, calibrate_on).completed(), spread)
+    def fit(cls, ratings: DistributedRatings, job: FitJob) -> "DistributedModel":
+        shards, outline = ClusterShardSet(ratings.cluster, ratings.matrices()), ratings.outline
+        if outline.is_explicit and not outline.scale.declared:
+            lowest, highest = shards.total(_extremes, combine=np.maximum)
+            scale = replace(outline.scale, low=-float(lowest), high=float(highest))
+            outline = replace(outline, scale=scale)
+        sampled = in_sample(outline.users.texts, shards.total(_entries), job.config.graph.seed)
+        rows = TrainingRows(
+            outline.with_rows(ratings.collect(sampled)), shards, bool(sampled.all())
+        )
+        return cls(fit_graph(build_graph(rows, job.config.graph), job), ratings)
 
     @classmethod
-    def of(cls, cluster: Cluster, model: Model) -> "SpreadModel":
+    def of(cls, cluster: Cluster, model: Model) -> "DistributedModel":
         """A saved model: its users' rows go to the workers, apart from the rest of it."""
-        ratings, graph = model.ratings, model.graph
-        spread = SpreadRatings.of(cluster, ratings)
-        sampled = in_sample(ratings.users.texts, len(ratings), model.plan.blueprint.seed)
-        if not sampled.all() and graph.ratings is ratings:
-            model.fitted.warm()
-            _hold(model, ratings.without_users(~sampled), is_whole=False)
-        return cls(model, spread)
+        ratings = model.ratings
+        sampled = in_sample(ratings.users.texts, len(ratings), model.config.graph.seed)
+        if not sampled.all() and len(model.graph.rows.ratings) == len(ratings):
+            model = _holding(model, ratings.without_users(~sampled), is_whole=False)
+        return cls(model, DistributedRatings.of(cluster, ratings))
 
     def gathered(self) -> Model:
         """An ordinary model, with every user's ratings."""
         model = self.model
-        if not model.graph.is_whole:
-            remedy = "Run recommend, complete or certify on the ratings with --scheduler instead."
-            require_memory(
-                80 * model.graph.moments.overall[0], "A model file of all ratings", remedy
-            )
-            rows = self.ratings.collect(np.ones(len(model.ratings.users), bool))
-            _hold(model, model.ratings.with_rows(rows), is_whole=True)
-        return model
+        if model.graph.rows.is_whole:
+            return model
+        remedy = "Run recommend, complete or certify on the ratings with --scheduler instead."
+        require_memory(80 * model.graph.moments.overall[0], "A model file of all ratings", remedy)
+        rows = self.ratings.collect(np.ones(len(model.users), bool))
+        return _holding(model, model.ratings.with_rows(rows), is_whole=True)
 
 
-def _hold(model: Model, ratings: Ratings, is_whole: bool) -> None:
-    model.restore(ratings=ratings)
-    for graph in (model.ranker.graph, model.graph):
-        graph.restore(
-            ratings=replace(graph.ratings, matrix=ratings.matrix, times=ratings.times),
-            is_whole=is_whole,
-        )
-    model.graph.restore(ratings=ratings)
+def _holding(model: Model, ratings: Ratings, is_whole: bool) -> Model:
+    """The same model with more or fewer of its rows at hand."""
+    graph = replace(model.graph, source=TrainingRows.of(ratings, is_whole))
+    learned = replace(model.learned, trained=replace(model.learned.trained, graph=graph))
+    return replace(model, users=Users.of(ratings), learned=learned)
 
 
-def _entries(piece: Piece) -> int:
-    return int(piece.matrix.nnz)
+def _entries(shard: Shard) -> int:
+    return int(shard.matrix.nnz)
 
 
-def _extremes(piece: Piece) -> Floats:
-    return np.array([(sign * piece.matrix.data).max(initial=-np.inf) for sign in (-1, 1)])
+def _extremes(shard: Shard) -> Floats:
+    return np.array([(sign * shard.matrix.data).max(initial=-np.inf) for sign in (-1, 1)])

@@ -13,48 +13,48 @@ import pyarrow as pa
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
-from cfgraph.graph.shards import Piece
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows, gather
+from cfgraph.data.scale import Scale
+from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.ratings.data import Ratings
-from cfgraph.ratings.feedback import conform, interpret, report_skipped, require_on_scale
-from cfgraph.ratings.gathering import Rows, gather
-from cfgraph.ratings.ids import Vocabulary
-from cfgraph.ratings.lines import Lines, joined
-from cfgraph.ratings.options import ReadOptions
-from cfgraph.ratings.read import parts_of, read_lines, read_options
-from cfgraph.ratings.scale import Scale
+from cfgraph.io.feedback import conform, interpret, report_skipped, require_on_scale
+from cfgraph.io.lines import Lines, joined
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import parts_of, read_lines
 
 ROWS_PER_SHARD = 2_500_000
 _FEWEST_SHARDS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class SpreadRatings:
-    """Shard k is a future of the `Rows` of the users in `ranges[k]`."""
+class DistributedRatings:
+    """`rows[k]` is a future of the `Rows` of the users in `ranges[k]`."""
 
     cluster: Cluster
     outline: Ratings  # the ids, the feedback and the scale; its rows do not matter
-    shards: list[Any]
+    rows: list[Any]
     ranges: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, cluster: Cluster, ratings: Ratings) -> "SpreadRatings":
+    def of(cls, cluster: Cluster, ratings: Ratings) -> "DistributedRatings":
         rows, ranges = ratings.pairs(), user_ranges(len(ratings.users), len(ratings))
         spans = (slice(*ratings.matrix.indptr[[first, last]]) for first, last in ranges)
         return cls(cluster, ratings, [cluster.share(rows.take(span)) for span in spans], ranges)
 
-    def pieces(self) -> list[Any]:
-        size, add = len(self.outline.items), not self.outline.is_rated
+    def matrices(self) -> list[Any]:
+        size, add = len(self.outline.items), not self.outline.is_explicit
         return [
-            self.cluster.submit(_piece, rows, *users, size, add)
-            for rows, users in zip(self.shards, self.ranges, strict=True)
+            self.cluster.submit(_shard, rows, *users, size, add)
+            for rows, users in zip(self.rows, self.ranges, strict=True)
         ]
 
     def collect(self, users: Flags) -> Rows:
         """Some users' rows, on this machine."""
         chosen = self.cluster.share(users)
         return _end_to_end(
-            *self.cluster.gather([self.cluster.submit(_of_users, s, chosen) for s in self.shards])
+            *self.cluster.gather([self.cluster.submit(_of_users, s, chosen) for s in self.rows])
         )
 
 
@@ -63,12 +63,14 @@ def user_ranges(users: int, rows: int) -> list[tuple[int, int]]:
     return list(pairwise((np.arange(count + 1) * users // count).tolist()))
 
 
-def read_spread(cluster: Cluster, paths: list[str], given: dict[str, Any]) -> SpreadRatings:
+def read_distributed(
+    cluster: Cluster, paths: list[str], options: ReadOptions
+) -> DistributedRatings:
     if "-" in paths:
         raise CfgraphError(
             "The workers cannot read standard input. Name files, or drop --scheduler."
         )
-    options, submit = read_options(given), cluster.submit
+    submit = cluster.submit
     files = [submit(_read, os.path.abspath(path), options) for path in parts_of(paths)]
     # The values of all files together decide the feedback and the scale, as on one machine.
     probes = cluster.gather([submit(_probe, lines, at) for at, lines in enumerate(files)])
@@ -99,7 +101,7 @@ def read_spread(cluster: Cluster, paths: list[str], given: dict[str, Any]) -> Sp
         titles={item: title for heading in headings for item, title in heading.titles.items()},
         reading={"skipped": dict(skipped), "read_as": headings[0].facts},
     )
-    return SpreadRatings(cluster, outline, shards, ranges)
+    return DistributedRatings(cluster, outline, shards, ranges)
 
 
 def _read(path: str, options: ReadOptions) -> Lines:
@@ -128,7 +130,7 @@ def _probe(lines: Lines, part: int) -> Lines:
 
 
 def _conformed(lines: Lines, outline: Ratings) -> Lines:
-    return conform(lines, outline).trimmed()
+    return conform(lines, outline.meaning).trimmed()
 
 
 def _heading(lines: Lines) -> tuple[Lines, int]:
@@ -164,5 +166,5 @@ def _of_users(rows: Rows, users: Flags) -> Rows:
     return rows.take(users[rows.user])
 
 
-def _piece(rows: Rows, first: int, last: int, size: int, add: bool) -> Piece:
-    return Piece(*gather(rows._replace(user=rows.user - first), (last - first, size), add))
+def _shard(rows: Rows, first: int, last: int, size: int, add: bool) -> Shard:
+    return Shard(*gather(rows._replace(user=rows.user - first), (last - first, size), add))

@@ -1,4 +1,4 @@
-"""`Shards` whose pieces stay on the workers. Only sums over them reach the client."""
+"""`ShardSet` whose shards stay on the workers. Only sums over them reach the client."""
 
 import operator
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array, vstack
 from cfgraph.base.arrays import Floats, compact, slices
 from cfgraph.base.notices import progress
 from cfgraph.graph.products import strongest_products
-from cfgraph.graph.shards import Shards
+from cfgraph.graph.shards import ShardSet
 from cfgraph.integrations.dask.cluster import Cluster
 
 _FAN_IN = 8
@@ -19,13 +19,13 @@ _BLOCK_CELLS = 20_000_000
 _BLOCKS_AT_ONCE = 8
 
 
-class ClusterShards(Shards):
-    def __init__(self, cluster: Cluster, pieces: list[Any]) -> None:
-        self._cluster, self._pieces = cluster, pieces
+class ClusterShardSet(ShardSet):
+    def __init__(self, cluster: Cluster, shards: list[Any]) -> None:
+        self._cluster, self._shards = cluster, shards
 
     def _each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
         call = self._cluster.share(partial(_with_arguments, work, arguments))
-        return [self._cluster.submit(operator.call, call, piece) for piece in self._pieces]
+        return [self._cluster.submit(operator.call, call, shard) for shard in self._shards]
 
     def _combined(self, parts: list[Any], combine: Any) -> Any:
         while len(parts) > 1:
@@ -33,8 +33,8 @@ class ClusterShards(Shards):
             parts = [self._cluster.submit(reduce, combine, parts[group]) for group in groups]
         return parts[0]
 
-    def map(self, transform: Callable[..., Any], *arguments: Any) -> Shards:
-        return ClusterShards(self._cluster, self._each(transform, *arguments))
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> ShardSet:
+        return ClusterShardSet(self._cluster, self._each(transform, *arguments))
 
     def total(
         self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
@@ -61,8 +61,8 @@ class ClusterShards(Shards):
         return vstack(blocks, format="csr")
 
 
-def _with_arguments(work: Callable[..., Any], arguments: tuple[Any, ...], piece: Any) -> Any:
-    return work(piece, *arguments)
+def _with_arguments(work: Callable[..., Any], arguments: tuple[Any, ...], shard: Any) -> Any:
+    return work(shard, *arguments)
 
 
 def _products(matrix: csr_array, span: slice) -> csr_array:

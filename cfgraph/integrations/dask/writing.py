@@ -4,23 +4,22 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterable
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cfgraph.answers.frames import write_parquet
-from cfgraph.answers.request import Request
 from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.files import write_atomically
 from cfgraph.base.notices import progress
+from cfgraph.data.rows import Rows
+from cfgraph.data.users import Users
+from cfgraph.engine import Engine
 from cfgraph.integrations.dask.cluster import Parcel
-from cfgraph.integrations.dask.fitting import SpreadModel
-from cfgraph.ratings.gathering import Rows
-from cfgraph.serving.audience import Audience
-from cfgraph.training.model import Model
+from cfgraph.integrations.dask.fitting import DistributedModel
+from cfgraph.results.columns import write_parquet
+from cfgraph.results.request import Request
 
 _PART = "answers-{:05d}.parquet"
 
@@ -40,21 +39,20 @@ def check_folder(folder: str, inputs: Iterable[str]) -> None:
 
 
 def write_parts(
-    spread: SpreadModel,
-    answer: Callable[[Model, Request], Iterable[pd.DataFrame]],
+    distributed: DistributedModel,
+    answer: Callable[[Engine, Request], Iterable[pd.DataFrame]],
     request: Request,
     folder: str,
 ) -> None:
     """The folder appears, or replaces the old one, only when it is complete."""
-    list(
-        answer(spread.model, request)
-    )  # for nobody: a refusal comes from here, not from each worker
-    cluster, target = spread.ratings.cluster, Path(folder).resolve()
+    # For nobody first, so that a refusal comes from here and not from each worker.
+    list(answer(Engine(distributed.model), request))
+    cluster, target = distributed.ratings.cluster, Path(folder).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     partial.mkdir()
     try:
-        parcel = cluster.parcel((spread.model, answer, request))
-        shards = zip(spread.ratings.shards, spread.ratings.ranges, strict=True)
+        parcel = cluster.parcel((distributed.model, answer, request))
+        shards = zip(distributed.ratings.rows, distributed.ratings.ranges, strict=True)
         parts = [
             cluster.submit(_write, parcel, rows, *users, str(partial / _PART.format(at)))
             for at, (rows, users) in enumerate(shards)
@@ -78,12 +76,9 @@ def _swap(new: Path, target: Path) -> None:
 
 def _write(parcel: Parcel, rows: Rows, first: int, last: int, path: str) -> None:
     model, answer, request = parcel.open()
-    _ = model.certifier  # made once on this worker, so that its shards share the folds
-    model = copy(model).restore(ratings=model.ratings.with_rows(rows))
-    users = np.arange(first, last)
-    if isinstance(request.stock.allow, dict):
-        users = users[[key in request.stock.allow for key in model.ratings.users.texts[users]]]
+    model = replace(model, users=Users.of(model.ratings.with_rows(rows)))
+    users, allow = np.arange(first, last), request.query.filter.allow
+    if isinstance(allow, dict):
+        users = users[[key in allow for key in model.users.ids.texts[users]]]
     with write_atomically(path) as file:
-        write_parquet(
-            answer(model, replace(request, audience=Audience.of(model.ratings, users))), file
-        )
+        write_parquet(answer(Engine(model), request.for_rows(model, users)), file)

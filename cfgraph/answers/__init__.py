@@ -1,1 +1,0 @@
-"""Questions to a model, answered as frames, a batch of users at a time."""

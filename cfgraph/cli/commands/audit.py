@@ -1,0 +1,59 @@
+"""The command `audit`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from cfgraph.cli import options as o
+
+
+def audit(
+    ratings: o.RatingsFiles,
+    *,
+    test: o.Test = None,
+    split: Annotated[
+        list[str] | None, o.option("random, time or users. Repeatable.", value="KIND")
+    ] = None,
+    split_at: o.SplitAt = None,
+    repeats: Annotated[int, o.option("Pool this many seeds. Default 1.", value="N")] = 1,
+    n: o.Count = 10,
+    max_risk: o.MaxRisk = 0.2,
+    levels: o.Levels,
+    output: o.Output,
+    learner: o.LearnerNames = None,
+    fitting: o.Fitting,
+    meaning: o.Meaning,
+    reading: o.Reading,
+) -> None:
+    """Hide ratings, and check that each bound held and how tight it was.
+
+    Exits with 1 when a guarantee is significantly violated, so it can gate a deployment.
+
+    \b
+    Example:
+      cfgraph audit sample_data/ratings.csv --learner ltr --split random --split time
+    """
+    from cfgraph.cli import views
+    from cfgraph.cli.output import Sink
+    from cfgraph.cli.source import Sources
+    from cfgraph.evaluation import api
+    from cfgraph.evaluation.audit import failed
+
+    sources = Sources(ratings, reading, meaning, fitting, asked=levels)
+    sink = Sink.of(output, sources.files, test)
+    frame = api.audit(
+        ratings,
+        learner=learner,
+        test=test,
+        split=split,
+        split_at=split_at,
+        repeats=repeats,
+        n=n,
+        max_risk=max_risk or 0.0,
+        **asdict(sources.levels),
+        **sources.keywords,
+    )
+    sink.rows([frame], views.audit)
+    if len(failed(frame)):
+        raise typer.Exit(1)

@@ -1,0 +1,38 @@
+"""The command `complete`."""
+
+from cfgraph.cli import options as o
+
+
+def complete(
+    source: o.Source,
+    *,
+    titles: o.Titles = None,
+    levels: o.Levels,
+    whom: o.Whom,
+    allow: o.Allow = None,
+    deny: o.Deny = None,
+    output: o.Output,
+    learner: o.LearnerName = None,
+    fitting: o.Fitting,
+    meaning: o.Meaning,
+    reading: o.Reading,
+    scheduler: o.Scheduler = None,
+    running: o.Running,
+) -> None:
+    """A prediction and an interval for every unrated item.
+
+    \b
+    Example:
+      cfgraph complete sample_data/ratings.csv --user u001 -o completed.csv
+    """
+    from cfgraph.cli.question import Question
+    from cfgraph.cli.source import Sources
+    from cfgraph.results.frames import completions
+    from cfgraph.training.job import Purpose
+
+    sources = Sources(source, reading, meaning, fitting, learner, levels)
+    purpose = Purpose(lists=False, proofs=False)
+    question = Question(
+        sources, whom, output, purpose=purpose, allow=allow, deny=deny, titles=titles
+    )
+    question.run(completions, scheduler, running)

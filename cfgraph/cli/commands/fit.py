@@ -1,0 +1,49 @@
+"""The command `fit`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from cfgraph.cli import options as o
+
+
+def fit(
+    ratings: o.RatingsFiles,
+    *,
+    output: Annotated[str, o.option("The model file to write.", "--output", "-o", value="MODEL")],
+    titles: o.Titles = None,
+    levels: o.Levels,
+    learner: o.LearnerName = None,
+    fitting: o.Fitting,
+    meaning: o.Meaning,
+    reading: o.Reading,
+    scheduler: o.Scheduler = None,
+    running: o.Running,
+) -> None:
+    """Build the graph once, choose settings, calibrate, and save the model.
+
+    The model holds its users' ratings.
+
+    \b
+    Example:
+      cfgraph fit sample_data/ratings.csv --titles sample_data/products.csv -o shop.cfg
+    """
+    from cfgraph.base.errors import CfgraphError
+    from cfgraph.cli.output import check_target
+    from cfgraph.cli.question import distributed_model
+    from cfgraph.cli.source import Sources, save
+    from cfgraph.io.lists import read_titles
+
+    sources = Sources(ratings, reading, meaning, fitting, learner, levels)
+    if sources.is_saved:
+        raise CfgraphError(
+            f"{ratings[0]} is a saved model. Fit on ratings, or use `cfgraph update`."
+        )
+    check_target(output, [*sources.files, titles])
+    named = {} if titles is None else read_titles(titles, sources.side_options)
+    if scheduler is None:
+        model = sources.model()
+    else:
+        with distributed_model(sources, scheduler, running) as distributed:
+            model = distributed.gathered()
+    catalogue = replace(model.catalogue, titles={**model.catalogue.titles, **named})
+    save(replace(model, catalogue=catalogue), output, sources.levels)

@@ -1,0 +1,44 @@
+"""The command `report`."""
+
+from typing import Annotated
+
+from cfgraph.cli import options as o
+
+
+def report(
+    ratings: o.RatingsFiles,
+    *,
+    output: Annotated[
+        str, o.option("The page to write. Default report.html.", "--output", "-o", value="FILE")
+    ] = "report.html",
+    titles: o.Titles = None,
+    levels: o.Levels,
+    learner: o.LearnerNames = None,
+    fitting: o.Fitting,
+    meaning: o.Meaning,
+    reading: o.Reading,
+) -> None:
+    """One self-contained page for deciding whether to ship. Needs the extra `report`.
+
+    \b
+    Example:
+      cfgraph report sample_data/ratings.csv --titles sample_data/products.csv -o report.html
+    """
+    from cfgraph.base.errors import import_extra
+    from cfgraph.base.files import write_atomically
+    from cfgraph.base.notices import notice
+    from cfgraph.cli.output import check_target
+    from cfgraph.cli.source import Sources
+    from cfgraph.evaluation.api import prepare
+
+    import_extra("matplotlib", "report", "The report")
+    from cfgraph.report.findings import investigate
+    from cfgraph.report.page import page
+
+    sources = Sources(ratings, reading, meaning, fitting, asked=levels)
+    check_target(output, [*sources.files, titles])
+    experiment, _ = prepare(ratings, learner, sources.keywords | {"titles": titles})
+    text = page(investigate(experiment, sources.levels), ratings)
+    with write_atomically(output) as file:
+        file.write(text.encode(errors="replace"))
+    notice(f"Wrote {output}. It shows the ids and recommendations of a few users.")

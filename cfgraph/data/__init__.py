@@ -1,0 +1,1 @@
+"""Ids, the item catalogue, users' histories, and splits of them."""

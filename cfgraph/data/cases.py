@@ -1,0 +1,93 @@
+"""Ranking cases from a split: histories to serve, and the items that their lists should hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Flags, Indices, row_of_entries
+from cfgraph.data.histories import Histories, merged
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+from cfgraph.data.splits import Split, arrival_rank
+
+
+class Cases(NamedTuple):
+    users: Indices
+    given: Histories
+    wanted: Histories
+
+    @property
+    def relevant(self) -> Indices:
+        return np.diff(self.wanted.indptr)
+
+    def take(self, which: Indices) -> "Cases":
+        return Cases(self.users[which], self.given.take(which), self.wanted.take(which))
+
+    def hits(self, lists: Indices) -> Flags:
+        """Which places of each list hold a wanted item. An empty place, -1, is a miss."""
+        wanted = (row_of_entries(self.wanted.indptr).astype(np.int64) << 32) + self.wanted.items
+        listed = (np.arange(len(lists))[:, None] << 32) + lists
+        return np.isin(listed, wanted) & (lists >= 0)
+
+
+def _histories(rows: Rows, size: int) -> Histories:
+    return merged(rows._replace(time=None), size, add=False)
+
+
+def _with_something_wanted(given: Histories, wanted: Rows, among: Flags) -> Cases:
+    histories = _histories(wanted, given.size)
+    users = np.flatnonzero(among & (np.diff(histories.indptr) > 0))
+    return Cases(users, given.take(users), histories.take(users))
+
+
+def unseen_pairs(train: Ratings, test: Ratings) -> Flags:
+    """Which entries of the test matrix the training one lacks."""
+    return _unseen(train.pairs(), test.pairs())
+
+
+def _unseen(known: Rows, asked: Rows) -> Flags:
+    keys = [(rows.user.astype(np.int64) << 32) + rows.item for rows in (known, asked)]
+    return np.append(keys[0], -1)[np.searchsorted(keys[0], keys[1])] != keys[1]
+
+
+def returning_cases(split: Split, relevant_from: float) -> Cases:
+    """Users on both sides, who should get the items that they meet for the first time."""
+    return _new_to_them(split, relevant_from, split.train.has_entries)
+
+
+def all_cases(split: Split, relevant_from: float) -> Cases:
+    """`returning_cases`, and the users whom the training rows lack."""
+    return _new_to_them(split, relevant_from, split.test.has_entries)
+
+
+def _new_to_them(split: Split, relevant_from: float, among: Flags) -> Cases:
+    test = split.test.pairs()
+    wanted = test.take(unseen_pairs(split.train, split.test) & (test.value >= relevant_from))
+    return _with_something_wanted(Histories.of(split.train), wanted, among)
+
+
+def further_cases(ratings: Ratings, further: Ratings) -> Cases:
+    """`returning_cases` for a file of later rows. Items that `ratings` lacks are wanted too."""
+    rows = further.pairs()
+    user, item = ratings.users.find(further.users.texts), ratings.items.find(further.items.texts)
+    item = np.where(item < 0, len(ratings.items) + np.arange(len(item)), item)
+    rows = rows._replace(user=user[rows.user], item=item[rows.item])
+    wanted = rows.take((rows.user >= 0) & _unseen(ratings.pairs(), rows))
+    return _with_something_wanted(Histories.of(ratings), wanted, ratings.has_entries)
+
+
+def basket_cases(
+    split: Split, lengths: tuple[int, ...], relevant_from: float, least: int, seed: int
+) -> dict[int, Cases]:
+    """New users with at least `least` items: their first few are the basket, the rest wanted."""
+    new = ~split.train.has_entries & (np.diff(split.test.matrix.indptr) >= least)
+    rows = split.test.rows()
+    rows, place = arrival_rank(rows.take(new[rows.user]), seed)
+    return {
+        length: _with_something_wanted(
+            _histories(rows.take(place < length), len(new)),
+            rows.take((place >= length) & (rows.value >= relevant_from)),
+            new,
+        )
+        for length in lengths
+    }

@@ -1,0 +1,96 @@
+"""What several users rated or bought, as arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+
+
+class History(NamedTuple):
+    """One user's entries, in any order."""
+
+    items: Indices
+    values: Floats
+    times: Indices | None = None
+
+    def take(self, which: Array | slice) -> "History":
+        times = None if self.times is None else self.times[which]
+        return History(self.items[which], self.values[which], times)
+
+    def rated(self) -> "History":
+        """Without the bare items."""
+        bare = np.isnan(self.values)
+        return self.take(~bare) if bare.any() else self
+
+    def followed_by(self, later: "History") -> "History":
+        dated = self.times is not None and later.times is not None
+        columns: Any = zip(self[: 2 + dated], later[: 2 + dated], strict=True)
+        return History(*map(np.concatenate, columns))
+
+
+class Histories(NamedTuple):
+    """Several users' entries, each user's sorted by item. A bare item's rating is NaN."""
+
+    indptr: Indices
+    items: Indices
+    values: Floats
+    times: Indices | None
+
+    @classmethod
+    def of(cls, ratings: Ratings) -> "Histories":
+        matrix = ratings.matrix
+        return cls(matrix.indptr, matrix.indices, matrix.data, ratings.times)
+
+    @property
+    def size(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> Indices:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def take(self, rows: Indices) -> "Histories":
+        """The chosen users; -1 stands for one without entries."""
+        if len(rows) == 1 and rows[0] >= 0:
+            return self.part(slice(rows[0], rows[0] + 1))
+        indptr, at = entries_of_rows(self.indptr, rows[rows >= 0])
+        indptr = indptr[pointers(rows >= 0)]
+        times = None if self.times is None else self.times[at]
+        return Histories(indptr, self.items[at], self.values[at], times)
+
+    def part(self, users: slice) -> "Histories":
+        indptr = self.indptr[users.start : users.stop + 1]
+        at = slice(indptr[0], indptr[-1])
+        times = None if self.times is None else self.times[at]
+        return Histories(indptr - indptr[0], self.items[at], self.values[at], times)
+
+    def history(self, user: int) -> History:
+        return History(*self[1:]).take(slice(self.indptr[user], self.indptr[user + 1]))
+
+    def rows(self) -> Rows:
+        return Rows(row_of_entries(self.indptr), *self[1:])
+
+    def joined(self, newer: "Histories", add: bool) -> "Histories":
+        """Each user's entries here and there."""
+        user = np.append(row_of_entries(self.indptr), row_of_entries(newer.indptr))
+        entries = History(*self[1:]).followed_by(History(*newer[1:]))
+        return merged(Rows(user, *entries), self.size, add)
+
+
+def merged(rows: Rows, size: int, add: bool) -> Histories:
+    """Rows as histories. Repeats add up, or else the last one that has a rating wins."""
+    user, items, values, times = rows
+    order = np.lexsort((~np.isnan(values), items, user))
+    user, items, values = user[order], items[order], values[order]
+    times = None if times is None else times[order]
+    last = np.ones(len(user), bool)
+    last[:-1] = (user[1:] != user[:-1]) | (items[1:] != items[:-1])
+    if not last.all():
+        starts = np.flatnonzero(np.append(True, last[:-1]))
+        times = None if times is None else np.maximum.reduceat(times, starts)
+        values = np.add.reduceat(values, starts) if add else values[last]
+    indptr = user[last].searchsorted(np.arange(size + 1)).astype(np.int32)
+    return Histories(indptr, items[last].astype(np.int32), values, times)

@@ -1,0 +1,145 @@
+"""Ids: one text form for matching, and the caller's own type for results."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.columns import text_column
+from cfgraph.base.threads import once
+
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+_FEW = 200
+_FORMULA = r"^('*[=+\-@\t\r])"
+
+
+def id_text(value: Any) -> str:
+    """42, 42.0 and "42" are one id; "007" and "7" are two."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def defuse(texts: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run. `undefuse` removes it."""
+    is_number = pc.match_substring_regex(texts, r"^-\d+(\.\d+)?$")
+    return pc.if_else(is_number, texts, pc.replace_substring_regex(texts, _FORMULA, r"'\1"))
+
+
+def undefuse(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, "^'" + _FORMULA[1:], r"\1")
+
+
+class Vocabulary:
+    """The ids of users or of items, by index.
+
+    The order is a function of each id alone (numbers by value, then text), so that no tie
+    between two items depends on the order of a file or on what else somebody rated.
+    """
+
+    def __init__(self, texts: Array, kind: str = "text", originals: Array | None = None) -> None:
+        self.texts = texts
+        self.kind = kind  # "text", or the NumPy type that the ids came in
+        self._originals = originals  # ids of other Python types; not saved
+
+    @classmethod
+    def of(
+        cls, texts: pa.Array, kind: str = "text", originals: Array | None = None
+    ) -> tuple["Vocabulary", Indices]:
+        """The vocabulary of possibly repeated texts, and each one's index (-1 for a null)."""
+        distinct = pc.unique(texts).drop_null()
+        digits = pc.ascii_is_decimal(distinct)
+        length = pc.if_else(digits, pc.binary_length(distinct), 2**31 - 1)
+        order = pc.sort_indices(
+            pa.table({"length": length, "text": distinct}),
+            sort_keys=[("length", "ascending"), ("text", "ascending")],
+        )
+        distinct = distinct.take(order)
+        if originals is not None:
+            originals = originals[pc.index_in(distinct, texts).to_numpy()]
+        codes = pc.index_in(texts, distinct).fill_null(-1).to_numpy()
+        return cls(distinct.to_numpy(zero_copy_only=False), kind, originals), codes
+
+    @classmethod
+    def counting(cls, size: int) -> "Vocabulary":
+        return cls(np.array(list(map(str, range(size))), dtype=object), "int64")
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.texts, self.kind, self._originals)
+
+    @once
+    def _index(self) -> dict[str, int]:
+        return dict(zip(self.texts.tolist(), range(len(self)), strict=True))
+
+    @once
+    def labels(self) -> Any:
+        """The ids as results show them: an array that `take` turns into a column."""
+        if self._originals is not None:
+            return self._originals
+        if self.kind == "text":
+            return text_column(self.texts)
+        return self.texts.astype(self.kind)
+
+    def column(self, indices: Indices) -> Any:
+        """These ids as a column of results."""
+        if self.kind == "text" and self._originals is None and len(indices) <= _FEW:
+            return text_column(self.texts[indices].tolist())
+        return self.labels.take(indices)
+
+    def array(self, indices: Indices) -> Array:
+        """These ids as a NumPy array, in the type that they came in."""
+        is_text = self.kind == "text" and self._originals is None
+        return (self.texts if is_text else self.labels)[indices]
+
+    def find(self, ids: Iterable[Any]) -> Indices:
+        """Each id's index, or -1 where it is unknown."""
+        get = self._index.get
+        found = [
+            at if type(id_) is str and (at := get(id_)) is not None else self._near(id_)
+            for id_ in ids
+        ]
+        return np.array(found, dtype=np.int32)
+
+    def _near(self, id_: Any) -> int:
+        if (text := id_text(id_)) in self._index:
+            return self._index[text]
+        # A column of whole floats loses its ".0" on reading; another file may have kept it.
+        whole = _WHOLE_FLOAT.fullmatch(text)
+        return self._index.get(whole[1], -1) if whole else -1
+
+    def take(self, indices: Array) -> "Vocabulary":
+        originals = None if self._originals is None else self._originals[indices]
+        return Vocabulary(self.texts[indices], self.kind, originals)
+
+    def union(self, other: "Vocabulary") -> tuple["Vocabulary", Indices, Indices]:
+        """Both vocabularies in one, and the new index of each one's ids."""
+        known = self.find(other.texts)
+        theirs = other.texts.copy()
+        theirs[known >= 0] = self.texts[known[known >= 0]]
+        texts = np.concatenate([self.texts, theirs])
+        kind, originals = (self.kind if len(self) else other.kind), None
+        if self._originals is not None or other._originals is not None:
+            originals = np.concatenate([np.asarray(v.labels, object) for v in (self, other)])
+        if not _fit(texts, kind):
+            kind = "text"
+        merged, codes = Vocabulary.of(pa.array(texts, pa.string()), kind, originals)
+        return merged, codes[: len(self)], codes[len(self) :]
+
+
+def _fit(texts: Array, kind: str) -> bool:
+    """Whether the ids survive the trip through a numeric type."""
+    try:
+        return kind == "text" or list(map(id_text, texts.astype(kind).tolist())) == texts.tolist()
+    except (ValueError, OverflowError):
+        return False

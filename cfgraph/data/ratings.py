@@ -1,0 +1,132 @@
+"""`Ratings`: validated feedback, as indices into two vocabularies."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import (
+    Flags,
+    Indices,
+    keep_entries,
+    row_of_entries,
+)
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.rows import Rows, gather
+from cfgraph.data.scale import Scale
+from cfgraph.data.times import show_moment
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ratings:
+    """Who rated or bought what. Make one with `read_ratings`.
+
+    `len(ratings)`, `feedback`, `summary()` and `to_frame()` are public; the rest is internal.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    matrix: csr_array  # users × items, one entry per distinct pair; zero is a value
+    feedback: str
+    scale: Scale  # nominal for interactions
+    times: Indices | None = None  # the latest time of each entry of `matrix`
+    events: Rows | None = None  # dated interactions in file order: a cutoff needs each one
+    stars: Scale | None = None  # the scale that likes were derived from
+    titles: dict[str, str] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return int(self.matrix.nnz)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self):,} {self.feedback}, {len(self.users):,} users"
+        scale = f", scale {self.scale}" if self.is_explicit else ""
+        return f"<Ratings: {counts}, {len(self.items):,} items{scale}>"
+
+    @property
+    def meaning(self) -> Feedback:
+        return Feedback(self.feedback, self.scale, self.stars)
+
+    @property
+    def is_explicit(self) -> bool:
+        return self.meaning.is_explicit
+
+    @property
+    def has_entries(self) -> Flags:
+        """For each user. A split keeps the ids of those whose rows it hides."""
+        return np.diff(self.matrix.indptr) > 0
+
+    def summary(self) -> dict[str, Any]:
+        """The counts, the scale, and how the source was read."""
+        rated = self.is_explicit and len(self) > 0
+        facts: dict[str, Any] = {
+            "users": len(self.users),
+            "items": len(self.items),
+            "ratings": len(self),
+            "feedback": self.feedback,
+            "scale": [self.scale.low, self.scale.high] if rated else None,
+            "mean": float(self.matrix.data.mean()) if rated else None,
+        }
+        if rated:
+            facts["scale_source"] = "declared" if self.scale.declared else "inferred"
+            facts["like_threshold"] = (self.stars or self.scale).like_threshold
+        if self.times is not None and len(self):
+            first: Any = self.times if self.events is None else self.events.time
+            facts["period"] = [show_moment(int(np.min(first))), show_moment(int(self.times.max()))]
+        return facts | self.reading
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""
+        rows = self.pairs()
+        columns = {
+            "user": self.users.labels.take(rows.user),
+            "item": self.items.labels.take(rows.item),
+            "rating" if self.is_explicit else "count": rows.value,
+        }
+        if rows.time is not None:
+            columns["time"] = rows.time.view("datetime64[ns]")
+        return pd.DataFrame(columns)
+
+    def pairs(self) -> Rows:
+        matrix = self.matrix
+        return Rows(row_of_entries(matrix.indptr), matrix.indices, matrix.data, self.times)
+
+    def rows(self) -> Rows:
+        return self.pairs() if self.events is None else self.events
+
+    def with_rows(self, rows: Rows) -> "Ratings":
+        """Other rows over the same users, items and scale."""
+        matrix, times = gather(rows, (len(self.users), len(self.items)), add=not self.is_explicit)
+        events = None if self.is_explicit or rows.time is None else rows
+        return replace(self, matrix=matrix, times=times, events=events)
+
+    def with_pairs(self, keep: Flags) -> "Ratings":
+        """Only some entries of the matrix. Interactions keep their latest time alone."""
+        times = None if self.times is None else self.times[keep]
+        return replace(self, matrix=keep_entries(self.matrix, keep), times=times, events=None)
+
+    def renumbered(
+        self, users: Vocabulary, user: Indices, items: Vocabulary, item: Indices
+    ) -> "Ratings":
+        """Over other vocabularies, given each id's index there. Rows with a -1 are dropped."""
+        rows = self.rows()
+        rows = rows._replace(user=user[rows.user], item=item[rows.item])
+        kept = rows.take((rows.user >= 0) & (rows.item >= 0))
+        return replace(self, users=users, items=items).with_rows(kept)
+
+    def without_users(self, dropped: Flags) -> "Ratings":
+        kept = self.with_pairs(np.repeat(~dropped, np.diff(self.matrix.indptr)))
+        if self.events is None:
+            return kept
+        return replace(kept, events=self.events.take(~dropped[self.events.user]))
+
+    def fingerprint(self) -> str:
+        """The same for the same content, however the file was saved."""
+        digest = hashlib.sha256("\0".join([*self.users.texts, "\1", *self.items.texts]).encode())
+        for array in (self.matrix.indptr, self.matrix.indices, self.matrix.data, self.times):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()

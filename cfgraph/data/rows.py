@@ -1,0 +1,96 @@
+"""From rows in any order to a matrix with one entry per pair."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Array, Csr, Floats, Indices
+from cfgraph.base.compiled import compiled
+
+_KEY_BITS = 63
+
+
+class Rows(NamedTuple):
+    user: Indices
+    item: Indices
+    value: Floats
+    time: Indices | None
+
+    def take(self, which: Array | slice) -> "Rows":
+        time = None if self.time is None else self.time[which]
+        return Rows(self.user[which], self.item[which], self.value[which], time)
+
+
+def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, Indices | None]:
+    """One entry per pair, with its latest time. Repeats add up, or else the latest wins.
+
+    The user, the item and the row number are packed into one key, for NumPy's vector sort.
+    """
+    size = len(rows.user)
+    item_bits, row_bits = shape[1].bit_length(), size.bit_length()
+    if shape[0].bit_length() + item_bits + row_bits > _KEY_BITS:
+        rows, row_bits = rows.take(np.lexsort((rows.item, rows.user))), 0
+    user, item = (_plain(column, np.int32) for column in rows[:2])
+    keys = np.empty(size, np.int64)
+    if not _pack(user, item, item_bits, row_bits, keys):
+        keys.sort()
+    times = _plain(keys[:0] if rows.time is None else rows.time, np.int64)
+    indptr, latest = np.zeros(shape[0] + 1, np.int32), np.empty(len(times), np.int64)
+    items, values = np.empty(size, np.int32), np.empty(size)
+    columns = _plain(rows.value, np.float64), times
+    count = _unpack(keys, (item_bits, row_bits), columns, add, (indptr, items, values), latest)
+    matrix = csr_array((values[:count], items[:count], indptr.cumsum(dtype=np.int32)), shape=shape)
+    return matrix, None if rows.time is None else latest[:count]
+
+
+def _plain(column: Array, kind: type) -> Array:
+    """Contiguous and read-only, so that there is one signature to compile."""
+    view: Array = np.ascontiguousarray(column, kind).view()
+    view.flags.writeable = False
+    return view
+
+
+@compiled
+def _pack(user: Array, item: Array, item_bits: int, row_bits: int, keys: Array) -> bool:
+    """Returns whether the keys are in order already."""
+    previous, ordered, mask = -1, True, (1 << row_bits) - 1
+    for row in range(len(keys)):
+        keys[row] = (((np.int64(user[row]) << item_bits) | item[row]) << row_bits) | (row & mask)
+        ordered &= keys[row] >= previous
+        previous = keys[row]
+    return ordered
+
+
+@compiled
+def _unpack(
+    keys: Array,
+    bits: tuple[int, int],
+    rows: tuple[Array, Array],
+    add: bool,
+    out: Csr,
+    latest: Array,
+) -> int:
+    (item_bits, row_bits), (value, time), (lengths, items, values) = bits, rows, out
+    # The scattered reads come first, in a loop of their own where many can be in flight.
+    mask = (1 << row_bits) - 1
+    for at in range(len(keys)):
+        values[at] = value[keys[at] & mask if row_bits else at]
+    for at in range(len(time)):
+        latest[at] = time[keys[at] & mask if row_bits else at]
+    last, previous = -1, -1
+    for at in range(len(keys)):
+        pair = keys[at] >> row_bits
+        repeated = pair == previous
+        if not repeated:
+            last, previous = last + 1, pair
+            items[last] = pair & ((1 << item_bits) - 1)
+            lengths[(pair >> item_bits) + 1] += 1
+        is_latest = not repeated or len(time) == 0 or latest[at] >= latest[last]
+        if repeated and add:
+            values[last] += values[at]
+        elif is_latest:
+            values[last] = values[at]
+        if is_latest and len(time):
+            latest[last] = latest[at]
+    return last + 1

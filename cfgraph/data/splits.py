@@ -1,0 +1,75 @@
+"""Hiding some feedback: at random, after a date, or whole users."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cfgraph.base.arrays import Indices, stream
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.spelling import option
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+from cfgraph.data.times import show_moment
+
+
+@dataclass(frozen=True)
+class Split:
+    """Both sides share their vocabularies, so an id may have no entry on one of them."""
+
+    train: Ratings
+    test: Ratings
+    kind: str  # "file", "random", "users" or "time"
+    description: str
+
+
+def given_split(train: Ratings, test: Ratings) -> Split:
+    users, old_user, new_user = train.users.union(test.users)
+    items, old_item, new_item = train.items.union(test.items)
+    return Split(
+        train.renumbered(users, old_user, items, old_item),
+        test.renumbered(users, new_user, items, new_item),
+        "file",
+        "a test file",
+    )
+
+
+def random_split(ratings: Ratings, share: float, seed: int) -> Split:
+    hidden = stream(seed, "random split").random(len(ratings)) < share
+    description = f"{share:.0%} of the pairs hidden at random"
+    return Split(ratings.with_pairs(~hidden), ratings.with_pairs(hidden), "random", description)
+
+
+def user_split(ratings: Ratings, share: float, seed: int) -> Split:
+    hidden = stream(seed, "user split").random(len(ratings.users)) < share
+    description = f"{share:.0%} of the users hidden whole"
+    return Split(
+        ratings.without_users(hidden), ratings.without_users(~hidden), "users", description
+    )
+
+
+def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Split:
+    """One cutoff for everyone. Rows at the cutoff itself are test rows."""
+    rows = ratings.rows()
+    if rows.time is None:
+        raise CfgraphError(
+            f"A split by time needs dates. Name their column with {option('time_column')}, "
+            f"or use {option('split', 'random')}."
+        )
+    if cutoff is None:
+        rank = min(int((1 - share) * len(rows.time)), len(rows.time) - 1)
+        cutoff = int(np.partition(rows.time, rank)[rank])
+    later = rows.time >= cutoff
+    train, test = ratings.with_rows(rows.take(~later)), ratings.with_rows(rows.take(later))
+    return Split(train, test, "time", f"everything from {show_moment(cutoff)} on hidden")
+
+
+def arrival_rank(rows: Rows, seed: int) -> tuple[Rows, Indices]:
+    """Each user's distinct items in the order that they came, and each one's place in it.
+
+    Equal times keep the order of the rows; without dates the order is random.
+    """
+    when = stream(seed, "arrival").random(len(rows.user)) if rows.time is None else rows.time
+    rows = rows.take(np.lexsort((when, rows.user)))
+    keys = rows.user.astype(np.int64) * (int(rows.item.max(initial=0)) + 1) + rows.item
+    rows = rows.take(np.sort(np.unique(keys, return_index=True)[1]))
+    return rows, np.arange(len(rows.user)) - np.searchsorted(rows.user, rows.user)

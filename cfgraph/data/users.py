@@ -1,0 +1,74 @@
+"""The users that a model knows, and a batch of users to serve."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Array, Indices
+from cfgraph.data.catalogue import Catalogue
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.histories import Histories
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Users:
+    ids: Vocabulary
+    histories: Histories
+    events: Rows | None  # dated interactions one by one, which an update needs
+    reading: dict[str, Any]  # how their rows were read
+
+    @classmethod
+    def of(cls, ratings: Ratings) -> "Users":
+        return cls(ratings.users, Histories.of(ratings), ratings.events, ratings.reading)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def ratings(self, catalogue: Catalogue, feedback: Feedback) -> Ratings:
+        matrix = csr_array((len(self), len(catalogue)))
+        # Assigned, because the constructor would check and might copy them.
+        matrix.indptr, matrix.indices, matrix.data, times = self.histories
+        return Ratings(
+            users=self.ids,
+            items=catalogue.ids,
+            matrix=matrix,
+            feedback=feedback.kind,
+            scale=feedback.scale,
+            stars=feedback.stars,
+            times=times,
+            events=self.events,
+            titles=dict(catalogue.titles),
+            reading=self.reading,
+        )
+
+    def batch(self, rows: Indices | None = None) -> "UserBatch":
+        """These users, or else all. A row of -1 is a user without a history."""
+        if rows is None:
+            return UserBatch(self.ids.texts, np.arange(len(self)), self.histories)
+        return UserBatch(self.ids.texts[rows], rows, self.histories.take(rows))
+
+
+class UserBatch(NamedTuple):
+    """Users in the order that they are served."""
+
+    keys: Array  # the text of each id, by which a filter finds their own list
+    rows: Indices  # among the model's users, or -1
+    histories: Histories  # what the model holds of them, and what the request added
+
+    @classmethod
+    def of_new(cls, histories: Histories) -> "UserBatch":
+        return cls(np.full(histories.size, "", object), np.full(histories.size, -1), histories)
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def part(self, span: slice) -> "UserBatch":
+        if span.stop - span.start == self.size:
+            return self
+        return UserBatch(self.keys[span], self.rows[span], self.histories.part(span))

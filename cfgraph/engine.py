@@ -1,0 +1,219 @@
+"""`Engine`: every question to a model, with arrays in and arrays out.
+
+Items and users are indices here. `results/` turns ids into them, and answers into frames.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.errors import CfgraphError, require_choice, require_count
+from cfgraph.base.threads import parallel
+from cfgraph.data.users import UserBatch
+from cfgraph.model import Explicit, Model
+from cfgraph.plugin import BoundMethod
+from cfgraph.prediction.explanation import Part
+from cfgraph.prediction.user import Predictors
+from cfgraph.ranking.explicit import ExplicitRanker
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.ranker import Ranked, Ranker, RecommendOptions
+from cfgraph.ranking.top import in_order
+from cfgraph.registry import CORE_BOUNDS, registry
+from cfgraph.uncertainty.bound import Bound, Levels
+from cfgraph.uncertainty.explicit import ExplicitGuarantees
+from cfgraph.uncertainty.guarantees import Guarantees, Promise
+from cfgraph.uncertainty.implicit import ImplicitGuarantees
+from cfgraph.uncertainty.proved import ProvedBounds
+
+T = TypeVar("T")
+
+_ROWS_PER_JOB = 200_000
+_PREDICTED_PER_JOB = 32  # users
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Whom to serve, from which items, and at what confidence."""
+
+    users: UserBatch
+    filter: ItemFilter = field(default_factory=ItemFilter)
+    levels: Levels = field(default_factory=Levels)
+
+
+class Lists(NamedTuple):
+    """Some users' lists, end to end. Interactions have NaN for predictions and intervals."""
+
+    lengths: Indices
+    items: Indices
+    scores: Floats
+    predictions: Floats
+    lower: Floats
+    upper: Floats
+    reasons: Indices  # with `because`: an item of the history, or -1
+    bounds: list[Bound]  # with `with_bound`: one for each list that is not empty
+
+
+_NONE = np.zeros(0, np.int32)
+
+
+class Engine:
+    """Methods that answer many users yield a part for each slice of them, and at least one."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, learned = model, model.learned
+        self.ranker: Ranker
+        self.guarantees: Guarantees
+        self._ratings: ExplicitGuarantees | None = None  # what predicts ratings, if there are any
+        if isinstance(learned, Explicit):
+            predictors = Predictors(learned.trained, model.in_graph)
+            proved = ProvedBounds(learned.references, learned.choices)
+            self.ranker = ExplicitRanker(learned.affinity, predictors)
+            self.guarantees = ExplicitGuarantees(predictors, learned.calibration, proved)
+            self._ratings = self.guarantees
+        else:
+            self.ranker = ImplicitRanker(learned.trained)
+            self.guarantees = ImplicitGuarantees(learned.calibration, model.graph.size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.model,)
+
+    def recommend(self, query: Query, options: RecommendOptions) -> Iterator[tuple[slice, Lists]]:
+        ranker, promise = self.ranker, Promise(options, query.filter, query.levels)
+        criteria = self.guarantees.criteria(promise)
+
+        def answer(batch: UserBatch) -> Lists:
+            parts = []
+            for span in slices(batch.size, ranker.rows_at_once):
+                users = batch.part(span)
+                signals = ranker.signals(users.histories, options)
+                query.filter.mask(signals, users)
+                for ranked in ranker.rank(users, signals, criteria):
+                    parts.append(self._with_uncertainty(ranked, promise))
+            return _end_to_end(parts)
+
+        return self._in_jobs(answer, query.users, ranker.users_per_job, "Recommending")
+
+    def _with_uncertainty(self, ranked: Ranked, promise: Promise) -> Lists:
+        options = promise.options
+        return Lists(
+            ranked.lengths,
+            ranked.items,
+            ranked.scores,
+            ranked.predictions,
+            *self.guarantees.intervals(ranked, promise),
+            self.ranker.reasons(ranked) if options.because else _NONE,
+            self.guarantees.headlines(ranked, promise) if options.with_bound else [],
+        )
+
+    def top_items(self, query: Query, options: RecommendOptions) -> Indices:
+        """users × n; a short list ends in -1."""
+        top = np.full((query.users.size, options.n), -1, np.int32)
+        for span, lists in self.recommend(query, options):
+            top[span][np.arange(options.n) < lists.lengths[:, None]] = lists.items
+        return top
+
+    def predict(
+        self, query: Query, users: Indices, items: Indices, times: Indices | None = None
+    ) -> Floats:
+        """3 × pairs: prediction, lower and upper. Users are places in the query; -1 is no item."""
+        estimates, ratings = np.full((3, len(items)), np.nan), self._ratings
+        if ratings is None:
+            return estimates
+        order = np.argsort(users, kind="stable")
+        starts = np.searchsorted(users[order], np.arange(query.users.size + 1))
+
+        def fill(span: slice) -> None:
+            each = ratings.predictors.each(query.users.part(span), query.filter.candidates)
+            for at, user in enumerate(each, span.start):
+                rows = order[starts[at] : starts[at + 1]]
+                own, when = items[rows], None if times is None else times[rows]
+                predictions = user.predict(own, when)
+                ends = ratings.interval(user, own, predictions, query.levels.coverage, when)
+                estimates[:, rows] = predictions, *ends
+
+        spans = list(slices(query.users.size, _PREDICTED_PER_JOB))
+        threaded = ratings.predictors.trained.gains_from_threads(query.users.histories.lengths)
+        list(parallel(fill, spans, "Predicting", threaded))
+        return estimates
+
+    def complete(self, query: Query) -> Iterator[tuple[slice, tuple[Indices, Indices, Floats]]]:
+        """All that the filter leaves: users within the slice, items, and `predict`'s rows."""
+        size = self.model.graph.size
+
+        def answer(batch: UserBatch) -> tuple[Indices, Indices, Floats]:
+            open_ = np.zeros((batch.size, size), np.float32)
+            query.filter.mask(open_, batch)
+            users, items = np.nonzero(open_ == 0)
+            return (
+                users,
+                items,
+                self.predict(Query(batch, query.filter, query.levels), users, items),
+            )
+
+        per_job = _PREDICTED_PER_JOB if self._ratings else 8 * _PREDICTED_PER_JOB
+        return self._in_jobs(answer, query.users, min(_ROWS_PER_JOB // size, per_job), "Completing")
+
+    def certify(
+        self, query: Query, options: RecommendOptions, kinds: Collection[str] | None = None
+    ) -> Iterator[tuple[slice, list[list[Bound]]]]:
+        """Each user's bounds. `options` describe the list that bounds on lists are about."""
+        kinds = [kinds] if isinstance(kinds, str) else kinds
+        for kind in kinds or ():
+            require_choice("bounds", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
+        guarantees, promise = self.guarantees, Promise(options, query.filter, query.levels)
+        guarantees.criteria(promise)
+
+        def answer(users: UserBatch) -> list[list[Bound]]:
+            return guarantees.certify(users, promise, kinds)
+
+        return self._in_jobs(answer, query.users, guarantees.users_per_job, "Certifying")
+
+    def ratings(self, user: UserBatch, items: Indices) -> Floats:
+        """One user's predictions without intervals, as host libraries ask for them."""
+        if self._ratings is None:
+            raise CfgraphError("Interactions have no ratings to predict.")
+        return next(self._ratings.predictors.each(user)).predict(items)
+
+    def scores(self, user: UserBatch, items: Indices) -> Floats:
+        """What one user's list is ranked by, for the given items."""
+        return self.ranker.scores(user, items)
+
+    def explain(self, user: UserBatch, item: int) -> list[Part]:
+        return self.ranker.explain(user, item)
+
+    def similar(self, item: int, n: int, filter: ItemFilter) -> tuple[Indices, Floats]:
+        """An item's neighbours in the graph, and their similarities."""
+        require_count("n", n)
+        allow, deny, graph = filter.allow, filter.deny, self.model.graph
+        if isinstance(allow, dict) or isinstance(deny, dict):
+            raise CfgraphError(
+                "Similar items have no user. Give the allow and deny lists without one."
+            )
+        similarity = graph.similarity_to(item)
+        items = np.setdiff1d(
+            np.flatnonzero(similarity > 1e-12), [item, *(() if deny is None else deny)]
+        )
+        items = items if allow is None else np.intersect1d(items, allow)
+        best = items[
+            in_order(items, similarity[items].astype(np.float32), graph.moments.support)[:n]
+        ]
+        return best, similarity[best]
+
+    def _in_jobs(
+        self, answer: Callable[[UserBatch], T], users: UserBatch, size: int, label: str
+    ) -> Iterator[tuple[slice, T]]:
+        spans = list(slices(users.size, size)) or [slice(0, 0)]
+        threaded = len(spans) > 1 and self.ranker.gains_from_threads(users)
+        return parallel(lambda span: (span, answer(users.part(span))), spans, label, threaded)
+
+
+def _end_to_end(parts: list[Lists]) -> Lists:
+    if len(parts) == 1:
+        return parts[0]
+    nothing = _NONE, _NONE, *[np.zeros(0)] * 4, _NONE
+    columns = zip(nothing, *(part[:-1] for part in parts), strict=True)
+    return Lists._make([*map(np.concatenate, columns), [b for part in parts for b in part.bounds]])

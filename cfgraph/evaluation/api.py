@@ -1,0 +1,128 @@
+"""`evaluate` and `audit`, as the library and the commands of those names offer them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from datetime import date
+from typing import Any, TypeAlias, Unpack
+
+import pandas as pd
+
+from cfgraph.base.errors import require_count
+from cfgraph.base.threads import using_threads
+from cfgraph.evaluation.accuracy import measure_accuracy
+from cfgraph.evaluation.audit import audit_split, check_promises
+from cfgraph.evaluation.setup import Experiment, Hiding, make_split
+from cfgraph.io.dates import parse_moment
+from cfgraph.io.inputs import GraphSource, RatingsSource, ReadArguments
+from cfgraph.io.options import read_options
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.training.fit import FitInputs
+from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice
+from cfgraph.uncertainty.bound import Levels
+from cfgraph.uncertainty.guarantees import Promise
+
+Learners: TypeAlias = LearnerChoice | Sequence[LearnerChoice] | None
+
+
+class FitArguments(ReadArguments, total=False):
+    """The arguments of `read_ratings`, of `Recommender` and of its `fit`."""
+
+    graph: GraphChoice
+    settings: Mapping[str, object] | None
+    weight: str | None
+    select: str
+    calibrate: bool
+    refit: bool
+    seed: int
+    threads: int | None
+    calibrate_on: RatingsSource | None
+    edges: GraphSource | None
+    similarity: GraphSource | None
+    features: GraphSource | None
+
+
+def evaluate(
+    ratings: RatingsSource,
+    *,
+    learner: Learners = None,
+    test: RatingsSource | None = None,
+    split: str | None = None,
+    split_at: str | date | None = None,
+    test_share: float = 0.2,
+    n: int = 20,
+    least_items: int = 15,
+    **options: Unpack[FitArguments],
+) -> pd.DataFrame:
+    """Accuracy and ranking of each learner and of simple baselines, on hidden rows.
+
+    The columns are `learner, group, metric, value, standard_error, users`. `learner` is one
+    learner, a list or "all"; by default the main ones and plugins. The hidden rows are `test`,
+    those from the date `split_at` on, or the `test_share` that `split` picks: "random", "time" or
+    "users". Lists have `n` items, and a new user counts if they have `least_items`. `options` are
+    those of `read_ratings`, of `Recommender` and of its `fit`.
+    """
+    require_count("n", n)
+    require_count("least_items", least_items, least=0)
+    with using_threads(options.pop("threads", None)):
+        experiment, hiding = prepare(ratings, learner, options, test, split_at)
+        hiding = hiding._replace(kind=split, share=test_share)
+        made = make_split(experiment.ratings, hiding, experiment.seed)
+        frame = measure_accuracy(replace(experiment, calibrate_on=None).trial(made), n, least_items)
+    frame.attrs["split"] = made.description
+    return frame
+
+
+def audit(
+    ratings: RatingsSource,
+    *,
+    learner: Learners = None,
+    test: RatingsSource | None = None,
+    split: str | Sequence[str] | None = None,
+    split_at: str | date | None = None,
+    repeats: int = 1,
+    n: int = 10,
+    max_risk: float = 0.2,
+    delta: float = 0.05,
+    coverage: float = 0.9,
+    **options: Unpack[FitArguments],
+) -> pd.DataFrame:
+    """Hide rows, and check whether each bound held on them and how tight it was.
+
+    There is a row per learner, split, bound and group of users. Its `verdict` is "violated" where
+    a guarantee significantly failed. `split` may name several kinds, and `repeats` pools that many
+    seeds. The other arguments are those of `evaluate` and of `Recommender.recommend`.
+    """
+    require_count("repeats", repeats)
+    promise = Promise(
+        RecommendOptions(n=n, max_risk=max_risk), ItemFilter(), Levels(delta, coverage)
+    )
+    kinds = [split] if split is None or isinstance(split, str) else list(dict.fromkeys(split))
+    with using_threads(options.pop("threads", None)):
+        experiment, hiding = prepare(ratings, learner, options, test, split_at)
+        trials = (
+            experiment.trial(
+                audit_split(experiment.ratings, hiding._replace(kind=kind), seed), seed
+            )
+            for kind in kinds or [None]
+            for seed in range(experiment.seed, experiment.seed + repeats)
+        )
+        return check_promises(trials, promise)
+
+
+def prepare(
+    ratings: RatingsSource,
+    learner: Learners,
+    arguments: Mapping[str, Any],
+    test: RatingsSource | None = None,
+    split_at: str | date | None = None,
+) -> tuple[Experiment, Hiding]:
+    cutoff = None if split_at is None else parse_moment(str(split_at), "split_at")
+    rest = dict(arguments)
+    options = FitOptions(**{f.name: rest.pop(f.name) for f in fields(FitOptions) if f.name in rest})
+    sources = {name: rest.pop(name) for name in FitInputs._fields[2:] if name in rest}
+    inputs = FitInputs(ratings, read_options(rest), **sources)
+    learners: Any = [] if learner is None else learner
+    several = isinstance(learners, Sequence) and not isinstance(learners, str)
+    experiment = Experiment.of(inputs, options, learners if several else [learners])
+    return experiment, Hiding(test=inputs.further(test, experiment.ratings), cutoff=cutoff)

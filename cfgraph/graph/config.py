@@ -1,0 +1,28 @@
+"""Everything but the ratings that a graph is built from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cfgraph.base.arrays import Flags
+from cfgraph.base.settings import setting
+from cfgraph.graph.builders import GraphBuilder
+from cfgraph.graph.similarity import ItemSimilarity
+
+
+@dataclass(frozen=True)
+class GraphSettings:
+    neighbours: int | None = setting(
+        None, "Edges kept per item; none means 10, or all of a supplied graph's", at_least=1
+    )
+    form: Literal["auto", "sparse", "dense", "lowrank"] = setting("auto", "How the kernel is held")
+    rank: int = setting(128, "Factors of the lowrank form", at_least=2)
+    bandwidth: float = setting(1.0, "Width of the Gaussian kernel on item features", above=0)
+
+
+@dataclass(frozen=True, eq=False)
+class GraphConfig:
+    settings: GraphSettings = GraphSettings()
+    builder: GraphBuilder | None = None  # None is the built-in recipe
+    supplied: ItemSimilarity | None = None
+    declared: Flags | None = None  # the items of the supplied graph
+    seed: int = 0

@@ -1,1 +1,0 @@
-"""Runs learners to feed `bounds`. The only place that assigns a status."""

@@ -1,0 +1,205 @@
+"""Delimited text: find the separator, then parse with Arrow, or row by row if it is ragged."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import thread_count
+from cfgraph.io.header import filled, find_start, named_roles, usual_width
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.sources import MAX_LINE, arrow_reader, long_line
+from cfgraph.io.table import Table, require_width
+
+_SPACES = " "
+_UNIT = "\x1f"  # stands in for a separator of several characters, or for none
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": _SPACES, "spaces": _SPACES, "whitespace": _SPACES}
+_SAMPLE_ROWS = 200
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+_BAD_ROWS = "with the wrong number of fields"
+
+
+@dataclass(frozen=True)
+class _Text:
+    data: bytes
+    separator: str
+    first_line: int = 1
+    start: int = 0  # where that line begins: a slice would copy the whole file
+
+    @property
+    def delimiter(self) -> str:
+        return self.separator if len(self.separator) == 1 else _UNIT
+
+    def rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each row with the line that it starts on. Empty lines give no row, as in Arrow."""
+        (file := io.BytesIO(self.data)).seek(self.start)
+        lines: Any = io.TextIOWrapper(file, "utf-8", "replace", newline="")
+        if self.separator == _SPACES:
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        elif len(self.separator) > 1:
+            lines = (line.replace(self.separator, _UNIT) for line in lines)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
+        line = self.first_line
+        try:
+            for row in reader:
+                if row:
+                    yield line, row
+                line = self.first_line + reader.line_num
+        except csv.Error as error:
+            raise _BrokenQuote(line) from error
+
+    def sample(self) -> list[tuple[int, list[str]]]:
+        return list(islice(self.rows(), _SAMPLE_ROWS))
+
+    def from_line(self, line: int) -> "_Text":
+        ends = list(
+            islice(_LINE_END.finditer(self.data, self.start), max(line - self.first_line, 0))
+        )
+        if len(ends) < line - self.first_line:
+            return _Text(b"", self.separator, line)
+        return _Text(self.data, self.separator, line, ends[-1].end() if ends else self.start)
+
+
+class _BrokenQuote(Exception):
+    pass
+
+
+def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    start = 0
+    while len(data) - start > MAX_LINE:
+        stop = start + MAX_LINE
+        start = (data.rfind(b"\n", start, stop) + 1) or (data.rfind(b"\r", start, stop) + 1)
+        if not start:
+            raise long_line(source)
+    try:
+        return _read(data, source, options, least)
+    except _BrokenQuote as error:
+        raise CfgraphError(
+            f"{source}, line {error.args[0]}: a quote opens and is not closed properly, so "
+            "the rows after it would be lost. Close or remove it."
+        ) from error
+
+
+def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
+    skip = max(options.skip_rows or 0, 0)
+    separator = _SPELLED.get(options.sep or "", options.sep)
+    if hint := re.match(rb'"?sep=([ -~\t])"?[\r\n]', data):  # Excel's own first line
+        separator, skip = separator or hint[1].decode(), max(skip, 1)
+    if separator and re.search(r'["\r\n]|[^\x00-\x7f]', separator) and len(separator) == 1:
+        raise CfgraphError(
+            f"{option('sep')} cannot be {quoted(separator)}; use a character such as ';'."
+        )
+    text = _Text(data, separator or _UNIT).from_line(skip + 1)
+    if not separator:
+        text = replace(
+            text, separator=_separator(data[text.start : text.start + 2**21], options, least)
+        )
+    sample = text.sample()
+    rows = [row for _, row in sample]
+    start, has_header = find_start(rows, options, least)
+    names = [name.strip() for name in rows[start]] if has_header and rows else None
+    width = len(names) if names else usual_width(rows[start:])[0]
+    require_width(width, source)
+    first = start + bool(names)
+    body = text.from_line(sample[first][0]) if first < len(sample) else _Text(b"", _UNIT)
+    shown = {"\t": "tab", _SPACES: "spaces", _UNIT: "none"}.get(text.separator, text.separator)
+    facts = {"format": "text", "separator": shown, "header": bool(names)}
+    skipped = {"above the table": sum(map(bool, map(filled, rows[:start])))}
+    columns = _parse_regular(body, width)
+    if columns is None:
+        columns, skipped[_BAD_ROWS] = _parse_ragged(body, width, source, options.skip_bad_rows)
+
+    def place(row: int) -> str:
+        lines = (line for line, cells in body.rows() if not filled(cells[width:]))
+        return f"line {next(islice(lines, row, None), '?')}"
+
+    return Table(source, names, columns, place, facts, skipped)
+
+
+def _separator(data: bytes, options: ReadOptions, least: int) -> str:
+    def merit(separator: str) -> tuple[bool, bool, float, int]:
+        rows = [row for _, row in _Text(data, separator).sample()]
+        width, share = usual_width(rows)
+        named = any(named_roles(row, options) >= 2 for row in rows[:50] if len(row) >= width - 1)
+        if width < 2 or (least == 1 and share < 1 and not named):
+            return False, False, 0.0, 0
+        # "Red mug" in a list of items is one id, not two fields.
+        usable = separator != _SPACES or (named and share > 0.8) or (least > 1 and share > 0.5)
+        return usable, named, round(share, 1), min(width, 3)
+
+    # On a tie the rarer character wins: "1;2;3,5" holds a decimal comma.
+    best = max(("::", "\t", ";", ",", "|", _SPACES), key=merit)
+    return best if merit(best)[0] else _UNIT
+
+
+def _parse_regular(body: _Text, width: int) -> list[Any] | None:
+    """The fast path. None where the rows need padding or trimming."""
+    data, start = body.data, body.start
+    has_quotes = data.find(b'"', start) >= 0
+    if start == len(data) or not width:
+        return None
+    if body.separator == _SPACES and any(
+        data.find(gap, max(start - 1, 0)) >= 0 for gap in (b"\t", b"  ", b"\n ")
+    ):
+        return None
+    if len(body.separator) > 1:
+        data, start = data[start:].replace(body.separator.encode(), _UNIT.encode()), 0
+    names = list(map(str, range(width)))
+    try:
+        columns = arrow_csv.read_csv(
+            arrow_reader(data, start),
+            arrow_csv.ReadOptions(
+                column_names=names, block_size=MAX_LINE, use_threads=thread_count() > 1
+            ),
+            arrow_csv.ParseOptions(delimiter=body.delimiter, newlines_in_values=has_quotes),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+    if has_quotes:
+        if any(pc.any(pc.starts_with(column, ' "')).as_py() for column in columns):
+            return None  # a space before the opening quote, which Arrow takes literally
+        _check_quotes(body, columns)
+    return columns
+
+
+def _check_quotes(body: _Text, columns: list[Any]) -> None:
+    """A value that spans lines is fine, unless a stray quote swallowed the rows after it."""
+    if any(pc.any(pc.match_substring_regex(column, r"[\r\n]")).as_py() for column in columns):
+        for _ in body.rows(strict=True):
+            pass
+
+
+def _parse_ragged(body: _Text, width: int, source: str, skip_bad: bool) -> tuple[list[Any], int]:
+    chunks: list[list[Any]] = [[] for _ in range(width)]
+    bad = 0
+    rows = body.rows()
+    while batch := list(islice(rows, 100_000)):
+        kept = []
+        for line, row in batch:
+            if len(row) <= width or not filled(row[width:]):
+                kept.append(row[:width] + [""] * (width - len(row)))
+            elif skip_bad:
+                bad += 1
+            else:
+                raise CfgraphError(
+                    f"{source}, line {line}: {quoted(body.separator.join(row))} has {len(row)} "
+                    f"fields where the table has {width}. Quote values that hold the separator, "
+                    f"set {option('sep')}, or skip such rows with {option('skip_bad_rows', True)}."
+                )
+        for chunk, cells in zip(chunks, zip(*kept, strict=True), strict=False):
+            chunk.append(pa.array(cells, pa.string()))
+    columns = [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
+    if b'"' in body.data:
+        _check_quotes(body, columns)
+    return columns, bad

@@ -1,0 +1,185 @@
+"""What the numbers mean: ratings on a scale, likes, or interactions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats
+from cfgraph.base.errors import CfgraphError, counted, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.feedback import NOMINAL, Feedback
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows, gather
+from cfgraph.data.scale import Scale
+from cfgraph.io.columns import looks_like_counts
+from cfgraph.io.lines import Lines
+from cfgraph.io.options import ReadOptions
+
+_SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
+
+
+def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Ratings:
+    """`keep_ids` keeps users and items without entries, as a matrix has them."""
+    feedback = _kind(lines, options)
+    scale, stars = NOMINAL, None
+    if feedback == "interactions":
+        lines = as_interactions(lines, options.feedback == "interactions")
+    elif len(lines):
+        scale = _scale(lines, options)
+    if not len(lines):
+        why = "".join(f"; {counted(n, 'row')} {reason}" for reason, n in lines.skipped.items())
+        raise CfgraphError(
+            f"There are no ratings or interactions in {lines.source}{why}. "
+            "It needs rows with a user and an item."
+        )
+    lines = lines if keep_ids else lines.trimmed()
+    if feedback == "likes":
+        assert lines.value is not None
+        if _is_binary(lines.value) and options.like_threshold is None:
+            scale = replace(_SIGNS, low=-1.0 if lines.value.min() < 0 else 0.0)
+        else:
+            scale, stars = _SIGNS, scale
+            lines = replace(lines, value=np.where(stars.likes(lines.value), 1.0, -1.0))
+    return assemble(lines, Feedback(feedback, scale, stars))
+
+
+def assemble(lines: Lines, meaning: Feedback) -> Ratings:
+    (feedback, scale, stars), rated = meaning, meaning.is_explicit
+    values = np.ones(len(lines)) if lines.value is None else lines.value
+    rows = Rows(lines.user, lines.item, values, lines.time)
+    matrix, times = gather(rows, (len(lines.users), len(lines.items)), add=not rated)
+    if rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
+        scale = replace(scale, low=float(matrix.data.min()), high=float(matrix.data.max()))
+    repeats = len(lines) - matrix.nnz
+    report_skipped(lines)
+    if repeats and rated:
+        winner = "last row" if times is None else "latest rating"
+        notice(f"{lines.source}: {counted(repeats, 'repeated pair')}; the {winner} of each wins.")
+    return Ratings(
+        users=lines.users,
+        items=lines.items,
+        matrix=matrix,
+        feedback=feedback,
+        scale=scale,
+        times=times,
+        events=None if rated or times is None else rows,
+        stars=stars,
+        titles=lines.titles,
+        reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts},
+    )
+
+
+def report_skipped(lines: Lines) -> None:
+    if lines.skipped:
+        reasons = ", ".join(f"{counted(n, 'row')} {why}" for why, n in lines.skipped.items())
+        notice(f"{lines.source}: skipped {reasons}.")
+    if undated := lines.facts.get("undated_rows"):
+        notice(f"{lines.source}: {counted(undated, 'row')} without a date, taken as the oldest.")
+
+
+def as_interactions(lines: Lines, on_request: bool = True) -> Lines:
+    if lines.value is None:
+        return lines
+    what = "quantity" if lines.is_quantity or not on_request else "value"
+    return lines.without(lines.value <= 0, f"with a {what} that is not positive (such as returns)")
+
+
+def conform(lines: Lines, to: Feedback) -> Lines:
+    """More rows for existing ratings: read as the same feedback, on the same scale."""
+    if not to.is_explicit:
+        return as_interactions(lines)
+    if lines.value is None or lines.is_quantity:
+        return replace(lines, value=None, is_quantity=False)
+    if to.stars is not None:
+        require_on_scale(lines, to.stars)
+        return replace(lines, value=np.where(to.stars.likes(lines.value), 1.0, -1.0))
+    if to.scale.binary and _is_binary(lines.value):
+        return replace(lines, value=np.where(lines.value > 0, to.scale.high, to.scale.low))
+    require_on_scale(lines, to.scale)
+    return lines
+
+
+def require_on_scale(lines: Lines, scale: Scale) -> None:
+    assert lines.value is not None
+    bad = scale.outside(lines.value) & scale.declared
+    if scale.binary:
+        bad = (lines.value != scale.low) & (lines.value != scale.high)
+    if bad.any():
+        row = int(np.argmax(bad))
+        remedy = (
+            f"Correct it, widen {option('scale')}, or pass {option('missing')} if it means "
+            "'not rated'."
+        )
+        if scale.binary:
+            remedy = (
+                "Only those two values occur in likes; "
+                f"fit with {option('feedback', 'ratings')} for more."
+            )
+        raise CfgraphError(
+            f"{lines.where(row)}: the rating {quoted(f'{lines.value[row]:g}')} is outside the "
+            f"scale {scale}, which the bounds depend on. {remedy}"
+        )
+
+
+def _is_binary(values: Floats) -> bool:
+    lowest = values.min(initial=1)
+    return lowest in (-1, 0, 1) and bool(((values == 1) | (values == lowest)).all())
+
+
+def _kind(lines: Lines, options: ReadOptions) -> str:
+    unrated = lines.value is None or lines.is_quantity
+    wants_ratings = options.scale is not None or options.like_threshold is not None
+    if unrated and len(lines) and (options.feedback in ("ratings", "likes") or wants_ratings):
+        raise CfgraphError(
+            f"{lines.source} has no rating column, so it holds interactions, which have no scale "
+            f"or likes. Name the column with {option('rating_column')}, or drop the rating options."
+        )
+    if options.feedback != "auto":
+        return options.feedback
+    if lines.value is None or unrated:
+        return "interactions"
+    if wants_ratings or not _is_binary(lines.value):
+        return "ratings"
+    return "interactions" if lines.value.min(initial=1) == 1 else "likes"
+
+
+def _scale(lines: Lines, options: ReadOptions) -> Scale:
+    assert lines.value is not None
+    low, high = options.scale or (lines.value.min(), lines.value.max())
+    scale = Scale(float(low), float(high), options.scale is not None, options.like_threshold)
+    if scale.declared:
+        require_on_scale(lines, scale)
+    elif not _is_binary(lines.value):
+        _warn_of_traps(lines.value, lines.source)
+    if scale.threshold is not None and not scale.low <= scale.threshold <= scale.high:
+        raise CfgraphError(
+            f"{option('like_threshold')} {scale.threshold:g} is outside the scale {scale}. "
+            f"Choose a rating on it, or declare the scale with {option('scale')}."
+        )
+    return scale
+
+
+def _warn_of_traps(values: Floats, source: str) -> None:
+    sample = np.append(values[:: len(values) // 100_000 + 1], [values.min(), values.max()])
+    levels, counts = np.unique(sample, return_counts=True)
+    if len(levels) < 3:
+        return
+    suspect = None
+    if levels[-1] in (99, 999, 9999) and levels[-2] <= levels[-1] / 4:
+        suspect = levels[-1]
+    elif levels[0] in (-1, -99, -999) and levels[1] > 0:
+        suspect = levels[0]
+    elif levels[0] == 0 and counts[0] > max(3 * counts[1], 0.2 * len(sample)):
+        suspect = 0.0
+    if suspect is not None:
+        notice(
+            f"{source}: {suspect:g} stands apart from the other ratings and may mean 'not rated'. "
+            f"If so, pass {option('missing', f'{suspect:g}')}; "
+            f"if not, declare the scale with {option('scale')}."
+        )
+    elif looks_like_counts(sample):
+        notice(
+            f"{source}: the ratings run up to {levels[-1]:g} and look like counts. "
+            f"If they are, pass {option('feedback', 'interactions')}."
+        )

@@ -1,0 +1,222 @@
+"""The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cfgraph.base.arrays import Indices
+from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import UNDATED
+from cfgraph.io.cells import parse_ids, parse_numbers
+from cfgraph.io.columns import Columns
+from cfgraph.io.dates import NO_TIME, parse_times
+from cfgraph.io.feedback import conform, report_skipped
+from cfgraph.io.formats import is_file, read_table
+from cfgraph.io.lines import Lines, lines_of, name_columns, parse_lines, titles_of
+from cfgraph.io.names import simplified
+from cfgraph.io.options import ReadOptions, SideOptions
+from cfgraph.io.read import read_lines
+from cfgraph.io.table import Table
+
+_TITLES_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
+_NAMELESS = Vocabulary(np.array([""], object))
+
+
+def _hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
+    """Column options meant for the ratings apply here only where the name is present."""
+    meant = isinstance(options, SideOptions)
+    present = {simplified(name) for name in table.names or []}
+    hints = {f"{role}_column": getattr(options, f"{role}_column") for role in roles}
+    kept = {
+        key: name for key, name in hints.items() if name and (meant or simplified(name) in present)
+    }
+    shared = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback")
+    return Columns(table, ReadOptions(**kept, **{key: getattr(options, key) for key in shared}))
+
+
+def _side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
+    if isinstance(options, SideOptions):
+        return read_table(source, options, least, **more)
+    names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
+    return read_table(source, ReadOptions(**names), least, **more)
+
+
+def read_history(source: Any, items: Vocabulary, like: Feedback, options: ReadOptions) -> Lines:
+    """Bare items, a mapping from items to ratings, or a table with or without users."""
+    if isinstance(source, Ratings) or sparse.issparse(source):
+        lines = read_lines(source, replace(options, feedback=like.kind))
+        if isinstance(source, Ratings) and source.stars is not None:
+            like = like._replace(stars=None)
+    elif is_file(source) or isinstance(source, pd.DataFrame):
+        options = replace(options, feedback=like.kind)
+        lines = _history_table(_side_table(source, options, 1), items, like, options)
+    else:
+        lines = _history_values(source)
+    lines = conform(lines, like)
+    report_skipped(lines)
+    return lines
+
+
+def _history_values(source: Any) -> Lines:
+    if isinstance(source, pd.Series) and pd.api.types.is_float_dtype(source):
+        source = source.to_dict()
+    if not isinstance(source, Iterable):
+        raise CfgraphError("history takes a list of items, a mapping to ratings, or a frame.")
+    texts = np.array([id_text(item) for item in source], dtype=object)
+    values = None
+    if isinstance(source, Mapping):
+        values = np.array([_rating(item, value) for item, value in source.items()], float)
+    order = np.arange(len(texts), dtype=np.int32)
+    return Lines(
+        "the history",
+        _NAMELESS,
+        Vocabulary(texts),
+        np.zeros_like(order),
+        order,
+        values,
+        where=lambda row: f"the history, item {quoted(texts[row])}",
+    )
+
+
+def _rating(item: Any, value: Any) -> float:
+    try:
+        if abs(number := float(value)) < 1e15:
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise CfgraphError(f"The history rates {quoted(item)} {quoted(value)}, which is not a number.")
+
+
+def _history_table(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> Lines:
+    if not len(table):
+        return _history_values([])
+    columns = _hinted(table, options, ("user", "item", "rating", "quantity", "time"))
+    if columns.is_wide():
+        return lines_of(table, options)
+    name_columns(columns)
+    width = len(table.columns)
+    if not table.names and (
+        width > 2 or (width == 2 and _second_is_item(table, items, like, options))
+    ):
+        columns.by_position("user", "item")
+    columns.by_position("item")
+    columns.by_content()
+    return parse_lines(table, columns.roles, columns.options)
+
+
+def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> bool:
+    """Two unnamed columns are a user and an item, or an item and its rating."""
+    values, bad = parse_numbers(table, 1, options)
+    if bad.any():
+        return True
+    if like.is_explicit and not (like.stars or like.scale).outside(values).any():
+        return False
+    known = [np.mean(items.find(parse_ids(table, at)[0].texts) >= 0) for at in (0, 1)]
+    return bool(known[1] >= known[0])
+
+
+def read_pairs(source: Any, options: ReadOptions) -> Lines:
+    """Users and items, one row for each row given, with their times if they have readable ones."""
+    if isinstance(source, Ratings):
+        return read_lines(source, options)
+    if not is_file(source) and not isinstance(source, pd.DataFrame):
+        pairs = source if isinstance(source, Iterable) else [source]
+        rows = [tuple(pair) if isinstance(pair, Iterable) else () for pair in pairs]
+        if any(len(row) < 2 for row in rows):
+            raise CfgraphError("pairs takes (user, item) tuples, a frame or a file.")
+        source = pd.DataFrame([row[:2] for row in rows], columns=["user", "item"])
+    table = _side_table(source, options, 2)
+    if not len(table):
+        return _history_values([])
+    columns = _hinted(table, options, ("user", "item"))
+    columns.by_name("user", "item")
+    columns.by_position("user", "item")
+    lines = parse_lines(table, columns.roles, columns.options)
+    times = _times_of_pairs(table, options) if len(lines) == len(table) else None
+    for role in ("user", "item"):
+        if f"without {'a user' if role == 'user' else 'an item'}" in lines.skipped:
+            mine, other = (parse_ids(table, columns.roles[r])[1] for r in (role, _other(role)))
+            row = int(np.argmax((mine < 0) & (other >= 0)))
+            raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
+    return replace(lines, time=times)
+
+
+def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:
+    """A pair needs no time, so one that cannot be read counts as none."""
+    try:
+        columns = _hinted(table, options, ("time",))
+        columns.by_name("time")
+        if "time" not in columns.roles:
+            return None
+        times = parse_times(table, columns.roles["time"], options.date_format)[0]
+    except CfgraphError:
+        return None
+    return np.where(times == NO_TIME, UNDATED, times)
+
+
+def _other(role: str) -> str:
+    return "item" if role == "user" else "user"
+
+
+def read_titles(source: Any, options: ReadOptions) -> dict[str, str]:
+    if isinstance(source, Mapping | pd.Series):
+        return {id_text(item): str(title) for item, title in source.items()}
+    table = _side_table(source, options, 2, prefer=_TITLES_MEMBER)
+    columns = _hinted(table, options, ("item", "title"))
+    columns.by_name("item", "title")
+    roles = columns.roles
+    for role, at in zip(
+        [r for r in ("item", "title") if r not in roles], columns.free(), strict=False
+    ):
+        roles[role] = at
+    if len(roles) < 2:
+        raise CfgraphError(f"{table.source} needs a column of items and a column of titles.")
+    return titles_of(table, roles["title"], *parse_ids(table, roles["item"]))
+
+
+def read_ids(source: Any, role: str, options: ReadOptions) -> list[Any]:
+    """A list of users or items, in order. In the library a single string is one id."""
+    if isinstance(source, str) or not (is_file(source) or isinstance(source, Iterable)):
+        return [source]
+    if not is_file(source) and not isinstance(source, pd.DataFrame):
+        return list(source)
+    table = _side_table(source, options, 1)
+    if not len(table):
+        return []
+    columns = _hinted(table, options, (role,))
+    columns.by_name(role)
+    vocabulary, indices = parse_ids(table, columns.roles.get(role, 0))
+    return list(vocabulary.labels.take(indices[indices >= 0]))
+
+
+def read_item_lists(
+    source: Any, items: Vocabulary, options: ReadOptions
+) -> Indices | dict[str, Indices]:
+    """Item indices (-1 where unknown) for everyone, or for each user by the text of their id."""
+    if isinstance(source, Mapping):
+        return {id_text(u): items.find(read_ids(ids, "item", options)) for u, ids in source.items()}
+    if isinstance(source, str) or not (is_file(source) or isinstance(source, pd.DataFrame)):
+        return items.find(read_ids(source, "item", options))
+    table = _side_table(source, options, 1)
+    if not len(table):
+        return np.zeros(0, np.int32)
+    columns = _hinted(table, options, ("user", "item"))
+    columns.by_name("user", "item")
+    if not table.names and len(table.columns) > 1:
+        columns.by_position("user", "item")
+    if "item" not in columns.roles and not columns.free():
+        raise CfgraphError(f"{table.source} has no item column, only {listed(table.names or [])}.")
+    roles = {"item": columns.free()[0]} if "item" not in columns.roles else {}
+    lines = parse_lines(table, columns.roles | roles, columns.options)
+    found = items.find(lines.items.texts)[lines.item]
+    if "user" not in columns.roles:
+        return found
+    groups: Any = pd.Series(found).groupby(lines.user).indices
+    return {lines.users.texts[user]: found[rows] for user, rows in groups.items()}

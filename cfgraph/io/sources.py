@@ -1,0 +1,247 @@
+"""From a path, a stream or an archive to plain bytes, and from bytes to UTF-8."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import unicodedata
+import zipfile
+import zlib
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from cfgraph.base.errors import CfgraphError, listed, printable, quoted
+from cfgraph.base.memory import GIB, LIMIT_VARIABLE, memory_limit
+from cfgraph.base.spelling import either, option
+
+MODEL_MAGIC = b"\x89cfgraph"
+MAX_BYTES = 16 * GIB
+MAX_LINE = 16 * 2**20
+_CHUNK = 2 * MAX_LINE
+_OPENERS: dict[bytes, tuple[str, Any]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"BZh91AY&SY": ("bzip2", bz2.open),
+    b"\xfd7zXZ\x00": ("xz", lzma.open),
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def source_name(source: Any) -> str:
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if str(source) == "-" else printable(source)
+    return "the stream" if hasattr(source, "read") else "the frame"
+
+
+def read_bytes(source: Any, member: str | None, prefer: str, facts: dict[str, Any]) -> bytes:
+    """The content, out of any compression. `prefer` picks among the files of a zip."""
+    name = source_name(source)
+    try:
+        if hasattr(source, "read"):
+            data = _drain(source, name)
+        elif str(source) == "-":
+            data = _drain(sys.stdin.buffer, name)
+        else:
+            with open(os.path.expanduser(source), "rb") as file:
+                data = _drain(file, name)
+    except OSError as error:
+        raise CfgraphError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+    try:
+        for _ in range(3):  # a zip may hold gzipped files
+            unpacked = _unpack(data, name, member, prefer, facts)
+            if unpacked is None:
+                break
+            data = unpacked
+    except CfgraphError:
+        raise
+    except (*_DAMAGE, ValueError) as error:
+        raise CfgraphError(
+            f"{name} is a damaged or cut-off archive ({printable(error)}). Export it again."
+        ) from error
+    if data.startswith(MODEL_MAGIC):
+        raise CfgraphError(f"{name} is a saved model, but a data file is needed here.")
+    return data
+
+
+def arrow_reader(data: bytes, start: int = 0) -> pa.BufferReader:
+    """Small files are copied into Arrow's own memory.
+
+    Arrow's threads let go of their input a moment after a read returns. If that input belongs to
+    Python and a short command is exiting by then, the process aborts.
+    """
+    buffer = pa.py_buffer(data)[start:]
+    if len(buffer) < MAX_LINE:
+        (copy := pa.BufferOutputStream()).write(buffer)
+        buffer = copy.getvalue()
+    return pa.BufferReader(buffer)
+
+
+def is_workbook(data: bytes) -> bool:
+    return data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+
+def _size_limit() -> float:
+    return min(MAX_BYTES, memory_limit() / 4)
+
+
+def _too_large(name: str) -> CfgraphError:
+    return CfgraphError(
+        f"{name} holds more than {_size_limit() / GIB:.2f} GiB when decompressed, the limit here "
+        f"(a quarter of memory or of {LIMIT_VARIABLE}, at most 16 GiB). {too_large_remedy()}"
+    )
+
+
+def long_line(name: str) -> CfgraphError:
+    return CfgraphError(
+        f"{name} has a line longer than the limit of {MAX_LINE >> 20} MiB. "
+        "Check that it is a table with one row per line."
+    )
+
+
+def _drain(file: Any, name: str) -> bytes:
+    if isinstance(file, io.BufferedReader) and file.seekable():
+        with suppress(OSError):  # one read into one buffer, where the size is known
+            if 0 < os.fstat(file.fileno()).st_size <= _size_limit():
+                return file.read()
+    held = io.BytesIO()
+    text = False
+    while chunk := file.read(_CHUNK):
+        chunk = chunk.encode() if isinstance(chunk, str) else chunk
+        if not held.tell():
+            text = not chunk.lstrip().startswith((b"PAR1", b"PK", b"[", *_OPENERS))
+        if text and len(chunk) > MAX_LINE and b"\n" not in chunk and b"\r" not in chunk:
+            raise long_line(name)
+        held.write(chunk)
+        if held.tell() > _size_limit():
+            raise _too_large(name)
+    return held.getvalue()
+
+
+def _unpack(
+    data: bytes, name: str, member: str | None, prefer: str, facts: dict[str, Any]
+) -> bytes | None:
+    for magic, (label, opener) in _OPENERS.items():
+        if data.startswith(magic):
+            facts["compression"] = label
+            return _drain(opener(io.BytesIO(data)), name)
+    if not data.startswith(b"PK\x03\x04"):
+        return None
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = archive.namelist()
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            if sum(entry.file_size for entry in archive.infolist()) > _size_limit():
+                raise _too_large(name)
+            return None
+        facts["compression"], facts["member"] = "zip", _member(names, name, member, prefer)
+        with archive.open(facts["member"]) as file:
+            return _drain(file, name)
+
+
+def _member(names: list[str], name: str, wanted: str | None, prefer: str) -> str:
+    clutter = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e)", re.IGNORECASE)
+    files = [entry for entry in names if not clutter.search(entry)]
+    if wanted is not None:
+        chosen = [entry for entry in names if wanted in (entry, os.path.basename(entry))]
+    elif len(files) > 1:
+        chosen = [entry for entry in files if re.match(prefer, os.path.basename(entry).lower())]
+    else:
+        chosen = files
+    if len(chosen) != 1:
+        raise CfgraphError(
+            f"{name} holds {listed(files) or 'no data'}. Pick one with {option('member')}."
+        )
+    return chosen[0]
+
+
+def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
+    """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
+    encoding = declared or _encoding(data, name)
+    try:
+        if declared or encoding != "utf-8":
+            data = data.decode(encoding).encode()
+    except LookupError:
+        raise CfgraphError(
+            f"{option('encoding')} {quoted(encoding)} is unknown; try cp1252."
+        ) from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise CfgraphError(
+            f"{name}, line {line}, is not valid {encoding}. "
+            f"Name the right one with {option('encoding')}."
+        ) from error
+    if b"\0" in data:
+        raise _not_text(name)
+    # Files that were joined with `cat` keep their marks in the middle.
+    if codecs.BOM_UTF8[:1] in data:
+        data = data.replace(codecs.BOM_UTF8, b"")
+    return data.removesuffix(b"\x1a"), encoding
+
+
+def _not_text(name: str) -> CfgraphError:
+    return CfgraphError(
+        f"{name} is neither text (it holds binary data) nor an intact cfgraph model. "
+        "Use CSV, TSV, JSON Lines, Parquet or xlsx."
+    )
+
+
+def _encoding(data: bytes, name: str) -> str:
+    for mark, encoding in _BOMS.items():
+        if data.startswith(mark):
+            return encoding
+    head = data[:4096]
+    for start, encoding in enumerate(("utf-16-be", "utf-16-le")):
+        if head[start::2].count(0) > len(head) / 4 > 4 * head[1 - start :: 2].count(0):
+            return encoding
+    if b"\0" in head:
+        raise _not_text(name)
+    try:
+        if not data.isascii():
+            data.decode()
+    except UnicodeDecodeError as error:
+        return _legacy_encoding(data, error.start, name)
+    return "utf-8"
+
+
+def _legacy_encoding(data: bytes, trouble: int, name: str) -> str:
+    lines = data[max(trouble - 2**16, 0) : trouble + 2**20].splitlines()
+    accented = [line for line in lines if not line.isascii()]
+    valid = sum(line.decode(errors="ignore").encode() == line for line in accented)
+    if valid > len(accented) / 2:
+        return "utf-8"  # UTF-8 with a damaged line, which decoding then names
+    sample = b"\n".join(accented[:2000])
+    # Detectors confuse the Latin code pages on short text, so the usual one is tried first.
+    for encoding in ("cp1252", "mac_roman"):
+        if _reads_as_western(sample.decode(encoding, errors="replace")):
+            return encoding
+    from charset_normalizer import from_bytes
+
+    guess = from_bytes(sample).best()
+    if guess is None:
+        raise CfgraphError(f"The encoding of {name} is unclear. Name it with {option('encoding')}.")
+    return guess.encoding
+
+
+def _reads_as_western(text: str) -> bool:
+    if "\ufffd" in text or re.search(r"[^\x00-\x7f]{4}", text):
+        return False
+    inside_words = re.findall(r"(?<=[a-z])[^\x00-\x7f](?=[a-z])", text)
+    odd = [c for c in inside_words if unicodedata.category(c) != "Ll" and c not in "’´\xa0–"]
+    return len(odd) <= len(inside_words) / 10
+
+
+def too_large_remedy() -> str:
+    return either(
+        python="Split it into files, and give those to the command line, which can use a cluster.",
+        command="Split it into files and use --scheduler.",
+    )

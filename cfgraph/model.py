@@ -1,0 +1,90 @@
+"""`Model`: everything that a fit produces, complete and frozen."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cfgraph.data.catalogue import Catalogue
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.histories import Histories
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.users import Users
+from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.plugin import Learner
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.hit_record import HitRecord
+from cfgraph.uncertainty.references import References
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitConfig:
+    """What was asked of a fit, checked. An update asks the same again."""
+
+    kind: type[Learner]
+    fixed: dict[str, Any]  # the learner's settings that are not to be tuned
+    relevance: dict[str, Any] = field(default_factory=dict)  # the same for the affinity of ratings
+    graph: GraphConfig
+    select: str
+    calibrate: bool
+    refit: bool
+
+    @property
+    def untuned(self) -> Learner:
+        return self.kind(**self.fixed)
+
+
+@dataclass(frozen=True, eq=False)
+class Explicit:
+    """What is learned from ratings or likes."""
+
+    trained: TrainedLearner  # predicts ratings
+    affinity: TrainedLearner  # scores items by who rated what
+    calibration: Calibration | None
+    references: References
+    choices: int  # the size of the grid that the settings were chosen from
+
+
+@dataclass(frozen=True, eq=False)
+class Implicit:
+    """What is learned from interactions."""
+
+    trained: TrainedLearner  # scores items
+    calibration: HitRecord | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    catalogue: Catalogue
+    users: Users  # everyone's history; the graph may lack what calibration held out
+    config: FitConfig
+    learned: Explicit | Implicit
+    applied: tuple[str, ...] = ()  # fingerprints of what went in, unless that is just `ratings`
+
+    @classmethod
+    def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
+        catalogue = Catalogue(ratings.items, dict(ratings.titles))
+        return cls(catalogue=catalogue, users=Users.of(ratings), config=config, learned=learned)
+
+    @property
+    def graph(self) -> ItemGraph:
+        return self.learned.trained.graph
+
+    @property
+    def learner(self) -> Learner:
+        return self.learned.trained.learner
+
+    @property
+    def feedback(self) -> Feedback:
+        return self.graph.feedback
+
+    @property
+    def ratings(self) -> Ratings:
+        """The catalogue and the histories as one table again, to describe or to update."""
+        return self.users.ratings(self.catalogue, self.feedback)
+
+    @property
+    def in_graph(self) -> Histories:
+        """What the graph was built from. Where that is on a cluster, the rows at hand."""
+        rows = self.graph.rows
+        return Histories.of(rows.ratings) if rows.is_whole else self.users.histories

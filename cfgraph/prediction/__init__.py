@@ -1,0 +1,1 @@
+"""A learner prepared on a graph, and one user's predicted ratings."""

@@ -1,0 +1,110 @@
+"""One user's predicted ratings."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.data.histories import Histories, History
+from cfgraph.data.users import UserBatch
+from cfgraph.graph.backend import LeftOut
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.view import GraphView
+from cfgraph.plugin import Task
+from cfgraph.prediction.cold_start import cold_start_parts
+from cfgraph.prediction.error_scale import ErrorShape, error_scale, plain_variance
+from cfgraph.prediction.learner import TrainedLearner
+
+
+@dataclass(frozen=True, eq=False)
+class UserPredictor:
+    """In its methods an unknown item is -1, and `times` say when each item would be rated."""
+
+    trained: TrainedLearner
+    task: Task
+    history: History  # also the ratings of items outside the catalogue, which the task lacks
+    candidates: Indices | None = None
+
+    @classmethod
+    def of(
+        cls,
+        trained: TrainedLearner,
+        view: GraphView,
+        history: History,
+        candidates: Indices | None = None,
+    ) -> "UserPredictor":
+        """Ratings of items outside the catalogue are no draw from it, so the learner gets none."""
+        known = view._in_catalogue
+        inside, universe = history.take(known[history.items]), None
+        if candidates is not None:
+            universe = np.union1d(candidates[known[candidates]], inside.items)
+        return cls(trained, trained.task(view, inside, universe), history, candidates)
+
+    @property
+    def length(self) -> int:
+        """The number of ratings that the learner is given."""
+        return len(self.task.rated)
+
+    def keeping(self, which: Array) -> "UserPredictor":
+        """With only some of the task's ratings."""
+        task = self.task.keeping(which)
+        return replace(self, task=task, history=History(task.rated, task.ratings))
+
+    def is_cold(self, items: Indices) -> Flags:
+        """Which of the items are outside the catalogue."""
+        return (items < 0) | ~self.task.graph._in_catalogue[items]
+
+    def predict(self, items: Indices, times: Indices | None = None) -> Floats:
+        if not len(items):
+            return np.zeros(0)
+        moments, cold = self.task.graph._moments, self.is_cold(items)
+        if cold.any():
+            own_mean = moments.mean + cold_start_parts(moments, self.history).sum()
+            predictions = np.full(len(items), moments.scale.clip(np.array(own_mean)))
+            predictions[~cold] = self.predict(items[~cold], None if times is None else times[~cold])
+            return predictions
+        about = self.task.about(items, self.trained.days(times))
+        residuals = self.trained.ask("complete", about, (len(items),))
+        return moments.scale.clip(moments.prior(items) + residuals)
+
+    def error_scale(
+        self, items: Indices, predictions: Floats, shape: ErrorShape, times: Indices | None = None
+    ) -> Floats:
+        trained, moments = self.trained, self.task.graph._moments
+        stand_ins = np.where(items < 0, trained.graph.derived(_rarest, trained.graph), items)
+        about = self.task.about(stand_ins, trained.days(times))
+        variance = trained.ask("variance", about, (len(items),))
+        if variance is None:
+            variance = np.full(len(items), plain_variance(moments, self.task.residuals, shape))
+        return error_scale(moments, items, predictions, variance, shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Makes each user's predictor, on a view of the graph that leaves their own ratings out."""
+
+    trained: TrainedLearner
+    in_graph: Histories  # what the graph holds of each user
+
+    def of(self, row: int, history: History, candidates: Indices | None = None) -> UserPredictor:
+        view = self.trained.view(left_out(self.in_graph, row))
+        return UserPredictor.of(self.trained, view, history.rated(), candidates)
+
+    def each(
+        self, users: UserBatch, candidates: Callable[[str], Indices | None] = lambda key: None
+    ) -> Iterator[UserPredictor]:
+        """One at a time, because each holds arrays as long as the catalogue."""
+        for at, (row, key) in enumerate(zip(users.rows.tolist(), users.keys, strict=True)):
+            yield self.of(row, users.histories.history(at), candidates(key))
+
+
+def left_out(histories: Histories, row: int) -> LeftOut | None:
+    """A user's ratings as a graph of these histories holds them, or None if it holds none."""
+    if row < 0 or histories.indptr[row] == histories.indptr[row + 1]:
+        return None
+    return LeftOut(row, *histories.history(row)[:2])
+
+
+def _rarest(graph: ItemGraph) -> int:
+    return int(np.argmin(graph.moments.support))

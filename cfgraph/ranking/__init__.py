@@ -1,0 +1,1 @@
+"""From histories to lists: signals, filters and the top N."""

@@ -1,1 +1,0 @@
-"""Files, frames and matrices become one validated `Ratings`. Raw ids end here."""

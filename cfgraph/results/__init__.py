@@ -1,0 +1,1 @@
+"""Users' own ids in, and frames with those ids out."""

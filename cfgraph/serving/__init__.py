@@ -1,1 +1,0 @@
-"""From histories to tasks, scores and lists."""

@@ -1,0 +1,99 @@
+"""Reading format version 1: each of its keys, and the constants that it took for granted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.graph.popularity import popularity
+from cfgraph.graph.shards import LocalShardSet
+from cfgraph.model import Explicit, Model
+from cfgraph.storage import version2
+from cfgraph.storage.values import Tree
+from cfgraph.uncertainty.leave_out import LeaveUserOut
+from cfgraph.uncertainty.references import References
+
+# Settings that came later, at the values that leave these models' answers as they were.
+_LATER_SETTINGS = {"ltr": {"variance_prior": 8.0}}
+_CALIBRATION_RULES = {
+    "error_shape": [1.3, 0.75, 10.0, 5.0, 0.3, 4.0],
+    "bands": (0, 1, 2, 3, 5, 10, 20, 26, 35, 50, 150),
+    "horizons": (4, 10, 50),
+    "enough": (200, 80),
+    "typical_items": 12,
+    "lean": 0.25,
+    "thresholds": (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7),
+}
+_BASKETS = (1, 3, 10)
+
+
+def model_of(tree: Tree) -> Model:
+    model = version2.model_of(_upgraded(tree))
+    if not isinstance(learned := model.learned, Explicit):
+        return model
+    # This version did not keep the predictors of the sequential bound.
+    served, untuned = learned.trained, learned.references.untuned
+    references = References.of(served, untuned, LeaveUserOut(served))
+    return replace(model, learned=replace(learned, references=references))
+
+
+def _upgraded(tree: Tree) -> Tree:
+    ratings, plan = tree["ratings"], tree["plan"]
+    in_graph, calibration, hits = tree["graph_ratings"], tree["calibration"], tree["hits"]
+    rows = in_graph or ratings
+    return {
+        "catalogue": {"ids": ratings["items"], "titles": ratings["titles"]},
+        "feedback": {"kind": ratings["feedback"], **_picked(ratings, "scale", "stars")},
+        "users": {
+            "ids": ratings["users"],
+            **_picked(ratings, "matrix", "times", "events", "reading"),
+        },
+        "in_graph": in_graph and [in_graph["matrix"], in_graph["times"]],
+        "fit": {
+            "fixed_for_affinity": plan["relevance"],
+            **_picked(plan, "fixed", "select", "calibrate", "refit"),
+        },
+        "graph": _picked(tree["blueprint"], "settings", "builder", "supplied", "declared", "seed"),
+        "trained": _trained(tree["fitted"], rows),
+        "affinity": tree["ranker"] and _trained(tree["ranker"], rows),
+        "calibration": calibration and _calibration(calibration),
+        "hits": hits and _hits(hits),
+        "choices": tree["choices"],
+        "folds": [],
+        "applied": tree["applied"],
+    }
+
+
+def _picked(tree: Tree, *keys: str) -> Tree:
+    return {key: tree[key] for key in keys}
+
+
+def _trained(tree: Tree, rows: Tree) -> Tree:
+    learner, parts, (item_sums, overall_sums) = tree["learner"], tree["parts"], tree["moments"]
+    popular = parts["popularity"]
+    if popular is None:  # a learner of ratings never read it
+        popular = popularity(LocalShardSet([]), item_sums[0], None)
+    settings = _LATER_SETTINGS.get(learner["name"], {}) | learner["settings"]
+    return {
+        "learner": {"name": learner["name"], "settings": settings},
+        "state": tree["state"],
+        "item_sums": item_sums,
+        "overall_sums": overall_sums,
+        "active_users": int(np.count_nonzero(np.diff(rows["matrix"].indptr))),
+        "now": parts["now"],
+        "popularity": popular,
+        "built_similarity": tree["geometry"],
+        "backend": parts["form_name"],
+        "lowrank": tree["lowrank"],
+        "neighbours": parts["neighbours"],
+    }
+
+
+def _calibration(tree: Tree) -> Tree:
+    by_episode = _picked(tree, "source", "user", "length", "whole", "typical")
+    by_rating = _picked(tree, "episode", "prediction", "rating") | {"error_scale": tree["spread"]}
+    return _CALIBRATION_RULES | by_episode | by_rating
+
+
+def _hits(tree: Tree) -> Tree:
+    kept = _picked(tree, "source", "hidden", "user", "basket", "hits", "relevant")
+    return kept | {"baskets": _BASKETS}

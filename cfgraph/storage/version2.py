@@ -1,0 +1,120 @@
+"""A model as a tree of plain values, and back. Every key here is part of format version 2."""
+
+from dataclasses import replace
+
+from cfgraph.data.feedback import INTERACTIONS
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.model import Explicit, FitConfig, Implicit, Model
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.storage.calibrations import calibration_tree, hits_tree, read_calibration, read_hits
+from cfgraph.storage.graphs import config_tree, read_config, read_trained, trained_tree
+from cfgraph.storage.values import (
+    Tree,
+    ids_tree,
+    read_scale,
+    read_texts,
+    read_vocabulary,
+    scale_tree,
+    texts_tree,
+)
+from cfgraph.uncertainty.references import References
+
+
+def tree_of(model: Model) -> Tree:
+    ratings, config, learned = model.ratings, model.config, model.learned
+    in_graph = model.graph.rows.ratings
+    tree = {
+        "catalogue": {
+            "ids": ids_tree(ratings.items),
+            "titles": [
+                texts_tree(list(part)) for part in (ratings.titles, ratings.titles.values())
+            ],
+        },
+        "feedback": {
+            "kind": ratings.feedback,
+            "scale": scale_tree(ratings.scale),
+            "stars": ratings.stars and scale_tree(ratings.stars),
+        },
+        "users": {
+            "ids": ids_tree(ratings.users),
+            "matrix": ratings.matrix,
+            "times": ratings.times,
+            "events": ratings.events and list(ratings.events),
+            "reading": ratings.reading,
+        },
+        "in_graph": None if len(in_graph) == len(ratings) else [in_graph.matrix, in_graph.times],
+        "fit": {
+            "fixed": config.fixed,
+            "fixed_for_affinity": config.relevance,
+            "select": config.select,
+            "calibrate": config.calibrate,
+            "refit": config.refit,
+        },
+        "graph": config_tree(config.graph),
+        "trained": trained_tree(learned.trained),
+        "applied": model.applied,
+    }
+    if isinstance(learned, Implicit):
+        return tree | {"hits": learned.calibration and hits_tree(learned.calibration)}
+    return tree | {
+        "affinity": trained_tree(learned.affinity),
+        "calibration": learned.calibration and calibration_tree(learned.calibration),
+        "choices": learned.choices,
+        "folds": list(map(trained_tree, learned.references.folds)),
+    }
+
+
+def model_of(tree: Tree) -> Model:
+    ratings = in_graph = _ratings(tree["catalogue"], tree["feedback"], tree["users"])
+    if tree["in_graph"] is not None:
+        matrix, times = tree["in_graph"]
+        in_graph = replace(ratings, matrix=matrix, times=times, events=None)
+    graph, fit = read_config(tree["graph"]), tree["fit"]
+    trained = read_trained(tree["trained"], graph, ratings.meaning, TrainingRows.of(in_graph))
+    config = FitConfig(
+        kind=type(trained.learner),
+        fixed=fit["fixed"],
+        relevance=fit["fixed_for_affinity"],
+        graph=graph,
+        select=fit["select"],
+        calibrate=fit["calibrate"],
+        refit=fit["refit"],
+    )
+    learned: Explicit | Implicit
+    if ratings.is_explicit:
+        learned = _explicit(tree, trained, config)
+    else:
+        learned = Implicit(trained, tree["hits"] and read_hits(tree["hits"]))
+    return replace(Model.of(ratings, config, learned), applied=tree["applied"])
+
+
+def _explicit(tree: Tree, trained: TrainedLearner, config: FitConfig) -> Explicit:
+    feedback, choices = trained.graph.feedback, tree["choices"]
+    folds = tuple(read_trained(fold, config.graph, feedback) for fold in tree["folds"])
+    return Explicit(
+        trained,
+        read_trained(tree["affinity"], config.graph, INTERACTIONS),
+        tree["calibration"] and read_calibration(tree["calibration"], feedback.scale),
+        References(config.untuned if choices > 1 else trained.learner, folds),
+        choices,
+    )
+
+
+def _ratings(catalogue: Tree, feedback: Tree, users: Tree) -> Ratings:
+    ratings = Ratings(
+        users=read_vocabulary(users["ids"]),
+        items=read_vocabulary(catalogue["ids"]),
+        matrix=users["matrix"],
+        feedback=feedback["kind"],
+        scale=read_scale(feedback["scale"]),
+        stars=feedback["stars"] and read_scale(feedback["stars"]),
+        times=users["times"],
+        events=users["events"] and Rows(*users["events"]),
+        titles=dict(zip(*map(read_texts, catalogue["titles"]), strict=True)),
+        reading=users["reading"],
+    )
+    if ratings.matrix.shape != (len(ratings.users), len(ratings.items)):
+        raise ValueError("the ratings do not fit their ids")
+    return ratings

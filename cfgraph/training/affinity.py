@@ -1,0 +1,59 @@
+"""Learning the affinity of ratings: the default learner of interactions, on who rated what."""
+
+from dataclasses import replace
+
+from cfgraph.base.arrays import Floats, with_values
+from cfgraph.data.feedback import INTERACTIONS
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.scale import Scale
+from cfgraph.graph.building import build_graph
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.graph.shards import Shard
+from cfgraph.plugin import Learner, State, Task
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.explicit import interest
+from cfgraph.registry import default_learner
+from cfgraph.training.job import FitJob
+from cfgraph.training.validation import Validation
+from cfgraph.uncertainty.leave_out import sample_of
+
+
+class _Popular(Learner):
+    """Costs nothing to train, for a model that will not be asked for lists."""
+
+    name = "popular"
+    needs = frozenset(["prior"])
+
+    def complete(self, task: Task, state: State) -> Floats:
+        return task.graph.support[task.targets]
+
+
+def learn_affinity(rated: ItemGraph, job: FitJob) -> TrainedLearner:
+    learner = job.chosen.affinity
+    if isinstance(learner, TrainedLearner):
+        return learner
+    if not job.purpose.lists:
+        return TrainedLearner.of(rated, _Popular())
+    rows = rated.rows
+    shards = rows.shards.map(_shard_as_interactions, rated.scale)
+    interactions = TrainingRows(as_interactions(rows.ratings), shards, rows.is_whole)
+    graph = build_graph(interactions, rated.config, rated.similarity)
+    if learner is None:
+        fixed = {"weight": "count"} | job.config.relevance
+        learner = default_learner("interactions")(**fixed)
+        if job.tunes:
+            learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
+    trained = TrainedLearner.of(graph, learner)
+    return replace(trained, graph=replace(trained.graph, source=None))
+
+
+def as_interactions(ratings: Ratings) -> Ratings:
+    matrix = with_values(ratings.matrix, interest(ratings.matrix.data, ratings.scale))
+    return replace(
+        ratings, matrix=matrix, feedback=INTERACTIONS.kind, scale=INTERACTIONS.scale, stars=None
+    )
+
+
+def _shard_as_interactions(shard: Shard, scale: Scale) -> Shard:
+    return Shard(with_values(shard.matrix, interest(shard.matrix.data, scale)), shard.times)

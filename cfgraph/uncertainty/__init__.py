@@ -1,0 +1,1 @@
+"""Intervals and bounds. The only place that assigns a status."""

@@ -1,0 +1,124 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_matrix
+
+from cfgraph import Recommender, read_ratings
+from cfgraph.data import rows as gathering
+from cfgraph.data.splits import time_split
+from cfgraph.io.hashing import encode_short
+from tests.support import DATA, QUICK, frame_of, needs_data, stars
+
+
+def read(text, **options):
+    return read_ratings(io.BytesIO(text.encode()), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "feedback"),
+    [
+        ("user,item,rating\na,x,4\nb,x,2\n", "ratings"),
+        ("user,item,rating\na,x,1\nb,x,-1\n", "likes"),
+        ("user,item,rating\na,x,1\nb,x,0\n", "likes"),
+        ("user,item,rating\na,x,1\nb,x,1\n", "interactions"),
+        ("user,item\na,x\nb,x\n", "interactions"),
+        ("user,item,quantity\na,x,4\nb,x,2\n", "interactions"),
+        ("user,item,plays\na,x,4\nb,x,2\n", "interactions"),
+        ("user,item,price\na,x,4\nb,x,2\n", "interactions"),
+    ],
+)
+def test_the_kind_of_feedback(text, feedback):
+    assert read(text).feedback == feedback
+
+
+def test_interactions_add_up_and_returns_are_counted():
+    ratings = read(
+        "customer,sku,description,quantity\n17.0,x,Mug,2\n17.0,x,Mug,3\n17.0,y,Pot,-1\n,x,Mug,1\n"
+    )
+    assert ratings.to_frame().to_numpy().tolist() == [["17", "x", 5]]
+    assert ratings.titles["x"] == "Mug"
+    assert sorted(ratings.summary()["skipped"].values()) == [1, 1]
+
+
+def test_the_latest_of_two_ratings_wins():
+    assert read(
+        "user,item,rating,date\na,x,5,2024-02-13\na,x,2,2024-01-13\n"
+    ).matrix.data.tolist() == [5]
+    assert read("user,item,rating\na,x,5\na,x,2\n").matrix.data.tolist() == [2]
+
+
+def test_likes_follow_the_threshold():
+    text = "user,item,rating\na,x,1\na,y,3\na,z,4\na,zz,5\n"
+    assert read(text, feedback="likes").matrix.data.tolist() == [-1, -1, 1, 1]
+    assert read(text, feedback="likes", like_threshold=3).matrix.data.tolist() == [-1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("values", "hint"),
+    [
+        ([1, 2, 3, 4, 5, 99], "missing='99'"),
+        ([0] * 30 + [1, 2, 3, 4, 5], "missing='0'"),
+        ([1] * 40 + [2] * 15 + [3] * 5 + [17, 240], "counts"),
+    ],
+)
+def test_likely_traps_get_a_warning(values, hint, caplog):
+    read_ratings(pd.DataFrame({"user": range(len(values)), "item": 1, "rating": values}))
+    assert hint in caplog.text
+
+
+def test_a_matrix_keeps_its_shape_and_its_stored_zeros():
+    ratings = read_ratings(csr_matrix(([0.0, 4.0, 2.0], ([0, 0, 2], [0, 1, 1])), shape=(4, 3)))
+    assert (ratings.matrix.shape, len(ratings), ratings.scale.low) == ((4, 3), 3, 0)
+
+
+def test_ids_match_across_types_and_come_back_as_they_went_in():
+    model = Recommender(**QUICK).fit(frame_of(stars()))
+    by_number, by_text = model.recommend([3], n=2), model.recommend(["3"], n=2)
+    pd.testing.assert_frame_equal(by_number, by_text)
+    assert by_number["user"].dtype == by_number["item"].dtype == np.int64
+    assert len(read("user,item,rating\n007,x,4\n7,x,2\n").users) == 2
+
+
+def test_a_cutoff_keeps_equal_times_together_and_all_64_bits():
+    base = 1_700_000_000_000_000_000
+    times = pd.to_datetime([base, base + 1, base + 1, base + 2])
+    split = time_split(
+        read_ratings(pd.DataFrame({"user": 1, "item": range(4), "time": times})), 0.5
+    )
+    assert (len(split.train), len(split.test)) == (1, 3)
+
+
+@given(st.lists(st.text("ab1é\0", max_size=7), max_size=30), st.integers(0, 3000))
+def test_the_fast_numbering_of_cells_agrees_with_arrow(texts, more):
+    texts = [*texts, *(f"{n * 7919:015d}"[n % 15 :] for n in range(more)), *texts]
+    column = pa.chunked_array([["x" * 20, *texts[:5]], [], texts[5:]], pa.string())
+    codes, distinct = encode_short(column[1:])
+    assert distinct.take(codes).to_pylist() == texts and len(distinct) == len(set(texts))
+    assert encode_short(column) is None
+
+
+@pytest.mark.parametrize("key_bits", [63, 0])
+@pytest.mark.parametrize("add", [False, True])
+def test_gathering_rows_agrees_with_pandas(monkeypatch, add, key_bits):
+    monkeypatch.setattr(gathering, "_KEY_BITS", key_bits)
+    rows = gathering.Rows(*np.random.default_rng(0).integers(0, [[8], [16], [5], [4]], (4, 300)))
+    matrix, times = gathering.gather(rows, (8, 16), add)
+    frame = pd.DataFrame(rows._asdict()).sort_values("time", kind="stable")
+    expected = frame.groupby(["user", "item"]).agg(
+        {"value": "sum" if add else "last", "time": "max"}
+    )
+    assert list(zip(*matrix.tocoo().coords, matrix.data, times, strict=True)) == list(
+        expected.reset_index().itertuples(index=False, name=None)
+    )
+
+
+@needs_data
+def test_a_raw_order_export():
+    facts = read_ratings(DATA / "online-retail/orders.csv.gz").summary()
+    assert (facts["users"], facts["items"], facts["ratings"]) == (4339, 3665, 266802)
+    assert facts["skipped"]["without a user"] == 135080
