@@ -85,15 +85,16 @@ class Engine:
         ranker, promise = self.ranker, Promise(options, query.filter, query.levels)
         criteria = self.guarantees.criteria(promise)
 
-        def answer(batch: UserBatch) -> Lists:
-            parts = []
-            for span in slices(batch.size, ranker.rows_at_once):
+        def signals(batch: UserBatch) -> Iterator[Floats]:
+            for span in slices(batch.size, ranker.rows_at_once):  # so that they stay in cache
                 users = batch.part(span)
-                signals = ranker.signals(users.histories, options)
-                query.filter.mask(signals, users)
-                for ranked in ranker.rank(users, signals, criteria):
-                    parts.append(self._with_uncertainty(ranked, promise))
-            return _end_to_end(parts)
+                scores = ranker.signals(users.histories, options)
+                query.filter.mask(scores, users)
+                yield scores
+
+        def answer(batch: UserBatch) -> Lists:
+            ranked = ranker.rank(batch, signals(batch), criteria) if batch.size else ()
+            return _end_to_end([self._with_uncertainty(each, promise) for each in ranked])
 
         return self._in_jobs(answer, query.users, ranker.users_per_job, "Recommending")
 

@@ -3,7 +3,8 @@
 The affinity comes from the default learner of interactions, trained on who rated what.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from scipy.special import expit
@@ -43,10 +44,13 @@ class ExplicitRanker(Ranker):
             return np.zeros((histories.size, self.affinity.graph.size), np.float32)
         return affinity(self.affinity, self._as_interactions(histories))
 
-    def rank(self, users: UserBatch, signals: Floats, criteria: Criteria) -> Iterator[Ranked]:
+    def rank(
+        self, users: UserBatch, signals: Iterable[Floats], criteria: Criteria
+    ) -> Iterator[Ranked]:
+        rows = chain.from_iterable(signals)
         for at, predictor in enumerate(self._predictors.each(users, criteria.filter.candidates)):
             user = users.part(slice(at, at + 1))
-            best = self._best(predictor, signals[at], criteria, len(user.histories.items) > 0)
+            best = self._best(predictor, next(rows), criteria, len(user.histories.items) > 0)
             yield Ranked(user, np.array([len(best[0])]), *best, predictor)
 
     def reasons(self, ranked: Ranked) -> Indices:

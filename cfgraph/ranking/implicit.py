@@ -1,6 +1,6 @@
 """Lists for implicit feedback: the items with the highest affinity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -22,9 +22,13 @@ class ImplicitRanker(Ranker):
     def signals(self, histories: Histories, options: RecommendOptions) -> Floats:
         return affinity(self.affinity, histories)
 
-    def rank(self, users: UserBatch, signals: Floats, criteria: Criteria) -> Iterator[Ranked]:
+    def rank(
+        self, users: UserBatch, signals: Iterable[Floats], criteria: Criteria
+    ) -> Iterator[Ranked]:
         graph = self.affinity.graph
-        items, scores = top_n(signals, min(criteria.options.n, graph.size), graph.moments.support)
+        n, support = min(criteria.options.n, graph.size), graph.moments.support
+        tops = [top_n(block, n, support) for block in signals]
+        items, scores = tops[0] if len(tops) == 1 else map(np.vstack, zip(*tops, strict=True))
         filled = items >= 0
         scores = scores[filled].astype(float)
         yield Ranked(users, filled.sum(axis=1), items[filled], scores, np.full(len(scores), np.nan))

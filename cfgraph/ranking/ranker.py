@@ -1,7 +1,7 @@
 """What the engine asks of a ranker. There is one for explicit feedback and one for implicit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -67,8 +67,10 @@ class Ranker(ABC):
         """users × items: a score for every item, before any filter."""
 
     @abstractmethod
-    def rank(self, users: UserBatch, signals: Floats, criteria: Criteria) -> Iterator[Ranked]:
-        """The lists. An item whose signal is minus infinity is no candidate."""
+    def rank(
+        self, users: UserBatch, signals: Iterable[Floats], criteria: Criteria
+    ) -> Iterator[Ranked]:
+        """The lists. Signals come a few users at a time, with minus infinity for no candidate."""
 
     @abstractmethod
     def reasons(self, ranked: Ranked) -> Indices:
