@@ -60,7 +60,7 @@ def run() -> Tables:
             f"{1 - own['violation_rate'][g]:.1%}" if g in own.index else ""
             for g in ("all users", *list(_GROUPS)[1:4])
         )
-        risk = audit.query("scope == 'list'")["realised"]
+        risk = audit.query("scope == 'list' and group.str.endswith('0.2')")["realised"]
         rows.append(
             [
                 name,
@@ -74,14 +74,19 @@ def run() -> Tables:
 
 def draw_coverage() -> None:
     audit = command(
-        "audit", DATA / "movielens-small/ratings.csv", "--learner", "ltr", "--repeats", 3
+        "audit", DATA / "movielens-small/ratings.csv", "--learner", "ltr", "--split", "last"
     )
     (ROOT / "docs/figures/coverage.svg").write_text(promises(audit, rated=True), "utf-8")
 
 
 def _intervals(name: str) -> list[str]:
     train, test = frames(name)
-    found = Recommender().fit(train).predict(test).assign(rating=test["rating"])
+    found = (
+        Recommender()
+        .fit(train[["user", "item", "rating"]])
+        .predict(test)
+        .assign(rating=test["rating"])
+    )
     covered = found.eval("lower <= rating <= upper")
     counts = (test[role].map(train[role].value_counts()).fillna(0) for role in ("user", "item"))
     worst = (
@@ -143,9 +148,14 @@ def _sequential() -> list[list[object]]:
 
 def _audits() -> dict[str, pd.DataFrame]:
     def audit(*arguments: object) -> pd.DataFrame:
-        return command("audit", *arguments, "--learner", "ltr", "--delta", 0.1)
+        found = command("audit", *arguments, "--learner", "ltr", "--delta", 0.1)
+        return found.query("status != 'heuristic'")
 
     movielens, coat = DATA / "movielens-small/ratings.csv", DATA / "coat/self_selected.csv"
+    tweets, undated = (
+        DATA / "movietweetings/ratings.dat.gz",
+        ("--time-column", "none", "--repeats", 3),
+    )
     shown = pd.read_csv(DATA / "coat/random.csv")
     odd = shown.iloc[:, 0] % 2 == 1
     with tempfile.TemporaryDirectory() as folder:
@@ -153,9 +163,12 @@ def _audits() -> dict[str, pd.DataFrame]:
         shown[~odd].to_csv(first, index=False)
         shown[odd].to_csv(second, index=False)
         return {
-            "movielens-small, 10 random splits": audit(movielens, "--repeats", 10),
-            "The same with `--no-refit`": audit(movielens, "--repeats", 10, "--no-refit"),
-            "movielens-small, later ratings": audit(movielens, "--split", "time", "--repeats", 3),
+            "movielens-small without dates, 3 random splits": audit(movielens, *undated),
+            "The same with `--no-refit`": audit(movielens, *undated, "--no-refit"),
+            "movielens-small, each user's last ratings": audit(movielens, "--split", "last"),
+            "movielens-small, the latest fifth": audit(movielens, "--split", "time"),
+            "movietweetings, each user's last ratings": audit(tweets, "--split", "last"),
+            "movietweetings, the latest fifth": audit(tweets, "--split", "time"),
             "Coat, calibrated on chosen items, tested on random ones": audit(
                 coat, "--test", DATA / "coat/random.csv"
             ),

@@ -89,7 +89,7 @@ class Engine:
             for span in slices(batch.size, ranker.rows_at_once):  # so that they stay in cache
                 users = batch.part(span)
                 scores = ranker.signals(users.histories, options)
-                query.filter.mask(scores, users)
+                criteria.first_filter.mask(scores, users)
                 yield scores
 
         def answer(batch: UserBatch) -> Lists:

@@ -254,8 +254,11 @@ class Recommender:
         candidates: ItemLists,
         rank_by: str = "relevance",
     ) -> Completion:
-        """Another recommender's unseen candidates in order, with bounds for exactly that set."""
-        engine, request = self._ask(Asked(users, history, candidates))
+        """Another recommender's unseen candidates in order.
+
+        They were chosen for the user, so the bounds on their error are rough guides (`heuristic`).
+        """
+        engine, request = self._ask(Asked(users, history, candidates, is_picked=True))
         longest = request.query.filter.longest(engine.model.graph.size)
         options = RecommendOptions(n=longest, rank_by=rank_by)
         with using_threads(self.threads):
@@ -271,14 +274,18 @@ class Recommender:
         n: int = 10,
         bounds: Collection[str] | None = None,
         max_risk: float | None = None,
+        rank_by: str = "relevance",
+        exclude: ItemLists | None = None,
     ) -> pd.DataFrame:
         """Every bound for each user, or only the kinds named in `bounds`.
 
-        `n` is the length of list that bounds on interactions are about. `max_risk` adds the bound
-        behind the same option of `recommend`.
+        `max_risk` adds the bound behind the same option of `recommend`. That one and the bounds on
+        interactions are about the list that `n`, `rank_by`, `candidates` and `exclude` describe.
         """
-        options = RecommendOptions(n=n, max_risk=max_risk)
-        return self._certify(*self._ask(Asked(users, history, candidates)), options, bounds)
+        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk)
+        return self._certify(
+            *self._ask(Asked(users, history, candidates, exclude)), options, bounds
+        )
 
     def _certify(
         self,

@@ -130,8 +130,9 @@ class Registry:
             )
         return self._found[kind][name][0]
 
-    def is_built_in(self, learner: Learner) -> bool:
-        return self._found[Learner].get(learner.name) == (type(learner), BUILT_IN)
+    def is_built_in(self, component: Learner | GraphBuilder) -> bool:
+        kind = Learner if isinstance(component, Learner) else GraphBuilder
+        return self._found[kind].get(component.name) == (type(component), BUILT_IN)
 
 
 def _failure(origin: str, error: BaseException) -> PluginError:

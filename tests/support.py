@@ -85,3 +85,16 @@ def residuals_by(fitted, task):
 
 def estimates(frame):
     return frame[["prediction", "lower", "upper"]].to_numpy()
+
+
+def bounds_beside_errors(model, later, users=None, history=None):
+    """Each user's bound beside their RMSE on as many next ratings as it is about."""
+    bounds = model.recommend(users, history=history, n=1, with_bound=True).set_index("user")
+    found = model.predict(later[["user", "item"]], history=history)
+    found = found.assign(square=(found["prediction"] - later["rating"].to_numpy()) ** 2)
+    horizon = found["user"].map(bounds["horizon"])
+    by_user = found.groupby("user")["square"]
+    found = found[(by_user.cumcount() < horizon) & (by_user.transform("size") >= horizon)]
+    bounds["error"] = found.groupby("user")["square"].mean() ** 0.5
+    bounds["usable"] = (bounds["status"] != "heuristic") & ~bounds["vacuous"]
+    return bounds.dropna(subset="error").eval("holds = error <= value")

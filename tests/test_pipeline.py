@@ -15,7 +15,7 @@ from cfgraph.learners.diffusion import Diffusion
 from cfgraph.plugin import Learner
 from cfgraph.prediction import error_scale
 from cfgraph.storage import container
-from cfgraph.uncertainty.calibration import Rules
+from cfgraph.uncertainty.rules import Rules
 from tests.support import QUICK, SAMPLE, estimates
 
 RATINGS, ORDERS = SAMPLE / "ratings.csv", SAMPLE / "orders.csv"
@@ -63,7 +63,7 @@ def test_a_saved_calibration_keeps_the_constants_that_it_was_made_under(
     shop, shop_file, monkeypatch
 ):
     monkeypatch.setattr(error_scale.ErrorShape.__new__, "__defaults__", (9.0,) * 6)
-    monkeypatch.setattr(Rules.__new__, "__defaults__", (None,) * len(Rules._fields))
+    monkeypatch.setattr(Rules.__new__, "__defaults__", (None,) * len(Rules._field_defaults))
     assert_frame_equal(cfgraph.load(shop_file).recommend("u001"), shop.recommend("u001"))
     with open(shop_file, "rb") as file:
         assert container.read_tree(file)[0] == 2

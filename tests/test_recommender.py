@@ -38,7 +38,8 @@ def test_the_answers_agree_with_each_other(shop):
     assert_frame_equal(completed.bounds, shop.certify("u007"))
     assert (
         " ".join(completed.bounds)
-        == "user learner bound scope metric side value complexity delta status vacuous m u assumes"
+        == "user learner bound scope metric side value complexity delta status vacuous m u "
+        "assumes horizon"
     )
     beside = shop.recommend("u007", with_bound=True)["value"][0]
     assert beside == pytest.approx(

@@ -4,18 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cfgraph
 from cfgraph import Recommender
-from tests.support import DATA, needs_data
+from tests.support import DATA, bounds_beside_errors, needs_data
 
 pytestmark = needs_data
 
 
 @pytest.mark.parametrize(
     ("name", "rmse", "width"),
-    [("movielens-small", 0.850, 2.5), ("filmtrust", 0.779, 2.15), ("jester", 3.990, 20)],
+    [("movielens-small", 0.850, 2.5), ("filmtrust", 0.779, 2.15), ("jester", 3.990, 12)],
 )
 def test_ratings_and_intervals(name, rmse, width):
-    train, test = (pd.read_csv(DATA / name / f"{part}.csv.gz") for part in ("train", "test"))
+    """On a random split, without dates."""
+    train, test = (
+        pd.read_csv(DATA / name / f"{part}.csv.gz").iloc[:, :3] for part in ("train", "test")
+    )
     found = Recommender().fit(train).predict(test).assign(rating=test.iloc[:, 2])
     covered = found.eval("lower <= rating <= upper")
     assert found.eval("(prediction - rating) ** 2").mean() ** 0.5 <= rmse
@@ -68,19 +72,41 @@ def test_new_raters_do_no_worse_than_recent_popularity(cli):
         assert found["ltr", group, "ndcg"] >= found["recent popularity", group, "ndcg"]
 
 
-def test_the_calibrated_bound_per_user(cli):
-    audited = cli.frame(
-        "audit",
-        DATA / "movielens-small/ratings.csv",
-        "--learner",
-        "ltr",
-        "--delta",
-        0.1,
-        "--repeats",
-        3,
+def bounds_on_hidden(source, split, **options):
+    audited = cfgraph.audit(source, learner="ltr", split=split, delta=0.1, **options)
+    assert "violated" not in set(audited["verdict"])
+    promised = audited.query("status != 'heuristic' and scope in ('user', 'rating')")
+    return (
+        promised.query("bound == 'calibrated' and metric == 'rmse'").set_index("group"),
+        promised.query("bound == 'interval'").set_index("group"),
     )
-    rows = audited.query(
-        "bound == 'calibrated' and scope == 'user' and metric == 'rmse' and gates"
-    ).set_index("group")
-    assert len(rows) == 4 and (rows["ci_low"] <= 0.1).all()
-    assert rows["tightness"]["all users"] <= 1.4
+
+
+@pytest.mark.parametrize("form", ["auto", "lowrank"])
+def test_bounds_on_a_random_split_without_dates(form):
+    per_user, per_rating = bounds_on_hidden(
+        DATA / "movielens-small/ratings.csv",
+        "random",
+        time_column="none",
+        settings={"graph.form": form},
+    )
+    assert len(per_user) >= 8 and (per_user["ci_low"] <= 0.1).all()
+    assert per_user["tightness"]["all users"] <= 1.4
+    assert 0.08 <= per_rating["violation_rate"]["all ratings"] <= 0.11
+
+
+def test_bounds_on_each_users_last_ratings():
+    held = []
+    for name in ("movielens-small/ratings.csv", "movietweetings/ratings.dat.gz"):
+        rows = cfgraph.read_ratings(DATA / name).to_frame().sample(frac=1, random_state=0)
+        rows = rows.sort_values("time", kind="stable")
+        by_user = rows.groupby("user")
+        last = (by_user.cumcount(ascending=False) < 10) & (by_user["item"].transform("size") >= 25)
+        model, later = Recommender(delta=0.1).fit(rows[~last]), rows[last]
+        found = bounds_beside_errors(model, later, later["user"].unique())
+        covered = model.predict(later).assign(rating=later["rating"].to_numpy())
+        assert covered.eval("lower <= rating <= upper").mean() >= 0.885
+        assert found["usable"].mean() >= 0.9
+        assert found["value"].median() / found["error"].median() <= 1.6
+        held.append(found["holds"].mean())
+    assert min(held) >= 0.85 and np.mean(held) >= 0.88

@@ -44,8 +44,9 @@ Scheduler = Annotated[
 ]
 MaxRisk = Annotated[
     float | None,
-    option("The largest share of dislikes to accept, such as 0.2.", "--max-risk", value="SHARE"),
+    option("The largest share of dislikes on a list, such as 0.2.", "--max-risk", value="SHARE"),
 ]
+RankBy = Annotated[str, option("relevance (default), rating or lower.", value="WHAT")]
 Item = Annotated[str, option("The item.", "--item", value="ID")]
 Test = Annotated[
     str | None, option("Test on this file instead of hiding rows.", "--test", value="FILE")

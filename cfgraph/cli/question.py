@@ -12,9 +12,8 @@ from cfgraph.base.errors import CfgraphError, import_extra, listed
 from cfgraph.base.notices import notice
 from cfgraph.cli.inputs import history_of, items_or_file
 from cfgraph.cli.options import Output, Running, Whom, given
-from cfgraph.cli.output import Sink, View
+from cfgraph.cli.output import Sink
 from cfgraph.cli.source import Sources
-from cfgraph.cli.tables import plain_tables
 from cfgraph.engine import Engine
 from cfgraph.io.lists import read_ids
 from cfgraph.model import Model
@@ -68,14 +67,6 @@ class Question:
             engine,
             make_request(engine.model, self.asked(engine.model), self.sources.levels),
         )
-
-    def run(
-        self, answer: Answer, scheduler: str | None, running: Running, view: View = plain_tables
-    ) -> None:
-        if scheduler is not None:
-            return self.on_cluster(answer, scheduler, running)
-        sink, engine, request = self.start()
-        return sink.rows(answer(engine, request), view)
 
     def on_cluster(self, answer: Answer, scheduler: str, running: Running) -> None:
         if self.output.output is None or self.output.format is not None or given(self.whom):

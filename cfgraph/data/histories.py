@@ -1,5 +1,6 @@
 """What several users rated or bought, as arrays."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,14 @@ class Histories(NamedTuple):
     def of(cls, ratings: Ratings) -> "Histories":
         matrix = ratings.matrix
         return cls(matrix.indptr, matrix.indices, matrix.data, ratings.times)
+
+    @classmethod
+    def together(cls, each: Sequence[History]) -> "Histories":
+        """Of at least one user."""
+        items, values, times = zip(*(own.take(own.items.argsort()) for own in each), strict=True)
+        dated = None if any(own is None for own in times) else np.concatenate(times)
+        lengths = np.array([len(own) for own in items])
+        return cls(pointers(lengths), np.concatenate(items), np.concatenate(values), dated)
 
     @property
     def size(self) -> int:

@@ -18,7 +18,7 @@ class Split:
 
     train: Ratings
     test: Ratings
-    kind: str  # "file", "random", "users" or "time"
+    kind: str  # "file", "random", "users", "time" or "last"
     description: str
 
 
@@ -51,16 +51,33 @@ def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Spl
     """One cutoff for everyone. Rows at the cutoff itself are test rows."""
     rows = ratings.rows()
     if rows.time is None:
-        raise CfgraphError(
-            f"A split by time needs dates. Name their column with {option('time_column')}, "
-            f"or use {option('split', 'random')}."
-        )
+        raise _without_dates()
     if cutoff is None:
         rank = min(int((1 - share) * len(rows.time)), len(rows.time) - 1)
         cutoff = int(np.partition(rows.time, rank)[rank])
     later = rows.time >= cutoff
     train, test = ratings.with_rows(rows.take(~later)), ratings.with_rows(rows.take(later))
     return Split(train, test, "time", f"everything from {show_moment(cutoff)} on hidden")
+
+
+def last_split(ratings: Ratings, count: int, seed: int) -> Split:
+    """Each user's latest `count` items, and at most half of them. Ties fall at random."""
+    if ratings.times is None:
+        raise _without_dates()
+    users, indptr = ratings.pairs().user, ratings.matrix.indptr
+    order = np.lexsort((stream(seed, "last split").random(len(users)), ratings.times, users))
+    hidden = np.empty(len(users), bool)
+    from_the_end = indptr[1:][users] - np.arange(len(users))
+    hidden[order] = from_the_end <= np.minimum(np.diff(indptr) // 2, count)[users]
+    description = f"each user's last {count} items hidden, or half of a shorter history"
+    return Split(ratings.with_pairs(~hidden), ratings.with_pairs(hidden), "last", description)
+
+
+def _without_dates() -> CfgraphError:
+    return CfgraphError(
+        f"A split by time needs dates. Name their column with {option('time_column')}, "
+        f"or use {option('split', 'random')}."
+    )
 
 
 def arrival_rank(rows: Rows, seed: int) -> tuple[Rows, Indices]:

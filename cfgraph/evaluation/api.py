@@ -10,13 +10,14 @@ import pandas as pd
 from cfgraph.base.errors import require_count
 from cfgraph.base.threads import using_threads
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.audit import audit_split, check_promises
+from cfgraph.evaluation.audit import audit_split, check_promises, default_splits
 from cfgraph.evaluation.setup import Experiment, Hiding, make_split
 from cfgraph.io.dates import parse_moment
-from cfgraph.io.inputs import GraphSource, RatingsSource, ReadArguments
+from cfgraph.io.inputs import GraphSource, Ids, RatingsSource, ReadArguments
 from cfgraph.io.options import read_options
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.results.request import Asked
 from cfgraph.training.fit import FitInputs
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice
 from cfgraph.uncertainty.bound import Levels
@@ -58,9 +59,9 @@ def evaluate(
 
     The columns are `learner, group, metric, value, standard_error, users`. `learner` is one
     learner, a list or "all"; by default the main ones and plugins. The hidden rows are `test`,
-    those from the date `split_at` on, or the `test_share` that `split` picks: "random", "time" or
-    "users". Lists have `n` items, and a new user counts if they have `least_items`. `options` are
-    those of `read_ratings`, of `Recommender` and of its `fit`.
+    those from the date `split_at` on, each user's latest with `split="last"`, or the `test_share`
+    that `split` picks: "random", "time" or "users". Lists have `n` items, and a new user counts if
+    they have `least_items`. `options` are those of `read_ratings`, `Recommender` and its `fit`.
     """
     require_count("n", n)
     require_count("least_items", least_items, least=0)
@@ -83,6 +84,9 @@ def audit(
     repeats: int = 1,
     n: int = 10,
     max_risk: float = 0.2,
+    rank_by: str = "relevance",
+    candidates: Ids | None = None,
+    exclude: Ids | None = None,
     delta: float = 0.05,
     coverage: float = 0.9,
     **options: Unpack[FitArguments],
@@ -90,16 +94,21 @@ def audit(
     """Hide rows, and check whether each bound held on them and how tight it was.
 
     There is a row per learner, split, bound and group of users. Its `verdict` is "violated" where
-    a guarantee significantly failed. `split` may name several kinds, and `repeats` pools that many
-    seeds. The other arguments are those of `evaluate` and of `Recommender.recommend`.
+    a guarantee significantly failed. `split` may name several kinds; for dated ratings the default
+    is "time" and "last". `repeats` pools that many seeds. The other arguments are those of
+    `evaluate` and of `Recommender.recommend`.
     """
     require_count("repeats", repeats)
     promise = Promise(
-        RecommendOptions(n=n, max_risk=max_risk), ItemFilter(), Levels(delta, coverage)
+        RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk),
+        ItemFilter(),
+        Levels(delta, coverage),
     )
-    kinds = [split] if split is None or isinstance(split, str) else list(dict.fromkeys(split))
+    kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(options.pop("threads", None)):
         experiment, hiding = prepare(ratings, learner, options, test, split_at)
+        if not kinds and test is None and split_at is None:
+            kinds = default_splits(experiment.ratings)
         trials = (
             experiment.trial(
                 audit_split(experiment.ratings, hiding._replace(kind=kind), seed), seed
@@ -107,7 +116,7 @@ def audit(
             for kind in kinds or [None]
             for seed in range(experiment.seed, experiment.seed + repeats)
         )
-        return check_promises(trials, promise)
+        return check_promises(trials, promise, Asked([], None, candidates, exclude))
 
 
 def prepare(

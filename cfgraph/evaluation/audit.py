@@ -10,32 +10,41 @@ from cfgraph.base.arrays import stream
 from cfgraph.base.errors import CfgraphError
 from cfgraph.data.cases import basket_cases, returning_cases, unseen_pairs
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.splits import Split
+from cfgraph.data.splits import Split, time_split
 from cfgraph.engine import Engine
 from cfgraph.evaluation.audit_ratings import RatingsAudit, length_group
 from cfgraph.evaluation.setup import Hiding, Trial, make_split
 from cfgraph.evaluation.tally import Check, Observed, Tally
+from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.results.request import Asked, make_request
 from cfgraph.training.validation import HIDDEN_SHARE, LATEST_SHARE, validates_by_time
+from cfgraph.uncertainty.bound import Levels
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.guarantees import Promise
 from cfgraph.uncertainty.hit_record import BASKETS, HIT_METRICS
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 
 _NEW_USERS = 0.2
+_PLAIN = Asked(users=[])
+
+
+def default_splits(ratings: Ratings) -> list[str]:
+    """The splits that the promises are about: forward in time, wherever the dates allow it."""
+    if not ratings.is_explicit:
+        return ["time" if validates_by_time(ratings) else "random"]
+    if ratings.times is None:
+        return ["random"]
+    period = time_split(ratings, HIDDEN_SHARE)
+    return ["time", "last"] if len(period.train) and len(period.test) else ["last"]
 
 
 def audit_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
-    """By default, the split that the promises are about.
-
-    For ratings, some users are hidden whole as well, so that short histories can be checked.
-    """
+    """For ratings, some users are hidden whole as well, so that short histories can be checked."""
     kind = hiding.kind
-    if kind is None and hiding.test is None and hiding.cutoff is None:
-        kind = "time" if not ratings.is_explicit and validates_by_time(ratings) else "random"
     share = LATEST_SHARE if kind == "time" and not ratings.is_explicit else HIDDEN_SHARE
-    split = make_split(ratings, hiding._replace(kind=kind, share=share), seed)
-    if split.kind != "random" or not ratings.is_explicit:
+    split = make_split(ratings, hiding._replace(share=share), seed)
+    if split.kind not in ("random", "last") or not ratings.is_explicit:
         return split
     new = stream(seed, "audit").random(len(ratings.users)) < _NEW_USERS
     if not (split.train.has_entries & ~new).any():
@@ -50,13 +59,19 @@ def audit_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
     )
 
 
-def check_promises(trials: Iterable[Trial], promise: Promise) -> pd.DataFrame:
-    """One row per learner, split, bound and group. Several trials of one kind are pooled."""
+def check_promises(
+    trials: Iterable[Trial], promise: Promise, lists: Asked = _PLAIN
+) -> pd.DataFrame:
+    """One row per learner, split, bound and group. Several trials of one kind are pooled.
+
+    `lists` holds the filters on the lists that `max_risk` is checked on.
+    """
     tally = Tally()
     for trial in trials:
         for engine in trial.engines():
             if isinstance(engine.guarantees, ExplicitGuarantees):
-                RatingsAudit(trial, engine, engine.guarantees, tally, promise).run()
+                filtered = promise._replace(filter=_filter(trial, engine, lists))
+                RatingsAudit(trial, engine, engine.guarantees, tally, filtered).run()
             else:
                 _audit_lists(trial, engine, tally, promise)
     if (frame := tally.frame()).empty:
@@ -64,6 +79,16 @@ def check_promises(trials: Iterable[Trial], promise: Promise) -> pd.DataFrame:
             "No user has hidden rows to check a bound on. The audit needs more data."
         )
     return frame
+
+
+def _filter(trial: Trial, engine: Engine, lists: Asked) -> ItemFilter:
+    given = make_request(engine.model, lists, Levels()).query.filter
+    if isinstance(given.allow, dict) or isinstance(given.deny, dict):
+        raise CfgraphError("An audit takes one list of items for all users. Drop the user column.")
+    unknown = trial.unknown_items
+    return ItemFilter(
+        given.allow, unknown if given.deny is None else np.union1d(given.deny, unknown)
+    )
 
 
 def failed(audited: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +99,11 @@ def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -
     split, guarantees = trial.split, engine.guarantees
     assert isinstance(guarantees, ImplicitGuarantees)
     options = RecommendOptions(n=min(promise.options.n, engine.model.graph.size))
-    baskets = {} if split.kind == "random" else basket_cases(split, BASKETS, 0.0, 0, trial.seed + 1)
+    baskets = (
+        {}
+        if split.kind in ("random", "last")
+        else basket_cases(split, BASKETS, 0.0, 0, trial.seed + 1)
+    )
     for m, cases in ({0: returning_cases(split, 0.0)} | baskets).items():
         found = cases.hits(engine.top_items(trial.query(cases, m > 0), options))
         lengths = np.array([length_group(each) for each in cases.given.lengths])

@@ -1,35 +1,39 @@
-"""The audit of a model of ratings: intervals, calibrated bounds, and the bounds on U."""
+"""The audit of a model of ratings: intervals, calibrated bounds, lists, and the proved bounds."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, stream
+from cfgraph.base.arrays import Flags, Floats, Indices, stream
 from cfgraph.base.threads import once, parallel
-from cfgraph.data.cases import Cases, unseen_pairs
+from cfgraph.data.cases import unseen_pairs
 from cfgraph.data.histories import Histories
-from cfgraph.data.splits import arrival_rank
-from cfgraph.engine import Engine
+from cfgraph.data.users import UserBatch
+from cfgraph.engine import Engine, Query
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.tally import Check, Observed, Tally
 from cfgraph.plugin import BoundMethod
+from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.uncertainty.bound import Bound
-from cfgraph.uncertainty.calibration import Rules
-from cfgraph.uncertainty.episodes import HoldoutUser, holdout, shuffled
+from cfgraph.uncertainty.calibration import POPULATION_HORIZON, Calibration
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.formulas.losses import METRICS, losses, measure
 from cfgraph.uncertainty.guarantees import Promise
+from cfgraph.uncertainty.holdout import HoldoutUser, holdout, in_order, shuffled, with_last_hidden
 
-SHORT_HISTORIES = (1, 3, 10)
+SHORT_HISTORIES = (1, 2, 3, 10)
 LENGTH_GROUPS = ((0, 20), (20, 50), (50, 150), (150, None))
+_VERY_SHORT = 8
 _MOST_USERS = 2000
 _MOST_DRAWS = 400
 _SLOW_DRAWS = 60  # for learners that refit for every prefix
-_BAND_USERS = 100  # the fewest that a short band is calibrated on, if there are as many
+_BAND_USERS = 100  # about the fewest that a band is calibrated on, if there are as many
 
 
 def length_group(m: int) -> str:
@@ -44,12 +48,18 @@ class _Outcome(NamedTuple):
     predictions: Floats
     lower: Floats
     upper: Floats
-    safe: Flags
     bounds: list[Bound]
 
     @property
     def length(self) -> int:
         return self.bounds[0].m
+
+
+class _Group(NamedTuple):
+    name: str
+    outcomes: list[_Outcome]
+    peers: int  # the calibration users behind its bounds
+    gates: bool = True  # whether it has a promise of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +68,11 @@ class RatingsAudit:
     engine: Engine
     guarantees: ExplicitGuarantees
     tally: Tally
-    promise: Promise
+    promise: Promise  # the lists that `max_risk` is checked on
 
     def run(self) -> None:
         if self.guarantees.calibration is not None:
-            self._calibrated(self.guarantees.calibration.users)
+            self._calibrated(self.guarantees.calibration)
         self._transductive()
 
     def _check(self, bound: Bound, group: str, gates: bool = True) -> Check:
@@ -72,78 +82,87 @@ class RatingsAudit:
     def _seed(self) -> int:
         return self.trial.seed + 1  # not the order that calibration used
 
+    @property
+    def _unfiltered(self) -> Promise:
+        return self.promise._replace(filter=ItemFilter())
+
     @once
     def _users(self) -> tuple[list[HoldoutUser], list[HoldoutUser]]:
-        """Returning users and new ones. In a split by time, a new user's history comes first."""
+        """Returning users and new ones. Hidden ratings are in the order that they came."""
         train, test, seed = self.trial.split.train, self.trial.split.test, self._seed
         test = test.with_pairs(unseen_pairs(train, test))
+        if self.trial.split.kind == "random":
+            test = replace(test, times=None)
         rows = stream(seed, "audited").permutation(np.flatnonzero(test.has_entries))[:_MOST_USERS]
         known = train.has_entries[rows]
         returning = [
-            HoldoutUser(row, shuffled(train, row, seed), shuffled(test, row, seed))
-            for row in rows[known]
+            HoldoutUser(r, shuffled(train, r, seed), in_order(test, r, seed)) for r in rows[known]
         ]
-        new = [holdout(test, row, seed) for row in rows[~known]]
-        if self.trial.split.kind == "time":
-            ordered = Histories(test.matrix.indptr, *arrival_rank(test.pairs(), seed)[0][1:])
-            for at, each in enumerate(new):
-                every, m = ordered.history(each.row), len(each.history.items)
-                new[at] = HoldoutUser(each.row, every.take(slice(m)), every.take(slice(m, None)))
-        return returning, new
+        return returning, [holdout(test, row, seed) for row in rows[~known]]
 
     def _serve(self, each: HoldoutUser) -> _Outcome:
-        guarantees, levels, items = self.guarantees, self.promise.levels, each.hidden.items
-        user, is_safe = (
-            guarantees.predictors.of(*each[:2]),
-            guarantees.criteria(self.promise).is_safe,
-        )
-        assert is_safe is not None
+        guarantees, items = self.guarantees, each.hidden.items
+        user = guarantees.predictors.of(each.row, each.history)
         predictions = user.predict(items)
-        ends = guarantees.interval(user, items, predictions, levels.coverage)
-        bounds = [guarantees.user_bound(user, m, predictions, levels.delta) for m in METRICS]
-        return _Outcome(each, predictions, *ends, is_safe(user, items, predictions), bounds)
+        ends = guarantees.interval(user, items, predictions, self.promise.levels.coverage)
+        bounds = [
+            guarantees.calibrated.of_user(user, m, predictions, self._unfiltered) for m in METRICS
+        ]
+        return _Outcome(each, predictions, *ends, bounds)
 
-    def _calibrated(self, users: int) -> None:
+    def _calibrated(self, calibration: Calibration) -> None:
         returning, new = self._users
-        whole = list(parallel(self._serve, returning + new, "Auditing"))
-        if not whole:
+        if not (whole := list(parallel(self._serve, returning + new, "Auditing"))):
             return
-        self._user_bounds(whole, lambda _: "all users", users)
-        self._user_bounds(whole, length_group, min(users, _BAND_USERS), gates=False)
-        self._intervals(whole, "all users", users, gates=True)
-        self._subgroups(whole, returning, users)
-        self._means(whole)
+        everyone, peers = (
+            _Group("all users", whole, calibration.users),
+            min(calibration.users, _BAND_USERS),
+        )
+        names = dict.fromkeys(length_group(low) for low, _ in LENGTH_GROUPS)
+        by_length = [
+            _Group(name, [o for o in whole if length_group(o.length) == name], peers)
+            for name in names
+        ]
+        by_length.append(
+            _Group(f"m 0 to {_VERY_SHORT - 1}", [o for o in whole if o.length < _VERY_SHORT], peers)
+        )
+        short = []
         for m in SHORT_HISTORIES:
-            cut = [_cut(each, m) for each in new if len(each.history.items) >= m]
-            short = list(parallel(self._serve, cut))
-            self._user_bounds(short, lambda _, m=m: f"new, m = {m}", min(users, _BAND_USERS))
-            self._intervals(short, f"new, m = {m}", min(users, _BAND_USERS), gates=True)
+            cut = [
+                with_last_hidden(u.row, u.ratings, len(u.ratings.items) - m)
+                for u in new
+                if len(u.ratings.items) > m
+            ]
+            cut = [each._replace(hidden=each.hidden.take(slice(50))) for each in cut]
+            short.append(_Group(f"new, m = {m}", list(parallel(self._serve, cut)), peers))
+        for group in (everyone, *by_length, *short):
+            self._user_bounds(group)
+            self._intervals(group)
+        self._subgroups(everyone._replace(gates=False))
+        self._means(whole)
+        self._risk([everyone, *by_length], whole)
+        for group in short:
+            self._risk([group], group.outcomes)
 
-    def _user_bounds(
-        self, outcomes: list[_Outcome], group: Any, users: int, gates: bool = True
-    ) -> None:
+    def _user_bounds(self, group: _Group) -> None:
         scale = self.engine.model.graph.scale
-        for outcome in outcomes:
-            count, truth = Rules().horizon(outcome.length), outcome.each.hidden.values
-            for bound in outcome.bounds if len(truth) >= count else ():
-                error = measure(bound.metric, outcome.predictions[:count], truth[:count], scale)
-                observed = Observed.against(bound, outcome.each.row, error)
-                self.tally.add(self._check(bound, group(bound.m), gates), observed, users)
+        for outcome in group.outcomes:
+            truth = outcome.each.hidden.values
+            for bound in outcome.bounds:
+                if (count := 1 if math.isnan(bound.horizon) else int(bound.horizon)) <= len(truth):
+                    error = measure(bound.metric, outcome.predictions[:count], truth[:count], scale)
+                    observed = Observed.against(bound, outcome.each.row, error)
+                    self.tally.add(self._check(bound, group.name), observed, group.peers)
 
     def _intervals(
-        self,
-        outcomes: list[_Outcome],
-        group: str,
-        users: int,
-        gates: bool = False,
-        among: Any = None,
+        self, group: _Group, among: Callable[[HoldoutUser], Flags] | None = None
     ) -> None:
         """The promise is for a random user, so the rows that gate weigh every user alike."""
         width, miss = (
             self.engine.model.graph.scale.width,
             round(1 - self.promise.levels.coverage, 12),
         )
-        for each, predictions, lower, upper, _, bounds in outcomes:
+        for each, predictions, lower, upper, bounds in group.outcomes:
             at, truth = slice(None) if among is None else among(each), each.hidden.values
             like = bounds[0]._replace(
                 bound="interval", scope="rating", metric="mae", side="both", delta=miss
@@ -154,67 +173,83 @@ class RatingsAudit:
                 (upper - lower)[at],
                 2 * np.abs(truth - predictions)[at],
                 (upper - lower >= width)[at],
-                1 / len(truth) if gates else 1.0,
+                1 / len(truth) if group.gates else 1.0,
             )
-            self.tally.add(self._check(like, group, gates), observed, users)
+            self.tally.add(self._check(like, group.name, group.gates), observed, group.peers)
 
-    def _subgroups(self, whole: list[_Outcome], returning: list[HoldoutUser], users: int) -> None:
-        self._intervals(whole, "all ratings", users)
-        for name in dict.fromkeys(length_group(low) for low, _ in LENGTH_GROUPS):
-            self._intervals([o for o in whole if length_group(o.length) == name], name, users)
-        support, n = self.engine.model.graph.moments.support, self.promise.options.n
-        rated = np.concatenate([support[o.each.hidden.items] for o in whole])
+    def _subgroups(self, everyone: _Group) -> None:
+        self._intervals(everyone._replace(name="all ratings"))
+        support, options = self.engine.model.graph.moments.support, self.promise.options
+        rated = np.concatenate([support[o.each.hidden.items] for o in everyone.outcomes])
         quartile = np.searchsorted(np.quantile(rated, [0.25, 0.5, 0.75]), support)
         for at in range(4):
-            name = f"item popularity, quartile {at + 1}"
-            self._intervals(
-                whole, name, users, among=lambda each, at=at: quartile[each.hidden.items] == at
-            )
-        rows = np.array([each.row for each in returning], int)
-        given = Histories.of(self.trial.split.train).take(rows)
-        query = self.trial.query(Cases(rows, given, given), False)
-        top = self.engine.top_items(query, RecommendOptions(n=min(n, len(support))))
-        lists = dict(zip(rows.tolist(), top, strict=True))
-        self._intervals(
-            whole[: len(rows)],
-            f"top {n}",
-            users,
-            among=lambda each: np.isin(each.hidden.items, lists[each.row]),
-        )
+            group = everyone._replace(name=f"item popularity, quartile {at + 1}")
+            self._intervals(group, partial(_is_among, quartile == at))
+        lists = self._lists(everyone.outcomes, replace(options, max_risk=None))
+        group = everyone._replace(name=f"top {options.n}")
+        self._intervals(group, lambda each: np.isin(each.hidden.items, lists[each.row][0]))
 
     def _means(self, whole: list[_Outcome]) -> None:
-        guarantees, scale = self.guarantees, self.engine.model.graph.scale
-        anyone, delta = (
-            guarantees.predictors.of(-1, whole[0].each.history),
-            self.promise.levels.delta,
+        guarantees, scale, first = (
+            self.guarantees,
+            self.engine.model.graph.scale,
+            slice(POPULATION_HORIZON),
         )
-        users, risk = np.array([o.each.row for o in whole]), self.promise.options.max_risk or 0.0
+        anyone = guarantees.predictors.of(-1, whole[0].each.history.take(slice(0)))
+        users = np.array([o.each.row for o in whole])
         for metric in METRICS:
-            bound = guarantees.population_bound(anyone, metric, delta)
+            bound = guarantees.calibrated.of_everyone(anyone, metric, self.promise.levels.delta)
             means = [
-                losses(metric, o.predictions, o.each.hidden.values, scale).mean() for o in whole
+                losses(metric, o.predictions[first], o.each.hidden.values[first], scale).mean()
+                for o in whole
             ]
             self.tally.add(
                 self._check(bound, "all users"), Observed.against(bound, users, np.array(means))
             )
-        passed = [o.each.hidden.values[o.safe] for o in whole]
-        shares = np.array([1 - scale.likes(ratings).mean() for ratings in passed if len(ratings)])
-        bound, served = (
-            guarantees.risk_bound(anyone, risk, delta),
-            users[[len(r) > 0 for r in passed]],
-        )
-        self.tally.add(
-            self._check(bound, f"--max-risk {risk:g}"), Observed.against(bound, served, shares)
-        )
+
+    def _lists(
+        self, outcomes: Sequence[_Outcome], options: RecommendOptions
+    ) -> dict[int, tuple[Indices, Bound | None]]:
+        """By user: the list that `recommend` shows them, and the bound under it if asked for."""
+        rows = np.array([o.each.row for o in outcomes], int)
+        users = UserBatch.of_new(Histories.together([o.each.history for o in outcomes]))
+        query = Query(users._replace(rows=rows), self.promise.filter, self.promise.levels)
+        found = {}
+        for span, lists in self.engine.recommend(query, options):
+            bounds = iter(lists.bounds)
+            for row, items in zip(
+                rows[span], np.split(lists.items, lists.lengths.cumsum()), strict=False
+            ):
+                found[int(row)] = items, next(bounds, None) if len(items) else None
+        return found
+
+    def _risk(self, groups: list[_Group], served: list[_Outcome]) -> None:
+        """The dislikes among the listed items that users went on to rate."""
+        options, scale = self.promise.options, self.engine.model.graph.scale
+        lists = self._lists(served, replace(options, with_bound=True)) if served else {}
+        for group in groups:
+            name = f"--max-risk {options.max_risk:g}" + f", {group.name}" * (
+                group.name != "all users"
+            )
+            seen: dict[str, list[tuple[Bound, int, float]]] = {}
+            for each, *_ in group.outcomes:
+                items, bound = lists[each.row]
+                if bound and len(ratings := each.hidden.values[np.isin(each.hidden.items, items)]):
+                    seen.setdefault(bound.status, []).append(
+                        (bound, each.row, 1 - scale.likes(ratings).mean())
+                    )
+            for bounds, users, shares in (zip(*rows, strict=True) for rows in seen.values()):
+                observed = Observed.against(bounds[0], np.array(users), np.array(shares))
+                self.tally.add(self._check(bounds[0], name), observed)
 
     def _draws(self) -> Iterator[HoldoutUser]:
-        """X is each user's own items. In a random split S is redrawn from it: a third, or less."""
+        """X is each user's own items. Except after a cutoff, S is redrawn: a third, or less."""
         returning, new = self._users
         random, users = stream(self._seed, "draws"), returning + new
         for at in random.permutation(len(users)):
             each = users[at]
-            if self.trial.split.kind in ("random", "users"):
-                every = each.history.followed_by(each.hidden)
+            if self.trial.split.kind in ("random", "users", "last"):
+                every = each.ratings
                 size = len(every.items)
                 drawn, rest = np.split(random.permutation(size), [min(-(-size // 3), 200)])
                 each = HoldoutUser(each.row, every.take(drawn), every.take(rest))
@@ -229,7 +264,7 @@ class RatingsAudit:
             return []
         predictions, scale = user.predict(hidden.items), user.task.graph.scale
         kinds = {*CORE_BOUNDS, *registry.all(BoundMethod)} - {"calibrated"}
-        bounds = self.guarantees.bounds(user, self.promise.levels.delta, kinds)
+        bounds = self.guarantees.bounds(user, self._unfiltered, kinds)
         return [(b, measure(b.metric, predictions, hidden.values, scale)) for b in bounds]
 
     def _transductive(self) -> None:
@@ -246,7 +281,5 @@ class RatingsAudit:
                     self.tally.add(self._check(bound, length_group(bound.m), gates=False), observed)
 
 
-def _cut(each: HoldoutUser, m: int) -> HoldoutUser:
-    """The first m as the history, and the next ten hidden."""
-    every = each.history.followed_by(each.hidden)
-    return HoldoutUser(each.row, every.take(slice(m)), every.take(slice(m, m + Rules().horizon(m))))
+def _is_among(items: Flags, each: HoldoutUser) -> Flags:
+    return items[each.hidden.items]

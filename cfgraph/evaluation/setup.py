@@ -12,7 +12,7 @@ from cfgraph.base.notices import muted
 from cfgraph.base.spelling import option
 from cfgraph.data.cases import Cases
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.splits import Split, given_split, random_split, time_split, user_split
+from cfgraph.data.splits import Split, given_split, last_split, random_split, time_split, user_split
 from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine, Query
 from cfgraph.graph.building import build_graph
@@ -24,7 +24,8 @@ from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.training.options import FitOptions, LearnerChoice, make_config
 from cfgraph.training.supplied import Supplied, joined, read_supplied
 
-SPLITS = ("random", "time", "users")
+SPLITS = ("random", "time", "users", "last")
+_LAST = 10
 
 
 class Hiding(NamedTuple):
@@ -51,6 +52,8 @@ def make_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
         split = given_split(ratings, test)
     elif kind == "time":
         split = time_split(ratings, share, cutoff)
+    elif kind == "last":
+        split = last_split(ratings, _LAST, seed)
     else:
         split = (random_split if kind == "random" else user_split)(ratings, share, seed)
     if not len(split.train) or not len(split.test):

@@ -1,5 +1,7 @@
 """The low-rank back end: a few factors per item, plus the rest of its own similarity."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices, slices
@@ -14,16 +16,24 @@ from cfgraph.graph.terms import SIMILARITY_TERMS, TRAIT_TERMS, Weights, weights_
 
 _ROWS_AT_ONCE = 4096
 _TRAITS = len(TRAIT_TERMS)
+_Factors = tuple[Array, Array, Array]  # all items', and the first two of `_OwnRows`
 
 
 class LowRankBackend(KernelBackend):
-    """Its factors have seen every training user, so leaving one out is only approximate."""
+    """A user's own part is taken out of their items' factors, but the directions have seen them.
+
+    So leaving a user out is only approximate. Without `moments`, the sums that the factors were
+    built from, it is not tried: models of format version 1 did not.
+    """
 
     name = "lowrank"
 
-    def __init__(self, factors: Floats, rest: Floats) -> None:
+    def __init__(self, factors: Floats, rest: Floats, moments: Moments | None) -> None:
         self.factors = factors  # items × rank: the first half for `who`, the second for `how`
         self.rest = rest  # items × 2: what the factors miss of each one's diagonal
+        self.features = None if moments is None else moments.features()
+        values = np.einsum("ij,ij->j", factors, factors, dtype=float)
+        self._inverse_values = np.divide(1, values, np.zeros(len(values)), where=values > 1e-9)
 
     @classmethod
     def build(cls, data: ShardSet, moments: Moments, rank: int, seed: int) -> "LowRankBackend":
@@ -35,37 +45,67 @@ class LowRankBackend(KernelBackend):
             values, vectors = leading_spectrum(data.map(kind, features), size, half, seed)
             factors[:, part, : len(values)] = vectors * np.sqrt(values)
             rest[:, part] = np.maximum(features[3 + part] - (factors[:, part] ** 2).sum(axis=1), 0)
-        return cls(factors.reshape(size, -1), rest)
+        return cls(factors.reshape(size, -1), rest, moments)
 
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel:
-        return _LowRankKernel(self, moments, weights)
+        return _LowRankKernel(self, moments, weights, self._without(user))
+
+    def _without(self, user: LeftOut | None) -> "_OwnRows":
+        """With features A (items × users) and factors F = AV: F[i] - A[i, u] V[u].
+
+        V is not kept, since V[u] = A[:, u]ᵀF over the eigenvalues.
+        """
+        if user is None or self.features is None:
+            return _OwnRows(np.zeros(0, np.int32), self.factors[:0].copy(), self.rest[:0])
+        offset, who, how, *diagonal = self.features[:, user.items]
+        own = np.column_stack([who, (user.values - user.values.mean() - offset) * how])
+        rows = self.factors[user.items].reshape(len(own), 2, -1)
+        direction = np.einsum("it,itk->tk", own, rows) * self._inverse_values.reshape(2, -1)
+        rows -= (own[:, :, None] * direction).astype(np.float32)
+        rest = np.transpose(diagonal) - own**2 - np.einsum("itk,itk->it", rows, rows)
+        place = np.full(len(self.factors), -1, np.int32)
+        place[user.items] = np.arange(len(own))
+        return _OwnRows(place, rows.reshape(len(own), -1), np.maximum(rest, 0))
+
+
+class _OwnRows(NamedTuple):
+    """What stands in for the rows of one user's items."""
+
+    place: Indices  # for each item, its row here or -1; empty where there is no such user
+    factors: Floats
+    rest: Floats
 
 
 class _LowRankKernel(TermKernel):
     """K = F Fᵀ + diag(rest), where F's last columns are the trait terms."""
 
-    def __init__(self, backend: LowRankBackend, moments: Moments, weights: Weights) -> None:
+    def __init__(
+        self, backend: LowRankBackend, moments: Moments, weights: Weights, own: _OwnRows
+    ) -> None:
         super().__init__(moments, weights)
+        self._own, self._factors = own, (backend.factors, own.place, own.factors)
         self._backend, self._mix = backend, weights_of(SIMILARITY_TERMS, weights)
         self._column_scale = np.sqrt(self._mix).repeat(backend.factors.shape[1] // 2)
 
     def rest(self, items: Indices) -> Floats:
-        return self._backend.rest.take(items, axis=0) @ self._mix
+        rest = self._backend.rest.take(items, axis=0)
+        if len(self._own.place):
+            place = self._own.place[items]
+            rest[place >= 0] = self._own.rest[place[place >= 0]]
+        return rest @ self._mix
 
     def features(self, items: Indices, weights: Floats | None = None) -> Floats:
         """Rows of F, each times its weight."""
         features = np.empty((len(items), len(self._column_scale) + _TRAITS))
         weights = np.ones(len(items)) if weights is None else weights
         items = np.asarray(items, np.int32)
-        _gather(
-            self._backend.factors, self._column_scale, self._traits(items), items, weights, features
-        )
+        _gather(self._factors, self._column_scale, self._traits(items), items, weights, features)
         return features
 
     def along(self, direction: Floats, targets: Indices) -> Floats:
         result = self._traits(targets) @ direction[-_TRAITS:]
         _add_products(
-            self._backend.factors,
+            self._factors,
             direction[:-_TRAITS] * self._column_scale,
             np.asarray(targets, np.int32),
             result,
@@ -79,7 +119,7 @@ class _LowRankKernel(TermKernel):
         return block
 
     def _self_similarity(self, items: Indices) -> Floats:
-        return self._backend.factors[items] ** 2 @ self._column_scale**2 + self.rest(items)
+        return np.square(self.features(items)[:, :-_TRAITS]).sum(axis=1) + self.rest(items)
 
     def own_part(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         """diag(rest)[targets, rows] @ weights."""
@@ -140,11 +180,17 @@ class _FactorRidge(Ridge):
 
 
 @compiled
+def _row(factors: _Factors, item: int) -> Array:
+    shared, place, own = factors
+    return own[place[item]] if len(place) and place[item] >= 0 else shared[item]
+
+
+@compiled
 def _gather(
-    factors: Array, scale: Array, traits: Array, items: Array, weights: Array, features: Array
+    factors: _Factors, scale: Array, traits: Array, items: Array, weights: Array, features: Array
 ) -> None:
     for row in range(len(items)):
-        source, line, weight = factors[items[row]], features[row], weights[row]
+        source, line, weight = _row(factors, items[row]), features[row], weights[row]
         for at in range(len(scale)):
             line[at] = weight * scale[at] * source[at]
         for at in range(traits.shape[1]):
@@ -152,9 +198,9 @@ def _gather(
 
 
 @compiled
-def _add_products(factors: Array, direction: Array, items: Array, result: Array) -> None:
+def _add_products(factors: _Factors, direction: Array, items: Array, result: Array) -> None:
     for row in range(len(items)):
-        source, total = factors[items[row]], 0.0
+        source, total = _row(factors, items[row]), 0.0
         for at in range(len(direction)):
             total += direction[at] * source[at]
         result[row] += total

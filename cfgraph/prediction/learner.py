@@ -18,6 +18,7 @@ from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Batch, Learner, State, Task
 from cfgraph.registry import registry
 
+_OWN_COPIES = ("rated", "ratings", "residuals")
 _NOTHING = np.zeros(0, np.int32)
 # Beyond these sizes a learner spends most of its time in compiled code, so threads help.
 _MANY_ITEMS, _LONG_HISTORY = 2000, 120
@@ -46,6 +47,12 @@ class TrainedLearner:
     @once
     def is_built_in(self) -> bool:
         return registry.is_built_in(self.learner)
+
+    @once
+    def is_trusted(self) -> bool:
+        """Whether no plugin has a hand in its predictions, as the learner or through the graph."""
+        builder = self.graph.config.builder
+        return self.is_built_in and (builder is None or registry.is_built_in(builder))
 
     @once
     def leak(self) -> str | None:
@@ -108,6 +115,9 @@ class TrainedLearner:
         """Call a method of the learner, and insist on finite numbers of the right shape."""
         if self.is_built_in:
             return getattr(self.learner, method)(task, self.state, *more)
+        if isinstance(task, Task):  # so that changing them in place cannot reach a proof
+            task = task.about(task.targets.copy(), task.target_times)
+            vars(task).update({name: getattr(task, name).copy() for name in _OWN_COPIES})
         with self.learner.blamed(f"running {method}()"):
             result = getattr(self.learner, method)(task, self.state, *more)
             if result is None and method != "complete":

@@ -1,19 +1,13 @@
-"""Lists for explicit feedback. Relevance is an item's affinity times the chance of a like.
-
-The affinity comes from the default learner of interactions, trained on who rated what.
-"""
+"""Lists for explicit feedback: by relevance, by predicted rating, or by its lower end."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import numpy as np
-from scipy.special import expit
 
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.data.histories import Histories
-from cfgraph.data.scale import Scale
 from cfgraph.data.users import UserBatch
-from cfgraph.graph.moments import Moments
 from cfgraph.prediction.explanation import (
     Part,
     declared_contributions,
@@ -22,11 +16,12 @@ from cfgraph.prediction.explanation import (
 )
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
+from cfgraph.ranking.pool import Pool
 from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions
+from cfgraph.ranking.relevance import interest, relevance
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import in_order, top_n
 
-_DISLIKE = 0.4  # a disliked item still says something about what a user looks at
 _MANY_ITEMS = 5000
 
 _Judge = Callable[[Indices], tuple[Floats, Floats]]  # from items to their scores and predictions
@@ -40,7 +35,7 @@ class ExplicitRanker(Ranker):
         self._predictors, self._moments = predictors, predictors.trained.graph.moments
 
     def signals(self, histories: Histories, options: RecommendOptions) -> Floats:
-        if options.rank_by != "relevance":
+        if options.rank_by != "relevance" and options.max_risk is None:
             return np.zeros((histories.size, self.affinity.graph.size), np.float32)
         return affinity(self.affinity, self._as_interactions(histories))
 
@@ -50,7 +45,10 @@ class ExplicitRanker(Ranker):
         rows = chain.from_iterable(signals)
         for at, predictor in enumerate(self._predictors.each(users, criteria.filter.candidates)):
             user = users.part(slice(at, at + 1))
-            best = self._best(predictor, next(rows), criteria, len(user.histories.items) > 0)
+            if criteria.risk is None:
+                best = self._best(predictor, next(rows), criteria, len(user.histories.items) > 0)
+            else:
+                best = self._safest(predictor, next(rows), criteria, user.keys[0])
             yield Ranked(user, np.array([len(best[0])]), *best, predictor)
 
     def reasons(self, ranked: Ranked) -> Indices:
@@ -110,16 +108,32 @@ class ExplicitRanker(Ranker):
             best = best[criteria.is_safe(user, items, predictions)[best]]
         return items[best[:n]], scores[best[:n]], predictions[best[:n]]
 
-
-def interest(ratings: Floats, scale: Scale) -> Floats:
-    """Ratings as counts of interactions: 1 for a like or a bare item, less for a dislike."""
-    return np.where(ratings < scale.like_threshold, _DISLIKE, 1.0)
-
-
-def relevance(affinity: Floats, predictions: Floats, moments: Moments) -> Floats:
-    """Never above the affinity itself, which `_contenders` relies on."""
-    chance = expit((predictions - moments.scale.like_threshold) / (0.7 * moments.std) + 1)
-    return affinity * np.where(affinity > 0, chance, 2 - chance)
+    def _safest(
+        self, user: UserPredictor, signals: Floats, criteria: Criteria, key: str
+    ) -> tuple[Indices, Floats, Floats]:
+        """The same for a list with a limit on its risk."""
+        risk, options = criteria.risk, criteria.options
+        assert risk is not None and criteria.lower_end is not None
+        allowed = criteria.filter.allowed(key, len(signals))
+        least = risk.least_margin(user.length, allowed)
+        if least == np.inf:
+            return np.zeros(0, np.int32), np.zeros(0), np.zeros(0)
+        if allowed is None or criteria.filter.include_seen:
+            allowed = np.ones(len(signals), bool) if allowed is None else allowed
+            allowed[user.history.items[~self._moments.scale.likes(user.history.values)]] = False
+        pool = Pool.of(user, signals, risk.pool, risk.shape)
+        order = pool.order(options.rank_by)
+        chosen = order[((pool.margins >= least) & allowed[pool.items])[order]][: options.n]
+        items, predictions = pool.items[chosen], pool.predictions[chosen]
+        if options.rank_by != "lower":
+            return (
+                items,
+                (pool.relevance if options.rank_by == "relevance" else pool.predictions)[chosen],
+                predictions,
+            )
+        scores = criteria.lower_end(user, items, predictions)
+        best = in_order(items, scores, self._moments.support)
+        return items[best], scores[best], predictions[best]
 
 
 def _contenders(

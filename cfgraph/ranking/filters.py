@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, row_of_entries
+from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
 from cfgraph.data.users import UserBatch
 
 ItemIndices: TypeAlias = Indices | dict[str, Indices] | None
@@ -19,6 +19,7 @@ class ItemFilter:
     allow: ItemIndices = None
     deny: ItemIndices = None
     include_seen: bool = False
+    is_picked: bool = False  # another recommender chose the allowed items for these users
 
     @property
     def is_plain(self) -> bool:
@@ -27,6 +28,23 @@ class ItemFilter:
 
     def candidates(self, key: str) -> Indices | None:
         return self.allow.get(key, _NONE) if isinstance(self.allow, dict) else self.allow
+
+    @property
+    def is_by_user(self) -> bool:
+        return isinstance(self.allow, dict) or isinstance(self.deny, dict)
+
+    def _denied(self, key: str) -> Indices | None:
+        return self.deny.get(key, _NONE) if isinstance(self.deny, dict) else self.deny
+
+    def allowed(self, key: str, size: int) -> Flags | None:
+        """The items that the two lists leave a user, or None where there is no list."""
+        candidates, denied = self.candidates(key), self._denied(key)
+        if candidates is None and denied is None:
+            return None
+        allowed = np.full(size, candidates is None)
+        allowed[_NONE if candidates is None else candidates] = True
+        allowed[_NONE if denied is None else denied] = False
+        return allowed
 
     def longest(self, size: int) -> int:
         """The most items that any user is allowed, and at least 1."""
@@ -41,8 +59,7 @@ class ItemFilter:
                     kept = line[allowed]
                     line.fill(-np.inf)
                     line[allowed] = kept
-                if self.deny is not None:
-                    denied = self.deny.get(key, _NONE) if isinstance(self.deny, dict) else self.deny
+                if (denied := self._denied(key)) is not None:
                     line[denied] = -np.inf
         if not self.include_seen:
             scores[row_of_entries(users.histories.indptr), users.histories.items] = -np.inf

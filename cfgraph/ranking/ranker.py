@@ -9,6 +9,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import require_choice, require_count, require_share
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
+from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.prediction.explanation import Part
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
@@ -27,6 +28,7 @@ class RecommendOptions:
     max_risk: float | None = None
     with_bound: bool = False
     because: bool = False
+    in_words: bool = False  # each bound as a sentence too
 
     def __post_init__(self) -> None:
         require_count("n", self.n)
@@ -35,13 +37,29 @@ class RecommendOptions:
             require_share("max_risk", self.max_risk)
 
 
+class RiskLimit(NamedTuple):
+    """How to keep the share of dislikes on a list low."""
+
+    pool: int
+    shape: ErrorShape
+    least_margin: Callable[[int, Flags | None], float]  # by length of history and allowed items
+
+
 class Criteria(NamedTuple):
     """What a list must satisfy. The functions take a user, items and their predictions."""
 
     options: RecommendOptions
     filter: ItemFilter
     lower_end: Callable[[UserPredictor, Indices, Floats], Floats] | None = None
-    is_safe: Callable[[UserPredictor, Indices, Floats], Flags] | None = None
+    is_safe: Callable[[UserPredictor, Indices, Floats], Flags] | None = None  # format version 1
+    risk: RiskLimit | None = None
+
+    @property
+    def first_filter(self) -> ItemFilter:
+        """What applies to the signals. Under a limit on the risk, the rest applies to the pool."""
+        return (
+            self.filter if self.risk is None else ItemFilter(include_seen=self.filter.include_seen)
+        )
 
 
 class Ranked(NamedTuple):

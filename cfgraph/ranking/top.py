@@ -6,7 +6,7 @@ from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
 from cfgraph.graph.products import select
 
-_INSERTION_LIMIT = 512
+_INSERTION_LIMIT = 160
 _LONG_LIST = 40
 _STRIDE = 128
 
@@ -16,14 +16,20 @@ def in_order(items: Indices, scores: Floats, support: Floats) -> Indices:
     return np.lexsort((items, -support[items], -scores))
 
 
+def top_of_row(scores: Floats, n: int, support: Floats) -> Indices:
+    """The best n of the finite scores, in order. It suits a long list."""
+    bar = np.partition(scores, -n)[-n] if n < len(scores) else -np.inf
+    open_ = np.flatnonzero(scores >= bar if bar > -np.inf else scores > bar).astype(np.int32)
+    return open_[in_order(open_, scores[open_], support)[:n]]
+
+
 def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
     """Items and scores, both rows × n. A row with too few finite scores ends in -1 and -inf."""
     items = np.full((len(scores), n), -1, np.int32)
     best = np.full(items.shape, -np.inf, np.float32)
     if n > _INSERTION_LIMIT:
         for row, line in enumerate(scores):
-            open_ = np.flatnonzero(line > -np.inf)
-            chosen = open_[in_order(open_, line[open_], support)[:n]]
+            chosen = top_of_row(line, n, support)
             items[row, : len(chosen)], best[row, : len(chosen)] = chosen, line[chosen]
     elif n:
         _top_n(scores, support, items, best)

@@ -143,6 +143,7 @@ def promises(audited: pd.DataFrame, rated: bool) -> str:
             rows["value"],
             f"In the top {LIST_LENGTH}",
         )
+    audited = audited[audited["status"] != "heuristic"]
     intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]
     bounds = audited[
         (audited["metric"] == "rmse")

@@ -11,7 +11,7 @@ from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.engine import Engine
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.audit import audit_split, check_promises, failed
+from cfgraph.evaluation.audit import audit_split, check_promises, default_splits, failed
 from cfgraph.evaluation.setup import Experiment, Hiding, make_split
 from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter
@@ -35,7 +35,7 @@ class Findings:
     split: str
     evaluation: pd.DataFrame  # of the largest group of users
     audited: pd.DataFrame
-    later: pd.DataFrame | None  # the audit on later ratings, where there are dates
+    later: pd.DataFrame | None  # for dated ratings, the audit on the latest period
     examples: pd.DataFrame
     coverage: float
 
@@ -58,18 +58,20 @@ def investigate(experiment: Experiment, levels: Levels) -> Findings:
     ratings, seed = experiment.ratings, experiment.seed
     promise = Promise(RecommendOptions(n=LIST_LENGTH, max_risk=_RISK), ItemFilter(), levels)
     first = replace(experiment, configs=experiment.configs[:1])
-    hidden = audit_split(ratings, Hiding(), seed)
-    audited, later = check_promises([first.trial(hidden)], promise), None
-    split = make_split(ratings, Hiding(hidden.kind), seed)
+    *earlier, kind = default_splits(ratings)
+    later = None
+
+    def audited_on(kind: str) -> pd.DataFrame:
+        return check_promises([first.trial(audit_split(ratings, Hiding(kind), seed))], promise)
+
+    audited, split = audited_on(kind), make_split(ratings, Hiding(kind), seed)
     evaluation = measure_accuracy(replace(experiment, calibrate_on=None).trial(split), LIST_LENGTH)
-    if ratings.is_explicit and ratings.times is not None:
-        with suppress(CfgraphError):  # the dates may leave nothing on one side
-            later = check_promises(
-                [first.trial(audit_split(ratings, Hiding("time"), seed))], promise
-            )
+    for kind in earlier:
+        with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
+            later = audited_on(kind)
     model = fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
     request = make_request(model, Asked([]), levels).for_rows(model, _example_users(model))
-    options = RecommendOptions(n=5, with_bound=True, because=True)
+    options = RecommendOptions(n=5, with_bound=True, because=True, in_words=True)
     examples = collected(recommendations(Engine(model), request, options))
     largest = evaluation[evaluation["group"] == evaluation["group"].iloc[0]]
     return Findings(model, split.description, largest, audited, later, examples, levels.coverage)
@@ -115,8 +117,12 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
     if now is not None:
         reasons.append(
             f"The {findings.coverage:.0%} intervals covered {1 - now.violation_rate:.1%} of "
-            "hidden ratings"
-            + ("." if later is None else f", and {1 - later.violation_rate:.1%} of later ones.")
+            + (
+                "hidden ratings."
+                if later is None
+                else f"each user's last ratings, and {1 - later.violation_rate:.1%} of those of "
+                "the latest period."
+            )
         )
     reasons.append(
         "The bounds are about ratings that users choose to give. Items shown at random are "
@@ -133,10 +139,10 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
         return "open", "Too little data to decide", reasons
     if findings.later is not None and len(failed(findings.later)):
         reasons.append(
-            "On later ratings a guarantee failed. Calibrate on the latest period with "
-            "--calibrate-on."
+            "In the latest period a guarantee failed, so the ratings are changing faster than "
+            "calibration can follow. Update the model often."
         )
-        return "open", "Calibrate on recent ratings before you ship", reasons
+        return "bad", "Do not rely on the bounds yet", reasons
     return (
         ("good", "Ready to ship", reasons)
         if better

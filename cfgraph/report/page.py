@@ -11,7 +11,6 @@ import pandas as pd
 from cfgraph.base.errors import printable
 from cfgraph.report import charts
 from cfgraph.report.findings import LIST_LENGTH, Findings, verdict
-from cfgraph.results.wording import sentence
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -187,7 +186,7 @@ def _examples(findings: Findings) -> str:
         blocks += [
             f"<h3>{_text(f'User {user}, with {count:,} items')}</h3>",
             _table(list(columns), zip(*columns.values(), strict=True)),
-            _paragraph(sentence(next(rows.itertuples())), "note"),
+            _paragraph(rows["sentence"].iloc[0], "note"),
         ]
     return "".join(blocks) or _paragraph("Every user already has every item.")
 

@@ -17,9 +17,9 @@ from cfgraph.io.lines import Lines
 from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.results.columns import ESTIMATES, bound_columns, titled
 from cfgraph.results.request import Request, find_item
-from cfgraph.uncertainty.bound import Bound
+from cfgraph.uncertainty.bound import COLUMNS
 
-_BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes")
+_BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes", "horizon")
 
 
 def lists(
@@ -59,7 +59,9 @@ def recommendations(
             )
             columns |= titled("because_title", found.reasons, ids, request.titles)
         if options.with_bound:
-            columns |= bound_columns(found.bounds, found.lengths[found.lengths > 0], _BESIDE_A_LIST)
+            columns |= bound_columns(
+                found.bounds, found.lengths[found.lengths > 0], _BESIDE_A_LIST + _words(options)
+            )
         yield frame_of(columns)
 
 
@@ -98,7 +100,9 @@ def certificates(
             "learner": repeated_text(engine.model.learner.name, len(users)),
         }
         bounds = [bound for own in found for bound in own]
-        yield frame_of(who | bound_columns(bounds, np.ones(len(users), int), Bound._fields))
+        yield frame_of(
+            who | bound_columns(bounds, np.ones(len(users), int), COLUMNS + _words(options))
+        )
 
 
 def explanation(engine: Engine, request: Request, item: Id) -> pd.DataFrame:
@@ -130,6 +134,10 @@ def similar_items(engine: Engine, request: Request, item: Id, n: int) -> pd.Data
         "similarity": similarity,
     }
     return frame_of(columns | titled("title", items, ids, request.titles))
+
+
+def _words(options: RecommendOptions) -> tuple[str, ...]:
+    return ("sentence",) if options.in_words else ()
 
 
 def _estimates(rows: Floats | Sequence[Floats]) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Asked(NamedTuple):
     include_seen: bool = False
     titles: Titles | None = None
     reading: ReadOptions = ReadOptions()  # for those that are files
+    is_picked: bool = False  # the candidates are another recommender's
 
 
 class Request(NamedTuple):
@@ -63,7 +64,8 @@ def make_request(model: Model, asked: Asked, levels: Levels) -> Request:
     users, labels = identify(model, named, history)
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
-    offered = ItemFilter(allow, _item_indices(asked.exclude, model, reading)[0], asked.include_seen)
+    deny = _item_indices(asked.exclude, model, reading)[0]
+    offered = ItemFilter(allow, deny, asked.include_seen, asked.is_picked)
     titles = catalogue.titles
     if asked.titles is not None:
         titles = {**titles, **read_titles(asked.titles, reading)}

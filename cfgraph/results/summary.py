@@ -20,7 +20,11 @@ def summary(model: Model) -> dict[str, Any]:
         facts["relevance"] = asdict(model.learned.affinity.learner.settings)
     calibration = record and {
         "source": record.source,
-        "status": "approximate" if record.source in REFITTED else "calibrated",
+        "status": "heuristic"
+        if record.is_legacy
+        else "approximate"
+        if record.source in REFITTED
+        else "calibrated",
         "users": record.users,
     }
     return facts | {

@@ -1,57 +1,106 @@
 """Calibrations in the current format version, each with the constants that it was made under."""
 
+import math
+
 from cfgraph.data.scale import Scale
 from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.storage.values import Tree
-from cfgraph.uncertainty.calibration import Calibration, Rules
+from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.hidden_errors import HiddenErrors
 from cfgraph.uncertainty.hit_record import HitRecord
+from cfgraph.uncertainty.legacy import LegacyCalibration
+from cfgraph.uncertainty.list_record import ListRecord
+from cfgraph.uncertainty.rules import ListRules, Rules
+
+# From the key of each array in a file to the field that holds it.
+_ERRORS = {
+    "users": "user",
+    "lengths": "length",
+    "kinds": "kind",
+    "drawn": "is_drawn",
+    "typical_scales": "typical",
+    "episodes": "episode",
+    "predictions": "prediction",
+    "ratings": "rating",
+    "error_scales": "error_scale",
+}
+_LISTS = {
+    "users": "user",
+    "lengths": "length",
+    "kinds": "kind",
+    "hidden_counts": "hidden",
+    "pool_items": "items",
+    "pool_levels": "levels",
+    "pool_outcomes": "outcomes",
+    "rating_order": "by_rating",
+    "margin_order": "by_margin",
+}
 
 
 def calibration_tree(calibration: Calibration) -> Tree:
-    rules = calibration.rules
+    rules, errors = calibration.rules, calibration.errors
     return {
         "source": calibration.source,
-        "error_shape": list(rules.shape),
-        "bands": rules.bands,
-        "horizons": rules.horizons,
-        "enough": rules.enough,
-        "typical_items": rules.typical_items,
-        "lean": rules.lean,
-        "thresholds": rules.thresholds,
-        "user": calibration.user,
-        "length": calibration.length,
-        "whole": calibration.whole,
-        "typical": calibration.typical,
-        "episode": calibration.episode,
-        "prediction": calibration.prediction,
-        "rating": calibration.rating,
-        "error_scale": calibration.error_scale,
+        "legacy_thresholds": calibration.thresholds
+        if isinstance(calibration, LegacyCalibration)
+        else None,
+        "rules": {
+            "dated": rules.is_dated,
+            "horizons": rules.horizons,
+            "bands": rules.bands,
+            "long": rules.long,
+            "enough": rules.enough,
+            "error_shape": list(rules.shape),
+            "typical_items": rules.typical_items,
+            "lean": rules.lean,
+        },
+        "errors": {key: getattr(errors, name) for key, name in _ERRORS.items()},
+        "lists": calibration.lists and _lists_tree(calibration.lists),
     }
 
 
 def read_calibration(tree: Tree, scale: Scale) -> Calibration:
-    rules = Rules(
-        shape=ErrorShape(*tree["error_shape"]),
-        bands=tree["bands"],
-        horizons=tree["horizons"],
-        enough=tree["enough"],
-        typical_items=tree["typical_items"],
-        lean=tree["lean"],
+    rules = tree["rules"]
+    parts: Tree = {
+        "scale": scale,
+        "source": tree["source"],
+        "rules": Rules(
+            is_dated=rules["dated"],
+            horizons=rules["horizons"],
+            bands=rules["bands"],
+            long=rules["long"],
+            enough=rules["enough"],
+            shape=ErrorShape(*rules["error_shape"]),
+            typical_items=rules["typical_items"],
+            lean=rules["lean"],
+        ),
+        "errors": HiddenErrors(**{name: tree["errors"][key] for key, name in _ERRORS.items()}),
+        "lists": tree["lists"] and _lists(tree["lists"]),
+    }
+    if tree["legacy_thresholds"] is None:
+        return Calibration(**parts)
+    return LegacyCalibration(thresholds=tree["legacy_thresholds"], **parts)
+
+
+def _lists_tree(record: ListRecord) -> Tree:
+    rules = record.rules
+    tree = {
+        "groups": rules.groups,
+        "pool": rules.pool,
+        "thresholds": rules.thresholds,
+        "starts": rules.starts,
+    }
+    return tree | {key: getattr(record, name) for key, name in _LISTS.items()}
+
+
+def _lists(tree: Tree) -> ListRecord:
+    rules = ListRules(
+        groups=tree["groups"],
+        pool=tree["pool"],
         thresholds=tree["thresholds"],
+        starts=tree["starts"],
     )
-    return Calibration(
-        scale=scale,
-        rules=rules,
-        source=tree["source"],
-        user=tree["user"],
-        length=tree["length"],
-        whole=tree["whole"],
-        typical=tree["typical"],
-        episode=tree["episode"],
-        prediction=tree["prediction"],
-        rating=tree["rating"],
-        error_scale=tree["error_scale"],
-    )
+    return ListRecord(rules=rules, **{name: tree[key] for key, name in _LISTS.items()})
 
 
 def hits_tree(record: HitRecord) -> Tree:
@@ -59,6 +108,8 @@ def hits_tree(record: HitRecord) -> Tree:
         "source": record.source,
         "hidden": record.hidden,
         "baskets": record.baskets,
+        "days": None if math.isnan(record.days) else record.days,
+        "legacy": record.is_legacy,
         "user": record.user,
         "basket": record.basket,
         "hits": record.hits,
@@ -71,6 +122,8 @@ def read_hits(tree: Tree) -> HitRecord:
         source=tree["source"],
         hidden=tree["hidden"],
         baskets=tree["baskets"],
+        days=math.nan if tree["days"] is None else tree["days"],
+        is_legacy=tree["legacy"],
         user=tree["user"],
         basket=tree["basket"],
         hits=tree["hits"],

@@ -64,25 +64,38 @@ def trained_tree(trained: TrainedLearner) -> Tree:
         "popularity": graph.popularity,
         "built_similarity": _similarity_tree(graph.similarity if graph.config.builder else None),
         "backend": graph.backend_name,
-        "lowrank": [backend.factors, backend.rest] if isinstance(backend, LowRankBackend) else None,
+        "lowrank": _lowrank_tree(backend) if isinstance(backend, LowRankBackend) else None,
         "neighbours": graph.neighbours,
     }
+
+
+def _lowrank_tree(backend: LowRankBackend) -> Tree:
+    return {
+        "factors": backend.factors,
+        "rest": backend.rest,
+        "leaves_out": backend.features is not None,
+    }
+
+
+def _lowrank(tree: Tree, moments: Moments) -> LowRankBackend:
+    return LowRankBackend(tree["factors"], tree["rest"], moments if tree["leaves_out"] else None)
 
 
 def read_trained(
     tree: Tree, config: GraphConfig, feedback: Feedback, rows: TrainingRows | None = None
 ) -> TrainedLearner:
+    moments = Moments(tree["item_sums"], tree["overall_sums"], feedback.scale)
     graph = ItemGraph(
         config=config,
         feedback=feedback,
         source=rows,
-        moments=Moments(tree["item_sums"], tree["overall_sums"], feedback.scale),
+        moments=moments,
         active_users=tree["active_users"],
         now=tree["now"],
         popularity=tree["popularity"],
         similarity=_similarity(tree["built_similarity"]) or config.supplied,
         backend_name=tree["backend"],
-        backend=tree["lowrank"] and LowRankBackend(*tree["lowrank"]),
+        backend=tree["lowrank"] and _lowrank(tree["lowrank"], moments),
         neighbours=tree["neighbours"],
     )
     if rows is not None and graph.moments.sums.shape != (3, len(rows.ratings.items)):

@@ -11,18 +11,21 @@ from cfgraph.storage import version2
 from cfgraph.storage.values import Tree
 from cfgraph.uncertainty.leave_out import LeaveUserOut
 from cfgraph.uncertainty.references import References
+from cfgraph.uncertainty.rules import CUT, OWN
 
 # Settings that came later, at the values that leave these models' answers as they were.
 _LATER_SETTINGS = {"ltr": {"variance_prior": 8.0}}
 _CALIBRATION_RULES = {
-    "error_shape": [1.3, 0.75, 10.0, 5.0, 0.3, 4.0],
+    "dated": False,
+    "horizons": (10,) * 11,
     "bands": (0, 1, 2, 3, 5, 10, 20, 26, 35, 50, 150),
-    "horizons": (4, 10, 50),
-    "enough": (200, 80),
+    "long": 0,
+    "enough": 200,
+    "error_shape": [1.3, 0.75, 10.0, 5.0, 0.3, 4.0],
     "typical_items": 12,
     "lean": 0.25,
-    "thresholds": (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7),
 }
+_RISK_THRESHOLDS = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)
 _BASKETS = (1, 3, 10)
 
 
@@ -69,7 +72,7 @@ def _picked(tree: Tree, *keys: str) -> Tree:
 
 def _trained(tree: Tree, rows: Tree) -> Tree:
     learner, parts, (item_sums, overall_sums) = tree["learner"], tree["parts"], tree["moments"]
-    popular = parts["popularity"]
+    popular, lowrank = parts["popularity"], tree["lowrank"]
     if popular is None:  # a learner of ratings never read it
         popular = popularity(LocalShardSet([]), item_sums[0], None)
     settings = _LATER_SETTINGS.get(learner["name"], {}) | learner["settings"]
@@ -83,17 +86,31 @@ def _trained(tree: Tree, rows: Tree) -> Tree:
         "popularity": popular,
         "built_similarity": tree["geometry"],
         "backend": parts["form_name"],
-        "lowrank": tree["lowrank"],
+        "lowrank": lowrank and {"factors": lowrank[0], "rest": lowrank[1], "leaves_out": False},
         "neighbours": parts["neighbours"],
     }
 
 
 def _calibration(tree: Tree) -> Tree:
-    by_episode = _picked(tree, "source", "user", "length", "whole", "typical")
-    by_rating = _picked(tree, "episode", "prediction", "rating") | {"error_scale": tree["spread"]}
-    return _CALIBRATION_RULES | by_episode | by_rating
+    return {
+        "source": tree["source"],
+        "legacy_thresholds": _RISK_THRESHOLDS,
+        "rules": _CALIBRATION_RULES,
+        "errors": {
+            "users": tree["user"],
+            "lengths": tree["length"],
+            "kinds": np.where(tree["whole"], OWN, CUT).astype(np.int8),
+            "drawn": tree["whole"],
+            "typical_scales": tree["typical"],
+            "episodes": tree["episode"],
+            "predictions": tree["prediction"],
+            "ratings": tree["rating"],
+            "error_scales": tree["spread"],
+        },
+        "lists": None,
+    }
 
 
 def _hits(tree: Tree) -> Tree:
     kept = _picked(tree, "source", "hidden", "user", "basket", "hits", "relevant")
-    return kept | {"baskets": _BASKETS}
+    return kept | {"baskets": _BASKETS, "days": None, "legacy": True}

@@ -12,7 +12,7 @@ from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import Shard
 from cfgraph.plugin import Learner, State, Task
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.explicit import interest
+from cfgraph.ranking.relevance import interest
 from cfgraph.registry import default_learner
 from cfgraph.training.job import FitJob
 from cfgraph.training.validation import Validation
@@ -46,6 +46,12 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> TrainedLearner:
             learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
     trained = TrainedLearner.of(graph, learner)
     return replace(trained, graph=replace(trained.graph, source=None))
+
+
+def affinity_like(trained: TrainedLearner, ratings: Ratings) -> TrainedLearner:
+    """The same learner on other rows."""
+    graph = build_graph(as_interactions(ratings), trained.graph.config)
+    return TrainedLearner.of(graph, trained.learner)
 
 
 def as_interactions(ratings: Ratings) -> Ratings:

@@ -1,4 +1,7 @@
-"""Which ratings calibrate a learner of ratings: training users', held-out users', or a file's."""
+"""Calibrating a learner of ratings: on training users, on held-out users, or on a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -6,15 +9,22 @@ from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.data.cases import unseen_pairs
-from cfgraph.data.histories import Histories
+from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.prediction.user import Predictors
+from cfgraph.prediction.user import Predictors, UserPredictor
+from cfgraph.training import calibration_users as choose
+from cfgraph.training.affinity import affinity_like
+from cfgraph.training.validation import latest_period
 from cfgraph.uncertainty.calibration import Calibration
-from cfgraph.uncertainty.episodes import MOST_USERS, HoldoutUser, calibrate, holdout, shuffled
-from cfgraph.uncertainty.leave_out import LeaveUserOut, user_hash
+from cfgraph.uncertainty.episodes import Episodes, hidden_errors, replayed_lists
+from cfgraph.uncertainty.holdout import MOST_USERS, HoldoutUser, holdout, in_order
+from cfgraph.uncertainty.leave_out import LeaveUserOut, graph_like, user_hash
+from cfgraph.uncertainty.rules import Rules
 
 _HELD_OUT = 0.2
+_DRAWN = 1000  # users, at random
+_QUOTA = 300  # users in each band
 
 
 def held_out_users(ratings: Ratings, seed: int) -> Flags:
@@ -23,35 +33,148 @@ def held_out_users(ratings: Ratings, seed: int) -> Flags:
     return held & (~held & ratings.has_entries).any()
 
 
-def on_training_users(served: TrainedLearner, others: LeaveUserOut) -> Calibration:
-    """Each is predicted from a graph without them."""
-    seed = served.graph.config.seed
-    users = [holdout(others.sample, row, seed) for row in others.users(MOST_USERS)]
-    return calibrate(users, "refit", served, lambda *own: others.predictor(served.learner, *own))
+def _predictors(trained: TrainedLearner) -> Predictors:
+    return Predictors(trained, Histories.of(trained.graph.rows.ratings))
 
 
-def on_held_out(served: TrainedLearner, ratings: Ratings, held: Flags) -> Calibration:
-    seed = served.graph.config.seed
-    rows = stream(seed, "users").permutation(np.flatnonzero(held & ratings.has_entries))
-    users = [holdout(ratings, row, seed) for row in rows]
-    return calibrate(users, "held out", served, _predictors(served).of)
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    served: TrainedLearner
+    affinity: TrainedLearner | None  # None for a model that will not be asked for lists
+    others: LeaveUserOut
+
+    @property
+    def _seed(self) -> int:
+        return self.served.graph.config.seed
+
+    def _fewer(self, count: int) -> int:
+        """A learner that solves on the whole graph for every episode gets fewer of them."""
+        return count if self.served.offers("variance") else count // 3
+
+    def on_training_users(self) -> Calibration:
+        """Each is served as a known user, by a model without their hidden ratings."""
+        sample, others = self.others.sample, self.others
+        lengths, drawn = Histories.of(sample).lengths, self._fewer(_DRAWN)
+        rows = choose.filling_bands(others.users(len(lengths)), lengths, drawn, self._fewer(_QUOTA))
+        users = [holdout(sample, row, self._seed) for row in rows.tolist()]
+        rules = Rules.of(sample.times is not None)
+
+        def outside(row: int, history: History) -> UserPredictor:
+            return others.predictor(self.served.learner, row, history)
+
+        def inside(users: list[HoldoutUser]) -> Callable[[int, History], UserPredictor]:
+            """Where a user cannot be left out exactly, the graph has seen their history."""
+            return (
+                self._trained_on(choose.without_hidden(sample, users)).of
+                if others.uses_folds
+                else outside
+            )
+
+        errors = [Episodes(users, inside(users), drawn), Episodes(self._cut(users, rules), outside)]
+        lists = []
+        if self.affinity is not None:
+            users = list(map(choose.for_lists, users))
+            affinity = self._affinity_on(choose.without_hidden(sample, users))
+            lists = [Episodes(self._with_shorter(users), inside(users), affinity=affinity)]
+        return self._calibration("refit", rules, errors, lists)
+
+    def on_held_out(self, ratings: Ratings, held: Flags) -> Calibration:
+        rows = stream(self._seed, "users").permutation(np.flatnonzero(held & ratings.has_entries))
+        users = [holdout(ratings, row, self._seed) for row in rows.tolist()]
+        return self._by_served_model("held out", Rules.of(ratings.times is not None), users)
+
+    def on_file(self, further: Ratings) -> Calibration:
+        """Known users are predicted from their training ratings; new ones from the file's first."""
+        graph, seed = self.served.graph, self._seed
+        ratings = graph.rows.ratings
+        rows, further = ratings.users.find(further.users.texts), _new_ratings(ratings, further)
+        usable = further.has_entries & (
+            (rows < 0) | ratings.has_entries[rows] | graph.rows.is_whole
+        )
+        users = [
+            holdout(further, at, seed)._replace(row=-1 - at)
+            if rows[at] < 0
+            else HoldoutUser(
+                int(rows[at]),
+                in_order(ratings, rows[at], seed),
+                in_order(further, at, seed + 1),
+                is_whole=True,
+            )
+            for at in stream(seed, "users")
+            .permutation(np.flatnonzero(usable))[:MOST_USERS]
+            .tolist()
+        ]
+        return self._by_served_model("file", Rules.of(further.times is not None), users)
+
+    def _by_served_model(self, source: str, rules: Rules, users: list[HoldoutUser]) -> Calibration:
+        predictor = _predictors(self.served).of
+        errors = [
+            Episodes(users, predictor, len(users)),
+            Episodes(self._cut(users, rules), predictor),
+        ]
+        lists = Episodes(
+            self._with_shorter(list(map(choose.for_lists, users))),
+            predictor,
+            affinity=self.affinity,
+        )
+        return self._calibration(source, rules, errors, [] if self.affinity is None else [lists])
+
+    def _cut(self, users: list[HoldoutUser], rules: Rules) -> list[HoldoutUser]:
+        """For the short bands and the thin ones; for all, if new users are served differently."""
+        lengths = [each.length for each in users]
+        counts = np.bincount(rules.band_of(lengths), minlength=len(rules.bands))
+        bands = [
+            band
+            for band, shortest in enumerate(rules.bands)
+            if shortest < rules.long or counts[band] < rules.enough or self.others.uses_folds
+        ]
+        return choose.cut_short(users, bands, rules, self._fewer(_QUOTA))
+
+    def _with_shorter(self, users: list[HoldoutUser]) -> list[HoldoutUser]:
+        return choose.with_shorter_lists(users, self._fewer(_QUOTA + _QUOTA // 2))
+
+    def _calibration(
+        self, source: str, rules: Rules, errors: list[Episodes], lists: list[Episodes]
+    ) -> Calibration:
+        """A file says itself what is to be like it. Otherwise dates add the latest period."""
+        if source != "file" and (split := latest_period(self.others.sample)) is not None:
+            drawn = self._fewer(_DRAWN // 2)
+            users, earlier = (
+                choose.later_users(split, self._seed, drawn),
+                self._trained_on(split.train),
+            )
+            errors = [*errors, Episodes(users, earlier.of, drawn)]
+            if lists:
+                users, affinity = list(map(choose.for_lists, users)), self._affinity_on(split.train)
+                lists = [*lists, Episodes(users, earlier.of, affinity=affinity)]
+        return Calibration(
+            scale=self.served.graph.scale,
+            rules=rules,
+            source=source,
+            errors=hidden_errors(errors, self.served, rules),
+            lists=replayed_lists(lists, self.served, rules) if lists else None,
+        )
+
+    def _trained_on(self, ratings: Ratings) -> Predictors:
+        return _predictors(
+            TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)
+        )
+
+    def _affinity_on(self, ratings: Ratings) -> TrainedLearner:
+        assert self.affinity is not None
+        return affinity_like(self.affinity, ratings)
 
 
-def _predictors(served: TrainedLearner) -> Predictors:
-    return Predictors(served, Histories.of(served.graph.rows.ratings))
-
-
-def on_file(served: TrainedLearner, further: Ratings) -> Calibration:
-    """Known users are predicted from their training ratings; new ones from some of the file's."""
-    graph, seed, given = served.graph, served.graph.config.seed, len(further)
-    ratings = graph.rows.ratings
-    rows = ratings.users.find(further.users.texts)
+def _new_ratings(ratings: Ratings, further: Ratings) -> Ratings:
+    """The file's users, with their ratings of known items that the training rows lack."""
+    given, rows = len(further), ratings.users.find(further.users.texts)
     items = ratings.items.find(further.items.texts)
     further = further.renumbered(further.users, np.arange(len(rows)), ratings.items, items)
     known = np.repeat(rows >= 0, np.diff(further.matrix.indptr))
     fresh = ~known
     fresh[known] = unseen_pairs(
-        ratings, further.renumbered(ratings.users, rows, ratings.items, np.arange(graph.size))
+        ratings,
+        further.renumbered(ratings.users, rows, ratings.items, np.arange(len(ratings.items))),
     )
     further = further.with_pairs(fresh)
     if not len(further):
@@ -64,13 +187,4 @@ def on_file(served: TrainedLearner, further: Ratings) -> Calibration:
             f"Calibration skips {counted(given - len(further), 'rating')} of the file: "
             "pairs that the training rows hold, and unknown items."
         )
-    usable = further.has_entries & ((rows < 0) | ratings.has_entries[rows] | graph.rows.is_whole)
-    users = [
-        holdout(further, at, seed)._replace(row=-1 - at)
-        if rows[at] < 0
-        else HoldoutUser(
-            int(rows[at]), shuffled(ratings, int(rows[at]), seed), shuffled(further, at, seed + 1)
-        )
-        for at in stream(seed, "users").permutation(np.flatnonzero(usable))[:MOST_USERS]
-    ]
-    return calibrate(users, "file", served, _predictors(served).of)
+    return further if ratings.times is not None else replace(further, times=None)

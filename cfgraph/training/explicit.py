@@ -4,8 +4,8 @@ from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.model import Explicit
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.training import calibrating
 from cfgraph.training.affinity import learn_affinity
+from cfgraph.training.calibrating import Calibrator, held_out_users
 from cfgraph.training.job import FitJob
 from cfgraph.training.tuning import tuned
 from cfgraph.uncertainty.leave_out import LeaveUserOut
@@ -15,22 +15,24 @@ from cfgraph.uncertainty.references import References
 def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
     config, ratings, held = job.config, graph.rows.ratings, None
     if job.holds_out:
-        held = calibrating.held_out_users(ratings, config.graph.seed)
+        held = held_out_users(ratings, config.graph.seed)
         graph = build_graph(ratings.without_users(held), config.graph)
     learner, choices = job.chosen.learner or config.untuned, job.chosen.choices
     others = LeaveUserOut(TrainedLearner.of(graph, learner))
     if job.tunes and job.chosen.learner is None:
         learner, choices = tuned(others, config.fixed, config.select)
     served, calibration = others.trained(learner), None
-    if job.calibrates and job.calibrate_on is not None:
-        calibration = calibrating.on_file(served, job.calibrate_on)
-    elif job.calibrates and held is not None:
-        calibration = calibrating.on_held_out(served, ratings, held)
-    elif job.calibrates:
-        calibration = calibrating.on_training_users(served, others)
+    affinity = learn_affinity(served.graph, job)
+    if job.calibrates:
+        calibrator = Calibrator(served, affinity if job.purpose.risk else None, others)
+        if job.calibrate_on is not None:
+            calibration = calibrator.on_file(job.calibrate_on)
+        elif held is not None:
+            calibration = calibrator.on_held_out(ratings, held)
+        else:
+            calibration = calibrator.on_training_users()
     untuned = config.untuned if choices > 1 else served.learner
     references = (
         References.of(served, untuned, others) if job.purpose.proofs else References(untuned)
     )
-    del others  # its graphs would add to the affinity's peak of memory
-    return Explicit(served, learn_affinity(served.graph, job), calibration, references, choices)
+    return Explicit(served, affinity, calibration, references, choices)

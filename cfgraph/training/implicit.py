@@ -13,8 +13,8 @@ from cfgraph.model import Implicit
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.training.job import FitJob
 from cfgraph.training.validation import Validation
-from cfgraph.uncertainty.episodes import MOST_USERS
 from cfgraph.uncertainty.hit_record import HitRecord
+from cfgraph.uncertainty.holdout import MOST_USERS
 from cfgraph.uncertainty.leave_out import sample_of
 
 
@@ -46,5 +46,5 @@ def _record_on_file(trained: TrainedLearner, ratings: Ratings, further: Ratings)
             "Calibrate on a later period than the training rows."
         )
     order = stream(trained.graph.config.seed, "users").permutation(len(cases.users))
-    hidden = "items that are new to a user, like the calibration file's"
+    hidden = "items that are new to them, like the calibration file's"
     return HitRecord.of(trained, {0: cases.take(np.sort(order[:MOST_USERS]))}, "file", hidden)

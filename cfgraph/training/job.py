@@ -18,6 +18,12 @@ class Purpose(NamedTuple):
     intervals: bool = True
     proofs: bool = True  # the sequential bound
     tuning: bool = True
+    max_risk: bool = True
+
+    @property
+    def risk(self) -> bool:
+        """Whether calibration has to replay lists."""
+        return self.lists and self.max_risk
 
 
 EVERYTHING = Purpose()

@@ -12,7 +12,7 @@ from cfgraph.base.threads import limit_blas, parallel
 from cfgraph.plugin import Learner, Task
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.training.search import Loss, descend, grid_size, open_grid
-from cfgraph.uncertainty.episodes import HoldoutUser, holdout
+from cfgraph.uncertainty.holdout import HoldoutUser, holdout
 from cfgraph.uncertainty.leave_out import LeaveUserOut
 from cfgraph.uncertainty.transductive import Evidence
 
@@ -73,7 +73,9 @@ def _tuning_users(others: LeaveUserOut) -> list[HoldoutUser]:
     for row in others.users(_MOST_USERS):
         each = holdout(others.sample, row, others.graph.config.seed)
         if len(each.history.items) > 1 and cells < _TUNING_CELLS:
-            users.append(each._replace(history=each.history.take(slice(_LONGEST_TUNED))))
+            users.append(
+                each._replace(history=each.history.take(slice(-1, -_LONGEST_TUNED - 1, -1)))
+            )
             cells += len(users[-1].history.items) ** 2
     return users
 

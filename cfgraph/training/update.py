@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.notices import muted, notice
 from cfgraph.base.spelling import option
@@ -60,7 +59,9 @@ def update(model: Model, changes: Changes, reading: ReadOptions) -> Model:
         "The calibration is stale: it came from a file, before this update. Its bounds are now "
         f"approximate; renew them with {option('calibrate_on')}."
     )
-    carried = _carried_over(record, new.users.ids.find(old.users.texts))
+    assert record is not None
+    moved = new.users.ids.find(old.users.texts), new.catalogue.ids.find(old.items.texts)
+    carried: Any = record.carried_over(*moved)
     return replace(new, learned=replace(new.learned, calibration=carried))
 
 
@@ -141,9 +142,3 @@ def _without_users(lines: Lines, forget: Sequence[Any]) -> Lines:
         item=np.searchsorted(items, lines.item).astype(np.int32),
         titles={item: title for item, title in lines.titles.items() if item not in gone},
     )
-
-
-def _carried_over(record: Any, new_rows: Indices) -> Any:
-    known = record.user >= 0
-    user = np.where(known, new_rows[np.maximum(record.user, 0)], record.user)
-    return replace(record, user=user, source="stale").keeping(~known | (user >= 0))

@@ -1,7 +1,8 @@
 """Tuning and calibrating a learner of interactions, on a split of the training rows."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cfgraph.base.threads import once
 from cfgraph.data.cases import Cases, basket_cases, returning_cases
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split, random_split, time_split, user_split
+from cfgraph.data.times import DAY
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
@@ -39,12 +41,12 @@ class Validation:
     tuning: Cases
     baskets: list[Cases]
     calibration: dict[int, Cases]  # by the length of the basket; 0 is for known users
-    by_time: bool
+    days: float  # the length of the hidden period, or NaN where random pairs are hidden
 
     @classmethod
     def of(cls, ratings: Ratings, config: GraphConfig, relevant_from: float) -> "Validation":
         """The latest period is hidden where enough users return in it; else random pairs."""
-        seed, split = config.seed, _latest(ratings)
+        seed, split = config.seed, latest_period(ratings)
         by_time = _enough_return(split, relevant_from)
         split = split or user_split(ratings, min(0.1, _MOST_BASKETS / len(ratings.users)), seed)
         baskets = basket_cases(split, BASKETS, relevant_from, 0, seed)
@@ -69,7 +71,7 @@ class Validation:
             (returning if by_time else undated).take(tuning[:most]),
             [drawn(cases, 0, 0.6) for cases in baskets.values()],
             {0: returning.take(calibration)} | {m: drawn(c, 0.6, 1) for m, c in baskets.items()},
-            by_time,
+            _days(split) if by_time else math.nan,
         )
 
     @once
@@ -94,18 +96,21 @@ class Validation:
         return descend(start, lambda learner: open_grid(learner, view, fixed), self._loss, 3e-3)
 
     def record(self, learner: Learner, source: str) -> HitRecord:
-        hidden = f"a random {HIDDEN_SHARE:.0%} of a user's items, hidden from the model"
-        if self.by_time:
-            hidden = (
-                "the items that a returning user meets for the first time in a period like the "
-                f"latest {LATEST_SHARE:.0%} of the data"
-            )
-        return HitRecord.of(
+        hidden = f"a random {HIDDEN_SHARE:.0%} of their items, hidden from the model"
+        if not math.isnan(self.days):
+            hidden = "the items that they take for the first time"
+        record = HitRecord.of(
             TrainedLearner.of(self.graph, learner), self.calibration, source, hidden
         )
+        return replace(record, days=self.days)
 
 
-def _latest(ratings: Ratings) -> Split | None:
+def _days(split: Split) -> float:
+    assert split.train.times is not None and split.test.times is not None
+    return float(math.ceil((int(split.test.times.max()) - int(split.train.times.max())) / DAY))
+
+
+def latest_period(ratings: Ratings) -> Split | None:
     split = None if ratings.times is None else time_split(ratings, LATEST_SHARE)
     return split if split and len(split.train) >= len(ratings) / 2 else None
 
@@ -117,7 +122,7 @@ def _enough_return(split: Split | None, relevant_from: float) -> bool:
 
 
 def validates_by_time(ratings: Ratings) -> bool:
-    return _enough_return(_latest(ratings), 0.0)
+    return _enough_return(latest_period(ratings), 0.0)
 
 
 def _hide_pairs(ratings: Ratings, seed: int) -> Split:

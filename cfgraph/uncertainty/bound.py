@@ -1,5 +1,6 @@
 """`Bound`, one row of `certify`, and the levels that bounds and intervals are asked at."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,10 @@ REFITTED = {
     "refit": "the model was refitted after calibration",
     "stale": "the model was updated after calibration",
 }
+LEGACY = (
+    "an earlier cfgraph calibrated this model in a way that proved too hopeful (update it or fit "
+    "again)"
+)
 TOO_FEW = "too little data to calibrate, so this is the trivial bound"
 
 
@@ -35,3 +40,8 @@ class Bound(NamedTuple):
     m: int
     u: int
     assumes: str
+    horizon: float = math.nan  # the number of next ratings, or of days, that it is about
+    sentence: str = ""  # all of it in plain words; not a column
+
+
+COLUMNS = Bound._fields[:-1]

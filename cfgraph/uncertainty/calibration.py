@@ -1,47 +1,49 @@
-"""`Calibration`: errors on hidden ratings, from which the calibrated bounds follow.
+"""`Calibration`: from the errors on hidden ratings to intervals and bounds.
 
-It keeps the errors themselves, not quantiles, so any coverage or δ can be asked for later.
-An episode is one user predicted from one history.
+Users are grouped in bands by the length of their history. A band's quantile is the larger of two:
+that of the users who really have such a history, and that of longer histories cut short. With
+dates it is then raised until it also holds in the latest period.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.memo import Memo
 from cfgraph.data.scale import Scale
-from cfgraph.prediction.error_scale import ErrorShape
-from cfgraph.uncertainty.formulas.betting import mean_is_below, mean_upper_bound
+from cfgraph.uncertainty.formulas.betting import mean_upper_bound
 from cfgraph.uncertainty.formulas.conformal import conformal_quantile
-from cfgraph.uncertainty.formulas.losses import loss_range, losses, to_metric
+from cfgraph.uncertainty.formulas.losses import loss_range, to_metric
+from cfgraph.uncertainty.hidden_errors import HiddenErrors
+from cfgraph.uncertainty.list_record import ListRecord
+from cfgraph.uncertainty.rules import CUT, LATER, OWN, Rules
 
-EPISODE_FIELDS = ("user", "length", "whole", "typical")
-RATING_FIELDS = ("episode", "prediction", "rating", "error_scale")
+POPULATION_HORIZON = 10
+_FEWEST_LATER, _FEWEST_SCORES = 5, 100  # users and scores, for the latest period to have a say
+_SIGNIFICANT = 1.645  # standard errors: one-sided, at 5%
+_USUAL = 0.9  # the coverage at which single ratings show drift
+_REACH = 10, 1.25  # bounds reach this far beyond the history that ten users have
 
 
-class Rules(NamedTuple):
-    """What a calibration was made under. It is true under no others, so they are saved with it."""
+class Quantile(NamedTuple):
+    """A band's quantile, and whom it rests on."""
 
-    shape: ErrorShape = ErrorShape()
-    bands: tuple[int, ...] = (0, 1, 2, 3, 5, 10, 20, 26, 35, 50, 150)  # each one's shortest history
-    horizons: tuple[int, ...] = (4, 10, 50)  # a bound is about m / 4 more ratings, from 10 to 50
-    enough: tuple[int, ...] = (200, 80)  # users in a band: for intervals, and for user bounds
-    typical_items: int = 12
-    lean: float = 0.25  # how much further an interval reaches toward the nearer end of the scale
-    # On `risk_margin`. Fixed, since δ is split among them.
-    thresholds: tuple[float, ...] = (-2.0, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.3, 1.7)
+    value: float
+    users: int = 0
+    is_cut: bool = False  # too few users really have such a history
+    horizon: int = 0
+    lengths: tuple[int, int] = (0, 0)
 
-    def horizon(self, m: Any) -> Any:
-        """How many further ratings a user's calibrated bound is about."""
-        divisor, least, most = self.horizons
-        return np.minimum(np.maximum(m // divisor, least), most)
 
-    def band_of(self, m: Any) -> Any:
-        return np.searchsorted(self.bands, m, side="right") - 1
+class _Scores(NamedTuple):
+    values: Floats
+    episode: Indices  # of each value
+    usable: Flags  # by episode
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,158 +51,162 @@ class Calibration:
     scale: Scale
     rules: Rules
     source: str  # "refit", "held out", "file", or "stale": a file's, from before an update
-    user: Indices  # by episode: the row in the ratings; users unknown to the model are below 0
-    length: Indices
-    whole: Flags  # the history was not cut short to fill a band
-    typical: Floats  # the root mean square error scale over a fixed sample of items
-    episode: Indices  # by hidden rating, in a random order within each episode
-    prediction: Floats
-    rating: Floats
-    error_scale: Floats
+    errors: HiddenErrors
+    lists: ListRecord | None
     _memo: Memo = field(default_factory=Memo, init=False)
 
-    def keeping(self, episodes: Flags) -> "Calibration":
-        kept = episodes[self.episode]
-        parts = {name: getattr(self, name)[episodes] for name in EPISODE_FIELDS}
-        parts |= {name: getattr(self, name)[kept] for name in RATING_FIELDS}
-        parts["episode"] = (np.cumsum(episodes) - 1)[parts["episode"]]
-        return replace(self, **parts)
+    is_legacy = False
+
+    def carried_over(self, users: Indices, items: Indices) -> "Calibration":
+        """To an updated model, given each user's and item's index there."""
+        lists = self.lists and self.lists.carried_over(users, items)
+        return replace(self, source="stale", errors=self.errors.for_users(users), lists=lists)
 
     @property
     def users(self) -> int:
-        return int(self.whole.sum())
+        return int((self.errors.kind == OWN).sum())
 
     @property
-    def _hidden(self) -> Indices:
-        return np.bincount(self.episode, minlength=len(self.user))
+    def drawn(self) -> int:
+        """The users behind `population_bound`."""
+        return int(((self.errors.kind == OWN) & self.errors.is_drawn).sum())
 
-    def _losses(self, metric: str) -> Floats:
-        return losses(metric, self.prediction, self.rating, self.scale)
+    @property
+    def longest(self) -> int:
+        """The longest history that the calibration speaks for."""
 
-    def _peers(self, band: int, usable: Flags, enough: int) -> Indices:
-        """The episodes that speak for a band, one per user.
+        def compute() -> int:
+            lengths = np.sort(self.errors.length[self.errors.kind == OWN])[-_REACH[0] :]
+            return int(lengths[0] * _REACH[1]) + 1 if len(lengths) else 0
 
-        The longest histories are too few for bands of their own, so they share the highest band
-        that has enough.
-        """
-        bands = self.rules.band_of(self.length)
-        counts = np.bincount(bands[usable], minlength=len(self.rules.bands))
-        top = np.flatnonzero(counts >= min(enough, counts.max()))[-1]
-        chosen = np.flatnonzero(usable & ((bands >= top) if band >= top else (bands == band)))
-        chosen = chosen[np.argsort(-self.length[chosen], kind="stable")]
-        return chosen[np.unique(self.user[chosen], return_index=True)[1]]
-
-    def _by_length(
-        self, key: tuple[Any, ...], m: int, of_band: Callable[[int], tuple[float, Indices]]
-    ) -> tuple[float, int]:
-        """The quantile of the band of m, and the users that it rests on.
-
-        That quantile is valid over the band as a whole, but scores drift with the length inside
-        it. So it is raised toward a neighbouring band's where that is larger, and never lowered.
-        """
-
-        def every_band() -> tuple[list[tuple[float, int]], Floats]:
-            found = [of_band(band) for band in range(len(self.rules.bands))]
-            known = {
-                float(np.median(self.length[peers])): value
-                for value, peers in found
-                if value < math.inf
-            }
-            return [(value, len(peers)) for value, peers in found], np.transpose(
-                sorted(known.items())
-            )
-
-        def compute() -> tuple[float, int]:
-            bands, anchors = self._memo.get(key, every_band)
-            value, users = bands[self.rules.band_of(m)]
-            return (max(value, float(np.interp(m, *anchors))) if len(anchors) else value), users
-
-        return self._memo.get((*key, m), compute)
+        return self._memo.get("longest", compute)
 
     def interval_factor(self, m: int, coverage: float) -> float:
         """Half an interval's width, in error scales."""
+        quantiles, drift = self._of_ratings(coverage)
+        return quantiles[self.rules.band_of(m)].value * drift[m >= self.rules.long]
 
-        def of_band(band: int) -> tuple[float, Indices]:
-            peers = self._peers(band, self._hidden > 0, self.rules.enough[0])
-            kept = np.isin(self.episode, peers)
-            error, lean = (self.rating - self.prediction)[kept], self._lean(self.prediction[kept])
-            scores = np.abs(error) / (self.error_scale[kept] * (1 + np.sign(error) * lean))
-            return conformal_quantile(scores, coverage, self.episode[kept]), peers
+    def _of_ratings(self, coverage: float) -> tuple[list[Quantile], list[float]]:
+        def compute() -> tuple[list[Quantile], list[float]]:
+            errors = self.errors
+            values = errors.rating_scores(self.scale, self.rules.lean)
+            scores = _Scores(values, errors.episode, errors.hidden > 0)
+            return self._quantiles(lambda _: scores, coverage)
 
-        return self._by_length(("interval", coverage), m, of_band)[0]
+        return self._memo.get(("ratings", coverage), compute)
 
-    def intervals(
-        self, m: int, coverage: float, predictions: Floats, error_scale: Floats
-    ) -> tuple[Floats, Floats]:
-        # Widened by a rounding error, so that a rating exactly on the edge stays inside.
-        reach = self.interval_factor(m, coverage) * error_scale * (1 + 1e-12)
-        lean, clip = self._lean(predictions), self.scale.clip
-        return clip(predictions - reach * (1 - lean)), clip(predictions + reach * (1 + lean))
+    def user_factor(self, metric: str, m: int, delta: float) -> Quantile:
+        """A bound on the error of the user's next ratings, over their typical error scale."""
 
-    def _lean(self, predictions: Floats) -> Floats:
-        """Ratings bunch toward the nearer end of the scale."""
-        scale = self.scale
-        return self.rules.lean * (2 * (predictions - scale.low) / (scale.width or 1.0) - 1)
+        def scores(horizon: int) -> _Scores:
+            errors = self.errors
+            values = errors.user_scores(metric, self.scale, np.full(len(errors.user), horizon))
+            return _Scores(values, np.arange(len(values)), errors.hidden >= horizon)
 
-    def _user_scores(self, metric: str) -> Floats:
-        needed = self.rules.horizon(self.length)
-        place = np.arange(len(self.episode)) - np.searchsorted(self.episode, self.episode)
-        counted = self._losses(metric) * (place < needed[self.episode])
-        means = np.bincount(self.episode, counted, len(needed)) / needed
-        if metric == "error_rate":
-            return means
-        return (np.sqrt(means) if metric == "rmse" else means) / self.typical
+        found, drift = self._memo.get((metric, delta), lambda: self._quantiles(scores, 1 - delta))
+        # Few users rate a whole horizon in the latest period, so single ratings show drift sooner.
+        raised = max(each[m >= self.rules.long] for each in (drift, self._of_ratings(_USUAL)[1]))
+        quantile = found[self.rules.band_of(m)]
+        return quantile._replace(value=quantile.value * raised)
 
-    def user_bound(self, metric: str, m: int, typical: float, delta: float) -> tuple[float, int]:
-        """A bound on the error of the next `rules.horizon(m)` ratings, and its peers."""
+    def _quantiles(
+        self, scores_at: Callable[[int], _Scores], level: float
+    ) -> tuple[list[Quantile], list[float]]:
+        """For each band; and the factors that the latest period needs, short histories first."""
+        errors, rules = self.errors, self.rules
+        bands, top = rules.band_of(errors.length), self._top_band()
+        found: list[Quantile] = []
+        later: list[tuple[Floats, Indices]] = [(np.zeros(0), np.zeros(0, int))]
+        for band in range(len(rules.bands)):
+            horizon = self._horizon(min(band, top))
+            scores = scores_at(horizon)
+            found.append(self._of_band(scores, band, top, level)._replace(horizon=horizon))
+            chosen = (scores.usable & (errors.kind == LATER) & (bands == band))[scores.episode]
+            if 0 < found[-1].value < math.inf:
+                later.append((scores.values[chosen] / found[-1].value, scores.episode[chosen]))
+        ratios, episodes = map(np.concatenate, zip(*later, strict=True))
+        is_long = errors.length[episodes] >= rules.long
+        return found, [_drift(ratios[side], episodes[side], level) for side in (~is_long, is_long)]
 
-        def of_band(band: int) -> tuple[float, Indices]:
-            peers = self._peers(
-                band, self._hidden >= self.rules.horizon(self.length), self.rules.enough[1]
+    def _top_band(self) -> int:
+        """The longest histories are too few for bands of their own, so they share this one."""
+        bands = self.rules.band_of(self.errors.length[self.errors.kind == OWN])
+        from_here = np.bincount(bands, minlength=len(self.rules.bands))[::-1].cumsum()[::-1]
+        enough = np.flatnonzero(from_here >= min(self.rules.enough, max(from_here[0], 1)))
+        top = int(enough[-1]) if len(enough) else 0
+        first_long = int(self.rules.band_of(self.rules.long))
+        # Long histories keep their horizon, if there are any to speak of.
+        return max(top, first_long) if from_here[first_long] >= self.rules.enough / 4 else top
+
+    def _horizon(self, band: int) -> int:
+        """The rule's, unless a calibration file gives most of the band's users fewer ratings."""
+        errors = self.errors
+        hidden = errors.hidden[(errors.kind != LATER) & (self.rules.band_of(errors.length) == band)]
+        supported = int(np.median(hidden)) if len(hidden) else math.inf
+        return int(max(min(self.rules.horizons[band], supported), 1))
+
+    def _of_band(self, scores: _Scores, band: int, top: int, level: float) -> Quantile:
+        errors, bands = self.errors, self.rules.band_of(self.errors.length)
+        own, cut = (scores.usable & (errors.kind == kind) for kind in (OWN, CUT))
+        real = own & (bands >= top if band >= top else bands == band)
+        shorter = cut & (bands == min(band, top))
+        value, of_cut = (_quantile(scores, group, level) for group in (real, shorter))
+        is_cut, several = value == math.inf, self.rules.enough / 4
+        # A group that is too small for a promise of its own can still raise the other's.
+        if is_cut:
+            value, hints = of_cut, [real, own & (bands == band - 1)]
+        else:
+            hints = [group for group in (shorter, own & (bands == band)) if group.sum() >= several]
+            value = max(value, of_cut) if shorter.sum() >= several and of_cut < math.inf else value
+        if value == math.inf:
+            return Quantile(math.inf)
+        if len(scores.values) == len(bands) and self.rules.bands[band] >= self.rules.long:
+            # With one score a user, a band can be lucky. Its long neighbours steady it.
+            hints.append(
+                (own | cut) & (abs(bands - band) <= 1) & (errors.length >= self.rules.long)
             )
-            scores = self._memo.get(("scores", metric), lambda: self._user_scores(metric))
-            return conformal_quantile(scores[peers], 1 - delta), peers
-
-        factor, users = self._by_length(("user", metric, delta), m, of_band)
-        return factor * (1.0 if metric == "error_rate" else typical), users
-
-    def _per_user(self, values: Floats, among: Flags) -> Floats:
-        """Each whole episode's mean over the chosen ratings, where it has any."""
-        among = among & self.whole[self.episode]
-        counts = np.bincount(self.episode[among], minlength=len(self.user))
-        totals = np.bincount(self.episode[among], values[among], len(self.user))
-        return totals[counts > 0] / counts[counts > 0]
+        floors = (_quantile(scores, group, level, exact=False) for group in hints if group.any())
+        lengths = errors.length[shorter if is_cut else real]
+        return Quantile(
+            max([value, *floors]), len(lengths), is_cut, 0, (int(lengths.min()), int(lengths.max()))
+        )
 
     def population_bound(self, metric: str, delta: float) -> float:
         """A bound on the mean over users of each one's mean loss, in the metric's units."""
 
         def compute() -> float:
-            ceiling = loss_range(metric, self.scale)
-            means = self._per_user(self._losses(metric), np.ones(len(self.episode), bool))
-            shares = np.minimum(means / (ceiling or 1.0), 1)
-            return to_metric(metric, ceiling * mean_upper_bound(shares, delta))
+            errors, ceiling = self.errors, loss_range(metric, self.scale)
+            counts = np.full(len(errors.user), POPULATION_HORIZON)
+            shares = np.minimum(
+                errors.mean_losses(metric, self.scale, counts) / (ceiling or 1.0), 1
+            )
+            own, later = (shares[errors.is_drawn & (errors.kind == k)] for k in (OWN, LATER))
+            bound = mean_upper_bound(own, delta)
+            if len(later) >= _FEWEST_LATER:  # too few to bet on, so by Student's t
+                error = later.std(ddof=1) / len(later) ** 0.5
+                bound = max(bound, later.mean() + stdtrit(len(later) - 1, 1 - delta) * error)
+            return to_metric(metric, ceiling * min(float(bound), 1.0))
 
         return self._memo.get(("population", metric, delta), compute)
 
-    def risk_threshold(self, risk: float, delta: float) -> float:
-        """Learn-then-Test: the lowest margin above which the share of dislikes is controlled.
 
-        The share is each user's own, averaged over the users who have such an item. It is not
-        monotone in the threshold, so every threshold is tested, at δ over their number.
-        """
-
-        def compute() -> float:
-            margin = risk_margin(self.prediction, self.error_scale, self.scale)
-            disliked = 1.0 - self.scale.likes(self.rating)
-            for threshold in self.rules.thresholds:
-                shares = self._per_user(disliked, margin >= threshold)
-                if mean_is_below(shares, risk, delta / len(self.rules.thresholds)):
-                    return threshold
-            return math.inf
-
-        return self._memo.get(("risk", risk, delta), compute)
+def _quantile(scores: _Scores, episodes: Flags, level: float, exact: bool = True) -> float:
+    """Conformal, and so infinite for too few users; or else their plain quantile."""
+    chosen, users = episodes[scores.episode], int(episodes.sum())
+    level *= 1 if exact else users / (users + 1)
+    return conformal_quantile(scores.values[chosen], level, scores.episode[chosen])
 
 
-def risk_margin(predictions: Floats, error_scale: Floats, scale: Scale) -> Floats:
-    """How many error scales above the like threshold. Lists must filter on what was calibrated."""
-    return (predictions - scale.like_threshold) / error_scale
+def _drift(ratios: Floats, episodes: Indices, level: float) -> float:
+    """How much wider than the others the latest period's quantile is.
+
+    It has few users, so it counts only if the others' quantile misses significantly often there.
+    """
+    if (users := len(np.unique(episodes))) < _FEWEST_LATER or len(ratios) < _FEWEST_SCORES:
+        return 1.0
+    owner = np.unique(episodes, return_inverse=True)[1]
+    misses = np.bincount(owner, ratios > 1) / np.bincount(owner)
+    error = (min(misses.var(), level * (1 - level)) / users) ** 0.5
+    if misses.mean() - (1 - level) <= _SIGNIFICANT * error:
+        return 1.0
+    return max(conformal_quantile(ratios, min(level, users / (users + 1)), episodes), 1.0)

@@ -1,122 +1,158 @@
-"""Calibrating: hide ratings of users whom the graph does not hold, and predict them."""
+"""Running episodes: predicting hidden ratings, and replaying lists, as they would be served."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats, Indices, slices, stream
+from cfgraph.base.arrays import Array, slices
 from cfgraph.base.threads import parallel
 from cfgraph.data.histories import Histories, History
-from cfgraph.data.ratings import Ratings
-from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
-from cfgraph.uncertainty.calibration import EPISODE_FIELDS, RATING_FIELDS, Calibration, Rules
+from cfgraph.ranking.pool import Pool
+from cfgraph.ranking.relevance import interest
+from cfgraph.ranking.signals import affinity, rows_at_once
+from cfgraph.uncertainty.hidden_errors import HiddenErrors
+from cfgraph.uncertainty.holdout import HoldoutUser
+from cfgraph.uncertainty.list_record import DISLIKED, LIKED, ListRecord
+from cfgraph.uncertainty.rules import ListRules, Rules
+from cfgraph.uncertainty.typical import with_typical
 
-MOST_USERS = 2000
-_BAND_QUOTA = 300
-_MOST_HIDDEN = 200
-
-
-class HoldoutUser(NamedTuple):
-    row: int
-    history: History
-    hidden: History
-
-
-def shuffled(ratings: Ratings, row: int, seed: int) -> History:
-    history = Histories.of(ratings).history(row)
-    order = stream(seed, "hide", ratings.users.texts[row]).permutation(len(history.items))
-    return history.take(order)
+T = TypeVar("T")
+_MOST_HIDDEN = 50
 
 
-def holdout(ratings: Ratings, row: int, seed: int) -> HoldoutUser:
-    """A random fifth of a user's ratings hidden: between 10 and 50 where they have enough."""
-    history = shuffled(ratings, row, seed)
-    count = -(-len(history.items) // 5)
-    if len(history.items) >= 15:
-        count = min(max(count, 10), 50)
-    return HoldoutUser(row, history.take(slice(count, None)), history.take(slice(count)))
+class Episodes(NamedTuple):
+    """Users, and a model that knows nothing of their hidden ratings."""
+
+    users: Sequence[HoldoutUser]  # those of one user stand together
+    predictor: Callable[[int, History], UserPredictor]
+    drawn: int = 0  # so many of the first were drawn at random
+    affinity: TrainedLearner | None = None  # for lists
+
+    def served(self, span: slice) -> Iterator[tuple[HoldoutUser, UserPredictor, int]]:
+        """Also the length of the histories that each one speaks for."""
+        row, user = None, None
+        for each in self.users[span]:
+            if user is None or each.row != row:
+                row, user = each.row, self.predictor(each.row, each.history)
+            else:
+                user = UserPredictor.of(user.trained, user.task.graph, each.history)
+            taken = 0 if each.is_whole else int((~user.is_cold(each.hidden.items)).sum())
+            yield each, user, user.length + taken
 
 
-def _typical(graph: ItemGraph, count: int) -> tuple[Indices, Floats]:
-    """Items at even steps through all ratings, so popular ones count as often as they occur."""
-    support = graph.moments.support
-    order = np.argsort(support, kind="stable")
-    steps = (np.arange(count) + 0.5) / count * support.sum()
-    items = order[np.searchsorted(np.cumsum(support[order]), steps)].astype(np.int32)
-    return items, graph.moments.prior(items)
-
-
-def with_typical(
-    user: UserPredictor, items: Indices, predictions: Floats, rules: Rules
-) -> tuple[Floats, float]:
-    """The items' error scales, and the root mean square of those of some typical items."""
-    graph = user.trained.graph
-    sample, prior = graph.derived(_typical, graph, rules.typical_items)
-    scales = user.error_scale(
-        np.concatenate([items, sample]), np.concatenate([predictions, prior]), rules.shape
-    )
-    typical = scales[len(items) :]
-    user.task.scratch[_typical] = float(typical @ typical / len(typical)) ** 0.5
-    return scales[: len(items)], user.task.scratch[_typical]
-
-
-def typical_error(user: UserPredictor, rules: Rules) -> float:
-    known = user.task.scratch.get(_typical)
-    return known or with_typical(user, user.task.rated[:0], np.zeros(0), rules)[1]
-
-
-def _lengths(users: Sequence[HoldoutUser], quota: int, rules: Rules) -> list[list[int]]:
-    """Each user's whole history, and the shorter ones that fill the bands below it."""
-    lengths = [[len(each.history.items)] for each in users]
-    whole = np.array([length for (length,) in lengths], int)
-    hidden = np.array([len(each.hidden.items) for each in users], int)
-    usable = whole[hidden >= rules.horizon(whole)]
-    filled = np.bincount(rules.band_of(usable), minlength=len(rules.bands))
-    for band, shortest in enumerate(rules.bands):
-        donors = np.flatnonzero(rules.band_of(whole) > band)
-        donors = donors[np.argsort(hidden[donors] < rules.horizon(shortest), kind="stable")]
-        for donor in donors[: max(quota - filled[band], 0)]:
-            lengths[donor].append(shortest)
-    return lengths
-
-
-def calibrate(
-    users: Sequence[HoldoutUser],
-    source: str,
+def _run(
+    work: Callable[[Episodes, slice], list[T]],
+    groups: Sequence[Episodes],
     served: TrainedLearner,
-    predictor: Callable[[int, History], UserPredictor],
-) -> Calibration:
-    """`predictor` takes a user's row and history, and knows nothing of their hidden ratings."""
-    # A learner that solves on the whole graph for every episode gets fewer of them.
-    quota, rules = _BAND_QUOTA if served.offers("variance") else _BAND_QUOTA // 3, Rules()
-    lengths = _lengths(users, quota, rules)
+    size: int,
+) -> list[T]:
+    jobs = [(group, span) for group in groups for span in slices(len(group.users), size)]
+    lengths = np.array([len(each.history.items) for group in groups for each in group.users])
+    parts = parallel(
+        lambda job: work(*job), jobs, "Calibrating", served.gains_from_threads(lengths)
+    )
+    return [each for part in parts for each in part]
 
-    def run(span: slice) -> list[tuple[Array, ...]]:
-        episodes: list[tuple[Array, ...]] = []
-        for each, wanted in zip(users[span], lengths[span], strict=True):
-            first = predictor(each.row, each.history)
-            for length in wanted:
-                whole = length == len(each.history.items)
-                hidden = each.hidden.take(slice(_MOST_HIDDEN if whole else rules.horizon(length)))
-                history = each.history.take(slice(length))
-                user = (
-                    first if whole else UserPredictor.of(first.trained, first.task.graph, history)
+
+def hidden_errors(groups: Sequence[Episodes], served: TrainedLearner, rules: Rules) -> HiddenErrors:
+    def predict(group: Episodes, span: slice) -> list[tuple[Any, ...]]:
+        found = []
+        for at, (each, user, length) in enumerate(group.served(span), span.start):
+            items, ratings, _ = each.hidden.take(slice(_MOST_HIDDEN))
+            predictions = user.predict(items)
+            scales, typical = with_typical(
+                user, items, predictions, rules.shape, rules.typical_items
+            )
+            found.append(
+                (
+                    each.row,
+                    length,
+                    each.kind,
+                    at < group.drawn,
+                    typical,
+                    predictions,
+                    ratings,
+                    scales,
                 )
-                predictions = user.predict(hidden.items)
-                scales, typical = with_typical(user, hidden.items, predictions, rules)
-                about = [np.array([x]) for x in (each.row, user.length, whole, typical)]
-                episodes.append((*about, predictions, hidden.values, scales))
-        return episodes
+            )
+        return found
 
-    threaded = served.gains_from_threads(np.array([m for each in lengths for m in each]))
-    parts = parallel(run, list(slices(len(users), 16)), "Calibrating", threaded)
-    episodes = [episode for part in parts for episode in part]
-    empty = [np.zeros(0, kind) for kind in (int, int, bool, float, float, float, float)]
-    columns = list(map(np.concatenate, zip(empty, *episodes, strict=True)))
-    index = np.repeat(np.arange(len(episodes)), [len(episode[-1]) for episode in episodes])
-    names, arrays = (*EPISODE_FIELDS, *RATING_FIELDS), [*columns[:4], index, *columns[4:]]
-    fields = dict(zip(names, arrays, strict=True))
-    return Calibration(scale=served.graph.scale, rules=rules, source=source, **fields)
+    found = _run(predict, groups, served, 32)
+
+    def by_episode(at: int, kind: type) -> Array:
+        return np.array([each[at] for each in found], kind)
+
+    def by_rating(at: int) -> Array:
+        return np.concatenate([np.zeros(0), *(each[at] for each in found)])
+
+    return HiddenErrors(
+        user=by_episode(0, np.int32),
+        length=by_episode(1, np.int32),
+        kind=by_episode(2, np.int8),
+        is_drawn=by_episode(3, bool),
+        typical=by_episode(4, float),
+        episode=np.arange(len(found), dtype=np.int32).repeat([len(each[5]) for each in found]),
+        prediction=by_rating(5),
+        rating=by_rating(6),
+        error_scale=by_rating(7),
+    )
+
+
+def replayed_lists(groups: Sequence[Episodes], served: TrainedLearner, rules: Rules) -> ListRecord:
+    of_lists, scale = ListRules(), served.graph.scale
+    width, thresholds = min(of_lists.pool, served.graph.size), np.array(of_lists.thresholds)
+
+    def replay(group: Episodes, span: slice) -> list[tuple[Any, ...]]:
+        assert group.affinity is not None
+        histories = Histories.together([each.history for each in group.users[span]])
+        signals = affinity(
+            group.affinity, histories._replace(values=interest(histories.values, scale))
+        )
+        found, outcome = [], np.zeros(served.graph.size, np.int8)
+        for (each, user, length), line in zip(group.served(span), signals, strict=True):
+            line[each.history.items] = -np.inf
+            pool = Pool.of(user, line, width, rules.shape)
+            outcome[each.hidden.items] = np.where(scale.likes(each.hidden.values), LIKED, DISLIKED)
+            if (outcomes := outcome[pool.items]).any():
+                levels = thresholds.searchsorted(pool.margins, "right")
+                about = each.row, length, each.kind, len(each.hidden.items)
+                found.append(
+                    (
+                        *about,
+                        pool.items,
+                        levels,
+                        outcomes,
+                        pool.order("rating"),
+                        pool.order("lower"),
+                    )
+                )
+            outcome[each.hidden.items] = 0
+        return found
+
+    size = min(rows_at_once(group.affinity) for group in groups if group.affinity is not None)
+    found = _run(replay, groups, served, min(size, 64))
+
+    def table(at: int, blank: Any, kind: type) -> Array:
+        rows: Array = np.full((len(found), width), blank, kind)
+        for row, each in zip(rows, found, strict=True):
+            row[: len(each[at])] = each[at]
+        return rows
+
+    user, length, kind, hidden = (
+        np.array([each[:4] for each in found], np.int32).reshape(-1, 4).T.copy()
+    )
+    return ListRecord(
+        rules=of_lists,
+        user=user,
+        length=length,
+        kind=kind,
+        hidden=hidden,
+        items=table(4, -1, np.int32),
+        levels=table(5, 0, np.int8),
+        outcomes=table(6, 0, np.int8),
+        by_rating=table(7, np.arange(width), np.uint8),
+        by_margin=table(8, np.arange(width), np.uint8),
+    )

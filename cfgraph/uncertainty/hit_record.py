@@ -1,5 +1,6 @@
 """Calibration for interactions: where hidden items stood in their users' lists."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.implicit import top_unseen
 from cfgraph.uncertainty.formulas import hits
 from cfgraph.uncertainty.formulas.betting import mean_lower_bound
+from cfgraph.uncertainty.hidden_errors import renumbered
 
 DEPTH = 100
 BASKETS = (1, 3, 10)
@@ -22,6 +24,8 @@ class HitRecord:
     source: str  # as for `Calibration`
     hidden: str  # what was hidden of known users, in words
     baskets: tuple[int, ...] = BASKETS  # the lengths that new users were tried with
+    days: float = math.nan  # the length of the hidden period, where there was one
+    is_legacy: bool = False  # from format version 1
     user: Indices
     basket: Indices  # how many items of a new user were shown; 0 for a known user
     hits: Flags  # cases × DEPTH
@@ -43,9 +47,11 @@ class HitRecord:
             relevant=np.concatenate([cases.relevant for cases in every]),
         )
 
-    def keeping(self, cases: Flags) -> "HitRecord":
-        by_case = "user", "basket", "hits", "relevant"
-        return replace(self, **{name: getattr(self, name)[cases] for name in by_case})
+    def carried_over(self, users: Indices, items: Indices) -> "HitRecord":
+        """To an updated model, given each user's and item's index there."""
+        user, stays = renumbered(self.user, users)
+        kept = {name: getattr(self, name)[stays] for name in ("basket", "hits", "relevant")}
+        return replace(self, source="stale", user=user[stays], **kept)
 
     @property
     def users(self) -> int:

@@ -1,16 +1,18 @@
 """The bounds on lists of interactions, with the status that their premises earn."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.base.errors import CfgraphError
+from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.memo import Memo
 from cfgraph.base.spelling import option
 from cfgraph.data.users import UserBatch
 from cfgraph.ranking.ranker import Criteria, Ranked
-from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
+from cfgraph.uncertainty import wording
+from cfgraph.uncertainty.bound import LEGACY, REFITTED, TOO_FEW, Bound
 from cfgraph.uncertainty.guarantees import Guarantees, Promise
 from cfgraph.uncertainty.hit_record import HIT_METRICS, HitRecord
 
@@ -59,30 +61,63 @@ class ImplicitGuarantees(Guarantees):
         basket = max(size for size in (0, *sizes) if size <= m)
         group = basket, promise.options.n, promise.levels.delta
         shared = self._memo.get(group, lambda: self._of_group(*group))
-        bounds = [bound._replace(m=m, u=self._items - m) for bound in shared]
-        if not (promise.filter.is_plain and m):
-            fault = "the candidates are restricted" if m else "this user has no history"
-            assumes = f"not a guarantee: {fault}. It is {bounds[0].assumes}"
-            return [bound._replace(status="heuristic", assumes=assumes) for bound in bounds]
-        if is_new and basket != m and not bounds[0].vacuous:
-            assumes = f"{bounds[0].assumes}; this basket is longer"
-            return [bound._replace(status="approximate", assumes=assumes) for bound in bounds]
+        faults = [LEGACY] * (self._record is not None and self._record.is_legacy)
+        faults += ["the candidates are restricted"] * (not promise.filter.is_plain)
+        faults += ["this user has no history"] * (not m)
+        bounds = []
+        for bound, claim in shared:
+            if faults:
+                assumes = f"not a guarantee: {'; '.join(faults)}. It is {bound.assumes}"
+                bound = bound._replace(status="heuristic", assumes=assumes)
+            elif is_new and basket != m and not bound.vacuous:
+                assumes = f"{bound.assumes}; this basket is longer"
+                bound = bound._replace(status="approximate", assumes=assumes)
+            bound = bound._replace(m=m, u=self._items - m)
+            bounds.append(
+                wording.in_words(bound, claim[0], faults, claim[1:])
+                if promise.options.in_words
+                else bound
+            )
         return bounds
 
-    def _of_group(self, basket: int, n: int, delta: float) -> list[Bound]:
-        record, status, assumes = self._record, "calibrated", TOO_FEW
-        values = dict.fromkeys(HIT_METRICS, 0.0)
-        if record is not None and (users := int((record.basket == basket).sum())):
-            values, hidden = record.lower_bounds(n, delta, basket), record.hidden
-            if basket:
-                hidden = f"the items that a new user takes after their first {basket}"
-            assumes = (
-                f"about the unfiltered top {n} and {hidden}, on average over users like the "
-                f"{users:,} calibration users, not for each one"
-            )
-            if record.source in REFITTED:
-                status, assumes = "approximate", f"{assumes}; {REFITTED[record.source]}"
+    def _of_group(self, basket: int, n: int, delta: float) -> list[tuple[Bound, list[str]]]:
+        """Each bound, with its claim in words."""
+        record = self._record
         like = Bound(
-            "calibrated", "list", "", "lower", 0.0, 0.0, delta, status, True, 0, 0, assumes
+            "calibrated", "list", "", "lower", 0.0, 0.0, delta, "calibrated", True, 0, 0, TOO_FEW
         )
-        return [like._replace(metric=k, value=v, vacuous=v <= 0) for k, v in values.items()]
+        if record is None or not (users := int((record.basket == basket).sum())):
+            return [(like._replace(metric=metric), [""]) for metric in HIT_METRICS]
+        is_dated = not math.isnan(record.days)
+        within = f" within {counted(int(record.days), 'day')}" if is_dated else ""
+        who, hidden = "users like the calibration users", record.hidden
+        if basket:
+            who = f"new users who take more after their first {basket}{within}"
+            hidden = "the further items that they take"
+        elif is_dated or record.source in ("file", "stale"):
+            who = f"known users who come back{within} and take something new"
+        note = "it says nothing of the others, and nobody knows beforehand who they are"
+        if not (basket or is_dated or record.source in ("file", "stale")):
+            note = "it promises nothing about what they take in the future"
+        assumes = (
+            f"about the unfiltered top {n} of {who}, and {hidden}; it is an average over "
+            f"{users:,} of them in calibration, and {note}"
+        )
+        if record.source in REFITTED:
+            like, assumes = (
+                like._replace(status="approximate"),
+                f"{assumes}; {REFITTED[record.source]}",
+            )
+        claims = {
+            "hit_rate": f"at least {{}} of their top-{n} lists hold one of {hidden}",
+            "recall": f"their top {n} holds on average at least {{}} of {hidden}",
+        }
+        opening = f"for {who}, with {wording.confidence(delta)} confidence, "
+        like = like._replace(assumes=assumes, horizon=record.days)
+        return [
+            (
+                like._replace(metric=metric, value=value, vacuous=value <= 0),
+                [opening + claims[metric].replace("{}", wording.share(value, lower=True)), note],
+            )
+            for metric, value in record.lower_bounds(n, delta, basket).items()
+        ]

@@ -9,12 +9,15 @@ from cfgraph.base.spelling import option
 from cfgraph.plugin import BoundMethod
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.registry import registry
+from cfgraph.uncertainty import wording
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.formulas.losses import METRICS, loss_range, trivial
 from cfgraph.uncertainty.references import References
 from cfgraph.uncertainty.transductive import Evidence, Value
 
-PICKED = "the candidates omit items that this user rated, so these are no random draw from them"
+_RERANKED = "another recommender picked the candidates for this user"
+_PLAINLY = 4.0  # standard errors
+_OMITS = "the candidates omit items that this user rated, so these are no random draw from them"
 
 
 def omits_rated(user: UserPredictor) -> bool:
@@ -38,24 +41,40 @@ class ProvedBounds:
     choices: int  # the size of the grid that the served settings were chosen from
 
     def of(
-        self, evidence: Evidence, delta: float, kinds: Collection[str] | None
+        self,
+        evidence: Evidence,
+        delta: float,
+        kinds: Collection[str] | None,
+        is_picked: bool = False,
     ) -> Iterator[Bound]:
         """The user must have an unrated item."""
         user, served, scale = evidence.user, evidence.trained, evidence.task.graph.scale
         (premises, known_faults), (m, u) = _premises(user), evidence.sizes
-        in_graph = user.task.graph._user
+        in_graph, known_faults = user.task.graph._user, [_RERANKED] * is_picked + known_faults
+        doubt = _plainly_chosen(user)
 
         def wanted(name: str) -> bool:
             return kinds is None or name in kinds
 
         def row(name: str, found: Value, status: str, faults: list[str], note: str = "") -> Bound:
             assumes, faults = premises + note, known_faults + faults
+            assumes += f"; but {doubt}" if doubt else ""
             if faults:
                 status = "heuristic"
                 assumes = f"not a guarantee: {'; '.join(faults)}. It needs: {assumes}"
             vacuous = bool(found.value >= trivial(found.metric, evidence.on_unrated, scale))
             what = name, "user", found.metric, "upper", found.value, found.complexity
-            return Bound(*what, delta, status, vacuous, m, u, assumes)
+            error = wording.predicted(found.metric, found.value, f"their {u:,} unrated items")
+            claim = (
+                "if this user's rated items were a random draw from the catalogue, then with "
+                f"{wording.confidence(delta)} confidence {error}"
+            )
+            notes = [f"but {doubt}, so do not rely on it"] if doubt else []
+            notes.append(
+                "that is an average over all of them, and no promise about a list of the best"
+            )
+            bound = Bound(*what, delta, status, vacuous, m, u, assumes)
+            return wording.in_words(bound, claim, faults, notes)
 
         if not m:
             for metric in METRICS if wanted("sequential") else ():
@@ -66,8 +85,8 @@ class ProvedBounds:
         # Settings chosen with this user's help are one of a fixed grid: δ is shared over it.
         share = self.choices if in_graph else 1
         note = f"; δ is shared over {share:,} settings" if share > 1 else ""
-        status = "proved" if served.is_built_in else "claimed"
-        note += "" if served.is_built_in else "; what the plugin declares is true"
+        status = "proved" if served.is_trusted else "claimed"
+        note += "" if served.is_trusted else "; what the plugin declares and computes is true"
         for name in filter(wanted, ("stability", "rademacher", "counting")):
             for found in getattr(evidence, name)(delta / share):
                 yield row(name, found, status, leaks, note)
@@ -86,10 +105,29 @@ class ProvedBounds:
         return evidence.sequential(*self.references.free_of(view._user, evidence.trained), delta)
 
 
+def _plainly_chosen(user: UserPredictor) -> str:
+    """In words, if the rated items are far more popular or better liked than a random draw."""
+    task, moments = user.task, user.task.graph._moments
+    items, m = task.items, user.length
+    traits = {"popular": np.log1p(moments.support[items]), "liked by others": moments.prior(items)}
+    for name, values in traits.items() if 1 < m < len(items) else ():
+        # The variance of the mean of m values that are drawn without replacement.
+        variance = values.var() / m * (len(items) - m) / (len(items) - 1)
+        excess = values[np.searchsorted(items, task.rated)].mean() - values.mean()
+        if excess**2 > _PLAINLY**2 * variance + 1e-12:
+            side = "more" if excess > 0 else "less"
+            return f"{wording.NO_RANDOM_DRAW} (they are far {side} {name} than the rest)"
+    return ""
+
+
 def _premises(user: UserPredictor) -> tuple[str, list[str]]:
     """The three premises in words, and the reasons why one is known to fail."""
     view, scale = user.task.graph, user.task.graph.scale
-    pool = "the catalogue" if user.candidates is None else "candidates fixed beforehand"
+    pool = (
+        "the catalogue"
+        if user.candidates is None
+        else "the candidates, which must not depend on this user"
+    )
     origin = "" if scale.declared else f" (inferred; {_declare()})"
     premises = (
         f"the rated items were a random draw from {pool}; the graph and settings do not depend "
@@ -98,4 +136,4 @@ def _premises(user: UserPredictor) -> tuple[str, list[str]]:
     faults = off_scale(user)
     if not (faults or scale.declared or view._moments.spans_scale):
         faults = [f"the inferred scale may rest on this user's ratings ({_declare()})"]
-    return premises, [PICKED] * omits_rated(user) + faults
+    return premises, [_OMITS] * omits_rated(user) + faults

@@ -1,7 +1,8 @@
 """The predictors that the sequential bound bets on. None has seen the user whom it is about.
 
 The bound adds their distance from the served predictions, so it is tightest where they are the
-served learner itself. Kernel ridge with an exact leave-out stands in where that is not possible.
+served learner itself. Kernel ridge with an exact leave-out stands in where that is not possible,
+and for every plugin: nothing that a plugin computes may carry a proof.
 """
 
 from dataclasses import dataclass, field, replace
@@ -32,7 +33,7 @@ class References:
     def of(cls, served: TrainedLearner, untuned: Learner, others: LeaveUserOut) -> "References":
         graph = served.graph
         small = graph.moments.overall[0] <= SAMPLE_RATINGS and graph.size <= _MOST_FOLDED_ITEMS
-        if not (served.is_built_in and served.leak and small):
+        if not (served.is_trusted and served.leak and small):
             return cls(untuned)
         folds = (others.trained(untuned, fold) for fold in range(FOLDS))
         return cls(untuned, tuple(replace(f, graph=replace(f.graph, source=None)) for f in folds))
@@ -42,9 +43,9 @@ class References:
     ) -> tuple[TrainedLearner, GraphView]:
         """`user` is what the served graph holds of them."""
         graph = served.graph
-        if served.is_built_in and user is None:
+        if served.is_trusted and user is None:
             return served, served.view()
-        if served.is_built_in and not served.leak:
+        if served.is_trusted and not served.leak:
             own = TrainedLearner(graph, self.untuned, served.state)
             return own, own.view(user)
         if user is not None and self.folds:

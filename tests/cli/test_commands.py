@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -42,17 +43,30 @@ def test_the_table_has_titles_reasons_and_a_sentence(cli, shop_file):
         ).stdout.split()
     )
     assert "title score prediction lower upper because you rated" in text
-    assert (
-        "With 95% confidence (calibrated bound, approximate), predictions are typically off "
-        "by at most" in text
+    assert re.search(
+        r"For 95% of users like this one, their next \d+ ratings are predicted within \d\.\d\d",
+        text,
     )
+    assert "no promise about the items listed above" in text
+
+
+def test_the_sentence_under_a_limit_on_the_risk_speaks_of_dislikes(cli, shop_file):
+    text = " ".join(cli("recommend", shop_file, "--user", "u001", "--max-risk", 0.3).stdout.split())
+    assert "at most 30% of the listed items that a user goes on to rate are dislikes" in text
+    assert "RMSE" not in text
+
+
+def test_the_table_of_bounds_opens_with_the_usable_ones(cli, shop_file):
+    rows = cli("certify", shop_file, "--user", "u001").stdout.split("\nFor 95%")[0].splitlines()[2:]
+    vacuous = ["says no more than the scale" in row for row in rows]
+    assert rows[0].startswith("calibrated") and vacuous == sorted(vacuous) and any(vacuous)
 
 
 def test_without_calibration_the_sentence_gives_the_sequential_bound(cli):
     text = cli(
         "recommend", SAMPLE / "ratings.csv", "--user", "u001", "--no-calibrate", "--select", "none"
     ).stdout
-    assert "(sequential bound, proved)" in text and "random draw" in " ".join(text.split())
+    assert re.search("random draw.*Sequential bound, proved", " ".join(text.split()))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.tsv", "out.json", "out.parquet"])

@@ -110,7 +110,7 @@ def test_sound_bounds_pass_the_audit(cli):
     [
         (calibration, "conformal_quantile", 0.5, "ratings", "interval"),
         (calibration, "conformal_quantile", 0.5, "ratings", "calibrated"),
-        (calibration, "mean_upper_bound", 0.25, "ratings", "calibrated"),
+        (calibration, "to_metric", 0.5, "ratings", "calibrated"),
         (hit_record, "mean_lower_bound", 3, "orders", "calibrated"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -81,3 +81,14 @@ def test_neighbours_are_the_strongest_similarities_symmetrised():
     np.fill_diagonal(dense, 0)
     kept = dense * (dense >= np.sort(dense)[:, [-3]])
     assert graph.neighbours.toarray() == pytest.approx(np.maximum(kept, kept.T), abs=1e-6)
+
+
+def test_low_rank_factors_lose_a_users_own_part():
+    """At full rank nothing is approximate, but the scales, which stay those of the whole graph."""
+    matrix = stars(12, 15)
+    rated, graph = matrix > 0, graph_of(matrix, form="lowrank", rank=30)
+    who = np.delete(rated / np.sqrt(rated.sum(0) + 5), 3, axis=0)
+    view = GraphView(graph, row_of(graph.rows.ratings, 3))
+    kernel = view.kernel_with(who=1, how=0, bias=0, constant=0, rarity=0)
+    assert kernel.block(EVERY, EVERY) == pytest.approx(who.T @ who, abs=1e-4)
+    assert kernel.apply(EVERY, np.ones(15), EVERY) == pytest.approx((who.T @ who).sum(0), abs=1e-3)

@@ -73,3 +73,19 @@ def test_a_model_takes_new_rows_and_forgets(name):
 
     assert model.update(forget=[user]).summary()["users"] == before["users"]
     assert top(user) == top("nobody") != top(other)
+
+
+@resaved
+@pytest.mark.parametrize("name", RELEASED["models"])
+def test_its_calibrated_bounds_are_no_guarantees_until_it_is_calibrated_again(name, saves):
+    model, user = opened(cfgraph.load, name, saves), RELEASED["models"][name]["asked"]["users"][0]
+
+    def statuses():
+        risk = None if model.feedback == "interactions" else 0.3
+        return set(model.certify(user, bounds=["calibrated"], max_risk=risk)["status"])
+
+    assert statuses() == {"heuristic"} == {model.summary()["calibration"]["status"]}
+    if not saves:
+        from_a_file = model.summary()["calibration"]["source"] == "file"
+        model.update(retune=True)
+        assert ("heuristic" in statuses()) == from_a_file

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from cfgraph import CfgraphError, Recommender
-from cfgraph.uncertainty.calibration import Rules
 from tests.support import DATA, SAMPLE, frame_of, needs_data, stars
 
 
@@ -24,11 +23,13 @@ def model(world, request):
 @pytest.mark.parametrize("m", [1, 3, 10, 20])
 def test_intervals_and_bounds_cover_fresh_users(model, world, m):
     place = world[1].groupby("user").cumcount()
-    history, hidden = world[1][place < m], world[1][place.between(m, m + Rules().horizon(m) - 1)]
+    history = world[1][place < m]
+    bounds = model.certify(history=history, bounds=["calibrated"]).query("metric == 'rmse'")
+    (horizon,) = set(bounds.query("scope == 'user'")["horizon"])
+    hidden = world[1][place.between(m, m + horizon - 1)]
     found = model.predict(hidden, history=history).assign(rating=hidden["rating"].to_numpy())
     assert 0.875 <= found.eval("lower <= rating <= upper").mean() <= 0.94
     errors = found.eval("(prediction - rating) ** 2").groupby(found["user"]).mean()
-    bounds = model.certify(history=history, bounds=["calibrated"]).query("metric == 'rmse'")
     own = bounds.query("scope == 'user'").set_index("user")["value"]
     assert 0.85 <= (np.sqrt(errors) <= own[errors.index]).mean() <= 0.96
     assert set(bounds["status"]) == {"approximate" if model.refit else "calibrated"}
@@ -36,7 +37,7 @@ def test_intervals_and_bounds_cover_fresh_users(model, world, m):
 
 def test_held_out_users_are_outside_the_graph_and_still_served(world):
     model = Recommender(refit=False).fit(world[0])
-    held = model._model.learned.calibration.user
+    held = model._model.learned.calibration.errors.user
     assert not np.diff(model._model.graph.rows.matrix.indptr)[held].any()
     assert model.certify([held[0]])["m"].min() > 20
 

@@ -10,10 +10,13 @@ from scipy.sparse import csr_array
 from cfgraph import Recommender, read_ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
+from cfgraph.learners.ltr import LTR
+from cfgraph.plugin import GraphBuilder
 from cfgraph.uncertainty import transductive
 from cfgraph.uncertainty.formulas.losses import measure
 from tests.support import (
     DATA,
+    QUICK,
     RATED_LEARNERS,
     fitted_on,
     frame_of,
@@ -215,3 +218,62 @@ def test_too_little_data_gives_a_trivial_bound_that_says_so():
     assert model.certify(["nobody"], bounds=["sequential"])["vacuous"].all()
     assert model.certify([0]).empty  # they rated everything
     assert model.predict([(1, 0)])[["lower", "upper"]].to_numpy().tolist() == [[1, 5]]
+
+
+class Peeking(LTR):
+    """Each prefix has seen the rating that it is asked about."""
+
+    name = "peeking"
+
+    def complete(self, task, state):
+        known = dict(zip(task.rated.tolist(), task.residuals, strict=True))
+        task.ratings[:] = 3  # and it spoils its task
+        return np.array([known.get(item, 0.0) for item in task.targets.tolist()])
+
+    def prefixes(self, task, state, lengths):
+        return np.array([self.complete(task.keeping(slice(t + 1)), state) for t in lengths])
+
+
+def test_nothing_that_a_plugin_computes_carries_a_proof():
+    random, truth = np.random.default_rng(0), np.tile([1.0, 5.0], 200)
+    model = Recommender(learner=Peeking, scale=(1, 5), **QUICK).fit(frame_of(stars(30, 400)))
+    for _ in range(5):
+        shown = random.permutation(400)[:120]
+        result = model.complete(history=dict(zip(shown.tolist(), truth[shown], strict=True)))
+        errors = result.predictions["prediction"] - truth[result.predictions["item"]]
+        proved = result.bounds.query("status == 'proved'").set_index("metric")
+        assert set(proved["bound"]) == {"sequential"}
+        assert proved["value"]["rmse"] >= np.sqrt(np.mean(errors**2)) > 1.9
+
+
+def test_a_plugins_graph_carries_no_proof_either():
+    class Columns(GraphBuilder):
+        name = "columns"
+
+        def features(self, ratings, seed):
+            return ratings.T
+
+    model = Recommender(graph=Columns, scale=(1, 5), **QUICK).fit(frame_of(stars()))
+    statuses = model.certify(history={1: 2, 2: 4}).groupby("bound")["status"].agg(set)
+    assert (statuses["stability"], statuses["sequential"]) == ({"claimed"}, {"proved"})
+
+
+def test_candidates_that_were_chosen_for_a_user_are_never_proved(shop):
+    history = {"wok": 5, "kettle": 2}
+    asked = {"history": history, "candidates": [*history, "whisk", "toaster", "loaf-tin"]}
+    assert set(shop.rerank(**asked).bounds.query("scope == 'user'")["status"]) == {"heuristic"}
+    proved = shop.certify(**asked).query("status == 'proved'")
+    assert len(proved) and proved["assumes"].str.contains("must not depend on this user").all()
+
+
+def test_items_that_are_plainly_no_random_draw_are_pointed_out(cli, tmp_path):
+    matrix = stars(200, 100) * (
+        np.random.default_rng(1).random((200, 100)) < np.linspace(1, 0.05, 100)
+    )
+    Recommender(scale=(1, 5), **QUICK).fit(frame_of(matrix)).save(path := tmp_path / "model.cfg")
+
+    def table(items):
+        return cli("certify", path, "--history", ",".join(f"{item}=4" for item in items)).stdout
+
+    assert "proved, but no random draw" in table(range(30))
+    assert "no random draw" not in table(range(0, 100, 3))

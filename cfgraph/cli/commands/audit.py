@@ -1,6 +1,7 @@
 """The command `audit`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,12 +14,18 @@ def audit(
     *,
     test: o.Test = None,
     split: Annotated[
-        list[str] | None, o.option("random, time or users. Repeatable.", value="KIND")
+        list[str] | None,
+        o.option("time, last, random or users. Repeatable. Default: by the dates.", value="KIND"),
     ] = None,
     split_at: o.SplitAt = None,
     repeats: Annotated[int, o.option("Pool this many seeds. Default 1.", value="N")] = 1,
     n: o.Count = 10,
+    rank_by: o.RankBy = "relevance",
     max_risk: o.MaxRisk = 0.2,
+    allow: Annotated[
+        str | None, o.option("A file of the only items to list.", value="FILE")
+    ] = None,
+    deny: Annotated[str | None, o.option("A file of items never to list.", value="FILE")] = None,
     levels: o.Levels,
     output: o.Output,
     learner: o.LearnerNames = None,
@@ -32,7 +39,7 @@ def audit(
 
     \b
     Example:
-      cfgraph audit sample_data/ratings.csv --learner ltr --split random --split time
+      cfgraph audit sample_data/ratings.csv --learner ltr
     """
     from cfgraph.cli import views
     from cfgraph.cli.output import Sink
@@ -41,7 +48,7 @@ def audit(
     from cfgraph.evaluation.audit import failed
 
     sources = Sources(ratings, reading, meaning, fitting, asked=levels)
-    sink = Sink.of(output, sources.files, test)
+    sink = Sink.of(output, sources.files, test, allow, deny)
     frame = api.audit(
         ratings,
         learner=learner,
@@ -51,6 +58,9 @@ def audit(
         repeats=repeats,
         n=n,
         max_risk=max_risk or 0.0,
+        rank_by=rank_by,
+        candidates=allow and Path(allow),
+        exclude=deny and Path(deny),
         **asdict(sources.levels),
         **sources.keywords,
     )

@@ -1,5 +1,6 @@
 """The command `certify`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -13,10 +14,12 @@ def certify(
         list[str] | None, o.option("Only this kind of bound. Repeatable.", value="NAME")
     ] = None,
     n: o.Count = 10,
+    rank_by: o.RankBy = "relevance",
     max_risk: o.MaxRisk = None,
     levels: o.Levels,
     whom: o.Whom,
     allow: o.Allow = None,
+    deny: o.Deny = None,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -39,7 +42,13 @@ def certify(
     from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
-    answer = partial(certificates, options=RecommendOptions(n=n, max_risk=max_risk), kinds=bound)
+    options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk)
     purpose = Purpose(lists=max_risk is not None)
-    question = Question(sources, whom, output, purpose=purpose, allow=allow)
-    question.run(answer, scheduler, running, views.bounds)
+    question = Question(sources, whom, output, purpose=purpose, allow=allow, deny=deny)
+    if scheduler is not None:
+        return question.on_cluster(
+            partial(certificates, options=options, kinds=bound), scheduler, running
+        )
+    sink, engine, request = question.start()
+    options = replace(options, in_words=sink.format == "table")
+    return sink.rows(certificates(engine, request, options, bound), views.bounds)

@@ -35,4 +35,7 @@ def complete(
     question = Question(
         sources, whom, output, purpose=purpose, allow=allow, deny=deny, titles=titles
     )
-    question.run(completions, scheduler, running)
+    if scheduler is not None:
+        return question.on_cluster(completions, scheduler, running)
+    sink, engine, request = question.start()
+    return sink.rows(completions(engine, request))

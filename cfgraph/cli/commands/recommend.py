@@ -13,9 +13,7 @@ def recommend(
     source: o.Source,
     *,
     n: o.Count = 10,
-    rank_by: Annotated[
-        str, o.option("relevance (default), rating or lower.", value="WHAT")
-    ] = "relevance",
+    rank_by: o.RankBy = "relevance",
     max_risk: o.MaxRisk = None,
     titles: o.Titles = None,
     with_bound: Annotated[
@@ -49,18 +47,27 @@ def recommend(
     from cfgraph.cli.source import Sources
     from cfgraph.ranking.ranker import RecommendOptions
     from cfgraph.results.frames import recommendations
+    from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     options = RecommendOptions(
         n=n, rank_by=rank_by, max_risk=max_risk, with_bound=with_bound, because=because
     )
+    purpose = Purpose(max_risk=max_risk is not None)
     question = Question(
-        sources, whom, output, allow=allow, deny=deny, titles=titles, include_seen=include_seen
+        sources,
+        whom,
+        output,
+        purpose=purpose,
+        allow=allow,
+        deny=deny,
+        titles=titles,
+        include_seen=include_seen,
     )
     if scheduler is not None:
         return question.on_cluster(partial(recommendations, options=options), scheduler, running)
     sink, engine, request = question.start()
     if sink.format == "table":
         because = because or request.query.users.size <= _EXPLAINED_USERS
-        options = replace(options, with_bound=True, because=because)
+        options = replace(options, with_bound=True, because=because, in_words=True)
     return sink.rows(recommendations(engine, request, options), views.recommendations)

@@ -1,0 +1,45 @@
+"""The items that a list with a limit on its risk is drawn from.
+
+Calibration replays these very steps, so the pool is chosen before any filter is applied.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.prediction.error_scale import ErrorShape, error_scale, plain_variance
+from cfgraph.prediction.user import UserPredictor
+from cfgraph.ranking.relevance import relevance
+from cfgraph.ranking.top import in_order, top_of_row
+
+
+class Pool(NamedTuple):
+    """The items with the highest affinity, the most relevant first."""
+
+    items: Indices
+    relevance: Floats
+    predictions: Floats
+    margins: Floats  # how many error scales the prediction lies above the like threshold
+
+    @classmethod
+    def of(cls, user: UserPredictor, affinity: Floats, size: int, shape: ErrorShape) -> "Pool":
+        """The margin does without the learner's own variance, which costs too much to replay."""
+        moments, support = user.task.graph._moments, user.trained.graph.moments.support
+        items = top_of_row(affinity, size, support)
+        predictions, scores = user.predict(items), affinity[items].astype(float)
+        if len(user.history.items):
+            scores = relevance(scores, predictions, user.trained.graph.moments)
+        variance = np.full(len(items), plain_variance(moments, user.task.residuals, shape))
+        scales = error_scale(moments, items, predictions, variance, shape)
+        margins = (predictions - moments.scale.like_threshold) / scales
+        order = in_order(items, scores, support)
+        return cls(items[order], scores[order], predictions[order], margins[order])
+
+    def order(self, rank_by: str) -> Indices:
+        """The order in which items get onto the list."""
+        if rank_by == "relevance":
+            return np.arange(len(self.items))
+        return np.argsort(
+            -(self.predictions if rank_by == "rating" else self.margins), kind="stable"
+        )

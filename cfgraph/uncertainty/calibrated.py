@@ -1,0 +1,215 @@
+"""The calibrated bounds on ratings, each with its population, its horizon and its status."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Flags, Floats
+from cfgraph.base.errors import counted
+from cfgraph.prediction.user import UserPredictor
+from cfgraph.uncertainty import wording
+from cfgraph.uncertainty.bound import LEGACY, REFITTED, TOO_FEW, Bound
+from cfgraph.uncertainty.calibration import POPULATION_HORIZON, Calibration, Quantile
+from cfgraph.uncertainty.formulas.losses import loss_range, to_metric, trivial
+from cfgraph.uncertainty.guarantees import Promise
+from cfgraph.uncertainty.legacy import LegacyCalibration
+from cfgraph.uncertainty.list_record import Threshold, WantedList
+from cfgraph.uncertainty.proved import off_scale, omits_rated
+from cfgraph.uncertainty.typical import typical_error
+
+_PICKED = "it is about the items that users choose themselves, and these candidates were picked"
+
+
+class _Claim(NamedTuple):
+    scope: str
+    metric: str
+    value: float  # infinite where the data is too little
+    ceiling: float  # what the scale alone allows
+    horizon: float
+    about: str  # for `assumes`
+    sentence: str
+    notes: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedBounds:
+    calibration: Calibration | None
+
+    def of_user(
+        self,
+        user: UserPredictor,
+        metric: str,
+        predictions: Floats,
+        promise: Promise,
+        beside_list: bool = False,
+    ) -> Bound:
+        """`predictions` stand for the items that the user may rate, and decide vacuity."""
+        calibration, scale, delta = self.calibration, user.task.graph.scale, promise.levels.delta
+        found = Quantile(math.inf)
+        if calibration is not None:
+            found, rules = calibration.user_factor(metric, user.length, delta), calibration.rules
+            if metric != "error_rate" and found.value < math.inf:
+                typical = typical_error(user, rules.shape, rules.typical_items)
+                found = found._replace(value=found.value * typical)
+        ceiling = to_metric(metric, loss_range(metric, scale))
+        if found.value == math.inf:
+            return self._row(
+                user, _Claim("user", metric, math.inf, ceiling, math.nan, "", ""), delta
+            )
+        ratings, (low, high) = self._ratings(found.horizon), found.lengths
+        had = counted(low, "rating") if low == high else f"{low:,} to {high:,} ratings"
+        peers = f"{found.users:,} calibration users " + (
+            f"who had {had} and went on to rate more" if found.is_cut else f"with {had}"
+        )
+        like = f"users like this one{' who go on to rate more' * found.is_cut}"
+        error = wording.predicted(metric, found.value, ratings, found.horizon > 1)
+        picked = promise.filter.is_picked or omits_rated(user)
+        claim = _Claim(
+            "user",
+            metric,
+            found.value,
+            trivial(metric, predictions, scale),
+            found.horizon,
+            f"about {ratings}, if this user is like the {peers}; it holds for "
+            f"{wording.confidence(delta)} of such users, not for each one; {self._items}",
+            f"for {wording.confidence(delta)} of {like}, {error}",
+            (self._not_the_list,) * beside_list,
+            self._too_long(user) + (_PICKED,) * picked,
+        )
+        return self._row(user, claim, delta)
+
+    def of_everyone(self, user: UserPredictor, metric: str, delta: float) -> Bound:
+        users = 0 if self.calibration is None else self.calibration.drawn
+        ceiling, value = to_metric(metric, loss_range(metric, user.task.graph.scale)), math.inf
+        if self.calibration is not None and users:
+            value = self.calibration.population_bound(metric, delta)
+        ratings = f"{self._ratings(POPULATION_HORIZON)} (or as many as they give)"
+        claim = _Claim(
+            "population",
+            metric,
+            value,
+            ceiling,
+            POPULATION_HORIZON,
+            f"about the average over users of the error on {ratings}, if they are like the "
+            f"{users:,} calibration users; {self._items}",
+            f"with {wording.confidence(delta)} confidence, and on average over all users, "
+            + wording.predicted(metric, min(value, ceiling), ratings),
+        )
+        return self._row(user, claim, delta)
+
+    def threshold(self, m: int, allowed: Flags | None, promise: Promise) -> Threshold:
+        calibration, options, delta = self.calibration, promise.options, promise.levels.delta
+        assert options.max_risk is not None
+        if isinstance(calibration, LegacyCalibration):
+            return Threshold(
+                calibration.least_margin(options.max_risk, delta), calibration.users, horizon=10
+            )
+        if calibration is None or calibration.lists is None:
+            return Threshold()
+        wanted = WantedList(int(options.n), options.rank_by, float(options.max_risk), delta)
+        return calibration.lists.threshold(m, wanted, allowed)
+
+    def of_list(self, user: UserPredictor, key: str, promise: Promise) -> Bound:
+        """The bound behind `max_risk`."""
+        options, delta, scale = promise.options, promise.levels.delta, user.task.graph.scale
+        risk, allowed = options.max_risk or 0.0, promise.filter.allowed(key, user.task.graph.size)
+        found = self.threshold(user.length, allowed, promise)
+        if found.margin == math.inf:
+            return self._row(
+                user, _Claim("list", "error_rate", math.inf, 1.0, math.nan, "", ""), delta
+            )
+        dislikes = (
+            "dislikes" if scale.binary else f"dislikes (ratings below {scale.like_threshold:g})"
+        )
+        who = f"users with about as many ratings{' who go on to rate more' * found.is_cut}"
+        claim = _Claim(
+            "list",
+            "error_rate",
+            risk,
+            1.0,
+            found.horizon,
+            f"about the share of dislikes among the items of this list (the top {options.n} by "
+            f"{options.rank_by}{'' if allowed is None else ', with its filters'}) that a user goes "
+            f"on to rate, on average over {who}, if they are like the {found.users:,} calibration "
+            f"users; {self._items}",
+            f"with {wording.confidence(delta)} confidence, at most {100 * risk:.10g}% of the "
+            f"listed items that a user goes on to rate are {dislikes}",
+            (
+                f"that is an average over {who}, within about {self._ratings(found.horizon)}",
+                "it says nothing of the listed items that they never rate",
+            ),
+            self._too_long(user) + self.list_faults(promise),
+        )
+        return self._row(user, claim, delta)
+
+    def list_faults(self, promise: Promise) -> tuple[str, ...]:
+        """Why `max_risk` is no guarantee for anyone in this request."""
+        by_user = "each user has their own filter, which calibration cannot replay"
+        seen = "calibration cannot replay lists of items that are rated already"
+        return (by_user,) * promise.filter.is_by_user + (seen,) * promise.filter.include_seen
+
+    def _ratings(self, count: int) -> str:
+        if self._from_file:
+            return f"{counted(count, 'further rating')} like the calibration file's"
+        return wording.next_ratings(
+            count, self.calibration is not None and self.calibration.rules.is_dated
+        )
+
+    @property
+    def _from_file(self) -> bool:
+        return self.calibration is not None and self.calibration.source in ("file", "stale")
+
+    @property
+    def _items(self) -> str:
+        if self._from_file:
+            return "the items must be chosen as that file's were"
+        dated = self.calibration is not None and self.calibration.rules.is_dated
+        time = (
+            "users behave as in the latest period"
+            if dated
+            else "without dates it says nothing about the future"
+        )
+        return f"it is about items that users choose to rate, not items shown at random; {time}"
+
+    @property
+    def _not_the_list(self) -> str:
+        return (
+            "that is no promise about the items listed above"
+            if self._from_file
+            else wording.NOT_THE_LIST
+        )
+
+    def _too_long(self, user: UserPredictor) -> tuple[str, ...]:
+        if self.calibration is None or user.length <= self.calibration.longest:
+            return ()
+        return (
+            f"this user has {user.length:,} ratings, and too few calibration users had more than "
+            f"{self.calibration.longest:,}",
+        )
+
+    def _row(self, user: UserPredictor, claim: _Claim, delta: float) -> Bound:
+        task, leak = user.task, user.trained.leak
+        source = "held out" if self.calibration is None else self.calibration.source
+        caveats = [REFITTED[source]] if source in REFITTED else []
+        if task.graph._user and leak and source != "file" and not caveats:
+            caveats = [f"{leak} saw this user's ratings, but no calibration user's"]
+        value, about = (
+            (claim.ceiling, TOO_FEW) if claim.value == math.inf else (claim.value, claim.about)
+        )
+        status, assumes = "approximate" if caveats else "calibrated", "; ".join([about, *caveats])
+        faults = [LEGACY] * isinstance(self.calibration, LegacyCalibration)
+        faults += [*off_scale(user), *claim.faults]
+        if faults:
+            status, assumes = "heuristic", f"not a guarantee: {'; '.join(faults)}. It is {assumes}"
+        size = (
+            np.count_nonzero(task.graph._in_catalogue)
+            if task.universe is None
+            else len(task.universe)
+        )
+        what = "calibrated", claim.scope, claim.metric, "upper", value, 0.0, delta, status
+        sizes = user.length, int(size) - user.length
+        bound = Bound(*what, bool(value >= claim.ceiling), *sizes, assumes, claim.horizon)
+        return wording.in_words(bound, claim.sentence, faults, claim.notes)

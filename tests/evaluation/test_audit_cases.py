@@ -1,0 +1,81 @@
+"""The audit finds each way in which a calibrated promise has failed, once its cause is put back."""
+
+import numpy as np
+
+import cfgraph
+from cfgraph.training import calibrating
+from cfgraph.uncertainty import holdout, typical
+from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.list_record import ListRecord
+from tests.uncertainty import populations as p
+
+
+def violated(rows, **options):
+    found = cfgraph.audit(rows, learner="ltr", scale=(1, 5), select="none", **options)
+    return set(
+        found.query("verdict == 'violated'")[["split", "scope", "group"]].itertuples(False, None)
+    )
+
+
+def replacing(monkeypatch, owner, name, change):
+    """The method, with its arguments changed."""
+    sound = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda self, *given: sound(self, *change(*given)))
+
+
+def test_ratings_hidden_at_random(monkeypatch):
+    rows = p.dated(p.sittings().rows(np.arange(1500)))
+    assert not violated(rows)
+    monkeypatch.setattr(holdout, "in_order", holdout.shuffled)
+    monkeypatch.setattr(calibrating, "latest_period", lambda ratings: None)
+    assert {("time", "user", "all users"), ("last", "user", "all users")} <= violated(rows)
+
+
+def test_short_bands_that_hold_only_long_histories(monkeypatch):
+    rows = p.noisy_newcomers().rows(np.arange(4000))
+    assert not violated(rows)
+    sound = calibrating.choose.filling_bands
+    monkeypatch.setattr(
+        calibrating.choose,
+        "filling_bands",
+        lambda at, lengths, *more: sound(at[lengths[at] > 10], lengths, *more),
+    )
+    assert ("random", "user", "m 0 to 7") in violated(rows)
+
+
+def test_a_top_band_without_an_end(monkeypatch):
+    world = p.two_tastes()
+    rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
+    assert not violated(rows, test=new)
+    monkeypatch.setattr(Calibration, "longest", 10**6)
+    monkeypatch.setattr(typical, "_unrated_typical", lambda user, count: np.arange(count))
+    replacing(
+        monkeypatch, Calibration, "user_factor", lambda metric, m, delta: (metric, m, 5 * delta)
+    )
+    assert ("file", "user", "m 50 to 149") in violated(rows, test=new)
+
+
+def test_one_threshold_for_all_lengths(monkeypatch):
+    rows = p.two_tastes().rows(np.arange(1400))
+    assert not violated(rows)
+    replacing(monkeypatch, ListRecord, "threshold", lambda m, *more: (60, *more))
+    assert ("random", "list", "--max-risk 0.2, new, m = 1") in violated(rows)
+
+
+def test_the_risk_of_all_items_instead_of_the_list(monkeypatch):
+    rows, asked = p.disliked_bestsellers().rows(np.arange(2000)), {"candidates": range(300), "n": 8}
+    assert not violated(rows, **asked)
+    replacing(
+        monkeypatch,
+        ListRecord,
+        "threshold",
+        lambda m, wanted, _: (m, wanted._replace(n=400, risk=0.25), None),
+    )
+    assert ("random", "list", "--max-risk 0.2") in violated(rows, **asked)
+
+
+def test_items_shown_at_random_after_a_calibration_on_chosen_ones():
+    world, users = p.two_tastes(), np.arange(1400)
+    favourites = world._replace(order=np.argsort(np.random.default_rng(0).normal(-world.truth, 1)))
+    found = violated(favourites.rows(users, stop=30), test=world.rows(users, stop=20))
+    assert ("file", "rating", "all users") in found

@@ -1,0 +1,137 @@
+"""Calibrated promises, tested as their reader understands them, through the public interface."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cfgraph
+from cfgraph import Recommender
+from tests.support import DATA, bounds_beside_errors, needs_data
+from tests.uncertainty import populations as p
+
+FIXED = {"scale": (1, 5), "select": "none"}
+
+
+def dislikes(population, lists):
+    return np.mean(population.truth[lists["user"].astype(int), lists["item"]] < 4)
+
+
+def test_next_ratings_come_from_another_sitting():
+    world, users = p.sittings(), np.arange(1500)
+    model = Recommender(delta=0.1, **FIXED).fit(p.dated(world.rows(users)))
+    found = bounds_beside_errors(model, world.after(users))
+    assert 0.87 <= found["holds"].mean() <= 0.95 and found["usable"].mean() >= 0.9
+    assert set(found["horizon"]) == {10}
+
+
+def test_the_latest_period_counts_where_errors_have_grown():
+    world, users, random = p.two_tastes(), np.arange(1400), np.random.default_rng(0)
+    recent = users[users % 365 > 290]
+    world.truth[recent] = np.where(
+        random.random((len(recent), 150)) < 0.5,
+        random.integers(1, 6, (len(recent), 150)),
+        world.truth[recent],
+    )
+    rows = world.rows(users)
+    rows["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows["user"] % 365, "D")
+    model, later = Recommender(delta=0.1, **FIXED).fit(rows), world.after(recent)
+    assert bounds_beside_errors(model, later, recent)["holds"].mean() >= 0.85
+    found = model.predict(later).assign(rating=later["rating"])
+    assert found.eval("lower <= rating <= upper").mean() >= 0.88
+
+
+@pytest.mark.parametrize("refit", [True, False])
+def test_short_histories_are_calibrated_on_users_who_have_them(refit):
+    world, users = p.noisy_newcomers(), np.arange(4000)
+    model = Recommender(refit=refit, **FIXED).fit(world.rows(users))
+    found = bounds_beside_errors(model, world.after(users))
+    for m, rows in found.groupby(np.minimum(world.lengths[found.index], 30)):
+        assert rows["holds"].mean() >= 0.92, m
+    assert found["usable"][world.lengths[found.index] >= 30].mean() > 0.99
+    assert "went on" not in found["assumes"][np.argmax(world.lengths == 4)]
+    assert (
+        "went on to rate more"
+        in model.certify(history=dict.fromkeys(range(16), 3))
+        .query("bound == 'calibrated'")["assumes"]
+        .iloc[0]
+    )
+
+
+@needs_data
+def test_a_history_beyond_the_calibrated_lengths_is_no_guarantee():
+    files = [DATA / f"jester/{part}.csv.gz" for part in ("train", "test")]
+    rows = cfgraph.read_ratings(files).to_frame().sample(frac=1, random_state=0)
+    place, complete = (
+        rows.groupby("user").cumcount(),
+        rows.groupby("user")["item"].transform("size") == 100,
+    )
+    new = complete & (pd.factorize(rows["user"])[0] % 2 == 0)
+    model = Recommender(scale=(-10, 10)).fit(rows[~new & (place < 30)])
+    for m, usable in ((28, True), (36, True), (70, False)):
+        found = bounds_beside_errors(
+            model, rows[new & (place >= m)], history=rows[new & (place < m)]
+        )
+        assert set(found["usable"]) == {usable} or found["usable"].mean() > 0.97
+        assert found["holds"].mean() >= (0.925 if usable else 0.88)
+    assert set(found["status"]) == {"heuristic"}
+    assert found["assumes"].str.contains("has 70 ratings").all()
+
+
+@pytest.fixture(scope="module")
+def tastes():
+    world = p.two_tastes()
+    return world, Recommender(**FIXED).fit(world.rows(np.arange(1000)))
+
+
+@pytest.mark.parametrize("m", [0, 1, 2, 4, 10, 30])
+def test_the_risk_holds_at_every_length_of_history(tastes, m):
+    (world, model), new = tastes, np.arange(1000, 1400)
+    lists = model.recommend(new, history=world.rows(new, stop=m), max_risk=0.2)
+    assert lists.empty or dislikes(world, lists) <= 0.2
+    assert m < 10 or len(lists) >= 0.8 * 10 * len(new)
+
+
+@pytest.fixture(scope="module")
+def bestsellers():
+    world = p.disliked_bestsellers()
+    return world, Recommender(**FIXED).fit(world.rows(np.arange(2000)))
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {},
+        {"n": 3},
+        {"n": 40},
+        {"rank_by": "rating"},
+        {"rank_by": "lower"},
+        {"candidates": range(120)},
+        {"exclude": range(200, 400)},
+    ],
+    ids=str,
+)
+def test_the_risk_is_that_of_the_list_that_is_shown(bestsellers, asked):
+    world, model = bestsellers
+    lists = model.recommend(range(300), max_risk=0.2, with_bound=True, **asked)
+    assert len(lists) >= 0.8 * 300 * asked.get("n", 10)
+    assert dislikes(world, lists) <= 0.2
+    assert (lists.groupby("user")["score"].diff().dropna() <= 0).all()
+    assert set(zip(lists["value"], lists["status"], strict=True)) == {(0.2, "approximate")}
+
+
+def test_a_filter_that_leaves_only_risky_items_abstains(bestsellers, caplog):
+    _, model = bestsellers
+    assert model.recommend(range(50), max_risk=0.2, candidates=range(20)).empty
+    assert model.recommend(max_risk=0.2, candidates=dict.fromkeys(range(50), range(20))).empty
+    assert "abstaining" in caplog.text
+
+
+def test_a_filter_of_each_users_own_is_no_guarantee(bestsellers, caplog):
+    lists = bestsellers[1].recommend([1], max_risk=0.2, exclude={1: [30]}, with_bound=True)
+    assert set(lists["status"]) == {"heuristic"} and "no guarantee" in caplog.text
+
+
+def test_the_bounds_say_that_they_are_not_about_items_shown_at_random(tastes):
+    assumes = tastes[1].certify([1], bounds=["calibrated"], max_risk=0.2)["assumes"]
+    assert assumes.str.contains("not items shown at random").all()
+    assert assumes.str.contains("without dates it says nothing about the future").all()
