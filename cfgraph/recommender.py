@@ -256,7 +256,7 @@ class Recommender:
     ) -> Completion:
         """Another recommender's unseen candidates in order.
 
-        They were chosen for the user, so the bounds on their error are rough guides (`heuristic`).
+        They were chosen for the user, so that user's bounds are rough guides (`heuristic`).
         """
         engine, request = self._ask(Asked(users, history, candidates, is_picked=True))
         longest = request.query.filter.longest(engine.model.graph.size)

@@ -37,7 +37,7 @@ def recommendations(frames: Frames) -> Iterator[str]:
             yield "\n".join([header, *lines[start:stop], paragraph(str(first.sentence))])
             shown = True
     if not shown:
-        yield "There is nothing to recommend."
+        yield "There is nothing to recommend: no item passes the filters and limits."
 
 
 def bounds(frames: Frames) -> Iterator[str]:

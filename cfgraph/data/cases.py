@@ -25,9 +25,14 @@ class Cases(NamedTuple):
 
     def hits(self, lists: Indices) -> Flags:
         """Which places of each list hold a wanted item. An empty place, -1, is a miss."""
-        wanted = (row_of_entries(self.wanted.indptr).astype(np.int64) << 32) + self.wanted.items
-        listed = (np.arange(len(lists))[:, None] << 32) + lists
-        return np.isin(listed, wanted) & (lists >= 0)
+        return holds(self.wanted, np.arange(len(lists))[:, None], lists) & (lists >= 0)
+
+
+def holds(histories: Histories, users: Indices, items: Indices) -> Flags:
+    """Whether each user's history has each item."""
+    known = (row_of_entries(histories.indptr).astype(np.int64) << 32) + histories.items
+    asked = (users.astype(np.int64) << 32) + items
+    return np.append(known, -1)[np.searchsorted(known, asked)] == asked
 
 
 def _histories(rows: Rows, size: int) -> Histories:

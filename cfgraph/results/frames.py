@@ -35,7 +35,7 @@ def lists(
         notice(
             f"At {option('max_risk', options.max_risk)}, abstaining from some or all of the list "
             f"for {counted(len(short), 'user')} ({listed(request.query.users.keys[short], 5)}): "
-            "the calibration data cannot show that more of their items are that safe."
+            "the calibration data cannot show that more of their most relevant items are that safe."
         )
 
 

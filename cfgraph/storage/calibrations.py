@@ -86,6 +86,7 @@ def _lists_tree(record: ListRecord) -> Tree:
     rules = record.rules
     tree = {
         "groups": rules.groups,
+        "bands": rules.bands,
         "pool": rules.pool,
         "thresholds": rules.thresholds,
         "starts": rules.starts,
@@ -96,6 +97,7 @@ def _lists_tree(record: ListRecord) -> Tree:
 def _lists(tree: Tree) -> ListRecord:
     rules = ListRules(
         groups=tree["groups"],
+        bands=tree["bands"],
         pool=tree["pool"],
         thresholds=tree["thresholds"],
         starts=tree["starts"],

@@ -8,8 +8,9 @@ import numpy as np
 from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
-from cfgraph.data.cases import unseen_pairs
+from cfgraph.data.cases import holds
 from cfgraph.data.histories import Histories, History
+from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
@@ -20,7 +21,7 @@ from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.episodes import Episodes, hidden_errors, replayed_lists
 from cfgraph.uncertainty.holdout import MOST_USERS, HoldoutUser, holdout, in_order
 from cfgraph.uncertainty.leave_out import LeaveUserOut, graph_like, user_hash
-from cfgraph.uncertainty.rules import Rules
+from cfgraph.uncertainty.rules import LATER, LATEST_SHARES, Rules
 
 _HELD_OUT = 0.2
 _DRAWN = 1000  # users, at random
@@ -57,7 +58,7 @@ class Calibrator:
         lengths, drawn = Histories.of(sample).lengths, self._fewer(_DRAWN)
         rows = choose.filling_bands(others.users(len(lengths)), lengths, drawn, self._fewer(_QUOTA))
         users = [holdout(sample, row, self._seed) for row in rows.tolist()]
-        rules = Rules.of(sample.times is not None)
+        rules = Rules.of(choose.has_sequence(sample))
 
         def outside(row: int, history: History) -> UserPredictor:
             return others.predictor(self.served.learner, row, history)
@@ -81,7 +82,7 @@ class Calibrator:
     def on_held_out(self, ratings: Ratings, held: Flags) -> Calibration:
         rows = stream(self._seed, "users").permutation(np.flatnonzero(held & ratings.has_entries))
         users = [holdout(ratings, row, self._seed) for row in rows.tolist()]
-        return self._by_served_model("held out", Rules.of(ratings.times is not None), users)
+        return self._by_served_model("held out", Rules.of(choose.has_sequence(ratings)), users)
 
     def on_file(self, further: Ratings) -> Calibration:
         """Known users are predicted from their training ratings; new ones from the file's first."""
@@ -104,7 +105,8 @@ class Calibrator:
             .permutation(np.flatnonzero(usable))[:MOST_USERS]
             .tolist()
         ]
-        return self._by_served_model("file", Rules.of(further.times is not None), users)
+        users = [_within_catalogue(each, graph.size) for each in users]
+        return self._by_served_model("file", Rules.of(choose.has_sequence(further)), users)
 
     def _by_served_model(self, source: str, rules: Rules, users: list[HoldoutUser]) -> Calibration:
         predictor = _predictors(self.served).of
@@ -137,12 +139,11 @@ class Calibrator:
         self, source: str, rules: Rules, errors: list[Episodes], lists: list[Episodes]
     ) -> Calibration:
         """A file says itself what is to be like it. Otherwise dates add the latest period."""
-        if source != "file" and (split := latest_period(self.others.sample)) is not None:
-            drawn = self._fewer(_DRAWN // 2)
-            users, earlier = (
-                choose.later_users(split, self._seed, drawn),
-                self._trained_on(split.train),
-            )
+        for at, share in enumerate(LATEST_SHARES if source != "file" else ()):
+            if (split := latest_period(self.others.sample, share)) is None:
+                continue
+            drawn, earlier = self._fewer(_DRAWN // 2), self._trained_on(split.train)
+            users = choose.later_users(split, self._seed, drawn, LATER + 2 * at)
             errors = [*errors, Episodes(users, earlier.of, drawn)]
             if lists:
                 users, affinity = list(map(choose.for_lists, users)), self._affinity_on(split.train)
@@ -166,25 +167,26 @@ class Calibrator:
 
 
 def _new_ratings(ratings: Ratings, further: Ratings) -> Ratings:
-    """The file's users, with their ratings of known items that the training rows lack."""
+    """The file's ratings that the training rows lack. Unknown items follow the known ones."""
     given, rows = len(further), ratings.users.find(further.users.texts)
-    items = ratings.items.find(further.items.texts)
-    further = further.renumbered(further.users, np.arange(len(rows)), ratings.items, items)
-    known = np.repeat(rows >= 0, np.diff(further.matrix.indptr))
-    fresh = ~known
-    fresh[known] = unseen_pairs(
-        ratings,
-        further.renumbered(ratings.users, rows, ratings.items, np.arange(len(ratings.items))),
-    )
-    further = further.with_pairs(fresh)
-    if not len(further):
+    items, size = ratings.items.find(further.items.texts), len(ratings.items)
+    items[items < 0] = size + np.arange((items < 0).sum())
+    every = Vocabulary.counting(size + len(items))
+    further = further.renumbered(further.users, np.arange(len(rows)), every, items)
+    pairs = further.pairs()
+    further = further.with_pairs(~holds(Histories.of(ratings), rows[pairs.user], pairs.item))
+    if not (further.matrix.indices < size).any():
         raise CfgraphError(
             "The calibration file has no rating of a known item that the training rows lack. "
             "Calibrate on ratings that were kept out of training."
         )
     if len(further) < given:
-        notice(
-            f"Calibration skips {counted(given - len(further), 'rating')} of the file: "
-            "pairs that the training rows hold, and unknown items."
-        )
+        skipped = counted(given - len(further), "rating")
+        notice(f"Calibration skips {skipped} of the file, which the training rows hold.")
     return further if ratings.times is not None else replace(further, times=None)
+
+
+def _within_catalogue(user: HoldoutUser, size: int) -> HoldoutUser:
+    """As when serving: an unknown item is dropped from a history, and can be asked about as -1."""
+    hidden = user.hidden._replace(items=np.where(user.hidden.items < size, user.hidden.items, -1))
+    return user._replace(history=user.history.take(user.history.items < size), hidden=hidden)

@@ -5,11 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from cfgraph.base.arrays import Indices, stream
-from cfgraph.data.histories import Histories
+from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split
+from cfgraph.data.times import DAY
 from cfgraph.uncertainty.holdout import HoldoutUser, holdout, in_order, with_last_hidden
-from cfgraph.uncertainty.rules import CUT, LATER, ListRules, Rules
+from cfgraph.uncertainty.rules import CUT, ListRules, Rules
+
+_BREAK = DAY // 24
+
+
+def has_sequence(ratings: Ratings) -> bool:
+    """Whether the dates put users' ratings in an order, as the date of an export does not."""
+    if ratings.times is None:
+        return False
+    users = ratings.pairs().user
+    same_user = users[1:] == users[:-1]
+    ordered = np.unique(users[1:][same_user & (ratings.times[1:] != ratings.times[:-1])])
+    return len(ordered) > 0.05 * len(np.unique(users[1:][same_user]))
 
 
 def filling_bands(rows: Indices, lengths: Indices, drawn: int, quota: int) -> Indices:
@@ -24,19 +37,43 @@ def filling_bands(rows: Indices, lengths: Indices, drawn: int, quota: int) -> In
 def cut_short(
     users: Sequence[HoldoutUser], bands: Sequence[int], rules: Rules, quota: int
 ) -> list[HoldoutUser]:
-    """For each of the bands: users' first so many ratings, and all that came after them."""
-    found, wanted = [], dict.fromkeys(bands, quota)
-    for at, each in enumerate(users):
-        every = each.history if each.is_whole else each.ratings
-        for band in [band for band, left in wanted.items() if left]:
-            shortest, horizon = rules.bands[band], rules.horizons[band]
-            room = len(every.items) - (1 if each.is_whole else horizon)
-            if room >= shortest:
-                length = min(_within(rules.bands, band, at), room)
-                hidden = each.hidden if each.is_whole else every.take(slice(length, None))
-                found.append(HoldoutUser(each.row, every.take(slice(length)), hidden, CUT, True))
-                wanted[band] -= 1
-    return found
+    """For each of the bands: users' first so many ratings, and all that came after them.
+
+    A history that is served ends where a visit does, and the next visit is harder to predict than
+    the rest of one. So the cuts fall between visits, if enough users have such a break in the band.
+    """
+    cuts: list[tuple[int, int]] = []
+    every = [each.history if each.is_whole else each.ratings for each in users]
+    breaks = [
+        np.zeros(0, int)
+        if own.times is None or each.is_whole
+        else np.flatnonzero(np.diff(own.times) >= _BREAK) + 1
+        for each, own in zip(users, every, strict=True)
+    ]
+    for band in bands:
+        anywhere: list[tuple[int, int]] = []
+        between: list[tuple[int, int]] = []
+        for at, (each, own) in enumerate(zip(users, every, strict=True)):
+            room = len(own.items) - (1 if each.is_whole else rules.horizons[band])
+            if room >= rules.bands[band] and len(between) < quota:
+                anywhere.append((at, min(_within(rules.bands, band, at), room)))
+                near = breaks[at][(breaks[at] <= room) & (rules.band_of(breaks[at]) == band)]
+                between += [(at, int(near[at % len(near)]))] if len(near) else []
+        cuts += (between if len(between) >= min(rules.enough, quota) else anywhere)[:quota]
+    return [
+        HoldoutUser(
+            users[at].row,
+            _known(every[at].take(slice(length))),
+            users[at].hidden if users[at].is_whole else every[at].take(slice(length, None)),
+            CUT,
+            True,
+        )
+        for at, length in sorted(cuts)
+    ]
+
+
+def _known(history: History) -> History:
+    return history.take(history.items >= 0)
 
 
 def _within(starts: Sequence[int], at: int, turn: int) -> int:
@@ -49,7 +86,7 @@ def for_lists(each: HoldoutUser) -> HoldoutUser:
     """Few listed items are ever rated, so lists need more hidden: a third of the ratings."""
     if each.is_whole:
         return each
-    every = each.ratings
+    every = _known(each.ratings)
     return with_last_hidden(each.row, every, -(-len(every.items) // 3))._replace(kind=each.kind)
 
 
@@ -67,17 +104,17 @@ def with_shorter_lists(users: Sequence[HoldoutUser], quota: int) -> list[Holdout
     return found
 
 
-def later_users(split: Split, seed: int, drawn: int) -> list[HoldoutUser]:
+def later_users(split: Split, seed: int, drawn: int, kind: int) -> list[HoldoutUser]:
     """Who rated after the cutoff: from their earlier ratings, or as a newcomer from their first."""
     before, after = (Histories.of(side).lengths for side in (split.train, split.test))
     rows = stream(seed, "later users").permutation(np.flatnonzero(after))
     rows = filling_bands(rows, np.where(before > 0, before, after), drawn, drawn // 6)
     return [
         HoldoutUser(
-            row, in_order(split.train, row, seed), in_order(split.test, row, seed), LATER, True
+            row, in_order(split.train, row, seed), in_order(split.test, row, seed), kind + 1, True
         )
         if before[row]
-        else holdout(split.test, row, seed)._replace(kind=LATER)
+        else holdout(split.test, row, seed)._replace(kind=kind)
         for row in rows.tolist()
     ]
 

@@ -110,8 +110,8 @@ def _days(split: Split) -> float:
     return float(math.ceil((int(split.test.times.max()) - int(split.train.times.max())) / DAY))
 
 
-def latest_period(ratings: Ratings) -> Split | None:
-    split = None if ratings.times is None else time_split(ratings, LATEST_SHARE)
+def latest_period(ratings: Ratings, share: float = LATEST_SHARE) -> Split | None:
+    split = None if ratings.times is None else time_split(ratings, share)
     return split if split and len(split.train) >= len(ratings) / 2 else None
 
 

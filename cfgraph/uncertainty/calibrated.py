@@ -22,6 +22,14 @@ from cfgraph.uncertainty.typical import typical_error
 _PICKED = "it is about the items that users choose themselves, and these candidates were picked"
 
 
+def _ratings_between(low: int, high: int) -> str:
+    return counted(low, "rating") if low == high else f"{low:,} to {high:,} ratings"
+
+
+def _intervals_in_words(promise: Promise) -> str:
+    return f"of such ratings, {100 * promise.levels.coverage:.10g}% lie between lower and upper"
+
+
 class _Claim(NamedTuple):
     scope: str
     metric: str
@@ -59,8 +67,7 @@ class CalibratedBounds:
             return self._row(
                 user, _Claim("user", metric, math.inf, ceiling, math.nan, "", ""), delta
             )
-        ratings, (low, high) = self._ratings(found.horizon), found.lengths
-        had = counted(low, "rating") if low == high else f"{low:,} to {high:,} ratings"
+        ratings, had = self._ratings(found.horizon), _ratings_between(*found.lengths)
         peers = f"{found.users:,} calibration users " + (
             f"who had {had} and went on to rate more" if found.is_cut else f"with {had}"
         )
@@ -76,7 +83,7 @@ class CalibratedBounds:
             f"about {ratings}, if this user is like the {peers}; it holds for "
             f"{wording.confidence(delta)} of such users, not for each one; {self._items}",
             f"for {wording.confidence(delta)} of {like}, {error}",
-            (self._not_the_list,) * beside_list,
+            (self._not_the_list, _intervals_in_words(promise)) if beside_list else (),
             self._too_long(user) + (_PICKED,) * picked,
         )
         return self._row(user, claim, delta)
@@ -124,7 +131,8 @@ class CalibratedBounds:
         dislikes = (
             "dislikes" if scale.binary else f"dislikes (ratings below {scale.like_threshold:g})"
         )
-        who = f"users with about as many ratings{' who go on to rate more' * found.is_cut}"
+        who = f"users with {_ratings_between(*found.lengths)}"
+        who += " who go on to rate more" * found.is_cut
         claim = _Claim(
             "list",
             "error_rate",

@@ -25,7 +25,7 @@ from cfgraph.uncertainty.rules import CUT, LATER, OWN, Rules
 
 POPULATION_HORIZON = 10
 _FEWEST_LATER, _FEWEST_SCORES = 5, 100  # users and scores, for the latest period to have a say
-_SIGNIFICANT = 1.645  # standard errors: one-sided, at 5%
+_SIGNIFICANT = 2.0  # standard errors
 _USUAL = 0.9  # the coverage at which single ratings show drift
 _REACH = 10, 1.25  # bounds reach this far beyond the history that ten users have
 
@@ -121,12 +121,23 @@ class Calibration:
             horizon = self._horizon(min(band, top))
             scores = scores_at(horizon)
             found.append(self._of_band(scores, band, top, level)._replace(horizon=horizon))
-            chosen = (scores.usable & (errors.kind == LATER) & (bands == band))[scores.episode]
+            chosen = (scores.usable & (errors.kind >= LATER) & (bands == band))[scores.episode]
             if 0 < found[-1].value < math.inf:
                 later.append((scores.values[chosen] / found[-1].value, scores.episode[chosen]))
         ratios, episodes = map(np.concatenate, zip(*later, strict=True))
         is_long = errors.length[episodes] >= rules.long
-        return found, [_drift(ratios[side], episodes[side], level) for side in (~is_long, is_long)]
+        groups = [group[episodes] for group in self._later_groups()]
+        return found, [
+            max([1.0, *(_drift(ratios[side & g], episodes[side & g], level) for g in groups)])
+            for side in (~is_long, is_long)
+        ]
+
+    def _later_groups(self) -> list[Flags]:
+        """For each latest period: everyone, and those who came back, after a break."""
+        kind, periods = self.errors.kind, range(LATER, int(self.errors.kind.max(initial=0)) + 1, 2)
+        return [
+            group for at in periods for group in ((kind == at) | (kind == at + 1), kind == at + 1)
+        ]
 
     def _top_band(self) -> int:
         """The longest histories are too few for bands of their own, so they share this one."""
@@ -141,7 +152,7 @@ class Calibration:
     def _horizon(self, band: int) -> int:
         """The rule's, unless a calibration file gives most of the band's users fewer ratings."""
         errors = self.errors
-        hidden = errors.hidden[(errors.kind != LATER) & (self.rules.band_of(errors.length) == band)]
+        hidden = errors.hidden[(errors.kind < LATER) & (self.rules.band_of(errors.length) == band)]
         supported = int(np.median(hidden)) if len(hidden) else math.inf
         return int(max(min(self.rules.horizons[band], supported), 1))
 
@@ -180,11 +191,11 @@ class Calibration:
             shares = np.minimum(
                 errors.mean_losses(metric, self.scale, counts) / (ceiling or 1.0), 1
             )
-            own, later = (shares[errors.is_drawn & (errors.kind == k)] for k in (OWN, LATER))
-            bound = mean_upper_bound(own, delta)
-            if len(later) >= _FEWEST_LATER:  # too few to bet on, so by Student's t
-                error = later.std(ddof=1) / len(later) ** 0.5
-                bound = max(bound, later.mean() + stdtrit(len(later) - 1, 1 - delta) * error)
+            bound = mean_upper_bound(shares[errors.is_drawn & (errors.kind == OWN)], delta)
+            for later in (shares[errors.is_drawn & group] for group in self._later_groups()):
+                if len(later) >= _FEWEST_LATER:  # too few to bet on, so by Student's t
+                    error = later.std(ddof=1) / len(later) ** 0.5
+                    bound = max(bound, later.mean() + stdtrit(len(later) - 1, 1 - delta) * error)
             return to_metric(metric, ceiling * min(float(bound), 1.0))
 
         return self._memo.get(("population", metric, delta), compute)

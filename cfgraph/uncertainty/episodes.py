@@ -111,7 +111,10 @@ def replayed_lists(groups: Sequence[Episodes], served: TrainedLearner, rules: Ru
         signals = affinity(
             group.affinity, histories._replace(values=interest(histories.values, scale))
         )
-        found, outcome = [], np.zeros(served.graph.size, np.int8)
+        found, outcome = (
+            [],
+            np.zeros(served.graph.size + 1, np.int8),
+        )  # the last is for unknown items
         for (each, user, length), line in zip(group.served(span), signals, strict=True):
             line[each.history.items] = -np.inf
             pool = Pool.of(user, line, width, rules.shape)

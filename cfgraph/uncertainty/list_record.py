@@ -35,12 +35,13 @@ class Threshold(NamedTuple):
     margin: float = math.inf
     users: int = 0
     is_cut: bool = False  # most of them had longer histories
+    lengths: tuple[int, int] = (0, 0)
     horizon: int = 0  # how many ratings they typically went on to give
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ListRecord:
-    """A row per episode. Within a group of lengths, a user has one that is not LATER."""
+    """A row per episode. Within a group of lengths, a user has at most one before LATER."""
 
     rules: ListRules
     user: Indices
@@ -63,17 +64,17 @@ class ListRecord:
     def threshold(self, m: int, wanted: WantedList, allowed: Flags | None) -> Threshold:
         """For a user with m ratings, as if every user had this filter."""
         find = self._memo.get("find", lambda: lru_cache(256)(self._find))
-        return find(
-            int(self.rules.group_of(m)), wanted, None if allowed is None else allowed.tobytes()
-        )
+        band = int(np.searchsorted(self.rules.bands, m, side="right")) - 1
+        return find(band, wanted, None if allowed is None else allowed.tobytes())
 
-    def _find(self, group: int, wanted: WantedList, allowed: bytes | None) -> Threshold:
+    def _find(self, band: int, wanted: WantedList, allowed: bytes | None) -> Threshold:
         """Learn-then-Test (Angelopoulos et al., 2021), from strict levels to loose ones.
 
         δ is shared among the starts. A sequence goes on until a test fails, and takes its share
         along, so all levels that pass are valid together. The loosest of them is used.
         """
-        rows = np.flatnonzero(self.rules.group_of(self.length) == group)
+        rows = self._peers(int(self.rules.group_of(self.rules.bands[band])))
+        in_band = np.searchsorted(self.rules.bands, self.length[rows], side="right") - 1 == band
         rated, disliked = self._replay(rows, wanted, allowed)
         kinds, starts, found, share = self.kind[rows], self.rules.starts, Threshold(), 0.0
         for level in range(max(starts), -1, -1):
@@ -81,14 +82,30 @@ class ListRecord:
             seen = rated[:, level] > 0
             counts, dislikes, kind = rated[seen, level], disliked[seen, level], kinds[seen]
             shares = dislikes / counts
-            if not (share and mean_is_below(shares[kind != LATER], wanted.risk, share)):
+            tested, near = shares[kind < LATER], shares[(kind < LATER) & in_band[seen]]
+            if not (share and mean_is_below(tested, wanted.risk, share)):
                 share = 0.0
-            elif not _objects(shares, counts, kind, wanted.risk):
-                margin = self.rules.thresholds[level - 1] if level else -math.inf
-                is_cut = bool((kind == CUT).sum() > (kind == OWN).sum())
-                horizon = int(np.median(self.hidden[rows[seen]]))
-                found = Threshold(margin, int((kind != LATER).sum()), is_cut, horizon)
+            elif not (
+                _objects(shares, counts, kind, wanted.risk) or _stands_out(near, tested, wanted)
+            ):
+                lengths = self.length[rows[seen]][kind < LATER]
+                found = Threshold(
+                    margin=self.rules.thresholds[level - 1] if level else -math.inf,
+                    users=len(tested),
+                    is_cut=bool((kind == CUT).sum() > (kind == OWN).sum()),
+                    lengths=(int(lengths.min()), int(lengths.max())),
+                    horizon=int(np.median(self.hidden[rows[seen]])),
+                )
         return found
+
+    def _peers(self, group: int) -> Indices:
+        """The longest histories may be few, so they are joined by the group below, user by user."""
+        groups = self.rules.group_of(self.length)
+        if group < len(self.rules.groups) - 1:
+            return np.flatnonzero(groups == group)
+        counted = self.user[(groups == group) & (self.kind < LATER)]
+        others = (self.kind >= LATER) | ~np.isin(self.user, counted)
+        return np.flatnonzero((groups == group) | ((groups == group - 1) & others))
 
     def _replay(
         self, rows: Indices, wanted: WantedList, allowed: bytes | None
@@ -109,12 +126,23 @@ class ListRecord:
 
 def _objects(shares: Array, counts: Array, kinds: Indices, risk: float) -> bool:
     """Whether the limit fails for one kind of episode alone, or counting items and not users."""
-    groups = (kinds == kind for kind in (OWN, CUT, LATER))
+    groups = (kinds == kind for kind in np.unique(kinds))
     return any(
         max(shares[among].mean(), np.average(shares[among], weights=counts[among])) > risk
         for among in groups
         if among.sum() >= _FEWEST_TO_OBJECT
     )
+
+
+def _stands_out(near: Array, tested: Array, wanted: WantedList) -> bool:
+    """Whether one band of lengths does clearly worse than its group, and cannot pass alone."""
+    if len(near) < _FEWEST_TO_OBJECT / 4:
+        return False
+    excess = (near.mean() - tested.mean()) * len(near) ** 0.5
+    is_worse = excess > 1.645 * tested.std() or (
+        len(near) >= _FEWEST_TO_OBJECT and near.mean() > wanted.risk
+    )
+    return is_worse and not mean_is_below(near, wanted.risk, wanted.delta)
 
 
 @compiled

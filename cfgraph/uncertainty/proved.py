@@ -66,7 +66,7 @@ class ProvedBounds:
             what = name, "user", found.metric, "upper", found.value, found.complexity
             error = wording.predicted(found.metric, found.value, f"their {u:,} unrated items")
             claim = (
-                "if this user's rated items were a random draw from the catalogue, then with "
+                f"if this user's rated items were a random draw from {_pool(user)}, then with "
                 f"{wording.confidence(delta)} confidence {error}"
             )
             notes = [f"but {doubt}, so do not rely on it"] if doubt else []
@@ -120,18 +120,19 @@ def _plainly_chosen(user: UserPredictor) -> str:
     return ""
 
 
+def _pool(user: UserPredictor) -> str:
+    if user.candidates is None:
+        return "the catalogue"
+    return "the candidates, which must not depend on this user"
+
+
 def _premises(user: UserPredictor) -> tuple[str, list[str]]:
     """The three premises in words, and the reasons why one is known to fail."""
     view, scale = user.task.graph, user.task.graph.scale
-    pool = (
-        "the catalogue"
-        if user.candidates is None
-        else "the candidates, which must not depend on this user"
-    )
     origin = "" if scale.declared else f" (inferred; {_declare()})"
     premises = (
-        f"the rated items were a random draw from {pool}; the graph and settings do not depend "
-        f"on this user's ratings; unseen ratings lie in {scale}{origin}"
+        f"the rated items were a random draw from {_pool(user)}; the graph and settings do not "
+        f"depend on this user's ratings; unseen ratings lie in {scale}{origin}"
     )
     faults = off_scale(user)
     if not (faults or scale.declared or view._moments.spans_scale):

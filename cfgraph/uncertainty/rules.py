@@ -9,7 +9,10 @@ from cfgraph.prediction.error_scale import ErrorShape
 # How an episode came about. An episode is one user, predicted from one history.
 OWN = 0  # the user really has about so many ratings
 CUT = 1  # a longer history cut short, which stands for users who went on to rate more
-LATER = 2  # from the latest period, on a graph of the time before it
+# The rest are from a latest period, on a graph of the time before it. There are two periods, and
+# each has a kind for its newcomers and the next one for users who came back.
+LATER = 2
+LATEST_SHARES = (0.15, 0.03)
 
 
 class Rules(NamedTuple):
@@ -34,6 +37,7 @@ class Rules(NamedTuple):
 
 class ListRules(NamedTuple):
     groups: tuple[int, ...] = (0, 1, 2, 3, 6, 15, 50)  # each one's shortest history
+    bands: tuple[int, ...] = (0, 1, 2, 3, 6, 15, 25, 50, 100, 200)  # each can object on its own
     pool: int = 256  # a list with a limit on its risk is drawn from this many items
     thresholds: tuple[float, ...] = tuple((np.arange(-40, 61) / 20).tolist())  # on the margin
     starts: tuple[int, ...] = (*range(29, 74, 4), 81, 91)  # levels where a sequence of tests starts

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from cfgraph.base.errors import counted
 from cfgraph.uncertainty.bound import Bound
 
+_STATUSES = {
+    "calibrated": "measured on this very model",
+    "approximate": "approximate: measured on a slightly different fit",
+}
 NO_RANDOM_DRAW = "this user's rated items are plainly no random draw"
 NOT_THE_LIST = (
     "That is about the items that users choose to rate. It is no promise about the items listed "
@@ -49,7 +53,7 @@ def in_words(
 ) -> Bound:
     """`claim` is a sentence without its full stop, and `faults` say why it is no guarantee."""
     if bound.vacuous:
-        sentences = ["There is no useful bound here: the data says no more than the scale does"]
+        sentences = ["There is too little data for a useful bound of this kind"]
     elif faults:
         sentences = [
             f"This is no guarantee, because {', and '.join(faults)}",
@@ -58,4 +62,5 @@ def in_words(
     else:
         sentences = [claim, *notes]
     text = " ".join(f"{each[0].upper()}{each[1:].rstrip('.')}." for each in sentences)
-    return bound._replace(sentence=f"{text} ({bound.bound.capitalize()} bound, {bound.status}.)")
+    status = _STATUSES.get(bound.status, bound.status)
+    return bound._replace(sentence=f"{text} ({bound.bound.capitalize()} bound, {status}.)")

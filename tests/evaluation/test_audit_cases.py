@@ -27,7 +27,7 @@ def test_ratings_hidden_at_random(monkeypatch):
     rows = p.dated(p.sittings().rows(np.arange(1500)))
     assert not violated(rows)
     monkeypatch.setattr(holdout, "in_order", holdout.shuffled)
-    monkeypatch.setattr(calibrating, "latest_period", lambda ratings: None)
+    monkeypatch.setattr(calibrating, "latest_period", lambda *_: None)
     assert {("time", "user", "all users"), ("last", "user", "all users")} <= violated(rows)
 
 

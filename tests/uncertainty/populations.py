@@ -54,17 +54,19 @@ def disliked_bestsellers(users=2000, seed=0):
     return _population(random, values, 40, np.where(bestseller, 8.0, 1.0))
 
 
-def sittings(users=1500, seed=0):
-    """A user's mood lasts for a sitting of ten ratings, and the sittings are a month apart."""
+def sittings(users=1500, seed=0, length=10):
+    """A user's mood lasts for a sitting of so many ratings."""
     random = np.random.default_rng(seed)
-    base = _population(random, np.zeros((users, 150)), 10 * random.integers(2, 5, users))
-    mood = random.normal(0, 0.7, (users, 15)).repeat(10, axis=1)
+    base = _population(
+        random, np.zeros((users, 150)), length * random.integers(1 + length // 10, 5, users)
+    )
+    mood = random.normal(0, 0.7, (users, 150 // length)).repeat(length, axis=1)
     values = np.take_along_axis(mood, np.argsort(base.order), 1) + random.normal(0, 0.4, mood.shape)
     return base._replace(truth=np.clip(3 + random.normal(0, 0.3, 150) + values, 1, 5))
 
 
-def dated(rows, first=0):
-    """A month for each ten ratings of a user, counting from their `first` one."""
-    place = rows.groupby("user").cumcount() + first
-    seconds = 86_400 * (rows["user"] % 365 + 30 * (place // 10)) + place
+def dated(rows, length=10):
+    """Sittings of so many ratings, a month apart."""
+    place = rows.groupby("user").cumcount()
+    seconds = 86_400 * (rows["user"] % 365 + 30 * (place // length)) + place
     return rows.assign(date=pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s"))

@@ -135,3 +135,46 @@ def test_the_bounds_say_that_they_are_not_about_items_shown_at_random(tastes):
     assumes = tastes[1].certify([1], bounds=["calibrated"], max_risk=0.2)["assumes"]
     assert assumes.str.contains("not items shown at random").all()
     assert assumes.str.contains("without dates it says nothing about the future").all()
+
+
+def test_short_histories_end_where_a_visit_does():
+    world, users = p.sittings(length=3), np.arange(1500)
+    model, later = Recommender(**FIXED).fit(p.dated(world.rows(users), 3)), world.after(users, 4)
+    found = bounds_beside_errors(model, later)
+    assert found["holds"].groupby(world.lengths).mean().min() >= 0.92
+    covered = model.predict(later).assign(rating=later["rating"]).eval("lower <= rating <= upper")
+    assert covered.groupby(world.lengths[later["user"]]).mean().min() >= 0.87
+
+
+def test_one_date_for_all_rows_promises_nothing_about_the_future():
+    rows = p.sittings().rows(np.arange(300)).assign(date="2024-05-01")
+    assumes = Recommender(**FIXED).fit(rows).certify([1], bounds=["calibrated"])["assumes"]
+    assert assumes.str.contains("nothing about the future").all()
+
+
+def test_new_items_in_a_calibration_file_count():
+    world, users = p.two_tastes(800), np.arange(800)
+    rows, later = world.rows(users).query("item < 100"), world.after(users, 20)
+    model = Recommender(**FIXED).fit(rows, calibrate_on=later[later["user"] < 400])
+    assert bounds_beside_errors(model, later[later["user"] >= 400])["holds"].mean() >= 0.92
+
+
+def test_a_change_in_the_last_weeks_stops_the_lists():
+    world, users = p.disliked_bestsellers(), np.arange(2000)
+    rows = world._replace(truth=np.maximum(world.truth, 4)).rows(users)
+    days = np.random.default_rng(0).integers(0, 700, len(rows))
+    rows["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
+    before = Recommender(**FIXED).fit(rows).recommend(users[:100], max_risk=0.2)
+    rows.loc[(days >= 679) & (rows["item"] < 20), "rating"] = 1
+    after = Recommender(**FIXED).fit(rows).recommend(users[:100], max_risk=0.2)
+    assert (before["item"] < 20).mean() > 0.5 and (after["item"] < 20).sum() <= 0.2 * len(after)
+
+
+def test_heavy_users_do_not_hide_behind_the_others():
+    world, heavy = p.disliked_bestsellers(1500), np.arange(100)
+    truth = np.maximum(world.truth, 4)
+    truth[heavy] = np.where(np.random.default_rng(0).random((100, 400)) < 0.3, 3, 5)
+    world = world._replace(truth=truth, lengths=np.where(np.arange(1500) < 100, 220, 60))
+    model = Recommender(**FIXED).fit(world.rows(np.arange(1500)))
+    assert model.recommend(heavy, max_risk=0.15).empty
+    assert len(model.recommend(heavy + 100, max_risk=0.15)) == 1000
