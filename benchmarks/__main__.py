@@ -7,7 +7,7 @@ import warnings
 
 from benchmarks import common
 
-SECTIONS = ("accuracy", "speed", "learners", "guarantees", "paper", "scale", "hardware")
+SECTIONS = ("accuracy", "speed", "learners", "guarantees", "chances", "paper", "scale", "hardware")
 
 
 def main() -> None:

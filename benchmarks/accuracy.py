@@ -18,11 +18,11 @@ PREDICTORS = {
     ),
     "Surprise KNNBaseline, items": lambda: peers.surprise("KNNBaseline", sim_options=_ITEM_KNN),
 }
-_ALS = {"gowalla": (128, 30, 20), "movielens-small": (64, 30, 3)}
+_ALS = {"gowalla": (128, 30, 20), "yelp2018": (128, 30, 20), "movielens-small": (64, 30, 3)}
 RANKERS = {
     "cfgraph": lambda clicks, _: peers.our_lists(clicks),
-    "cfgraph, `preset=thorough`": lambda clicks, _: peers.our_lists(
-        clicks, settings={"preset": "thorough"}
+    "cfgraph, `preset=fast`": lambda clicks, _: peers.our_lists(
+        clicks, settings={"preset": "fast"}
     ),
     "implicit ALS": lambda clicks, name: peers.implicit_lists(
         peers.als(clicks, *_ALS[name]), clicks
@@ -55,12 +55,12 @@ def run() -> Tables:
         )
     yield "ratings", rows
 
-    rows = [["Recall / NDCG (peak GiB)", "gowalla", "movielens-small as clicks"]]
+    rows = [["Recall / NDCG (peak GiB)", "gowalla", "yelp2018", "movielens-small as clicks"]]
     for method in RANKERS:
         cells = []
         for name in _ALS:
-            if method.startswith("EASE") and name == "gowalla":
-                cells.append("not run: one matrix takes 6 GiB")
+            if method.startswith("EASE") and name != "movielens-small":
+                cells.append("not run: one matrix takes over 5 GiB")
                 continue
             (recall, ndcg), peak = in_own_process(top_20, method, name)
             cells.append(f"{recall:.4f} / {ndcg:.4f} ({peak:.1f})")

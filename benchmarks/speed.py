@@ -42,26 +42,22 @@ def _ratings() -> Race:
 
 
 def _gowalla() -> Race:
-    clicks = peers.matrices(*frames("gowalla"))[0]
-    fits = medians(
-        lambda: Recommender(**FIXED).fit(clicks),
-        lambda: Recommender().fit(clicks),
-        lambda: peers.als(clicks, 128, 30, 20),
+    clicks, made = peers.matrices(*frames("gowalla"))[0], {}
+    makers = {
+        "`preset=fast`": lambda: Recommender(settings={"preset": "fast"}).fit(clicks),
+        "default": lambda: Recommender().fit(clicks),
+        "ALS": lambda: peers.als(clicks, 128, 30, 20),
+    }
+    *fits, peer = medians(
+        *(lambda name=name: made.update({name: makers[name]()}) for name in makers)
     )
-    yield "Fit gowalla, fixed settings", "ALS, 128 factors", fits[0], fits[2]
-    yield "The same with tuning and calibration", "ALS, 128 factors", fits[1], fits[2]
-    model, als, cosine = (
-        Recommender().fit(clicks),
-        peers.als(clicks, 128, 30, 20),
-        peers.cosine(clicks),
-    )
-    lists = medians(
-        lambda: model.recommend(n=20),
-        lambda: peers.implicit_lists(als, clicks),
-        lambda: peers.implicit_lists(cosine, clicks),
-    )
-    yield "Top 20 for every gowalla user", "ALS, 128 factors", lists[0], lists[1]
-    yield "The same", "cosine, K = 100", lists[0], lists[2]
+    als = made.pop("ALS")
+    for name, seconds in zip(made, fits, strict=True):
+        yield f"Fit gowalla, {name}", "ALS, 128 factors", seconds, peer
+    ours = (lambda model=model: model.recommend(n=20) for model in made.values())
+    *lists, peer = medians(*ours, lambda: peers.implicit_lists(als, clicks))
+    for name, seconds in zip(made, lists, strict=True):
+        yield f"Top 20 for every gowalla user, {name}", "ALS, 128 factors", seconds, peer
 
 
 def _one_user() -> Race:

@@ -11,6 +11,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, require_choice, require_count
+from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
 from cfgraph.data.users import UserBatch
 from cfgraph.model import Explicit, Model
@@ -20,7 +21,7 @@ from cfgraph.prediction.user import Predictors
 from cfgraph.ranking.explicit import ExplicitRanker
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.ranker import Ranked, Ranker, RecommendOptions
+from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions
 from cfgraph.ranking.top import in_order
 from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.uncertainty.bound import Bound, Levels
@@ -53,6 +54,7 @@ class Lists(NamedTuple):
     predictions: Floats
     lower: Floats
     upper: Floats
+    chances: Floats  # NaN where there is none
     reasons: Indices  # with `because`: an item of the history, or -1
     bounds: list[Bound]  # with `with_bound`: one for each list that is not empty
 
@@ -71,32 +73,40 @@ class Engine:
         if isinstance(learned, Explicit):
             predictors = Predictors(learned.trained, model.in_graph)
             proved = ProvedBounds(learned.references, learned.choices)
-            self.ranker = ExplicitRanker(learned.affinity, predictors)
+            self.ranker = ExplicitRanker(learned.affinity, learned.stage, predictors)
             self.guarantees = ExplicitGuarantees(predictors, learned.calibration, proved)
             self._ratings = self.guarantees
         else:
-            self.ranker = ImplicitRanker(learned.trained)
+            self.ranker = ImplicitRanker(learned.trained, learned.stage)
             self.guarantees = ImplicitGuarantees(learned.calibration, model.graph.size)
+
+    @property
+    def has_chance_column(self) -> bool:
+        """Dated interactions have one, which is empty where the model cannot fill it."""
+        return self._ratings is None and self.model.graph.now is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.model,)
 
     def recommend(self, query: Query, options: RecommendOptions) -> Iterator[tuple[slice, Lists]]:
         ranker, promise = self.ranker, Promise(options, query.filter, query.levels)
-        criteria = self.guarantees.criteria(promise)
-
-        def signals(batch: UserBatch) -> Iterator[Floats]:
-            for span in slices(batch.size, ranker.rows_at_once):  # so that they stay in cache
-                users = batch.part(span)
-                scores = ranker.signals(users.histories, options)
-                criteria.first_filter.mask(scores, users)
-                yield scores
+        criteria = self._criteria(promise)
 
         def answer(batch: UserBatch) -> Lists:
-            ranked = ranker.rank(batch, signals(batch), criteria) if batch.size else ()
+            blocks = slices(batch.size, ranker.rows_at_once)  # so that their scores stay in cache
+            signals = (ranker.signals(batch.part(span), criteria) for span in blocks)
+            ranked = ranker.rank(batch, signals, criteria) if batch.size else ()
             return _end_to_end([self._with_uncertainty(each, promise) for each in ranked])
 
         return self._in_jobs(answer, query.users, ranker.users_per_job, "Recommending")
+
+    def _criteria(self, promise: Promise) -> Criteria:
+        if promise.options.min_chance is not None and not self.ranker.gives_chances:
+            raise CfgraphError(
+                f"{option('min_chance')} needs chances, and this model has none. They come from "
+                "dated interactions with enough returning users, and a preset other than fast."
+            )
+        return self.guarantees.criteria(promise)
 
     def _with_uncertainty(self, ranked: Ranked, promise: Promise) -> Lists:
         options = promise.options
@@ -106,6 +116,7 @@ class Engine:
             ranked.scores,
             ranked.predictions,
             *self.guarantees.intervals(ranked, promise),
+            np.full(len(ranked.items), np.nan) if ranked.chances is None else ranked.chances,
             self.ranker.reasons(ranked) if options.because else _NONE,
             self.guarantees.headlines(ranked, promise) if options.with_bound else [],
         )
@@ -141,6 +152,23 @@ class Engine:
         list(parallel(fill, spans, "Predicting", threaded))
         return estimates
 
+    def assess(self, users: UserBatch, places: Indices, items: Indices) -> Floats | None:
+        """2 × pairs, for interactions: the score and the chance. No item has 0 and NaN."""
+        if self._ratings is not None:
+            return None
+        order = np.argsort(places, kind="stable")
+        order, found = order[items[order] >= 0], np.full((2, len(items)), np.nan)
+        found[0] = 0
+        starts = np.searchsorted(places[order], np.arange(users.size + 1))
+
+        def fill(span: slice) -> None:
+            own = starts[span.start : span.stop + 1]
+            rows = order[own[0] : own[-1]]
+            found[:, rows] = self.ranker.assess(users.part(span), own - own[0], items[rows])
+
+        list(parallel(fill, list(slices(users.size, self.ranker.users_per_job)), "Predicting"))
+        return found
+
     def complete(self, query: Query) -> Iterator[tuple[slice, tuple[Indices, Indices, Floats]]]:
         """All that the filter leaves: users within the slice, items, and `predict`'s rows."""
         size = self.model.graph.size
@@ -166,7 +194,7 @@ class Engine:
         for kind in kinds or ():
             require_choice("bounds", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
         guarantees, promise = self.guarantees, Promise(options, query.filter, query.levels)
-        guarantees.criteria(promise)
+        self._criteria(promise)
 
         def answer(users: UserBatch) -> list[list[Bound]]:
             return guarantees.certify(users, promise, kinds)
@@ -215,6 +243,6 @@ class Engine:
 def _end_to_end(parts: list[Lists]) -> Lists:
     if len(parts) == 1:
         return parts[0]
-    nothing = _NONE, _NONE, *[np.zeros(0)] * 4, _NONE
+    nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE
     columns = zip(nothing, *(part[:-1] for part in parts), strict=True)
     return Lists._make([*map(np.concatenate, columns), [b for part in parts for b in part.bounds]])

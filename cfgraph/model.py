@@ -1,6 +1,6 @@
 """`Model`: everything that a fit produces, complete and frozen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cfgraph.data.catalogue import Catalogue
@@ -12,6 +12,7 @@ from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.references import References
@@ -28,6 +29,7 @@ class FitConfig:
     select: str
     calibrate: bool
     refit: bool
+    horizon: int | None = None  # in days; None goes by the data
 
     @property
     def untuned(self) -> Learner:
@@ -43,6 +45,7 @@ class Explicit:
     calibration: Calibration | None
     references: References
     choices: int  # the size of the grid that the settings were chosen from
+    stage: SecondStage | None = None  # refines the affinity
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ class Implicit:
 
     trained: TrainedLearner  # scores items
     calibration: HitRecord | None
+    stage: SecondStage | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,7 +68,12 @@ class Model:
     @classmethod
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
         catalogue = Catalogue(ratings.items, dict(ratings.titles))
-        return cls(catalogue=catalogue, users=Users.of(ratings), config=config, learned=learned)
+        users = Users.of(ratings, by_order=learned.stage is not None and ratings.events is not None)
+        return cls(catalogue=catalogue, users=users, config=config, learned=learned)
+
+    def with_users(self, ratings: Ratings) -> "Model":
+        """The same model with more or fewer of its users' rows at hand."""
+        return replace(self, users=Users.of(ratings, self.users.by_order))
 
     @property
     def graph(self) -> ItemGraph:

@@ -69,11 +69,13 @@ class Recommender:
         coverage: float = 0.9,
         seed: int = 0,
         threads: int | None = None,
+        horizon: int | None = None,
     ) -> None:
         self.learner, self.graph, self.settings = learner, graph, settings
         self.feedback, self.scale, self.like_threshold = feedback, scale, like_threshold
         self.weight, self.select, self.calibrate, self.refit = weight, select, calibrate, refit
         self.delta, self.coverage, self.seed, self.threads = delta, coverage, seed, threads
+        self.horizon = horizon
         self._fitted: Engine | None = None
         _check(self.get_params())
 
@@ -184,17 +186,26 @@ class Recommender:
         titles: Titles | None = None,
         with_bound: bool = False,
         because: bool = False,
+        only_seen: bool = False,
+        min_chance: float | None = None,
     ) -> pd.DataFrame:
         """Each user's top `n`: `user, rank, item, score, prediction, lower, upper`.
 
         `with_bound` adds the columns of each user's main bound, and `because` the entry of their
-        history that did most for each item.
+        history that did most for each item. Dated interactions add `chance`: the probability that
+        a known user takes the item within the horizon. `min_chance` drops less likely items, and
+        `only_seen` lists only what the user has had before.
         """
         options = RecommendOptions(
-            n=n, rank_by=rank_by, max_risk=max_risk, with_bound=with_bound, because=because
+            n=n,
+            rank_by=rank_by,
+            max_risk=max_risk,
+            with_bound=with_bound,
+            because=because,
+            min_chance=min_chance,
         )
         engine, request = self._ask(
-            Asked(users, history, candidates, exclude, include_seen, titles)
+            Asked(users, history, candidates, exclude, include_seen, titles, only_seen=only_seen)
         )
         with using_threads(self.threads):
             return collected(frames.recommendations(engine, request, options))
@@ -210,24 +221,31 @@ class Recommender:
         include_seen: bool = False,
         rank_by: str = "relevance",
         max_risk: float | None = None,
+        only_seen: bool = False,
+        min_chance: float | None = None,
     ) -> TopN:
-        """One user's `recommend`, as arrays: `items, scores, predictions, lower, upper`.
+        """One user's `recommend`, as arrays: `items, scores, predictions, lower, upper, chances`.
 
         It builds no DataFrame, so it suits a web request.
         """
-        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk)
+        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
         engine, request = self._ask(
-            Asked(_one(user, history), history, candidates, exclude, include_seen)
+            Asked(
+                _one(user, history), history, candidates, exclude, include_seen, only_seen=only_seen
+            )
         )
         if request.query.users.size != 1:
             raise CfgraphError("top_n is for one user. Name a user, or give one user's history.")
         with using_threads(self.threads):
             ((_, found),) = frames.lists(engine, request, options)
         items = engine.model.catalogue.ids.array(found.items)
-        return TopN(items, found.scores, found.predictions, found.lower, found.upper)
+        return TopN(items, found.scores, found.predictions, found.lower, found.upper, found.chances)
 
     def predict(self, pairs: Pairs, *, history: HistorySource | None = None) -> pd.DataFrame:
-        """One row per (user, item) pair, in order: `user, item, prediction, lower, upper`."""
+        """One row per (user, item) pair, in order: `user, item, prediction, lower, upper`.
+
+        Interactions add `score` and `chance`.
+        """
         engine, lines = self._engine, read_pairs(pairs, ReadOptions())
         request = request_for_pairs(engine.model, lines, Asked(history=history), self._levels)
         with using_threads(self.threads):
@@ -276,16 +294,18 @@ class Recommender:
         max_risk: float | None = None,
         rank_by: str = "relevance",
         exclude: ItemLists | None = None,
+        include_seen: bool = False,
+        only_seen: bool = False,
+        min_chance: float | None = None,
     ) -> pd.DataFrame:
         """Every bound for each user, or only the kinds named in `bounds`.
 
         `max_risk` adds the bound behind the same option of `recommend`. That one and the bounds on
-        interactions are about the list that `n`, `rank_by`, `candidates` and `exclude` describe.
+        interactions are about the list that the other arguments describe, as in `recommend`.
         """
-        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk)
-        return self._certify(
-            *self._ask(Asked(users, history, candidates, exclude)), options, bounds
-        )
+        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
+        asked = Asked(users, history, candidates, exclude, include_seen, only_seen=only_seen)
+        return self._certify(*self._ask(asked), options, bounds)
 
     def _certify(
         self,

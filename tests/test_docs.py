@@ -14,6 +14,7 @@ from tests.support import ROOT, SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- ([^\n]*) -->\n)?```(sh|python)\n(.*?)```", re.S)
+MEASURED = set()
 
 
 def run(page, cli, folder, monkeypatch):
@@ -33,6 +34,10 @@ def run(page, cli, folder, monkeypatch):
         else:
             for line in code.splitlines():
                 program, *arguments = shlex.split(line, comments=True)
+                if arguments[0] in ("audit", "report"):  # slow, and the same on several pages
+                    if (key := tuple(arguments)) in MEASURED:
+                        continue
+                    MEASURED.add(key)
                 cli(*arguments) if program == "cfgraph" else subprocess.run(
                     line, shell=True, check=True
                 )

@@ -82,7 +82,7 @@ def test_top_n_is_recommend_without_a_frame(name, request, monkeypatch):
         assert all(isinstance(column, np.ndarray) for column in found)
         assert found.items.tolist() == expected["item"].tolist()
         assert found.scores.tolist() == expected["score"].tolist()
-        assert np.array_equal(np.transpose(found[2:]), estimates(expected), equal_nan=True)
+        assert np.array_equal(np.transpose(found[2:5]), estimates(expected), equal_nan=True)
 
 
 def test_top_n_answers_for_exactly_one_user(shop):

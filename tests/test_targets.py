@@ -42,23 +42,36 @@ def files(name):
 
 
 def test_laplacian_beats_the_bias_baseline(cli):
-    found = figures(cli, *files("movielens-small"), "--learner", "laplacian")
+    found = figures(cli, *files("movielens-small"), "--learner", "laplacian", "--select", "none")
     assert found["laplacian", "all", "rmse"] < found["bias", "all", "rmse"]
 
 
 @pytest.mark.parametrize(
-    ("name", "recall", "ndcg"), [("gowalla", 0.186, 0.154), ("movielens-small", 0.245, 0.340)]
+    ("name", "options", "recall", "ndcg"),
+    [
+        ("gowalla", {"settings": {"preset": "fast"}, "select": "none"}, 0.186, 0.154),
+        ("movielens-small", {}, 0.247, 0.341),
+    ],
 )
-def test_top_20(cli, name, recall, ndcg):
-    found = figures(cli, *files(name), "--feedback", "interactions")["diffusion", "all"]
-    assert found["recall"] >= recall and found["ndcg"] >= ndcg
+def test_top_20(name, options, recall, ndcg):
+    """The second stage on the large sets takes minutes, so the benchmarks measure that."""
+    train, test = (pd.read_csv(DATA / name / f"{part}.csv.gz") for part in ("train", "test"))
+    model, wanted = (
+        Recommender(feedback="interactions", calibrate=False, **options).fit(train),
+        test["user"].value_counts(),
+    )
+    hits = model.recommend(wanted.index, n=20).merge(test[["user", "item"]])
+    gain = (1 / np.log2(hits["rank"] + 1)).groupby(hits["user"]).sum()
+    ideal = np.cumsum(1 / np.log2(np.arange(2, 22)))[np.minimum(wanted, 20) - 1]
+    assert (hits["user"].value_counts() / wanted).fillna(0).mean() >= recall
+    assert (gain.reindex(wanted.index).fillna(0) / ideal).mean() >= ndcg
 
 
 def test_a_shops_orders(cli):
     found = figures(cli, DATA / "online-retail/orders.csv.gz", "--split-at", "2011-10-01")
     groups = ["returning", *(f"new, m = {m}" for m in (0, 1, 3, 10))]
     ours = [found["diffusion", group, "ndcg"] for group in groups]
-    assert (np.array(ours) >= [0.122, 0.090, 0.135, 0.142, 0.135]).all(), ours
+    assert (np.array(ours) >= [0.137, 0.098, 0.143, 0.149, 0.143]).all(), ours
     assert [found["popularity", group, "ndcg"] for group in groups] == pytest.approx(
         [0.045, 0.081, 0.079, 0.075, 0.069], abs=0.001
     )

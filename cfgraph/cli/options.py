@@ -71,6 +71,7 @@ class Reading:
     quantity_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
     time_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
     title_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
+    order_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
     sep: Annotated[str | None, _read("The separator, such as ';' or tab.", value="TEXT")] = None
     encoding: Annotated[str | None, _read("Such as utf-8 or cp1252.", value="NAME")] = None
     header: Annotated[
@@ -133,6 +134,9 @@ class Fitting:
     features: Annotated[
         str | None, _fit("Your own graph: one row of features per item.", value="FILE")
     ] = None
+    horizon: Annotated[
+        int | None, _fit("The days that chances are about. Default 30.", value="DAYS")
+    ] = None
     seed: Annotated[int | None, _fit("Default 0.", value="N")] = None
 
 
@@ -172,6 +176,10 @@ Allow = Annotated[
 ]
 Deny = Annotated[
     list[str] | None, _filter("Never these items; likewise.", "--deny", value="FILE|ITEMS")
+]
+OnlySeen = Annotated[bool, _filter("Only what the user already has: buy it again.", "--only-seen")]
+MinChance = Annotated[
+    float | None, _filter("Only items with at least this chance.", "--min-chance", value="P")
 ]
 IncludeSeen = Annotated[bool, _filter("Also offer what the user already has.", "--include-seen")]
 

@@ -35,6 +35,7 @@ class Question:
     deny: list[str] | None = None
     titles: str | None = None
     include_seen: bool = False
+    only_seen: bool = False
     files: list[str] = field(default_factory=list)  # further inputs of the command
 
     def _others(self) -> list[str]:
@@ -54,7 +55,16 @@ class Question:
             history_of(whom.history, model),
             items_or_file(self.allow, model, "--allow"),
         )
-        return Asked(users, history, allow, deny, self.include_seen, self.titles, reading)
+        return Asked(
+            users,
+            history,
+            allow,
+            deny,
+            self.include_seen,
+            self.titles,
+            reading,
+            only_seen=self.only_seen,
+        )
 
     def open(self) -> tuple[Sink, Engine]:
         sink = Sink.of(self.output, self.sources.files, self._others())

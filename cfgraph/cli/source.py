@@ -81,7 +81,11 @@ def _fit_keywords(fitting: o.Fitting) -> dict[str, Any]:
         if not equals:
             raise CfgraphError(f"--set takes KEY=VALUE, such as ridge=0.5, not {quoted(text)}.")
         settings[key.strip()] = value.strip()
-    same = {k: v for k, v in o.given(fitting).items() if k in ("graph", "select", "seed", "weight")}
+    same = {
+        k: v
+        for k, v in o.given(fitting).items()
+        if k in ("graph", "select", "seed", "weight", "horizon")
+    }
     negated = {"calibrate": not fitting.no_calibrate, "refit": not fitting.no_refit}
     return {"settings": settings} | same | negated
 

@@ -23,6 +23,7 @@ def recommendations(frames: Frames) -> Iterator[str]:
             continue
         rated = bool(frame["prediction"].notna().any())
         columns = ["rank", "item", "title", "score", *(ESTIMATES if rated else ())]
+        columns += ["chance"] * ("chance" in frame and bool(frame["chance"].notna().any()))
         table = frame[[name for name in columns if name in frame]]
         if "because" in frame and (frame["because"] != "").any():
             titles = frame.get("because_title", frame["because"])

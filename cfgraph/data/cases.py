@@ -6,6 +6,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices, row_of_entries
 from cfgraph.data.histories import Histories, merged
+from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.splits import Split, arrival_rank
@@ -65,20 +66,17 @@ def all_cases(split: Split, relevant_from: float) -> Cases:
     return _new_to_them(split, relevant_from, split.test.has_entries)
 
 
+def next_order_cases(split: Split) -> Cases:
+    """Users on both sides, who should get their first order of the test rows, repeats included."""
+    rows = split.test.rows()
+    wanted = rows.take(order_numbers(rows) == 0)
+    return _with_something_wanted(Histories.of(split.train), wanted, split.train.has_entries)
+
+
 def _new_to_them(split: Split, relevant_from: float, among: Flags) -> Cases:
     test = split.test.pairs()
     wanted = test.take(unseen_pairs(split.train, split.test) & (test.value >= relevant_from))
     return _with_something_wanted(Histories.of(split.train), wanted, among)
-
-
-def further_cases(ratings: Ratings, further: Ratings) -> Cases:
-    """`returning_cases` for a file of later rows. Items that `ratings` lacks are wanted too."""
-    rows = further.pairs()
-    user, item = ratings.users.find(further.users.texts), ratings.items.find(further.items.texts)
-    item = np.where(item < 0, len(ratings.items) + np.arange(len(item)), item)
-    rows = rows._replace(user=user[rows.user], item=item[rows.item])
-    wanted = rows.take((rows.user >= 0) & _unseen(ratings.pairs(), rows))
-    return _with_something_wanted(Histories.of(ratings), wanted, ratings.has_entries)
 
 
 def basket_cases(

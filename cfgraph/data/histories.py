@@ -91,7 +91,7 @@ class Histories(NamedTuple):
 
 def merged(rows: Rows, size: int, add: bool) -> Histories:
     """Rows as histories. Repeats add up, or else the last one that has a rating wins."""
-    user, items, values, times = rows
+    user, items, values, times, _ = rows
     order = np.lexsort((~np.isnan(values), items, user))
     user, items, values = user[order], items[order], values[order]
     times = None if times is None else times[order]

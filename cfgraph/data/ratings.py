@@ -34,7 +34,7 @@ class Ratings:
     feedback: str
     scale: Scale  # nominal for interactions
     times: Indices | None = None  # the latest time of each entry of `matrix`
-    events: Rows | None = None  # dated interactions in file order: a cutoff needs each one
+    events: Rows | None = None  # interactions with dates or orders, one by one in file order
     stars: Scale | None = None  # the scale that likes were derived from
     titles: dict[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
@@ -101,7 +101,7 @@ class Ratings:
     def with_rows(self, rows: Rows) -> "Ratings":
         """Other rows over the same users, items and scale."""
         matrix, times = gather(rows, (len(self.users), len(self.items)), add=not self.is_explicit)
-        events = None if self.is_explicit or rows.time is None else rows
+        events = None if self.is_explicit or not rows.has_sequence else rows
         return replace(self, matrix=matrix, times=times, events=events)
 
     def with_pairs(self, keep: Flags) -> "Ratings":

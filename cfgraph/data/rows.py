@@ -1,6 +1,6 @@
 """From rows in any order to a matrix with one entry per pair."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,10 +16,23 @@ class Rows(NamedTuple):
     item: Indices
     value: Floats
     time: Indices | None
+    order: Indices | None = None  # one code for each order of a user, rising through the file
+
+    @classmethod
+    def joined(cls, *parts: "Rows") -> "Rows":
+        """End to end, with the columns that all of them have."""
+        columns: Any = zip(*parts, strict=True)
+        return cls._make(
+            None if any(c is None for c in each) else np.concatenate(each) for each in columns
+        )
 
     def take(self, which: Array | slice) -> "Rows":
-        time = None if self.time is None else self.time[which]
-        return Rows(self.user[which], self.item[which], self.value[which], time)
+        return Rows._make(None if column is None else column[which] for column in self)
+
+    @property
+    def has_sequence(self) -> bool:
+        """Whether single rows say more than each pair's total does."""
+        return self.time is not None or self.order is not None
 
 
 def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, Indices | None]:

@@ -7,6 +7,7 @@ import numpy as np
 from cfgraph.base.arrays import Indices, stream
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
+from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import show_moment
@@ -58,6 +59,28 @@ def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Spl
     later = rows.time >= cutoff
     train, test = ratings.with_rows(rows.take(~later)), ratings.with_rows(rows.take(later))
     return Split(train, test, "time", f"everything from {show_moment(cutoff)} on hidden")
+
+
+def period_split(ratings: Ratings, start: int, end: int) -> Split:
+    """The rows before `start`, and those from then until before `end`."""
+    rows = ratings.rows()
+    assert rows.time is not None
+    train, test = (
+        ratings.with_rows(rows.take(side))
+        for side in (rows.time < start, (rows.time >= start) & (rows.time < end))
+    )
+    return Split(train, test, "time", f"everything from {show_moment(start)} on hidden")
+
+
+def last_order_split(ratings: Ratings) -> Split:
+    """Each user's last order, if they have several."""
+    rows = ratings.rows()
+    number = order_numbers(rows)
+    last = np.zeros(len(ratings.users))
+    np.maximum.at(last, rows.user, number)
+    hidden = (number == last[rows.user]) & (number > 0)
+    train, test = ratings.with_rows(rows.take(~hidden)), ratings.with_rows(rows.take(hidden))
+    return Split(train, test, "last", "each user's last order hidden")
 
 
 def last_split(ratings: Ratings, count: int, seed: int) -> Split:

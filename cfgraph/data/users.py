@@ -7,10 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.threads import once
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.histories import Histories
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.orders import in_orders
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 
@@ -19,12 +21,21 @@ from cfgraph.data.rows import Rows
 class Users:
     ids: Vocabulary
     histories: Histories
-    events: Rows | None  # dated interactions one by one, which an update needs
+    events: Rows | None  # interactions with dates or orders, one by one
     reading: dict[str, Any]  # how their rows were read
+    by_order: bool = False  # whether the ranker reads their orders
 
     @classmethod
-    def of(cls, ratings: Ratings) -> "Users":
-        return cls(ratings.users, Histories.of(ratings), ratings.events, ratings.reading)
+    def of(cls, ratings: Ratings, by_order: bool = False) -> "Users":
+        return cls(ratings.users, Histories.of(ratings), ratings.events, ratings.reading, by_order)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Users, (self.ids, self.histories, self.events, self.reading, self.by_order)
+
+    @once
+    def orders(self) -> Histories | None:
+        rows = self.events or self.histories.rows()
+        return in_orders(rows, len(self)) if self.by_order else None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -49,8 +60,13 @@ class Users:
     def batch(self, rows: Indices | None = None) -> "UserBatch":
         """These users, or else all. A row of -1 is a user without a history."""
         if rows is None:
-            return UserBatch(self.ids.texts, np.arange(len(self)), self.histories)
-        return UserBatch(self.ids.texts[rows], rows, self.histories.take(rows))
+            return UserBatch(self.ids.texts, np.arange(len(self)), self.histories, self.orders)
+        return UserBatch(
+            self.ids.texts[rows],
+            rows,
+            self.histories.take(rows),
+            self.orders and self.orders.take(rows),
+        )
 
 
 class UserBatch(NamedTuple):
@@ -59,6 +75,7 @@ class UserBatch(NamedTuple):
     keys: Array  # the text of each id, by which a filter finds their own list
     rows: Indices  # among the model's users, or -1
     histories: Histories  # what the model holds of them, and what the request added
+    orders: Histories | None = None  # the same as `in_orders` gives it; None is one order a day
 
     @classmethod
     def of_new(cls, histories: Histories) -> "UserBatch":
@@ -71,4 +88,9 @@ class UserBatch(NamedTuple):
     def part(self, span: slice) -> "UserBatch":
         if span.stop - span.start == self.size:
             return self
-        return UserBatch(self.keys[span], self.rows[span], self.histories.part(span))
+        orders = self.orders and self.orders.part(span)
+        return UserBatch(self.keys[span], self.rows[span], self.histories.part(span), orders)
+
+    def take(self, places: Indices) -> "UserBatch":
+        orders = self.orders and self.orders.take(places)
+        return UserBatch(self.keys[places], self.rows[places], self.histories.take(places), orders)

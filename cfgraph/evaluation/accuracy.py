@@ -10,7 +10,7 @@ import pandas as pd
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
-from cfgraph.data.cases import Cases, all_cases, basket_cases, returning_cases
+from cfgraph.data.cases import Cases, all_cases, basket_cases, next_order_cases, returning_cases
 from cfgraph.data.histories import Histories
 from cfgraph.data.scale import Scale
 from cfgraph.engine import Engine
@@ -59,9 +59,14 @@ def groups_of(trial: Trial, least: int) -> list[Group]:
     return groups
 
 
-def measure_accuracy(trial: Trial, n: int = 20, least: int = 15) -> pd.DataFrame:
+def measure_accuracy(
+    trial: Trial, n: int = 20, least: int = 15, include_seen: bool = False
+) -> pd.DataFrame:
     """One row per learner, group of users and metric."""
     train, groups = trial.split.train, groups_of(trial, least)
+    if include_seen:
+        cases = next_order_cases(trial.split)
+        groups = [Group("next order", False, cases, cases)]
     n = min(n, len(train.items))
     catalogue = len(train.items) - len(trial.unknown_items)
     rows: list[tuple[Any, ...]] = []
@@ -83,10 +88,10 @@ def measure_accuracy(trial: Trial, n: int = 20, least: int = 15) -> pd.DataFrame
 
     for engine in trial.engines(Purpose(intervals=False, proofs=False)):
         predict = partial(_predictions, trial, engine) if train.is_explicit else None
-        measure(engine.model.learner.name, predict, partial(_lists, trial, engine, n))
+        measure(engine.model.learner.name, predict, partial(_lists, trial, engine, n, include_seen))
     for name, baseline in rating_baselines(train).items() if train.is_explicit else ():
         measure(name, partial(_for_anyone, baseline), None)
-    for name, lister in ranking_baselines(train, n).items():
+    for name, lister in ranking_baselines(train, n, include_seen, trial.seed).items():
         measure(name, None, partial(_for_anyone, lister))
     if not rows:
         raise CfgraphError(
@@ -102,11 +107,11 @@ def _for_anyone(baseline: Callable[[Cases], Any], cases: Cases, new: bool) -> An
 
 def _predictions(trial: Trial, engine: Engine, cases: Cases, new: bool) -> Floats:
     users = row_of_entries(cases.wanted.indptr)
-    return engine.predict(trial.query(cases, new), users, cases.wanted.items)[0]
+    return engine.predict(trial.query(engine, cases, new), users, cases.wanted.items)[0]
 
 
-def _lists(trial: Trial, engine: Engine, n: int, cases: Cases, new: bool) -> Indices:
-    return engine.top_items(trial.query(cases, new), RecommendOptions(n=n))
+def _lists(trial: Trial, engine: Engine, n: int, seen: bool, cases: Cases, new: bool) -> Indices:
+    return engine.top_items(trial.query(engine, cases, new, seen), RecommendOptions(n=n))
 
 
 def _errors(predictions: Floats, cases: Cases, scale: Scale) -> Iterator[Figure]:

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias, Unpack
 
 import pandas as pd
 
-from cfgraph.base.errors import require_count
+from cfgraph.base.errors import CfgraphError, require_count
+from cfgraph.base.spelling import option
 from cfgraph.base.threads import using_threads
+from cfgraph.data.ratings import Ratings
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.audit import audit_split, check_promises, default_splits
 from cfgraph.evaluation.setup import Experiment, Hiding, make_split
@@ -36,6 +38,7 @@ class FitArguments(ReadArguments, total=False):
     calibrate: bool
     refit: bool
     seed: int
+    horizon: int | None
     threads: int | None
     calibrate_on: RatingsSource | None
     edges: GraphSource | None
@@ -53,6 +56,7 @@ def evaluate(
     test_share: float = 0.2,
     n: int = 20,
     least_items: int = 15,
+    include_seen: bool = False,
     **options: Unpack[FitArguments],
 ) -> pd.DataFrame:
     """Accuracy and ranking of each learner and of simple baselines, on hidden rows.
@@ -62,16 +66,29 @@ def evaluate(
     those from the date `split_at` on, each user's latest with `split="last"`, or the `test_share`
     that `split` picks: "random", "time" or "users". Lists have `n` items, and a new user counts if
     they have `least_items`. `options` are those of `read_ratings`, `Recommender` and its `fit`.
+    `include_seen` scores each user's next order instead, repurchases included.
     """
     require_count("n", n)
     require_count("least_items", least_items, least=0)
     with using_threads(options.pop("threads", None)):
         experiment, hiding = prepare(ratings, learner, options, test, split_at)
+        if include_seen:
+            split = _for_next_orders(experiment.ratings, split, hiding)
         hiding = hiding._replace(kind=split, share=test_share)
         made = make_split(experiment.ratings, hiding, experiment.seed)
-        frame = measure_accuracy(replace(experiment, calibrate_on=None).trial(made), n, least_items)
+        trial = replace(experiment, calibrate_on=None).trial(made)
+        frame = measure_accuracy(trial, n, least_items, include_seen)
     frame.attrs["split"] = made.description
     return frame
+
+
+def _for_next_orders(ratings: Ratings, split: str | None, hiding: Hiding) -> str | None:
+    if ratings.events is None or split in ("random", "users"):
+        raise CfgraphError(
+            f"{option('include_seen')} scores each user's next order, so it needs interactions "
+            f"with dates or an {option('order_column')}, and a split forward in time."
+        )
+    return "last" if hiding.test is None and hiding.cutoff is None and split is None else split
 
 
 def audit(
@@ -111,7 +128,10 @@ def audit(
             kinds = default_splits(experiment.ratings)
         trials = (
             experiment.trial(
-                audit_split(experiment.ratings, hiding._replace(kind=kind), seed), seed
+                audit_split(
+                    experiment.ratings, hiding._replace(kind=kind), seed, options.get("horizon")
+                ),
+                seed,
             )
             for kind in kinds or [None]
             for seed in range(experiment.seed, experiment.seed + repeats)

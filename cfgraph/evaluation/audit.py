@@ -6,44 +6,58 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import stream
+from cfgraph.base.arrays import row_of_entries, stream
 from cfgraph.base.errors import CfgraphError
-from cfgraph.data.cases import basket_cases, returning_cases, unseen_pairs
+from cfgraph.data.cases import Cases, holds, unseen_pairs
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split, time_split
-from cfgraph.engine import Engine
+from cfgraph.data.times import DAY
+from cfgraph.engine import Engine, Query
 from cfgraph.evaluation.audit_ratings import RatingsAudit, length_group
 from cfgraph.evaluation.setup import Hiding, Trial, make_split
 from cfgraph.evaluation.tally import Check, Observed, Tally
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.results.request import Asked, make_request
-from cfgraph.training.validation import HIDDEN_SHARE, LATEST_SHARE, validates_by_time
+from cfgraph.training.validation import HIDDEN_SHARE
+from cfgraph.training.windows import Rehearsal, window_of
 from cfgraph.uncertainty.bound import Levels
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.guarantees import Promise
-from cfgraph.uncertainty.hit_record import BASKETS, HIT_METRICS
+from cfgraph.uncertainty.hit_record import outcomes
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 
 _NEW_USERS = 0.2
+_MOST_LISTS = 20_000
 _PLAIN = Asked(users=[])
 
 
 def default_splits(ratings: Ratings) -> list[str]:
     """The splits that the promises are about: forward in time, wherever the dates allow it."""
     if not ratings.is_explicit:
-        return ["time" if validates_by_time(ratings) else "random"]
+        rehearsal = Rehearsal.of(ratings, None)
+        return ["time" if rehearsal.is_dated else "last" if rehearsal.by_order else "random"]
     if ratings.times is None:
         return ["random"]
     period = time_split(ratings, HIDDEN_SHARE)
     return ["time", "last"] if len(period.train) and len(period.test) else ["last"]
 
 
-def audit_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
+def audit_split(ratings: Ratings, hiding: Hiding, seed: int, horizon: int | None = None) -> Split:
     """For ratings, some users are hidden whole as well, so that short histories can be checked."""
-    kind = hiding.kind
-    share = LATEST_SHARE if kind == "time" and not ratings.is_explicit else HIDDEN_SHARE
-    split = make_split(ratings, hiding._replace(share=share), seed)
+    if (
+        hiding.kind == "time"
+        and hiding.cutoff is None
+        and ratings.times is not None
+        and not ratings.is_explicit
+    ):
+        days = Rehearsal.of(ratings, horizon).days
+        hiding = (
+            hiding
+            if np.isnan(days)
+            else hiding._replace(cutoff=int(ratings.times.max()) + 1 - int(days) * DAY)
+        )
+    split = make_split(ratings, hiding._replace(share=HIDDEN_SHARE), seed)
     if split.kind not in ("random", "last") or not ratings.is_explicit:
         return split
     new = stream(seed, "audit").random(len(ratings.users)) < _NEW_USERS
@@ -64,16 +78,16 @@ def check_promises(
 ) -> pd.DataFrame:
     """One row per learner, split, bound and group. Several trials of one kind are pooled.
 
-    `lists` holds the filters on the lists that `max_risk` is checked on.
+    `lists` holds the filters on the lists that are checked.
     """
     tally = Tally()
     for trial in trials:
         for engine in trial.engines():
+            filtered = promise._replace(filter=_filter(trial, engine, lists))
             if isinstance(engine.guarantees, ExplicitGuarantees):
-                filtered = promise._replace(filter=_filter(trial, engine, lists))
                 RatingsAudit(trial, engine, engine.guarantees, tally, filtered).run()
             else:
-                _audit_lists(trial, engine, tally, promise)
+                _audit_lists(trial, engine, tally, filtered)
     if (frame := tally.frame()).empty:
         raise CfgraphError(
             "No user has hidden rows to check a bound on. The audit needs more data."
@@ -96,21 +110,46 @@ def failed(audited: pd.DataFrame) -> pd.DataFrame:
 
 
 def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -> None:
-    split, guarantees = trial.split, engine.guarantees
+    """Every list counts, also those of users who take nothing more."""
+    split, guarantees, gates = trial.split, engine.guarantees, True
     assert isinstance(guarantees, ImplicitGuarantees)
-    options = RecommendOptions(n=min(promise.options.n, engine.model.graph.size))
-    baskets = (
-        {}
-        if split.kind in ("random", "last")
-        else basket_cases(split, BASKETS, 0.0, 0, trial.seed + 1)
+    if (record := guarantees.record) is not None and record.is_dated:
+        split, gates = _within(split, record.days)
+    window = window_of(
+        split, None if split.kind in ("random", "last") else split, _MOST_LISTS, trial.seed + 1
     )
-    for m, cases in ({0: returning_cases(split, 0.0)} | baskets).items():
-        found = cases.hits(engine.top_items(trial.query(cases, m > 0), options))
-        lengths = np.array([length_group(each) for each in cases.given.lengths])
+    promise = promise._replace(
+        options=RecommendOptions(n=min(promise.options.n, engine.model.graph.size))
+    )
+    for m in np.unique(window.basket).tolist():
+        places = np.flatnonzero(window.basket == m)
+        users, wanted, owners = (
+            window.users.take(places),
+            window.wanted.take(places),
+            window.owner[places],
+        )
+        lists = engine.top_items(Query(users, promise.filter), promise.options)
+        takers = row_of_entries(wanted.indptr)
+        new = np.bincount(takers, ~holds(users.histories, takers, wanted.items), users.size)
+        found = outcomes(Cases(owners, users.histories, wanted).hits(lists), new, lists[:, 0] >= 0)
+        lengths = np.array([length_group(each) for each in users.histories.lengths])
         groups = {f"new, m = {m}" if m else "known users": np.ones(len(lengths), bool)}
         groups |= {} if m else {str(name): lengths == name for name in np.unique(lengths)}
         for bound in guarantees.bounds(max(m, 1), m > 0, promise):
-            realised = HIT_METRICS[bound.metric](found, cases.relevant)
+            counted, realised = found[bound.metric]
             for at, (group, among) in enumerate(groups.items()):
-                check = Check.of(engine.model, split, bound, group, gates=not at)
-                tally.add(check, Observed.against(bound, cases.users[among], realised[among]))
+                check = Check.of(engine.model, split, bound, group, gates=gates and not at)
+                tally.add(
+                    check,
+                    Observed.against(bound, owners[counted & among], realised[among[counted]]),
+                )
+
+
+def _within(split: Split, days: float) -> tuple[Split, bool]:
+    """The test rows of one horizon, and whether they fill it."""
+    rows, now = split.test.rows(), split.train.times
+    if split.kind not in ("time", "file") or rows.time is None or now is None:
+        return split, False
+    elapsed = (rows.time - now.max()) / DAY
+    test = split.test.with_rows(rows.take(elapsed - max(elapsed.min(), 0) <= days))
+    return replace(split, test=test), bool(elapsed.max() >= 0.95 * days)

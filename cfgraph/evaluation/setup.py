@@ -12,7 +12,15 @@ from cfgraph.base.notices import muted
 from cfgraph.base.spelling import option
 from cfgraph.data.cases import Cases
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.splits import Split, given_split, last_split, random_split, time_split, user_split
+from cfgraph.data.splits import (
+    Split,
+    given_split,
+    last_order_split,
+    last_split,
+    random_split,
+    time_split,
+    user_split,
+)
 from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine, Query
 from cfgraph.graph.building import build_graph
@@ -20,7 +28,7 @@ from cfgraph.model import Explicit, FitConfig
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.registry import compared_learners
 from cfgraph.training.fit import FitInputs, fit_graph
-from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
+from cfgraph.training.job import EVERYTHING, Affinity, Chosen, FitJob, Purpose
 from cfgraph.training.options import FitOptions, LearnerChoice, make_config
 from cfgraph.training.supplied import Supplied, joined, read_supplied
 
@@ -53,7 +61,11 @@ def make_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
     elif kind == "time":
         split = time_split(ratings, share, cutoff)
     elif kind == "last":
-        split = last_split(ratings, _LAST, seed)
+        split = (
+            last_split(ratings, _LAST, seed)
+            if ratings.events is None
+            else last_order_split(ratings)
+        )
     else:
         split = (random_split if kind == "random" else user_split)(ratings, share, seed)
     if not len(split.train) or not len(split.test):
@@ -130,7 +142,7 @@ class Trial:
             model = fit_graph(graph, FitJob(config, self.calibrate_on, purpose, chosen))
             graph = model.graph if config.refit else graph
             if isinstance(model.learned, Explicit):
-                chosen = Chosen(affinity=model.learned.affinity)
+                chosen = Chosen(affinity=Affinity(model.learned.affinity, model.learned.stage))
             yield Engine(model)
 
     @property
@@ -145,7 +157,6 @@ class Trial:
         unknown = np.bincount(train.matrix.indices, minlength=len(train.items)) == 0
         return np.flatnonzero(unknown if declared is None else unknown & ~declared)
 
-    def query(self, cases: Cases, new: bool) -> Query:
-        users = UserBatch.of_new(cases.given)
-        users = users if new else users._replace(rows=cases.users)
-        return Query(users, ItemFilter(deny=self.unknown_items))
+    def query(self, engine: Engine, cases: Cases, new: bool, include_seen: bool = False) -> Query:
+        users = UserBatch.of_new(cases.given) if new else engine.model.users.batch(cases.users)
+        return Query(users, ItemFilter(deny=self.unknown_items, include_seen=include_seen))

@@ -100,6 +100,13 @@ class Interactions:
         whole = Shard(rows.matrix, rows.ratings.times)
         return compact(_weighted(whole, how, *self._scaling(how)), np.float32)
 
+    def sample(self, how: Weighting, entries: int) -> csr_array:
+        """A for the users at hand, thinned evenly to about so many entries."""
+        ratings = self._graph.rows.ratings
+        matrix = _weighted(Shard(ratings.matrix, ratings.times), how, *self._scaling(how))
+        users = np.flatnonzero(np.diff(matrix.indptr))
+        return compact(matrix[users[:: max(round(matrix.nnz / entries), 1)]], np.float32)
+
     def co_occurrence(self, how: Weighting, count: int, discount: float = 0.0) -> csr_array:
         """Each item's `count` entries of AᵀA that are largest over buyers to the `discount`."""
         return self._shards(how).strongest(count, self.buyers**-discount)

@@ -24,10 +24,12 @@ from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.notices import muted
 from cfgraph.base.threads import parallel, using_threads
 from cfgraph.data.histories import Histories
+from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
-from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.ranking.candidates import leaders
+from cfgraph.ranking.ranker import RecommendOptions, Signals
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
@@ -133,14 +135,20 @@ class GraphRecommender(RecommenderBase):
         # A matrix product rounds differently for one row than for many, which would reorder ties.
         step = 1 if uses_matrix_products(ranker.affinity) else _CELLS
 
-        def scores_of(span: slice) -> Floats:
-            some, known = histories.part(span), seen.part(span)
-            scores = np.vstack(
-                [ranker.signals(some.part(part), _PLAIN) for part in slices(some.size, step)]
+        def scores_of(span: slice, mask: Callable[[Floats], None]) -> Floats:
+            users, known = UserBatch.of_new(histories.part(span)), seen.part(span)
+            blocks = [
+                ranker.first_stage(users.histories.part(part), _PLAIN)
+                for part in slices(users.size, step)
+            ]
+            scores = np.vstack(blocks)
+            best = (
+                None if ranker.stage is None else leaders(users.histories, scores, ranker.support)
             )
             if filter_already_liked_items:
                 scores[row_of_entries(known.indptr), known.items] = -np.inf
-            return scores
+            mask(scores)
+            return ranker.refined(Signals(users, scores, best), N, not filter_already_liked_items)
 
         return self._ranked(
             scores_of, graph.moments.support, _Wanted(userid, N, filter_items, items)
@@ -186,10 +194,11 @@ class GraphRecommender(RecommenderBase):
             if queries.shape[0] != len(own):
                 raise ValueError("item_users must contain 1 row for every item in itemids")
 
-        def scores_of(span: slice) -> Floats:
+        def scores_of(span: slice, mask: Callable[[Floats], None]) -> Floats:
             scores = (queries[span] @ transposed).toarray(order="C").astype(np.float32)
             known = np.flatnonzero((own[span] >= 0) & (own[span] < size))
             scores[known, own[span][known]] = 2  # above any equal, and cut back to 1 below
+            mask(scores)
             return scores
 
         support = np.diff(unit.indptr).astype(float)
@@ -197,7 +206,10 @@ class GraphRecommender(RecommenderBase):
         return found, np.minimum(scores, np.float32(1))
 
     def _ranked(
-        self, scores_of: Callable[[slice], Floats], support: Floats, wanted: _Wanted
+        self,
+        scores_of: Callable[[slice, Callable[[Floats], None]], Floats],
+        support: Floats,
+        wanted: _Wanted,
     ) -> Ranked:
         (ids, n, denied, allowed), count = wanted, np.size(wanted.ids)
         require_count("N", n, least=0)
@@ -210,10 +222,14 @@ class GraphRecommender(RecommenderBase):
         found = np.full((count, n if allowed is None else min(n, len(allowed))), -1, np.int32)
         best = np.full(found.shape, _LOWEST, np.float32)
 
+        barred = denied if allowed is None else np.setdiff1d(np.arange(size), allowed)
+
+        def mask(scores: Floats) -> None:
+            scores[:, barred] = -np.inf
+
         def fill(span: slice) -> None:
-            scores, width = scores_of(span), min(found.shape[1], size)
+            scores, width = scores_of(span, mask), min(found.shape[1], size)
             if allowed is None:
-                scores[:, denied] = -np.inf
                 found[span, :width], best[span, :width] = top_n(scores, width, support)
                 return
             for row, line in enumerate(scores, span.start):

@@ -13,11 +13,11 @@ from cfgraph.base.spelling import option
 from cfgraph.data.times import DAY
 from cfgraph.io.cells import distinct_texts, parse_numbers
 from cfgraph.io.dates import NO_TIME, parse_times
-from cfgraph.io.names import could_be_rating, role_of, simplified
+from cfgraph.io.names import could_be_rating, names_an_order, role_of, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-ROLES = ("user", "item", "rating", "quantity", "time", "title")
+ROLES = ("user", "item", "rating", "quantity", "time", "title", "order")
 _SAMPLE = 5000
 Roles = dict[str, int]
 
@@ -129,7 +129,8 @@ class Columns:
     def _match(self, role: str) -> None:
         tiers: dict[int, list[int]] = {}
         for at in self.free():
-            found = role_of(self.table.name_of(at))
+            name = self.table.name_of(at)
+            found = ("order", 0) if role == "order" and names_an_order(name) else role_of(name)
             if found and found[0] == role and self._suits(role, found[1], at):
                 tiers.setdefault(found[1], []).append(at)
         if not tiers:

@@ -47,7 +47,7 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
 def assemble(lines: Lines, meaning: Feedback) -> Ratings:
     (feedback, scale, stars), rated = meaning, meaning.is_explicit
     values = np.ones(len(lines)) if lines.value is None else lines.value
-    rows = Rows(lines.user, lines.item, values, lines.time)
+    rows = Rows(lines.user, lines.item, values, lines.time, lines.order)
     matrix, times = gather(rows, (len(lines.users), len(lines.items)), add=not rated)
     if rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
         scale = replace(scale, low=float(matrix.data.min()), high=float(matrix.data.max()))
@@ -63,7 +63,7 @@ def assemble(lines: Lines, meaning: Feedback) -> Ratings:
         feedback=feedback,
         scale=scale,
         times=times,
-        events=None if rated or times is None else rows,
+        events=None if rated or not rows.has_sequence else rows,
         stars=stars,
         titles=lines.titles,
         reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts},

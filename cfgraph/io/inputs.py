@@ -31,6 +31,7 @@ class FileArguments(TypedDict, total=False):
     quantity_column: str | int | None
     time_column: str | int | None
     title_column: str | int | None
+    order_column: str | int | None
     sep: str | None
     encoding: str | None
     header: bool | None

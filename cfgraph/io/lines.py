@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
@@ -13,6 +14,7 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
 from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.times import DAY
 from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, Roles
 from cfgraph.io.dates import NO_TIME, parse_times
@@ -31,6 +33,7 @@ class Lines:
     item: Indices
     value: Floats | None = None
     time: Indices | None = None
+    order: Indices | None = None
     is_quantity: bool = False
     titles: dict[str, str] = field(default_factory=dict)
     where: Callable[[int], str] = lambda row: f"entry {row + 1}"
@@ -52,6 +55,7 @@ class Lines:
             item=self.item[keep],
             value=None if self.value is None else self.value[keep],
             time=None if self.time is None else self.time[keep],
+            order=None if self.order is None else self.order[keep],
             where=lambda row: where(int(keep[row])),
             uses_every_id=False,
             skipped=self.skipped + Counter({reason: int(unusable.sum())} if reason else {}),
@@ -90,6 +94,8 @@ def lines_of(table: Table, options: ReadOptions) -> Lines:
 
 def name_columns(columns: Columns) -> None:
     columns.by_name("user", "item", "rating", "quantity", "time", "title")
+    if "user" in columns.roles and "item" in columns.roles:
+        columns.by_name("order")
     if "item" not in columns.roles and "title" in columns.roles:
         columns.roles["item"] = columns.roles.pop("title")
 
@@ -109,6 +115,8 @@ def parse_lines(table: Table, roles: Roles, options: ReadOptions) -> Lines:
         parsers[measure] = lambda: parse_numbers(table, roles[measure], options)
     if "time" in roles:
         parsers["time"] = lambda: parse_times(table, roles["time"], options.date_format)
+    if "order" in roles:
+        parsers["order"] = lambda: distinct_texts(table.columns[roles["order"]])[0]
     jobs = list(parsers.values())
     results = parallel(lambda job: job(), jobs) if len(table) > 10**5 else (job() for job in jobs)
     parsed = dict(zip(parsers, results, strict=True))
@@ -122,6 +130,7 @@ def parse_lines(table: Table, roles: Roles, options: ReadOptions) -> Lines:
         item,
         parsed[measure][0] if measure else None,
         parsed["time"][0] if "time" in parsed else None,
+        _order_codes(user, parsed["order"]) if "order" in parsed else None,
         is_quantity=measure == "quantity",
         titles=titles_of(table, roles["title"], items, item) if "title" in roles else {},
         where=table.where,
@@ -165,6 +174,11 @@ def _fill_times(lines: Lines) -> Lines:
     facts = lines.facts | {"undated_rows": int(undated.sum())}
     oldest = lines.time[~undated].min()
     return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)
+
+
+def _order_codes(user: Indices, order: Indices) -> Indices:
+    """Orders may be numbered within each user."""
+    return pd.factorize((user.astype(np.int64) << 32) + order + 1)[0].astype(np.int32)
 
 
 def _repeats_header(table: Table, roles: Roles, lines: Lines) -> Flags:
@@ -269,9 +283,23 @@ def _append(first: Lines, second: Lines) -> Lines:
         np.concatenate([old_item[first.item], new_item[second.item]]),
         None if first.value is None and second.value is None else np.concatenate(values),
         None if first.time is None or second.time is None else np.append(first.time, second.time),
+        _orders_of_both(first, second),
         first.is_quantity or second.is_quantity,
         first.titles | second.titles,
         lambda row: here(row) if row < size else there(row - size),
         first.facts,
         first.skipped + second.skipped,
     )
+
+
+def _orders_of_both(first: Lines, second: Lines) -> Indices | None:
+    """Where only one part has orders, a user's rows of one day in the other are an order."""
+    if first.order is None and second.order is None:
+        return None
+    earlier, later = (
+        _order_codes(part.user, np.zeros(len(part), int) if part.time is None else part.time // DAY)
+        if part.order is None
+        else part.order
+        for part in (first, second)
+    )
+    return np.append(earlier, later + earlier.max(initial=-1) + 1).astype(np.int32)

@@ -97,10 +97,12 @@ def _rating(item: Any, value: Any) -> float:
 def _history_table(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> Lines:
     if not len(table):
         return _history_values([])
-    columns = _hinted(table, options, ("user", "item", "rating", "quantity", "time"))
+    columns = _hinted(table, options, ("user", "item", "rating", "quantity", "time", "order"))
     if columns.is_wide():
         return lines_of(table, options)
     name_columns(columns)
+    if "item" in columns.roles and "order" not in columns.roles:
+        columns.by_name("order")
     width = len(table.columns)
     if not table.names and (
         width > 2 or (width == 2 and _second_is_item(table, items, like, options))

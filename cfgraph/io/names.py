@@ -61,6 +61,12 @@ _RANKS = {
     for rank, tier in enumerate(tiers)
     for name in tier
 }
+# Beside a user's column. Without one, "basket" or "session" is the user.
+_ORDERS = _ids(
+    "order invoice transaction basket cart receipt ticket checkout session bestellung rechnung "
+    "commande pedido",
+    "bestellnummer rechnungsnummer ordername orderref orderreference",
+)
 _NOT_A_RATING = re.compile(
     r"(id|key|no|nr|number|code|index|idx)$|^unnamed|^column\d|price|amount|total|cost|revenue"
     r"|sales|spen[dt]|disc|tax|qty|quantity|count|play|click|view|hour|minute|second|duration"
@@ -87,6 +93,11 @@ def role_of(name: object) -> tuple[str, int] | None:
     if key.endswith("rating") and not re.match(r"av|mean|num|total", key):
         return "rating", 9
     return None
+
+
+def names_an_order(name: object) -> bool:
+    key = simplified(name)
+    return key in _ORDERS and not key.endswith("s")  # "orders" counts them
 
 
 def could_be_rating(name: object) -> bool:

@@ -21,6 +21,7 @@ class ReadOptions:
     quantity_column: str | int | None = None
     time_column: str | int | None = None
     title_column: str | int | None = None
+    order_column: str | int | None = None
     sep: str | None = None
     encoding: str | None = None
     header: bool | None = None

@@ -25,9 +25,9 @@ def read_ratings(source: RatingsSource, **options: Unpack[ReadArguments]) -> Rat
     `source` is a path, a folder, a list of paths, an open file, a DataFrame or a SciPy sparse
     matrix of users × items. The options override the reader's guesses and are named as on the
     command line: `user_column`, `item_column`, `rating_column`, `quantity_column`,
-    `time_column`, `title_column`, `sep`, `encoding`, `header`, `skip_rows`, `decimal`,
-    `date_format`, `layout`, `sheet`, `member`, `missing`, `skip_bad_rows`, `feedback`, `scale`
-    and `like_threshold`.
+    `time_column`, `title_column`, `order_column`, `sep`, `encoding`, `header`, `skip_rows`,
+    `decimal`, `date_format`, `layout`, `sheet`, `member`, `missing`, `skip_bad_rows`, `feedback`,
+    `scale` and `like_threshold`.
     """
     return read_with(source, read_options(options))
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cfgraph.learners.filters import BUILDERS, has_few_users, propagate
+from cfgraph.learners.filters import BUILDERS, is_sparse, propagate
 from cfgraph.plugin import (
     Batch,
     Floats,
@@ -21,9 +21,6 @@ from cfgraph.plugin import (
 )
 
 _ACTIVE_DAYS = 30.0
-# Below this share of filled cells, a few hundred eigenvectors cannot describe a large catalogue.
-_SPARSE = 0.002
-_SMALL_CATALOGUE = 5000
 
 _Arrays = tuple[np.ndarray, ...]
 
@@ -40,11 +37,15 @@ class Diffusion(Learner):
         filter: Literal["auto", "step", "ridge", "polynomial"] = setting(
             "auto", "auto is step on large, sparse data and ridge elsewhere"
         )
-        preset: Literal["fast", "thorough"] = setting(
-            "fast", "thorough also tries the polynomial filter, which serves far slower"
+        preset: Literal["auto", "fast", "thorough"] = setting(
+            "auto", "auto adds the second stage where it wins, fast never; thorough makes it larger"
         )
+        signals: str = setting("", "Further learners for the second stage, separated by commas")
         weight: Literal["binary", "log", "count"] = setting("binary", "What repeats mean")
         neighbours: int = setting(400, "step: links kept per item", at_least=1)
+        local_ridge: float = setting(
+            1.0, "step on sparse data: weight of the local ridge", at_least=0
+        )
         tilt: float = setting(
             0.35, "step, polynomial: β, toward popular items", at_least=-0.5, at_most=1
         )
@@ -69,9 +70,9 @@ class Diffusion(Learner):
             return self.settings.filter
         if rows.has_similarity:
             return "step"
-        if len(rows.buyers) <= _SMALL_CATALOGUE or rows.density >= _SPARSE or has_few_users(rows):
+        if not is_sparse(rows):
             return "ridge"
-        return "polynomial" if self.settings.preset == "thorough" else "step"
+        return "step"
 
     def prepare(self, graph: GraphView, seed: int) -> State:
         rows = graph.interactions
@@ -132,13 +133,13 @@ class Diffusion(Learner):
         grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0)}
         if not rows.has_similarity:
             filters = ["step"] if chosen == "step" else [chosen, "step"]
-            if self.settings.preset == "thorough" and chosen != "polynomial":
-                filters.append("polynomial")
             grid["filter"] = filters
             if chosen == "ridge":
                 grid |= {"ridge": (2, 5, 10, 20, 40, 80, 200, 500), "damping": (0.0, 0.25)}
             else:
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
+            if chosen == "step" and is_sparse(rows):
+                grid["local_ridge"] = (0.25, 0.5, 1.0, 2.0, 4.0)
             if chosen == "polynomial":
                 grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}
         if rows.is_dated:

@@ -3,6 +3,7 @@
 With A the weighted interactions and d each item's buyers, scores = history · B:
 
 step: B = d^-(½+β) P d^-(½-β), for P = RᵀD_user⁻¹R cut to each item's strongest neighbours.
+    On large, sparse data the local ridge is added to it.
 ridge: B = I - (G + λI)⁻¹ diag(1 / diag (G + λI)⁻¹) off the diagonal, for G = AᵀA (Steck, 2019),
     from G's leading eigenpairs: V diag(s / (s + λ)) Vᵀ, each column divided by 1 - its diagonal.
     With few users that matrix is Aᵀ (AAᵀ + λI)⁻¹ A, exactly.
@@ -16,6 +17,7 @@ import numpy as np
 from scipy.linalg import blas
 from scipy.sparse import csr_array
 
+from cfgraph.learners.local_ridge import local_ridge
 from cfgraph.plugin import (
     Floats,
     Indices,
@@ -29,6 +31,7 @@ from cfgraph.plugin import (
 
 _LARGEST_RANK = 768
 _FEW_USERS = 4096
+_SPARSE, _SMALL_CATALOGUE = 0.002, 5000  # the share of filled cells, and items
 _POPULAR_DISCOUNT = 0.15  # in choosing which links to keep
 
 _Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -41,11 +44,38 @@ def build_step(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
         return {"links": links, "inward": np.ones(len(buyers)), "outward": np.ones(len(buyers))}
     how = Weighting(settings.weight, settings.half_life, 0.5, 0.0)
     links = rows.cached(Interactions.co_occurrence, how, settings.neighbours, _POPULAR_DISCOUNT)
+    inward, outward = buyers ** (-0.5 - settings.tilt), buyers ** (-0.5 + settings.tilt)
+    if not (settings.local_ridge and links.nnz and is_sparse(rows)):
+        return {"links": links, "inward": inward, "outward": outward}
+    regressed = rows.cached(_local_ridge, how._replace(user_power=0.25), settings.neighbours)
+    step = links.copy()
+    step.data *= np.repeat(inward, np.diff(step.indptr)).astype(np.float32)
+    step.data *= outward.astype(np.float32)[step.indices]
+    step.data *= np.float32(_size(regressed, buyers) / _size(step, buyers) / settings.local_ridge)
     return {
-        "links": links,
-        "inward": buyers ** (-0.5 - settings.tilt),
-        "outward": buyers ** (-0.5 + settings.tilt),
+        "links": step + regressed,
+        "inward": np.ones(len(buyers)),
+        "outward": np.ones(len(buyers)),
     }
+
+
+def is_sparse(rows: Interactions) -> bool:
+    """Whether a few hundred eigenvectors cannot describe the catalogue."""
+    return (
+        len(rows.buyers) > _SMALL_CATALOGUE and rows.density < _SPARSE and not has_few_users(rows)
+    )
+
+
+def _local_ridge(rows: Interactions, how: Weighting, neighbours: int) -> csr_array:
+    step = how._replace(user_power=0.5)
+    return local_ridge(
+        rows, how, rows.cached(Interactions.co_occurrence, step, neighbours, _POPULAR_DISCOUNT)
+    )
+
+
+def _size(links: csr_array, buyers: Floats) -> float:
+    """The strongest link of a typical entry of a history."""
+    return max(float(links.max(axis=1).toarray().ravel() @ buyers), 1e-30)
 
 
 def _rank(rows: Interactions, settings: Any, cells: int) -> int:

@@ -17,8 +17,9 @@ from cfgraph.prediction.explanation import (
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
 from cfgraph.ranking.pool import Pool
-from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions
+from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions, Signals
 from cfgraph.ranking.relevance import interest, relevance
+from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import in_order, top_n
 
@@ -30,19 +31,27 @@ _Judge = Callable[[Indices], tuple[Floats, Floats]]  # from items to their score
 class ExplicitRanker(Ranker):
     users_per_job = 64
 
-    def __init__(self, affinity: TrainedLearner, predictors: Predictors) -> None:
-        super().__init__(affinity)
+    def __init__(
+        self, affinity: TrainedLearner, stage: SecondStage | None, predictors: Predictors
+    ) -> None:
+        super().__init__(affinity, stage)
         self._predictors, self._moments = predictors, predictors.trained.graph.moments
 
-    def signals(self, histories: Histories, options: RecommendOptions) -> Floats:
+    def first_stage(self, histories: Histories, options: RecommendOptions) -> Floats:
         if options.rank_by != "relevance" and options.max_risk is None:
             return np.zeros((histories.size, self.affinity.graph.size), np.float32)
         return affinity(self.affinity, self._as_interactions(histories))
 
     def rank(
-        self, users: UserBatch, signals: Iterable[Floats], criteria: Criteria
+        self, users: UserBatch, signals: Iterable[Signals], criteria: Criteria
     ) -> Iterator[Ranked]:
-        rows = chain.from_iterable(signals)
+        options, with_own = criteria.options, criteria.filter.offers_seen
+        refines = options.rank_by == "relevance" and options.max_risk is None
+        blocks = (
+            self.refined(each, 4 * options.n, with_own) if refines else each.scores
+            for each in signals
+        )
+        rows = chain.from_iterable(blocks)
         for at, predictor in enumerate(self._predictors.each(users, criteria.filter.candidates)):
             user = users.part(slice(at, at + 1))
             if criteria.risk is None:
@@ -52,19 +61,18 @@ class ExplicitRanker(Ranker):
             yield Ranked(user, np.array([len(best[0])]), *best, predictor)
 
     def reasons(self, ranked: Ranked) -> Indices:
-        """From the prediction where the learner can split it, else from the affinity."""
+        """An item that the user liked: by the prediction if the learner can split it."""
         assert ranked.predictor is not None
-        task = ranked.predictor.task.about(ranked.items)
+        task, likes = ranked.predictor.task.about(ranked.items), self._moments.scale.likes
         if len(task.rated):
             contributions = declared_contributions(self._predictors.trained, task)
             if contributions is not None:
-                return strongest(task, contributions)
+                return strongest(task, contributions * likes(task.ratings))
         history = self._as_interactions(ranked.users.histories).history(0)
-        return affinity_reasons(self.affinity, history, ranked.items)
+        return affinity_reasons(self.affinity, history, ranked.items, history.values >= 1)
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
-        found = affinity(self.affinity, self._as_interactions(user.histories))[0, items]
-        found = np.where(items < 0, 0.0, found.astype(float))
+        found = self._among(user, items)
         if not len(user.histories.items):
             return found
         return relevance(found, next(self._predictors.each(user)).predict(items), self._moments)
@@ -118,7 +126,7 @@ class ExplicitRanker(Ranker):
         least = risk.least_margin(user.length, allowed)
         if least == np.inf:
             return np.zeros(0, np.int32), np.zeros(0), np.zeros(0)
-        if allowed is None or criteria.filter.include_seen:
+        if allowed is None or criteria.filter.offers_seen:
             allowed = np.ones(len(signals), bool) if allowed is None else allowed
             allowed[user.history.items[~self._moments.scale.likes(user.history.values)]] = False
         pool = Pool.of(user, signals, risk.pool, risk.shape)

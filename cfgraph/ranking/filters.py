@@ -20,11 +20,11 @@ class ItemFilter:
     deny: ItemIndices = None
     include_seen: bool = False
     is_picked: bool = False  # another recommender chose the allowed items for these users
+    only_seen: bool = False
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it offers each user just what they do not have."""
-        return self.allow is None and self.deny is None and not self.include_seen
+    def offers_seen(self) -> bool:
+        return self.include_seen or self.only_seen
 
     def candidates(self, key: str) -> Indices | None:
         return self.allow.get(key, _NONE) if isinstance(self.allow, dict) else self.allow
@@ -61,5 +61,10 @@ class ItemFilter:
                     line[allowed] = kept
                 if (denied := self._denied(key)) is not None:
                     line[denied] = -np.inf
-        if not self.include_seen:
-            scores[row_of_entries(users.histories.indptr), users.histories.items] = -np.inf
+        seen = row_of_entries(users.histories.indptr), users.histories.items
+        if self.only_seen:
+            kept = scores[seen]
+            scores.fill(-np.inf)
+            scores[seen] = kept
+        elif not self.include_seen:
+            scores[seen] = -np.inf

@@ -4,14 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries, slices
 from cfgraph.base.threads import parallel
+from cfgraph.data.cases import holds
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.explanation import Part, explain_score
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.candidates import Candidates, leaders
 from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions
+from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions, Signals
+from cfgraph.ranking.second_stage import Shortlist
 from cfgraph.ranking.signals import affinity, affinity_reasons, rows_at_once
 from cfgraph.ranking.top import top_n
 
@@ -19,37 +22,144 @@ from cfgraph.ranking.top import top_n
 class ImplicitRanker(Ranker):
     users_per_job = 512
 
-    def signals(self, histories: Histories, options: RecommendOptions) -> Floats:
+    def first_stage(self, histories: Histories, options: RecommendOptions) -> Floats:
         return affinity(self.affinity, histories)
 
     def rank(
-        self, users: UserBatch, signals: Iterable[Floats], criteria: Criteria
+        self, users: UserBatch, signals: Iterable[Signals], criteria: Criteria
     ) -> Iterator[Ranked]:
-        graph = self.affinity.graph
-        n, support = min(criteria.options.n, graph.size), graph.moments.support
-        tops = [top_n(block, n, support) for block in signals]
-        items, scores = tops[0] if len(tops) == 1 else map(np.vstack, zip(*tops, strict=True))
-        filled = items >= 0
-        scores = scores[filled].astype(float)
-        yield Ranked(users, filled.sum(axis=1), items[filled], scores, np.full(len(scores), np.nan))
+        stage, least, n = (
+            self.stage,
+            criteria.options.min_chance,
+            min(criteria.options.n, len(self.support)),
+        )
+        if stage is None or not (self.gives_chances or stage.ranks(criteria.filter.offers_seen)):
+            tops = [top_n(each.scores, n, self.support) for each in signals]
+            items, scores = tops[0] if len(tops) == 1 else map(np.vstack, zip(*tops, strict=True))
+            filled = items >= 0
+            scores = scores[filled].astype(float)
+            yield Ranked(
+                users, filled.sum(axis=1), items[filled], scores, np.full(len(scores), np.nan)
+            )
+            return
+        shortlist = Shortlist.joined([self.shortlist(each, n) for each in signals])
+        candidates = shortlist.candidates
+        scores, chances = self._second_stage(
+            users, shortlist, stage.ranks(criteria.filter.offers_seen)
+        )
+        if least is not None:
+            kept = chances >= least
+            candidates, scores, chances = candidates.keeping(kept), scores[kept], chances[kept]
+        places = candidates.best(scores, n, self.support)
+        at, lengths = places[places >= 0], (places >= 0).sum(axis=1)
+        yield Ranked(
+            users,
+            lengths,
+            candidates.items[at],
+            scores[at],
+            np.full(len(at), np.nan),
+            None,
+            chances[at],
+        )
+
+    def _second_stage(
+        self, users: UserBatch, shortlist: Shortlist, ranks: Flags | bool
+    ) -> tuple[Floats, Floats]:
+        """Scores and chances. A user without a history keeps the popular items."""
+        assert self.stage is not None
+        candidates, found = shortlist.candidates, self.stage.scores(users, shortlist)
+        has_history, is_known = (
+            (users.histories.lengths > 0)[candidates.users],
+            (users.rows >= 0)[candidates.users],
+        )
+        scores = np.where(has_history & ranks, found.astype(np.float32), candidates.scores).astype(
+            float
+        )
+        return scores, np.where(has_history & is_known & self.gives_chances, found, np.nan)
+
+    def _given(self, users: UserBatch, indptr: Indices, items: Indices) -> Shortlist:
+        parts = []
+        for span in slices(users.size, self.rows_at_once):
+            histories, own = users.histories.part(span), indptr[span.start : span.stop + 1]
+            scores, asked = (
+                affinity(self.affinity, histories),
+                items[own[0] : own[-1]].astype(np.int32),
+            )
+            whose = row_of_entries(own)
+            given = Candidates(
+                (own - own[0]).astype(np.int32),
+                asked,
+                scores[whose, asked],
+                holds(histories, whose, asked),
+            )
+            parts.append(Shortlist(leaders(histories, scores, self.support), given))
+        return Shortlist.joined(parts)
+
+    def _is_ranked(self, candidates: Candidates) -> Flags:
+        """By the second stage, on the list that each would be on."""
+        stage = self.stage
+        return np.where(
+            candidates.is_own, bool(stage and stage.ranks_seen), bool(stage and stage.ranks_new)
+        )
+
+    def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
+        shortlist = self._given(users, indptr, items)
+        if self.stage is None:
+            return np.array([shortlist.candidates.scores, np.full(len(items), np.nan)])
+        return np.array(self._second_stage(users, shortlist, self._is_ranked(shortlist.candidates)))
 
     def reasons(self, ranked: Ranked) -> Indices:
-        lists, history = (
-            np.split(ranked.items, ranked.lengths.cumsum()[:-1]),
-            ranked.users.histories.history,
+        """The entry that points to an item most. A repurchase is its own reason."""
+        histories, repeats = (
+            ranked.users.histories,
+            self.stage is not None and self.stage.ranks_seen,
         )
-        return np.concatenate(
-            [affinity_reasons(self.affinity, history(at), items) for at, items in enumerate(lists)]
+        lists = np.split(ranked.items, ranked.lengths.cumsum()[:-1])
+        found = np.concatenate(
+            [
+                affinity_reasons(self.affinity, histories.history(at), own)
+                for at, own in enumerate(lists)
+            ]
         )
+        is_own = holds(histories, np.arange(histories.size).repeat(ranked.lengths), ranked.items)
+        return np.where(is_own & repeats, ranked.items, found)
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
-        found = affinity(self.affinity, user.histories)[0, items]
-        return np.where(items < 0, 0.0, found.astype(float))
+        return self._among(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
-        trained, target = self.affinity, np.array([item])
+        """The trees are asked again without the user's own orders, and then without the graph.
+
+        What the graph added is shared among the entries as the first stage shares its score.
+        """
+        trained, target, stage = self.affinity, np.array([item]), self.stage
         task = trained.task(trained.view(), user.histories.history(0)).about(target)
-        return explain_score(trained, task, float(self.scores(user, target)[0]))
+        shortlist = self._given(user, np.array([0, 1]), target)
+        first = explain_score(trained, task, float(shortlist.candidates.scores[0]))
+        if stage is None or not (len(task.rated) and self._is_ranked(shortlist.candidates)[0]):
+            return first
+        features = stage.sources.features(user, shortlist)
+        variants = features.values.repeat(3, axis=1)
+        variants[features.of_own, 1:] = variants[features.of_graph, 2] = 0
+        score, without_own, without_graph = stage.chances(variants).astype(np.float32).tolist()
+        entries = [part for part in first if part.name == "interaction"]
+        total = sum(abs(part.contribution) for part in entries)
+        factor = max(without_own - without_graph, 0) / total if total else 0.0
+        parts = [part._replace(contribution=factor * part.contribution) for part in entries]
+        if shortlist.candidates.is_own[0]:
+            parts.insert(
+                0,
+                Part(
+                    "own orders",
+                    item,
+                    float(features.values[features.of_own.start, 0]),
+                    score - without_own,
+                ),
+            )
+        return [
+            *parts,
+            Part("popularity", item, score, score - sum(part.contribution for part in parts)),
+        ]
 
 
 def top_unseen(trained: TrainedLearner, histories: Histories, n: int) -> Indices:

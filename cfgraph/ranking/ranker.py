@@ -1,9 +1,12 @@
 """What the engine asks of a ranker. There is one for explicit feedback and one for implicit."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import require_choice, require_count, require_share
@@ -13,7 +16,9 @@ from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.prediction.explanation import Part
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
+from cfgraph.ranking.candidates import Candidates, choose, leaders
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.second_stage import SecondStage, Shortlist
 from cfgraph.ranking.signals import rows_at_once
 
 ORDERS = ("relevance", "rating", "lower")
@@ -28,6 +33,7 @@ class RecommendOptions:
     max_risk: float | None = None
     with_bound: bool = False
     because: bool = False
+    min_chance: float | None = None
     in_words: bool = False  # each bound as a sentence too
 
     def __post_init__(self) -> None:
@@ -35,6 +41,8 @@ class RecommendOptions:
         require_choice("rank_by", self.rank_by, ORDERS)
         if self.max_risk is not None:
             require_share("max_risk", self.max_risk)
+        if self.min_chance is not None and self.min_chance != 0:
+            require_share("min_chance", self.min_chance)
 
 
 class RiskLimit(NamedTuple):
@@ -57,9 +65,7 @@ class Criteria(NamedTuple):
     @property
     def first_filter(self) -> ItemFilter:
         """What applies to the signals. Under a limit on the risk, the rest applies to the pool."""
-        return (
-            self.filter if self.risk is None else ItemFilter(include_seen=self.filter.include_seen)
-        )
+        return self.filter if self.risk is None else replace(self.filter, allow=None, deny=None)
 
 
 class Ranked(NamedTuple):
@@ -71,24 +77,76 @@ class Ranked(NamedTuple):
     scores: Floats
     predictions: Floats  # NaN for interactions
     predictor: UserPredictor | None = None  # for ratings, where each list comes on its own
+    chances: Floats | None = None
+
+
+class Signals(NamedTuple):
+    """The first stage's scores for a few users, after the filters."""
+
+    users: UserBatch
+    scores: Floats  # users × items, with minus infinity for no candidate
+    leaders: Candidates | None  # for a second stage
 
 
 class Ranker(ABC):
     users_per_job: ClassVar[int]
 
-    def __init__(self, affinity: TrainedLearner) -> None:
-        self.affinity = affinity
+    def __init__(self, affinity: TrainedLearner, stage: SecondStage | None) -> None:
+        self.affinity, self.stage = affinity, stage
+        self.support = affinity.graph.moments.support
         self.rows_at_once = rows_at_once(affinity)
 
+    @property
+    def gives_chances(self) -> bool:
+        return self.stage is not None and not math.isnan(self.stage.horizon)
+
+    def signals(self, users: UserBatch, criteria: Criteria) -> Signals:
+        scores = self.first_stage(users.histories, criteria.options)
+        best = None if self.stage is None else leaders(users.histories, scores, self.support)
+        criteria.first_filter.mask(scores, users)
+        return Signals(users, scores, best)
+
     @abstractmethod
-    def signals(self, histories: Histories, options: RecommendOptions) -> Floats:
+    def first_stage(self, histories: Histories, options: RecommendOptions) -> Floats:
         """users × items: a score for every item, before any filter."""
+
+    def shortlist(self, signals: Signals, n: int) -> Shortlist:
+        """The candidates of the second stage, for lists of n."""
+        assert self.stage is not None and signals.leaders is not None
+        count, more = max(self.stage.candidates, n), self.stage.sources.tables.trending
+        return Shortlist(
+            signals.leaders,
+            choose(signals.users.histories, signals.scores, count, self.support, True, more),
+        )
+
+    def refined(self, signals: Signals, n: int, with_own: bool = False) -> Floats:
+        """The scores, changed in place: the second stage's candidates first, and then the rest."""
+        users, scores, stage = *signals[:2], self.stage
+        if stage is None or not stage.ranks(with_own):
+            return scores
+        shortlist = self.shortlist(signals, n)
+        chances, (indptr, items, *_) = stage.scores(users, shortlist), shortlist.candidates
+        for row in np.flatnonzero((users.histories.lengths > 0) & (np.diff(indptr) > 0)):
+            own, line = slice(indptr[row], indptr[row + 1]), scores[row]
+            with np.errstate(invalid="ignore"):
+                rest = chances[own].min() * (0.5 + 0.25 * line / (1 + np.abs(line)))
+            np.copyto(line, rest, "same_kind", line > -np.inf)
+            line[items[own]] = chances[own]
+        return scores
+
+    def _among(self, user: UserBatch, items: Indices) -> Floats:
+        """One user's `refined` scores, as if only these items were allowed. -1 scores 0."""
+        criteria = Criteria(
+            RecommendOptions(), ItemFilter(np.unique(items[items >= 0]), None, True)
+        )
+        scores = self.refined(self.signals(user, criteria), 0)[0]
+        return np.where(items < 0, 0.0, scores[items].astype(float))
 
     @abstractmethod
     def rank(
-        self, users: UserBatch, signals: Iterable[Floats], criteria: Criteria
+        self, users: UserBatch, signals: Iterable[Signals], criteria: Criteria
     ) -> Iterator[Ranked]:
-        """The lists. Signals come a few users at a time, with minus infinity for no candidate."""
+        """The lists."""
 
     @abstractmethod
     def reasons(self, ranked: Ranked) -> Indices:
@@ -101,6 +159,10 @@ class Ranker(ABC):
     @abstractmethod
     def explain(self, user: UserBatch, item: int) -> list[Part]:
         """The parts of one user's prediction, or else of their score."""
+
+    def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats | None:
+        """2 × pairs: the score and the chance of each user's given items, for interactions."""
+        return None
 
     def gains_from_threads(self, users: UserBatch) -> bool:
         return True

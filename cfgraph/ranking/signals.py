@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import Histories, History
 from cfgraph.prediction.explanation import declared_contributions, strongest
 from cfgraph.prediction.learner import TrainedLearner
@@ -22,10 +22,13 @@ def affinity(trained: TrainedLearner, histories: Histories) -> Floats:
     return scores
 
 
-def affinity_reasons(trained: TrainedLearner, history: History, items: Indices) -> Indices:
+def affinity_reasons(
+    trained: TrainedLearner, history: History, items: Indices, among: Flags | bool = True
+) -> Indices:
     """For each item, the entry of the history that points to it most, or -1."""
     task = trained.task(trained.view(), history).about(items)
-    return strongest(task, declared_contributions(trained, task))
+    contributions = declared_contributions(trained, task)
+    return strongest(task, None if contributions is None else contributions * among)
 
 
 def rows_at_once(trained: TrainedLearner) -> int:

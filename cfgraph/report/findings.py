@@ -146,7 +146,7 @@ def verdict(findings: Findings) -> tuple[str, str, list[str]]:
     return (
         ("good", "Ready to ship", reasons)
         if better
-        else ("open", "No clear gain over a simple baseline", reasons)
+        else ("open", "No clear gain over a baseline", reasons)
     )
 
 
@@ -154,7 +154,11 @@ def _comparison(findings: Findings) -> tuple[bool, str]:
     rated = findings.model.ratings.is_explicit
     rows = findings.evaluation[findings.evaluation["metric"] == findings.metric]
     ours = findings.row(rows, learner=findings.learner)
-    simple = rows[rows["learner"].isin(["bias", "mean", "popularity", "recent popularity"])]
+    simple = rows[
+        rows["learner"].isin(
+            ["bias", "mean", "popularity", "recent popularity", "ALS", "seasonal ALS"]
+        )
+    ]
     best = findings.row(simple.sort_values("value", ascending=rated))
     gain = (best.value - ours.value) * (1 if rated else -1)
     clear = bool(
@@ -164,5 +168,5 @@ def _comparison(findings: Findings) -> tuple[bool, str]:
     how = "clearly better than" if clear else "not clearly better than"
     return clear, (
         f"The {what} of {findings.learner} is {ours.value:.3f}, {how} the {best.value:.3f} of the "
-        f"best simple baseline ({best.learner})."
+        f"best baseline ({best.learner})."
     )

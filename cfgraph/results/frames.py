@@ -62,6 +62,8 @@ def recommendations(
             columns |= bound_columns(
                 found.bounds, found.lengths[found.lengths > 0], _BESIDE_A_LIST + _words(options)
             )
+        if engine.has_chance_column:
+            columns["chance"] = found.chances
         yield frame_of(columns)
 
 
@@ -84,7 +86,10 @@ def predictions(engine: Engine, request: Request, pairs: Lines) -> pd.DataFrame:
             "these are predicted from each user's own mean."
         )
     given = {"user": pairs.users.column(pairs.user), "item": pairs.items.column(pairs.item)}
-    return frame_of(given | _estimates(estimates) | titled("title", items, ids, request.titles))
+    columns = given | _estimates(estimates) | titled("title", items, ids, request.titles)
+    if (assessed := engine.assess(request.query.users, pairs.user, items)) is not None:
+        columns |= {"score": assessed[0], "chance": assessed[1]}
+    return frame_of(columns)
 
 
 def certificates(

@@ -31,6 +31,7 @@ class Asked(NamedTuple):
     titles: Titles | None = None
     reading: ReadOptions = ReadOptions()  # for those that are files
     is_picked: bool = False  # the candidates are another recommender's
+    only_seen: bool = False
 
 
 class Request(NamedTuple):
@@ -65,7 +66,7 @@ def make_request(model: Model, asked: Asked, levels: Levels) -> Request:
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
     deny = _item_indices(asked.exclude, model, reading)[0]
-    offered = ItemFilter(allow, deny, asked.include_seen, asked.is_picked)
+    offered = ItemFilter(allow, deny, asked.include_seen, asked.is_picked, asked.only_seen)
     titles = catalogue.titles
     if asked.titles is not None:
         titles = {**titles, **read_titles(asked.titles, reading)}

@@ -1,5 +1,6 @@
 """The facts about a model that `inspect` shows."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -18,6 +19,7 @@ def summary(model: Model) -> dict[str, Any]:
     }
     if isinstance(model.learned, Explicit):
         facts["relevance"] = asdict(model.learned.affinity.learner.settings)
+    stage = model.learned.stage
     calibration = record and {
         "source": record.source,
         "status": "heuristic"
@@ -32,6 +34,13 @@ def summary(model: Model) -> dict[str, Any]:
         "graph": _graph_facts(model),
         "calibration": calibration,
         "updates": max(len(model.applied) - 1, 0),
+        "second_stage": stage
+        and {
+            "ranks_new_items": stage.ranks_new,
+            "ranks_repurchases": stage.ranks_seen,
+            "trees": len(stage.trees.leaves),
+            "horizon": None if math.isnan(stage.horizon) else int(stage.horizon),
+        },
         "seed": model.config.graph.seed,
     }
 

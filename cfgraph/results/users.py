@@ -9,6 +9,7 @@ from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.orders import followed_by, in_orders
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
@@ -30,21 +31,24 @@ def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tu
     if named is None and history is not None:
         if nameless:
             labels = np.array([ANONYMOUS], object)
-            return UserBatch(labels, np.array([-1]), _entries(model, history)), labels
+            return UserBatch(labels, np.array([-1]), *_entries(model, history)), labels
         named = list(history.users.labels.take(np.unique(history.user)))
     labels, keys, rows = _find(known.ids, named or [])
-    histories, strangers = known.histories.take(rows), rows < 0
+    users, strangers = known.batch(rows)._replace(keys=keys), rows < 0
     if history is not None:
         places = np.zeros(len(rows), int) if nameless else history.users.find(keys)
-        more = _entries(model, history).take(places)
-        histories = more if strangers.all() else histories.joined(more, model.feedback.adds_up)
-        strangers &= places < 0
+        more, orders = (each and each.take(places) for each in _entries(model, history))
+        assert more is not None
+        if not strangers.all():
+            more = users.histories.joined(more, model.feedback.adds_up)
+            orders = users.orders and orders and followed_by(users.orders, orders)
+        users, strangers = UserBatch(keys, rows, more, orders), strangers & (places < 0)
     if strangers.any():
         notice(
             f"{counted(int(strangers.sum()), 'unknown user')} ({listed(keys[strangers], 5)}): "
             "with no history to go on, they get the popular items and the items' own means."
         )
-    return UserBatch(keys, rows, histories), labels
+    return users, labels
 
 
 def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
@@ -60,8 +64,8 @@ def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
     return labels, keys, rows
 
 
-def _entries(model: Model, history: Lines) -> Histories:
-    """The history's known items, for each of its users."""
+def _entries(model: Model, history: Lines) -> tuple[Histories, Histories | None]:
+    """The history's known items for each of its users, and the same by order if that is read."""
     items = model.catalogue.ids.find(history.items.texts.tolist())[history.item]
     keep, adds_up = (items >= 0).nonzero()[0], model.feedback.adds_up
     if len(keep) < len(items):
@@ -78,4 +82,8 @@ def _entries(model: Model, history: Lines) -> Histories:
     times = None
     if model.graph.now is not None:
         times = np.full(len(keep), UNDATED) if history.time is None else history.time[keep]
-    return merged(Rows(history.user[keep], items[keep], values, times), len(history.users), adds_up)
+    order = None if history.order is None else history.order[keep]
+    if order is not None and times is not None and history.time is None:
+        times = times - (order.max(initial=0) - order)  # so that its orders keep their sequence
+    rows, size = Rows(history.user[keep], items[keep], values, times, order), len(history.users)
+    return merged(rows, size, adds_up), in_orders(rows, size) if model.users.by_order else None

@@ -10,13 +10,14 @@ from cfgraph.base.threads import once
 
 
 class TopN(NamedTuple):
-    """One user's list, best first. Interactions have NaN for predictions and their intervals."""
+    """One user's list, best first. What the model cannot give, as ratings for orders, is NaN."""
 
     items: Array
     scores: Floats
     predictions: Floats
     lower: Floats
     upper: Floats
+    chances: Floats
 
 
 class Completion:

@@ -24,6 +24,21 @@ _ERRORS = {
     "ratings": "rating",
     "error_scales": "error_scale",
 }
+_HITS = {
+    "source": "source",
+    "hidden": "hidden",
+    "basket_lengths": "baskets",
+    "slump": "slump",
+    "worst_period": "worst",
+    "legacy": "is_legacy",
+    "users": "user",
+    "baskets": "basket",
+    "windows": "window",
+    "listed_items": "items",
+    "listed_hits": "hits",
+    "listed_chances": "chances",
+    "relevant_counts": "relevant",
+}
 _LISTS = {
     "users": "user",
     "lengths": "length",
@@ -106,28 +121,10 @@ def _lists(tree: Tree) -> ListRecord:
 
 
 def hits_tree(record: HitRecord) -> Tree:
-    return {
-        "source": record.source,
-        "hidden": record.hidden,
-        "baskets": record.baskets,
-        "days": None if math.isnan(record.days) else record.days,
-        "legacy": record.is_legacy,
-        "user": record.user,
-        "basket": record.basket,
-        "hits": record.hits,
-        "relevant": record.relevant,
-    }
+    tree = {key: getattr(record, name) for key, name in _HITS.items()}
+    return tree | {"days": record.days if record.is_dated else None}
 
 
 def read_hits(tree: Tree) -> HitRecord:
-    return HitRecord(
-        source=tree["source"],
-        hidden=tree["hidden"],
-        baskets=tree["baskets"],
-        days=math.nan if tree["days"] is None else tree["days"],
-        is_legacy=tree["legacy"],
-        user=tree["user"],
-        basket=tree["basket"],
-        hits=tree["hits"],
-        relevant=tree["relevant"],
-    )
+    days = math.nan if tree["days"] is None else tree["days"]
+    return HitRecord(days=days, **{name: tree[key] for key, name in _HITS.items()})

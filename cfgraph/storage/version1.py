@@ -14,7 +14,7 @@ from cfgraph.uncertainty.references import References
 from cfgraph.uncertainty.rules import CUT, OWN
 
 # Settings that came later, at the values that leave these models' answers as they were.
-_LATER_SETTINGS = {"ltr": {"variance_prior": 8.0}}
+_LATER_SETTINGS = {"ltr": {"variance_prior": 8.0}, "diffusion": {"local_ridge": 0.0, "signals": ""}}
 _CALIBRATION_RULES = {
     "dated": False,
     "horizons": (10,) * 11,
@@ -52,6 +52,7 @@ def _upgraded(tree: Tree) -> Tree:
         },
         "in_graph": in_graph and [in_graph["matrix"], in_graph["times"]],
         "fit": {
+            "horizon": None,
             "fixed_for_affinity": plan["relevance"],
             **_picked(plan, "fixed", "select", "calibrate", "refit"),
         },
@@ -62,6 +63,7 @@ def _upgraded(tree: Tree) -> Tree:
         "hits": hits and _hits(hits),
         "choices": tree["choices"],
         "folds": [],
+        "second_stage": None,
         "applied": tree["applied"],
     }
 
@@ -112,5 +114,19 @@ def _calibration(tree: Tree) -> Tree:
 
 
 def _hits(tree: Tree) -> Tree:
-    kept = _picked(tree, "source", "hidden", "user", "basket", "hits", "relevant")
-    return kept | {"baskets": _BASKETS, "days": None, "legacy": True}
+    hits = tree["hits"][None]
+    return {
+        **_picked(tree, "source", "hidden"),
+        "basket_lengths": _BASKETS,
+        "days": None,
+        "slump": 0.0,
+        "worst_period": 1.0,
+        "legacy": True,
+        "users": tree["user"],
+        "baskets": tree["basket"],
+        "windows": np.zeros_like(tree["user"]),
+        "listed_items": np.full(hits.shape, -1, np.int32),
+        "listed_hits": hits,
+        "listed_chances": np.full(hits.shape, np.nan, np.float16),
+        "relevant_counts": tree["relevant"][None],
+    }

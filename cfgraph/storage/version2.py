@@ -10,6 +10,7 @@ from cfgraph.model import Explicit, FitConfig, Implicit, Model
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.storage.calibrations import calibration_tree, hits_tree, read_calibration, read_hits
 from cfgraph.storage.graphs import config_tree, read_config, read_trained, trained_tree
+from cfgraph.storage.second_stage import read_stage, stage_tree
 from cfgraph.storage.values import (
     Tree,
     ids_tree,
@@ -51,9 +52,11 @@ def tree_of(model: Model) -> Tree:
             "select": config.select,
             "calibrate": config.calibrate,
             "refit": config.refit,
+            "horizon": config.horizon,
         },
         "graph": config_tree(config.graph),
         "trained": trained_tree(learned.trained),
+        "second_stage": learned.stage and stage_tree(learned.stage),
         "applied": model.applied,
     }
     if isinstance(learned, Implicit):
@@ -81,12 +84,16 @@ def model_of(tree: Tree) -> Model:
         select=fit["select"],
         calibrate=fit["calibrate"],
         refit=fit["refit"],
+        horizon=fit["horizon"],
     )
     learned: Explicit | Implicit
     if ratings.is_explicit:
         learned = _explicit(tree, trained, config)
     else:
         learned = Implicit(trained, tree["hits"] and read_hits(tree["hits"]))
+    if tree["second_stage"] is not None:
+        stage = read_stage(tree["second_stage"], graph, trained.graph.rows)
+        learned = replace(learned, stage=stage)
     return replace(Model.of(ratings, config, learned), applied=tree["applied"])
 
 

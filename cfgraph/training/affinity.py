@@ -14,8 +14,10 @@ from cfgraph.plugin import Learner, State, Task
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.relevance import interest
 from cfgraph.registry import default_learner
-from cfgraph.training.job import FitJob
+from cfgraph.training.job import Affinity, FitJob
+from cfgraph.training.second_stage import StageTrainer
 from cfgraph.training.validation import Validation
+from cfgraph.training.windows import Rehearsal
 from cfgraph.uncertainty.leave_out import sample_of
 
 
@@ -29,12 +31,12 @@ class _Popular(Learner):
         return task.graph.support[task.targets]
 
 
-def learn_affinity(rated: ItemGraph, job: FitJob) -> TrainedLearner:
+def learn_affinity(rated: ItemGraph, job: FitJob) -> Affinity:
     learner = job.chosen.affinity
-    if isinstance(learner, TrainedLearner):
+    if isinstance(learner, Affinity):
         return learner
     if not job.purpose.lists:
-        return TrainedLearner.of(rated, _Popular())
+        return Affinity(TrainedLearner.of(rated, _Popular()))
     rows = rated.rows
     shards = rows.shards.map(_shard_as_interactions, rated.scale)
     interactions = TrainingRows(as_interactions(rows.ratings), shards, rows.is_whole)
@@ -44,8 +46,15 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> TrainedLearner:
         learner = default_learner("interactions")(**fixed)
         if job.tunes:
             learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
+    sample, stage = sample_of(graph), None
+    trainer = StageTrainer.of(learner, graph.config, sample, Rehearsal(), job.tunes)
+    if trainer.shape is not None:
+        windows = trainer.rehearsal.windows(sample, graph.config.seed)
+        stage = trainer.stage(
+            graph, trainer.rehearse((w, build_graph(w.train, graph.config)) for w in windows)[1]
+        )
     trained = TrainedLearner.of(graph, learner)
-    return replace(trained, graph=replace(trained.graph, source=None))
+    return Affinity(replace(trained, graph=replace(trained.graph, source=None)), stage)
 
 
 def affinity_like(trained: TrainedLearner, ratings: Ratings) -> TrainedLearner:

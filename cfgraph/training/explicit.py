@@ -22,7 +22,7 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
     if job.tunes and job.chosen.learner is None:
         learner, choices = tuned(others, config.fixed, config.select)
     served, calibration = others.trained(learner), None
-    affinity = learn_affinity(served.graph, job)
+    affinity, stage = learn_affinity(served.graph, job)
     if job.calibrates:
         calibrator = Calibrator(served, affinity if job.purpose.risk else None, others)
         if job.calibrate_on is not None:
@@ -35,4 +35,4 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
     references = (
         References.of(served, untuned, others) if job.purpose.proofs else References(untuned)
     )
-    return Explicit(served, affinity, calibration, references, choices)
+    return Explicit(served, affinity, calibration, references, choices, stage)

@@ -1,50 +1,124 @@
-"""Learning from interactions: the learner's settings, and the record of its hits."""
+"""Learning from interactions: the first stage, the second, and the record of their hits."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from cfgraph.base.arrays import stream
-from cfgraph.base.errors import CfgraphError
-from cfgraph.data.cases import further_cases
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.splits import Split
+from cfgraph.data.times import DAY
+from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.model import Implicit
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.training.job import FitJob
+from cfgraph.training.rehearsing import Serving, hit_record
+from cfgraph.training.second_stage import StageTrainer, held_out
 from cfgraph.training.validation import Validation
-from cfgraph.uncertainty.hit_record import HitRecord
-from cfgraph.uncertainty.holdout import MOST_USERS
+from cfgraph.training.windows import Rehearsal, Window, window_of
+from cfgraph.uncertainty.hit_record import DEPTH, HitRecord
 from cfgraph.uncertainty.leave_out import sample_of
+
+_FILE_USERS = 4000
+_LARGE = 200_000  # pairs
 
 
 def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
-    config, ratings, record = job.config, graph.rows.ratings, None
-    learner = job.chosen.learner or config.untuned
+    config, ratings = job.config, graph.rows.ratings
+    learner, rows = (
+        job.chosen.learner or config.untuned,
+        ratings if job.holds_out else sample_of(graph),
+    )
+    if config.fixed.get("weight") == "count":
+        _warn_of_huge_counts(ratings)
+    rehearsal, tuning_rows = Rehearsal.of(rows, config.horizon), rows
+    windows: Iterator[tuple[Window, ItemGraph]] = (
+        (window, build_graph(window.train, config.graph))
+        for window in rehearsal.windows(rows, config.graph.seed)
+    )
     tunes = job.tunes and job.chosen.learner is None
+    # On large data, tuning shares the rehearsal's graph, which costs more than all the rest.
+    shares = tunes and not rehearsal.has_repeats and len(rows) > _LARGE
+    if (job.holds_out or shares) and (latest := next(windows, None)) is not None:
+        windows = chain([latest], windows)
+        if job.holds_out:
+            tuning_rows, graph = latest[0].train, latest[1]
+        else:
+            teaching = ~held_out(latest[0], config.graph.seed)
+            learner, tunes = (
+                Validation.of_window(*latest, teaching).tuned(learner, config.fixed),
+                False,
+            )
+        del latest
+    if tunes:
+        learner = Validation.of(tuning_rows, config.graph, 0.0).tuned(learner, config.fixed)
+    trainer = StageTrainer.of(learner, config.graph, rows, rehearsal, job.tunes)
+    shape = trainer.shape if job.purpose.tuning else None
+    trainer = replace(trainer, shape=shape, refits=not job.holds_out)
     calibrates = job.calibrates and job.calibrate_on is None
-    if tunes or calibrates or job.holds_out:
-        rows = ratings if job.holds_out else sample_of(graph)
-        validation = Validation.of(rows, config.graph, 0.0)
-        learner = validation.tuned(learner, config.fixed) if tunes else learner
-        if calibrates:
-            record = validation.record(learner, "held out" if job.holds_out else "refit")
-        graph = validation.graph if job.holds_out else graph
-        del validation
-    trained = TrainedLearner.of(graph, learner)
-    trained = replace(trained, graph=replace(trained.graph))  # without what tuning cached on it
-    if job.calibrates and job.calibrate_on is not None:
-        record = _record_on_file(trained, ratings, job.calibrate_on)
-    return Implicit(trained, record)
+    served, learned = trainer.rehearse(windows if calibrates or trainer.shape else ())
+    stage, trained, record = trainer.stage(graph, learned), TrainedLearner.of(graph, learner), None
+    trained = replace(trained, graph=replace(trained.graph))  # without what was cached on it
+    if calibrates:
+        about = HitRecord(
+            source="held out" if job.holds_out else "refit",
+            hidden=rehearsal.hidden,
+            days=rehearsal.days,
+        )
+        record = hit_record(served, stage, about, rehearsal.has_repeats)
+    elif job.calibrates and job.calibrate_on is not None:
+        record = _record_on_file(trained, stage, ratings, job.calibrate_on)
+    return Implicit(trained, record, stage)
 
 
-def _record_on_file(trained: TrainedLearner, ratings: Ratings, further: Ratings) -> HitRecord:
-    cases = further_cases(ratings, further)
-    if not len(cases.users):
+def _warn_of_huge_counts(ratings: Ratings) -> None:
+    """The graph sums products of counts, so their squares decide."""
+    squares = np.sort(np.square(ratings.matrix.data))
+    if len(squares) >= 100 and squares[-len(squares) // 100 :].sum() > 0.9 * squares.sum():
+        largest = ratings.items.texts[ratings.matrix.indices[ratings.matrix.data.argmax()]]
+        notice(
+            f"With {option('weight', 'count')}, a few huge quantities swamp all others: the "
+            f"largest is {squares[-1] ** 0.5:,.0f} of item {quoted(largest)}, and the median "
+            f"{np.median(squares) ** 0.5:g}. Use {option('weight', 'log')}, or leave it out."
+        )
+
+
+def _record_on_file(
+    trained: TrainedLearner, stage: SecondStage | None, ratings: Ratings, further: Ratings
+) -> HitRecord:
+    """Items that the model lacks are wanted too, and no list can hold them."""
+    items, size = ratings.items.find(further.items.texts), len(ratings.items)
+    items[items < 0] = size + np.arange((items < 0).sum())
+    users = ratings.users.find(further.users.texts)
+    later = further.renumbered(ratings.users, users, Vocabulary.counting(size + len(items)), items)
+    window = window_of(
+        Split(ratings, later, "file", ""), None, _FILE_USERS, trained.graph.config.seed
+    )
+    serving = Serving(
+        trained, stage.sources if stage else None, stage.candidates if stage else DEPTH, True
+    )
+    served = serving.serve(window, np.arange(window.users.size))
+    if not served.relevant[0].any():
         raise CfgraphError(
             "The calibration file has no known user with an item that is new to them. "
             "Calibrate on a later period than the training rows."
         )
-    order = stream(trained.graph.config.seed, "users").permutation(len(cases.users))
-    hidden = "items that are new to them, like the calibration file's"
-    return HitRecord.of(trained, {0: cases.take(np.sort(order[:MOST_USERS]))}, "file", hidden)
+    days = math.nan
+    if (
+        ratings.times is not None
+        and later.times is not None
+        and later.times.min() >= ratings.times.max()
+    ):
+        days = max(math.ceil((int(later.times.max()) - int(ratings.times.max())) / DAY), 1)
+    about = HitRecord(
+        source="file", hidden="the user's rows in a file like the calibration file", days=days
+    )
+    return hit_record([served], stage, about, with_own=True)

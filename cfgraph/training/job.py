@@ -9,6 +9,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.model import FitConfig
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.second_stage import SecondStage
 
 
 class Purpose(NamedTuple):
@@ -29,12 +30,17 @@ class Purpose(NamedTuple):
 EVERYTHING = Purpose()
 
 
+class Affinity(NamedTuple):
+    trained: TrainedLearner
+    stage: SecondStage | None = None
+
+
 class Chosen(NamedTuple):
     """What an earlier fit settled, and this one takes over."""
 
     learner: Learner | None = None
     choices: int = 1
-    affinity: Learner | TrainedLearner | None = None  # trained already, if on the same rows
+    affinity: Learner | Affinity | None = None  # trained already, if on the same rows
 
 
 @dataclass(frozen=True, eq=False)

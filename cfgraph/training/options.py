@@ -32,10 +32,13 @@ class FitOptions:
     calibrate: bool = True
     refit: bool = True
     seed: int = 0
+    horizon: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("select", self.select, SELECTIONS)
         require_count("seed", self.seed, least=0)
+        if self.horizon is not None:
+            require_count("horizon", self.horizon)
         for name, value in (("learner", self.learner), ("graph", self.graph)):
             if not isinstance(value, str | type | Learner):
                 raise CfgraphError(f"{option(name)} takes a name or a class, not {quoted(value)}.")
@@ -73,6 +76,13 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
             f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, and "
             "this data holds interactions. Drop them."
         )
+    if feedback != "interactions":
+        if options.horizon is not None:
+            raise CfgraphError(
+                f"{option('horizon')} is for interactions, and this data holds {feedback}. Drop it."
+            )
+        if "preset" in own and "preset" not in {field.name for field in fields(kind.Settings)}:
+            relevance = {"preset": own.pop("preset")} | relevance
     own |= {} if options.weight is None else {"weight": options.weight}
     return FitConfig(
         kind=kind,
@@ -82,6 +92,7 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
         select=kind.select_by if options.select == "auto" else options.select,
         calibrate=bool(options.calibrate),
         refit=bool(options.refit),
+        horizon=None if options.horizon is None else int(options.horizon),
     )
 
 
@@ -106,6 +117,7 @@ def arguments_of(model: Model) -> dict[str, Any]:
         "calibrate": config.calibrate,
         "refit": config.refit,
         "seed": config.graph.seed,
+        "horizon": config.horizon,
     }
 
 

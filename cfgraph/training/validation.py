@@ -1,17 +1,15 @@
-"""Tuning and calibrating a learner of interactions, on a split of the training rows."""
+"""Tuning a learner of interactions, on a split of the training rows."""
 
-import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, stream
+from cfgraph.base.arrays import Array, Flags, stream
 from cfgraph.base.threads import once
 from cfgraph.data.cases import Cases, basket_cases, returning_cases
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split, random_split, time_split, user_split
-from cfgraph.data.times import DAY
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
@@ -20,8 +18,9 @@ from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.implicit import top_unseen
 from cfgraph.training.search import descend, open_grid
+from cfgraph.training.windows import Window
 from cfgraph.uncertainty.formulas.hits import ndcg
-from cfgraph.uncertainty.hit_record import BASKETS, HitRecord
+from cfgraph.uncertainty.hit_record import BASKETS
 
 LATEST_SHARE = 0.15
 HIDDEN_SHARE = 0.2
@@ -35,13 +34,11 @@ _DEPTH = 20
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """Hidden interactions, with other users for choosing settings than for calibrating."""
+    """Hidden interactions to choose settings on."""
 
     graph: ItemGraph
     tuning: Cases
     baskets: list[Cases]
-    calibration: dict[int, Cases]  # by the length of the basket; 0 is for known users
-    days: float  # the length of the hidden period, or NaN where random pairs are hidden
 
     @classmethod
     def of(cls, ratings: Ratings, config: GraphConfig, relevant_from: float) -> "Validation":
@@ -54,11 +51,11 @@ class Validation:
         returning = returning_cases(split, relevant_from)
         random = stream(seed, "validation")
         order = random.permutation(len(returning.users))[:_MOST_CASES]
-        calibration, tuning = np.split(order, [len(order) // 3])
+        tuning = order[len(order) // 3 :]
         # Pairs hidden at random say nothing about how a history ages.
         undated = returning._replace(given=returning.given._replace(times=None))
         most = max(_TUNING_CELLS // len(ratings.items), 500)
-        # One draw for each new user, so that none is on both sides with baskets of two lengths.
+        # One draw for each new user, so that the same users try baskets of every length.
         draw = random.random(len(ratings.users)) * max(len(baskets[1].users) / _MOST_BASKETS, 1)
 
         def drawn(cases: Cases, low: float, high: float) -> Cases:
@@ -70,8 +67,24 @@ class Validation:
             build_graph(split.train if len(split.train) else ratings, config),
             (returning if by_time else undated).take(tuning[:most]),
             [drawn(cases, 0, 0.6) for cases in baskets.values()],
-            {0: returning.take(calibration)} | {m: drawn(c, 0.6, 1) for m, c in baskets.items()},
-            _days(split) if by_time else math.nan,
+        )
+
+    @classmethod
+    def of_window(cls, window: Window, graph: ItemGraph, among: Flags) -> "Validation":
+        """Some users of a window with hidden pairs. Its graph keeps what tuning computes on it."""
+        given = window.users.histories._replace(times=None)
+        cases, among = (
+            Cases(window.owner, given, window.wanted),
+            among & (window.wanted.lengths > 0),
+        )
+        known = stream(graph.config.seed, "validation").permutation(
+            np.flatnonzero(among & (window.basket == 0))
+        )
+        baskets = [cases.take(np.flatnonzero(among & (window.basket == m))) for m in BASKETS]
+        return cls(
+            graph,
+            cases.take(known[: min(_MOST_CASES, max(_TUNING_CELLS // graph.size, 500))]),
+            baskets,
         )
 
     @once
@@ -95,20 +108,6 @@ class Validation:
         view = GraphView(self.graph, None, {*start.needs, "prior"})
         return descend(start, lambda learner: open_grid(learner, view, fixed), self._loss, 3e-3)
 
-    def record(self, learner: Learner, source: str) -> HitRecord:
-        hidden = f"a random {HIDDEN_SHARE:.0%} of their items, hidden from the model"
-        if not math.isnan(self.days):
-            hidden = "the items that they take for the first time"
-        record = HitRecord.of(
-            TrainedLearner.of(self.graph, learner), self.calibration, source, hidden
-        )
-        return replace(record, days=self.days)
-
-
-def _days(split: Split) -> float:
-    assert split.train.times is not None and split.test.times is not None
-    return float(math.ceil((int(split.test.times.max()) - int(split.train.times.max())) / DAY))
-
 
 def latest_period(ratings: Ratings, share: float = LATEST_SHARE) -> Split | None:
     split = None if ratings.times is None else time_split(ratings, share)
@@ -119,10 +118,6 @@ def _enough_return(split: Split | None, relevant_from: float) -> bool:
     return (
         split is not None and len(returning_cases(split, relevant_from).users) >= _ENOUGH_RETURNING
     )
-
-
-def validates_by_time(ratings: Ratings) -> bool:
-    return _enough_return(latest_period(ratings), 0.0)
 
 
 def _hide_pairs(ratings: Ratings, seed: int) -> Split:

@@ -157,7 +157,7 @@ class CalibratedBounds:
         """Why `max_risk` is no guarantee for anyone in this request."""
         by_user = "each user has their own filter, which calibration cannot replay"
         seen = "calibration cannot replay lists of items that are rated already"
-        return (by_user,) * promise.filter.is_by_user + (seen,) * promise.filter.include_seen
+        return (by_user,) * promise.filter.is_by_user + (seen,) * promise.filter.offers_seen
 
     def _ratings(self, count: int) -> str:
         if self._from_file:

@@ -1,67 +1,106 @@
-"""Calibration for interactions: where hidden items stood in their users' lists."""
+"""Calibration for interactions: rehearsed lists, and which of their items were taken.
+
+Whole lists are kept, so that a shop's filters can be replayed on them.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Indices
-from cfgraph.data.cases import Cases
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.implicit import top_unseen
-from cfgraph.uncertainty.formulas import hits
+from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.uncertainty.formulas.betting import mean_lower_bound
 from cfgraph.uncertainty.hidden_errors import renumbered
 
 DEPTH = 100
 BASKETS = (1, 3, 10)
-HIT_METRICS = {"hit_rate": hits.hit_rate, "recall": hits.recall}
+MODES = ((True, False), (True, True), (False, True))  # whether a list has new items, and own ones
+METRICS = ("hit_rate", "recall", "returning_hit_rate")
+
+
+class WantedHits(NamedTuple):
+    n: int
+    mode: int = 0
+    min_chance: float | None = None
+
+
+def outcomes(hits: Flags, relevant: Indices, sent: Flags) -> dict[str, tuple[Flags, Floats]]:
+    """For each metric: the lists that it is about, and their values."""
+    found, returning = hits.sum(axis=1), sent & (relevant > 0)
+    return {
+        "hit_rate": (sent, (found > 0).astype(float)[sent]),
+        "recall": (returning, (found / np.maximum(relevant, 1))[returning]),
+        "returning_hit_rate": (returning, (found > 0).astype(float)[returning]),
+    }
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HitRecord:
     source: str  # as for `Calibration`
     hidden: str  # what was hidden of known users, in words
+    days: float = math.nan  # the length of each hidden period, where there were any
     baskets: tuple[int, ...] = BASKETS  # the lengths that new users were tried with
-    days: float = math.nan  # the length of the hidden period, where there was one
-    is_legacy: bool = False  # from format version 1
-    user: Indices
-    basket: Indices  # how many items of a new user were shown; 0 for a known user
-    hits: Flags  # cases × DEPTH
-    relevant: Indices
-
-    @classmethod
-    def of(
-        cls, trained: TrainedLearner, groups: Mapping[int, Cases], source: str, hidden: str
-    ) -> "HitRecord":
-        every = groups.values()
-        return cls(
-            source=source,
-            hidden=hidden,
-            user=np.concatenate([cases.users for cases in every]),
-            basket=np.repeat(list(groups), [len(cases.users) for cases in every]),
-            hits=np.vstack(
-                [cases.hits(top_unseen(trained, cases.given, DEPTH)) for cases in every]
-            ),
-            relevant=np.concatenate([cases.relevant for cases in every]),
-        )
+    slump: float = 0.2  # a shop's level moves with the season: floors allow for such a fall
+    worst: float = 1.0  # the worst period's hit rate over the mean one's, among all users
+    is_legacy: bool = False  # from format version 1: only users who came back, and no items
+    user: Indices = field(default_factory=lambda: np.zeros(0, int))
+    basket: Indices = field(default_factory=lambda: np.zeros(0, int))  # 0 for a known user
+    window: Indices = field(default_factory=lambda: np.zeros(0, int))
+    # modes × cases × DEPTH
+    items: Indices = field(default_factory=lambda: np.zeros((1, 0, DEPTH), np.int32))
+    hits: Flags = field(default_factory=lambda: np.zeros((1, 0, DEPTH), bool))
+    chances: Floats = field(default_factory=lambda: np.zeros((1, 0, DEPTH), np.float16))
+    relevant: Indices = field(default_factory=lambda: np.zeros((1, 0), int))  # modes × cases
 
     def carried_over(self, users: Indices, items: Indices) -> "HitRecord":
         """To an updated model, given each user's and item's index there."""
         user, stays = renumbered(self.user, users)
-        kept = {name: getattr(self, name)[stays] for name in ("basket", "hits", "relevant")}
-        return replace(self, source="stale", user=user[stays], **kept)
+        moved = replace(self, user=user, items=np.append(items, -1).astype(np.int32)[self.items])
+        kept = {name: getattr(moved, name)[stays] for name in ("user", "basket", "window")}
+        kept |= {n: getattr(moved, n)[:, stays] for n in ("items", "hits", "chances", "relevant")}
+        return replace(self, source="stale", **kept)
 
     @property
     def users(self) -> int:
         return len(np.unique(self.user))
 
-    def lower_bounds(self, n: int, delta: float, basket: int) -> dict[str, float]:
-        """A list longer than DEPTH does at least as well as its top, so these still hold."""
-        among = self.basket == basket
-        top, relevant = self.hits[among, :n], self.relevant[among]
-        return {
-            name: mean_lower_bound(metric(top, relevant), delta)
-            for name, metric in HIT_METRICS.items()
-        }
+    @property
+    def is_dated(self) -> bool:
+        return not math.isnan(self.days)
+
+    def floors(
+        self, wanted: WantedHits, basket: int, allowed: Flags | None, delta: float
+    ) -> dict[str, float]:
+        """Each metric's lower bound over all periods, scaled down to below the worst of them.
+
+        A list that is longer than what is kept of it does at least as well, so they still hold.
+        """
+        among, mode = self.basket == basket, wanted.mode
+        items, hits, chances = (each[mode, among] for each in (self.items, self.hits, self.chances))
+        listed = np.ones(hits.shape, bool) if self.is_legacy else items >= 0
+        if wanted.min_chance is not None:
+            listed &= chances >= wanted.min_chance
+        sent = np.asarray(listed.any(axis=1))
+        if allowed is not None and not self.is_legacy:
+            listed &= allowed[items]
+        listed &= listed.cumsum(axis=1) <= wanted.n
+        level, floors = self.worst * (1 - self.slump) if self.is_dated else 1.0, {}
+        for metric, (counted, values) in outcomes(
+            hits & listed, self.relevant[mode, among], sent
+        ).items():
+            floors[metric] = level * _mean_is_above(values, self.user[among][counted], delta)
+        return floors
+
+
+def _mean_is_above(values: Floats, users: Indices, delta: float) -> float:
+    """A lower bound on the mean over lists, where a user has a list in several periods.
+
+    A user with more lists may do better or worse, so the smaller of two weightings counts.
+    """
+    if not len(values):
+        return 0.0
+    owner = np.unique(users, return_inverse=True)[1]
+    by_user = np.bincount(owner, values) / np.bincount(owner)
+    excess = max(float(by_user.mean() - values.mean()), 0.0)
+    return max(mean_lower_bound(by_user, delta) - excess, 0.0)

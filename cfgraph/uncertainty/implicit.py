@@ -1,20 +1,21 @@
 """The bounds on lists of interactions, with the status that their premises earn."""
 
-import math
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, counted
-from cfgraph.base.memo import Memo
 from cfgraph.base.spelling import option
 from cfgraph.data.users import UserBatch
 from cfgraph.ranking.ranker import Criteria, Ranked
 from cfgraph.uncertainty import wording
 from cfgraph.uncertainty.bound import LEGACY, REFITTED, TOO_FEW, Bound
 from cfgraph.uncertainty.guarantees import Guarantees, Promise
-from cfgraph.uncertainty.hit_record import HIT_METRICS, HitRecord
+from cfgraph.uncertainty.hit_record import METRICS, HitRecord, WantedHits
+
+_Claim = tuple[Bound, list[str]]  # with its sentences
 
 
 class ImplicitGuarantees(Guarantees):
@@ -23,7 +24,8 @@ class ImplicitGuarantees(Guarantees):
     users_per_job = 1024
 
     def __init__(self, record: HitRecord | None, items: int) -> None:
-        self._record, self._items, self._memo = record, items, Memo()
+        self.record, self._items = record, items
+        self._of_group = lru_cache(256)(self._claims)
 
     def criteria(self, promise: Promise) -> Criteria:
         options = promise.options
@@ -42,30 +44,40 @@ class ImplicitGuarantees(Guarantees):
         return np.full(len(ranked.items), np.nan), np.full(len(ranked.items), np.nan)
 
     def headlines(self, ranked: Ranked, promise: Promise) -> list[Bound]:
-        each = zip(self._of_users(ranked.users, promise), ranked.lengths, strict=True)
+        each = zip(self._of_users(ranked.users, promise, 1), ranked.lengths, strict=True)
         return [bounds[0] for bounds, length in each if length]
 
     def certify(
         self, users: UserBatch, promise: Promise, kinds: Collection[str] | None
     ) -> list[list[Bound]]:
         wanted = kinds is None or "calibrated" in kinds
-        return [own if wanted and own[0].u else [] for own in self._of_users(users, promise)]
+        return [own if wanted and own[0].u else [] for own in self._of_users(users, promise, None)]
 
-    def _of_users(self, users: UserBatch, promise: Promise) -> list[list[Bound]]:
-        each = zip(users.histories.lengths.tolist(), users.rows.tolist(), strict=True)
-        return [self.bounds(m, row < 0, promise) for m, row in each]
+    def _of_users(self, users: UserBatch, promise: Promise, most: int | None) -> list[list[Bound]]:
+        each = list(zip(users.histories.lengths.tolist(), (users.rows < 0).tolist(), strict=True))
+        found = {key: self.bounds(*key, promise)[:most] for key in set(each)}
+        return [found[key] for key in each]
 
     def bounds(self, m: int, is_new: bool, promise: Promise) -> list[Bound]:
         """For a user with m items."""
-        sizes = () if self._record is None or not is_new else self._record.baskets
+        record, filter, options = self.record, promise.filter, promise.options
+        sizes = () if record is None or not is_new else record.baskets
         basket = max(size for size in (0, *sizes) if size <= m)
-        group = basket, promise.options.n, promise.levels.delta
-        shared = self._memo.get(group, lambda: self._of_group(*group))
-        faults = [LEGACY] * (self._record is not None and self._record.is_legacy)
-        faults += ["the candidates are restricted"] * (not promise.filter.is_plain)
+        mode, allowed = 2 if filter.only_seen else int(filter.include_seen), None
+        faults = [LEGACY] * (record is not None and record.is_legacy)
         faults += ["this user has no history"] * (not m)
+        if filter.is_by_user or filter.is_picked:
+            faults.append("each user has their own candidates, which calibration cannot replay")
+        else:
+            allowed = filter.allowed("", self._items)
+        if record is not None and mode >= len(record.hits):
+            mode = 0
+            faults.append("the data has no repurchases to calibrate such lists on")
+        wanted = WantedHits(int(options.n), mode, options.min_chance)
         bounds = []
-        for bound, claim in shared:
+        for bound, claim in self._of_group(
+            basket, wanted, None if allowed is None else allowed.tobytes(), promise.levels.delta
+        ):
             if faults:
                 assumes = f"not a guarantee: {'; '.join(faults)}. It is {bound.assumes}"
                 bound = bound._replace(status="heuristic", assumes=assumes)
@@ -74,50 +86,66 @@ class ImplicitGuarantees(Guarantees):
                 bound = bound._replace(status="approximate", assumes=assumes)
             bound = bound._replace(m=m, u=self._items - m)
             bounds.append(
-                wording.in_words(bound, claim[0], faults, claim[1:])
-                if promise.options.in_words
-                else bound
+                wording.in_words(bound, claim[0], faults, claim[1:]) if options.in_words else bound
             )
         return bounds
 
-    def _of_group(self, basket: int, n: int, delta: float) -> list[tuple[Bound, list[str]]]:
-        """Each bound, with its claim in words."""
-        record = self._record
+    def _claims(
+        self, basket: int, wanted: WantedHits, allowed: bytes | None, delta: float
+    ) -> list[_Claim]:
+        record = self.record
         like = Bound(
             "calibrated", "list", "", "lower", 0.0, 0.0, delta, "calibrated", True, 0, 0, TOO_FEW
         )
-        if record is None or not (users := int((record.basket == basket).sum())):
-            return [(like._replace(metric=metric), [""]) for metric in HIT_METRICS]
-        is_dated = not math.isnan(record.days)
-        within = f" within {counted(int(record.days), 'day')}" if is_dated else ""
-        who, hidden = "users like the calibration users", record.hidden
-        if basket:
-            who = f"new users who take more after their first {basket}{within}"
-            hidden = "the further items that they take"
-        elif is_dated or record.source in ("file", "stale"):
-            who = f"known users who come back{within} and take something new"
-        note = "it says nothing of the others, and nobody knows beforehand who they are"
-        if not (basket or is_dated or record.source in ("file", "stale")):
-            note = "it promises nothing about what they take in the future"
-        assumes = (
-            f"about the unfiltered top {n} of {who}, and {hidden}; it is an average over "
-            f"{users:,} of them in calibration, and {note}"
+        if record is None or not (cases := record.basket == basket).any():
+            return [(like._replace(metric=metric), [""]) for metric in METRICS[:2]]
+        floors = record.floors(
+            wanted, basket, None if allowed is None else np.frombuffer(allowed, bool), delta
         )
-        if record.source in REFITTED:
-            like, assumes = (
-                like._replace(status="approximate"),
-                f"{assumes}; {REFITTED[record.source]}",
-            )
+        taken, note = _event(record, basket)
+        who = f"new users after their first {basket}" if basket else "known users"
+        those = f"the {who} who take anything that such a list could offer"
+        kind = ("", ", repurchases included,", " of their own items")[wanted.mode]
+        top = f"top-{wanted.n} lists{kind}{'' if allowed is None else ' with these filters'}"
         claims = {
-            "hit_rate": f"at least {{}} of their top-{n} lists hold one of {hidden}",
-            "recall": f"their top {n} holds on average at least {{}} of {hidden}",
+            "hit_rate": f"at least {{}} of all {top} sent to {who} hold one of {taken}",
+            "recall": f"for {those}, the {top} hold on average at least {{}} of {taken}",
+            "returning_hit_rate": f"for {those}, at least {{}} of the {top} hold one of {taken}",
         }
-        opening = f"for {who}, with {wording.confidence(delta)} confidence, "
-        like = like._replace(assumes=assumes, horizon=record.days)
-        return [
-            (
-                like._replace(metric=metric, value=value, vacuous=value <= 0),
-                [opening + claims[metric].replace("{}", wording.share(value, lower=True)), note],
+        caveats = [note, *([REFITTED[record.source]] if record.source in REFITTED else [])]
+        like = like._replace(
+            status="approximate" if caveats[1:] else "calibrated", horizon=record.days
+        )
+        found = []
+        for metric in METRICS if record.is_dated else METRICS[:2]:
+            value, users = floors[metric], len(np.unique(record.user[cases]))
+            about = claims[metric].replace("at least {}", "at least this share")
+            assumes = "; ".join(
+                [
+                    f"about an average over users like the {users:,} in calibration: {about}",
+                    *caveats,
+                ]
             )
-            for metric, value in record.lower_bounds(n, delta, basket).items()
-        ]
+            sentence = claims[metric].replace("{}", wording.share(value, lower=True))
+            bound = like._replace(metric=metric, value=value, vacuous=value < 1e-6, assumes=assumes)
+            found.append(
+                (bound, [f"with {wording.confidence(delta)} confidence, {sentence}", note])
+            )
+        return found
+
+
+def _event(record: HitRecord, basket: int) -> tuple[str, str]:
+    """What counts as a hit, and what the figure can and cannot say about the future."""
+    if record.is_dated:
+        periods = len(np.unique(record.window))
+        worst = (
+            "the last such period"
+            if periods == 1
+            else f"the worst of the last {periods} such periods"
+        )
+        return (
+            f"the items that the user takes within {counted(int(record.days), 'day')}",
+            f"that allows for {record.slump:.0%} fewer hits than in {worst}, and no more",
+        )
+    taken = "the user's further items" if basket else f"the items in {record.hidden}"
+    return taken, "it is not measured forward in time, so it promises nothing about the future"

@@ -75,9 +75,9 @@ class LeaveUserOut:
 
     def trained(self, learner: Learner, fold: int | None = None) -> TrainedLearner:
         """The learner on the graph without one fold of users, or on the whole graph."""
-        if fold is None and repr(learner) == repr(self.start.learner):
+        key = fold, repr(learner.settings)
+        if key == (None, repr(self.start.learner.settings)):
             return self.start
-        key = fold, repr(learner)
         return self._memo.get(key, lambda: TrainedLearner.of(self._graph(fold), learner))
 
     def predictor(self, learner: Learner, row: int, history: History) -> UserPredictor:

@@ -24,7 +24,8 @@ def rounded_outward(value: float, lower: bool, digits: int) -> float:
 
 
 def share(value: float, lower: bool = False) -> str:
-    return f"{rounded_outward(value, lower, 2):.0%}"
+    digits = 1 if 0 < value < 0.1 else 0
+    return f"{rounded_outward(value, lower, 2 + digits):.{digits}%}"
 
 
 def confidence(delta: float) -> str:

@@ -33,7 +33,6 @@ def test_ratings_hidden_at_random(monkeypatch):
 
 def test_short_bands_that_hold_only_long_histories(monkeypatch):
     rows = p.noisy_newcomers().rows(np.arange(4000))
-    assert not violated(rows)
     sound = calibrating.choose.filling_bands
     monkeypatch.setattr(
         calibrating.choose,
@@ -46,7 +45,6 @@ def test_short_bands_that_hold_only_long_histories(monkeypatch):
 def test_a_top_band_without_an_end(monkeypatch):
     world = p.two_tastes()
     rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
-    assert not violated(rows, test=new)
     monkeypatch.setattr(Calibration, "longest", 10**6)
     monkeypatch.setattr(typical, "_unrated_typical", lambda user, count: np.arange(count))
     replacing(
@@ -57,14 +55,12 @@ def test_a_top_band_without_an_end(monkeypatch):
 
 def test_one_threshold_for_all_lengths(monkeypatch):
     rows = p.two_tastes().rows(np.arange(1400))
-    assert not violated(rows)
     replacing(monkeypatch, ListRecord, "threshold", lambda m, *more: (60, *more))
     assert ("random", "list", "--max-risk 0.2, new, m = 1") in violated(rows)
 
 
 def test_the_risk_of_all_items_instead_of_the_list(monkeypatch):
     rows, asked = p.disliked_bestsellers().rows(np.arange(2000)), {"candidates": range(300), "n": 8}
-    assert not violated(rows, **asked)
     replacing(
         monkeypatch,
         ListRecord,

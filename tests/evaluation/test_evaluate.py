@@ -73,7 +73,13 @@ def test_new_users_are_reported_apart(cli, split):
     found = cli.frame("evaluate", SAMPLE / "orders.csv", *split, "--least-items", 11)
     assert {f"new, m = {m}" for m in (0, 1, 3, 10)} <= set(found["group"])
     assert ("returning" in set(found["group"])) == (split[1] != "users")
-    assert set(found["learner"]) == {"diffusion", "popularity", "recent popularity"}
+    assert set(found["learner"]) == {
+        "diffusion",
+        "popularity",
+        "recent popularity",
+        "ALS",
+        "seasonal ALS",
+    }
     assert found.notna().all(axis=None)
 
 

@@ -82,6 +82,7 @@ def sampled(monkeypatch):
             "parquet",
             ["--learner", "mst", "--bound", "counting", "--bound", "sequential"],
         ),
+        ("recommend", "orders", "parquet", ["--include-seen", "--with-bound"]),
         ("recommend", "orders", "csv", ["--with-bound", "--set", "filter=step", "--deny", "whisk"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

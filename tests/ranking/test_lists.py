@@ -149,7 +149,9 @@ def test_awkward_data_gives_finite_answers_on_the_scale(name, kind, tmp_path):
         ).all()
     for answer in (*answers, model.certify(users), model.explain(0, 0), model.similar(0)):
         assert (
-            not answer.drop(columns=["prediction", "lower", "upper", "horizon"], errors="ignore")
+            not answer.drop(
+                columns=["prediction", "lower", "upper", "horizon", "chance"], errors="ignore"
+            )
             .isna()
             .any(axis=None)
         )

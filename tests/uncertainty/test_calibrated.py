@@ -81,10 +81,12 @@ def test_lists_of_interactions_have_a_floor_for_known_users_and_for_baskets(orde
     assert known[["metric", "side", "scope"]].to_numpy().tolist() == [
         ["hit_rate", "lower", "list"],
         ["recall", "lower", "list"],
+        ["returning_hit_rate", "lower", "list"],
     ]
-    assert 0 < known["value"][1] < known["value"][0] < orders.certify("10001", n=40)["value"][0]
+    assert 0 < known["value"][0] < known["value"][2]
+    assert known["value"][0] < orders.certify("10001", n=40)["value"][0]
     assert "after their first 1" in basket["assumes"][0]
-    assert set(orders.certify("10001", candidates=["wok"])["status"]) == {"heuristic"}
+    assert set(orders.certify("10001", candidates={"10001": ["wok"]})["status"]) == {"heuristic"}
 
 
 @needs_data

@@ -20,6 +20,9 @@ def certify(
     whom: o.Whom,
     allow: o.Allow = None,
     deny: o.Deny = None,
+    include_seen: o.IncludeSeen = False,
+    only_seen: o.OnlySeen = False,
+    min_chance: o.MinChance = None,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -42,9 +45,18 @@ def certify(
     from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
-    options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk)
+    options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
     purpose = Purpose(lists=max_risk is not None)
-    question = Question(sources, whom, output, purpose=purpose, allow=allow, deny=deny)
+    question = Question(
+        sources,
+        whom,
+        output,
+        purpose=purpose,
+        allow=allow,
+        deny=deny,
+        include_seen=include_seen,
+        only_seen=only_seen,
+    )
     if scheduler is not None:
         return question.on_cluster(
             partial(certificates, options=options, kinds=bound), scheduler, running

@@ -18,6 +18,9 @@ def evaluate(
     least_items: Annotated[
         int, o.option("The fewest items of a new user who counts. Default 15.", value="N")
     ] = 15,
+    include_seen: Annotated[
+        bool, o.option("Score each user's next order, repurchases included.", "--include-seen")
+    ] = False,
     output: o.Output,
     learner: o.LearnerNames = None,
     fitting: o.Fitting,
@@ -48,6 +51,7 @@ def evaluate(
         test_share=test_share,
         n=n,
         least_items=least_items,
+        include_seen=include_seen,
         **sources.keywords,
     )
     notice(f"Measured with {frame.attrs['split']}; lists are the top {n}.")

@@ -27,6 +27,8 @@ def recommend(
     allow: o.Allow = None,
     deny: o.Deny = None,
     include_seen: o.IncludeSeen = False,
+    only_seen: o.OnlySeen = False,
+    min_chance: o.MinChance = None,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -51,7 +53,12 @@ def recommend(
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     options = RecommendOptions(
-        n=n, rank_by=rank_by, max_risk=max_risk, with_bound=with_bound, because=because
+        n=n,
+        rank_by=rank_by,
+        max_risk=max_risk,
+        with_bound=with_bound,
+        because=because,
+        min_chance=min_chance,
     )
     purpose = Purpose(max_risk=max_risk is not None)
     question = Question(
@@ -63,6 +70,7 @@ def recommend(
         deny=deny,
         titles=titles,
         include_seen=include_seen,
+        only_seen=only_seen,
     )
     if scheduler is not None:
         return question.on_cluster(partial(recommendations, options=options), scheduler, running)

@@ -7,7 +7,6 @@ import numpy as np
 from cfgraph.base.arrays import Floats
 from cfgraph.base.memory import require_memory
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.users import Users
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import Shard
@@ -64,7 +63,7 @@ def _holding(model: Model, ratings: Ratings, is_whole: bool) -> Model:
     """The same model with more or fewer of its rows at hand."""
     graph = replace(model.graph, source=TrainingRows.of(ratings, is_whole))
     learned = replace(model.learned, trained=replace(model.learned.trained, graph=graph))
-    return replace(model, users=Users.of(ratings), learned=learned)
+    return replace(model.with_users(ratings), learned=learned)
 
 
 def _entries(shard: Shard) -> int:

@@ -39,8 +39,8 @@ class DistributedRatings:
 
     @classmethod
     def of(cls, cluster: Cluster, ratings: Ratings) -> "DistributedRatings":
-        rows, ranges = ratings.pairs(), user_ranges(len(ratings.users), len(ratings))
-        spans = (slice(*ratings.matrix.indptr[[first, last]]) for first, last in ranges)
+        rows, ranges = ratings.rows(), user_ranges(len(ratings.users), len(ratings))
+        spans = ((first <= rows.user) & (rows.user < last) for first, last in ranges)
         return cls(cluster, ratings, [cluster.share(rows.take(span)) for span in spans], ranges)
 
     def matrices(self) -> list[Any]:
@@ -53,7 +53,7 @@ class DistributedRatings:
     def collect(self, users: Flags) -> Rows:
         """Some users' rows, on this machine."""
         chosen = self.cluster.share(users)
-        return _end_to_end(
+        return Rows.joined(
             *self.cluster.gather([self.cluster.submit(_of_users, s, chosen) for s in self.rows])
         )
 
@@ -84,12 +84,12 @@ def read_distributed(
     items, item_maps = _united([heading.items for heading in headings])
     ranges = user_ranges(len(users), sum(sizes))
     cut = [
-        submit(_by_user, lines, user, item, ranges)
-        for lines, user, item, size in zip(files, user_maps, item_maps, sizes, strict=True)
+        submit(_by_user, files[at], user_maps[at], item_maps[at], ranges, at << 32)
+        for at, size in enumerate(sizes)
         if size
     ]
     shards = [
-        submit(_end_to_end, *(submit(operator.getitem, parts, at) for parts in cut))
+        submit(Rows.joined, *(submit(operator.getitem, parts, at) for parts in cut))
         for at in range(len(ranges))
     ]
     skipped = sum((heading.skipped for heading in headings), Counter[str]())
@@ -125,6 +125,7 @@ def _probe(lines: Lines, part: int) -> Lines:
         item=np.zeros_like(rows),
         value=values,
         time=None if lines.time is None else rows.astype(np.int64),
+        order=None,
         titles={},
     )
 
@@ -145,21 +146,22 @@ def _united(vocabularies: list[Vocabulary]) -> tuple[Vocabulary, list[Indices]]:
 
 
 def _by_user(
-    lines: Lines, user: Indices, item: Indices, ranges: list[tuple[int, int]]
+    lines: Lines, user: Indices, item: Indices, ranges: list[tuple[int, int]], first_order: int
 ) -> list[Rows]:
     values = np.ones(len(lines)) if lines.value is None else lines.value
-    rows = Rows(user[lines.user], item[lines.item], values, lines.time)
+    rows = Rows(
+        user[lines.user],
+        item[lines.item],
+        values,
+        lines.time,
+        None if lines.order is None else lines.order + np.int64(first_order),
+    )
     shard = np.searchsorted([last for _, last in ranges], rows.user, side="right")
     order = np.argsort(shard, kind="stable")
     return [
         rows.take(part)
         for part in np.split(order, np.searchsorted(shard[order], range(1, len(ranges))))
     ]
-
-
-def _end_to_end(*parts: Rows) -> Rows:
-    columns = zip(*parts, strict=True)
-    return Rows(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
 
 
 def _of_users(rows: Rows, users: Flags) -> Rows:

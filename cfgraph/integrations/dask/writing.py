@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.files import write_atomically
 from cfgraph.base.notices import progress
 from cfgraph.data.rows import Rows
-from cfgraph.data.users import Users
 from cfgraph.engine import Engine
 from cfgraph.integrations.dask.cluster import Parcel
 from cfgraph.integrations.dask.fitting import DistributedModel
@@ -76,7 +74,7 @@ def _swap(new: Path, target: Path) -> None:
 
 def _write(parcel: Parcel, rows: Rows, first: int, last: int, path: str) -> None:
     model, answer, request = parcel.open()
-    model = replace(model, users=Users.of(model.ratings.with_rows(rows)))
+    model = model.with_users(model.ratings.with_rows(rows))
     users, allow = np.arange(first, last), request.query.filter.allow
     if isinstance(allow, dict):
         users = users[[key in allow for key in model.users.ids.texts[users]]]

@@ -1,0 +1,50 @@
+"""Chances and floors on a real shop, against what its customers did next; and the next order."""
+
+import pandas as pd
+
+from benchmarks.common import DATA, Tables, command
+from cfgraph import Recommender
+
+_RETAIL = DATA / "online-retail/orders.csv.gz"
+
+
+def run() -> Tables:
+    lines = pd.read_csv(_RETAIL, parse_dates=["InvoiceDate"], dtype={"StockCode": str})
+    lines = lines.dropna(subset="CustomerID").query("Quantity > 0")
+    lines = lines.rename(columns={"CustomerID": "user", "StockCode": "item"})
+    header = [
+        "Cutoff",
+        "Expected / real hits",
+        "Hits of the top fifth",
+        "Floor",
+        "Lists with a hit",
+    ]
+    yield "chances", [header, *(_at(lines, f"2011-{month:02d}-01") for month in range(5, 12))]
+    found = {
+        "online-retail, from 2011-10-01": (_RETAIL, "--split-at", "2011-10-01"),
+        "tafeng, each last basket": (DATA / "tafeng/baskets.csv.gz",),
+    }
+    columns = {
+        name: command("evaluate", *arguments, "--include-seen", "--learner", "auto")
+        .query("metric == 'ndcg'")
+        .set_index("learner")["value"]
+        .map("{:.3f}".format)
+        for name, arguments in found.items()
+    }
+    table = pd.DataFrame(columns).reindex(next(iter(columns.values())).index).fillna("")
+    yield "next order", [["NDCG@20", *table.columns], *table.itertuples()]
+
+
+def _at(lines: pd.DataFrame, cutoff: str) -> list[str]:
+    elapsed = (lines["InvoiceDate"] - pd.Timestamp(cutoff)) / pd.Timedelta(days=1)
+    taken = lines.loc[elapsed.between(0, 30, "left"), ["user", "item"]].drop_duplicates()
+    lists = Recommender().fit(lines[elapsed < 0]).recommend(with_bound=True)
+    lists = lists.merge(taken.assign(hits=1), how="left").fillna({"hits": 0})
+    users = lists.groupby("user")[["chance", "hits"]].sum().sort_values("chance", ascending=False)
+    return [
+        cutoff,
+        f"{users['chance'].sum() / users['hits'].sum():.2f}",
+        f"{users['hits'].iloc[: len(users) // 5].sum() / users['hits'].sum():.0%}",
+        f"{lists['value'].iloc[0]:.1%}",
+        f"{(users['hits'] > 0).mean():.1%}",
+    ]

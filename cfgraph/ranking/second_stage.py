@@ -1,0 +1,69 @@
+"""The second stage: boosted trees that weigh several signals for each candidate."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from cfgraph.base.arrays import Floats, slices
+from cfgraph.data.users import UserBatch
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.candidates import Candidates
+from cfgraph.ranking.features import Features, Tables, features_of
+from cfgraph.ranking.signals import affinity, rows_at_once
+from cfgraph.ranking.trees import Trees
+
+
+class Shortlist(NamedTuple):
+    """Some users' candidates, and the leaders that their signals are measured against."""
+
+    leaders: Candidates
+    candidates: Candidates
+
+    @classmethod
+    def joined(cls, parts: list["Shortlist"]) -> "Shortlist":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(Candidates.joined(list(each)) for each in zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class SignalSources:
+    tables: Tables
+    learners: tuple[TrainedLearner, ...]  # further ones, beside the first stage's
+
+    def features(self, users: UserBatch, shortlist: Shortlist) -> Features:
+        further = [_scores_of(learner, users, shortlist) for learner in self.learners]
+        return features_of(self.tables, users, *shortlist, further)
+
+
+def _scores_of(learner: TrainedLearner, users: UserBatch, shortlist: Shortlist) -> Floats:
+    found: list[list[Floats]] = [[], []]
+    for span in slices(users.size, rows_at_once(learner)):
+        scores = affinity(learner, users.histories.part(span))
+        for parts, (indptr, items, *_) in zip(found, shortlist, strict=True):
+            own = indptr[span.start : span.stop + 1]
+            parts.append(
+                scores[np.arange(len(scores)).repeat(np.diff(own)), items[own[0] : own[-1]]]
+            )
+    return np.concatenate(found[0] + found[1])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SecondStage:
+    sources: SignalSources
+    trees: Trees
+    candidates: int  # the first stage's best so many
+    ranks_new: bool  # on held-out rows it beat the first stage on lists of new items,
+    ranks_seen: bool  # and on lists that may hold the user's own
+    horizon: float  # in days, if its output is the chance of taking an item within them; else NaN
+
+    def ranks(self, with_own: bool) -> bool:
+        return self.ranks_seen if with_own else self.ranks_new
+
+    def chances(self, features: Floats) -> Floats:
+        return expit(self.trees.log_odds(features).astype(float))
+
+    def scores(self, users: UserBatch, shortlist: Shortlist) -> Floats:
+        return self.chances(self.sources.features(users, shortlist).values)

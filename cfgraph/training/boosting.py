@@ -1,0 +1,85 @@
+"""Training boosted trees with scikit-learn, and turning them into arrays."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from cfgraph.base.arrays import Array, Flags, Floats
+from cfgraph.base.threads import parallel
+from cfgraph.ranking.trees import LEAVES, Trees
+
+_BINS = 127
+
+
+def boost(features: Floats, labels: Flags, weights: Floats, count: int, seed: int) -> Trees:
+    """`features` is features × examples."""
+    bins, edges = binned(features)
+    return as_arrays(trained_classifier(bins, labels, weights, count, seed), edges)
+
+
+def binned(features: Floats) -> tuple[Array, list[Floats]]:
+    """examples × features, and each bin's largest value.
+
+    scikit-learn's own binning of weighted examples would take longer than the trees do.
+    """
+    levels, step = np.arange(1, _BINS) / _BINS, max(features.shape[1] // 50_000, 1)
+    edges = [np.unique(np.quantile(row[::step], levels, method="lower")) for row in features]
+    bins = parallel(
+        lambda at: edges[at].searchsorted(features[at]).astype(np.uint8), range(len(edges))
+    )
+    return np.array(list(bins)).T, edges
+
+
+def trained_classifier(
+    bins: Array, labels: Flags, weights: Floats, count: int, seed: int = 0
+) -> Any:
+    """Few positive examples get small trees, and few."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    positives = int(labels.sum())
+    trees = int(np.clip(positives // 80, 30, count))
+    classifier = HistGradientBoostingClassifier(
+        learning_rate=0.08 * max(150 / trees, 1) ** 0.5,
+        max_iter=trees,
+        max_leaf_nodes=int(np.clip(positives // 400, 4, LEAVES)),
+        min_samples_leaf=100,
+        l2_regularization=30.0,
+        max_features=0.3,
+        max_bins=_BINS,
+        early_stopping=False,
+        random_state=seed % 2**32,
+    )
+    # On a busy machine, OpenMP's threads wait for each other and take ten times as long as one.
+    with threadpool_limits(1, "openmp"):
+        return classifier.fit(bins, labels, sample_weight=weights)
+
+
+def as_arrays(classifier: Any, edges: list[Floats]) -> Trees:
+    every = [predictor.nodes for (predictor,) in classifier._predictors]
+    shape = len(every), max(max(len(nodes) for nodes in every) // 2, 1)
+    trees = Trees(
+        features=np.zeros(shape, np.int32),
+        thresholds=np.full(shape, np.inf, np.float32),
+        survivors=np.full(shape, 0xFFFFFFFF, np.uint32),
+        leaves=np.zeros((len(every), LEAVES), np.float32),
+        baseline=float(np.ravel(classifier._baseline_prediction)[0]),
+    )
+    for row, nodes in enumerate(every):
+        _copy(nodes, 0, 0, trees, row)
+    for at in zip(*np.nonzero(trees.thresholds < np.inf), strict=True):
+        trees.thresholds[at] = edges[trees.features[at]][int(trees.thresholds[at])]
+    return trees
+
+
+def _copy(nodes: Any, at: int, first: int, trees: Trees, row: int) -> int:
+    """The subtree whose leaves start at `first`. Returns where the next one's start."""
+    node = nodes[at]
+    if node["is_leaf"]:
+        trees.leaves[row, first] = node["value"]
+        return first + 1
+    middle = _copy(nodes, node["left"], first, trees, row)
+    trees.features[row, middle - 1] = node["feature_idx"]
+    trees.thresholds[row, middle - 1] = node["num_threshold"]  # between two bins
+    trees.survivors[row, middle - 1] = 0xFFFFFFFF ^ ((1 << middle) - (1 << first))
+    return _copy(nodes, node["right"], middle, trees, row)
