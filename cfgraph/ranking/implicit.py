@@ -45,7 +45,9 @@ class ImplicitRanker(Ranker):
         shortlist = Shortlist.joined([self.shortlist(each, n) for each in signals])
         candidates = shortlist.candidates
         scores, chances = self._second_stage(
-            users, shortlist, stage.ranks(criteria.filter.offers_seen)
+            users,
+            shortlist,
+            stage.covers(users.histories.lengths, criteria.filter.offers_seen)[candidates.users],
         )
         if least is not None:
             kept = chances >= least
@@ -63,7 +65,7 @@ class ImplicitRanker(Ranker):
         )
 
     def _second_stage(
-        self, users: UserBatch, shortlist: Shortlist, ranks: Flags | bool
+        self, users: UserBatch, shortlist: Shortlist, ranks: Flags
     ) -> tuple[Floats, Floats]:
         """Scores and chances. A user without a history keeps the popular items."""
         assert self.stage is not None
@@ -72,9 +74,7 @@ class ImplicitRanker(Ranker):
             (users.histories.lengths > 0)[candidates.users],
             (users.rows >= 0)[candidates.users],
         )
-        scores = np.where(has_history & ranks, found.astype(np.float32), candidates.scores).astype(
-            float
-        )
+        scores = np.where(ranks, found.astype(np.float32), candidates.scores).astype(float)
         return scores, np.where(has_history & is_known & self.gives_chances, found, np.nan)
 
     def _given(self, users: UserBatch, indptr: Indices, items: Indices) -> Shortlist:
@@ -95,18 +95,19 @@ class ImplicitRanker(Ranker):
             parts.append(Shortlist(leaders(histories, scores, self.support), given))
         return Shortlist.joined(parts)
 
-    def _is_ranked(self, candidates: Candidates) -> Flags:
+    def _is_ranked(self, users: UserBatch, candidates: Candidates) -> Flags:
         """By the second stage, on the list that each would be on."""
-        stage = self.stage
-        return np.where(
-            candidates.is_own, bool(stage and stage.ranks_seen), bool(stage and stage.ranks_new)
-        )
+        assert self.stage is not None
+        new, own = (self.stage.covers(users.histories.lengths, seen) for seen in (False, True))
+        return np.where(candidates.is_own, own[candidates.users], new[candidates.users])
 
     def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
         shortlist = self._given(users, indptr, items)
         if self.stage is None:
             return np.array([shortlist.candidates.scores, np.full(len(items), np.nan)])
-        return np.array(self._second_stage(users, shortlist, self._is_ranked(shortlist.candidates)))
+        return np.array(
+            self._second_stage(users, shortlist, self._is_ranked(users, shortlist.candidates))
+        )
 
     def reasons(self, ranked: Ranked) -> Indices:
         """The entry that points to an item most. A repurchase is its own reason."""
@@ -136,7 +137,7 @@ class ImplicitRanker(Ranker):
         task = trained.task(trained.view(), user.histories.history(0)).about(target)
         shortlist = self._given(user, np.array([0, 1]), target)
         first = explain_score(trained, task, float(shortlist.candidates.scores[0]))
-        if stage is None or not (len(task.rated) and self._is_ranked(shortlist.candidates)[0]):
+        if stage is None or not (self._is_ranked(user, shortlist.candidates)[0]):
             return first
         features = stage.sources.features(user, shortlist)
         variants = features.values.repeat(3, axis=1)

@@ -126,7 +126,9 @@ class Ranker(ABC):
             return scores
         shortlist = self.shortlist(signals, n)
         chances, (indptr, items, *_) = stage.scores(users, shortlist), shortlist.candidates
-        for row in np.flatnonzero((users.histories.lengths > 0) & (np.diff(indptr) > 0)):
+        for row in np.flatnonzero(
+            stage.covers(users.histories.lengths, with_own) & (np.diff(indptr) > 0)
+        ):
             own, line = slice(indptr[row], indptr[row + 1]), scores[row]
             with np.errstate(invalid="ignore"):
                 rest = chances[own].min() * (0.5 + 0.25 * line / (1 + np.abs(line)))

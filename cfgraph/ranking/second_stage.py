@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from cfgraph.base.arrays import Floats, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.candidates import Candidates
 from cfgraph.ranking.features import Features, Tables, features_of
 from cfgraph.ranking.signals import affinity, rows_at_once
 from cfgraph.ranking.trees import Trees
+
+SHORT = 3
 
 
 class Shortlist(NamedTuple):
@@ -57,10 +59,15 @@ class SecondStage:
     candidates: int  # the first stage's best so many
     ranks_new: bool  # on held-out rows it beat the first stage on lists of new items,
     ranks_seen: bool  # and on lists that may hold the user's own
+    ranks_short: bool  # and on baskets of up to SHORT items, which stand for short histories
     horizon: float  # in days, if its output is the chance of taking an item within them; else NaN
 
     def ranks(self, with_own: bool) -> bool:
         return self.ranks_seen if with_own else self.ranks_new
+
+    def covers(self, lengths: Indices, with_own: bool) -> Flags:
+        """Whose lists it orders, by the length of their history."""
+        return (lengths > (0 if with_own or self.ranks_short else SHORT)) & self.ranks(with_own)
 
     def chances(self, features: Floats) -> Floats:
         return expit(self.trees.log_odds(features).astype(float))

@@ -38,6 +38,7 @@ def summary(model: Model) -> dict[str, Any]:
         and {
             "ranks_new_items": stage.ranks_new,
             "ranks_repurchases": stage.ranks_seen,
+            "ranks_short_histories": stage.ranks_new and stage.ranks_short,
             "trees": len(stage.trees.leaves),
             "horizon": None if math.isnan(stage.horizon) else int(stage.horizon),
         },

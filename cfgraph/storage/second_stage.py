@@ -41,6 +41,7 @@ def stage_tree(stage: SecondStage) -> Tree:
         "candidates": stage.candidates,
         "ranks_new": stage.ranks_new,
         "ranks_seen": stage.ranks_seen,
+        "ranks_short": stage.ranks_short,
         "horizon": None if math.isnan(stage.horizon) else stage.horizon,
     }
 
@@ -58,6 +59,7 @@ def read_stage(tree: Tree, config: GraphConfig, rows: TrainingRows) -> SecondSta
         candidates=tree["candidates"],
         ranks_new=tree["ranks_new"],
         ranks_seen=tree["ranks_seen"],
+        ranks_short=tree["ranks_short"],
         horizon=math.nan if tree["horizon"] is None else tree["horizon"],
     )
 

@@ -28,6 +28,7 @@ class Served(NamedTuple):
     hits: Flags
     support: Floats
     features: Floats | None
+    lengths: Indices  # of their histories
     level: float = 1.0  # the window's `hit_rate`, among all its users
     chances: Floats | None = None  # the second stage's
 
@@ -103,6 +104,7 @@ class Serving(NamedTuple):
             hits,
             support,
             features,
+            users.histories.lengths,
         )
 
 
@@ -117,7 +119,11 @@ def hit_record(
             chances = each.chances
         lists = []
         for new, own in modes:
-            by = chances if stage is not None and stage.ranks(own) else first
+            by = first
+            if stage is not None:
+                by = np.where(
+                    stage.covers(each.lengths, own)[each.candidates.users], chances, first
+                )
             places = each.ranked(by, new, own, DEPTH)
             columns: list[tuple[Array, float]] = [
                 (each.candidates.items, -1),

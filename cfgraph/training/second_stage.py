@@ -14,7 +14,7 @@ from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.second_stage import SecondStage, SignalSources
+from cfgraph.ranking.second_stage import SHORT, SecondStage, SignalSources
 from cfgraph.ranking.trees import Trees
 from cfgraph.registry import default_learner, registry
 from cfgraph.training.boosting import boost
@@ -41,6 +41,7 @@ class Learned(NamedTuple):
     trees: Trees
     ranks_new: bool
     ranks_seen: bool
+    ranks_short: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,7 @@ class StageTrainer:
             candidates=self._sizes[0],
             ranks_new=learned.ranks_new,
             ranks_seen=learned.ranks_seen,
+            ranks_short=learned.ranks_short,
             horizon=self.rehearsal.days,
         )
 
@@ -121,6 +123,7 @@ class StageTrainer:
         scores = [trees.log_odds(each.features) for each in served if each.features is not None]
         ranks_seen = self.rehearsal.has_repeats and _wins(served, scores, with_own=True)
         ranks_new = _wins(served, scores, with_own=False)
+        ranks_short = _wins(served, scores, with_own=False, baskets=True)
         # Lists are calibrated with these trees, which have not seen their users.
         served = [
             each._replace(
@@ -132,7 +135,7 @@ class StageTrainer:
             held_in = (each for each in served if each.features is not None)
             examples += [self._thinned(each, rates.get(each.window, 1.0)) for each in held_in]
             trees = trees.averaged_with(self._boost(examples, seed=1))
-        return served, Learned(trees, ranks_new, ranks_seen)
+        return served, Learned(trees, ranks_new, ranks_seen, ranks_short)
 
     def _boost(self, examples: list[tuple[Floats, Flags, Floats]], seed: int = 0) -> Trees:
         features, labels, weights = map(np.hstack, zip(*examples, strict=True))
@@ -176,7 +179,9 @@ def further_signals(learner: Learner) -> list[type[Learner]]:
     return kinds
 
 
-def _wins(served: Sequence[Served], scores: Sequence[Floats], with_own: bool) -> bool:
+def _wins(
+    served: Sequence[Served], scores: Sequence[Floats], with_own: bool, baskets: bool = False
+) -> bool:
     """Whether NDCG gains more than a standard error, with users as the independent units."""
     gains, owners = [np.zeros(0)], [np.zeros(0, int)]
     for each, own in zip(
@@ -184,6 +189,8 @@ def _wins(served: Sequence[Served], scores: Sequence[Floats], with_own: bool) ->
     ):
         relevant = each.relevant[0] + with_own * each.relevant[1]
         counts = (relevant > 0) & ((each.basket == 0) | (not with_own))
+        if baskets:
+            counts &= (each.basket > 0) & (each.basket <= SHORT)
         second, first = (
             ndcg(
                 np.append(each.hits, False)[each.ranked(by, True, with_own, _DEPTH)][counts],

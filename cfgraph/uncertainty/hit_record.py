@@ -41,7 +41,7 @@ class HitRecord:
     hidden: str  # what was hidden of known users, in words
     days: float = math.nan  # the length of each hidden period, where there were any
     baskets: tuple[int, ...] = BASKETS  # the lengths that new users were tried with
-    slump: float = 0.2  # a shop's level moves with the season: floors allow for such a fall
+    slump: float = 0.15  # a shop's level moves with the season: floors allow for such a fall
     worst: float = 1.0  # the worst period's hit rate over the mean one's, among all users
     is_legacy: bool = False  # from format version 1: only users who came back, and no items
     user: Indices = field(default_factory=lambda: np.zeros(0, int))

@@ -36,7 +36,10 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, name):
     page = report(cli, SAMPLE / f"{name}.csv", tmp_path, "--titles", tmp_path / "titles.csv")
     assert page.tags["svg"] >= 6 and not page.tags["script"]
     assert all(link.startswith("#") for link in page.links)
-    assert "<script>$\\x$&" in page.text and "Ready to ship" in page.text
+    assert "<script>$\\x$&" in page.text
+    # On the sample's orders ALS comes close, and the verdict must say so.
+    assert ("Ready to ship" if name == "ratings" else "No clear gain") in page.text
+    assert name == "ratings" or "ALS)" in page.text
 
 
 def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch):
