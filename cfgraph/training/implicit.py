@@ -121,4 +121,6 @@ def _record_on_file(
     about = HitRecord(
         source="file", hidden="the user's rows in a file like the calibration file", days=days
     )
+    if stage is not None and served.features is not None:
+        served = served._replace(chances=stage.chances(served.features))
     return hit_record([served], stage, about, with_own=True)

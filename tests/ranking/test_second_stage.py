@@ -210,3 +210,11 @@ def test_ratings_get_a_second_stage_too_and_answer_without_a_training_library(tm
     )
     listed = model.recommend([1], n=250)["item"].tolist()
     assert printed.stdout.decode().strip() == str(listed) and len(set(listed)) == 250
+
+
+def test_a_calibration_file_is_replayed_with_the_second_stage():
+    past, later = (rows[rows["user"] < 600] for rows in (PAST, NEXT))
+    model = Recommender(select="none").fit(past, calibrate_on=later)
+    lists = with_hits(model.recommend(include_seen=True, min_chance=0.3, with_bound=True))
+    real = lists.groupby("user")["hit"].any().mean()
+    assert 0.6 * real <= lists["value"].max() <= real
