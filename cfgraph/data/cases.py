@@ -6,6 +6,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices, row_of_entries
 from cfgraph.data.histories import Histories, merged
+from cfgraph.data.ids import Vocabulary
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
@@ -48,12 +49,15 @@ def _with_something_wanted(given: Histories, wanted: Rows, among: Flags) -> Case
 
 def unseen_pairs(train: Ratings, test: Ratings) -> Flags:
     """Which entries of the test matrix the training one lacks."""
-    return _unseen(train.pairs(), test.pairs())
+    asked = test.pairs()
+    return ~holds(Histories.of(train), asked.user, asked.item)
 
 
-def _unseen(known: Rows, asked: Rows) -> Flags:
-    keys = [(rows.user.astype(np.int64) << 32) + rows.item for rows in (known, asked)]
-    return np.append(keys[0], -1)[np.searchsorted(keys[0], keys[1])] != keys[1]
+def extended_items(known: Vocabulary, further: Vocabulary) -> tuple[Vocabulary, Indices]:
+    """Room for both, and each further item's index in it. Unknown items follow the known ones."""
+    items = known.find(further.texts)
+    items[items < 0] = len(known) + np.arange((items < 0).sum())
+    return Vocabulary.counting(len(known) + len(items)), items
 
 
 def returning_cases(split: Split, relevant_from: float) -> Cases:

@@ -8,9 +8,8 @@ import numpy as np
 from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
-from cfgraph.data.cases import holds
+from cfgraph.data.cases import extended_items, holds
 from cfgraph.data.histories import Histories, History
-from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
@@ -169,13 +168,11 @@ class Calibrator:
 def _new_ratings(ratings: Ratings, further: Ratings) -> Ratings:
     """The file's ratings that the training rows lack. Unknown items follow the known ones."""
     given, rows = len(further), ratings.users.find(further.users.texts)
-    items, size = ratings.items.find(further.items.texts), len(ratings.items)
-    items[items < 0] = size + np.arange((items < 0).sum())
-    every = Vocabulary.counting(size + len(items))
+    every, items = extended_items(ratings.items, further.items)
     further = further.renumbered(further.users, np.arange(len(rows)), every, items)
     pairs = further.pairs()
     further = further.with_pairs(~holds(Histories.of(ratings), rows[pairs.user], pairs.item))
-    if not (further.matrix.indices < size).any():
+    if not (further.matrix.indices < len(ratings.items)).any():
         raise CfgraphError(
             "The calibration file has no rating of a known item that the training rows lack. "
             "Calibrate on ratings that were kept out of training."

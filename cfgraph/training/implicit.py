@@ -10,7 +10,7 @@ import numpy as np
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.ids import Vocabulary
+from cfgraph.data.cases import extended_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split
 from cfgraph.data.times import DAY
@@ -95,10 +95,9 @@ def _record_on_file(
     trained: TrainedLearner, stage: SecondStage | None, ratings: Ratings, further: Ratings
 ) -> HitRecord:
     """Items that the model lacks are wanted too, and no list can hold them."""
-    items, size = ratings.items.find(further.items.texts), len(ratings.items)
-    items[items < 0] = size + np.arange((items < 0).sum())
+    every, items = extended_items(ratings.items, further.items)
     users = ratings.users.find(further.users.texts)
-    later = further.renumbered(ratings.users, users, Vocabulary.counting(size + len(items)), items)
+    later = further.renumbered(ratings.users, users, every, items)
     window = window_of(
         Split(ratings, later, "file", ""), None, _FILE_USERS, trained.graph.config.seed
     )

@@ -58,15 +58,10 @@ class Validation:
         # One draw for each new user, so that the same users try baskets of every length.
         draw = random.random(len(ratings.users)) * max(len(baskets[1].users) / _MOST_BASKETS, 1)
 
-        def drawn(cases: Cases, low: float, high: float) -> Cases:
-            return cases.take(
-                np.flatnonzero((low <= draw[cases.users]) & (draw[cases.users] < high))
-            )
-
         return cls(
             build_graph(split.train if len(split.train) else ratings, config),
             (returning if by_time else undated).take(tuning[:most]),
-            [drawn(cases, 0, 0.6) for cases in baskets.values()],
+            [cases.take(np.flatnonzero(draw[cases.users] < 0.6)) for cases in baskets.values()],
         )
 
     @classmethod

@@ -64,7 +64,7 @@ class ListRecord:
     def threshold(self, m: int, wanted: WantedList, allowed: Flags | None) -> Threshold:
         """For a user with m ratings, as if every user had this filter."""
         find = self._memo.get("find", lambda: lru_cache(256)(self._find))
-        band = int(np.searchsorted(self.rules.bands, m, side="right")) - 1
+        band = int(self.rules.band_of(m))
         return find(band, wanted, None if allowed is None else allowed.tobytes())
 
     def _find(self, band: int, wanted: WantedList, allowed: bytes | None) -> Threshold:
@@ -74,7 +74,7 @@ class ListRecord:
         along, so all levels that pass are valid together. The loosest of them is used.
         """
         rows = self._peers(int(self.rules.group_of(self.rules.bands[band])))
-        in_band = np.searchsorted(self.rules.bands, self.length[rows], side="right") - 1 == band
+        in_band = self.rules.band_of(self.length[rows]) == band
         rated, disliked = self._replay(rows, wanted, allowed)
         kinds, starts, found, share = self.kind[rows], self.rules.starts, Threshold(), 0.0
         for level in range(max(starts), -1, -1):

@@ -42,5 +42,8 @@ class ListRules(NamedTuple):
     thresholds: tuple[float, ...] = tuple((np.arange(-40, 61) / 20).tolist())  # on the margin
     starts: tuple[int, ...] = (*range(29, 74, 4), 81, 91)  # levels where a sequence of tests starts
 
+    def band_of(self, m: Any) -> Any:
+        return np.searchsorted(self.bands, m, side="right") - 1
+
     def group_of(self, m: Any) -> Any:
         return np.searchsorted(self.groups, m, side="right") - 1
