@@ -7,7 +7,17 @@ import warnings
 
 from benchmarks import common
 
-SECTIONS = ("accuracy", "speed", "learners", "guarantees", "chances", "paper", "scale", "hardware")
+SECTIONS = (
+    "accuracy",
+    "sparse",
+    "speed",
+    "learners",
+    "guarantees",
+    "chances",
+    "paper",
+    "scale",
+    "hardware",
+)
 
 
 def main() -> None:

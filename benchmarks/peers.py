@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
@@ -95,13 +96,14 @@ def implicit_lists(model: Any, clicks: csr_matrix, n: int = 20, step: int = 1) -
 
 def ease_lists(clicks: csr_matrix, ridge: float = 200) -> np.ndarray:
     """Steck (2019), with the usual dense inverse."""
-    inverse = np.linalg.inv(
-        (clicks.T @ clicks).toarray()
-        + np.float32(ridge) * np.eye(clicks.shape[1], dtype=np.float32)
-    )
+    gram = (clicks.T @ clicks).toarray()
+    gram[np.diag_indices_from(gram)] += ridge
+    inverse = lapack.spotri(lapack.spotrf(gram, overwrite_a=True)[0], overwrite_c=True)[0]
+    inverse += np.triu(inverse, 1).T
     scores = clicks @ (inverse / -np.diag(inverse))
     scores[clicks.nonzero()] = -np.inf
-    return np.argsort(-scores)[:, :20]
+    best = np.argpartition(scores, -20)[:, -20:]
+    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
 
 
 def our_lists(matrix: csr_matrix, **options: Any) -> np.ndarray:

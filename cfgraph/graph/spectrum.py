@@ -31,9 +31,12 @@ def leading_spectrum(
 def _orthonormal(vectors: Floats) -> Floats:
     """Through the Gram matrix, which is several times faster than Householder QR.
 
-    Double precision and dropping the null directions keep that stable.
+    Where single precision would lose the weakest directions, double precision keeps them.
     """
-    wide = vectors.astype(np.float64)
-    values, rotation = np.linalg.eigh(wide.T @ wide)
+    values, rotation = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
+    if not (len(values) and values[0] > 1e-3 * values[-1]):
+        vectors = vectors.astype(np.float64)
+        values, rotation = np.linalg.eigh(vectors.T @ vectors)
     keep = values > 1e-12 * values.max(initial=0)
-    return (wide @ (rotation[:, keep] / np.sqrt(values[keep]))).astype(np.float32)
+    whitening = (rotation[:, keep] / np.sqrt(values[keep])).astype(vectors.dtype)
+    return (vectors @ whitening).astype(np.float32, copy=False)

@@ -11,7 +11,7 @@ polynomial: d^-β (P̃ + c₂P̃² + c₃P̃³) d^β for the normalised P̃, whi
     against its strong ones, plus a projection on its leading eigenvectors (Shen et al., 2021).
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -47,16 +47,15 @@ def build_step(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     inward, outward = buyers ** (-0.5 - settings.tilt), buyers ** (-0.5 + settings.tilt)
     if not (settings.local_ridge and links.nnz and is_sparse(rows)):
         return {"links": links, "inward": inward, "outward": outward}
-    regressed = rows.cached(_local_ridge, how._replace(user_power=0.25), settings.neighbours)
-    step = links.copy()
-    step.data *= np.repeat(inward, np.diff(step.indptr)).astype(np.float32)
-    step.data *= outward.astype(np.float32)[step.indices]
-    step.data *= np.float32(_size(regressed, buyers) / _size(step, buyers) / settings.local_ridge)
-    return {
-        "links": step + regressed,
-        "inward": np.ones(len(buyers)),
-        "outward": np.ones(len(buyers)),
-    }
+    both = rows.cached(_with_local_ridge, how, settings.neighbours)
+    values, peaks = np.empty_like(both.step), np.zeros((2, len(buyers)), np.float32)
+    _tilt((both.indptr, both.indices, both.step), inward, outward, both.regressed, values, peaks)
+    # The two count alike where the strongest link of a typical entry of a history is as strong.
+    step_size, ridge_size = np.maximum(peaks @ buyers, 1e-30)
+    values *= np.float32(ridge_size / step_size / settings.local_ridge)
+    values += both.regressed
+    links = csr_array((values, both.indices, both.indptr), shape=links.shape)
+    return {"links": links, "inward": np.ones(len(buyers)), "outward": np.ones(len(buyers))}
 
 
 def is_sparse(rows: Interactions) -> bool:
@@ -66,16 +65,56 @@ def is_sparse(rows: Interactions) -> bool:
     )
 
 
-def _local_ridge(rows: Interactions, how: Weighting, neighbours: int) -> csr_array:
-    step = how._replace(user_power=0.5)
-    return local_ridge(
-        rows, how, rows.cached(Interactions.co_occurrence, step, neighbours, _POPULAR_DISCOUNT)
-    )
+class _Overlay(NamedTuple):
+    """Two sparse filters on the entries of both, so that any blend of them takes one pass."""
+
+    indptr: Indices
+    indices: Indices
+    step: Floats
+    regressed: Floats
 
 
-def _size(links: csr_array, buyers: Floats) -> float:
-    """The strongest link of a typical entry of a history."""
-    return max(float(links.max(axis=1).toarray().ravel() @ buyers), 1e-30)
+def _with_local_ridge(rows: Interactions, how: Weighting, neighbours: int) -> _Overlay:
+    links = rows.cached(Interactions.co_occurrence, how, neighbours, _POPULAR_DISCOUNT)
+    regressed = local_ridge(rows, how._replace(user_power=0.25), links)
+    room = links.nnz + regressed.nnz
+    indptr, indices = np.zeros(len(links.indptr), np.int32), np.empty(room, np.int32)
+    values = np.zeros((2, room), np.float32)
+    _overlay(_arrays(links), _arrays(regressed), indptr, indices, values)
+    return _Overlay(indptr, indices[: indptr[-1]].copy(), *values[:, : indptr[-1]])
+
+
+@compiled
+def _overlay(
+    first: _Sparse, second: _Sparse, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray
+) -> None:
+    place, used = np.full(len(indptr), -1, np.int32), 0
+    for row in range(len(indptr) - 1):
+        for entry in range(first[0][row], first[0][row + 1]):
+            place[first[1][entry]], indices[used] = used, first[1][entry]
+            values[0, used] = first[2][entry]
+            used += 1
+        for entry in range(second[0][row], second[0][row + 1]):
+            at = place[second[1][entry]]
+            if at < indptr[row]:
+                at, indices[used] = used, second[1][entry]
+                used += 1
+            values[1, at] = second[2][entry]
+        indptr[row + 1] = used
+
+
+@compiled
+def _tilt(
+    step: _Sparse, inward: Floats, outward: Floats, other: Floats, tilted: Floats, peaks: Floats
+) -> None:
+    """Also each row's largest entry, of the tilted step and of the other filter."""
+    indptr, index, value = step
+    for row in range(len(inward)):
+        own = others = np.float32(0)
+        for entry in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            tilted[entry] = value[entry] * inward[row] * outward[np.uint32(index[entry])]
+            own, others = max(own, tilted[entry]), max(others, other[entry])
+        peaks[0, row], peaks[1, row] = own, others
 
 
 def _rank(rows: Interactions, settings: Any, cells: int) -> int:

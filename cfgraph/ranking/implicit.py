@@ -142,7 +142,9 @@ class ImplicitRanker(Ranker):
         features = stage.sources.features(user, shortlist)
         variants = features.values.repeat(3, axis=1)
         variants[features.of_own, 1:] = variants[features.of_graph, 2] = 0
-        score, without_own, without_graph = stage.chances(variants).astype(np.float32).tolist()
+        score, without_own, without_graph = (
+            stage.trees.chances(variants).astype(np.float32).tolist()
+        )
         entries = [part for part in first if part.name == "interaction"]
         total = sum(abs(part.contribution) for part in entries)
         factor = max(without_own - without_graph, 0) / total if total else 0.0

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.data.users import UserBatch
@@ -69,8 +68,5 @@ class SecondStage:
         """Whose lists it orders, by the length of their history."""
         return (lengths > (0 if with_own or self.ranks_short else SHORT)) & self.ranks(with_own)
 
-    def chances(self, features: Floats) -> Floats:
-        return expit(self.trees.log_odds(features).astype(float))
-
     def scores(self, users: UserBatch, shortlist: Shortlist) -> Floats:
-        return self.chances(self.sources.features(users, shortlist).values)
+        return self.trees.chances(self.sources.features(users, shortlist).values)

@@ -8,6 +8,7 @@ it vectorises.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
@@ -40,6 +41,9 @@ class Trees(NamedTuple):
             (self.baseline + other.baseline) / 2,
         )
         return Trees(tests(0, 0), tests(1, np.inf), tests(2, 0xFFFFFFFF), leaves, baseline)
+
+    def chances(self, features: Floats) -> Floats:
+        return expit(self.log_odds(features).astype(float))
 
     def log_odds(self, features: Floats) -> Floats:
         """`features` is features × candidates, in single precision."""

@@ -1,6 +1,7 @@
 """Training boosted trees with scikit-learn, and turning them into arrays."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,23 +13,39 @@ from cfgraph.ranking.trees import LEAVES, Trees
 _BINS = 127
 
 
-def boost(features: Floats, labels: Flags, weights: Floats, count: int, seed: int) -> Trees:
-    """`features` is features × examples."""
-    bins, edges = binned(features)
-    return as_arrays(trained_classifier(bins, labels, weights, count, seed), edges)
+class Examples(NamedTuple):
+    features: Floats  # features × examples
+    labels: Flags
+    weights: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
 
 
-def binned(features: Floats) -> tuple[Array, list[Floats]]:
+def boost(sets: Sequence[Examples], count: int, seed: int) -> list[Trees]:
+    """Trees for each set of examples, trained side by side."""
+
+    def train(at: int) -> Trees:
+        features, labels, weights = sets[at]
+        useful = np.flatnonzero(np.ptp(features, axis=1) > 0).astype(np.int32)
+        useful = useful if len(useful) else np.zeros(1, np.int32)
+        bins, edges = binned([features[row] for row in useful])
+        trees = as_arrays(trained_classifier(bins, labels, weights, count, seed + at), edges)
+        return trees._replace(features=useful[trees.features])
+
+    return list(parallel(train, range(len(sets))))
+
+
+def binned(features: Floats | Sequence[Floats]) -> tuple[Array, list[Floats]]:
     """examples × features, and each bin's largest value.
 
     scikit-learn's own binning of weighted examples would take longer than the trees do.
     """
-    levels, step = np.arange(1, _BINS) / _BINS, max(features.shape[1] // 50_000, 1)
+    levels, step = np.arange(1, _BINS) / _BINS, max(len(features[0]) // 50_000, 1)
     edges = [np.unique(np.quantile(row[::step], levels, method="lower")) for row in features]
-    bins = parallel(
-        lambda at: edges[at].searchsorted(features[at]).astype(np.uint8), range(len(edges))
-    )
-    return np.array(list(bins)).T, edges
+    bins = [own.searchsorted(row) for own, row in zip(edges, features, strict=True)]
+    return np.array(bins, np.uint8).T, edges
 
 
 def trained_classifier(

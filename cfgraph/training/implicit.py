@@ -120,6 +120,5 @@ def _record_on_file(
     about = HitRecord(
         source="file", hidden="the user's rows in a file like the calibration file", days=days
     )
-    if stage is not None and served.features is not None:
-        served = served._replace(chances=stage.chances(served.features))
+    served = served if stage is None else served.with_chances(stage.trees)
     return hit_record([served], stage, about, with_own=True)

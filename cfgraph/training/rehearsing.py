@@ -13,6 +13,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.candidates import NO_CANDIDATES, Candidates, choose, leaders
 from cfgraph.ranking.second_stage import SecondStage, Shortlist, SignalSources
 from cfgraph.ranking.signals import affinity, rows_at_once
+from cfgraph.ranking.trees import Trees
 from cfgraph.training.windows import Window
 from cfgraph.uncertainty.hit_record import DEPTH, MODES, HitRecord
 
@@ -31,6 +32,11 @@ class Served(NamedTuple):
     lengths: Indices  # of their histories
     level: float = 1.0  # the window's `hit_rate`, among all its users
     chances: Floats | None = None  # the second stage's
+
+    def with_chances(self, trees: Trees) -> "Served":
+        return (
+            self if self.features is None else self._replace(chances=trees.chances(self.features))
+        )
 
     def hit_rate(self) -> tuple[int, int]:
         """How many known users had a hit in the first stage's top 10, and how many there are."""

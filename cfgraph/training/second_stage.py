@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from cfgraph.base.arrays import Flags, Floats, stream
 from cfgraph.base.errors import CfgraphError, listed
@@ -17,7 +16,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.second_stage import SHORT, SecondStage, SignalSources
 from cfgraph.ranking.trees import Trees
 from cfgraph.registry import default_learner, registry
-from cfgraph.training.boosting import boost
+from cfgraph.training.boosting import Examples, boost
 from cfgraph.training.rehearsing import Served, Serving
 from cfgraph.training.tables import Shape, build_tables
 from cfgraph.training.windows import Rehearsal, Window
@@ -99,47 +98,43 @@ class StageTrainer:
     def rehearse(
         self, windows: Iterable[tuple[Window, ItemGraph]]
     ) -> tuple[list[Served], Learned | None]:
-        served, examples, rates = [], [], {}
+        """The held-out users' lists in each window, and what the other users taught."""
+        served, taught, held_in = [], [], []
         for at, (window, graph) in enumerate(windows):
-            first = TrainedLearner.of(graph, self.learner)
-            sources = None if self.shape is None else self.sources(graph)
-            serving = Serving(first, sources, self._sizes[0], self.rehearsal.has_repeats)
-            share = _HELD_OUT if sources else _RECORDED / max(len(window.owner), 1)
-            held = held_out(window, self.config.seed, share)
-            parts = [serving.serve(window, np.flatnonzero(held))]
-            if sources is not None and not held.all():
-                parts.append(serving.serve(window, np.flatnonzero(~held), _AT_RANDOM))
-                room = self._sizes[2] / (3 if self.rehearsal.is_dated else 1)
-                room = min(room, _MISSES_PER_HIT * max(int(parts[1].hits.sum()), 100))
-                rates[at] = min(room / max(int(np.count_nonzero(self._weights(parts[1]))), 1), 1.0)
-                examples.append(self._thinned(parts[1], rates[at]))
-            found, users = np.sum([part.hit_rate() for part in parts], axis=0)
-            served.append(parts[0]._replace(window=at, level=found / max(users, 1)))
-        if not examples or sum(int(each[1].sum()) for each in examples) < _FEWEST_POSITIVE:
+            own, examples = self._in_window(window, graph)
+            served.append(own._replace(window=at))
+            taught += examples[:1]
+            held_in += examples[1:]
+        positives = sum(int(each.labels.sum()) for each in taught)
+        if positives < _FEWEST_POSITIVE or all(each.labels.all() for each in taught):
             return served, None
-        if all(each[1].all() for each in examples):
-            return served, None
-        trees = self._boost(examples)
-        scores = [trees.log_odds(each.features) for each in served if each.features is not None]
-        ranks_seen = self.rehearsal.has_repeats and _wins(served, scores, with_own=True)
-        ranks_new = _wins(served, scores, with_own=False)
-        ranks_short = _wins(served, scores, with_own=False, baskets=True)
-        # Lists are calibrated with these trees, which have not seen their users.
-        served = [
-            each._replace(
-                chances=None if each.features is None else expit(trees.log_odds(each.features))
-            )
-            for each in served
-        ]
-        if self.refits and sum(int(each[1].sum()) for each in examples) < _PLENTY:
-            held_in = (each for each in served if each.features is not None)
-            examples += [self._thinned(each, rates.get(each.window, 1.0)) for each in held_in]
-            trees = trees.averaged_with(self._boost(examples, seed=1))
-        return served, Learned(trees, ranks_new, ranks_seen, ranks_short)
+        sets = [taught, taught + held_in] if self.refits and positives < _PLENTY else [taught]
+        trees, *on_all = boost(list(map(Examples.joined, sets)), self._sizes[1], self.config.seed)
+        # Lists are calibrated with the trees that have not seen their users.
+        served = [each.with_chances(trees) for each in served]
+        return served, Learned(
+            trees.averaged_with(*on_all) if on_all else trees,
+            ranks_new=_wins(served, with_own=False),
+            ranks_seen=self.rehearsal.has_repeats and _wins(served, with_own=True),
+            ranks_short=_wins(served, with_own=False, baskets=True),
+        )
 
-    def _boost(self, examples: list[tuple[Floats, Flags, Floats]], seed: int = 0) -> Trees:
-        features, labels, weights = map(np.hstack, zip(*examples, strict=True))
-        return boost(features, labels, weights, self._sizes[1], self.config.seed + seed)
+    def _in_window(self, window: Window, graph: ItemGraph) -> tuple[Served, list[Examples]]:
+        """The held-out users' lists; and the examples of the other users, then of these."""
+        sources = None if self.shape is None else self.sources(graph)
+        first = TrainedLearner.of(graph, self.learner)
+        serving = Serving(first, sources, self._sizes[0], self.rehearsal.has_repeats)
+        share = _HELD_OUT if sources else _RECORDED / max(len(window.owner), 1)
+        held = held_out(window, self.config.seed, share)
+        parts, examples = [serving.serve(window, np.flatnonzero(held))], []
+        if sources is not None and not held.all():
+            parts.append(teaching := serving.serve(window, np.flatnonzero(~held), _AT_RANDOM))
+            room = self._sizes[2] / (3 if self.rehearsal.is_dated else 1)
+            room = min(room, _MISSES_PER_HIT * max(int(teaching.hits.sum()), 100))
+            rate = min(room / max(int(np.count_nonzero(self._weights(teaching))), 1), 1.0)
+            examples = [self._thinned(p, rate) for p in parts[::-1] if p.features is not None]
+        found, users = np.sum([part.hit_rate() for part in parts], axis=0)
+        return parts[0]._replace(level=found / max(users, 1)), examples
 
     def _weights(self, served: Served) -> Floats:
         """Without chances only the order within a list matters, and each user's about as much."""
@@ -149,14 +144,15 @@ class StageTrainer:
         found = np.bincount(users, served.hits, len(served.owner))
         return np.where(found, np.maximum(served.relevant.sum(axis=0), 1) ** -0.5, 0)[users]
 
-    def _thinned(self, served: Served, rate: float) -> tuple[Floats, Flags, Floats]:
-        """Features × examples, labels and weights. A share of the misses stands for them all."""
+    def _thinned(self, served: Served, rate: float) -> Examples:
+        """A share of the misses stands for them all."""
         assert served.features is not None
         hits, weights = served.hits, self._weights(served)
         kept = (weights > 0) & (
             hits | (stream(self.config.seed, "misses").random(len(hits)) < rate)
         )
-        return served.features[:, kept], hits[kept], np.where(hits, weights, weights / rate)[kept]
+        weights = np.where(hits, weights, weights / rate)
+        return Examples(served.features[:, kept], hits[kept], weights[kept])
 
 
 def held_out(window: Window, seed: int, share: float = _HELD_OUT) -> Flags:
@@ -179,14 +175,12 @@ def further_signals(learner: Learner) -> list[type[Learner]]:
     return kinds
 
 
-def _wins(
-    served: Sequence[Served], scores: Sequence[Floats], with_own: bool, baskets: bool = False
-) -> bool:
+def _wins(served: Sequence[Served], with_own: bool, baskets: bool = False) -> bool:
     """Whether NDCG gains more than a standard error, with users as the independent units."""
     gains, owners = [np.zeros(0)], [np.zeros(0, int)]
-    for each, own in zip(
-        [each for each in served if each.features is not None], scores, strict=True
-    ):
+    for each in served:
+        if each.chances is None:
+            continue
         relevant = each.relevant[0] + with_own * each.relevant[1]
         counts = (relevant > 0) & ((each.basket == 0) | (not with_own))
         if baskets:
@@ -196,7 +190,7 @@ def _wins(
                 np.append(each.hits, False)[each.ranked(by, True, with_own, _DEPTH)][counts],
                 relevant[counts],
             )
-            for by in (own, each.candidates.scores)
+            for by in (each.chances, each.candidates.scores)
         )
         gains.append(second - first)
         owners.append(each.owner[counts])

@@ -31,7 +31,8 @@ def test_trees_as_arrays_give_scikit_learns_log_odds():
     trees = boosting.as_arrays(classifier, edges)
     assert trees.features.shape == (40, 31)
     assert trees.log_odds(features) == pytest.approx(classifier.decision_function(bins), abs=1e-4)
-    small = boosting.boost(features[:, :2000], labels[:2000], np.ones(2000), 40, 0)
+    few = boosting.Examples(features[:, :2000], labels[:2000], np.ones(2000))
+    (small,) = boosting.boost([few], 40, 0)
     mean = (trees.log_odds(features) + small.log_odds(features)) / 2
     assert trees.averaged_with(small).log_odds(features) == pytest.approx(mean, abs=1e-4)
 
@@ -40,7 +41,7 @@ def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
     matrix = (stars(60, 20) > 0) * 1.0
     rows, how = Interactions(graph_of(matrix, "interactions")), Weighting("binary", None, 0.25, 0.0)
     links = rows.co_occurrence(how, 6)
-    found = local_ridge(rows, how, links).toarray()
+    found = local_ridge(rows, how, links, steps=8).toarray()
     design = matrix * (matrix.sum(1, keepdims=True) / matrix.sum(1).mean()) ** -0.25
     for item in range(20):
         near, expected = links[[item]].indices, np.zeros(20)
