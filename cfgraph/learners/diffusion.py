@@ -43,8 +43,8 @@ class Diffusion(Learner):
         signals: str = setting("", "Further learners for the second stage, separated by commas")
         weight: Literal["binary", "log", "count"] = setting("binary", "What repeats mean")
         neighbours: int = setting(400, "step: links kept per item", at_least=1)
-        local_ridge: float = setting(
-            1.0, "step on sparse data: weight of the local ridge", at_least=0
+        local_ridge: float | None = setting(
+            None, "step on sparse data: the local ridge's weight; none goes by preset", at_least=0
         )
         tilt: float = setting(
             0.35, "step, polynomial: β, toward popular items", at_least=-0.5, at_most=1
@@ -138,8 +138,8 @@ class Diffusion(Learner):
                 grid |= {"ridge": (2, 5, 10, 20, 40, 80, 200, 500), "damping": (0.0, 0.25)}
             else:
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
-            if chosen == "step" and is_sparse(rows):
-                grid["local_ridge"] = (0.25, 0.5, 1.0, 2.0, 4.0)
+            if chosen == "step" and is_sparse(rows) and self.settings.preset == "fast":
+                grid["local_ridge"] = (0.5, 1.0, 4.0)  # a second stage learns the blend itself
             if chosen == "polynomial":
                 grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}
         if rows.is_dated:

@@ -45,14 +45,16 @@ def build_step(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     how = Weighting(settings.weight, settings.half_life, 0.5, 0.0)
     links = rows.cached(Interactions.co_occurrence, how, settings.neighbours, _POPULAR_DISCOUNT)
     inward, outward = buyers ** (-0.5 - settings.tilt), buyers ** (-0.5 + settings.tilt)
-    if not (settings.local_ridge and links.nnz and is_sparse(rows)):
+    weight = settings.local_ridge
+    weight = (2.0 if settings.preset == "fast" else 1.0) if weight is None else weight
+    if not (weight and links.nnz and is_sparse(rows)):
         return {"links": links, "inward": inward, "outward": outward}
     both = rows.cached(_with_local_ridge, how, settings.neighbours)
     values, peaks = np.empty_like(both.step), np.zeros((2, len(buyers)), np.float32)
     _tilt((both.indptr, both.indices, both.step), inward, outward, both.regressed, values, peaks)
     # The two count alike where the strongest link of a typical entry of a history is as strong.
     step_size, ridge_size = np.maximum(peaks @ buyers, 1e-30)
-    values *= np.float32(ridge_size / step_size / settings.local_ridge)
+    values *= np.float32(ridge_size / step_size / weight)
     values += both.regressed
     links = csr_array((values, both.indices, both.indptr), shape=links.shape)
     return {"links": links, "inward": np.ones(len(buyers)), "outward": np.ones(len(buyers))}
