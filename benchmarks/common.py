@@ -22,10 +22,16 @@ FIXED: dict[str, Any] = {"select": "none", "calibrate": False}
 Tables = Iterator[tuple[str, list[Sequence[Any]]]]
 
 
-def frames(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The training and test rows, without dates, which no peer here uses."""
-    both = (pd.read_csv(DATA / name / f"{part}.csv.gz").iloc[:, :3] for part in ("train", "test"))
-    train, test = (f.set_axis(["user", "item", "rating"][: f.shape[1]], axis=1) for f in both)
+def frames(name: str, dated: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test rows. No peer here uses dates, so they are dropped unless wanted."""
+    if name == "movietweetings":
+        rows = pd.read_csv(DATA / name / "ratings.dat.gz", sep=":", header=None).iloc[:, ::2]
+        is_test = np.random.default_rng(0).random(len(rows)) < 0.2
+        both = [rows[~is_test].reset_index(drop=True), rows[is_test].reset_index(drop=True)]
+    else:
+        both = [pd.read_csv(DATA / name / f"{part}.csv.gz") for part in ("train", "test")]
+    names = ["user", "item", "rating", "timestamp"][: min(both[0].shape[1], 3 + dated)]
+    train, test = (each.iloc[:, : len(names)].set_axis(names, axis=1) for each in both)
     return train, test
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from cfgraph.base.arrays import Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, require_choice, require_count
 from cfgraph.base.spelling import option
-from cfgraph.base.threads import parallel
+from cfgraph.base.threads import beside, parallel
 from cfgraph.data.users import UserBatch
 from cfgraph.model import Explicit, Model
 from cfgraph.plugin import BoundMethod
@@ -138,18 +138,17 @@ class Engine:
         order = np.argsort(users, kind="stable")
         starts = np.searchsorted(users[order], np.arange(query.users.size + 1))
 
-        def fill(span: slice) -> None:
-            each = ratings.predictors.each(query.users.part(span), query.filter.candidates)
-            for at, user in enumerate(each, span.start):
+        def fill(places: Indices) -> None:
+            each = ratings.predictors.each(query.users.take(places), query.filter.candidates)
+            for at, user in zip(places.tolist(), each, strict=True):
                 rows = order[starts[at] : starts[at + 1]]
                 own, when = items[rows], None if times is None else times[rows]
                 predictions = user.predict(own, when)
                 ends = ratings.interval(user, own, predictions, query.levels.coverage, when)
                 estimates[:, rows] = predictions, *ends
 
-        spans = list(slices(query.users.size, _PREDICTED_PER_JOB))
-        threaded = ratings.predictors.trained.gains_from_threads(query.users.histories.lengths)
-        list(parallel(fill, spans, "Predicting", threaded))
+        jobs = ratings.predictors.trained.jobs(query.users.histories.lengths, _PREDICTED_PER_JOB)
+        beside(fill, *jobs, "Predicting")
         return estimates
 
     def assess(self, users: UserBatch, places: Indices, items: Indices) -> Floats | None:

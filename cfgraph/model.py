@@ -32,6 +32,11 @@ class FitConfig:
     horizon: int | None = None  # in days; None goes by the data
 
     @property
+    def is_fast(self) -> bool:
+        """Whether ratings are to be fitted with `preset=fast`."""
+        return self.relevance.get("preset") == "fast"
+
+    @property
     def untuned(self) -> Learner:
         return self.kind(**self.fixed)
 

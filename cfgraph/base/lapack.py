@@ -43,10 +43,15 @@ def cholesky(matrix: Floats, ridge: float) -> Floats:
 
 def inverse_factor(matrix: Floats, ridge: float) -> Floats:
     """The lower triangular R with RᵀR = (matrix + ridge · I)⁻¹. It may overwrite the matrix."""
-    factor, size = cholesky(matrix, ridge), _size(len(matrix))
-    if len(matrix):
+    return inverted(cholesky(matrix, ridge))
+
+
+def inverted(factor: Floats) -> Floats:
+    """In place, with zeros in the other triangle."""
+    size = _size(len(factor))
+    if len(factor):
         _trtri(b"L", b"N", size, factor.ctypes.data, size, _size(0))
-    factor.T[...] *= np.tri(len(matrix), dtype=bool).T
+    factor.T[...] *= np.tri(len(factor), dtype=bool).T
     return factor
 
 

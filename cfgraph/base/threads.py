@@ -106,6 +106,27 @@ def _run(work: Callable[[T], R], jobs: Sequence[T], count: int) -> Iterator[R]:
             pool.shutdown(cancel_futures=True)
 
 
+def beside(work: Callable[[T], R], light: Sequence[T], heavy: Sequence[T], label: str) -> list[R]:
+    """`work` on the light jobs and then on the heavy ones, with the heavy ones in other threads.
+
+    Light jobs are mostly Python, and in two threads they would only fight over the GIL.
+    """
+    if thread_count() < 2 or not heavy or len(light) + len(heavy) < 2:
+        return list(parallel(work, [*light, *heavy], label, threaded=False))
+    with limit_blas(1):
+        pool = ThreadPoolExecutor(thread_count() - 1)
+        try:
+            futures = [pool.submit(_spelled, on_command_line.get(), work, job) for job in heavy]
+            steps = [*((job, None) for job in light), *zip(heavy[::-1], futures[::-1], strict=True)]
+            found = [
+                work(job) if future is None or future.cancel() else future.result()
+                for job, future in progress(steps, label, len(steps))
+            ]
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return found[: len(light)] + found[len(light) :][::-1]
+
+
 def _spelled(as_flags: bool, work: Callable[[T], R], job: T) -> R:
     on_command_line.set(as_flags)  # a new thread does not inherit it
     return work(job)

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.compiled import compiled
 from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.moments import Moments
 from cfgraph.graph.terms import TRAIT_TERMS, Weights, weights_of
@@ -39,11 +39,9 @@ class TermKernel(Kernel):
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         block = self._similarity(rows, columns)
-        if not block.size:
-            return block
         left = self._traits(rows)
-        right = left if rows is columns else self._traits(columns)
-        return blas.dgemm(1.0, right.T, left.T, 1.0, block.T, trans_a=True, overwrite_c=True).T
+        _add_trait_products(left, left if rows is columns else self._traits(columns), block)
+        return block
 
     def diagonal(self, items: Indices) -> Floats:
         return self._self_similarity(items) + np.square(self._traits(items)).sum(axis=1)
@@ -59,3 +57,14 @@ class KernelBackend(ABC):
 
     @abstractmethod
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel: ...
+
+
+@compiled
+def _add_trait_products(left: Floats, right: Floats, block: Floats) -> None:
+    by_trait = right.T.copy()
+    for row in range(len(left)):
+        line = block[row]
+        for trait in range(len(by_trait)):
+            own, others = left[row, trait], by_trait[trait]
+            for column in range(len(line)):
+                line[column] += own * others[column]

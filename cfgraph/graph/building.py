@@ -7,11 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, compact
+from cfgraph.base.memory import memory_limit
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.backend import KernelBackend
 from cfgraph.graph.builders import build_similarity
 from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.exact import DenseBackend, SparseBackend
+from cfgraph.graph.dense import BYTES_PER_CELL, DenseBackend
+from cfgraph.graph.exact import SparseBackend
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.lowrank import LowRankBackend
 from cfgraph.graph.moments import Moments
@@ -21,9 +23,11 @@ from cfgraph.graph.shards import Shard
 from cfgraph.graph.similarity import ItemSimilarity
 
 # The exact back ends cost memory in items² (dense) or time in ratings for each user (sparse).
-_DENSE_ITEMS = 4096
-_DENSE_PAIRS = 2e9
+_FEW_ITEMS = 4096
+_DENSE_SHARE = 1 / 8  # of the memory: calibration holds three such graphs
+_DENSE_PAIRS = 1e10
 _SPARSE_RATINGS = 600_000
+_FACTOR_WORK, _FACTOR_CELLS = 2.6e9, 40e6  # ratings and items, each times the rank
 
 
 def build_graph(
@@ -32,18 +36,15 @@ def build_graph(
     """The item statistics. `similarity` is a builder's result, where that is known already."""
     rows = TrainingRows.of(rows) if isinstance(rows, Ratings) else rows
     shards, feedback = rows.shards, rows.ratings.meaning
-    moments = shards.total(Moments.of, feedback.scale)
+    shrinkage = config.settings.shrinkage if feedback.is_explicit else 0.0
+    moments = Moments.of(shards, len(rows.ratings.items), feedback.scale, shrinkage)
     users, pairs = shards.total(_activity)
     now = None if rows.ratings.times is None else shards.total(_latest, combine=max)
     similarity = similarity or config.supplied
     if similarity is None and config.builder is not None:
         similarity = build_similarity(config.builder, rows.matrix, config.seed)
     backend: str = config.settings.form if similarity is None else ItemSimilarity.name
-    if backend == "auto":
-        small = rows.is_whole and moments.overall[0] <= _SPARSE_RATINGS
-        backend = SparseBackend.name if small else LowRankBackend.name
-        if len(moments.support) <= min(_DENSE_ITEMS, users) and pairs <= _DENSE_PAIRS:
-            backend = DenseBackend.name
+    backend = _suitable_form(moments, users, pairs, rows.is_whole) if backend == "auto" else backend
     return ItemGraph(
         config=config,
         feedback=feedback,
@@ -56,6 +57,23 @@ def build_graph(
         similarity=similarity,
         backend_name=backend,
     )
+
+
+def _suitable_form(moments: Moments, users: int, pairs: float, is_local: bool) -> str:
+    """Exact wherever memory and time allow. On a cluster, every worker would need that memory."""
+    items, ratings = len(moments.support), moments.overall[0]
+    fits = BYTES_PER_CELL * items**2 <= _DENSE_SHARE * memory_limit() and pairs <= _DENSE_PAIRS
+    if fits and items <= min(_FEW_ITEMS, users):
+        return DenseBackend.name
+    if is_local and ratings <= _SPARSE_RATINGS:
+        return SparseBackend.name
+    return DenseBackend.name if fits and is_local else LowRankBackend.name
+
+
+def rank_for(graph: ItemGraph) -> int:
+    """256 factors lose almost nothing. Very large data gets as many as it can afford."""
+    affordable = min(_FACTOR_WORK / max(graph.moments.overall[0], 1), _FACTOR_CELLS / graph.size)
+    return graph.config.settings.rank or 32 * int(np.clip(affordable // 32, 4, 8))
 
 
 def with_parts(graph: ItemGraph, needs: Collection[str]) -> ItemGraph:
@@ -71,11 +89,12 @@ def _backend(graph: ItemGraph) -> KernelBackend:
     if graph.similarity is not None:
         return graph.similarity
     if graph.backend_name == DenseBackend.name:
-        return DenseBackend(graph.rows.shards, graph.size)
+        return DenseBackend.build(graph.rows, graph.moments.centring)
     if graph.backend_name == SparseBackend.name:
-        return SparseBackend(graph.rows.matrix)
-    config = graph.config
-    return LowRankBackend.build(graph.rows.shards, graph.moments, config.settings.rank, config.seed)
+        return SparseBackend(graph.rows.matrix, graph.moments.centring)
+    return LowRankBackend.build(
+        graph.rows.shards, graph.moments, rank_for(graph), graph.config.seed
+    )
 
 
 def _neighbours(graph: ItemGraph) -> csr_array:

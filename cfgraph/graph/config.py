@@ -15,8 +15,13 @@ class GraphSettings:
         None, "Edges kept per item; none means 10, or all of a supplied graph's", at_least=1
     )
     form: Literal["auto", "sparse", "dense", "lowrank"] = setting("auto", "How the kernel is held")
-    rank: int = setting(128, "Factors of the lowrank form", at_least=2)
+    rank: int | None = setting(None, "Factors of the lowrank form; none goes by size", at_least=2)
     bandwidth: float = setting(1.0, "Width of the Gaussian kernel on item features", above=0)
+    shrinkage: float | None = setting(
+        None,
+        "Ratings that pull a bias toward 0; none estimates it, and 0 takes raw means",
+        at_least=0,
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from cfgraph.base.memo import Memo
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.scale import Scale
 from cfgraph.graph.backend import KernelBackend
+from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.moments import Moments, how_features, who_features
 from cfgraph.graph.rows import TrainingRows
@@ -66,7 +67,7 @@ class ItemGraph:
 
     @property
     def exact_parts(self) -> frozenset[str]:
-        """The parts from which a view can remove a training user entirely."""
+        """The parts that a view removes a training user from: entirely, given raw means."""
         exact = self.config.supplied is not None or self.backend_name in ("sparse", "dense")
         return self.independent_parts | {"prior", "ratings"} | ({"kernel"} if exact else set())
 
@@ -87,16 +88,18 @@ class ItemGraph:
             return self.similarity.row(item)
         return self.rows.shards.total(_similarity_to, item, *self._recipe())
 
-    def _recipe(self) -> tuple[Floats, list[Any]]:
+    def _recipe(self) -> tuple[tuple[Floats, Centring], list[Any]]:
         kinds = [who_features, how_features] if self.feedback.is_explicit else [who_features]
-        return self.moments.features(), kinds
+        return (self.moments.features(), self.moments.centring), kinds
 
 
-def _features(shard: Shard, scales: Floats, kinds: list[Any]) -> csr_array:
-    return vstack([kind(shard, scales) for kind in kinds], format="csr") / len(kinds) ** 0.5
+def _features(shard: Shard, scales: tuple[Floats, Centring], kinds: list[Any]) -> csr_array:
+    return vstack([kind(shard, *scales) for kind in kinds], format="csr") / len(kinds) ** 0.5
 
 
-def _similarity_to(shard: Shard, item: int, scales: Floats, kinds: list[Any]) -> Floats:
+def _similarity_to(
+    shard: Shard, item: int, scales: tuple[Floats, Centring], kinds: list[Any]
+) -> Floats:
     matrix = shard.matrix
     raters = np.searchsorted(matrix.indptr, np.flatnonzero(matrix.indices == item), "right") - 1
     features = _features(Shard(matrix[raters], None), scales, kinds).astype(float)

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from cfgraph.base.arrays import Floats, Indices, slices, stream
 from cfgraph.base.errors import CfgraphError
-from cfgraph.base.lapack import cholesky, inverse_factor, whiten
+from cfgraph.base.lapack import cholesky, inverse_factor, inverted, whiten
 
 BLOCK_CELLS = 4_000_000
 _LARGEST_FACTOR = 3000
@@ -35,13 +35,17 @@ class Kernel(ABC):
         for span in slices(len(rows), BLOCK_CELLS // max(len(columns), 1)):
             yield span, self.block(rows[span], columns)
 
-    def ridge(self, rated: Indices, residuals: Floats, ridge: float) -> "Ridge":
-        """Kernel ridge regression on these ratings.
+    def ridge(
+        self, rated: Indices, residuals: Floats, ridge: float, extra: Floats | None = None
+    ) -> "Ridge":
+        """Kernel ridge regression on these ratings. `extra` is added to K[rated, rated].
 
-        The result has `weights`, `mean(targets)`, `variance(targets)` and `solve(right)`.
+        The result has `weights`, `mean(targets)`, `variance(targets)`, `solve(right)` and
+        `leave_one_out()`.
         """
-        solver = Ridge if len(rated) <= _LARGEST_FACTOR else _IterativeRidge
-        return solver(self, rated, residuals, ridge)
+        if len(rated) <= _LARGEST_FACTOR or extra is not None:
+            return Ridge(self, rated, residuals, ridge, extra)
+        return _IterativeRidge(self, rated, residuals, ridge)
 
     def ridge_prefixes(self, rated: Indices, residuals: Floats, ridge: float) -> Floats:
         """Row t holds the weights of `ridge` on the first t ratings, from t = 0 to all of them."""
@@ -73,16 +77,33 @@ def _solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floa
 class Ridge:
     """f = K[:, S] weights with (K[S, S] + ridge · I) weights = residuals, by Cholesky."""
 
-    def __init__(self, kernel: Kernel, rated: Indices, residuals: Floats, ridge: float) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        rated: Indices,
+        residuals: Floats,
+        ridge: float,
+        extra: Floats | None = None,
+    ) -> None:
         self._kernel, self._rated = kernel, rated
         self.weights: Floats = np.zeros(0)
         if len(rated):
-            self._factor = cholesky(kernel.block(rated, rated), ridge)
+            block = kernel.block(rated, rated)
+            self._factor = cholesky(block if extra is None else block + extra, ridge)
             self.weights = self.solve(residuals)
 
     def solve(self, right: Floats) -> Floats:
         """(K[S, S] + ridge · I)⁻¹ right."""
         return lapack.dpotrs(self._factor, right, lower=True)[0]
+
+    def inverse_diagonal(self) -> Floats:
+        """Of (K[S, S] + ridge · I)⁻¹."""
+        root = inverted(self._factor.copy("F"))
+        return np.einsum("ij,ij->j", root, root)
+
+    def leave_one_out(self) -> Floats:
+        """Each rating's error when the regression has only the others."""
+        return self.weights / self.inverse_diagonal() if len(self.weights) else self.weights
 
     def mean(self, targets: Indices) -> Floats:
         return self._kernel.apply(self._rated, self.weights, targets)
@@ -109,6 +130,10 @@ class _IterativeRidge(Ridge):
     def solve(self, right: Floats) -> Floats:
         kernel, rated = self._kernel, self._rated
         return _solve_iteratively(lambda x: kernel.apply(rated, x, rated) + self._ridge * x, right)
+
+    def inverse_diagonal(self) -> Floats:
+        root = inverse_factor(self._kernel.block(self._rated, self._rated), self._ridge)
+        return np.einsum("ij,ij->j", root, root)
 
     def variance(self, targets: Indices) -> Floats:
         return self._sample.variance(targets)

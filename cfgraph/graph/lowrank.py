@@ -8,6 +8,7 @@ from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.lapack import cholesky, whiten
 from cfgraph.graph.backend import KernelBackend, LeftOut, TermKernel
+from cfgraph.graph.centring import Centring
 from cfgraph.graph.kernel import Kernel, Ridge
 from cfgraph.graph.moments import Moments, how_features, who_features
 from cfgraph.graph.shards import ShardSet
@@ -42,15 +43,17 @@ class LowRankBackend(KernelBackend):
         half = min(max(rank // 2, 1), size)
         factors, rest = np.zeros((size, 2, half), np.float32), np.zeros((size, 2))
         for part, kind in enumerate((who_features, how_features)):
-            values, vectors = leading_spectrum(data.map(kind, features), size, half, seed)
+            values, vectors = leading_spectrum(
+                data.map(kind, features, moments.centring), size, half, seed
+            )
             factors[:, part, : len(values)] = vectors * np.sqrt(values)
             rest[:, part] = np.maximum(features[3 + part] - (factors[:, part] ** 2).sum(axis=1), 0)
         return cls(factors.reshape(size, -1), rest, moments)
 
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel:
-        return _LowRankKernel(self, moments, weights, self._without(user))
+        return _LowRankKernel(self, moments, weights, self._without(user, moments.centring))
 
-    def _without(self, user: LeftOut | None) -> "_OwnRows":
+    def _without(self, user: LeftOut | None, centring: Centring) -> "_OwnRows":
         """With features A (items × users) and factors F = AV: F[i] - A[i, u] V[u].
 
         V is not kept, since V[u] = A[:, u]ᵀF over the eigenvalues.
@@ -58,7 +61,7 @@ class LowRankBackend(KernelBackend):
         if user is None or self.features is None:
             return _OwnRows(np.zeros(0, np.int32), self.factors[:0].copy(), self.rest[:0])
         offset, who, how, *diagonal = self.features[:, user.items]
-        own = np.column_stack([who, (user.values - user.values.mean() - offset) * how])
+        own = np.column_stack([who, (user.values - centring.mean(*user[1:]) - offset) * how])
         rows = self.factors[user.items].reshape(len(own), 2, -1)
         direction = np.einsum("it,itk->tk", own, rows) * self._inverse_values.reshape(2, -1)
         rows -= (own[:, :, None] * direction).astype(np.float32)
@@ -136,7 +139,11 @@ class _LowRankKernel(TermKernel):
         direction += sum(weights[span] @ self.features(rows[span]) for span in spans)
         return self.along(direction, targets) + self.own_part(rows, weights, targets)
 
-    def ridge(self, rated: Indices, residuals: Floats, ridge: float) -> Ridge:
+    def ridge(
+        self, rated: Indices, residuals: Floats, ridge: float, extra: Floats | None = None
+    ) -> Ridge:
+        if extra is not None:
+            return super().ridge(rated, residuals, ridge, extra)
         return _FactorRidge(self, rated, residuals, ridge)
 
 
@@ -161,6 +168,12 @@ class _FactorRidge(Ridge):
         if self._dual:
             return super().solve(right) / self._noise
         return (right - self._scaled @ super().solve(right @ self._scaled)) / self._noise
+
+    def inverse_diagonal(self) -> Floats:
+        if self._dual:
+            return super().inverse_diagonal() / self._noise**2
+        white = whiten(self._factor, self._scaled.copy())
+        return (1 - np.einsum("ij,ij->i", white, white)) / self._noise**2
 
     def mean(self, targets: Indices) -> Floats:
         own = self._kernel.own_part(self._rated, self.weights, targets)

@@ -1,7 +1,7 @@
 """The sums behind the prior and the kernel's scaling, from which a user subtracts exactly.
 
-With d = rating - that user's mean, n the item's raters and σ the ratings' standard deviation:
-offset = Σd / (n + 5), prior = global mean + offset, e = d - offset, and an item's two feature
+With d = rating - that user's `Centring`, n the item's raters and σ the standard deviation:
+offset = Σd / (n + k), prior = global mean + offset, e = d - offset, and an item's two feature
 vectors over users are who = 1 / sqrt(n + 5) and how = e / sqrt(Σe² + 20σ²).
 """
 
@@ -15,21 +15,11 @@ from cfgraph.base.arrays import Array, Floats, Indices, with_values
 from cfgraph.base.compiled import compiled
 from cfgraph.base.threads import once
 from cfgraph.data.scale import Scale
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.centring import Centring, item_sums
+from cfgraph.graph.shards import Shard, ShardSet
 
 _SUPPORT_SHRINKAGE = 5.0
 _ENERGY_SHRINKAGE = 20.0
-
-
-def deviations(matrix: csr_array) -> Floats:
-    lengths = np.diff(matrix.indptr)
-    return matrix.data - np.repeat(matrix.sum(axis=1) / np.maximum(lengths, 1), lengths)
-
-
-def _overall(values: Floats, scale: Scale) -> Floats:
-    centred = values - (scale.low + scale.high) / 2  # keeps the variance from cancelling
-    ends = np.count_nonzero(values == scale.low), np.count_nonzero(values == scale.high)
-    return np.array([len(values), centred.sum(), centred @ centred, *ends])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,23 +27,23 @@ class Moments:
     sums: Floats  # 3 × items: n, Σd, Σd²
     overall: Floats  # ratings, their centred sum and squares, and how many lie at each end
     scale: Scale
+    centring: Centring
 
     @classmethod
-    def of(cls, shard: Shard, scale: Scale) -> "Moments":
-        matrix, d = shard.matrix, deviations(shard.matrix)
-        sums = [np.bincount(matrix.indices, w, matrix.shape[1]) for w in (None, d, d * d)]
-        return cls(np.array(sums, np.float64), _overall(matrix.data, scale), scale)
+    def of(cls, shards: ShardSet, size: int, scale: Scale, shrinkage: float | None) -> "Moments":
+        overall = shards.total(_overall, scale)
+        mean = (scale.low + scale.high) / 2 + overall[1] / max(overall[0], 1)
+        centring = Centring.fitted(shards, size, mean, shrinkage)
+        return cls(shards.total(item_sums, centring), overall, scale, centring)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Moments, (self.sums, self.overall, self.scale)
-
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.sums + other.sums, self.overall + other.overall, self.scale)
+        return Moments, (self.sums, self.overall, self.scale, self.centring)
 
     def without(self, items: Indices, values: Floats) -> "Moments":
-        sums, overall, scale = np.empty_like(self.sums), self.overall.copy(), self.scale
-        _subtract(self.sums, items, values, scale.low, scale.high, sums, overall)
-        return Moments(sums, overall, scale)
+        sums, overall, scale = self.sums.copy(), self.overall.copy(), self.scale
+        mean = self.centring.mean(items, values)
+        _subtract(items, values, mean, scale.low, scale.high, sums, overall)
+        return Moments(sums, overall, scale, self.centring)
 
     @property
     def support(self) -> Floats:
@@ -79,30 +69,37 @@ class Moments:
     def prior(self, items: Array | None = None) -> Floats:
         items = np.arange(self.sums.shape[1], dtype=np.int32) if items is None else items
         prior, scale = np.empty(len(items)), self.scale
-        _prior(self.sums, np.asarray(items, np.int32), self.mean, scale.low, scale.high, prior)
+        numbers = self.mean, self.centring.item_shrinkage, scale.low, scale.high
+        _prior(self.sums, np.asarray(items, np.int32), numbers, prior)
         return prior
 
     def traits(self, items: Indices, scales: Floats) -> Floats:
         """items × 3, times `scales`: the offset in units of σ, 1, and the rarity 1 / √(1 + n)."""
         traits = np.empty((len(items), 3))
-        _traits(self.sums, np.asarray(items, np.int32), self.std, scales, traits)
+        shrinkage = self.centring.item_shrinkage
+        _traits(self.sums, np.asarray(items, np.int32), self.std, shrinkage, scales, traits)
         return traits
 
     def features(self) -> Floats:
         """5 × items: offset, the scales of `who` and `how`, and their squared lengths."""
         features = np.empty((5, self.sums.shape[1]))
-        _features(self.sums, _ENERGY_SHRINKAGE * self.std**2, features)
+        _features(
+            self.sums, _ENERGY_SHRINKAGE * self.std**2, self.centring.item_shrinkage, features
+        )
         return features
+
+
+def _overall(shard: Shard, scale: Scale) -> Floats:
+    values = shard.matrix.data
+    centred = values - (scale.low + scale.high) / 2  # keeps the variance from cancelling
+    ends = np.count_nonzero(values == scale.low), np.count_nonzero(values == scale.high)
+    return np.array([len(values), centred.sum(), centred @ centred, *ends])
 
 
 @compiled
 def _subtract(
-    before: Array, items: Array, values: Array, low: float, high: float, sums: Array, overall: Array
+    items: Array, values: Array, mean: float, low: float, high: float, sums: Array, overall: Array
 ) -> None:
-    for row in range(3):
-        for item in range(before.shape[1]):
-            sums[row, item] = before[row, item]
-    mean = values.sum() / len(values)
     for at in range(len(items)):
         item, d, centred = items[at], values[at] - mean, values[at] - (low + high) / 2
         sums[0, item] -= 1
@@ -117,38 +114,41 @@ def _subtract(
 
 
 @compiled
-def _prior(sums: Array, items: Array, mean: float, low: float, high: float, prior: Array) -> None:
+def _prior(sums: Array, items: Array, numbers: tuple[float, ...], prior: Array) -> None:
+    mean, shrinkage, low, high = numbers
     for at in range(len(items)):
-        offset = sums[1, items[at]] / (sums[0, items[at]] + _SUPPORT_SHRINKAGE)
+        offset = sums[1, items[at]] / (sums[0, items[at]] + shrinkage)
         prior[at] = min(max(mean + offset, low), high)
 
 
 @compiled
-def _traits(sums: Array, items: Array, std: float, scales: Array, traits: Array) -> None:
+def _traits(
+    sums: Array, items: Array, std: float, shrinkage: float, scales: Array, traits: Array
+) -> None:
     for at in range(len(items)):
         count = sums[0, items[at]]
-        traits[at, 0] = scales[0] * sums[1, items[at]] / ((count + _SUPPORT_SHRINKAGE) * std)
+        traits[at, 0] = scales[0] * sums[1, items[at]] / ((count + shrinkage) * std)
         traits[at, 1] = scales[1]
         traits[at, 2] = scales[2] / np.sqrt(1.0 + count)
 
 
 @compiled
-def _features(sums: Array, floor: float, features: Array) -> None:
+def _features(sums: Array, floor: float, shrinkage: float, features: Array) -> None:
     for item in range(sums.shape[1]):
         count, total, squares = sums[0, item], sums[1, item], sums[2, item]
         who = 1.0 / (count + _SUPPORT_SHRINKAGE)
-        offset = total * who
+        offset = total / (count + shrinkage)
         energy = max(squares - offset * (2 * total - count * offset), 0.0)
         how = 1.0 / (energy + floor)
         features[0, item], features[1, item], features[2, item] = offset, np.sqrt(who), np.sqrt(how)
         features[3, item], features[4, item] = count * who, energy * how
 
 
-def who_features(shard: Shard, features: Floats) -> csr_array:
+def who_features(shard: Shard, features: Floats, centring: Centring) -> csr_array:
     return with_values(shard.matrix, features[1].astype(np.float32)[shard.matrix.indices])
 
 
-def how_features(shard: Shard, features: Floats) -> csr_array:
+def how_features(shard: Shard, features: Floats, centring: Centring) -> csr_array:
     items = shard.matrix.indices
-    values = (deviations(shard.matrix) - features[0][items]) * features[2][items]
+    values = (centring.deviations(shard.matrix) - features[0][items]) * features[2][items]
     return with_values(shard.matrix, values.astype(np.float32))

@@ -68,6 +68,11 @@ class GraphView:
         return self._graph.scale
 
     @property
+    def is_dated(self) -> bool:
+        """Whether the ratings have times, and so tasks have `times`."""
+        return self._graph.now is not None
+
+    @property
     def catalogue(self) -> Indices:
         """Part `prior`: the items that other users rated, or that a supplied graph lists."""
         self._reading("prior")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cfgraph.learners import time_terms
 from cfgraph.learners.pseudo_targets import PseudoTargets
 from cfgraph.learners.stability import kernel_stability
 from cfgraph.plugin import (
@@ -49,22 +50,33 @@ class LTR(Learner):
         variance_prior: float = setting(
             8.0, "Ratings' worth of belief that a user is as predictable as anyone", above=0
         )
+        minute: float = setting(0.0, "Kernel weight on ratings within a minute", at_least=0)
+        hour: float = setting(0.0, "The same within an hour", at_least=0)
+        month: float = setting(0.0, "The same within 30 days", at_least=0)
+        choice: float = setting(0.0, "1/λ: weight on what the user chose to rate", at_least=0)
 
     def _kernel(self, task: Task) -> Kernel:
         return task.graph.kernel_with(**_weights(self.settings))
 
     def _ridge(self, task: Task) -> Any:
         if (key := (self, "ridge")) not in task.scratch:
-            kernel = self._kernel(task)
-            task.scratch[key] = kernel.ridge(task.rated, task.residuals, self.settings.ridge)
+            kernel, times = self._kernel(task), self._time_weights(task)
+            extra = None if times is None else time_terms.among_rated(times, task)
+            task.scratch[key] = kernel.ridge(task.rated, task.residuals, self.settings.ridge, extra)
         return task.scratch[key]
+
+    def _time_weights(self, task: Task) -> Floats | None:
+        uses = time_terms.are_used(self.settings, task) and not self.settings.pseudo_weight
+        return time_terms.time_weights(self.settings) if uses else None
 
     def _pseudo(self, task: Task) -> PseudoTargets:
         return PseudoTargets(self._kernel(task), task, self.settings)
 
     def complete(self, task: Task, state: State) -> Floats:
         if not (self.settings.pseudo_weight and len(task.rated)):
-            return self._ridge(task).mean(task.targets)
+            fit, times = self._ridge(task), self._time_weights(task)
+            mood = 0.0 if times is None else time_terms.to_targets(times, task) @ fit.weights
+            return fit.mean(task.targets) + mood
         if (key := (self, "pseudo")) not in task.scratch:
             problem = self._pseudo(task)
             task.scratch[key] = problem, problem.weights(task.residuals)
@@ -72,29 +84,36 @@ class LTR(Learner):
         return problem.mean(weights, task.targets)
 
     def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
-        if self.settings.pseudo_weight:
+        if self.settings.pseudo_weight or self._time_weights(task) is not None:
             return None
         kernel, rated = self._kernel(task), task.rated
         weights = kernel.ridge_prefixes(rated, task.residuals, self.settings.ridge)[lengths]
         return np.hstack([weights @ block.T for _, block in kernel.blocks(task.targets, rated)])
 
     def variance(self, task: Task, state: State) -> Floats:
-        """The posterior variance of a Gaussian process, times this user's own shrunken scale."""
+        """The posterior variance of a Gaussian process, times this user's own shrunken scale.
+
+        A target's time does not narrow it, so intervals hold as calibrated with or without one.
+        """
         s, fit = self.settings, self._ridge(task)
-        usual = task.graph.spread**2 / (s.ridge + s.constant + s.who + s.how)
+        noise = s.ridge + s.minute + s.hour + s.month
+        usual = task.graph.spread**2 / (noise + s.constant + s.who + s.how)
         own = max(task.residuals @ fit.weights, 0)
         scale = (own + s.variance_prior * usual) / (len(task.rated) + s.variance_prior)
-        return scale * (fit.variance(task.targets) + s.ridge)
+        return scale * (fit.variance(task.targets) + noise)
+
+    def leave_one_out(self, task: Task, state: State) -> Floats | None:
+        return None if self.settings.pseudo_weight else self._ridge(task).leave_one_out()
 
     def contributions(self, task: Task, state: State) -> Floats:
-        kernel = self._kernel(task)
-
-        def influence(target: Indices) -> Floats:
-            if self.settings.pseudo_weight:
-                return self._pseudo(task).influence(target)
-            return self._ridge(task).solve(kernel.block(target, task.rated)[0])
-
-        return np.array([influence(target) for target in task.targets[:, None]]) * task.residuals
+        if self.settings.pseudo_weight:
+            problem = self._pseudo(task)
+            return (
+                np.array([problem.influence(at) for at in task.targets[:, None]]) * task.residuals
+            )
+        block, times = self._kernel(task).block(task.targets, task.rated), self._time_weights(task)
+        block += 0.0 if times is None else time_terms.to_targets(times, task)
+        return np.array([self._ridge(task).solve(row) for row in block]) * task.residuals
 
     def stability(self, task: Task, state: State) -> float:
         m, s = len(task.rated), self.settings
@@ -108,7 +127,10 @@ class LTR(Learner):
         return task.reach * cost**0.5 / 2, float(self._kernel(task).diagonal(task.items).sum())
 
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
-        grid = {
+        grid: dict[str, Sequence[Any]] = {}
+        if graph.is_dated and not self.settings.pseudo_weight:
+            grid = dict.fromkeys(time_terms.SPANS, (0.0, 0.02, 0.04, 0.08, 0.16))
+        grid |= {
             "ridge": (0.05, 0.07, 0.1, 0.15, 0.2, 0.28, 0.4, 0.55, 0.8, 1.2, 2.0, 4.0),
             "who": (0.0, 0.03, 0.06, 0.12, 0.25, 0.4, 0.7, 1.2),
             "how": (0.0, 0.06, 0.12, 0.25, 0.4, 0.7, 1.2),
@@ -124,16 +146,27 @@ class LTR(Learner):
         """The leave-one-out error, in closed form: (A⁻¹t)_i / (A⁻¹)_ii for A = K + ridge · I."""
         if self.settings.pseudo_weight:
             return None
-        users = list(parallel(lambda t: (t.graph.kernel_among(t.rated), t.residuals), tasks))
+
+        def terms_of(task: Task) -> tuple[Any, Floats | None, Floats]:
+            moods = None
+            if task.times is not None:
+                each = np.eye(len(time_terms.SPANS))
+                moods = np.array([time_terms.among_rated(one, task).ravel() for one in each])
+            return task.graph.kernel_among(task.rated), moods, task.residuals
+
+        users = list(parallel(terms_of, tasks))
 
         def loss(settings: Any) -> float:
-            weights = _weights(settings)
+            weights, times = _weights(settings), time_terms.time_weights(settings)
 
             def squared_errors(first: int) -> float:
-                return sum(
-                    _left_out(among(weights), residuals, settings.ridge)
-                    for among, residuals in users[first::8]
-                )
+                total = 0.0
+                for among, moods, residuals in users[first::8]:
+                    gram = among(weights)
+                    if moods is not None:
+                        gram += (times @ moods).reshape(gram.shape)
+                    total += _left_out(gram, residuals, settings.ridge)
+                return total
 
             return sum(parallel(squared_errors, range(8)))
 

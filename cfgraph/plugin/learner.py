@@ -45,6 +45,14 @@ class Learner(Component):
         """Each target's expected squared error, up to a factor. It shapes the intervals."""
         return None
 
+    def leave_one_out(self, task: Task, state: State) -> Floats | None:
+        """Each rating minus its prediction from the others.
+
+        With this and a setting `choice`, cfgraph learns what these errors have to do with the
+        items that a user chose to rate, and adds that to the predictions.
+        """
+        return None
+
     def contributions(self, task: Task, state: State) -> Floats | None:
         """targets × rated: each rating's part in each result. A row sums to `complete`'s value."""
         return None

@@ -38,6 +38,7 @@ def strongest(task: Task, contributions: Floats | None) -> Indices:
 def explain_prediction(user: UserPredictor, item: int) -> list[Part]:
     task = user.task.about(np.array([item]))
     moments, total = task.graph._moments, float(user.predict(task.targets)[0])
+    chosen = 0.0
     if user.is_cold(task.targets)[0]:
         prior, entries = moments.mean, user.history[:2]
         shares = cold_start_parts(moments, user.history)
@@ -46,7 +47,12 @@ def explain_prediction(user: UserPredictor, item: int) -> list[Part]:
         prior, entries = float(moments.prior(task.targets)[0]), (task.rated, task.ratings)
         shares = _shares(user.trained, task)
         unclipped = prior + user.trained.ask("complete", task, (1,))[0]
-    rests = {"remainder": unclipped - prior - shares.sum(), "clipping": total - unclipped}
+        chosen = float(np.sum(user.choice_shift(task.targets)))
+    rests = {
+        "choice of items": chosen,
+        "remainder": unclipped - prior - shares.sum(),
+        "clipping": total - unclipped - chosen,
+    }
     return [
         Part("prior", item, prior, prior),
         *_by_size("rating", *entries, shares),

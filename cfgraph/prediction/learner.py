@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats, Indices
+from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.errors import PluginError
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import once
@@ -16,6 +16,7 @@ from cfgraph.graph.building import with_parts
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Batch, Learner, State, Task
+from cfgraph.prediction.choice import ChoiceTerm
 from cfgraph.registry import registry
 
 _OWN_COPIES = ("rated", "ratings", "residuals")
@@ -29,6 +30,7 @@ class TrainedLearner:
     graph: ItemGraph
     learner: Learner
     state: State
+    choice: ChoiceTerm | None = None  # added to what the learner predicts
 
     @classmethod
     def of(cls, graph: ItemGraph, learner: Learner) -> "TrainedLearner":
@@ -39,7 +41,7 @@ class TrainedLearner:
             return cls(graph, learner, dict(state or {}))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TrainedLearner, (self.graph, self.learner, self.state)
+        return TrainedLearner, (self.graph, self.learner, self.state, self.choice)
 
     def offers(self, method: str) -> bool:
         return getattr(type(self.learner), method) is not getattr(Learner, method)
@@ -69,6 +71,16 @@ class TrainedLearner:
         if "kernel" not in self.learner.needs and self.graph.size > _MANY_ITEMS:
             return True
         return float(np.square(lengths, dtype=float).sum()) > _LONG_HISTORY**2 * len(lengths)
+
+    def jobs(self, lengths: Array, size: int) -> tuple[list[Indices], list[Indices]]:
+        """Users with histories of these lengths, as the light and the heavy jobs of `beside`."""
+        is_heavy = (lengths > _LONG_HISTORY) | self.gains_from_threads(lengths[:0])
+        light, heavy = np.flatnonzero(~is_heavy), np.flatnonzero(is_heavy)
+        heavy = heavy[np.argsort(-np.maximum(lengths[heavy], _LONG_HISTORY), kind="stable")]
+        return (
+            [light[span] for span in slices(len(light), size)],
+            [heavy[span] for span in slices(len(heavy), max(size // 4, 1))],
+        )
 
     @once
     def _whole_view(self) -> GraphView:

@@ -36,7 +36,8 @@ class UserPredictor:
     ) -> "UserPredictor":
         """Ratings of items outside the catalogue are no draw from it, so the learner gets none."""
         known = view._in_catalogue
-        inside, universe = history.take(known[history.items]), None
+        is_inside, universe = known[history.items], None
+        inside = history if is_inside.all() else history.take(is_inside)
         if candidates is not None:
             universe = np.union1d(candidates[known[candidates]], inside.items)
         return cls(trained, trained.task(view, inside, universe), history, candidates)
@@ -66,7 +67,14 @@ class UserPredictor:
             return predictions
         about = self.task.about(items, self.trained.days(times))
         residuals = self.trained.ask("complete", about, (len(items),))
-        return moments.scale.clip(moments.prior(items) + residuals)
+        return moments.scale.clip(moments.prior(items) + residuals + self.choice_shift(items))
+
+    def choice_shift(self, items: Indices) -> Floats | float:
+        if (term := self.trained.choice) is None:
+            return 0.0
+        if (embedding := self.task.scratch.get("embedding")) is None:
+            embedding = self.task.scratch["embedding"] = term.embedding(self.task.rated)
+        return term.shift(embedding, items)
 
     def error_scale(
         self, items: Indices, predictions: Floats, shape: ErrorShape, times: Indices | None = None

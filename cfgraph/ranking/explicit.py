@@ -21,7 +21,7 @@ from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions, S
 from cfgraph.ranking.relevance import interest, relevance
 from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.ranking.signals import affinity, affinity_reasons
-from cfgraph.ranking.top import in_order, top_n
+from cfgraph.ranking.top import best_of_row, in_order, top_n
 
 _MANY_ITEMS = 5000
 
@@ -129,7 +129,8 @@ class ExplicitRanker(Ranker):
         if allowed is None or criteria.filter.offers_seen:
             allowed = np.ones(len(signals), bool) if allowed is None else allowed
             allowed[user.history.items[~self._moments.scale.likes(user.history.values)]] = False
-        pool = Pool.of(user, signals, risk.pool, risk.shape)
+        items = best_of_row(signals, risk.pool, self._moments.support)
+        pool = Pool.of(user, signals, items, risk.shape)
         order = pool.order(options.rank_by)
         chosen = order[((pool.margins >= least) & allowed[pool.items])[order]][: options.n]
         items, predictions = pool.items[chosen], pool.predictions[chosen]

@@ -11,7 +11,7 @@ from cfgraph.base.arrays import Floats, Indices
 from cfgraph.prediction.error_scale import ErrorShape, error_scale, plain_variance
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.ranking.relevance import relevance
-from cfgraph.ranking.top import in_order, top_of_row
+from cfgraph.ranking.top import in_order
 
 
 class Pool(NamedTuple):
@@ -23,10 +23,9 @@ class Pool(NamedTuple):
     margins: Floats  # how many error scales the prediction lies above the like threshold
 
     @classmethod
-    def of(cls, user: UserPredictor, affinity: Floats, size: int, shape: ErrorShape) -> "Pool":
+    def of(cls, user: UserPredictor, affinity: Floats, items: Indices, shape: ErrorShape) -> "Pool":
         """The margin does without the learner's own variance, which costs too much to replay."""
         moments, support = user.task.graph._moments, user.trained.graph.moments.support
-        items = top_of_row(affinity, size, support)
         predictions, scores = user.predict(items), affinity[items].astype(float)
         if len(user.history.items):
             scores = relevance(scores, predictions, user.trained.graph.moments)

@@ -13,14 +13,18 @@ _STRIDE = 128
 
 def in_order(items: Indices, scores: Floats, support: Floats) -> Indices:
     """Positions from best to worst: by score, then popularity, then index."""
+    order = (-scores).argsort()
+    ranked = scores[order]
+    if (ranked[1:] < ranked[:-1]).all():  # no ties, and one key sorts five times as fast
+        return order
     return np.lexsort((items, -support[items], -scores))
 
 
-def top_of_row(scores: Floats, n: int, support: Floats) -> Indices:
-    """The best n of the finite scores, in order. It suits a long list."""
+def best_of_row(scores: Floats, n: int, support: Floats) -> Indices:
+    """The best n of the finite scores, in no particular order. It suits a long list."""
     bar = np.partition(scores, -n)[-n] if n < len(scores) else -np.inf
     open_ = np.flatnonzero(scores >= bar if bar > -np.inf else scores > bar).astype(np.int32)
-    return open_[in_order(open_, scores[open_], support)[:n]]
+    return open_ if len(open_) <= n else open_[in_order(open_, scores[open_], support)[:n]]
 
 
 def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
@@ -29,7 +33,8 @@ def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
     best = np.full(items.shape, -np.inf, np.float32)
     if n > _INSERTION_LIMIT:
         for row, line in enumerate(scores):
-            chosen = top_of_row(line, n, support)
+            chosen = best_of_row(line, n, support)
+            chosen = chosen[in_order(chosen, line[chosen], support)]
             items[row, : len(chosen)], best[row, : len(chosen)] = chosen, line[chosen]
     elif n:
         _top_n(scores, support, items, best)

@@ -14,7 +14,10 @@ from cfgraph.uncertainty.references import References
 from cfgraph.uncertainty.rules import CUT, OWN
 
 # Settings that came later, at the values that leave these models' answers as they were.
-_LATER_SETTINGS = {"ltr": {"variance_prior": 8.0}, "diffusion": {"local_ridge": 0.0, "signals": ""}}
+_LATER_SETTINGS = {
+    "ltr": {"variance_prior": 8.0, "choice": 0.0, "minute": 0.0, "hour": 0.0, "month": 0.0},
+    "diffusion": {"local_ridge": 0.0, "signals": ""},
+}
 _CALIBRATION_RULES = {
     "dated": False,
     "horizons": (10,) * 11,
@@ -83,6 +86,9 @@ def _trained(tree: Tree, rows: Tree) -> Tree:
         "state": tree["state"],
         "item_sums": item_sums,
         "overall_sums": overall_sums,
+        "centring": [0.0, 0.0, 5.0, None],
+        "pair_sums": None,
+        "choice": None,
         "active_users": int(np.count_nonzero(np.diff(rows["matrix"].indptr))),
         "now": parts["now"],
         "popularity": popular,

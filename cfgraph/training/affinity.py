@@ -21,6 +21,9 @@ from cfgraph.training.windows import Rehearsal
 from cfgraph.uncertainty.leave_out import sample_of
 
 
+_FEW_USERS = 768  # the ridge filter is exact for them, and no other is worth trying
+
+
 class _Popular(Learner):
     """Costs nothing to train, for a model that will not be asked for lists."""
 
@@ -43,8 +46,10 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Affinity:
     graph = build_graph(interactions, rated.config, rated.similarity)
     if learner is None:
         fixed = {"weight": "count"} | job.config.relevance
+        if job.config.is_fast or graph.active_users <= _FEW_USERS:
+            fixed = {"filter": "step" if job.config.is_fast else "auto"} | fixed
         learner = default_learner("interactions")(**fixed)
-        if job.tunes:
+        if job.tunes and not job.config.is_fast:
             learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
     sample, stage = sample_of(graph), None
     trainer = StageTrainer.of(learner, graph.config, sample, Rehearsal(), job.tunes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
 from cfgraph.training import calibration_users as choose
 from cfgraph.training.affinity import affinity_like
+from cfgraph.training.choice import ChoiceExamples
 from cfgraph.training.validation import latest_period
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.episodes import Episodes, hidden_errors, replayed_lists
@@ -42,14 +44,20 @@ class Calibrator:
     served: TrainedLearner
     affinity: TrainedLearner | None  # None for a model that will not be asked for lists
     others: LeaveUserOut
+    examples: ChoiceExamples | None  # of the served choice term
+    is_fast: bool
 
     @property
     def _seed(self) -> int:
         return self.served.graph.config.seed
 
+    @property
+    def _choice(self) -> float:
+        return self.served.learner.settings.choice
+
     def _fewer(self, count: int) -> int:
         """A learner that solves on the whole graph for every episode gets fewer of them."""
-        return count if self.served.offers("variance") else count // 3
+        return count if self.served.offers("variance") and not self.is_fast else count // 3
 
     def on_training_users(self) -> Calibration:
         """Each is served as a known user, by a model without their hidden ratings."""
@@ -59,16 +67,23 @@ class Calibrator:
         users = [holdout(sample, row, self._seed) for row in rows.tolist()]
         rules = Rules.of(choose.has_sequence(sample))
 
+        @cache
+        def without(fold: int) -> TrainedLearner:
+            trained = others.trained(self.served.learner, fold if others.uses_folds else None)
+            if self.examples is None:
+                return trained
+            return replace(
+                trained, choice=self.examples.without_users(self._choice, others.folds == fold)
+            )
+
         def outside(row: int, history: History) -> UserPredictor:
-            return others.predictor(self.served.learner, row, history)
+            return others.predictor(without(int(others.folds[row])), row, history)
 
         def inside(users: list[HoldoutUser]) -> Callable[[int, History], UserPredictor]:
             """Where a user cannot be left out exactly, the graph has seen their history."""
-            return (
-                self._trained_on(choose.without_hidden(sample, users)).of
-                if others.uses_folds
-                else outside
-            )
+            if not others.uses_folds and others.graph.moments.centring.is_raw:
+                return outside
+            return self._trained_on(choose.without_hidden(sample, users)).of
 
         errors = [Episodes(users, inside(users), drawn), Episodes(self._cut(users, rules), outside)]
         lists = []
@@ -156,9 +171,9 @@ class Calibrator:
         )
 
     def _trained_on(self, ratings: Ratings) -> Predictors:
-        return _predictors(
-            TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)
-        )
+        trained = TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)
+        choice = self.examples and self.examples.within(self._choice, ratings)
+        return _predictors(replace(trained, choice=choice))
 
     def _affinity_on(self, ratings: Ratings) -> TrainedLearner:
         assert self.affinity is not None

@@ -1,11 +1,14 @@
 """Learning from ratings or likes: the predictor, its calibration, and the affinity."""
 
+from dataclasses import replace
+
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.model import Explicit
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.training.affinity import learn_affinity
 from cfgraph.training.calibrating import Calibrator, held_out_users
+from cfgraph.training.choice import ChoiceExamples
 from cfgraph.training.job import FitJob
 from cfgraph.training.tuning import tuned
 from cfgraph.uncertainty.leave_out import LeaveUserOut
@@ -20,11 +23,14 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
     learner, choices = job.chosen.learner or config.untuned, job.chosen.choices
     others = LeaveUserOut(TrainedLearner.of(graph, learner))
     if job.tunes and job.chosen.learner is None:
-        learner, choices = tuned(others, config.fixed, config.select)
-    served, calibration = others.trained(learner), None
+        learner, choices = tuned(others, config)
+    served, examples = _with_choice(others.trained(learner), others, job)
+    calibration = None
     affinity, stage = learn_affinity(served.graph, job)
     if job.calibrates:
-        calibrator = Calibrator(served, affinity if job.purpose.risk else None, others)
+        calibrator = Calibrator(
+            served, affinity if job.purpose.risk else None, others, examples, config.is_fast
+        )
         if job.calibrate_on is not None:
             calibration = calibrator.on_file(job.calibrate_on)
         elif held is not None:
@@ -36,3 +42,22 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
         References.of(served, untuned, others) if job.purpose.proofs else References(untuned)
     )
     return Explicit(served, affinity, calibration, references, choices, stage)
+
+
+def _with_choice(
+    trained: TrainedLearner, others: LeaveUserOut, job: FitJob
+) -> tuple[TrainedLearner, ChoiceExamples | None]:
+    """With the choice term, for a learner that has the setting `choice`."""
+    config, learner, weight = job.config, trained.learner, None
+    if trained.offers("leave_one_out"):
+        weight = getattr(learner.settings, "choice", None)
+    tunes = job.tunes and job.chosen.learner is None and "choice" not in config.fixed
+    tunes = tunes and config.select == "error" and not config.is_fast
+    if weight is None or not (weight or tunes):
+        return trained, None
+    if (examples := ChoiceExamples.of(trained, others.sample)) is None:
+        return trained, None
+    if not (weight := examples.best_weight() if tunes else weight):
+        return trained, None
+    learner = learner.with_settings(choice=weight)
+    return replace(trained, learner=learner, choice=examples.term(weight)), examples

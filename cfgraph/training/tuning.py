@@ -1,6 +1,6 @@
 """Choosing the settings of a learner of ratings, on users whom its graph does not hold."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from cfgraph.base.arrays import stream
 from cfgraph.base.threads import limit_blas, parallel
+from cfgraph.model import FitConfig
 from cfgraph.plugin import Learner, Task
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.training.search import Loss, descend, grid_size, open_grid
@@ -16,7 +17,7 @@ from cfgraph.uncertainty.holdout import HoldoutUser, holdout
 from cfgraph.uncertainty.leave_out import LeaveUserOut
 from cfgraph.uncertainty.transductive import Evidence
 
-_MOST_USERS = 500
+_MOST_USERS = 1000
 _TUNING_CELLS = 1_500_000  # the sum over users of their ratings squared
 _LONGEST_TUNED = 300
 _FEWEST_TUNED = 100  # ratings
@@ -25,12 +26,15 @@ _BOUND_ITEMS = 1000
 _BOUND_DELTA = 0.05
 
 
-def tuned(others: LeaveUserOut, fixed: Collection[str], select: str) -> tuple[Learner, int]:
+def tuned(others: LeaveUserOut, config: FitConfig) -> tuple[Learner, int]:
     """The chosen learner, and the size of the grid. Only ratings that calibration shows count."""
     start = others.start.learner
-    if not (grid := open_grid(start, others.start.view(), fixed)):
+    if not (grid := open_grid(start, others.start.view(), config.fixed)):
         return start, 1
-    users, choices = _tuning_users(others), grid_size(start, grid)
+    users, choices = (
+        _tuning_users(others, _TUNING_CELLS // (3 if config.is_fast else 1)),
+        grid_size(start, grid),
+    )
 
     def mean_over(some: list[HoldoutUser], measure: Callable[[UserPredictor], float]) -> Loss:
         def loss(learner: Learner) -> float:
@@ -39,7 +43,7 @@ def tuned(others: LeaveUserOut, fixed: Collection[str], select: str) -> tuple[Le
 
         return loss
 
-    if select == "bound":
+    if config.select == "bound":
         loss = mean_over(users[: _SLOW_USERS // 2], partial(_bound, delta=_BOUND_DELTA / choices))
         return descend(start, lambda _: grid, loss, 1e-4), choices
     if sum(len(each.history.items) for each in users) < _FEWEST_TUNED:
@@ -68,11 +72,13 @@ class _LazyTasks(Sequence[Task]):
         return self._make(self._users[at])
 
 
-def _tuning_users(others: LeaveUserOut) -> list[HoldoutUser]:
+def _tuning_users(others: LeaveUserOut, most: int) -> list[HoldoutUser]:
     users, cells = [], 0
     for row in others.users(_MOST_USERS):
+        if cells >= most:
+            break
         each = holdout(others.sample, row, others.graph.config.seed)
-        if len(each.history.items) > 1 and cells < _TUNING_CELLS:
+        if len(each.history.items) > 1:
             users.append(
                 each._replace(history=each.history.take(slice(-1, -_LONGEST_TUNED - 1, -1)))
             )

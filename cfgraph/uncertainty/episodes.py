@@ -5,14 +5,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, slices
-from cfgraph.base.threads import parallel
+from cfgraph.base.arrays import Array, Indices, row_of_entries
+from cfgraph.base.threads import beside
 from cfgraph.data.histories import Histories, History
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.ranking.pool import Pool
 from cfgraph.ranking.relevance import interest
 from cfgraph.ranking.signals import affinity, rows_at_once
+from cfgraph.ranking.top import best_of_row
 from cfgraph.uncertainty.hidden_errors import HiddenErrors
 from cfgraph.uncertainty.holdout import HoldoutUser
 from cfgraph.uncertainty.list_record import DISLIKED, LIKED, ListRecord
@@ -31,10 +32,10 @@ class Episodes(NamedTuple):
     drawn: int = 0  # so many of the first were drawn at random
     affinity: TrainedLearner | None = None  # for lists
 
-    def served(self, span: slice) -> Iterator[tuple[HoldoutUser, UserPredictor, int]]:
+    def served(self, places: Indices) -> Iterator[tuple[HoldoutUser, UserPredictor, int]]:
         """Also the length of the histories that each one speaks for."""
         row, user = None, None
-        for each in self.users[span]:
+        for each in (self.users[at] for at in places):
             if user is None or each.row != row:
                 row, user = each.row, self.predictor(each.row, each.history)
             else:
@@ -44,23 +45,31 @@ class Episodes(NamedTuple):
 
 
 def _run(
-    work: Callable[[Episodes, slice], list[T]],
+    work: Callable[[Episodes, Indices], list[T | None]],
     groups: Sequence[Episodes],
     served: TrainedLearner,
     size: int,
 ) -> list[T]:
-    jobs = [(group, span) for group in groups for span in slices(len(group.users), size)]
-    lengths = np.array([len(each.history.items) for group in groups for each in group.users])
-    parts = parallel(
-        lambda job: work(*job), jobs, "Calibrating", served.gains_from_threads(lengths)
-    )
-    return [each for part in parts for each in part]
+    """What `work` finds for each episode, in their order."""
+    light: list[tuple[int, Indices]] = []
+    heavy: list[tuple[int, Indices]] = []
+    for at, group in enumerate(groups):
+        lengths = np.array([len(each.history.items) for each in group.users])
+        for jobs, own in zip((light, heavy), served.jobs(lengths, size), strict=True):
+            jobs += [(at, places) for places in own]
+    parts = beside(lambda job: work(groups[job[0]], job[1]), light, heavy, "Calibrating")
+    found = {
+        (at, place): each
+        for (at, places), part in zip(light + heavy, parts, strict=True)
+        for place, each in zip(places.tolist(), part, strict=True)
+    }
+    return [each for _, each in sorted(found.items()) if each is not None]
 
 
 def hidden_errors(groups: Sequence[Episodes], served: TrainedLearner, rules: Rules) -> HiddenErrors:
-    def predict(group: Episodes, span: slice) -> list[tuple[Any, ...]]:
-        found = []
-        for at, (each, user, length) in enumerate(group.served(span), span.start):
+    def predict(group: Episodes, places: Indices) -> list[tuple[Any, ...] | None]:
+        found: list[tuple[Any, ...] | None] = []
+        for at, (each, user, length) in zip(places, group.served(places), strict=True):
             items, ratings, _ = each.hidden.take(slice(_MOST_HIDDEN))
             predictions = user.predict(items)
             scales, typical = with_typical(
@@ -105,34 +114,29 @@ def replayed_lists(groups: Sequence[Episodes], served: TrainedLearner, rules: Ru
     of_lists, scale = ListRules(), served.graph.scale
     width, thresholds = min(of_lists.pool, served.graph.size), np.array(of_lists.thresholds)
 
-    def replay(group: Episodes, span: slice) -> list[tuple[Any, ...]]:
+    def replay(group: Episodes, places: Indices) -> list[tuple[Any, ...] | None]:
         assert group.affinity is not None
-        histories = Histories.together([each.history for each in group.users[span]])
-        signals = affinity(
-            group.affinity, histories._replace(values=interest(histories.values, scale))
-        )
-        found, outcome = (
-            [],
-            np.zeros(served.graph.size + 1, np.int8),
-        )  # the last is for unknown items
-        for (each, user, length), line in zip(group.served(span), signals, strict=True):
-            line[each.history.items] = -np.inf
-            pool = Pool.of(user, line, width, rules.shape)
+        histories = Histories.together([group.users[at].history for at in places])
+        histories = histories._replace(values=interest(histories.values, scale))
+        signals, support = affinity(group.affinity, histories), served.graph.moments.support
+        signals[row_of_entries(histories.indptr), histories.items] = -np.inf
+        pools = [best_of_row(line, width, support) for line in signals]
+        outcome = np.zeros(served.graph.size + 1, np.int8)  # the last is for unknown items
+
+        def outcomes(each: HoldoutUser, items: Indices) -> Array:
             outcome[each.hidden.items] = np.where(scale.likes(each.hidden.values), LIKED, DISLIKED)
-            if (outcomes := outcome[pool.items]).any():
-                levels = thresholds.searchsorted(pool.margins, "right")
-                about = each.row, length, each.kind, len(each.hidden.items)
-                found.append(
-                    (
-                        *about,
-                        pool.items,
-                        levels,
-                        outcomes,
-                        pool.order("rating"),
-                        pool.order("lower"),
-                    )
-                )
-            outcome[each.hidden.items] = 0
+            own, outcome[each.hidden.items] = outcome[items], 0
+            return own
+
+        # A pool that holds none of the hidden items says nothing, and needs no predictions.
+        telling = [k for k, at in enumerate(places) if outcomes(group.users[at], pools[k]).any()]
+        found: list[tuple[Any, ...] | None] = [None] * len(places)
+        for k, (each, user, length) in zip(telling, group.served(places[telling]), strict=True):
+            pool = Pool.of(user, signals[k], pools[k], rules.shape)
+            about = each.row, length, each.kind, len(each.hidden.items), pool.items
+            levels = thresholds.searchsorted(pool.margins, "right")
+            orders = pool.order("rating"), pool.order("lower")
+            found[k] = (*about, levels, outcomes(each, pool.items), *orders)
         return found
 
     size = min(rows_at_once(group.affinity) for group in groups if group.affinity is not None)

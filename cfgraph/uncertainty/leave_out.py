@@ -10,7 +10,7 @@ from cfgraph.base.memo import Memo
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.building import build_graph, with_parts
+from cfgraph.graph.building import build_graph, rank_for, with_parts
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
@@ -44,10 +44,12 @@ def sample_of(graph: ItemGraph) -> Ratings:
 
 def graph_like(graph: ItemGraph, ratings: Ratings) -> ItemGraph:
     """A graph of fewer rows. Low rank stays low rank, so that what is found there carries over."""
-    config = graph.config
+    settings = graph.config.settings
     if graph.backend_name == "lowrank":
-        config = replace(config, settings=replace(config.settings, form="lowrank"))
-    return build_graph(ratings, config)
+        settings = replace(settings, form="lowrank", rank=rank_for(graph))
+    if graph.moments.centring.is_raw:  # as in models of format version 1
+        settings = replace(settings, shrinkage=0.0)
+    return build_graph(ratings, replace(graph.config, settings=settings))
 
 
 class LeaveUserOut:
@@ -80,12 +82,16 @@ class LeaveUserOut:
             return self.start
         return self._memo.get(key, lambda: TrainedLearner.of(self._graph(fold), learner))
 
-    def predictor(self, learner: Learner, row: int, history: History) -> UserPredictor:
-        """For a sampled user, from `history` and nothing else that they rated."""
-        if self.uses_folds:
-            trained = self.trained(learner, int(self.folds[row]))
-            return UserPredictor.of(trained, trained.view(), history)
-        trained, own = self.trained(learner), left_out(Histories.of(self.sample), row)
+    def predictor(
+        self, learner: Learner | TrainedLearner, row: int, history: History
+    ) -> UserPredictor:
+        """For a sampled user, from `history` and nothing else that they rated.
+
+        A learner that is trained already must be without the user's fold, if folds are used.
+        """
+        fold = int(self.folds[row]) if self.uses_folds else None
+        trained = self.trained(learner, fold) if isinstance(learner, Learner) else learner
+        own = None if self.uses_folds else left_out(Histories.of(self.sample), row)
         return UserPredictor.of(trained, trained.view(own), history)
 
     def _graph(self, fold: int | None) -> ItemGraph:

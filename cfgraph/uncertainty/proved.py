@@ -87,9 +87,12 @@ class ProvedBounds:
         note = f"; δ is shared over {share:,} settings" if share > 1 else ""
         status = "proved" if served.is_trusted else "claimed"
         note += "" if served.is_trusted else "; what the plugin declares and computes is true"
-        for name in filter(wanted, ("stability", "rademacher", "counting")):
-            for found in getattr(evidence, name)(delta / share):
-                yield row(name, found, status, leaks, note)
+        if names := list(filter(wanted, ("stability", "rademacher", "counting"))):
+            plain = self.references.plain(user)
+            about = evidence if plain is user else Evidence(plain)
+            for name in names:
+                for found in getattr(about, name)(delta / share):
+                    yield row(name, evidence.carried_from(about, found), status, leaks, note)
         if wanted("sequential"):
             for found in self._sequential(evidence, delta):
                 yield row("sequential", found, "proved", [])

@@ -7,20 +7,22 @@ and for every plugin: nothing that a plugin computes may carry a proof.
 
 from dataclasses import dataclass, field, replace
 
+from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.memo import Memo
-from cfgraph.data.histories import Histories
+from cfgraph.data.histories import Histories, History
 from cfgraph.graph.backend import LeftOut
-from cfgraph.graph.building import build_graph
-from cfgraph.graph.config import GraphConfig, GraphSettings
+from cfgraph.graph.building import build_graph, with_parts
+from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.prediction.user import left_out
+from cfgraph.prediction.user import UserPredictor, left_out
 from cfgraph.registry import default_learner
 from cfgraph.uncertainty.leave_out import FOLDS, SAMPLE_RATINGS, LeaveUserOut, fold_of, sample_of
 
 _MOST_FOLDED_ITEMS = 50_000  # beyond it, five more graphs would outweigh the model
+_FEW_ITEMS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,20 +48,63 @@ class References:
         if served.is_trusted and user is None:
             return served, served.view()
         if served.is_trusted and not served.leak:
-            own = TrainedLearner(graph, self.untuned, served.state)
-            return own, own.view(user)
+            own = replace(self._with_raw_means(served), learner=self.untuned)
+            return own, _view_without(own, user)
         if user is not None and self.folds:
             keys = graph.rows.ratings.users.texts[[user.row]]
             fold = self.folds[fold_of(keys, graph.config.seed, len(self.folds))[0]]
             return fold, fold.view()
         ridge = self._memo.get("ridge", lambda: _exact_ridge(graph))
-        rows = Histories.of(ridge.graph.rows.ratings)
-        return ridge, ridge.view(None if user is None else left_out(rows, user.row))
+        return ridge, _view_without(ridge, user)
+
+    def plain(self, user: UserPredictor) -> UserPredictor:
+        """What the papers' bounds are about: no choice term, no times, and an exact leave-out."""
+        trained, view = user.trained, user.task.graph
+        if view._user is not None and not trained.leak and not view._moments.centring.is_raw:
+            trained = self._with_raw_means(trained)
+            view = _view_without(trained, view._user)
+        elif trained.choice is None and (user.task.times is None or not trained.is_built_in):
+            return user
+        task = trained.task(view, History(user.task.rated, user.task.ratings), user.task.items)
+        return _OnEveryItem(replace(trained, choice=None), task, user.history, user.candidates)
+
+    def _with_raw_means(self, served: TrainedLearner) -> TrainedLearner:
+        """For a learner without a `leak`. Such a graph only indexes the rows, as opening does."""
+        if served.graph.moments.centring.is_raw:
+            return served
+
+        def build() -> TrainedLearner:
+            graph = replace(_raw_graph(served.graph), neighbours=served.graph.neighbours)
+            return TrainedLearner(
+                with_parts(graph, served.learner.needs), served.learner, served.state
+            )
+
+        return self._memo.get("raw", build)
+
+
+class _OnEveryItem(UserPredictor):
+    """Its graph may be of a sample of the users, and X is still the served graph's catalogue."""
+
+    def is_cold(self, items: Indices) -> Flags:
+        return items < 0
+
+
+def _view_without(trained: TrainedLearner, user: LeftOut | None) -> GraphView:
+    rows = Histories.of(trained.graph.rows.ratings)
+    return trained.view(None if user is None else left_out(rows, user.row))
+
+
+def _raw_graph(graph: ItemGraph) -> ItemGraph:
+    is_small = graph.backend_name == "dense" and graph.size <= _FEW_ITEMS
+    settings = replace(graph.config.settings, form="dense" if is_small else "sparse", shrinkage=0.0)
+    return build_graph(sample_of(graph), replace(graph.config, settings=settings), graph.similarity)
 
 
 def _exact_ridge(graph: ItemGraph) -> TrainedLearner:
     """It has no settings to choose and no factors to find: it only indexes the rows by item."""
-    if "kernel" not in graph.exact_parts or graph.backend is None:
-        config = GraphConfig(GraphSettings(form="sparse"), seed=graph.config.seed)
-        graph = build_graph(sample_of(graph), config)
+    if "kernel" not in graph.exact_parts:  # a builder's similarity has seen every user
+        config = GraphConfig(seed=graph.config.seed)
+        graph = _raw_graph(replace(graph, config=config, similarity=None))
+    elif graph.backend is None or not graph.moments.centring.is_raw:
+        graph = _raw_graph(graph)
     return TrainedLearner.of(graph, default_learner("ratings")())

@@ -65,6 +65,13 @@ class Evidence:
     def on_unrated(self) -> Floats:
         return self.predictions[len(self.task.rated) :]
 
+    def carried_from(self, other: "Evidence", found: Value) -> Value:
+        """A bound on another predictor's error, plus its distance from this one on U."""
+        if other is self:
+            return found
+        apart = losses(found.metric, self.on_unrated, other.on_unrated, self.task.graph.scale)
+        return found._replace(value=found.value + to_metric(found.metric, float(apart.mean())))
+
     def _training_loss(self, metric: str) -> float:
         on_rated = self.predictions[: len(self.task.rated)]
         return float(losses(metric, on_rated, self.task.ratings, self.task.graph.scale).mean())
@@ -143,8 +150,8 @@ class Evidence:
         rated, ratings = task.rated[order], scale.clip(task.ratings[order])
         targets = np.concatenate([rated, self.unrated])
         prior = view._moments.prior(targets)
-        # The targets get no times: having one would tell which of them are in S.
-        shuffled = task.about(targets).keeping(order)
+        # Having a time would tell which items are in S.
+        shuffled = replace(task.about(targets).keeping(order), times=None, ages=None)
         residuals = ratings - prior[: len(rated)]
         ordered = replace(
             shuffled, graph=view, ratings=ratings, residuals=residuals, universe=task.items
