@@ -28,4 +28,5 @@ for _name in COMMANDS:
 
 def main() -> None:
     atexit.register(gc.freeze)  # collecting at exit would take a fifth of a short command
+    gc.set_threshold(200_000)  # the imports make little garbage, and many collections
     app(prog_name="cfgraph")

@@ -21,6 +21,7 @@ from cfgraph.plugin import (
 )
 
 _ACTIVE_DAYS = 30.0
+_FEW_BUYERS = 15  # of an average item; links alone then reach too few candidates
 
 _Arrays = tuple[np.ndarray, ...]
 
@@ -46,6 +47,9 @@ class Diffusion(Learner):
         local_ridge: float | None = setting(
             None, "step on sparse data: the local ridge's weight; none goes by preset", at_least=0
         )
+        projection: float = setting(
+            0.0, "step on sparse data: weight of a low-rank projection", at_least=0
+        )
         tilt: float = setting(
             0.35, "step, polynomial: β, toward popular items", at_least=-0.5, at_most=1
         )
@@ -54,7 +58,7 @@ class Diffusion(Learner):
             0.25, "ridge: discount on busy users and items", at_least=0, at_most=1
         )
         rank: int | None = setting(
-            None, "ridge, polynomial: eigenvectors; none goes by size", at_least=1
+            None, "Eigenvectors of a low-rank part; none goes by size", at_least=1
         )
         sharpen: float = setting(1.5, "polynomial: -c₂", at_least=0)
         low_pass: float = setting(0.1, "polynomial: weight of the projection", at_least=0)
@@ -140,6 +144,8 @@ class Diffusion(Learner):
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
             if chosen == "step" and is_sparse(rows) and self.settings.preset == "fast":
                 grid["local_ridge"] = (0.5, 1.0, 4.0)  # a second stage learns the blend itself
+            elif chosen == "step" and is_sparse(rows) and rows.buyers.mean() < _FEW_BUYERS:
+                grid["projection"] = (0.0, 1.0, 3.0, 9.0)
             if chosen == "polynomial":
                 grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}
         if rows.is_dated:

@@ -3,7 +3,7 @@
 With A the weighted interactions and d each item's buyers, scores = history · B:
 
 step: B = d^-(½+β) P d^-(½-β), for P = RᵀD_user⁻¹R cut to each item's strongest neighbours.
-    On large, sparse data the local ridge is added to it.
+    On large, sparse data the local ridge is added to it, and perhaps a projection.
 ridge: B = I - (G + λI)⁻¹ diag(1 / diag (G + λI)⁻¹) off the diagonal, for G = AᵀA (Steck, 2019),
     from G's leading eigenpairs: V diag(s / (s + λ)) Vᵀ, each column divided by 1 - its diagonal.
     With few users that matrix is Aᵀ (AAᵀ + λI)⁻¹ A, exactly.
@@ -30,6 +30,7 @@ from cfgraph.plugin import (
 )
 
 _LARGEST_RANK = 768
+_PROJECTED_RANK = 128
 _FEW_USERS = 4096
 _SPARSE, _SMALL_CATALOGUE = 0.002, 5000  # the share of filled cells, and items
 _POPULAR_DISCOUNT = 0.15  # in choosing which links to keep
@@ -57,7 +58,14 @@ def build_step(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     values *= np.float32(ridge_size / step_size / weight)
     values += both.regressed
     links = csr_array((values, both.indices, both.indptr), shape=links.shape)
-    return {"links": links, "inward": np.ones(len(buyers)), "outward": np.ones(len(buyers))}
+    state = {"links": links, "inward": np.ones(len(buyers)), "outward": np.ones(len(buyers))}
+    if not settings.projection:
+        return state
+    how = Weighting(settings.weight, settings.half_life, 0.5, 0.5)
+    basis = rows.cached(Interactions.spectrum, how, settings.rank or _PROJECTED_RANK, seed)[1]
+    size = np.einsum("ij,ij->i", basis, basis) @ buyers
+    gains = np.full(basis.shape[1], settings.projection * ridge_size / size, np.float32)
+    return state | {"basis": basis, "gains": gains, "basis_scale": (buyers**0.3).astype(np.float32)}
 
 
 def is_sparse(rows: Interactions) -> bool:
@@ -191,15 +199,13 @@ def propagate(state: State, indptr: Indices, items: Indices, weights: Floats) ->
     if "links" in state:
         scores = np.empty((users, size), np.float32)
         _follow_links(_arrays(state["links"]), (indptr, items, weights), scores)
+        if "basis" in state:
+            scores += _projected(state, indptr, items, weights)
         return scores
     if "mixer" in state:
         return _through_users(state, indptr, items, weights)
-    basis, scale = state["basis"], state.get("basis_scale")
-    mixed = np.zeros((users, basis.shape[1]), np.float32)
-    _mix_rows(basis, indptr, items, weights if scale is None else weights / scale[items], mixed)
-    scores = (mixed * state["gains"]) @ basis.T
+    scores = _projected(state, indptr, items, weights)
     if "design" in state:
-        scores *= scale
         signal = np.zeros((size, users), np.float32)
         signal[items, np.arange(users).repeat(np.diff(indptr))] = weights
         total = np.zeros_like(signal)
@@ -207,6 +213,16 @@ def propagate(state: State, indptr: Indices, items: Indices, weights: Floats) ->
             signal = gram_times(state["design"], signal)
             total += np.float32(coefficient) * signal
         scores += total.T
+    return scores
+
+
+def _projected(state: State, indptr: Indices, items: Indices, weights: Floats) -> Floats:
+    basis, scale = state["basis"], state.get("basis_scale")
+    mixed = np.zeros((len(indptr) - 1, basis.shape[1]), np.float32)
+    _mix_rows(basis, indptr, items, weights if scale is None else weights / scale[items], mixed)
+    scores = (mixed * state["gains"]) @ basis.T
+    if scale is not None:
+        scores *= scale
     return scores
 
 

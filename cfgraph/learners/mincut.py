@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from cfgraph.learners.flow import source_side
 from cfgraph.learners.labels import prior_labels, residuals_of_labels
 from cfgraph.plugin import Floats, GraphView, Indices, Learner, State, Task, setting
 
@@ -58,7 +59,7 @@ class Mincut(Learner):
 
 
 class _Network:
-    """The graph with whole-number weights, as SciPy's maximum flow needs.
+    """The graph with whole-number weights, so that a maximum flow is exact.
 
     They are rounded to 2⁻²⁸ of the largest degree. The cut and its class are exact for those.
     """
@@ -67,6 +68,8 @@ class _Network:
         self.size = neighbours.shape[0]
         self.units = 2**28 / (neighbours.sum(axis=1).max(initial=0) or 1.0)
         edges = neighbours.tocoo()
+        opposite = np.lexsort((edges.row, edges.col)).astype(np.int32)
+        self._edges = neighbours.indptr, neighbours.indices, opposite
         self._ends: tuple[Indices, Indices] = edges.coords
         self._weight = np.round(edges.data * self.units)
         self._degree = np.bincount(edges.row, self._weight, self.size)
@@ -78,16 +81,6 @@ class _Network:
 
     def best(self, gain: Floats) -> np.ndarray:
         """argmax gainᵀq - qᵀLq, as the source's side of a minimum cut."""
-        source, sink = self.size, self.size + 1
-        pulled = np.flatnonzero(gain)
-        up = gain[pulled] > 0
-        # A pull beyond all of an item's edges decides it anyway, and would overflow.
-        pull = np.minimum(np.abs(gain[pulled]), 2 * self._degree[pulled] + 1)
-        tails = np.concatenate([self._ends[0], np.where(up, source, pulled)], dtype=np.int32)
-        heads = np.concatenate([self._ends[1], np.where(up, pulled, sink)], dtype=np.int32)
-        capacity = np.concatenate([2 * self._weight, pull])
-        network = csr_array((capacity, (tails, heads)), shape=(sink + 1,) * 2, dtype=np.int32)
-        spare = network - csgraph.maximum_flow(network, source, sink).flow
-        liked = np.zeros(sink + 1, bool)
-        liked[csgraph.breadth_first_order(spare > 0, source, return_predecessors=False)] = True
-        return liked[: self.size]
+        # A pull beyond all of an item's edges decides it anyway.
+        supply = np.sign(gain) * np.minimum(np.abs(gain), 2 * self._degree + 1)
+        return source_side(self._edges, 2 * self._weight.astype(np.int64), supply.astype(np.int64))

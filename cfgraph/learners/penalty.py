@@ -1,5 +1,6 @@
 """Quadratic penalties hᵀQh on the neighbour graph, and their regularised solves."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,12 +8,11 @@ from scipy import sparse
 from scipy.sparse import csgraph, csr_array
 
 from cfgraph import CfgraphError
-from cfgraph.plugin import Floats, Indices, compiled
+from cfgraph.learners.conjugate import LANES, conjugate_gradients
+from cfgraph.plugin import Floats, Indices, inverse_factor
 
 _DENSE_LIMIT = 1200
-_MAX_STEPS = 50_000
-
-_Arrays = tuple[np.ndarray, ...]
+_INVERTED_LIMIT = 2200  # items; beyond them an inverse costs more than iterating for every user
 
 
 class Penalty:
@@ -38,21 +38,54 @@ class Penalty:
         self._diagonal = (matrix * matrix).sum(axis=0) if self._squared else matrix.diagonal()
         self._count, self._component = csgraph.connected_components(neighbours, directed=False)
         self._null = null
+        factors = [self._matrix, csr_array(self._matrix.T)][: 1 + self._squared]
+        self._factors = tuple((each.indptr, each.indices, each.data) for each in factors)
+        self._inverted: tuple[object, Floats] = None, np.zeros(0)
 
     def dense(self) -> Floats:
-        matrix = self._matrix.toarray()
-        return matrix.T @ matrix if self._squared else matrix
+        return (self._matrix.T @ self._matrix if self._squared else self._matrix).toarray()
 
-    def solve(self, cost: Floats, pull: Floats, constrained: bool) -> Floats:
-        """argmin hᵀ(Q + diag cost)h - 2 pullᵀh, if constrained with h ⊥ the null space."""
-        diagonal = self._diagonal + cost
-        solution = np.zeros(len(cost))
-        matrix = self._matrix.indptr, self._matrix.indices, self._matrix.data
-        vectors = cost, 1 / np.where(diagonal > 0, diagonal, 1), pull.copy(), solution
+    def solve(
+        self, rated: Sequence[Indices], pulls: Floats, costs: tuple[float, float], constrained: bool
+    ) -> Floats:
+        """For each row of `pulls`: argmin hᵀ(Q + C)h - 2 pullᵀh, perhaps with h ⊥ the null space.
+
+        C holds the first cost on that row's rated items, and the second elsewhere.
+        """
+        if len(self._null) <= _INVERTED_LIMIT and (constrained or costs[1] > 1e-6):
+            inverse = self._inverse(costs[1], constrained)
+            each = zip(rated, pulls, strict=True)
+            return np.array([_updated(inverse, *own, costs[0] - costs[1]) for own in each])
+        parts = (slice(first, first + LANES) for first in range(0, len(pulls), LANES))
+        return np.vstack([self._iterate(rated[p], pulls[p], costs, constrained) for p in parts])
+
+    def _inverse(self, cost: float, constrained: bool) -> Floats:
+        """Of Q + cost · I, off the null space if constrained. Users and rated costs share it."""
+        if (known := self._inverted)[0] != (cost, constrained):
+            unit = (
+                self._null / np.sqrt(np.bincount(self._component, self._null**2))[self._component]
+            )
+            null = (
+                constrained * np.outer(unit, unit) * (self._component[:, None] == self._component)
+            )
+            root = inverse_factor(self.dense() + null, cost)
+            known = self._inverted = (cost, constrained), root.T @ root - null / (1 + cost)
+        return known[1]
+
+    def _iterate(
+        self, rated: Sequence[Indices], pulls: Floats, costs: tuple[float, float], constrained: bool
+    ) -> Floats:
+        cost = np.full((len(self._null), 1 if len(pulls) == 1 else LANES), costs[1])
+        residual, solution = np.zeros(cost.shape), np.zeros(cost.shape)
+        for lane, items in enumerate(rated):
+            cost[items, lane], residual[:, lane] = costs[0], pulls[lane]
+        diagonal = self._diagonal[:, None] + cost
+        vectors = cost, 1 / np.where(diagonal > 0, diagonal, 1), residual, solution
         constraint = self._null, self._component, self._count if constrained else 0
-        if not _conjugate_gradients(matrix, self._squared, vectors, constraint):
+        tolerance = 1e-13 if len(cost) > _INVERTED_LIMIT else 1e-18  # on the squared residual
+        if not conjugate_gradients(self._factors, vectors, constraint, tolerance):
             raise CfgraphError("The graph solve did not converge. Choose less extreme settings.")
-        return solution
+        return solution.T[: len(pulls)]
 
     @cached_property
     def _spectrum(self) -> tuple[Floats, Floats]:
@@ -89,52 +122,10 @@ class Penalty:
         return (reach + mean_reach[self._component]) ** 2
 
 
-@compiled
-def _conjugate_gradients(
-    matrix: _Arrays, squared: bool, vectors: _Arrays, constraint: tuple[Floats, Indices, int]
-) -> bool:
-    """Jacobi-preconditioned, and projected so that every step stays within the constraint."""
-    (indptr, index, value), (cost, inverse, residual, solution) = matrix, vectors
-    null, component, components = constraint
-    size = len(cost)
-    direction, image = np.zeros(size), np.zeros(size)
-    mass, overlap = np.zeros(components), np.zeros(components)
-    start = previous = 0.0
-    for i in range(size):
-        start += residual[i] * residual[i] * inverse[i]
-        if components:
-            mass[component[i]] += null[i] * null[i] * inverse[i]
-    for step in range(_MAX_STEPS):
-        if components:
-            for c in range(components):
-                overlap[c] = 0.0
-            for i in range(size):
-                overlap[component[i]] += null[i] * inverse[i] * residual[i]
-            for i in range(size):
-                residual[i] -= null[i] * overlap[component[i]] / mass[component[i]]
-        progress = 0.0
-        for i in range(size):
-            progress += residual[i] * residual[i] * inverse[i]
-        if progress <= 1e-18 * start:
-            return True
-        turn = progress / previous if step else 0.0
-        for i in range(size):
-            direction[i] = inverse[i] * residual[i] + turn * direction[i]
-            image[i] = cost[i] * direction[i]
-        for i in range(size):
-            total = 0.0
-            for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
-                total += value[entry] * direction[np.uint32(index[entry])]
-            if squared:
-                for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
-                    image[np.uint32(index[entry])] += value[entry] * total
-            else:
-                image[i] += total
-        curvature = 0.0
-        for i in range(size):
-            curvature += direction[i] * image[i]
-        for i in range(size):
-            solution[i] += progress / curvature * direction[i]
-            residual[i] -= progress / curvature * image[i]
-        previous = progress
-    return False
+def _updated(inverse: Floats, rated: Indices, pull: Floats, extra: float) -> Floats:
+    """With `extra` on the diagonal for the rated items, by Woodbury's identity."""
+    pulled = np.flatnonzero(pull)
+    plain, rows = pull[pulled] @ inverse[pulled], inverse[rated]
+    if not extra or not len(rated):
+        return plain
+    return plain - np.linalg.solve(rows[:, rated] + np.eye(len(rated)) / extra, plain[rated]) @ rows

@@ -1,6 +1,7 @@
 """What the learners of the form min hᵀQh + (h - y)ᵀC(h - y) share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from cfgraph.learners.penalty import Penalty
 from cfgraph.learners.stability import penalty_stability
-from cfgraph.plugin import Floats, Learner, State, Task, setting
+from cfgraph.plugin import Floats, Indices, Learner, State, Task, setting
 
 # The user's mean residual is shrunk as if they had this many more ratings at the prior.
 MEAN_SHRINKAGE = 3.0
@@ -38,31 +39,33 @@ class Smoother(Learner, ABC):
     def _penalty(self, task: Task) -> Penalty:
         return task.graph.from_neighbours(Penalty, self.penalty)
 
-    def _solve(self, task: Task, pull: Floats) -> Floats:
-        on_rated, elsewhere = self.costs()
-        cost = np.full(task.graph.size, elsewhere)
-        cost[task.rated] = on_rated
-        return self._penalty(task).solve(cost, pull, self.is_constrained())
+    def _solve(self, task: Task, rated: Sequence[Indices], pulls: Floats) -> Floats:
+        return self._penalty(task).solve(rated, pulls, self.costs(), self.is_constrained())
 
     def _mean_share(self, task: Task) -> float:
         return 1 / (len(task.rated) + MEAN_SHRINKAGE) if self.settings.centre else 0.0
 
+    def solve_together(self, tasks: Sequence[Task], state: State) -> None:
+        means = [task.residuals.sum() * self._mean_share(task) for task in tasks]
+        pulls = np.zeros((len(tasks), tasks[0].graph.size))
+        for task, mean, pull in zip(tasks, means, pulls, strict=True):
+            pull[task.rated] = self.costs()[0] * (task.residuals - mean)
+        found = self._solve(tasks[0], [task.rated for task in tasks], pulls)
+        for task, mean, own in zip(tasks, means, found, strict=True):
+            task.scratch[self] = mean + own
+
     def complete(self, task: Task, state: State) -> Floats:
         if self not in task.scratch:
-            mean = task.residuals.sum() * self._mean_share(task)
-            pull = np.zeros(task.graph.size)
-            pull[task.rated] = self.costs()[0] * (task.residuals - mean)
-            task.scratch[self] = mean + self._solve(task, pull)
+            self.solve_together([task], state)
         return task.scratch[self][task.targets]
 
     def contributions(self, task: Task, state: State) -> Floats:
-        rows = []
-        for target in task.targets:
-            pull = np.zeros(task.graph.size)
-            pull[target] = self.costs()[0]
-            influence = self._solve(task, pull)[task.rated]  # the system is symmetric
-            rows.append(influence + (1 - influence.sum()) * self._mean_share(task))
-        return np.array(rows) * task.residuals
+        pulls = np.zeros((len(task.targets), task.graph.size))
+        pulls[np.arange(len(pulls)), task.targets] = self.costs()[0]
+        # The system is symmetric, so a pull on the target gives each rating's influence on it.
+        influence = self._solve(task, [task.rated] * len(pulls), pulls)[:, task.rated]
+        rest = (1 - influence.sum(axis=1, keepdims=True)) * self._mean_share(task)
+        return (influence + rest) * task.residuals
 
     def unit_stability(self, task: Task) -> float | None:
         """The score stability for targets of at most 1, without centring."""

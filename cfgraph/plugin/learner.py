@@ -37,6 +37,12 @@ class Learner(Component):
         """For interactions: users × items scores, as `complete` would give one by one."""
         return None
 
+    def solve_together(self, tasks: Sequence[Task], state: State) -> None:
+        """Work that is cheaper for several users at once. Leave it in each task's `scratch`.
+
+        The tasks have no targets yet. `complete` must also work where this was not called.
+        """
+
     def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
         """lengths × targets: `complete` on the first so many ratings, faster than refitting."""
         return None

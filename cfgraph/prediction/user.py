@@ -1,7 +1,9 @@
 """One user's predicted ratings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from cfgraph.plugin import Task
 from cfgraph.prediction.cold_start import cold_start_parts
 from cfgraph.prediction.error_scale import ErrorShape, error_scale, plain_variance
 from cfgraph.prediction.learner import TrainedLearner
+
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +106,23 @@ class Predictors:
     def each(
         self, users: UserBatch, candidates: Callable[[str], Indices | None] = lambda key: None
     ) -> Iterator[UserPredictor]:
-        """One at a time, because each holds arrays as long as the catalogue."""
-        for at, (row, key) in enumerate(zip(users.rows.tolist(), users.keys, strict=True)):
-            yield self.of(row, users.histories.history(at), candidates(key))
+        """A few at a time, because each holds arrays as long as the catalogue."""
+        each = enumerate(zip(users.rows.tolist(), users.keys, strict=True))
+        return solved_together(
+            self.of(row, users.histories.history(at), candidates(key)) for at, (row, key) in each
+        )
+
+
+def solved_together(users: Iterable[UserPredictor]) -> Iterator[UserPredictor]:
+    """The same users, after a learner has done what it can do for several of them at once."""
+    for trained, run in groupby(users, attrgetter("trained")):
+        if not trained.offers("solve_together"):
+            yield from run
+            continue
+        while some := list(islice(run, _AT_ONCE)):
+            with trained.learner.blamed("running solve_together()"):
+                trained.learner.solve_together([user.task for user in some], trained.state)
+            yield from some
 
 
 def left_out(histories: Histories, row: int) -> LeftOut | None:

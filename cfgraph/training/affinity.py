@@ -20,7 +20,6 @@ from cfgraph.training.validation import Validation
 from cfgraph.training.windows import Rehearsal
 from cfgraph.uncertainty.leave_out import sample_of
 
-
 _FEW_USERS = 768  # the ridge filter is exact for them, and no other is worth trying
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cfgraph.base.arrays import stream
+from cfgraph.base.arrays import slices, stream
 from cfgraph.base.threads import limit_blas, parallel
 from cfgraph.model import FitConfig
 from cfgraph.plugin import Learner, Task
-from cfgraph.prediction.user import UserPredictor
+from cfgraph.prediction.user import UserPredictor, solved_together
 from cfgraph.training.search import Loss, descend, grid_size, open_grid
 from cfgraph.uncertainty.holdout import HoldoutUser, holdout
 from cfgraph.uncertainty.leave_out import LeaveUserOut
@@ -36,15 +36,17 @@ def tuned(others: LeaveUserOut, config: FitConfig) -> tuple[Learner, int]:
         grid_size(start, grid),
     )
 
-    def mean_over(some: list[HoldoutUser], measure: Callable[[UserPredictor], float]) -> Loss:
+    def mean_over(some: list[HoldoutUser], measure: Callable[[list[UserPredictor]], float]) -> Loss:
         def loss(learner: Learner) -> float:
-            each = parallel(lambda u: measure(others.predictor(learner, u.row, u.history)), some)
-            return sum(each) / max(len(some), 1)
+            def total(span: slice) -> float:
+                return measure([others.predictor(learner, u.row, u.history) for u in some[span]])
+
+            return sum(parallel(total, list(slices(len(some), 8)))) / max(len(some), 1)
 
         return loss
 
     if config.select == "bound":
-        loss = mean_over(users[: _SLOW_USERS // 2], partial(_bound, delta=_BOUND_DELTA / choices))
+        loss = mean_over(users[: _SLOW_USERS // 2], partial(_bounds, delta=_BOUND_DELTA / choices))
         return descend(start, lambda _: grid, loss, 1e-4), choices
     if sum(len(each.history.items) for each in users) < _FEWEST_TUNED:
         return start, choices
@@ -86,11 +88,17 @@ def _tuning_users(others: LeaveUserOut, most: int) -> list[HoldoutUser]:
     return users
 
 
-def _hidden_error(user: UserPredictor) -> float:
-    task = user.task
-    hidden = stream(task.seed, "tune", task.rated).random(len(task.rated)) < 0.3
-    errors = user.keeping(~hidden).predict(task.rated[hidden]) - task.ratings[hidden]
-    return float(errors @ errors)
+def _hidden_error(users: list[UserPredictor]) -> float:
+    tasks, total = [user.task for user in users], 0.0
+    hidden = [stream(t.seed, "tune", t.rated).random(len(t.rated)) < 0.3 for t in tasks]
+    shown = solved_together(user.keeping(~own) for user, own in zip(users, hidden, strict=True))
+    for user, task, own in zip(shown, tasks, hidden, strict=True):
+        total += np.square(user.predict(task.rated[own]) - task.ratings[own]).sum()
+    return total
+
+
+def _bounds(users: list[UserPredictor], delta: float) -> float:
+    return sum(_bound(user, delta) for user in users)
 
 
 def _bound(user: UserPredictor, delta: float) -> float:

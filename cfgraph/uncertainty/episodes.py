@@ -9,7 +9,7 @@ from cfgraph.base.arrays import Array, Indices, row_of_entries
 from cfgraph.base.threads import beside
 from cfgraph.data.histories import Histories, History
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.prediction.user import UserPredictor
+from cfgraph.prediction.user import UserPredictor, solved_together
 from cfgraph.ranking.pool import Pool
 from cfgraph.ranking.relevance import interest
 from cfgraph.ranking.signals import affinity, rows_at_once
@@ -34,14 +34,19 @@ class Episodes(NamedTuple):
 
     def served(self, places: Indices) -> Iterator[tuple[HoldoutUser, UserPredictor, int]]:
         """Also the length of the histories that each one speaks for."""
+        episodes = [self.users[at] for at in places]
+        for each, user in zip(episodes, solved_together(self._predictors(episodes)), strict=True):
+            taken = 0 if each.is_whole else int((~user.is_cold(each.hidden.items)).sum())
+            yield each, user, user.length + taken
+
+    def _predictors(self, episodes: list[HoldoutUser]) -> Iterator[UserPredictor]:
         row, user = None, None
-        for each in (self.users[at] for at in places):
+        for each in episodes:
             if user is None or each.row != row:
                 row, user = each.row, self.predictor(each.row, each.history)
             else:
                 user = UserPredictor.of(user.trained, user.task.graph, each.history)
-            taken = 0 if each.is_whole else int((~user.is_cold(each.hidden.items)).sum())
-            yield each, user, user.length + taken
+            yield user
 
 
 def _run(
