@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
 from cfgraph.data.ratings import Ratings
@@ -78,6 +79,9 @@ class Histories(NamedTuple):
 
     def history(self, user: int) -> History:
         return History(*self[1:]).take(slice(self.indptr[user], self.indptr[user + 1]))
+
+    def matrix(self, items: int) -> csr_array:
+        return csr_array((self.values, self.items, self.indptr), shape=(self.size, items))
 
     def rows(self) -> Rows:
         return Rows(row_of_entries(self.indptr), *self[1:])

@@ -34,7 +34,7 @@ class LowRankBackend(KernelBackend):
         self.rest = rest  # items × 2: what the factors miss of each one's diagonal
         self.features = None if moments is None else moments.features()
         values = np.einsum("ij,ij->j", factors, factors, dtype=float)
-        self._inverse_values = np.divide(1, values, np.zeros(len(values)), where=values > 1e-9)
+        self.inverse_values = np.divide(1, values, np.zeros(len(values)), where=values > 1e-9)
 
     @classmethod
     def build(cls, data: ShardSet, moments: Moments, rank: int, seed: int) -> "LowRankBackend":
@@ -63,7 +63,7 @@ class LowRankBackend(KernelBackend):
         offset, who, how, *diagonal = self.features[:, user.items]
         own = np.column_stack([who, (user.values - centring.mean(*user[1:]) - offset) * how])
         rows = self.factors[user.items].reshape(len(own), 2, -1)
-        direction = np.einsum("it,itk->tk", own, rows) * self._inverse_values.reshape(2, -1)
+        direction = np.einsum("it,itk->tk", own, rows) * self.inverse_values.reshape(2, -1)
         rows -= (own[:, :, None] * direction).astype(np.float32)
         rest = np.transpose(diagonal) - own**2 - np.einsum("itk,itk->it", rows, rows)
         place = np.full(len(self.factors), -1, np.int32)

@@ -45,6 +45,18 @@ class Moments:
         _subtract(items, values, mean, scale.low, scale.high, sums, overall)
         return Moments(sums, overall, scale, self.centring)
 
+    def each_without(self, users: Indices, values: Floats, count: int) -> tuple[Floats, Floats]:
+        """`mean` and `std` without each of `count` users, given whose each of the values is."""
+        middle = (self.scale.low + self.scale.high) / 2
+        own = [np.bincount(users, (values - middle) ** power, count) for power in range(3)]
+        ratings, total, squares = self.overall[:3, None] - own
+        mean, squares = total / np.maximum(ratings, 1), squares / np.maximum(ratings, 1)
+        return middle + mean, np.maximum(squares - mean**2, self._least_variance) ** 0.5
+
+    @property
+    def _least_variance(self) -> float:
+        return (1e-3 * self.scale.width or 1.0) ** 2
+
     @property
     def support(self) -> Floats:
         return self.sums[0]
@@ -59,7 +71,7 @@ class Moments:
         """σ, with a floor so that constant ratings divide by no zero."""
         count, total, squares = self.overall[:3].tolist()
         variance = squares / count - (total / count) ** 2 if count else 0.0
-        return max(variance, (1e-3 * self.scale.width or 1.0) ** 2) ** 0.5
+        return max(variance, self._least_variance) ** 0.5
 
     @property
     def spans_scale(self) -> bool:

@@ -14,6 +14,7 @@ from cfgraph.plugin import (
     GraphView,
     Indices,
     Kernel,
+    KernelRidge,
     Learner,
     State,
     Task,
@@ -90,17 +91,21 @@ class LTR(Learner):
         weights = kernel.ridge_prefixes(rated, task.residuals, self.settings.ridge)[lengths]
         return np.hstack([weights @ block.T for _, block in kernel.blocks(task.targets, rated)])
 
-    def variance(self, task: Task, state: State) -> Floats:
-        """The posterior variance of a Gaussian process, times this user's own shrunken scale.
+    def _description(self) -> KernelRidge:
+        s = self.settings
+        return KernelRidge(
+            _weights(s), s.ridge, s.ridge + s.minute + s.hour + s.month, s.variance_prior
+        )
 
-        A target's time does not narrow it, so intervals hold as calibrated with or without one.
-        """
-        s, fit = self.settings, self._ridge(task)
-        noise = s.ridge + s.minute + s.hour + s.month
-        usual = task.graph.spread**2 / (noise + s.constant + s.who + s.how)
-        own = max(task.residuals @ fit.weights, 0)
-        scale = (own + s.variance_prior * usual) / (len(task.rated) + s.variance_prior)
-        return scale * (fit.variance(task.targets) + noise)
+    def as_kernel_ridge(self) -> KernelRidge | None:
+        is_plain = not (self.settings.pseudo_weight or time_terms.time_weights(self.settings).any())
+        return self._description() if is_plain and type(self) is LTR else None
+
+    def variance(self, task: Task, state: State) -> Floats:
+        """A target's time does not narrow it, so intervals hold as calibrated with or without."""
+        fit = self._ridge(task)
+        user = task.residuals @ fit.weights, len(task.rated), task.graph.spread
+        return self._description().variance(fit.variance(task.targets), *user)
 
     def leave_one_out(self, task: Task, state: State) -> Floats | None:
         return None if self.settings.pseudo_weight else self._ridge(task).leave_one_out()

@@ -13,7 +13,7 @@ from cfgraph.graph.products import gram_times
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin.bound import BoundMethod
 from cfgraph.plugin.hooks import hookimpl
-from cfgraph.plugin.learner import Learner, State
+from cfgraph.plugin.learner import KernelRidge, Learner, State
 from cfgraph.plugin.task import Batch, Task
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Indices",
     "Interactions",
     "Kernel",
+    "KernelRidge",
     "Learner",
     "State",
     "Task",

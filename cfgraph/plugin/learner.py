@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.component import Component
@@ -11,6 +13,22 @@ from cfgraph.plugin.task import Batch, Task
 
 State: TypeAlias = Mapping[str, Any]
 """NumPy arrays, SciPy sparse matrices and JSON values. The core saves it, without pickle."""
+
+
+class KernelRidge(NamedTuple):
+    """A learner's word that it is kernel ridge regression, and how its variance is scaled."""
+
+    weights: Mapping[str, float]  # of the kernel's terms
+    ridge: float
+    noise: float  # in the kernel's units
+    belief: float  # ratings' worth of belief that a user is as predictable as anyone
+
+    def variance(self, posterior: Any, misfit: Any, ratings: Any, spread: Any) -> Any:
+        """The posterior variance of a Gaussian process, times the user's own shrunken scale."""
+        terms = self.weights["constant"] + self.weights["who"] + self.weights["how"]
+        usual = spread**2 / (self.noise + terms)
+        scale = (np.maximum(misfit, 0) + self.belief * usual) / (ratings + self.belief)
+        return scale * (posterior + self.noise)
 
 
 class Learner(Component):
@@ -35,6 +53,10 @@ class Learner(Component):
 
     def complete_batch(self, batch: Batch, state: State) -> Floats | None:
         """For interactions: users × items scores, as `complete` would give one by one."""
+        return None
+
+    def as_kernel_ridge(self) -> KernelRidge | None:
+        """If `complete` and `variance` are just that, cfgraph can make many lists at once."""
         return None
 
     def solve_together(self, tasks: Sequence[Task], state: State) -> None:

@@ -34,20 +34,24 @@ def plain_variance(moments: Moments, residuals: Floats, shape: ErrorShape) -> fl
 
 
 def error_scale(
-    moments: Moments, items: Indices, predictions: Floats, variance: Floats, shape: ErrorShape
+    moments: Moments,
+    items: Indices,
+    predictions: Floats,
+    variance: Floats,
+    shape: ErrorShape,
+    stds: Floats | None = None,
 ) -> Floats:
-    """An unknown item is -1."""
+    """An unknown item is -1. `stds` stand in for the moments' own, item by item."""
+    overall = np.full(len(items), moments.std**2) if stds is None else stds**2
     scale, result = moments.scale, np.array(variance, float)
     places = (predictions - scale.low) / (scale.width or 1.0)
-    _times_difficulty(
-        moments.sums, moments.std**2, np.asarray(items, np.int32), places, shape[:5], result
-    )
+    _times_difficulty(moments.sums, overall, np.asarray(items, np.int32), places, shape[:5], result)
     return result
 
 
 @compiled
 def _times_difficulty(
-    sums: Array, overall: float, items: Array, places: Array, shape: tuple[float, ...], out: Array
+    sums: Array, overall: Array, items: Array, places: Array, shape: tuple[float, ...], out: Array
 ) -> None:
     rarity, usual_scatter, scatter_prior, mean_prior, at_the_ends = shape
     for at in range(len(items)):
@@ -55,7 +59,9 @@ def _times_difficulty(
         if items[at] >= 0:
             count = sums[0, items[at]]
             scatter = max(sums[2, items[at]] - sums[1, items[at]] ** 2 / (count + mean_prior), 0.0)
-        divisive = (scatter / (usual_scatter * overall) + scatter_prior) / (count + scatter_prior)
+        divisive = (scatter / (usual_scatter * overall[at]) + scatter_prior) / (
+            count + scatter_prior
+        )
         difficulty = np.sqrt(divisive) * np.exp(rarity / np.sqrt(1 + count))
         difficulty *= 4 * places[at] * (1 - places[at]) + at_the_ends
-        out[at] = np.sqrt(max(out[at], 1e-6 * overall) * difficulty)
+        out[at] = np.sqrt(max(out[at], 1e-6 * overall[at]) * difficulty)

@@ -5,9 +5,10 @@ from itertools import chain
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
+from cfgraph.prediction.batch import BatchPredictor
 from cfgraph.prediction.explanation import (
     Part,
     declared_contributions,
@@ -47,10 +48,16 @@ class ExplicitRanker(Ranker):
     ) -> Iterator[Ranked]:
         options, with_own = criteria.options, criteria.filter.offers_seen
         refines = options.rank_by == "relevance" and options.max_risk is None
-        blocks = (
+        blocks: Iterable[Floats] = (
             self.refined(each, 4 * options.n, with_own) if refines else each.scores
             for each in signals
         )
+        is_plain = refines and not (with_own or options.because or options.with_bound)
+        if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
+            blocks = list(blocks)
+            if (ranked := self._all_at_once(users, batch, blocks, options.n)) is not None:
+                yield ranked
+                return
         rows = chain.from_iterable(blocks)
         for at, predictor in enumerate(self._predictors.each(users, criteria.filter.candidates)):
             user = users.part(slice(at, at + 1))
@@ -59,6 +66,39 @@ class ExplicitRanker(Ranker):
             else:
                 best = self._safest(predictor, next(rows), criteria, user.keys[0])
             yield Ranked(user, np.array([len(best[0])]), *best, predictor)
+
+    def _all_at_once(
+        self, users: UserBatch, batch: BatchPredictor, blocks: Iterable[Floats], n: int
+    ) -> Ranked | None:
+        """As `_contenders` finds them. None if an item that nobody rated is in the running."""
+        support, has_history = self._moments.support, users.histories.lengths > 0
+        found, first = [], 0
+
+        def judged(whose: Indices, items: Indices, own: Floats) -> tuple[Array, ...]:
+            own, predictions = own.astype(float), batch.predict(whose, items)
+            scores = np.where(has_history[whose], relevance(own, predictions, self._moments), own)
+            return whose, items, scores, predictions
+
+        for block in blocks:
+            top, own = top_n(block, min(_shortlist(n), block.shape[1]), support)
+            rows, places = np.nonzero(top >= 0)
+            found.append(judged(first + rows, top[rows, places], own[rows, places]))
+            scores = np.full(top.shape, -np.inf)
+            scores[rows, places] = found[-1][2]
+            bars = np.sort(scores)[:, -min(n, top.shape[1])]
+            for row in np.flatnonzero((top[:, -1] >= 0) & (own[:, -1] >= bars)):
+                more = np.setdiff1d(np.flatnonzero(block[row] >= bars[row]), top[row]).astype(
+                    np.int32
+                )
+                found.append(judged(np.full(len(more), first + row), more, block[row, more]))
+            first += len(block)
+        whose, items, scores, predictions = map(np.concatenate, zip(*found, strict=True))
+        if not support[items].all():
+            return None
+        order = np.lexsort((items, -support[items], -scores, whose))
+        best = order[np.arange(len(order)) - whose[order].searchsorted(whose[order]) < n]
+        lengths = np.bincount(whose[best], minlength=users.size)
+        return Ranked(users, lengths, items[best], scores[best], predictions[best], batch=batch)
 
     def reasons(self, ranked: Ranked) -> Indices:
         """An item that the user liked: by the prediction if the learner can split it."""
@@ -145,6 +185,10 @@ class ExplicitRanker(Ranker):
         return items[best], scores[best], predictions[best]
 
 
+def _shortlist(n: int) -> int:
+    return 4 * n + 60
+
+
 def _contenders(
     affinity: Floats, n: int, support: Floats, judge: _Judge
 ) -> tuple[Indices, Floats, Floats]:
@@ -153,7 +197,7 @@ def _contenders(
     After a shortlist by affinity, only items whose affinity alone reaches the n-th relevance can
     still get in.
     """
-    shortlist = 4 * n + 60
+    shortlist = _shortlist(n)
     items = top_n(affinity[None], min(shortlist, len(affinity)), support)[0][0]
     items = items[items >= 0]
     scores, predictions = judge(items)

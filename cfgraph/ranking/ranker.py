@@ -9,9 +9,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.compiled import compiled
 from cfgraph.base.errors import require_choice, require_count, require_share
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
+from cfgraph.prediction.batch import BatchPredictor
 from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.prediction.explanation import Part
 from cfgraph.prediction.learner import TrainedLearner
@@ -78,6 +80,7 @@ class Ranked(NamedTuple):
     predictions: Floats  # NaN for interactions
     predictor: UserPredictor | None = None  # for ratings, where each list comes on its own
     chances: Floats | None = None
+    batch: BatchPredictor | None = None  # for ratings, in place of `predictor`
 
 
 class Signals(NamedTuple):
@@ -125,15 +128,8 @@ class Ranker(ABC):
         if stage is None or not stage.ranks(with_own):
             return scores
         shortlist = self.shortlist(signals, n)
-        chances, (indptr, items, *_) = stage.scores(users, shortlist), shortlist.candidates
-        for row in np.flatnonzero(
-            stage.covers(users.histories.lengths, with_own) & (np.diff(indptr) > 0)
-        ):
-            own, line = slice(indptr[row], indptr[row + 1]), scores[row]
-            with np.errstate(invalid="ignore"):
-                rest = chances[own].min() * (0.5 + 0.25 * line / (1 + np.abs(line)))
-            np.copyto(line, rest, "same_kind", line > -np.inf)
-            line[items[own]] = chances[own]
+        covered = stage.covers(users.histories.lengths, with_own)
+        _put_first(scores, covered, *shortlist.candidates[:2], stage.scores(users, shortlist))
         return scores
 
     def _among(self, user: UserBatch, items: Indices) -> Floats:
@@ -168,3 +164,21 @@ class Ranker(ABC):
 
     def gains_from_threads(self, users: UserBatch) -> bool:
         return True
+
+
+@compiled
+def _put_first(
+    scores: Floats, covered: Flags, indptr: Indices, items: Indices, chances: Floats
+) -> None:
+    """The other items keep their order, below the least of the candidates' chances."""
+    for row in range(len(scores)):
+        if covered[row] and indptr[row] < indptr[row + 1]:
+            line, quarter = (
+                scores[row],
+                np.float32(chances[indptr[row] : indptr[row + 1]].min() / 4),
+            )
+            for item in range(len(line)):
+                rest = quarter * (np.float32(2) + line[item] / (np.float32(1) + abs(line[item])))
+                line[item] = rest if line[item] > -np.inf else line[item]
+            for at in range(indptr[row], indptr[row + 1]):
+                line[items[at]] = chances[at]

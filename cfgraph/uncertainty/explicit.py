@@ -88,7 +88,8 @@ class ExplicitGuarantees(Guarantees):
 
     def intervals(self, ranked: Ranked, promise: Promise) -> tuple[Floats, Floats]:
         user, calibration, coverage = ranked.predictor, self.calibration, promise.levels.coverage
-        assert user is not None
+        if user is None:
+            return self._of_batch(ranked, coverage)
         if calibration is None or not promise.options.with_bound:
             return self.interval(user, ranked.items, ranked.predictions, coverage)
         rules = calibration.rules  # the same pass prepares the user's bound
@@ -96,6 +97,22 @@ class ExplicitGuarantees(Guarantees):
             user, ranked.items, ranked.predictions, rules.shape, rules.typical_items
         )[0]
         return _around(ranked.predictions, scales, calibration, user.length, coverage)
+
+    def _of_batch(self, ranked: Ranked, coverage: float) -> tuple[Floats, Floats]:
+        calibration, scale, batch = (
+            self.calibration,
+            self.predictors.trained.graph.scale,
+            ranked.batch,
+        )
+        assert batch is not None
+        if calibration is None:
+            return np.full(len(ranked.items), scale.low), np.full(len(ranked.items), scale.high)
+        users, rules = np.arange(len(ranked.lengths)).repeat(ranked.lengths), calibration.rules
+        scales = batch.error_scale(users, ranked.items, ranked.predictions, rules.shape)
+        factors = np.array(
+            [calibration.interval_factor(m, coverage) for m in batch.lengths.tolist()]
+        )
+        return intervals(ranked.predictions, factors[users] * scales, scale, rules.lean)
 
     def headlines(self, ranked: Ranked, promise: Promise) -> list[Bound]:
         """The limit on the list's risk; else the calibrated bound; else the sequential one."""
