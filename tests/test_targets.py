@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import cfgraph
+from benchmarks.common import frames
 from cfgraph import Recommender
 from tests.support import DATA, bounds_beside_errors, needs_data
 
@@ -13,7 +14,7 @@ pytestmark = needs_data
 
 @pytest.mark.parametrize(
     ("name", "rmse", "width"),
-    [("movielens-small", 0.850, 2.5), ("filmtrust", 0.779, 2.15), ("jester", 3.990, 12)],
+    [("movielens-small", 0.844, 2.5), ("filmtrust", 0.777, 2.15), ("jester", 3.985, 12)],
 )
 def test_ratings_and_intervals(name, rmse, width):
     """On a random split, without dates."""
@@ -31,6 +32,20 @@ def test_ratings_and_intervals(name, rmse, width):
             covered.groupby(pd.qcut(count.rank(method="first"), 4), observed=True).mean().min()
             >= 0.87
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "dated", "settings", "rmse"),
+    [
+        ("movietweetings", False, {}, 1.525),
+        ("movielens-small", True, {}, 0.830),
+        ("movielens-small", False, {"graph.form": "lowrank"}, 0.850),
+    ],
+)
+def test_sparse_dated_and_low_rank_ratings(name, dated, settings, rmse):
+    train, test = frames(name, dated)
+    found = Recommender(calibrate=False, settings=settings).fit(train).predict(test)["prediction"]
+    assert np.mean((found - test["rating"]) ** 2) ** 0.5 <= rmse
 
 
 def figures(cli, *arguments):

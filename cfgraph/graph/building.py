@@ -11,6 +11,7 @@ from cfgraph.base.memory import memory_limit
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.backend import KernelBackend
 from cfgraph.graph.builders import build_similarity
+from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.dense import BYTES_PER_CELL, DenseBackend
 from cfgraph.graph.exact import SparseBackend
@@ -31,13 +32,16 @@ _FACTOR_WORK, _FACTOR_CELLS = 2.6e9, 40e6  # ratings and items, each times the r
 
 
 def build_graph(
-    rows: TrainingRows | Ratings, config: GraphConfig, similarity: ItemSimilarity | None = None
+    rows: TrainingRows | Ratings,
+    config: GraphConfig,
+    similarity: ItemSimilarity | None = None,
+    centring: Centring | None = None,
 ) -> ItemGraph:
-    """The item statistics. `similarity` is a builder's result, where that is known already."""
+    """The item statistics. A builder's `similarity` and the `centring` may be known already."""
     rows = TrainingRows.of(rows) if isinstance(rows, Ratings) else rows
     shards, feedback = rows.shards, rows.ratings.meaning
     shrinkage = config.settings.shrinkage if feedback.is_explicit else 0.0
-    moments = Moments.of(shards, len(rows.ratings.items), feedback.scale, shrinkage)
+    moments = Moments.of(shards, len(rows.ratings.items), feedback.scale, shrinkage, centring)
     users, pairs = shards.total(_activity)
     now = None if rows.ratings.times is None else shards.total(_latest, combine=max)
     similarity = similarity or config.supplied

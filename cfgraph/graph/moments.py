@@ -30,10 +30,17 @@ class Moments:
     centring: Centring
 
     @classmethod
-    def of(cls, shards: ShardSet, size: int, scale: Scale, shrinkage: float | None) -> "Moments":
+    def of(
+        cls,
+        shards: ShardSet,
+        size: int,
+        scale: Scale,
+        shrinkage: float | None,
+        centring: Centring | None = None,
+    ) -> "Moments":
         overall = shards.total(_overall, scale)
         mean = (scale.low + scale.high) / 2 + overall[1] / max(overall[0], 1)
-        centring = Centring.fitted(shards, size, mean, shrinkage)
+        centring = centring or Centring.fitted(shards, size, mean, shrinkage)
         return cls(shards.total(item_sums, centring), overall, scale, centring)
 
     def __reduce__(self) -> tuple[Any, ...]:

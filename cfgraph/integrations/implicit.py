@@ -28,8 +28,7 @@ from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
-from cfgraph.ranking.candidates import leaders
-from cfgraph.ranking.ranker import RecommendOptions, Signals
+from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
@@ -141,14 +140,11 @@ class GraphRecommender(RecommenderBase):
                 ranker.first_stage(users.histories.part(part), _PLAIN)
                 for part in slices(users.size, step)
             ]
-            scores = np.vstack(blocks)
-            best = (
-                None if ranker.stage is None else leaders(users.histories, scores, ranker.support)
-            )
+            signals = ranker.unfiltered(users, scores := np.vstack(blocks))
             if filter_already_liked_items:
                 scores[row_of_entries(known.indptr), known.items] = -np.inf
             mask(scores)
-            return ranker.refined(Signals(users, scores, best), N, not filter_already_liked_items)
+            return ranker.refined(signals, N, not filter_already_liked_items)
 
         return self._ranked(
             scores_of, graph.moments.support, _Wanted(userid, N, filter_items, items)

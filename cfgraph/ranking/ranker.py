@@ -104,9 +104,12 @@ class Ranker(ABC):
         return self.stage is not None and not math.isnan(self.stage.horizon)
 
     def signals(self, users: UserBatch, criteria: Criteria) -> Signals:
-        scores = self.first_stage(users.histories, criteria.options)
+        signals = self.unfiltered(users, self.first_stage(users.histories, criteria.options))
+        criteria.first_filter.mask(signals.scores, users)
+        return signals
+
+    def unfiltered(self, users: UserBatch, scores: Floats) -> Signals:
         best = None if self.stage is None else leaders(users.histories, scores, self.support)
-        criteria.first_filter.mask(scores, users)
         return Signals(users, scores, best)
 
     @abstractmethod

@@ -104,7 +104,7 @@ def _explicit(tree: Tree, trained: TrainedLearner, config: FitConfig) -> Explici
         trained,
         read_trained(tree["affinity"], config.graph, INTERACTIONS),
         tree["calibration"] and read_calibration(tree["calibration"], feedback.scale),
-        References(config.untuned if choices > 1 else trained.learner, folds),
+        References(config.untuned if choices > 1 else trained.learner, folds).indexed(trained),
         choices,
     )
 

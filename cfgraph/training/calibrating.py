@@ -1,17 +1,19 @@
 """Calibrating a learner of ratings: on training users, on held-out users, or on a file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
 from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.errors import CfgraphError, counted
+from cfgraph.base.memo import Memo
 from cfgraph.base.notices import notice
 from cfgraph.data.cases import extended_items, holds
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
+from cfgraph.prediction.choice import ChoiceTerm
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
 from cfgraph.training import calibration_users as choose
@@ -46,6 +48,7 @@ class Calibrator:
     others: LeaveUserOut
     examples: ChoiceExamples | None  # of the served choice term
     is_fast: bool
+    _memo: Memo = field(default_factory=Memo, init=False)
 
     @property
     def _seed(self) -> int:
@@ -67,31 +70,52 @@ class Calibrator:
         users = [holdout(sample, row, self._seed) for row in rows.tolist()]
         rules = Rules.of(choose.has_sequence(sample))
 
-        @cache
-        def without(fold: int) -> TrainedLearner:
-            trained = others.trained(self.served.learner, fold if others.uses_folds else None)
-            if self.examples is None:
-                return trained
-            return replace(
-                trained, choice=self.examples.without_users(self._choice, others.folds == fold)
-            )
+        cut = self._leaving_out(None)
 
-        def outside(row: int, history: History) -> UserPredictor:
-            return others.predictor(without(int(others.folds[row])), row, history)
-
-        def inside(users: list[HoldoutUser]) -> Callable[[int, History], UserPredictor]:
-            """Where a user cannot be left out exactly, the graph has seen their history."""
-            if not others.uses_folds and others.graph.moments.centring.is_raw:
-                return outside
-            return self._trained_on(choose.without_hidden(sample, users)).of
-
-        errors = [Episodes(users, inside(users), drawn), Episodes(self._cut(users, rules), outside)]
+        errors = [
+            Episodes(users, self._without_hidden(users), drawn),
+            Episodes(self._cut(users, rules), cut),
+        ]
         lists = []
         if self.affinity is not None:
             users = list(map(choose.for_lists, users))
             affinity = self._affinity_on(choose.without_hidden(sample, users))
-            lists = [Episodes(self._with_shorter(users), inside(users), affinity=affinity)]
+            lists = [
+                Episodes(self._with_shorter(users), self._without_hidden(users), affinity=affinity)
+            ]
         return self._calibration("refit", rules, errors, lists)
+
+    def _without_hidden(self, users: list[HoldoutUser]) -> Callable[[int, History], UserPredictor]:
+        """Whatever cannot leave a user out has seen their history, as it has when they are served.
+
+        The other users keep their hidden ratings where they can, or the newest items would lose
+        most of their raters.
+        """
+        graph, shown = self.others.graph, choose.without_hidden(self.others.sample, users)
+        if self.others.uses_folds:
+            return self._trained_on(shown).of
+        if graph.moments.centring.is_raw:
+            return self._leaving_out(None)
+        centring = graph_like(graph, shown).moments.centring
+        graph = graph_like(graph, self.others.sample, centring)
+        return self._leaving_out(TrainedLearner.of(graph, self.served.learner))
+
+    def _leaving_out(self, on: TrainedLearner | None) -> Callable[[int, History], UserPredictor]:
+        others = self.others
+
+        @cache
+        def without(fold: int) -> TrainedLearner:
+            trained = on or others.trained(self.served.learner, fold if others.uses_folds else None)
+            return replace(trained, choice=self._choice_without(fold))
+
+        return lambda row, history: others.predictor(without(int(others.folds[row])), row, history)
+
+    def _choice_without(self, fold: int) -> ChoiceTerm | None:
+        if (examples := self.examples) is None:
+            return None
+        return self._memo.get(
+            fold, lambda: examples.without_users(self._choice, self.others.folds == fold)
+        )
 
     def on_held_out(self, ratings: Ratings, held: Flags) -> Calibration:
         rows = stream(self._seed, "users").permutation(np.flatnonzero(held & ratings.has_entries))
@@ -172,7 +196,7 @@ class Calibrator:
 
     def _trained_on(self, ratings: Ratings) -> Predictors:
         trained = TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)
-        choice = self.examples and self.examples.within(self._choice, ratings)
+        choice = None if self.examples is None else self.examples.within(self._choice, ratings)
         return _predictors(replace(trained, choice=choice))
 
     def _affinity_on(self, ratings: Ratings) -> TrainedLearner:

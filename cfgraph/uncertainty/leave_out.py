@@ -11,6 +11,7 @@ from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph, rank_for, with_parts
+from cfgraph.graph.centring import Centring
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
@@ -42,14 +43,14 @@ def sample_of(graph: ItemGraph) -> Ratings:
     return ratings.without_users(~in_sample(ratings.users.texts, len(ratings), graph.config.seed))
 
 
-def graph_like(graph: ItemGraph, ratings: Ratings) -> ItemGraph:
+def graph_like(graph: ItemGraph, ratings: Ratings, centring: Centring | None = None) -> ItemGraph:
     """A graph of fewer rows. Low rank stays low rank, so that what is found there carries over."""
     settings = graph.config.settings
     if graph.backend_name == "lowrank":
         settings = replace(settings, form="lowrank", rank=rank_for(graph))
     if graph.moments.centring.is_raw:  # as in models of format version 1
         settings = replace(settings, shrinkage=0.0)
-    return build_graph(ratings, replace(graph.config, settings=settings))
+    return build_graph(ratings, replace(graph.config, settings=settings), centring=centring)
 
 
 class LeaveUserOut:

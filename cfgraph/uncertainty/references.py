@@ -23,6 +23,7 @@ from cfgraph.uncertainty.leave_out import FOLDS, SAMPLE_RATINGS, LeaveUserOut, f
 
 _MOST_FOLDED_ITEMS = 50_000  # beyond it, five more graphs would outweigh the model
 _FEW_ITEMS = 1000
+_QUICK = 600_000  # ratings
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,15 @@ class References:
         graph = served.graph
         small = graph.moments.overall[0] <= SAMPLE_RATINGS and graph.size <= _MOST_FOLDED_ITEMS
         if not (served.is_trusted and served.leak and small):
-            return cls(untuned)
+            return cls(untuned).indexed(served)
         folds = (others.trained(untuned, fold) for fold in range(FOLDS))
         return cls(untuned, tuple(replace(f, graph=replace(f.graph, source=None)) for f in folds))
+
+    def indexed(self, served: TrainedLearner) -> "References":
+        """With the index that proofs about training users read. A large one waits for a proof."""
+        if served.is_trusted and not served.leak and served.graph.moments.overall[0] <= _QUICK:
+            self._with_raw_means(served)
+        return self
 
     def free_of(
         self, user: LeftOut | None, served: TrainedLearner

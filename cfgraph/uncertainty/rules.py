@@ -28,8 +28,8 @@ class Rules(NamedTuple):
     @classmethod
     def of(cls, is_dated: bool) -> "Rules":
         """The next ratings drift away from the history, so dated horizons stay short."""
-        short = (1, 1, 1, 1, 2, 4, 10, 10, 10)
-        return cls(is_dated, short + ((10, 10) if is_dated else (20, 40)))
+        short = (1, 1, 1, 1, 2, 4, 10, 10)
+        return cls(is_dated, short + ((10, 10, 10) if is_dated else (15, 25, 50)))
 
     def band_of(self, m: Any) -> Any:
         return np.searchsorted(self.bands, m, side="right") - 1

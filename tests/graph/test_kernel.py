@@ -23,7 +23,10 @@ def by_the_recipe(matrix):
 
 @pytest.mark.parametrize("form", ["sparse", "dense", "lowrank"])
 def test_every_form_gives_the_recipe(form):
-    view, (prior, expected) = GraphView(graph_of(stars(), form=form)), by_the_recipe(stars())
+    view, (prior, expected) = (
+        GraphView(graph_of(stars(), form=form, shrinkage=0)),
+        by_the_recipe(stars()),
+    )
     rows, weights = np.array([9, 2, 4]), np.array([1.0, -2.0, 0.5])
     close = {"abs": 1e-5 if form == "lowrank" else 1e-12}
     assert view.prior == pytest.approx(prior)
@@ -41,7 +44,7 @@ def test_leaving_a_user_out_equals_rebuilding_without_them(form, user):
     matrix = stars()
     matrix[:, 3] = 0
     matrix[user, 3] = 5  # an item that only they rated
-    graph = graph_of(matrix, form=form)
+    graph = graph_of(matrix, form=form, shrinkage=0)
     view = GraphView(graph, row_of(graph.rows.ratings, user))
     prior, expected = by_the_recipe(np.delete(matrix, user, axis=0))
     assert view.prior == pytest.approx(prior)

@@ -34,7 +34,9 @@ def test_theorem_15_two_cliques_keep_cm_unstable_at_any_size(m, cost):
     first = np.arange(2 * m) < m
     swapped = np.roll(first, 1)
     before, after = (
-        Penalty(cliques, "normalised").solve(np.full(2 * m, cost), cost * labels * s, False)
+        Penalty(cliques, "normalised").solve(
+            [np.flatnonzero(s)], (cost * labels * s)[None], (cost, cost), False
+        )
         for s in (first, swapped)
     )
     moved = np.abs(before - after).max()
