@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cfgraph.recommender import Recommender, load
     from cfgraph.registry import register
     from cfgraph.results.values import Completion, TopN
+    from cfgraph.server.running import serve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "load",
     "read_ratings",
     "register",
+    "serve",
 ]
 
 # Imported on first use, so that `cfgraph --help` does not wait for NumPy and pandas.
@@ -38,6 +40,7 @@ _HOMES = {
     "load": "cfgraph.recommender",
     "read_ratings": "cfgraph.io.read",
     "register": "cfgraph.registry",
+    "serve": "cfgraph.server.running",
 }
 
 

@@ -4,7 +4,7 @@ Items and users are indices here. `results/` turns ids into them, and answers in
 """
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from cfgraph.base.arrays import Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, require_choice, require_count
 from cfgraph.base.spelling import option
-from cfgraph.base.threads import beside, parallel
+from cfgraph.base.threads import beside, once, parallel
+from cfgraph.data.cases import holds
 from cfgraph.data.users import UserBatch
 from cfgraph.model import Explicit, Model
 from cfgraph.plugin import BoundMethod
@@ -22,7 +23,7 @@ from cfgraph.ranking.explicit import ExplicitRanker
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions
-from cfgraph.ranking.top import in_order
+from cfgraph.ranking.similar import SimilarItems
 from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.uncertainty.bound import Bound, Levels
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
@@ -70,20 +71,36 @@ class Engine:
         self.ranker: Ranker
         self.guarantees: Guarantees
         self._ratings: ExplicitGuarantees | None = None  # what predicts ratings, if there are any
+        corrections, stage = model.track.corrections.applied, learned.stage
+        calibration: Any = learned.calibration
+        if calibration is not None and corrections != calibration.corrections:
+            calibration = replace(calibration, corrections=corrections)
         if isinstance(learned, Explicit):
             predictors = Predictors(learned.trained, model.in_graph)
             proved = ProvedBounds(learned.references, learned.choices)
-            self.ranker = ExplicitRanker(learned.affinity, learned.stage, predictors)
-            self.guarantees = ExplicitGuarantees(predictors, learned.calibration, proved)
+            self.ranker = ExplicitRanker(learned.affinity, stage, predictors)
+            self.guarantees = ExplicitGuarantees(predictors, calibration, proved)
             self._ratings = self.guarantees
         else:
-            self.ranker = ImplicitRanker(learned.trained, learned.stage)
-            self.guarantees = ImplicitGuarantees(learned.calibration, model.graph.size)
+            self.ranker = ImplicitRanker(
+                learned.trained, stage and stage.with_odds(corrections.odds)
+            )
+            self.guarantees = ImplicitGuarantees(calibration, model.graph.size)
 
     @property
     def has_chance_column(self) -> bool:
         """Dated interactions have one, which is empty where the model cannot fill it."""
         return self._ratings is None and self.model.graph.now is not None
+
+    @once
+    def similar_items(self) -> SimilarItems:
+        return SimilarItems(self.model.graph, self.model.ratings, self.model.links or {})
+
+    @once
+    def returned(self) -> dict[str, Indices]:
+        """By the text of a user's id: the items that they sent back."""
+        returns = self.model.users.returns
+        return {} if returns is None else returns.by_user(self.model.catalogue.ids)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.model,)
@@ -93,20 +110,27 @@ class Engine:
         criteria = self._criteria(promise)
 
         def answer(batch: UserBatch) -> Lists:
-            blocks = slices(batch.size, ranker.rows_at_once)  # so that their scores stay in cache
-            signals = (ranker.signals(batch.part(span), criteria) for span in blocks)
-            ranked = ranker.rank(batch, signals, criteria) if batch.size else ()
+            ranked = ranker.lists(batch, criteria) if batch.size else ()
             return _end_to_end([self._with_uncertainty(each, promise) for each in ranked])
 
         return self._in_jobs(answer, query.users, ranker.users_per_job, "Recommending")
 
     def _criteria(self, promise: Promise) -> Criteria:
-        if promise.options.min_chance is not None and not self.ranker.gives_chances:
+        self.check(promise.options)
+        return self.guarantees.criteria(promise)
+
+    def check(self, options: RecommendOptions) -> None:
+        """Refuses what this model cannot give."""
+        if options.min_chance is not None and not self.ranker.gives_chances:
             raise CfgraphError(
                 f"{option('min_chance')} needs chances, and this model has none. They come from "
                 "dated interactions with enough returning users, and a preset other than fast."
             )
-        return self.guarantees.criteria(promise)
+        if options.max_risk is not None and self.model.is_exported:
+            raise CfgraphError(
+                f"{option('max_risk')} rests on users' ratings, which an exported model lacks. "
+                "Drop it, or ask the original."
+            )
 
     def _with_uncertainty(self, ranked: Ranked, promise: Promise) -> Lists:
         options = promise.options
@@ -174,7 +198,7 @@ class Engine:
 
         def answer(batch: UserBatch) -> tuple[Indices, Indices, Floats]:
             open_ = np.zeros((batch.size, size), np.float32)
-            query.filter.mask(open_, batch)
+            query.filter.mask(open_, batch, self.ranker.taken_from)
             users, items = np.nonzero(open_ == 0)
             return (
                 users,
@@ -189,7 +213,8 @@ class Engine:
         self, query: Query, options: RecommendOptions, kinds: Collection[str] | None = None
     ) -> Iterator[tuple[slice, list[list[Bound]]]]:
         """Each user's bounds. `options` describe the list that bounds on lists are about."""
-        kinds = [kinds] if isinstance(kinds, str) else kinds
+        if kinds is not None and (isinstance(kinds, str) or not isinstance(kinds, Collection)):
+            kinds = [kinds]
         for kind in kinds or ():
             require_choice("bounds", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
         guarantees, promise = self.guarantees, Promise(options, query.filter, query.levels)
@@ -213,23 +238,32 @@ class Engine:
     def explain(self, user: UserBatch, item: int) -> list[Part]:
         return self.ranker.explain(user, item)
 
-    def similar(self, item: int, n: int, filter: ItemFilter) -> tuple[Indices, Floats]:
-        """An item's neighbours in the graph, and their similarities."""
+    def similar(
+        self, items: Indices, by: str, n: int, filter: ItemFilter
+    ) -> tuple[Indices, Indices, Floats]:
+        """Each item's number of neighbours; and those and their similarities, end to end."""
         require_count("n", n)
-        allow, deny, graph = filter.allow, filter.deny, self.model.graph
-        if isinstance(allow, dict) or isinstance(deny, dict):
+        if filter.is_by_user:
             raise CfgraphError(
                 "Similar items have no user. Give the allow and deny lists without one."
             )
-        similarity = graph.similarity_to(item)
-        items = np.setdiff1d(
-            np.flatnonzero(similarity > 1e-12), [item, *(() if deny is None else deny)]
-        )
-        items = items if allow is None else np.intersect1d(items, allow)
-        best = items[
-            in_order(items, similarity[items].astype(np.float32), graph.moments.support)[:n]
-        ]
-        return best, similarity[best]
+        return self.similar_items.best(items, by, n, filter.allowed("", self.model.graph.size))
+
+    def audience(self, query: Query, item: int, n: int) -> tuple[Indices, Floats]:
+        """The best places in the query for an item, and 2 × those: their scores and chances."""
+        require_count("n", n)
+        users, returned = query.users, query.filter.returned or {}
+        places, items = np.arange(users.size), np.full(users.size, item, np.int32)
+        has_it = holds(users.histories.at_least(self.ranker.taken_from), places, items)
+        sent_back = np.array([item in returned.get(key, ()) for key in users.keys], bool) & ~has_it
+        is_open = has_it if query.filter.only_seen else ~has_it | bool(query.filter.include_seen)
+        places = np.flatnonzero(is_open & ~sent_back & (users.histories.lengths > 0))
+        users, items = users.take(places), items[places]
+        if (found := self.assess(users, np.arange(len(places)), items)) is None:
+            scores = [self.scores(users.part(s), items[:1])[0] for s in slices(users.size, 1)]
+            found = np.array([scores, [np.nan] * len(scores)])
+        best = np.lexsort((-found[0], -np.nan_to_num(found[1], nan=-1)))[:n]
+        return places[best], found[:, best]
 
     def _in_jobs(
         self, answer: Callable[[UserBatch], T], users: UserBatch, size: int, label: str

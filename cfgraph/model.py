@@ -1,7 +1,10 @@
 """`Model`: everything that a fit produces, complete and frozen."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from scipy.sparse import csr_array
 
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
@@ -16,6 +19,7 @@ from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.references import References
+from cfgraph.uncertainty.track import TrackRecord
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,16 +73,23 @@ class Model:
     config: FitConfig
     learned: Explicit | Implicit
     applied: tuple[str, ...] = ()  # fingerprints of what went in, unless that is just `ratings`
+    track: TrackRecord = TrackRecord()  # noqa: RUF009
+    links: Mapping[str, csr_array] | None = None  # similar items, where the users are gone
 
     @classmethod
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
-        catalogue = Catalogue(ratings.items, dict(ratings.titles))
-        users = Users.of(ratings, by_order=learned.stage is not None and ratings.events is not None)
+        catalogue = Catalogue(ratings.items, dict(ratings.titles), ratings.table)
+        by_order = learned.stage is not None and (ratings.events is not None or not len(ratings))
+        users = Users.of(ratings, by_order and not ratings.is_explicit)
         return cls(catalogue=catalogue, users=users, config=config, learned=learned)
 
     def with_users(self, ratings: Ratings) -> "Model":
         """The same model with more or fewer of its users' rows at hand."""
         return replace(self, users=Users.of(ratings, self.users.by_order))
+
+    @property
+    def is_exported(self) -> bool:
+        return self.links is not None
 
     @property
     def graph(self) -> ItemGraph:

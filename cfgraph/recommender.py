@@ -1,7 +1,9 @@
 """The library's facade. It only delegates."""
 
 import inspect
+import os
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import fields
 from html import escape
 from typing import Any, Self, Unpack
@@ -9,6 +11,7 @@ from typing import Any, Self, Unpack
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, require_count
+from cfgraph.base.locks import Lock
 from cfgraph.base.threads import using_threads
 from cfgraph.engine import Engine
 from cfgraph.io.inputs import (
@@ -21,6 +24,7 @@ from cfgraph.io.inputs import (
     Pairs,
     RatingsSource,
     ReadArguments,
+    TableSource,
     Titles,
 )
 from cfgraph.io.lists import read_pairs
@@ -29,10 +33,14 @@ from cfgraph.model import Model
 from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.results import frames
 from cfgraph.results.columns import collected
-from cfgraph.results.request import Asked, Request, make_request, request_for_pairs
+from cfgraph.results.monitoring import monitored
+from cfgraph.results.request import Asked, Request, find_items, make_request, request_for_pairs
+from cfgraph.results.rules import MaxPer, Where
 from cfgraph.results.summary import summary
 from cfgraph.results.values import Completion, TopN
 from cfgraph.storage.files import Target, load_model, save_model
+from cfgraph.storage.turns import Stamp, turn_at
+from cfgraph.training.export import exported
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
 from cfgraph.training.update import Changes, update
@@ -77,6 +85,9 @@ class Recommender:
         self.delta, self.coverage, self.seed, self.threads = delta, coverage, seed, threads
         self.horizon = horizon
         self._fitted: Engine | None = None
+        self._changing = Lock()
+        self._origin: Stamp | None = None  # the file that this model came from, or last went to
+        self._is_updated = False
         _check(self.get_params())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -129,7 +140,7 @@ class Recommender:
 
     def _ask(self, asked: Asked) -> tuple[Engine, Request]:
         engine = self._engine  # read once: another thread may update this recommender
-        return engine, make_request(engine.model, asked, self._levels)
+        return engine, make_request(engine, asked, self._levels)
 
     def fit(
         self,
@@ -140,6 +151,7 @@ class Recommender:
         similarity: GraphSource | None = None,
         features: GraphSource | None = None,
         titles: Titles | None = None,
+        items: TableSource | None = None,
         **options: Unpack[FileArguments],
     ) -> Self:
         """Fit on anything that `read_ratings` takes, with its `options` for files.
@@ -149,9 +161,11 @@ class Recommender:
         """
         params = self.get_params()
         reading = read_options({name: params[name] for name in _MEANING} | options)
-        inputs = FitInputs(ratings, reading, calibrate_on, edges, similarity, features, titles)
-        with using_threads(self.threads):
-            self._fitted = Engine(train(inputs, _fit_options(params)))
+        inputs = FitInputs(
+            ratings, reading, calibrate_on, edges, similarity, features, titles, items
+        )
+        with self._changing, using_threads(self.threads):
+            self._fitted, self._origin = Engine(train(inputs, _fit_options(params))), None
         return self
 
     def update(
@@ -161,15 +175,17 @@ class Recommender:
         forget: Ids = (),
         retune: bool = False,
         calibrate_on: RatingsSource | None = None,
+        items: TableSource | None = None,
         **options: Unpack[ReadArguments],
     ) -> Self:
         """Add ratings and forget users. It equals a fresh fit with the same settings.
 
         `retune` chooses the settings again. `options` are those of `read_ratings`.
         """
-        changes = Changes(ratings, forget, retune, calibrate_on)
-        with using_threads(self.threads):
-            self._fitted = Engine(update(self._model, changes, read_options(options)))
+        changes = Changes(ratings, forget, retune, calibrate_on, items)
+        with self._changing, using_threads(self.threads):
+            self._fitted = Engine(update(self._model, changes, read_options(options), self._levels))
+            self._is_updated = True
         return self
 
     def recommend(
@@ -188,6 +204,9 @@ class Recommender:
         because: bool = False,
         only_seen: bool = False,
         min_chance: float | None = None,
+        where: Where = None,
+        max_per: MaxPer = None,
+        diversity: float | None = None,
     ) -> pd.DataFrame:
         """Each user's top `n`: `user, rank, item, score, prediction, lower, upper`.
 
@@ -205,7 +224,18 @@ class Recommender:
             min_chance=min_chance,
         )
         engine, request = self._ask(
-            Asked(users, history, candidates, exclude, include_seen, titles, only_seen=only_seen)
+            Asked(
+                users,
+                history,
+                candidates,
+                exclude,
+                include_seen,
+                titles,
+                only_seen=only_seen,
+                where=where,
+                max_per=max_per,
+                diversity=diversity,
+            )
         )
         with using_threads(self.threads):
             return collected(frames.recommendations(engine, request, options))
@@ -223,6 +253,9 @@ class Recommender:
         max_risk: float | None = None,
         only_seen: bool = False,
         min_chance: float | None = None,
+        where: Where = None,
+        max_per: MaxPer = None,
+        diversity: float | None = None,
     ) -> TopN:
         """One user's `recommend`, as arrays: `items, scores, predictions, lower, upper, chances`.
 
@@ -231,7 +264,15 @@ class Recommender:
         options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
         engine, request = self._ask(
             Asked(
-                _one(user, history), history, candidates, exclude, include_seen, only_seen=only_seen
+                _one(user, history),
+                history,
+                candidates,
+                exclude,
+                include_seen,
+                only_seen=only_seen,
+                where=where,
+                max_per=max_per,
+                diversity=diversity,
             )
         )
         if request.query.users.size != 1:
@@ -247,7 +288,7 @@ class Recommender:
         Interactions add `score` and `chance`.
         """
         engine, lines = self._engine, read_pairs(pairs, ReadOptions())
-        request = request_for_pairs(engine.model, lines, Asked(history=history), self._levels)
+        request = request_for_pairs(engine, lines, Asked(history=history), self._levels)
         with using_threads(self.threads):
             return frames.predictions(engine, request, lines)
 
@@ -297,6 +338,9 @@ class Recommender:
         include_seen: bool = False,
         only_seen: bool = False,
         min_chance: float | None = None,
+        where: Where = None,
+        max_per: MaxPer = None,
+        diversity: float | None = None,
     ) -> pd.DataFrame:
         """Every bound for each user, or only the kinds named in `bounds`.
 
@@ -304,7 +348,17 @@ class Recommender:
         interactions are about the list that the other arguments describe, as in `recommend`.
         """
         options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
-        asked = Asked(users, history, candidates, exclude, include_seen, only_seen=only_seen)
+        asked = Asked(
+            users,
+            history,
+            candidates,
+            exclude,
+            include_seen,
+            only_seen=only_seen,
+            where=where,
+            max_per=max_per,
+            diversity=diversity,
+        )
         return self._certify(*self._ask(asked), options, bounds)
 
     def _certify(
@@ -332,17 +386,45 @@ class Recommender:
 
     def similar(
         self,
-        item: Id,
+        item: Ids | None = None,
         *,
         n: int = 10,
         candidates: Ids | None = None,
         exclude: Ids | None = None,
         titles: Titles | None = None,
+        by: str = "users",
+        where: Where = None,
     ) -> pd.DataFrame:
         """An item's neighbours in the graph: `item, rank, similar, similarity`."""
-        engine, request = self._ask(Asked([], None, candidates, exclude, titles=titles))
+        engine, request = self._ask(
+            Asked([], None, candidates, exclude, titles=titles, where=where)
+        )
+        items = find_items(engine.model, item, ReadOptions())
         with using_threads(self.threads):
-            return frames.similar_items(engine, request, item, n)
+            return frames.similar_items(engine, request, items, by, n)
+
+    def audience(
+        self,
+        item: Ids,
+        *,
+        n: int = 10,
+        users: Ids | None = None,
+        include_seen: bool = False,
+        only_seen: bool = False,
+        min_chance: float | None = None,
+    ) -> pd.DataFrame:
+        """Whom to tell about an item."""
+        engine, request = self._ask(Asked(users, include_seen=include_seen, only_seen=only_seen))
+        items = find_items(engine.model, [] if item is None else item, ReadOptions())
+        with using_threads(self.threads):
+            return frames.audiences(engine, request, items, n, min_chance)
+
+    def monitor(
+        self, ratings: RatingsSource, *, n: int = 10, **options: Unpack[FileArguments]
+    ) -> pd.DataFrame:
+        """Each promise beside what happened."""
+        with using_threads(self.threads):
+            return monitored(self._engine, ratings, read_options(options), self._levels, n)
 
     def summary(self) -> dict[str, Any]:
         """What `cfgraph inspect` shows: the data, the chosen settings and the graph."""
@@ -351,13 +433,37 @@ class Recommender:
 
     def save(self, path: Target) -> None:
         """Write the model, with its users' ratings, to a path or a binary file."""
-        with using_threads(self.threads):
+        is_path = isinstance(path, str | os.PathLike)
+        with (
+            self._changing,
+            using_threads(self.threads),
+            turn_at(path) if is_path else nullcontext(),
+        ):
+            if self._origin is not None and self._is_updated:
+                self._origin.require_unchanged(path)
             save_model(self._model, path, self._levels)
+            if (stamp := Stamp.of(path)) and (
+                self._origin is None or stamp.path == self._origin.path
+            ):
+                self._origin, self._is_updated = stamp, False
+
+    def export(self, path: Target | None = None) -> "Recommender":
+        """A model without any user's id or rows."""
+        with using_threads(self.threads):
+            anonymous = holding(exported(self._model), self._levels)
+        if path is not None:
+            anonymous.save(path)
+        return anonymous
 
 
 def load(path: Target) -> Recommender:
     """Open a saved model from a path or a binary file. It runs no code from the file."""
-    model, levels = load_model(path)
+    origin, recommender = Stamp.of(path), holding(*load_model(path))
+    recommender._origin = origin
+    return recommender
+
+
+def holding(model: Model, levels: Levels) -> Recommender:
     recommender = Recommender(**arguments_of(model), delta=levels.delta, coverage=levels.coverage)
     recommender._fitted = Engine(model)
     return recommender

@@ -4,7 +4,6 @@ import dataclasses
 import importlib.util
 import os
 import sys
-import threading
 import zlib
 from collections.abc import Sequence
 from importlib.metadata import entry_points
@@ -16,6 +15,7 @@ import pluggy
 from cfgraph import learners
 from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError, listed, printable, quoted
+from cfgraph.base.locks import Lock
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import either
 from cfgraph.data.feedback import FEEDBACK
@@ -45,7 +45,7 @@ class Registry:
     def __init__(self) -> None:
         self._manager = pluggy.PluginManager("cfgraph")
         self._manager.add_hookspecs(hooks)
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._found: dict[type[Component], dict[str, tuple[Any, str]]] = {k: {} for k in _KINDS}
         self._replaceable: set[str] = set()
         self._installed_loaded = False

@@ -25,6 +25,15 @@ RANGES = {
     ("storage", 9): "Glass jars, Lunch box, Spice rack, Bread bin, Beeswax wraps, Label maker, "
     "Drawer dividers, Vacuum flask, Freezer bags, Fruit basket, Egg holder, Oil bottle",
 }
+NEW = {"Matcha whisk": "tea", "Hand grinder": "coffee", "Grill brush": "grilling"}
+REFILLS = [
+    "paper-filters",
+    "smoker-chips",
+    "seed-trays",
+    "freezer-bags",
+    "piping-bag",
+    "beeswax-wraps",
+]
 START = pd.Timestamp("2025-01-01")
 
 
@@ -56,19 +65,38 @@ def ratings(shop: pd.DataFrame, random: np.random.Generator, users: int) -> pd.D
     return pd.DataFrame(rows, columns=["user", "item", "rating", "date"])
 
 
-def orders(shop: pd.DataFrame, random: np.random.Generator, customers: int) -> pd.DataFrame:
-    """Order lines as a shop exports them, with guest orders and returns."""
+def catalogue(shop: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """With prices, stock, and a few products that have not been on sale yet."""
+    new = pd.DataFrame(NEW.items(), columns=["title", "range"])
+    new["item"] = new["title"].str.lower().str.replace(" ", "-")
+    every = pd.concat([shop, new], ignore_index=True)[["item", "title", "range"]]
+    stock = np.where(random.random(len(every)) < 0.12, 0, random.integers(1, 80, len(every)))
+    stock[len(shop) :] = 24
+    price = np.round(random.lognormal(2.7, 0.6, len(every))) + 0.95
+    return every.rename(columns={"range": "category"}).assign(price=price, stock=stock)
+
+
+def orders(
+    shop: pd.DataFrame, price: pd.Series, random: np.random.Generator, customers: int
+) -> pd.DataFrame:
+    """Order lines as a shop exports them, with guests, refills, postage and returns."""
     group, size = pd.factorize(shop["range"])[0], len(shop)
-    fame, price = random.normal(0, 0.6, size), np.round(random.lognormal(2.7, 0.6, size)) + 0.95
+    fame, is_refill = random.normal(0, 0.6, size), shop["item"].isin(REFILLS).to_numpy()
     peak, rows = shop["month"].to_numpy(float), []
     for customer in range(10001, 10001 + customers):
         interest = random.normal(0, 1.4, len(RANGES))[group]
-        for day in random.integers(random.integers(340), 365, 1 + random.poisson(2)):
+        first, pace = random.integers(340), random.gamma(1.2, 0.5)  # orders a month
+        refill = np.argmax(np.where(is_refill, interest, -np.inf))
+        for day in [first, *random.integers(first, 365, random.poisson(pace * (365 - first) / 30))]:
             date = START + pd.Timedelta(days=day, minutes=random.integers(480, 1200))
             season = np.nan_to_num(np.cos((date.month - peak) * np.pi / 6))
             basket = np.argsort(-(interest + fame + season + random.gumbel(size=size)))
-            buyer = "" if random.random() < 0.03 else customer
-            for item in basket[: 1 + random.poisson(3)]:
+            buyer = "" if random.random() < 0.08 else customer
+            if random.random() < 0.25:
+                rows.append((date, buyer, "postage", "Postage", 1, 4.5))
+            for item in dict.fromkeys(
+                [*basket[: 1 + random.poisson(1.5)], *[refill] * (random.random() < 0.4)]
+            ):
                 quantity = -1 if random.random() < 0.015 else 1 + random.poisson(0.3)
                 rows.append(
                     (date, buyer, shop["item"][item], shop["title"][item], quantity, price[item])
@@ -83,12 +111,13 @@ def write(folder: Path) -> None:
     shop, random = products(), np.random.default_rng(2025)
     rated = ratings(shop, random, 400)
     latest = rated["date"] >= "2025-12-29"
-    shop[["item", "title", "range"]].to_csv(folder / "products.csv", index=False)
+    (items := catalogue(shop, random)).to_csv(folder / "products.csv", index=False)
     rated[~latest].to_csv(folder / "ratings.csv", index=False)
     rated[latest].to_csv(folder / "new_ratings.csv", index=False)
-    orders(shop, random, 600).to_csv(
-        folder / "orders.csv", index=False, date_format="%Y-%m-%d %H:%M"
-    )
+    lines = orders(shop, items["price"], random, 800)
+    for name, is_late in (("orders", False), ("new_orders", True)):
+        part = lines[(lines["OrderDate"] >= "2025-12-25") == is_late]
+        part.to_csv(folder / f"{name}.csv", index=False, date_format="%Y-%m-%d %H:%M")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ def test_the_public_surface():
         "load",
         "read_ratings",
         "register",
+        "serve",
     ]
     assert all(getattr(cfgraph, name) for name in cfgraph.__all__)
 

@@ -92,12 +92,13 @@ def test_a_shops_orders(cli):
     )
 
 
-def test_new_raters_do_no_worse_than_recent_popularity(cli):
+def test_new_raters_do_no_worse_than_either_popularity(cli):
     found = figures(
         cli, DATA / "movielens-small/ratings.csv", "--split-at", "2008-01-01", "--learner", "ltr"
     )
     for group in (f"new, m = {m}" for m in (0, 1, 3, 10)):
-        assert found["ltr", group, "ndcg"] >= found["recent popularity", group, "ndcg"]
+        for baseline in ("popularity", "recent popularity"):
+            assert found["ltr", group, "ndcg"] >= found[baseline, group, "ndcg"]
 
 
 def bounds_on_hidden(source, split, **options):

@@ -5,10 +5,12 @@ Matrices are float64 and are overwritten; a factor is lower triangular, in Fortr
 """
 
 import ctypes
+import sys
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from scipy.linalg import cython_lapack
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError
@@ -22,18 +24,25 @@ def _routine(module: str, name: str, arguments: int) -> Any:
 _potrf = _routine("lapack", "dpotrf", 5)
 _trtri = _routine("lapack", "dtrtri", 6)
 _trsm = _routine("blas", "dtrsm", 11)
+# SciPy may be built with 32-bit or 64-bit integers. Little-endian, the low half of a 64-bit one
+# is the 32-bit one, so it serves both. Elsewhere the routine's signature has to say.
+_IS_WIDE = (
+    sys.byteorder == "little"
+    or "64" in repr(cython_lapack.__pyx_capi__["dpotrf"]).split("(")[1].split(",")[1]
+)
+_Integer = ctypes.c_int64 if _IS_WIDE else ctypes.c_int32
 _ONE = ctypes.byref(ctypes.c_double(1.0))
 
 
 def _size(value: int) -> Any:
-    return ctypes.byref(ctypes.c_int(value))
+    return ctypes.byref(_Integer(value))
 
 
 def cholesky(matrix: Floats, ridge: float) -> Floats:
     """The factor of matrix + ridge · I. Its other triangle keeps the matrix's own values."""
     matrix = np.ascontiguousarray(matrix, np.float64)
     matrix.reshape(-1)[:: len(matrix) + 1] += ridge
-    size, failed = _size(len(matrix)), ctypes.c_int(0)
+    size, failed = _size(len(matrix)), _Integer(0)
     if len(matrix):
         _potrf(b"L", size, matrix.ctypes.data, size, ctypes.byref(failed))
     if failed.value:

@@ -1,8 +1,9 @@
 """Remembering the results of pure functions."""
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+
+from cfgraph.base.locks import Lock
 
 T = TypeVar("T")
 
@@ -12,7 +13,7 @@ class Memo:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
+        self._lock = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()

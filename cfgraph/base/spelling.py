@@ -1,5 +1,6 @@
 """How a message names an option: as a keyword in Python, and as a flag on the command line."""
 
+import shlex
 from contextvars import ContextVar
 
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
@@ -21,7 +22,11 @@ def option(name: str, value: str | float | None = None) -> str:
     flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
     if value is False:
         return f"--no-{flag[2:]}"
-    return flag if value is None or value is True else f"{flag} {value}"
+    return flag if value is None or value is True else f"{flag} {_typed(value)}"
+
+
+def _typed(value: str | float) -> str:
+    return shlex.quote(str(value))
 
 
 def either(*, python: str, command: str) -> str:

@@ -1,18 +1,18 @@
 """Threads: an ordered parallel map that keeps BLAS from oversubscribing the cores."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from contextlib import contextmanager, nullcontext
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, Generic, TypeVar
 
+from cfgraph.base.blas import limit_blas, limit_own_blas
 from cfgraph.base.errors import require_count
-from cfgraph.base.notices import progress
-from cfgraph.base.spelling import on_command_line
+from cfgraph.base.locks import Lock
+from cfgraph.base.machine import cpu_quota, usable_cores
+from cfgraph.base.notices import progress, progress_display
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,57 +21,27 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _threads.get() or cores or 1
-
-
-@cache
-def _controller() -> Any:
-    import scipy.linalg  # noqa: F401  (the controller only finds libraries that are loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """BLAS threads are process-wide, so overlapping callers share the smallest limit."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._wanted: list[int] = []
-        self._original: Any = None
-
-    @contextmanager
-    def at(self, count: int) -> Iterator[None]:
-        with self._lock:
-            self._wanted.append(count)
-            limiter = _controller().limit(limits=min(self._wanted))
-            self._original = self._original or limiter
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._wanted.remove(count)
-                if self._wanted:
-                    _controller().limit(limits=min(self._wanted))
-                else:
-                    self._original.restore_original_limits()
-                    self._original = None
-
-
-limit_blas = _BlasLimit().at
+    return _threads.get() or usable_cores()
 
 
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
     if count is None:
-        yield
+        # BLAS counts the machine's cores, and knows nothing of a container's quota.
+        with limit_blas(usable_cores()) if cpu_quota() < (os.cpu_count() or 1) else nullcontext():
+            yield
         return
     require_count("threads", count)
+    with within_threads(count), limit_blas(count):
+        yield
+
+
+@contextmanager
+def within_threads(count: int) -> Iterator[None]:
+    """Where BLAS is limited already."""
     token = _threads.set(count)
     try:
-        with limit_blas(count):
-            yield
+        yield
     finally:
         _threads.reset(token)
 
@@ -97,7 +67,7 @@ def _run(work: Callable[[T], R], jobs: Sequence[T], count: int) -> Iterator[R]:
         pool = ThreadPoolExecutor(count)
         try:
             for job in jobs:
-                pending.append(pool.submit(_spelled, on_command_line.get(), work, job))
+                pending.append(pool.submit(_in_worker, copy_context(), count, work, job))
                 if len(pending) > 4 * count:
                     yield pending.popleft().result()
             while pending:
@@ -116,10 +86,14 @@ def beside(work: Callable[[T], R], light: Sequence[T], heavy: Sequence[T], label
     with limit_blas(1):
         pool = ThreadPoolExecutor(thread_count() - 1)
         try:
-            futures = [pool.submit(_spelled, on_command_line.get(), work, job) for job in heavy]
+            futures = [
+                pool.submit(_in_worker, copy_context(), thread_count(), work, job) for job in heavy
+            ]
             steps = [*((job, None) for job in light), *zip(heavy[::-1], futures[::-1], strict=True)]
             found = [
-                work(job) if future is None or future.cancel() else future.result()
+                _in_worker(copy_context(), thread_count(), work, job)
+                if future is None or future.cancel()
+                else future.result()
                 for job, future in progress(steps, label, len(steps))
             ]
         finally:
@@ -127,9 +101,16 @@ def beside(work: Callable[[T], R], light: Sequence[T], heavy: Sequence[T], label
     return found[: len(light)] + found[len(light) :][::-1]
 
 
-def _spelled(as_flags: bool, work: Callable[[T], R], job: T) -> R:
-    on_command_line.set(as_flags)  # a new thread does not inherit it
-    return work(job)
+def _in_worker(caller: Context, workers: int, work: Callable[[T], R], job: T) -> R:
+    """With the caller's settings, which a new thread lacks, and a share of its threads."""
+
+    def run() -> R:
+        _threads.set(max(thread_count() // workers, 1))
+        progress_display.set(None)
+        with limit_own_blas(1):
+            return work(job)
+
+    return caller.run(run)
 
 
 class once(Generic[T]):
@@ -143,7 +124,7 @@ class once(Generic[T]):
         if instance is None:
             return self  # type: ignore[return-value]
         name, known = self._compute.__name__, instance.__dict__
-        with known.setdefault(f"_lock_{name}", threading.RLock()):
+        with known.setdefault(f"_lock_{name}", Lock()):
             if name not in known:
                 known[name] = self._compute(instance)
         return known[name]

@@ -1,12 +1,15 @@
 """Options that take either a file or a few items."""
 
+import math
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cfgraph.base.errors import CfgraphError
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.cli.options import given
+from cfgraph.io.cells import number_of
 from cfgraph.model import Model
 
 _FILE_NAME = re.compile(
@@ -14,17 +17,15 @@ _FILE_NAME = re.compile(
 )
 
 
-def items_or_file(values: list[str] | None, model: Model, flag: str) -> Path | list[str] | None:
+def items_or_file(
+    values: list[str] | None, model: Model | None, flag: str
+) -> Path | list[str] | None:
     """A name that looks like a file's is never taken for an unknown item."""
     if values is None:
         return None
     items: list[str] = []
     for value in values:
-        parts = (
-            [value]
-            if _known(model, [value])
-            else [part for part in value.split(",") if part.strip()]
-        )
+        parts = _split(value, model)
         is_file = value == "-" or (os.path.exists(value) and not os.path.isdir(value))
         if is_file or (
             _FILE_NAME.search(value)
@@ -37,8 +38,48 @@ def items_or_file(values: list[str] | None, model: Model, flag: str) -> Path | l
     return items
 
 
-def _known(model: Model, items: Iterable[str]) -> bool:
-    return bool((model.catalogue.ids.find(items) >= 0).any())
+def _split(value: str, model: Model | None) -> list[str]:
+    """At the commas, but for those inside a known item's id."""
+    pieces, parts = value.split(","), []
+    while pieces:
+        runs = (",".join(pieces[:count]) for count in range(min(len(pieces), 20), 1, -1))
+        part = next((run for run in runs if _is_one_entry(run, model)), pieces[0])
+        parts.append(part)
+        del pieces[: part.count(",") + 1]
+    return [part for part in parts if part.strip()]
+
+
+def _is_one_entry(text: str, model: Model | None) -> bool:
+    item, _, rating = text.rpartition("=")
+    return _known(model, [text] if "," in rating else [text, item])
+
+
+def _known(model: Model | None, items: Iterable[str]) -> bool:
+    return model is not None and bool((model.catalogue.ids.find(items) >= 0).any())
+
+
+def assignments(texts: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    for text in texts or []:
+        if "=" not in text:
+            raise CfgraphError(f"{flag} takes KEY=VALUE, such as {example}, not {quoted(text)}.")
+    return {
+        key.strip(): value.strip()
+        for key, _, value in (text.partition("=") for text in texts or [])
+    }
+
+
+def reading_keywords(*groups: Any) -> dict[str, Any]:
+    """The flags for reading, as the library takes them."""
+    found = given(*groups)
+    if "ignore_items" in found:
+        found["ignore_items"] = items_or_file(found["ignore_items"], None, "--ignore-items")
+    if "event_weight" in found:
+        texts = [part for text in found["event_weight"] for part in text.split(",")]
+        weights = assignments(texts, "--event-weight", "view=0.3")
+        found["event_weight"] = {
+            k: w if (w := number_of(v, ".")) < math.inf else v for k, v in weights.items()
+        }
+    return found
 
 
 def history_of(values: list[str] | None, model: Model) -> Any:

@@ -59,19 +59,55 @@ CalibrateOn = Annotated[
 ]
 
 
+Items = Annotated[
+    str | None,
+    _fit(
+        "The catalogue: a row per item, with its title, category, price, stock.",
+        "--items",
+        value="FILE",
+    ),
+]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
+Compare = Annotated[
+    list[str] | None,
+    option(
+        "Also score another system's lists or predictions. Repeatable.",
+        "--compare",
+        value="NAME=FILE",
+    ),
+]
+
+
 @dataclass
 class Reading:
     user_column: Annotated[
-        str | None, _read("A column's name, or its number from 1.", value="COLUMN")
+        str | None,
+        _read("The user. A column is given by name, or by its number from 1.", value="COLUMN"),
     ] = None
-    item_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
+    item_column: Annotated[str | None, _read("The item.", value="COLUMN")] = None
     rating_column: Annotated[
-        str | None, _read("Likewise; none if there is none.", value="COLUMN")
+        str | None,
+        _read("The rating. For any column, none says that there is none.", value="COLUMN"),
     ] = None
-    quantity_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
-    time_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
-    title_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
-    order_column: Annotated[str | None, _read("Likewise.", value="COLUMN")] = None
+    quantity_column: Annotated[str | None, _read("The quantity or count.", value="COLUMN")] = None
+    time_column: Annotated[str | None, _read("The date.", value="COLUMN")] = None
+    title_column: Annotated[str | None, _read("The item's title.", value="COLUMN")] = None
+    order_column: Annotated[str | None, _read("The order's number.", value="COLUMN")] = None
+    status_column: Annotated[
+        str | None,
+        _read("The column that says an order was cancelled or refunded.", value="COLUMN"),
+    ] = None
+    event_column: Annotated[
+        str | None, _read("The column of kinds of event: view, cart, purchase.", value="COLUMN")
+    ] = None
+    event_weight: Annotated[
+        list[str] | None,
+        _read("Such as view=0.3, where a purchase is 1. Repeatable.", value="KIND=WEIGHT"),
+    ] = None
+    ignore_items: Annotated[
+        list[str] | None,
+        _read("Drop the rows of these items, such as postage.", value="FILE|ITEMS"),
+    ] = None
     sep: Annotated[str | None, _read("The separator, such as ';' or tab.", value="TEXT")] = None
     encoding: Annotated[str | None, _read("Such as utf-8 or cp1252.", value="NAME")] = None
     header: Annotated[
@@ -80,9 +116,10 @@ class Reading:
     skip_rows: Annotated[int | None, _read("Lines to ignore at the top.", value="N")] = None
     decimal: Annotated[str | None, _read("The decimal mark: . or ,", value="MARK")] = None
     date_format: Annotated[str | None, _read("Such as %d/%m/%Y.", value="FORMAT")] = None
-    layout: Annotated[str | None, _read("long, or wide for a column per item.", value="KIND")] = (
-        None
-    )
+    layout: Annotated[
+        str | None,
+        _read("long, wide (a column per item) or baskets (a basket per line).", value="KIND"),
+    ] = None
     sheet: Annotated[str | None, _read("The sheet of a workbook.", value="NAME")] = None
     member: Annotated[str | None, _read("The file inside a zip.", value="NAME")] = None
     missing: Annotated[str | None, _read("The value that means 'not rated'.", value="VALUE")] = None
@@ -107,6 +144,7 @@ class Meaning:
 
 @dataclass
 class Fitting:
+    items: Items = None
     graph: Annotated[
         str | None, _fit("ratings (default), bm25, tfidf, als or a plugin's.", value="NAME")
     ] = None
@@ -175,13 +213,33 @@ Allow = Annotated[
     _filter("Only these items; a user column makes it per user.", "--allow", value="FILE|ITEMS"),
 ]
 Deny = Annotated[
-    list[str] | None, _filter("Never these items; likewise.", "--deny", value="FILE|ITEMS")
+    list[str] | None,
+    _filter("Never these items; a user column makes it per user.", "--deny", value="FILE|ITEMS"),
 ]
 OnlySeen = Annotated[bool, _filter("Only what the user already has: buy it again.", "--only-seen")]
 MinChance = Annotated[
     float | None, _filter("Only items with at least this chance.", "--min-chance", value="P")
 ]
 IncludeSeen = Annotated[bool, _filter("Also offer what the user already has.", "--include-seen")]
+
+
+Where = Annotated[
+    list[str] | None,
+    _filter("A rule on the catalogue, such as 'stock > 0'. Repeatable.", "--where", value="RULE"),
+]
+
+
+@dataclass
+class Rules:
+    where: Where = None
+    max_per: Annotated[
+        list[str] | None,
+        _filter("At most K items of a list share a value. Repeatable.", value="COLUMN=K"),
+    ] = None
+    diversity: Annotated[
+        float | None,
+        _filter("From 0 to 1: how far to avoid similar items on a list.", value="SHARE"),
+    ] = None
 
 
 @dataclass

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
@@ -38,7 +39,18 @@ def check_target(path: str, inputs: Iterable[Any]) -> None:
         raise CfgraphError(f"Cannot write {printable(path)}: it is a directory. Name a file in it.")
     if not os.path.isdir(os.path.dirname(path) or "."):
         raise CfgraphError(f"Cannot write {printable(path)}: its folder does not exist. Create it.")
-    files = [each for each in inputs if isinstance(each, str) and os.path.isfile(each)]
+    named = [os.path.expanduser(each) for each in inputs if isinstance(each, str)]
+    files, target = list(filter(os.path.isfile, named)), Path(path).resolve()
+    for folder in map(Path, filter(os.path.isdir, named)):
+        files += map(str, folder.rglob("*")) if target.exists() else []  # they may be links
+        if any(
+            each.is_relative_to(folder.resolve()) for each in (target, Path(path).parent.resolve())
+        ):
+            raise CfgraphError(
+                f"{printable(path)} is inside the input folder {printable(folder)}, where it would "
+                "replace an input or later be read as one. Choose another place for -o."
+            )
+    files = list(filter(os.path.isfile, files))
     if os.path.isfile(path) and any(os.path.samefile(path, each) for each in files):
         raise CfgraphError(f"{printable(path)} is also an input. Choose another name for -o.")
 
@@ -88,6 +100,8 @@ class Sink:
             self.rows([rows], view)
 
     def _write(self, chunks: Iterable[Any]) -> None:
+        if self.path is None and (sys.stdout is None or sys.stdout.closed):
+            raise CfgraphError("Standard output is closed. Write the result to a file with -o.")
         with ExitStack() as stack:
             if self.path is None and (sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")):
                 stack.enter_context(without_bars())

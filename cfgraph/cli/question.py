@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from cfgraph.base.errors import CfgraphError, import_extra, listed
 from cfgraph.base.notices import notice
 from cfgraph.cli.inputs import history_of, items_or_file
-from cfgraph.cli.options import Output, Running, Whom, given
+from cfgraph.cli.options import Output, Rules, Running, Whom, given
 from cfgraph.cli.output import Sink
 from cfgraph.cli.source import Sources
 from cfgraph.engine import Engine
@@ -36,6 +36,7 @@ class Question:
     titles: str | None = None
     include_seen: bool = False
     only_seen: bool = False
+    rules: Rules = field(default_factory=Rules)
     files: list[str] = field(default_factory=list)  # further inputs of the command
 
     def _others(self) -> list[str]:
@@ -64,6 +65,7 @@ class Question:
             self.titles,
             reading,
             only_seen=self.only_seen,
+            **given(self.rules),
         )
 
     def open(self) -> tuple[Sink, Engine]:
@@ -75,7 +77,7 @@ class Question:
         return (
             sink,
             engine,
-            make_request(engine.model, self.asked(engine.model), self.sources.levels),
+            make_request(engine, self.asked(engine.model), self.sources.levels),
         )
 
     def on_cluster(self, answer: Answer, scheduler: str, running: Running) -> None:
@@ -90,7 +92,7 @@ class Question:
         check_folder(self.output.output, self.sources.paths)
         with distributed_model(self.sources, scheduler, running) as distributed:
             nobody = self.asked(distributed.model)._replace(users=[])
-            request = make_request(distributed.model, nobody, self.sources.levels)
+            request = make_request(Engine(distributed.model), nobody, self.sources.levels)
             write_parts(distributed, answer, request, self.output.output)
 
 
@@ -112,6 +114,7 @@ def distributed_model(sources: Sources, scheduler: str, running: Running) -> Ite
             return
         inputs = sources.inputs
         ratings = read_distributed(cluster, sources.paths, inputs.reading)
+        ratings = replace(ratings, outline=inputs.titled(ratings.outline))
         config = make_config(sources.fit_options, ratings.outline.feedback)
         job = FitJob(config, inputs.further(inputs.calibrate_on, ratings.outline))
         yield DistributedModel.fit(ratings, job)

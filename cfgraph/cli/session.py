@@ -82,7 +82,8 @@ def session(quiet: bool, threads: int | None, plugins: list[str]) -> Iterator[No
 
                 register(path)
             yield
-            sys.stdout.flush()
+            if sys.stdout is not None and not sys.stdout.closed:
+                sys.stdout.flush()
     except CfgraphError as error:
         _fail(str(error))
     except MemoryError:
@@ -101,9 +102,9 @@ def _attach(stack: ExitStack, quiet: bool) -> None:
     handler = logging.NullHandler() if quiet else _Notices()
     logger.addHandler(handler)
     stack.callback(logger.removeHandler, handler)
-    if not quiet and sys.stderr.isatty():
+    if not quiet and sys.stderr is not None and sys.stderr.isatty():
         stack.callback(progress_display.reset, progress_display.set(_Bars()))
-    if hasattr(sys.stdout, "reconfigure"):
+    if hasattr(sys.stdout, "reconfigure") and not sys.stdout.closed:
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
         # So that being stopped removes a half-written file, as Ctrl-C does.
@@ -113,7 +114,7 @@ def _attach(stack: ExitStack, quiet: bool) -> None:
 
 def _discard_output() -> None:
     """Otherwise Python would try again to flush it on the way out, and complain."""
-    if sys.stdout is sys.__stdout__:
+    if sys.stdout is not None and sys.stdout is sys.__stdout__:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 

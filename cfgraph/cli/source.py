@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cfgraph.base.errors import CfgraphError, counted, quoted
+from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.cli import options as o
+from cfgraph.cli.inputs import assignments, reading_keywords
 from cfgraph.io.options import ReadOptions, SideOptions, read_options
 from cfgraph.model import Model
 from cfgraph.storage.files import is_model, load_model, save_model
@@ -14,7 +15,7 @@ from cfgraph.training.job import EVERYTHING, Purpose
 from cfgraph.training.options import FitOptions
 from cfgraph.uncertainty.bound import Levels
 
-_FILES = ("calibrate_on", "edges", "similarity", "features")
+_FILES = ("calibrate_on", "edges", "similarity", "features", "items")
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Sources:
 
     @property
     def files(self) -> list[Any]:
-        return [*self.paths, *self._fit_files.values()]
+        return [*self.paths, *self._fit_files.values(), *(self.reading.ignore_items or [])]
 
     @property
     def _fit_files(self) -> dict[str, Any]:
@@ -41,11 +42,11 @@ class Sources:
     @property
     def side_options(self) -> ReadOptions:
         """For the files beside SOURCE."""
-        return (SideOptions if self.is_saved else ReadOptions)(**o.given(self.reading))
+        return (SideOptions if self.is_saved else ReadOptions)(**reading_keywords(self.reading))
 
     @property
     def inputs(self) -> FitInputs:
-        reading = read_options(o.given(self.reading, self.meaning))
+        reading = read_options(reading_keywords(self.reading, self.meaning))
         return FitInputs(self.paths, reading, **self._fit_files)
 
     @property
@@ -55,32 +56,36 @@ class Sources:
     @property
     def keywords(self) -> dict[str, Any]:
         """The flags for reading and fitting, as the library's functions take them."""
-        return o.given(self.reading, self.meaning) | self._fit_files | _fit_keywords(self.fitting)
+        reading = reading_keywords(self.reading, self.meaning)
+        if self.is_saved:
+            self._refuse_fitting(other_files=True)
+            return reading
+        return reading | self._fit_files | _fit_keywords(self.fitting)
 
     def model(self, purpose: Purpose = EVERYTHING, other_files: bool = True) -> Model:
         """`other_files` says whether the command has files that reading flags may be for."""
         if not self.is_saved:
             return train(self.inputs, self.fit_options, purpose)
+        self._refuse_fitting(other_files)
+        model, saved = load_model(self.paths[0])
+        self.levels = replace(saved, **o.given(self.asked))
+        return model
+
+    def _refuse_fitting(self, other_files: bool) -> None:
         refused = [*o.given(self.meaning, self.fitting), *["learner"] * (self.learner is not None)]
-        refused += [] if other_files else o.given(self.reading)
+        refused += [
+            name for name in o.given(self.reading) if not other_files or name == "ignore_items"
+        ]
         if refused:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in refused)
             raise CfgraphError(
                 f"{flags} only applies when fitting, and {self.paths[0]} is a saved model. "
                 "Drop it, or fit again from the ratings."
             )
-        model, saved = load_model(self.paths[0])
-        self.levels = replace(saved, **o.given(self.asked))
-        return model
 
 
 def _fit_keywords(fitting: o.Fitting) -> dict[str, Any]:
-    settings = {}
-    for text in fitting.set or []:
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise CfgraphError(f"--set takes KEY=VALUE, such as ridge=0.5, not {quoted(text)}.")
-        settings[key.strip()] = value.strip()
+    settings = assignments(fitting.set, "--set", "ridge=0.5")
     same = {
         k: v
         for k, v in o.given(fitting).items()

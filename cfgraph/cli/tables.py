@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from cfgraph.base.errors import printable
 
-_TITLES = ("title", "because you rated", "because you had")
+_TITLES = ("title", "item_title", "because you rated", "because you had")
 _TITLE_WIDTH = 44
 
 

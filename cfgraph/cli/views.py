@@ -12,6 +12,7 @@ from cfgraph.cli.tables import aligned, paragraph
 from cfgraph.results.columns import ESTIMATES
 from cfgraph.uncertainty.wording import NO_RANDOM_DRAW, rounded_outward
 
+_SHOWN_ENTRIES = 12
 Frames = Iterable[pd.DataFrame]
 
 
@@ -96,15 +97,19 @@ def explanation(frames: Frames) -> Iterator[str]:
 def evaluation(frames: Frames) -> Iterator[str]:
     (frame,) = frames
     cells = [f"{row.value:.4f} ±{row.standard_error:.4f}" for row in frame.itertuples()]
-    frame = frame.assign(cell=cells)
+    frame = frame.assign(
+        cell=cells, gap=[f"{r.difference:+.4f} ±{r.difference_se:.4f}" for r in frame.itertuples()]
+    )
     for group, rows in frame.groupby("group", sort=False):
         for _, part in rows.groupby(rows["metric"].isin(["recall", "ndcg", "map", "coverage"])):
             wide = part.pivot(index="learner", columns="metric", values="cell")
             wide = wide.loc[part["learner"].unique(), part["metric"].unique()]
+            main = part[part["metric"].isin(["rmse", "ndcg"])].set_index("learner")
+            wide[f"{main['metric'].iloc[0]} minus {main.index[0]}'s"] = main["gap"].iloc[1:]
             yield f"Users: {group} ({part['users'].iloc[0]:,})"
             yield from aligned(wide.reset_index())
             yield ""
-    yield "± is one standard error over users."
+    yield "± is one standard error over users. That of a difference is paired, user by user."
 
 
 def audit(frames: Frames) -> Iterator[str]:
@@ -139,17 +144,38 @@ def audit(frames: Frames) -> Iterator[str]:
     )
 
 
+def monitoring(frames: Frames) -> Iterator[str]:
+    (frame,) = frames
+    yield from aligned(frame.drop(columns="about"))
+    yield ""
+    for row in frame.itertuples():
+        yield paragraph(f"{row.promise}: {row.about}.", "    ")
+    if (frame["verdict"] == "violated").any():
+        yield "FAILED: a promise was significantly violated. `cfgraph update` corrects for it."
+    else:
+        yield "Passed: no promise was significantly violated."
+
+
 def facts_frame(facts: dict[str, Any]) -> pd.DataFrame:
     def flat(prefix: str, value: Any) -> Iterator[tuple[str, str]]:
-        if isinstance(value, dict) and value:
+        if prefix == "track_record" and value:
+            for e in value[-_SHOWN_ENTRIES:]:
+                found = (
+                    f"promised {e['promised']:.3f}, observed {e['observed']:.3f} on "
+                    f"{e['users']:,} users"
+                )
+                yield prefix, f"{e['date']} {e['promise']}: {found}, {e['verdict']}".strip()
+        elif isinstance(value, dict) and value:
             for key, item in value.items():
                 yield from flat(f"{prefix}.{key}" if prefix else key, item)
         else:
-            yield prefix, shown(value)
+            yield prefix, shown(prefix, value)
 
-    def shown(value: Any) -> str:
+    def shown(prefix: str, value: Any) -> str:
         if isinstance(value, list | tuple):
-            return " to ".join(map(shown, value))
+            return (" to " if prefix in ("scale", "period") else ", ").join(
+                shown(prefix, v) for v in value
+            ) or "none"
         return (
             "none"
             if value is None or value == {}

@@ -50,7 +50,7 @@ def _with_something_wanted(given: Histories, wanted: Rows, among: Flags) -> Case
 def unseen_pairs(train: Ratings, test: Ratings) -> Flags:
     """Which entries of the test matrix the training one lacks."""
     asked = test.pairs()
-    return ~holds(Histories.of(train), asked.user, asked.item)
+    return ~holds(Histories.of(train).at_least(train.meaning.taken_from), asked.user, asked.item)
 
 
 def extended_items(known: Vocabulary, further: Vocabulary) -> tuple[Vocabulary, Indices]:
@@ -73,6 +73,7 @@ def all_cases(split: Split, relevant_from: float) -> Cases:
 def next_order_cases(split: Split) -> Cases:
     """Users on both sides, who should get their first order of the test rows, repeats included."""
     rows = split.test.rows()
+    rows = rows.take(rows.value >= split.test.meaning.taken_from)
     wanted = rows.take(order_numbers(rows) == 0)
     return _with_something_wanted(Histories.of(split.train), wanted, split.train.has_entries)
 

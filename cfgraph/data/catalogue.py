@@ -1,15 +1,50 @@
 """The items that a model knows. It holds nothing about any user."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
+
+from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.memo import Memo
 from cfgraph.data.ids import Vocabulary
+
+
+class ItemTable(NamedTuple):
+    """A shop's catalogue file. A column holds floats, with NaN for empty cells, or else text."""
+
+    items: Vocabulary
+    columns: dict[str, Array]
+
+    def without(self, ids: Sequence[str]) -> "ItemTable":
+        kept = ~np.isin(np.arange(len(self.items)), self.items.find(ids))
+        return ItemTable(self.items.take(kept), {k: v[kept] for k, v in self.columns.items()})
+
+    def aligned(self, name: str, rows: Indices) -> Array:
+        """A column for these rows, where -1 is an item that the file lacks."""
+        column = self.columns[name]
+        return np.append(column, "" if column.dtype == object else np.nan)[rows]
 
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
     ids: Vocabulary
     titles: Mapping[str, str]  # by the text of the id
+    table: ItemTable | None = None
+    memo: Memo = field(default_factory=Memo, init=False)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def column(self, name: str) -> Array:
+        """Of the table, for every item."""
+        table = self.table
+        assert table is not None
+        rows = self.memo.get("rows", lambda: table.items.find(self.ids.texts))
+        return table.aligned(name, rows)
+
+
+def tags_of(cell: str) -> list[str]:
+    """A cell may list several categories, as Action|Comedy does."""
+    return list(dict.fromkeys(filter(None, (tag.strip().casefold() for tag in cell.split("|")))))

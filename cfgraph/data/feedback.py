@@ -1,7 +1,9 @@
 """What the values of a table mean."""
 
+import math
 from typing import NamedTuple
 
+from cfgraph.data.rows import LATEST, STRONGEST, SUM
 from cfgraph.data.scale import Scale
 
 FEEDBACK = ("ratings", "likes", "interactions")
@@ -12,6 +14,9 @@ class Feedback(NamedTuple):
     kind: str  # one of FEEDBACK
     scale: Scale
     stars: Scale | None = None  # the scale that likes were derived from
+    # With kinds of event, a purchase is worth its quantity and anything less a fraction of 1.
+    is_graded: bool = False
+    goal: float = 1.0  # in a log without purchases, the weight of the event that stands for one
 
     @property
     def is_explicit(self) -> bool:
@@ -19,9 +24,14 @@ class Feedback(NamedTuple):
         return self.kind != "interactions"
 
     @property
-    def adds_up(self) -> bool:
+    def adds_up(self) -> int:
         """A repeated purchase adds to the count, while a repeated rating replaces the old one."""
-        return not self.is_explicit
+        return LATEST if self.is_explicit else STRONGEST if self.is_graded else SUM
+
+    @property
+    def taken_from(self) -> float:
+        """The least value at which a user has an item, and did not merely look at it."""
+        return 1.0 if self.is_graded else -math.inf
 
 
 INTERACTIONS = Feedback("interactions", NOMINAL)

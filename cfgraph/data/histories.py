@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.rows import Rows
+from cfgraph.data.rows import STRONGEST, Rows
 
 
 class History(NamedTuple):
@@ -77,6 +77,12 @@ class Histories(NamedTuple):
         times = None if self.times is None else self.times[at]
         return Histories(indptr - indptr[0], self.items[at], self.values[at], times)
 
+    def at_least(self, value: float) -> "Histories":
+        """Without the entries below a value."""
+        if value == -np.inf or (kept := self.values >= value).all():
+            return self
+        return Histories(pointers(kept)[self.indptr], *History(*self[1:]).take(kept))
+
     def history(self, user: int) -> History:
         return History(*self[1:]).take(slice(self.indptr[user], self.indptr[user + 1]))
 
@@ -86,14 +92,14 @@ class Histories(NamedTuple):
     def rows(self) -> Rows:
         return Rows(row_of_entries(self.indptr), *self[1:])
 
-    def joined(self, newer: "Histories", add: bool) -> "Histories":
+    def joined(self, newer: "Histories", add: int) -> "Histories":
         """Each user's entries here and there."""
         user = np.append(row_of_entries(self.indptr), row_of_entries(newer.indptr))
         entries = History(*self[1:]).followed_by(History(*newer[1:]))
         return merged(Rows(user, *entries), self.size, add)
 
 
-def merged(rows: Rows, size: int, add: bool) -> Histories:
+def merged(rows: Rows, size: int, add: int) -> Histories:
     """Rows as histories. Repeats add up, or else the last one that has a rating wins."""
     user, items, values, times, _ = rows
     order = np.lexsort((~np.isnan(values), items, user))
@@ -104,6 +110,10 @@ def merged(rows: Rows, size: int, add: bool) -> Histories:
     if not last.all():
         starts = np.flatnonzero(np.append(True, last[:-1]))
         times = None if times is None else np.maximum.reduceat(times, starts)
-        values = np.add.reduceat(values, starts) if add else values[last]
+        if add == STRONGEST:
+            sums = np.add.reduceat(values * (values >= 1), starts)
+            values = np.maximum(sums, np.maximum.reduceat(values, starts))
+        else:
+            values = np.add.reduceat(values, starts) if add else values[last]
     indptr = user[last].searchsorted(np.arange(size + 1)).astype(np.int32)
     return Histories(indptr, items[last].astype(np.int32), values, times)

@@ -20,12 +20,21 @@ _FORMULA = r"^('*[=+\-@\t\r])"
 def id_text(value: Any) -> str:
     """42, 42.0 and "42" are one id; "007" and "7" are two."""
     if isinstance(value, str):
-        return value.strip()
+        return (
+            value if value.isascii() else value.encode(errors="backslashreplace").decode()
+        ).strip()
     if isinstance(value, int):
         return str(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return _of_bytes(value) if isinstance(value, bytes) else str(value)
+
+
+def _of_bytes(value: bytes) -> str:
+    """Text stays text, and anything else is spelled in hexadecimal, so that no two ids merge."""
+    text = value.decode(errors="surrogateescape")
+    is_text = text.isprintable() and text == text.strip() and not text.startswith("0x")
+    return text if is_text else f"0x{value.hex()}"
 
 
 def defuse(texts: pa.Array) -> pa.Array:

@@ -14,8 +14,11 @@ from cfgraph.base.arrays import (
     keep_entries,
     row_of_entries,
 )
+from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.feedback import Feedback
+from cfgraph.data.fees import likely_fees
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.returns import Returns
 from cfgraph.data.rows import Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.data.times import show_moment
@@ -36,6 +39,11 @@ class Ratings:
     times: Indices | None = None  # the latest time of each entry of `matrix`
     events: Rows | None = None  # interactions with dates or orders, one by one in file order
     stars: Scale | None = None  # the scale that likes were derived from
+    is_graded: bool = False
+    goal: float = 1.0
+    guests: Rows | None = None  # the orders that have no user; their `user` means nothing
+    returns: Returns | None = None
+    table: ItemTable | None = None
     titles: dict[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
 
@@ -49,7 +57,7 @@ class Ratings:
 
     @property
     def meaning(self) -> Feedback:
-        return Feedback(self.feedback, self.scale, self.stars)
+        return Feedback(self.feedback, self.scale, self.stars, self.is_graded, self.goal)
 
     @property
     def is_explicit(self) -> bool:
@@ -77,7 +85,32 @@ class Ratings:
         if self.times is not None and len(self):
             first: Any = self.times if self.events is None else self.events.time
             facts["period"] = [show_moment(int(np.min(first))), show_moment(int(self.times.max()))]
+        if self.guests is not None or self.table is not None:
+            facts["items"] = int(np.count_nonzero(np.bincount(self.matrix.indices)))
+        if self.table is not None:
+            facts["catalogue"] = {
+                "items": len(self.table.items),
+                "columns": list(self.table.columns),
+            }
+        if self.guests is not None:
+            facts["guest_orders"] = len(np.unique(np.asarray(self.guests.order)))
+            facts["guest_rows"] = len(self.guests.item)
+        if not self.is_explicit and (fees := likely_fees(self.items, self.titles)):
+            facts["likely_fees"] = fees
         return facts | self.reading
+
+    def guests_alone(self) -> "Ratings":
+        """The guests' orders, each as a user of its own."""
+        assert self.guests is not None
+        codes, user = np.unique(np.asarray(self.guests.order), return_inverse=True)
+        alone = replace(self, users=Vocabulary.counting(len(codes)), guests=None)
+        return alone.with_rows(self.guests._replace(user=user))
+
+    def guests_before(self, moment: int) -> "Ratings":
+        if self.guests is None or self.guests.time is None:
+            return self
+        earlier = self.guests.time < moment
+        return replace(self, guests=self.guests.take(earlier) if earlier.any() else None)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""
@@ -100,7 +133,7 @@ class Ratings:
 
     def with_rows(self, rows: Rows) -> "Ratings":
         """Other rows over the same users, items and scale."""
-        matrix, times = gather(rows, (len(self.users), len(self.items)), add=not self.is_explicit)
+        matrix, times = gather(rows, (len(self.users), len(self.items)), self.meaning.adds_up)
         events = None if self.is_explicit or not rows.has_sequence else rows
         return replace(self, matrix=matrix, times=times, events=events)
 
@@ -116,7 +149,8 @@ class Ratings:
         rows = self.rows()
         rows = rows._replace(user=user[rows.user], item=item[rows.item])
         kept = rows.take((rows.user >= 0) & (rows.item >= 0))
-        return replace(self, users=users, items=items).with_rows(kept)
+        guests = self.guests and self.guests._replace(item=item[self.guests.item])
+        return replace(self, users=users, items=items, guests=guests).with_rows(kept)
 
     def without_users(self, dropped: Flags) -> "Ratings":
         kept = self.with_pairs(np.repeat(~dropped, np.diff(self.matrix.indptr)))
@@ -125,7 +159,7 @@ class Ratings:
         return replace(kept, events=self.events.take(~dropped[self.events.user]))
 
     def fingerprint(self) -> str:
-        """The same for the same content, however the file was saved."""
+        """What models of format version 1 remember an update by."""
         digest = hashlib.sha256("\0".join([*self.users.texts, "\1", *self.items.texts]).encode())
         for array in (self.matrix.indptr, self.matrix.indices, self.matrix.data, self.times):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)

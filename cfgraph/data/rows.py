@@ -9,6 +9,9 @@ from cfgraph.base.arrays import Array, Csr, Floats, Indices
 from cfgraph.base.compiled import compiled
 
 _KEY_BITS = 63
+# What a pair's repeats make. STRONGEST sums the values of 1 or more, or else takes the largest.
+LATEST, SUM, STRONGEST = range(3)
+ID_BITS = 20  # the lowest bits of an order's code are a hash of its id, or 0 where it has none
 
 
 class Rows(NamedTuple):
@@ -35,7 +38,7 @@ class Rows(NamedTuple):
         return self.time is not None or self.order is not None
 
 
-def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, Indices | None]:
+def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:
     """One entry per pair, with its latest time. Repeats add up, or else the latest wins.
 
     The user, the item and the row number are packed into one key, for NumPy's vector sort.
@@ -52,7 +55,7 @@ def gather(rows: Rows, shape: tuple[int, int], add: bool) -> tuple[csr_array, In
     indptr, latest = np.zeros(shape[0] + 1, np.int32), np.empty(len(times), np.int64)
     items, values = np.empty(size, np.int32), np.empty(size)
     columns = _plain(rows.value, np.float64), times
-    count = _unpack(keys, (item_bits, row_bits), columns, add, (indptr, items, values), latest)
+    count = _unpack(keys, (item_bits, row_bits), columns, int(add), (indptr, items, values), latest)
     matrix = csr_array((values[:count], items[:count], indptr.cumsum(dtype=np.int32)), shape=shape)
     return matrix, None if rows.time is None else latest[:count]
 
@@ -80,7 +83,7 @@ def _unpack(
     keys: Array,
     bits: tuple[int, int],
     rows: tuple[Array, Array],
-    add: bool,
+    add: int,
     out: Csr,
     latest: Array,
 ) -> int:
@@ -100,7 +103,9 @@ def _unpack(
             items[last] = pair & ((1 << item_bits) - 1)
             lengths[(pair >> item_bits) + 1] += 1
         is_latest = not repeated or len(time) == 0 or latest[at] >= latest[last]
-        if repeated and add:
+        if repeated and add == STRONGEST and min(values[last], values[at]) < 1:
+            values[last] = max(values[last], values[at])
+        elif repeated and add:
             values[last] += values[at]
         elif is_latest:
             values[last] = values[at]

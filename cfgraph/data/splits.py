@@ -57,7 +57,8 @@ def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Spl
         rank = min(int((1 - share) * len(rows.time)), len(rows.time) - 1)
         cutoff = int(np.partition(rows.time, rank)[rank])
     later = rows.time >= cutoff
-    train, test = ratings.with_rows(rows.take(~later)), ratings.with_rows(rows.take(later))
+    train = ratings.with_rows(rows.take(~later)).guests_before(cutoff)
+    test = ratings.with_rows(rows.take(later))
     return Split(train, test, "time", f"everything from {show_moment(cutoff)} on hidden")
 
 
@@ -69,7 +70,8 @@ def period_split(ratings: Ratings, start: int, end: int) -> Split:
         ratings.with_rows(rows.take(side))
         for side in (rows.time < start, (rows.time >= start) & (rows.time < end))
     )
-    return Split(train, test, "time", f"everything from {show_moment(start)} on hidden")
+    description = f"everything from {show_moment(start)} on hidden"
+    return Split(train.guests_before(start), test, "time", description)
 
 
 def last_order_split(ratings: Ratings) -> Split:

@@ -1,6 +1,6 @@
 """The users that a model knows, and a batch of users to serve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from cfgraph.data.histories import Histories
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.orders import in_orders
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.returns import Returns
 from cfgraph.data.rows import Rows
 
 
@@ -24,13 +25,16 @@ class Users:
     events: Rows | None  # interactions with dates or orders, one by one
     reading: dict[str, Any]  # how their rows were read
     by_order: bool = False  # whether the ranker reads their orders
+    guests: Rows | None = None
+    returns: Returns | None = None
 
     @classmethod
     def of(cls, ratings: Ratings, by_order: bool = False) -> "Users":
-        return cls(ratings.users, Histories.of(ratings), ratings.events, ratings.reading, by_order)
+        own = ratings.users, Histories.of(ratings), ratings.events, ratings.reading
+        return cls(*own, by_order, ratings.guests, ratings.returns)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Users, (self.ids, self.histories, self.events, self.reading, self.by_order)
+        return Users, tuple(getattr(self, each.name) for each in fields(self))
 
     @once
     def orders(self) -> Histories | None:
@@ -51,8 +55,13 @@ class Users:
             feedback=feedback.kind,
             scale=feedback.scale,
             stars=feedback.stars,
+            is_graded=feedback.is_graded,
+            goal=feedback.goal,
+            guests=self.guests,
+            returns=self.returns,
             times=times,
             events=self.events,
+            table=catalogue.table,
             titles=dict(catalogue.titles),
             reading=self.reading,
         )
@@ -62,7 +71,7 @@ class Users:
         if rows is None:
             return UserBatch(self.ids.texts, np.arange(len(self)), self.histories, self.orders)
         return UserBatch(
-            self.ids.texts[rows],
+            self.ids.texts[rows] if len(self) else np.full(len(rows), "", object),
             rows,
             self.histories.take(rows),
             self.orders and self.orders.take(rows),

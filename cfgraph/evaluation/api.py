@@ -1,25 +1,41 @@
 """`evaluate` and `audit`, as the library and the commands of those names offer them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import date
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack, cast
 
 import pandas as pd
 
-from cfgraph.base.errors import CfgraphError, require_count
+from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import using_threads
 from cfgraph.data.ratings import Ratings
+from cfgraph.engine import Engine
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.audit import audit_split, check_promises, default_splits
-from cfgraph.evaluation.setup import Experiment, Hiding, make_split
+from cfgraph.evaluation.baselines import BASELINES
+from cfgraph.evaluation.compared import Compared
+from cfgraph.evaluation.saved import SavedTrial
+from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
 from cfgraph.io.dates import parse_moment
-from cfgraph.io.inputs import GraphSource, Ids, RatingsSource, ReadArguments
-from cfgraph.io.options import read_options
+from cfgraph.io.inputs import (
+    FileArguments,
+    GraphSource,
+    Ids,
+    RatingsSource,
+    ReadArguments,
+    TableSource,
+)
+from cfgraph.io.options import ReadOptions, read_options
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.recommender import Recommender, load
+from cfgraph.results.monitoring import unseen_rows
 from cfgraph.results.request import Asked
+from cfgraph.results.rules import MaxPer, Where
+from cfgraph.storage.files import is_model
 from cfgraph.training.fit import FitInputs
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice
 from cfgraph.uncertainty.bound import Levels
@@ -44,10 +60,11 @@ class FitArguments(ReadArguments, total=False):
     edges: GraphSource | None
     similarity: GraphSource | None
     features: GraphSource | None
+    items: TableSource | None
 
 
 def evaluate(
-    ratings: RatingsSource,
+    ratings: RatingsSource | Recommender,
     *,
     learner: Learners = None,
     test: RatingsSource | None = None,
@@ -57,6 +74,7 @@ def evaluate(
     n: int = 20,
     least_items: int = 15,
     include_seen: bool = False,
+    compare: Mapping[str, TableSource] | None = None,
     **options: Unpack[FitArguments],
 ) -> pd.DataFrame:
     """Accuracy and ranking of each learner and of simple baselines, on hidden rows.
@@ -71,15 +89,69 @@ def evaluate(
     require_count("n", n)
     require_count("least_items", least_items, least=0)
     with using_threads(options.pop("threads", None)):
-        experiment, hiding = prepare(ratings, learner, options, test, split_at)
-        if include_seen:
-            split = _for_next_orders(experiment.ratings, split, hiding)
-        hiding = hiding._replace(kind=split, share=test_share)
-        made = make_split(experiment.ratings, hiding, experiment.seed)
-        trial = replace(experiment, calibrate_on=None).trial(made)
-        frame = measure_accuracy(trial, n, least_items, include_seen)
-    frame.attrs["split"] = made.description
+        if (engine := saved_engine(ratings)) is not None:
+            given = {"learner": learner, "split": split, "split_at": split_at}
+            trial = saved_trial(engine, test, {k: v for k, v in given.items() if v} | options)
+            if include_seen:
+                _for_next_orders(trial.split.train, None, Hiding())
+        else:
+            experiment, hiding = prepare(
+                cast(RatingsSource, ratings), learner, options, test, split_at
+            )
+            if include_seen:
+                split = _for_next_orders(experiment.ratings, split, hiding)
+            hiding = hiding._replace(kind=split, share=test_share)
+            made = make_split(experiment.ratings, hiding, experiment.seed)
+            trial = replace(experiment, calibrate_on=None).trial(made)
+        frame = measure_accuracy(
+            trial, n, least_items, include_seen, compared_on(trial, compare, options)
+        )
+    frame.attrs["split"] = trial.split.description
     return frame
+
+
+def saved_engine(source: Any) -> Engine | None:
+    """Of a recommender or a model file. None for anything else."""
+    if isinstance(source, list) and len(source) == 1:
+        source = source[0]
+    if isinstance(source, str | os.PathLike) and is_model(source):
+        source = load(source)
+    return source._engine if isinstance(source, Recommender) else None
+
+
+def saved_trial(engine: Engine, test: RatingsSource | None, arguments: Mapping[str, Any]) -> Trial:
+    if refused := sorted(arguments.keys() - FileArguments.__annotations__.keys()):
+        raise CfgraphError(
+            f"{option(refused[0])} only applies when fitting, and this is a saved model. Drop it."
+        )
+    if test is None:
+        raise CfgraphError(
+            "A saved model is tested on rows that it has not seen. Give them with "
+            f"{option('test')}."
+        )
+    return SavedTrial.of(engine, unseen_rows(engine.model, test, read_options(arguments)))
+
+
+def compared_on(
+    trial: Trial, compare: Mapping[str, TableSource] | None, arguments: Mapping[str, Any]
+) -> list[Compared]:
+    if compare is not None and not isinstance(compare, Mapping):
+        raise CfgraphError(
+            f"compare takes a mapping from names to files or frames, not {quoted(compare)}."
+        )
+    ours = {config.kind.name for config in trial.configs} | set(BASELINES)
+    if taken := ours & set(compare or ()):
+        raise CfgraphError(
+            f"{option('compare')} cannot use the name {listed(taken)}, which is taken. Choose "
+            "another."
+        )
+    names = ReadOptions(
+        **{k: arguments[k] for k in ("user_column", "item_column") if k in arguments}
+    )
+    return [
+        Compared.read(str(name), source, trial.split.train, names)
+        for name, source in (compare or {}).items()
+    ]
 
 
 def _for_next_orders(ratings: Ratings, split: str | None, hiding: Hiding) -> str | None:
@@ -106,6 +178,9 @@ def audit(
     exclude: Ids | None = None,
     delta: float = 0.05,
     coverage: float = 0.9,
+    where: Where = None,
+    max_per: MaxPer = None,
+    diversity: float | None = None,
     **options: Unpack[FitArguments],
 ) -> pd.DataFrame:
     """Hide rows, and check whether each bound held on them and how tight it was.
@@ -136,7 +211,11 @@ def audit(
             for kind in kinds or [None]
             for seed in range(experiment.seed, experiment.seed + repeats)
         )
-        return check_promises(trials, promise, Asked([], None, candidates, exclude))
+        return check_promises(
+            trials,
+            promise,
+            Asked([], None, candidates, exclude, where=where, max_per=max_per, diversity=diversity),
+        )
 
 
 def prepare(

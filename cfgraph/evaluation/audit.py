@@ -96,13 +96,12 @@ def check_promises(
 
 
 def _filter(trial: Trial, engine: Engine, lists: Asked) -> ItemFilter:
-    given = make_request(engine.model, lists, Levels()).query.filter
+    given = make_request(engine, lists, Levels()).query.filter
     if isinstance(given.allow, dict) or isinstance(given.deny, dict):
         raise CfgraphError("An audit takes one list of items for all users. Drop the user column.")
     unknown = trial.unknown_items
-    return ItemFilter(
-        given.allow, unknown if given.deny is None else np.union1d(given.deny, unknown)
-    )
+    deny = unknown if given.deny is None else np.union1d(given.deny, unknown)
+    return replace(given, deny=deny, returned=None)
 
 
 def failed(audited: pd.DataFrame) -> pd.DataFrame:
@@ -130,7 +129,11 @@ def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -
         )
         lists = engine.top_items(Query(users, promise.filter), promise.options)
         takers = row_of_entries(wanted.indptr)
-        new = np.bincount(takers, ~holds(users.histories, takers, wanted.items), users.size)
+        new = np.bincount(
+            takers,
+            ~holds(users.histories.at_least(engine.ranker.taken_from), takers, wanted.items),
+            users.size,
+        )
         found = outcomes(Cases(owners, users.histories, wanted).hits(lists), new, lists[:, 0] >= 0)
         lengths = np.array([length_group(each) for each in users.histories.lengths])
         groups = {f"new, m = {m}" if m else "known users": np.ones(len(lengths), bool)}

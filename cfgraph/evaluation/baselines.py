@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 
 from cfgraph.base.arrays import Floats, Indices, row_of_entries, slices, with_values
-from cfgraph.base.threads import limit_blas, parallel, thread_count
+from cfgraph.base.blas import limit_blas
+from cfgraph.base.threads import parallel, thread_count
 from cfgraph.data.cases import Cases
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
@@ -17,6 +18,15 @@ from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.top import top_n
 
 RECENT_DAYS = 30
+BASELINES = (
+    "bias",
+    "mean",
+    "popularity",
+    "recent popularity",
+    "ALS",
+    "seasonal ALS",
+    "own favourites",
+)
 Lister = Callable[[Cases], Indices]
 _Scorer = Callable[[Cases], Floats]
 
@@ -63,16 +73,17 @@ def ranking_baselines(train: Ratings, n: int, include_seen: bool, seed: int) -> 
             scorers["seasonal ALS"] = lambda cases: als(cases) * season
     if include_seen:
         scorers["own favourites"] = _favourites(train)
-    return {
-        name: partial(_lists, scorer, overall, n, include_seen) for name, scorer in scorers.items()
-    }
+    mask = partial(ItemFilter(include_seen=include_seen).mask, taken_from=train.meaning.taken_from)
+    return {name: partial(_lists, scorer, overall, n, mask) for name, scorer in scorers.items()}
 
 
-def _lists(scorer: _Scorer, support: Floats, n: int, include_seen: bool, cases: Cases) -> Indices:
+def _lists(
+    scorer: _Scorer, support: Floats, n: int, mask: Callable[..., None], cases: Cases
+) -> Indices:
     def of(span: slice) -> Indices:
         some = cases.take(np.arange(span.start, span.stop))
         scores = np.where(support > 0, scorer(some), -np.inf).astype(np.float32)
-        ItemFilter(include_seen=include_seen).mask(scores, UserBatch.of_new(some.given))
+        mask(scores, UserBatch.of_new(some.given))
         return top_n(scores, n, support)[0]
 
     return np.vstack(list(parallel(of, list(slices(len(cases.users), 4_000_000 // len(support))))))

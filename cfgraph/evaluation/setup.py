@@ -8,7 +8,6 @@ import numpy as np
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, require_choice, require_share
-from cfgraph.base.notices import muted
 from cfgraph.base.spelling import option
 from cfgraph.data.cases import Cases
 from cfgraph.data.ratings import Ratings
@@ -118,8 +117,12 @@ class Experiment:
     def trial(self, split: Split, seed: int | None = None) -> "Trial":
         graph = replace(self.configs[0].graph, seed=self.seed if seed is None else seed)
         train, graph = joined(split.train, graph, self.supplied)
-        with muted():
-            split = replace(split, train=train, test=joined(split.test, graph, self.supplied)[0])
+        if train is not split.train:
+            items = train.items.find(split.test.items.texts)
+            test = split.test.renumbered(
+                train.users, np.arange(len(train.users)), train.items, items
+            )
+            split = replace(split, train=train, test=test)
         configs = [replace(config, graph=graph) for config in self.configs]
         return Trial(split, configs, self.calibrate_on)
 
@@ -148,12 +151,12 @@ class Trial:
     @property
     def relevant_from(self) -> float:
         train = self.split.train
-        return train.scale.like_threshold if train.is_explicit else 0.0
+        return train.scale.like_threshold if train.is_explicit else train.meaning.taken_from
 
     @property
     def unknown_items(self) -> Indices:
         """Items that only the test rows have. They cannot be offered, so they count as misses."""
-        train, declared = self.split.train, self.configs[0].graph.declared
+        train, declared = self.split.train, self.configs[0].graph.listed
         unknown = np.bincount(train.matrix.indices, minlength=len(train.items)) == 0
         return np.flatnonzero(unknown if declared is None else unknown & ~declared)
 

@@ -25,10 +25,19 @@ def rate_limits(rate: float, size: float, tail: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def _listed(lists: Indices) -> tuple[int, Indices]:
+    """The number of items on any list, and for each list the number that are on no other."""
+    counts = np.append(np.bincount(lists[lists >= 0]), 0)
+    return int(np.count_nonzero(counts)), ((counts[lists] == 1) & (lists >= 0)).sum(axis=1)
+
+
 def catalogue_coverage(lists: Indices, catalogue: int) -> tuple[float, float]:
     """The share of the catalogue that is on some list, with its jackknife standard error."""
-    counts = np.append(np.bincount(lists[lists >= 0]), 0)
-    own = ((counts[lists] == 1) & (lists >= 0)).sum(axis=1)
-    return np.count_nonzero(counts) / catalogue, float(
-        own.var() * (len(own) - 1)
+    return coverage_difference(lists, lists[:, :0], catalogue)
+
+
+def coverage_difference(lists: Indices, others: Indices, catalogue: int) -> tuple[float, float]:
+    (count, own), (other_count, theirs) = _listed(lists), _listed(others)
+    return (count - other_count) / catalogue, float(
+        (own - theirs).var() * (len(own) - 1)
     ) ** 0.5 / catalogue

@@ -9,10 +9,11 @@ from scipy import sparse
 from scipy.sparse import csr_array, csr_matrix
 
 from cfgraph.base.arrays import compact, with_values
+from cfgraph.base.blas import limit_blas
 from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError
 from cfgraph.base.settings import setting
-from cfgraph.base.threads import limit_blas, thread_count
+from cfgraph.base.threads import thread_count
 from cfgraph.graph.similarity import ItemSimilarity
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from cfgraph.base.arrays import Floats, compact
 from cfgraph.base.memory import memory_limit
@@ -21,7 +21,7 @@ from cfgraph.graph.moments import Moments
 from cfgraph.graph.popularity import popularity
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import Shard
-from cfgraph.graph.similarity import ItemSimilarity
+from cfgraph.graph.similarity import ItemSimilarity, strongest_entries
 
 # The exact back ends cost memory in items² (dense) or time in ratings for each user (sparse).
 _FEW_ITEMS = 4096
@@ -106,6 +106,10 @@ def _neighbours(graph: ItemGraph) -> csr_array:
     if count is None and supplied is not None and supplied.kind == "edges":
         return supplied.data
     strongest = compact(graph.strongest(count or 10))
+    if (content := graph.config.content) is not None:  # it fades as an item's own raters come
+        typical = np.median(strongest.data) if strongest.nnz else 1.0
+        fading = diags_array(typical / (1 + graph.moments.support))
+        strongest = strongest + fading @ strongest_entries(content.links, count or 10).sqrt()
     return compact(strongest.maximum(strongest.T))
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from cfgraph.base.arrays import Flags
 from cfgraph.base.settings import setting
 from cfgraph.graph.builders import GraphBuilder
+from cfgraph.graph.content import Content
 from cfgraph.graph.similarity import ItemSimilarity
 
 
@@ -31,3 +32,12 @@ class GraphConfig:
     supplied: ItemSimilarity | None = None
     declared: Flags | None = None  # the items of the supplied graph
     seed: int = 0
+    content: Content | None = None
+    may_hold_users: bool = True  # False while a model is made for export
+
+    @property
+    def listed(self) -> Flags | None:
+        """The items that exist whether or not anybody has them."""
+        if self.content is None:
+            return self.declared
+        return self.content.listed | (False if self.declared is None else self.declared)

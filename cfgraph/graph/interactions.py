@@ -31,10 +31,16 @@ class Weighting(NamedTuple):
     user_power: float = 0.0
     item_power: float = 0.0
 
+    def graded(self, is_graded: bool) -> "Weighting":
+        """Where views count for less than purchases, "binary" keeps that difference."""
+        return self._replace(weight="capped") if is_graded and self.weight == "binary" else self
+
     def of_history(self, counts: Floats, ages: Floats | None) -> Floats:
         """The weights of a history to score: its counts, and the whole decay."""
         weights = counts
-        if self.weight != "count":
+        if self.weight == "capped":
+            weights = np.minimum(counts, 1)
+        elif self.weight != "count":
             weights = np.ones(len(counts)) if self.weight == "binary" else np.log2(1 + counts)
         if ages is None or self.half_life is None:
             return weights
@@ -96,14 +102,11 @@ class Interactions:
 
     def matrix(self, how: Weighting) -> csr_array:
         """A, in single precision."""
-        rows = self._graph.rows
-        whole = Shard(rows.matrix, rows.ratings.times)
-        return compact(_weighted(whole, how, *self._scaling(how)), np.float32)
+        return compact(_weighted(self._graph.rows.whole, *self._scaling(how)), np.float32)
 
     def sample(self, how: Weighting, entries: int) -> csr_array:
         """A for the users at hand, thinned evenly to about so many entries."""
-        ratings = self._graph.rows.ratings
-        matrix = _weighted(Shard(ratings.matrix, ratings.times), how, *self._scaling(how))
+        matrix = _weighted(self._graph.rows.at_hand, *self._scaling(how))
         users = np.flatnonzero(np.diff(matrix.indptr))
         return compact(matrix[users[:: max(round(matrix.nnz / entries), 1)]], np.float32)
 
@@ -124,11 +127,15 @@ class Interactions:
         """`compute(self, *arguments)`, kept while `fit` tries other settings on the same rows."""
         return self._graph.derived(compute, self, *arguments)
 
-    def _scaling(self, how: Weighting) -> tuple[int | None, Floats]:
-        return self._graph.now, self.buyers**-how.item_power
+    def _scaling(self, how: Weighting) -> tuple[Weighting, int | None, Floats]:
+        return (
+            how.graded(self._graph.feedback.is_graded),
+            self._graph.now,
+            self.buyers**-how.item_power,
+        )
 
     def _shards(self, how: Weighting) -> ShardSet:
-        return self._graph.rows.shards.map(_weighted, how, *self._scaling(how))
+        return self._graph.rows.shards.map(_weighted, *self._scaling(how))
 
 
 def _decay(ages: Floats, half_life: float) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from cfgraph.base.arrays import Floats
+from cfgraph.base.arrays import Floats, Indices, compact
 from cfgraph.base.errors import PluginError
 from cfgraph.base.memo import Memo
 from cfgraph.data.feedback import Feedback
@@ -87,6 +87,17 @@ class ItemGraph:
         if self.similarity is not None:
             return self.similarity.row(item)
         return self.rows.shards.total(_similarity_to, item, *self._recipe())
+
+    def similarities(self, items: Indices) -> csr_array:
+        """Such rows for several items."""
+        if len(items) == 1 or self.similarity is not None:
+            return csr_array(np.array([self.similarity_to(item) for item in items]))
+        by_item, by_user = self._memo.get("features", self._all_features)
+        return by_item[items] @ by_user
+
+    def _all_features(self) -> tuple[csr_array, csr_array]:
+        features = compact(_features(self.rows.whole, *self._recipe()))
+        return compact(features.T), features
 
     def _recipe(self) -> tuple[tuple[Floats, Centring], list[Any]]:
         kinds = [who_features, how_features] if self.feedback.is_explicit else [who_features]

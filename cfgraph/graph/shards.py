@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -43,7 +43,9 @@ class LocalShardSet(ShardSet):
         self._shards = shards
 
     @classmethod
-    def of(cls, matrix: csr_array, times: Indices | None) -> "LocalShardSet":
+    def of(
+        cls, matrix: csr_array, times: Indices | None, more: Sequence[Shard] = ()
+    ) -> "LocalShardSet":
         # The cuts depend on the data alone, so sums do not change with the number of threads.
         count = 1 if matrix.nnz < 200_000 else 2 * -(-matrix.nnz // (2 * _ENTRIES_PER_SHARD))
         cuts = np.searchsorted(matrix.indptr, np.arange(1, count) * matrix.nnz // count)
@@ -56,7 +58,7 @@ class LocalShardSet(ShardSet):
             shard.data, shard.indices = matrix.data[span], matrix.indices[span]
             shard.indptr = indptr - indptr[0]
             shards.append(Shard(shard, None if times is None else times[span]))
-        return cls(shards)
+        return cls([*shards, *more])
 
     def map(self, transform: Callable[..., Any], *arguments: Any) -> ShardSet:
         return LocalShardSet(

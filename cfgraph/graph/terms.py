@@ -26,7 +26,8 @@ TRAIT_TERMS = (
     Term("constant", 0.15),  # 1, which learns the user's own mean
     Term("rarity", 0.1),  # how few rated the item
 )
-TERMS = SIMILARITY_TERMS + TRAIT_TERMS
+CONTENT = Term("content", 0.1)  # text, categories and price, where there is a catalogue
+TERMS = (*SIMILARITY_TERMS, *TRAIT_TERMS, CONTENT)
 
 Weights = Mapping[str, float]
 DEFAULT_WEIGHTS: Weights = dict(TERMS)
@@ -46,11 +47,12 @@ def weights_of(terms: tuple[Term, ...], weights: Weights) -> Floats:
 class TermBlocks:
     """Each term of the kernel among some items, so that other weights are cheap to try."""
 
-    similarities: Floats  # a flattened block for each of SIMILARITY_TERMS
+    similarities: Floats  # a flattened block for each of SIMILARITY_TERMS, and perhaps CONTENT
     traits: Floats  # items × TRAIT_TERMS
 
     def __call__(self, weights: Weights) -> Floats:
         weights = all_weights(weights)
         block = (self.traits * weights_of(TRAIT_TERMS, weights)) @ self.traits.T
-        block += (weights_of(SIMILARITY_TERMS, weights) @ self.similarities).reshape(block.shape)
+        terms = (*SIMILARITY_TERMS, CONTENT)[: len(self.similarities)]
+        block += (weights_of(terms, weights) @ self.similarities).reshape(block.shape)
         return block

@@ -12,12 +12,14 @@ from cfgraph.base.errors import PluginError
 from cfgraph.base.threads import once
 from cfgraph.data.scale import Scale
 from cfgraph.graph.backend import LeftOut
+from cfgraph.graph.content import WithContent
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.interactions import Interactions
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.moments import Moments
 from cfgraph.graph.terms import (
+    CONTENT,
     DEFAULT_WEIGHTS,
     SIMILARITY_TERMS,
     TRAIT_TERMS,
@@ -54,7 +56,7 @@ class GraphView:
 
     @once
     def _in_catalogue(self) -> np.ndarray:
-        rated, declared = self._moments.support > 0, self._graph.config.declared
+        rated, declared = self._moments.support > 0, self._graph.config.listed
         return rated if declared is None else rated | declared
 
     @property
@@ -73,8 +75,18 @@ class GraphView:
         return self._graph.now is not None
 
     @property
+    def has_content(self) -> bool:
+        """Whether there is a catalogue, which gives the kernel its term `content`."""
+        return self._graph.config.content is not None
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether counts below 1 stand for lesser events, such as views."""
+        return self._graph.feedback.is_graded
+
+    @property
     def catalogue(self) -> Indices:
-        """Part `prior`: the items that other users rated, or that a supplied graph lists."""
+        """Part `prior`: the items that other users rated, or that a catalogue or graph lists."""
         self._reading("prior")
         return np.flatnonzero(self._in_catalogue)
 
@@ -107,18 +119,22 @@ class GraphView:
         return dict(DEFAULT_WEIGHTS)
 
     def kernel_with(self, **weights_by_term: float) -> Kernel:
-        """Part `kernel`, with other weights on `who`, `how`, `bias`, `constant` or `rarity`."""
+        """Part `kernel`, with other weights on some of the `kernel_terms`."""
         backend, key = self._reading("kernel").backend, tuple(weights_by_term.items())
         assert backend is not None
         if key not in self._kernels:
             weights = all_weights(weights_by_term)
-            self._kernels[key] = backend.kernel(self._moments, self._user, weights)
+            kernel = backend.kernel(self._moments, self._user, weights)
+            if (content := self._graph.config.content) is not None and weights[CONTENT.name]:
+                kernel = WithContent(kernel, content, weights[CONTENT.name])
+            self._kernels[key] = kernel
         return self._kernels[key]
 
     def kernel_among(self, items: Indices) -> Callable[[Mapping[str, float]], Floats]:
         """Part `kernel`: a fast function from the terms' weights to K[items, items]."""
         none = dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
-        alone = (self.kernel_with(**none | {term.name: 1.0}) for term in SIMILARITY_TERMS)
+        terms = SIMILARITY_TERMS + (CONTENT,) * self.has_content
+        alone = (self.kernel_with(**none | {term.name: 1.0}) for term in terms)
         return TermBlocks(
             np.array([kernel.block(items, items).ravel() for kernel in alone]),
             self._moments.traits(items, np.ones(len(TRAIT_TERMS))),

@@ -264,11 +264,15 @@ class GraphRecommender(RecommenderBase):
 
 
 def _canonical(matrix: Any, width: int) -> sparse.csr_array:
-    """A sorted copy without repeats, and without the columns that the model does not have."""
+    """A sorted copy without repeats. As in implicit, only an entry beyond the model is refused."""
     rows = sparse.csr_array(
         matrix.reshape(1, -1) if matrix.ndim == 1 else matrix, dtype=float, copy=True
     )
     rows.sum_duplicates()
+    if rows.nnz and rows.indices.max() >= width:
+        raise IndexError(
+            f"index {rows.indices.max()} is out of bounds: the model has {width} columns"
+        )
     rows.resize((rows.shape[0], width))
     if not np.isfinite(rows.data).all():
         raise ValueError("The matrix holds NaN or infinity")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary, id_text, undefuse
 from cfgraph.io.hashing import encode_short
@@ -18,6 +20,9 @@ from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
 EMPTY = frozenset(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>"])
+MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.fromkeys(
+    ["0", "0.0", "false", "f", "no", "n", "?", ""], False
+)
 _LONG = 1_000_000  # rows
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)
@@ -77,8 +82,17 @@ def parse_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
             kind = np.dtype(column.type.to_pandas_dtype()).name
         else:
             kind = "float64"
+            _refuse_rounded(table, at, np.abs(values.to_numpy(zero_copy_only=False)))
     vocabulary, indices = Vocabulary.of(texts, kind, originals)
     return vocabulary, _looked_up(np.append(indices, np.int32(-1)), codes)
+
+
+def _refuse_rounded(table: Table, at: int, sizes: Floats) -> None:
+    if np.nanmax(sizes, initial=0) >= 2.0 ** (np.finfo(sizes.dtype).nmant + 1):
+        raise CfgraphError(
+            f"The ids in {quoted(table.name_of(at))} of {table.source} are floats too large to be "
+            "exact, so distinct ones may have merged. Load them as text or as whole numbers."
+        )
 
 
 def _looked_up(table: Array, codes: Indices) -> Array:
@@ -92,7 +106,13 @@ def _looked_up(table: Array, codes: Indices) -> Array:
 def _tidy(texts: pa.Array, table: Table) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
     if table.is_text:
-        texts = undefuse(texts)
+        # A spreadsheet keeps the zeros of ="007".
+        texts = pc.replace_substring_regex(undefuse(texts), r'^="([^"]*)"$', r"\1")
+        if pc.any(pc.match_substring_regex(texts, r"^\d[.,]\d+E\+\d\d$")).as_py():
+            notice(
+                f"{table.source} has ids such as 1.23E+12, which a spreadsheet has rounded, so "
+                "distinct ones may have merged. Export them as text."
+            )
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
     whole = pc.match_substring_regex(texts, r"^-?\d+\.0+$")
     gap = pc.is_in(texts, pa.array(["nan", "NaN"]))
@@ -111,22 +131,22 @@ def parse_numbers(table: Table, at: int, options: ReadOptions) -> tuple[Floats, 
     decimal = options.decimal or _decimal_mark(texts, codes, table)
     if decimal == ",":
         table.facts["decimal"] = decimal
-    parsed = [math.nan if t == options.missing else _number(t, decimal) for t in texts]
+    parsed = [math.nan if t == options.missing else number_of(t, decimal) for t in texts]
     values, bad = _checked(np.array([*parsed, math.nan]), options)
     return _looked_up(values, codes), bad[codes] if bad.any() else np.zeros(len(codes), bool)
 
 
 def _checked(values: Floats, options: ReadOptions) -> tuple[Floats, Flags]:
     bad = ~(np.abs(values) < 1e15) & ~np.isnan(values)
-    absent = values == _number(options.missing, ".") if options.missing else False
+    absent = values == number_of(options.missing, ".") if options.missing else False
     return (np.where(bad | absent, np.nan, values) if np.any(bad | absent) else values), bad
 
 
-def _number(text: str, decimal: str) -> float:
+def number_of(text: str, decimal: str) -> float:
     """Infinity marks a cell that is not a number."""
     if decimal == "." and _PLAIN.fullmatch(text):
         return float(text)
-    text = text.lower().removeprefix("'").replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).lower().removeprefix("'").replace("−", "-")
     if accounting := re.fullmatch(r"\(([\d.,]+)\)|([\d.,]+)-", text):  # a return, as (2) or 2-
         text = f"-{accounting[1] or accounting[2]}"
     if text in EMPTY:

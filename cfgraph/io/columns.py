@@ -1,24 +1,30 @@
 """Which column holds the user, the item, the rating and the rest."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from itertools import islice
 
 import numpy as np
-import pandas as pd
 
-from cfgraph.base.arrays import Floats
+from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.times import DAY
-from cfgraph.io.cells import distinct_texts, parse_numbers
+from cfgraph.io.cells import MARKS, distinct_texts, parse_numbers
 from cfgraph.io.dates import NO_TIME, parse_times
-from cfgraph.io.names import could_be_rating, names_an_order, role_of, simplified
+from cfgraph.io.events import kind_of
+from cfgraph.io.names import could_be_rating, could_be_user, names_an_order, role_of, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-ROLES = ("user", "item", "rating", "quantity", "time", "title", "order")
+ROLES = ("user", "item", "rating", "quantity", "time", "title", "order", "event")
 _SAMPLE = 5000
+_TELLING = 10  # rows, before their values can speak against a name
+_LOOKS_DATED = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d{4}-\d\d-\d\dT|\d\d?:\d\d"
+)
 Roles = dict[str, int]
 
 
@@ -30,22 +36,34 @@ def looks_like_counts(values: Floats) -> bool:
 
 
 class Columns:
-    """Assigns roles: options first, then names, then position and content."""
+    """Assigns roles: options first, then names, then position and content.
 
-    def __init__(self, table: Table, options: ReadOptions) -> None:
-        self.table, self.options = table, options
+    `known` holds the columns' names in an earlier file, whose values may have said more.
+    """
+
+    def __init__(
+        self, table: Table, options: ReadOptions, known: Mapping[str, str] | None = None
+    ) -> None:
+        self.table, self.options, self.is_first = table, options, known is None
         self.roles: Roles = {}
-        self._settled: set[str] = set()
-        self._head = replace(table, columns=[_head(c) for c in table.columns], facts={})
+        self.head, self.settled = table.head(_SAMPLE), set[str]()
         for role in ROLES:
             if (wanted := getattr(options, f"{role}_column")) is not None:
-                self._settled.add(role)
+                self.settled.add(role)
                 if str(wanted).lower() != "none":
-                    self.roles[role] = self._named(wanted, role)
+                    self.roles[role] = self.named(wanted, role)
         if len(set(self.roles.values())) < len(self.roles):
             raise CfgraphError(f"The column options give one column of {table.source} two roles.")
+        if known and table.names and {known.get("user"), known.get("item")} <= set(table.names):
+            for role in (role for role in ROLES if known.get(role) in table.names):
+                if (
+                    role not in self.settled
+                    and (at := table.names.index(known[role])) in self.free()
+                ):
+                    self.roles[role] = at
+                    self.settled.add(role)
         if "quantity" in self.roles:
-            self._settled.add("rating")
+            self.settled.add("rating")
 
     def free(self) -> list[int]:
         taken = set(self.roles.values())
@@ -53,67 +71,160 @@ class Columns:
 
     def by_name(self, *roles: str) -> None:
         for role in roles:
-            if role not in self._settled and self.table.names:
+            if role not in self.settled and self.table.names:
                 self._match(role)
 
     def by_position(self, *roles: str) -> None:
         """Give the missing id roles to the first columns that are left."""
-        missing = [role for role in roles if role not in self.roles.keys() | self._settled]
-        free = [at for at in self.free() if not self._is_index(at) and self._has_content(at)]
-        unclear = self.table.names and len(free) > len(missing) + (len(missing) > 1)
-        if missing and (len(free) < len(missing) or unclear):
-            raise CfgraphError(
-                f"Cannot tell which column of {self.table.source} holds the {missing[0]}; it has "
-                f"{self._listing()}. Name it with {_option(missing[0])}, or set {option('sep')}."
-            )
+        if not (
+            missing := [role for role in roles if role not in self.roles.keys() | self.settled]
+        ):
+            return
+        names, wanted = self.table.names, len(missing)
+        usable = (at for at in self.free() if self._could_be_id(at))
+        free = list(islice(usable, wanted + 3))
+        if not names and len(free) > wanted + 1 and self._numbers_the_lines(free):
+            free = free[1:]
+        unclear = names and len(free) > wanted + (wanted > 1)
+        if names and missing == ["user"] and free and not could_be_user(names[free[0]]):
+            unclear = True
+        if len(free) < wanted or unclear:
+            raise self._missing(missing[0])
         for role, at in zip(missing, free, strict=False):
             self.roles[role] = at
-            if self.table.names:
-                self._report(at, role)
+            if names:
+                self.report(at, role)
+
+    def _could_be_id(self, at: int) -> bool:
+        if self._is_index(at) or not self._has_content(at):
+            return False
+        texts, numbers = self.texts(at), self._numbers(at)
+        if numbers is None:
+            return not all(_LOOKS_DATED.match(text) for text in texts[:20] if text)
+        is_unix_time = (numbers.min() > 9e8 and numbers.max() < 2.1e9) and len(self.free()) > 2
+        return not (is_unix_time and at and len(texts) > 5 and self.distinct_share(at) > 0.95)
+
+    def _numbers_the_lines(self, free: list[int]) -> bool:
+        """Only where a rating follows in fourth place, or a user's single row would be lost."""
+        fourth = self._numbers(free[3])
+        return self.counts_up(free[0]) and fourth is not None and not looks_like_counts(fourth)
+
+    def _missing(self, role: str) -> CfgraphError:
+        remedy = f"Name it with {_option(role)}"
+        orders = [name for name in self.table.names or [] if names_an_order(name)]
+        if len(self.table.columns) == 1:
+            remedy = f"Set {option('sep')}, or {option('layout', 'baskets')} for a basket a line"
+        elif role == "user" and orders:
+            remedy += f". For orders without customers, pass {option('user_column', orders[0])}"
+        elif role == "user":
+            remedy += (
+                f". If these rows are all one person's, give the file as {option('history')} to a "
+                "model that was fitted on many users"
+            )
+        return CfgraphError(
+            f"Cannot tell which column of {self.table.source} holds the {role}; it has "
+            f"{self._listing()}. {remedy}."
+        )
+
+    def texts(self, at: int) -> list[str]:
+        """The distinct cells of a column's first rows."""
+        return distinct_texts(self.head.columns[at])[1]
+
+    def _codes(self, at: int) -> Indices:
+        """Of the first rows; -1 is an empty cell."""
+        codes, texts = distinct_texts(self.head.columns[at])
+        return np.where(np.array([*map(bool, texts), False])[codes], codes, -1)
+
+    def distinct_share(self, at: int) -> float:
+        codes = self._codes(at)
+        return len(np.unique(codes[codes >= 0])) / max((codes >= 0).sum(), 1)
+
+    def counts_up(self, at: int) -> bool:
+        numbers = self._numbers(at)
+        steps = np.zeros(0) if numbers is None else np.diff(numbers)
+        return len(steps) >= _TELLING and bool((steps > 0).all() and np.median(steps) == 1)
+
+    def follows_from(self, at: int, other: int) -> bool:
+        """Whether each value of the other column goes with only one of this column."""
+        pairs = np.unique(np.column_stack([self._codes(other), self._codes(at)]), axis=0)
+        return len(pairs) == len(np.unique(pairs[:, 0]))
 
     def by_content(self) -> None:
         """Find a rating, a count or a time among the columns whose names say nothing."""
-        free = [at for at in self.free() if self._has_content(at) and not self._is_index(at)]
-        if not self.table.names and "time" not in self._settled:
-            dated = [at for at in free if self._holds_times(at)]
-            self.roles |= {"time": dated[0]} if dated else {}
-            free = [at for at in free if at not in dated]
-        if {"rating", "quantity"} & (self.roles.keys() | self._settled):
-            return
-        if self.table.names:
-            if self.options.feedback == "interactions":
+        names, free = self.table.names, self.free()
+        if names:
+            of_a_shop = {"order", "event"} & self.roles.keys()
+            is_open = self.options.feedback != "interactions" and not of_a_shop
+            free = [at for at in free if is_open and could_be_rating(names[at])]
+            if {"rating", "quantity"} & (self.roles.keys() | self.settled):
                 return
-            free = [at for at in free if could_be_rating(self.table.names[at])]
-        numeric = {at: found for at in free if (found := self._numbers(at)) is not None}
+        free = [at for at in free if self._has_content(at) and not self._is_index(at)]
+        if not names:
+            free = [at for at in free if at > min(self.roles.values()) or not self.counts_up(at)]
+            for role, test in (("time", self._holds_times), ("event", self._holds_events)):
+                found = [] if role in self.settled else list(filter(test, free))
+                self.roles |= {role: found[0]} if found else {}
+                free = [at for at in free if at not in found]
+        if {"rating", "quantity"} & (self.roles.keys() | self.settled) or "event" in self.roles:
+            return
+        numeric = {at: own for at in free if (own := self._numbers(at)) is not None}
         ratings = [at for at, values in numeric.items() if not looks_like_counts(values)]
+        amounts = [at for at in ratings if self._is_amount(at, numeric[at])]
+        for at in amounts:
+            notice(
+                f"{self._quoted(at)} looks like an amount, such as a price, so it is not read "
+                f"({_option('rating')} or {_option('quantity')} overrides it)."
+            )
+            del numeric[at]
+        ratings = [at for at in ratings if at not in amounts]
         if len(ratings) > 1:
             raise self._ambiguous("rating", ratings)
         if ratings:
             self.roles["rating"] = ratings[0]
             if self.table.names:
-                self._report(ratings[0], "rating")
+                self.report(ratings[0], "rating")
         elif numeric and not self.table.names:
             at = next(iter(numeric))
             self.roles["rating" if self.options.feedback == "ratings" else "quantity"] = at
             if "quantity" in self.roles:
                 notice(f"{self._quoted(at)} looks like counts ({_option('rating')} overrides it).")
 
+    def _is_amount(self, at: int, values: Floats) -> bool:
+        """Ratings have a few levels, or else fill a scale. Prices and hours have a long tail."""
+        if self.options.feedback != "auto" or self.options.scale or len(values) < _TELLING:
+            return False
+        if values.min() < 0 or (values * 2 == np.round(values * 2)).all():
+            return False
+        repeats = "item" in self.roles and self.distinct_share(self.roles["item"]) < 0.5
+        is_skewed = values.max() > max(4 * np.median(values), 10)
+        return bool(is_skewed or (repeats and self.follows_from(at, self.roles["item"])))
+
     def is_wide(self) -> bool:
         """One row per user and one column per item."""
         names = self.table.names
-        if self.options.layout or not names or len(names) < 3 or self.roles.keys() - {"user"}:
+        if self.options.layout or len(self.table.columns) < 3 or self.roles.keys() - {"user"}:
             return self.options.layout == "wide"
+        if not names:
+            return len(self.table.columns) > 3 and self.is_all_marks(0)
         named = [found[0] for name in names[1:] if (found := role_of(name))]
         if len(named) > len(names) / 20 or (role_of(names[0]) or ("user",))[0] != "user":
             return False
-        codes, users = distinct_texts(self._head.columns[0])
-        rows = [users[code] for code in codes if code >= 0 and users[code]]
-        if len(set(rows)) < len(rows) or (len(names) == 3 and not role_of(names[0])):
+        if self.is_all_marks(0):
+            return True
+        if self.distinct_share(0) < 1 or (len(names) == 3 and not role_of(names[0])):
             return False
         tried = [at for at in range(1, min(len(names), 50)) if self._has_content(at)]
-        return len(tried) > 1 and all(self._numbers(at) is not None for at in tried)
+        numeric = (self._numbers(at) is not None for at in tried)
+        return len(tried) > 1 and (self.is_all_marks(1) or all(numeric))
 
-    def _named(self, wanted: str | int, role: str) -> int:
+    def is_all_marks(self, first: int) -> bool:
+        """Whether the cells from this column on only say yes or no."""
+        tried = range(first, min(len(self.table.columns), 50))
+        if not first and self.table.names and (role_of(self.table.names[0]) or self._is_index(0)):
+            return False
+        return all(text.lower() in MARKS for at in tried for text in self.texts(at))
+
+    def named(self, wanted: str | int, role: str) -> int:
         names = self.table.names or []
         if str(wanted) in names:
             return names.index(str(wanted))
@@ -126,17 +237,28 @@ class Columns:
             f"{self._listing()}."
         )
 
-    def _match(self, role: str) -> None:
+    def candidates(self, role: str) -> dict[int, list[int]]:
+        """The free columns whose names suggest a role, by tier."""
         tiers: dict[int, list[int]] = {}
         for at in self.free():
             name = self.table.name_of(at)
-            found = ("order", 0) if role == "order" and names_an_order(name) else role_of(name)
+            found = role_of(name)
+            if role == "order":
+                found = ("order", 0) if names_an_order(name) else None
+            elif role == "event" and simplified(name) in ("type", "kind", "interaction"):
+                found = "event", 9
             if found and found[0] == role and self._suits(role, found[1], at):
                 tiers.setdefault(found[1], []).append(at)
-        if not tiers:
+        return tiers
+
+    def _match(self, role: str) -> None:
+        if not (tiers := self.candidates(role)):
             return
         best = tiers[min(tiers)]
         if role in ("user", "item") and len(best) > 1:
+            best = [at for at in best if self._has_content(at)] or best
+            if role == "item" and len(self.head) >= _TELLING:  # one may number the order's lines
+                best = [at for at in best if self.distinct_share(at) < 1] or best
             # Beside "product_id", a bare "product" is its name.
             bare = [at for at in best if simplified(self.table.name_of(at)).endswith("id")]
             best = bare or best
@@ -147,11 +269,21 @@ class Columns:
     def _suits(self, role: str, tier: int, at: int) -> bool:
         if role == "rating" and tier >= 2:  # "note" and "feedback" often hold prose
             return self._numbers(at) is not None
-        if role == "time" and tier >= 2:  # "time" may be a time of day
-            return not any(":" in t[:3] for t in distinct_texts(self._head.columns[at])[1][:5])
-        return True
+        if role == "time":  # it may be a time of day
+            texts = list(filter(None, self.texts(at)))[:5]
+            return bool(texts) and not all(":" in text[:3] for text in texts)
+        return (
+            role != "event"
+            or self._holds_events(at)
+            or (tier < 2 and bool(self.options.event_weight))
+        )
 
-    def _report(self, at: int, role: str) -> None:
+    def _holds_events(self, at: int) -> bool:
+        codes, texts = distinct_texts(self.head.columns[at])
+        known = np.array([*(kind_of(text) is not None for text in texts), False])
+        return len(texts) < 60 and known[codes].mean() > (0.3 if self.table.names else 0.9)
+
+    def report(self, at: int, role: str) -> None:
         notice(f"Took {self._quoted(at)} as the {role} ({_option(role)} overrides it).")
 
     def _ambiguous(self, role: str, candidates: list[int]) -> CfgraphError:
@@ -161,9 +293,9 @@ class Columns:
         )
 
     def _numbers(self, at: int) -> Floats | None:
-        values, bad = parse_numbers(self._head, at, replace(self.options, decimal=","))
+        values, bad = parse_numbers(self.head, at, replace(self.options, decimal=","))
         if bad.any():
-            values, bad = parse_numbers(self._head, at, replace(self.options, decimal="."))
+            values, bad = parse_numbers(self.head, at, replace(self.options, decimal="."))
         values = values[~np.isnan(values)]
         return values if len(values) > bad.sum() else None
 
@@ -171,11 +303,11 @@ class Columns:
         numbers = self._numbers(at)
         if numbers is not None:
             return bool(np.median(numbers) > 1e7)
-        times, _ = parse_times(self._head, at, self.options.date_format or "dmy")
+        times, _ = parse_times(self.head, at, self.options.date_format or "dmy")
         return bool(np.mean((times != NO_TIME) & (times > -30_000 * DAY)) > 0.3)
 
     def _has_content(self, at: int) -> bool:
-        return any(distinct_texts(self._head.columns[at])[1])
+        return any(distinct_texts(self.head.columns[at])[1])
 
     def _is_index(self, at: int) -> bool:
         names = self.table.names
@@ -190,7 +322,3 @@ class Columns:
 
 def _option(role: str) -> str:
     return option(f"{role}_column")
-
-
-def _head(column: Any) -> Any:
-    return column.iloc[:_SAMPLE] if isinstance(column, pd.Series) else column.slice(0, _SAMPLE)

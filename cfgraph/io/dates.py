@@ -18,6 +18,8 @@ from cfgraph.io.table import Table
 NO_TIME = int(np.iinfo(np.int64).min)
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b,?(.*)")
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
+_CLOCK = re.compile(r"(?<![\d:])\d{1,2}:\d\d(:\d\d)?([.,]\d+)?(\s*[+-]\d\d:?\d\d)?")
+_HAS_DATE = re.compile(r"\d\d.*\d")  # without one, pandas would take today's
 _LATEST = 9.2e18
 
 
@@ -99,7 +101,7 @@ def _from_texts(texts: list[str], codes: Indices, table: Table, date_format: str
             order = date_format or _order(matches, codes, table)
             table.facts["dates"] = order
             texts = [_iso(m, order) if m else t for m, t in zip(matches, texts, strict=True)]
-        texts = [text if re.search(r"\d\d.*\d", text) else "" for text in texts]
+        texts = [text if _HAS_DATE.search(_CLOCK.sub("", text)) else "" for text in texts]
         date_format = "mixed"
     try:
         with warnings.catch_warnings():

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,17 +14,23 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.locks import Lock
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import thread_count
+from cfgraph.io.baskets import look_like_baskets, table_of_baskets
 from cfgraph.io.header import filled, find_start, named_roles, usual_width
+from cfgraph.io.names import names_an_order, role_of
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.sources import MAX_LINE, arrow_reader, long_line
-from cfgraph.io.table import Table, require_width
+from cfgraph.io.table import MAX_COLUMNS, Table, require_width
 
 _SPACES = " "
 _UNIT = "\x1f"  # stands in for a separator of several characters, or for none
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": _SPACES, "spaces": _SPACES, "whitespace": _SPACES}
+_SHOWN = {"\t": "tab", _SPACES: "spaces", _UNIT: "none"}
 _SAMPLE_ROWS = 200
+_FIELD_LIMIT = Lock()
+_BLOCK_HEAD = re.compile(rb"^([^\s,;:]+):[ \t]*\r?$", re.M)
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _BAD_ROWS = "with the wrong number of fields"
 
@@ -50,10 +57,15 @@ class _Text:
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
         line = self.first_line
         try:
-            for row in reader:
-                if row:
-                    yield line, row
-                line = self.first_line + reader.line_num
+            while True:
+                batch = []
+                with _long_fields():
+                    for row in islice(reader, 50):
+                        batch.append((line, row))
+                        line = self.first_line + reader.line_num
+                if not batch:
+                    return
+                yield from (each for each in batch if each[1])
         except csv.Error as error:
             raise _BrokenQuote(line) from error
 
@@ -69,12 +81,22 @@ class _Text:
         return _Text(self.data, self.separator, line, ends[-1].end() if ends else self.start)
 
 
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """The limit on a field belongs to the whole process, so it is raised only for a moment."""
+    with _FIELD_LIMIT:
+        before = csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
+
+
 class _BrokenQuote(Exception):
     pass
 
 
 def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     start = 0
     while len(data) - start > MAX_LINE:
         stop = start + MAX_LINE
@@ -100,6 +122,9 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
             f"{option('sep')} cannot be {quoted(separator)}; use a character such as ';'."
         )
     text = _Text(data, separator or _UNIT).from_line(skip + 1)
+    _require_width(text, source)
+    if least > 1 and (table := _blocks(text, source, options) or _baskets(text, source, options)):
+        return table
     if not separator:
         text = replace(
             text, separator=_separator(data[text.start : text.start + 2**21], options, least)
@@ -112,7 +137,7 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
     require_width(width, source)
     first = start + bool(names)
     body = text.from_line(sample[first][0]) if first < len(sample) else _Text(b"", _UNIT)
-    shown = {"\t": "tab", _SPACES: "spaces", _UNIT: "none"}.get(text.separator, text.separator)
+    shown = _SHOWN.get(text.separator, text.separator)
     facts = {"format": "text", "separator": shown, "header": bool(names)}
     skipped = {"above the table": sum(map(bool, map(filled, rows[:start])))}
     columns = _parse_regular(body, width)
@@ -124,6 +149,58 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
         return f"line {next(islice(lines, row, None), '?')}"
 
     return Table(source, names, columns, place, facts, skipped)
+
+
+def _require_width(text: _Text, source: str) -> None:
+    """Before any guessing, which would take long on such a line."""
+    first = _LINE_END.split(text.data[text.start : text.start + MAX_LINE], 1)[0]
+    if len(first) > MAX_COLUMNS:
+        outside_quotes = b"".join(first.split(b'"')[::2])
+        require_width(max(map(outside_quotes.count, b",;\t|")) + 1, source)
+
+
+def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
+    if options.layout not in (None, "baskets") or options.header or options.user_column:
+        return None
+    marks = [text.separator] if options.sep else [",", ";", "\t", "|", _SPACES]
+    head = text.data[text.start : text.start + 2**16]
+    counts = {mark: sum(mark.encode() in line for line in head.splitlines()) for mark in marks}
+    mark = max(marks[:4], key=counts.__getitem__)
+    if not counts[mark] and not re.search(rb"[^\w\s-]", head):
+        # Spaces part numbers and codes. Between words they may be part of a name.
+        mark = marks[-1] if all(re.search(rb"\d", word) for word in head.split()[:-1]) else mark
+    text = replace(text, separator=mark)
+    rows = [row for _, row in text.sample()]
+    if not rows or (
+        any(role_of(c) or names_an_order(c) for c in rows[0][:3]) and filled(rows[0]) > 1
+    ):
+        return None
+    if not (options.layout or look_like_baskets(rows)):
+        return None
+    baskets = ((f"line {line}", row) for line, row in text.rows())
+    facts = {"format": "text", "separator": _SHOWN.get(mark, mark), "header": False}
+    return table_of_baskets(baskets, source, facts, not options.layout)
+
+
+def _blocks(text: _Text, source: str, options: ReadOptions) -> Table | None:
+    """A line that names an item and ends in a colon, and below it that item's rows."""
+    first = _BLOCK_HEAD.match(text.data[text.start : text.start + 500])
+    if first is None or options.layout:
+        return None
+    _, *parts = _BLOCK_HEAD.split(text.data[text.start :].replace(b"\r\n", b"\n"))
+    if len(parts) == 2 and not first[1].isdigit():
+        return None  # a title
+    mark = options.sep or _separator(b"".join(parts[1:100:2])[: 2**16], options, 2)
+    mark = "," if mark == _UNIT else _SPELLED.get(mark, mark)
+    blocks = (
+        re.sub(rb"\n(?=[^\n])", b"\n" + (item + mark.encode()).replace(b"\\", b"\\\\"), rows)
+        for item, rows in zip(parts[::2], parts[1::2], strict=True)
+    )
+    data = b"\n" * (text.first_line - 1) + b"".join(blocks)
+    plain = replace(options, sep=mark, header=False, skip_rows=None, layout="long")
+    table = _read(data, source, plain, 2)
+    item, user, *rest = table.columns
+    return replace(table, columns=[user, item, *rest], facts=table.facts | {"layout": "blocks"})
 
 
 def _separator(data: bytes, options: ReadOptions, least: int) -> str:

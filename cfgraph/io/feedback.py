@@ -1,5 +1,6 @@
 """What the numbers mean: ratings on a scale, likes, or interactions."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +11,13 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import NOMINAL, Feedback
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.returns import Returns
 from cfgraph.data.rows import Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.io.columns import looks_like_counts
 from cfgraph.io.lines import Lines
 from cfgraph.io.options import ReadOptions
+from cfgraph.io.returns import net_of_returns
 
 _SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
 
@@ -22,9 +25,11 @@ _SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
 def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Ratings:
     """`keep_ids` keeps users and items without entries, as a matrix has them."""
     feedback = _kind(lines, options)
-    scale, stars = NOMINAL, None
+    scale, stars, goal = NOMINAL, None, 1.0
     if feedback == "interactions":
-        lines = as_interactions(lines, options.feedback == "interactions")
+        if lines.events and lines.value is not None and not lines.is_graded:
+            goal = min(float(lines.value.max(initial=0)), 1.0) or 1.0
+        lines = net_of_returns(as_interactions(lines, options.feedback == "interactions", goal))
     elif len(lines):
         scale = _scale(lines, options)
     if not len(lines):
@@ -41,14 +46,17 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
         else:
             scale, stars = _SIGNS, scale
             lines = replace(lines, value=np.where(stars.likes(lines.value), 1.0, -1.0))
-    return assemble(lines, Feedback(feedback, scale, stars))
+    return assemble(lines, Feedback(feedback, scale, stars, goal=goal))
 
 
 def assemble(lines: Lines, meaning: Feedback) -> Ratings:
-    (feedback, scale, stars), rated = meaning, meaning.is_explicit
-    values = np.ones(len(lines)) if lines.value is None else lines.value
-    rows = Rows(lines.user, lines.item, values, lines.time, lines.order)
-    matrix, times = gather(rows, (len(lines.users), len(lines.items)), add=not rated)
+    meaning = meaning._replace(is_graded=meaning.is_graded or lines.is_graded)
+    (feedback, scale, stars, *_), rated = meaning, meaning.is_explicit
+    lines, guests = (
+        (replace(lines, guests=None, returns=None), None) if rated else _with_guests(lines)
+    )
+    rows, returns = rows_of(lines), lines.returns
+    matrix, times = gather(rows, (len(lines.users), len(lines.items)), meaning.adds_up)
     if rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
         scale = replace(scale, low=float(matrix.data.min()), high=float(matrix.data.max()))
     repeats = len(lines) - matrix.nnz
@@ -65,30 +73,77 @@ def assemble(lines: Lines, meaning: Feedback) -> Ratings:
         times=times,
         events=None if rated or not rows.has_sequence else rows,
         stars=stars,
+        is_graded=meaning.is_graded,
+        goal=meaning.goal,
+        guests=guests,
+        returns=None
+        if returns is None
+        else Returns(returns.users, returns.items, rows_of(returns)),
         titles=lines.titles,
-        reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts},
+        reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts}
+        | ({"events": dict(lines.events)} if lines.events else {}),
     )
+
+
+def rows_of(lines: Lines) -> Rows:
+    values = np.ones(len(lines)) if lines.value is None else lines.value
+    return Rows(lines.user, lines.item, values, lines.time, lines.order)
+
+
+def _with_guests(lines: Lines) -> tuple[Lines, Rows | None]:
+    """The items that only guests bought join the others."""
+    if lines.guests is None or not len(lines.guests):
+        return lines, None
+    guests = lines.guests.trimmed()
+    items, own, theirs = lines.items.union(guests.items)
+    lines = replace(lines, items=items, item=own[lines.item], titles=guests.titles | lines.titles)
+    rows = rows_of(guests)._replace(item=theirs[guests.item])
+    return lines, rows._replace(time=None) if lines.time is None else rows
 
 
 def report_skipped(lines: Lines) -> None:
     if lines.skipped:
         reasons = ", ".join(f"{counted(n, 'row')} {why}" for why, n in lines.skipped.items())
         notice(f"{lines.source}: skipped {reasons}.")
+    if lines.guests is not None and len(lines.guests):
+        notice(
+            f"{lines.source}: {counted(len(lines.guests), 'row')} without a user, read as guests' "
+            "orders. They show which items go together, and are nobody's history."
+        )
     if undated := lines.facts.get("undated_rows"):
         notice(f"{lines.source}: {counted(undated, 'row')} without a date, taken as the oldest.")
 
 
-def as_interactions(lines: Lines, on_request: bool = True) -> Lines:
-    if lines.value is None:
+def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) -> Lines:
+    """`goal` is the weight from which an event means that the user has the item."""
+    if (values := lines.value) is None:
         return lines
+    if lines.events and not lines.is_graded:
+        values = _against_goal(values, goal)
+        lines = replace(lines, value=values, is_graded=bool(((values > 0) & (values < 1)).any()))
+    if lines.is_quantity and (values < 0).any():
+        lines = lines.with_returns(replace(lines, value=-values).only(values < 0))
     what = "quantity" if lines.is_quantity or not on_request else "value"
-    return lines.without(lines.value <= 0, f"with a {what} that is not positive (such as returns)")
+    reason = f"with a {what} that is not positive (such as returns)"
+    if (guests := lines.guests) is not None and guests.value is not None:
+        guests = replace(
+            guests, value=_against_goal(guests.value, goal) if lines.events else guests.value
+        )
+        guests = guests.without(~(np.asarray(guests.value) > 0), reason)
+        lines = replace(
+            lines, guests=replace(guests, skipped=Counter()), skipped=lines.skipped + guests.skipped
+        )
+    return lines.without(values <= 0, reason)
+
+
+def _against_goal(values: Floats, goal: float) -> Floats:
+    return np.where(values >= goal, np.maximum(values, 1), values / goal)
 
 
 def conform(lines: Lines, to: Feedback) -> Lines:
     """More rows for existing ratings: read as the same feedback, on the same scale."""
     if not to.is_explicit:
-        return as_interactions(lines)
+        return as_interactions(lines, goal=to.goal)
     if lines.value is None or lines.is_quantity:
         return replace(lines, value=None, is_quantity=False)
     if to.stars is not None:

@@ -1,33 +1,31 @@
 """Recognising a source's format by its content, and reading it into a `Table`."""
 
 import io
-import json
 import os
-import re
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from cfgraph.base.errors import CfgraphError, import_extra, listed, printable, quoted
-from cfgraph.base.memory import require_memory
+from cfgraph.base.errors import CfgraphError, import_extra, listed, printable
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
+from cfgraph.io.baskets import look_like_baskets, table_of_lists
 from cfgraph.io.delimited import read_delimited
 from cfgraph.io.header import find_start, named_roles
+from cfgraph.io.json_tables import is_json, read_json
 from cfgraph.io.names import role_of
+from cfgraph.io.nested import LISTS, unnested
 from cfgraph.io.options import ReadOptions
+from cfgraph.io.parquet import decoded, read_parquet
 from cfgraph.io.sources import (
-    arrow_reader,
     is_workbook,
     read_bytes,
     source_name,
     to_utf8,
-    too_large_remedy,
 )
-from cfgraph.io.table import Table, require_width
+from cfgraph.io.table import Table, require_width, text_cells
 
 RATINGS_MEMBER = r"ratings?\b|orders?\b|interactions|transactions|u\.data"
 
@@ -40,19 +38,27 @@ def read_table(
     source: Any, options: ReadOptions, least: int = 2, prefer: str = RATINGS_MEMBER
 ) -> Table:
     """`least` is the number of cells that a row must fill; `prefer` picks a file in a zip."""
+    return unnested(_read(source, options, least, prefer), options)
+
+
+def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
     if isinstance(source, pa.Table):
-        source = source.to_pandas()
+        return _from_arrow(source)
+    if is_rows(source):
+        are_rows = isinstance(source[0], tuple)
+        return table_of_lists(source, "the list", lambda row: f"entry {row}", options, are_rows)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the frame")
     if not is_file(source):
         raise CfgraphError(
-            f"Cannot read a {type(source).__name__}. Pass a path, a DataFrame or a sparse matrix."
+            f"Cannot read a {type(source).__name__}. Pass a path, a DataFrame, a list of "
+            "baskets or a sparse matrix."
         )
     name = source_name(source)
     facts: dict[str, Any] = {}
     data = read_bytes(source, options.member, prefer, facts)
     if data.startswith(b"PAR1"):
-        table = _from_parquet(data, name)
+        table = read_parquet(data, name)
     elif is_workbook(data):
         table = _from_workbook(data, name, options, least)
     else:
@@ -62,8 +68,8 @@ def read_table(
                 f"{name} is not UTF-8; read as {facts['encoding']} "
                 f"({option('encoding')} overrides it)."
             )
-        if re.match(rb'\s*(\[\s*)?\{\s*"', data[:4096]):
-            table = _from_json(data, name)
+        if is_json(data):
+            table = read_json(data, name, options)
         else:
             table = read_delimited(data, name, options, least)
     table.facts |= facts
@@ -97,63 +103,27 @@ def _column(series: pd.Series) -> Any:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def _from_parquet(data: bytes, name: str) -> Table:
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(arrow_reader(data))
-        cells = file.metadata.num_rows * file.metadata.num_columns
-        require_memory(16 * cells, f"Reading {name}", too_large_remedy())
-        table = file.read()
-        table.validate(full=True)
-        names = [re.sub(r"^__index_level_\d+__$", "", column) for column in table.column_names]
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise CfgraphError(
-            f"{name} is a damaged Parquet file ({printable(error)}). Export it again."
-        ) from error
-    require_width(len(names), name)
-    columns = [c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in table]
-    return Table(name, names, columns, lambda row: f"row {row + 1}", {"format": "parquet"})
+def _from_arrow(table: pa.Table) -> Table:
+    """Not by way of pandas, which turns whole numbers beside a null into floats."""
+    require_width(table.num_columns, "the table")
+    columns, facts = list(map(decoded, table.columns)), {"format": "frame"}
+    return Table("the table", table.column_names, columns, lambda row: f"row {row}", facts)
 
 
-def _from_json(data: bytes, name: str) -> Table:
-    is_list = data.lstrip().startswith(b"[")
-    texts = [(1, data)] if is_list else enumerate(data.splitlines(), 1)
-    records: list[Any] = []
-    places = []
-    for line, text in texts:
-        try:
-            if text.strip():
-                value = json.loads(text)
-                records += value if is_list else [value]
-                places.append(line)
-        except (ValueError, RecursionError) as error:
-            line += getattr(error, "lineno", 1) - 1
-            raise CfgraphError(
-                f"{name}, line {line}: {quoted(text[:80].decode(errors='replace'))} is not "
-                "valid JSON. Each line must be one object."
-            ) from error
-
-    def place(row: int) -> str:
-        return f"record {row + 1}" if is_list else f"line {places[row]}"
-
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise CfgraphError(f"{name}, {place(row)}: {quoted(record)} is not a JSON object.")
-    names = list(dict.fromkeys(key for record in records for key in record))
-    require_width(len(names), name)
-    require_memory(8 * len(names) * len(records), f"Reading {name}", "Use the same keys in all.")
-    columns = [_texts([record.get(key) for record in records]) for key in names]
-    return Table(name, names, columns, place, {"format": "json"})
+def is_rows(source: Any) -> bool:
+    """A list of lists, unless those are files."""
+    if not (isinstance(source, list | tuple) and source and isinstance(source[0], (tuple, *LISTS))):
+        return False
+    cells = (cell for row in source if isinstance(row, (tuple, *LISTS)) for cell in row)
+    return all(isinstance(row, (tuple, *LISTS)) for row in source) and not all(
+        isinstance(cell, pd.DataFrame | os.PathLike | io.IOBase)
+        or (isinstance(cell, str) and "." in cell and os.path.isfile(cell))
+        for cell in cells
+    )
 
 
 def _cell(value: Any) -> str:
-    text = "" if value is None else id_text(value)
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-def _texts(cells: Sequence[Any]) -> Any:
-    return pa.chunked_array([pa.array(list(map(_cell, cells)), pa.string())])
+    return "" if value is None else id_text(value)
 
 
 def _from_workbook(data: bytes, name: str, options: ReadOptions, least: int) -> Table:
@@ -179,8 +149,12 @@ def _from_workbook(data: bytes, name: str, options: ReadOptions, least: int) -> 
     skip = max(options.skip_rows or 0, 0)
     rows, head = sheets[chosen[0]][skip:], heads[chosen[0]][skip:]
     start, has_header = find_start(head, options, least)
+    if least > 1 and (
+        options.layout == "baskets" or (not options.layout and look_like_baskets(head))
+    ):
+        start, has_header = 0, bool(head) and named_roles(head[0], options) > 0
     names = head[start] if has_header and head else None
     first = start + bool(names)
-    columns = [_texts(cells) for cells in zip(*rows[first:], strict=True)]
+    columns = [text_cells(cells) for cells in zip(*rows[first:], strict=True)]
     facts = {"format": "workbook", "sheet": chosen[0], "header": bool(names)}
     return Table(name, names, columns, lambda row: f"row {row + skip + first + 1}", facts)

@@ -13,6 +13,7 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.words import is_prose, word_vectors
 from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.formats import read_table
@@ -20,7 +21,8 @@ from cfgraph.io.names import role_of, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-_PLAIN = ReadOptions()
+_PLAIN = ReadOptions(layout="long")
+_TOPICS = 128
 _WEIGHT_NAMES = {"weight", "similarity", "score", "strength"}
 _EDGE_NAMES = {"source", "from", "src", "item1", "itema", "a", "i", "node1", "left"}
 
@@ -29,7 +31,7 @@ def read_edges(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
     """Rows of item, item and an optional weight. A repeated edge keeps its largest weight."""
     table = _table(source, _PLAIN)
     if not table.names and simplified(cell_text(table.columns[0], 0)) in _EDGE_NAMES - {"a", "i"}:
-        table = _table(source, ReadOptions(header=True))
+        table = _table(source, ReadOptions(header=True, layout="long"))
     weighted = (
         at for at, name in enumerate(table.names or []) if simplified(name) in _WEIGHT_NAMES
     )
@@ -58,7 +60,7 @@ def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
         return Vocabulary.counting(matrix.shape[0]), matrix
     if isinstance(source, pd.DataFrame) and source.shape[0] == source.shape[1]:
         source = source.rename_axis("item").reset_index()
-    table = _table(source, ReadOptions(header=True))
+    table = _table(source, ReadOptions(header=True, layout="long"))
     items, rows = _ids(table, 0, distinct=True)
     heads = replace(table, columns=[pa.chunked_array([(table.names or [])[1:]], "str")])
     named, order = parse_ids(heads, 0)
@@ -76,7 +78,8 @@ def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
 def read_features(source: Any) -> tuple[Vocabulary, Floats]:
     """One row per item, scaled so that two items are at a mean squared distance of 2.
 
-    Numbers are standardised. Text is a category, or several separated by "|". Titles are skipped.
+    Numbers are standardised. Short text is a category, or several separated by "|". Free text is
+    compared by its words, and titles count only where there is nothing else.
     """
     if isinstance(source, np.ndarray):
         source = pd.DataFrame(source).rename_axis("item").reset_index()
@@ -86,9 +89,9 @@ def read_features(source: Any) -> tuple[Vocabulary, Floats]:
     item_at = columns.roles.get("item", 0)
     items, rows = _ids(table, item_at, distinct=True)
     used = [at for at in range(len(table.columns)) if at != item_at]
-    blocks = [
-        _feature(table, at) for at in used if (role_of(table.name_of(at)) or "-")[0] != "title"
-    ]
+    titles = [at for at in used if role_of(table.name_of(at)) in (("title", 0), ("title", 1))]
+    titles += [at for at in used if simplified(table.name_of(at)) == "name"]
+    blocks = [_feature(table, at) for at in [at for at in used if at not in titles] or titles]
     blocks = [block / spread for block in blocks if (spread := block.var(axis=0).sum() ** 0.5) > 0]
     if not blocks:
         raise CfgraphError(f"{table.source} has no feature that differs between items.")
@@ -102,6 +105,9 @@ def _feature(table: Table, at: int) -> Floats:
         values = _numbers(table, at)
         return np.where(np.isnan(values), np.nanmean(values), values)[:, None]
     codes, texts = distinct_texts(table.columns[at])
+    if is_prose(texts, len(table)):
+        notice(f"{table.source}: {quoted(table.name_of(at))} is read as free text.")
+        return _topics(word_vectors([*texts, ""]))[codes]
     tags = pd.Series([*texts, ""]).str.split("|").explode().str.strip()
     which, names = pd.factorize(tags.where(tags != ""))
     notice(f"{table.source}: {quoted(table.name_of(at))} is read as {len(names):,} categories.")
@@ -110,6 +116,16 @@ def _feature(table: Table, at: int) -> Floats:
     flags = np.zeros((len(texts) + 1, len(names) + 1))
     flags[tags.index, which] = 1
     return flags[codes, :-1]
+
+
+def _topics(words: sparse.csr_array) -> Floats:
+    """The leading directions of the texts, at unit length."""
+    from sklearn.decomposition import TruncatedSVD
+
+    if words.shape[1] <= _TOPICS:
+        return words.toarray()
+    found = TruncatedSVD(min(_TOPICS, words.shape[0]), random_state=0).fit_transform(words)
+    return found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
 
 
 def _table(source: Any, options: ReadOptions) -> Table:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from cfgraph.io.cells import MARKS
 from cfgraph.io.names import role_of, simplified
 from cfgraph.io.options import ReadOptions
 
@@ -68,6 +69,12 @@ def _is_header(row: Row, below: Sequence[Row], options: ReadOptions) -> bool:
     roles = {found[0] for cell in row if (found := role_of(cell))}
     if roles & {"user", "item"} or options.layout == "wide":
         return True
+    if (
+        len(row) > 2
+        and len(below) > 2
+        and all(cell.strip().lower() in MARKS for own in columns[1:] for cell in own)
+    ):
+        return sum(cell.strip().lower() not in MARKS for cell in row[1:]) == len(row) - 1
     numeric = [bool(c) and sum(map(is_number, c)) > 0.9 * len(c) for c in columns]
     if len(row) > 3 and not row[0].strip() and filled(row) == len(row) - 1:
         return True  # the empty corner of a matrix, or of a saved index

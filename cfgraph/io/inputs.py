@@ -1,7 +1,7 @@
 """The types of what the library takes."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import IO, TypeAlias, TypedDict
 
 import numpy as np
@@ -13,7 +13,10 @@ from cfgraph.data.ratings import Ratings
 Id: TypeAlias = Hashable  # usually text or a whole number
 FilePath: TypeAlias = str | os.PathLike[str]
 TableSource: TypeAlias = FilePath | IO[bytes] | IO[str] | pd.DataFrame
-RatingsSource: TypeAlias = TableSource | Sequence[TableSource] | sparray | spmatrix | Ratings
+Baskets: TypeAlias = Sequence[Collection[Id]]
+RatingsSource: TypeAlias = (
+    TableSource | Sequence[TableSource] | Baskets | sparray | spmatrix | Ratings
+)
 GraphSource: TypeAlias = TableSource | np.ndarray | sparray | spmatrix
 Ids: TypeAlias = Id | Iterable[Id] | TableSource
 ItemLists: TypeAlias = Ids | Mapping[Id, Iterable[Id]]
@@ -32,6 +35,10 @@ class FileArguments(TypedDict, total=False):
     time_column: str | int | None
     title_column: str | int | None
     order_column: str | int | None
+    status_column: str | int | None
+    event_column: str | int | None
+    event_weight: Mapping[str, float] | None
+    ignore_items: Ids | None
     sep: str | None
     encoding: str | None
     header: bool | None

@@ -1,5 +1,6 @@
 """The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,27 +10,34 @@ import pandas as pd
 from scipy import sparse
 
 from cfgraph.base.arrays import Indices
-from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.errors import CfgraphError, counted, listed, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import UNDATED
+from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.cells import parse_ids, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.feedback import conform, report_skipped
 from cfgraph.io.formats import is_file, read_table
-from cfgraph.io.lines import Lines, lines_of, name_columns, parse_lines, titles_of
+from cfgraph.io.in_memory import lines_in_memory
+from cfgraph.io.layout import name_columns
+from cfgraph.io.lines import Lines, nobody
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions, SideOptions
-from cfgraph.io.read import read_lines
+from cfgraph.io.parsing import parse_lines, titles_of
+from cfgraph.io.returns import net_of_returns
 from cfgraph.io.table import Table
+from cfgraph.io.wide import wide_lines
 
-_TITLES_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
-_NAMELESS = Vocabulary(np.array([""], object))
+ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
 
 
-def _hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
+def hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
     """Column options meant for the ratings apply here only where the name is present."""
     meant = isinstance(options, SideOptions)
     present = {simplified(name) for name in table.names or []}
@@ -37,29 +45,59 @@ def _hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns
     kept = {
         key: name for key, name in hints.items() if name and (meant or simplified(name) in present)
     }
-    shared = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback")
+    shared = (
+        "decimal",
+        "date_format",
+        "skip_bad_rows",
+        "missing",
+        "feedback",
+        "event_weight",
+        "status_column",
+    )
     return Columns(table, ReadOptions(**kept, **{key: getattr(options, key) for key in shared}))
 
 
-def _side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
+def _plain(columns: Columns) -> Columns:
+    """Every row counts, whatever its status."""
+    columns.options = replace(columns.options, status_column="none")
+    return columns
+
+
+def _warn_of_stock(columns: Columns) -> None:
+    table = columns.table
+    for at in columns.free() if table.names else ():
+        if re.search(
+            r"stock|inventory|available|onhand|^(quantity|qty)$", simplified(table.name_of(at))
+        ):
+            values = parse_numbers(table, at, ReadOptions(decimal="."))[0]
+            if count := int((values <= 0).sum()):
+                rule = option("where", f"{table.name_of(at)} > 0")
+                notice(
+                    f"{table.source} allows {counted(count, 'item')} whose "
+                    f"{quoted(table.name_of(at))} is 0: an allow list only names items. Remove "
+                    f"those rows, or use {rule} on a model with this file as {option('items')}."
+                )
+
+
+def side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
     if isinstance(options, SideOptions):
-        return read_table(source, options, least, **more)
+        return read_table(source, replace(options, layout=options.layout or "long"), least, **more)
     names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
-    return read_table(source, ReadOptions(**names), least, **more)
+    return read_table(source, ReadOptions(**names, layout="long"), least, **more)
 
 
-def read_history(source: Any, items: Vocabulary, like: Feedback, options: ReadOptions) -> Lines:
+def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: ReadOptions) -> Lines:
     """Bare items, a mapping from items to ratings, or a table with or without users."""
     if isinstance(source, Ratings) or sparse.issparse(source):
-        lines = read_lines(source, replace(options, feedback=like.kind))
+        lines = lines_in_memory(source)
         if isinstance(source, Ratings) and source.stars is not None:
             like = like._replace(stars=None)
     elif is_file(source) or isinstance(source, pd.DataFrame):
         options = replace(options, feedback=like.kind)
-        lines = _history_table(_side_table(source, options, 1), items, like, options)
+        lines = _history_table(side_table(source, options, 1), catalogue, like, options)
     else:
         lines = _history_values(source)
-    lines = conform(lines, like)
+    lines = net_of_returns(replace(conform(lines, like), guests=None))
     report_skipped(lines)
     return lines
 
@@ -76,7 +114,7 @@ def _history_values(source: Any) -> Lines:
     order = np.arange(len(texts), dtype=np.int32)
     return Lines(
         "the history",
-        _NAMELESS,
+        nobody(),
         Vocabulary(texts),
         np.zeros_like(order),
         order,
@@ -94,12 +132,23 @@ def _rating(item: Any, value: Any) -> float:
     raise CfgraphError(f"The history rates {quoted(item)} {quoted(value)}, which is not a number.")
 
 
-def _history_table(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> Lines:
+def _history_table(
+    table: Table, catalogue: Catalogue, like: Feedback, options: ReadOptions
+) -> Lines:
     if not len(table):
         return _history_values([])
-    columns = _hinted(table, options, ("user", "item", "rating", "quantity", "time", "order"))
+    columns = hinted(
+        table, options, ("user", "item", "rating", "quantity", "time", "order", "event")
+    )
     if columns.is_wide():
-        return lines_of(table, options)
+        return wide_lines(columns)
+    if (
+        table.names
+        and (longer := with_a_row_per_item(table, replace(options, layout=None))) is not table
+    ):
+        return _history_table(longer, catalogue, like, options)
+    items = catalogue.ids
+    _choose_the_item(columns, catalogue)
     name_columns(columns)
     if "item" in columns.roles and "order" not in columns.roles:
         columns.by_name("order")
@@ -110,7 +159,54 @@ def _history_table(table: Table, items: Vocabulary, like: Feedback, options: Rea
         columns.by_position("user", "item")
     columns.by_position("item")
     columns.by_content()
-    return parse_lines(table, columns.roles, columns.options)
+    scale, is_one_persons = like.stars or like.scale, "user" not in columns.roles
+    keeps_bare = is_one_persons and like.kind == "ratings"
+    lines = parse_lines(columns, keeps_bare)
+    if (
+        is_one_persons
+        and like.is_explicit
+        and scale.low > 0
+        and lines.value is not None
+        and (zeros := lines.value == 0).any()
+    ):
+        notice(f"{table.source}: a rating of 0 is below the scale, so it means 'not rated'.")
+        lines = replace(lines, value=np.where(zeros, np.nan, lines.value))
+        lines = lines if keeps_bare else lines.without(zeros, None)
+    return _by_title(lines, catalogue)
+
+
+def _choose_the_item(columns: Columns, catalogue: Catalogue) -> None:
+    """Of several columns that name the item, the one that holds the model's ids."""
+    named = [
+        at
+        for role in ("item", "title")
+        for tier in columns.candidates(role).values()
+        for at in tier
+    ]
+    if "item" in columns.settled or len(named) < 2:
+        return
+    ids = {at: parse_ids(columns.head, at)[0].texts for at in named}
+    known = {at: int((catalogue.ids.find(ids[at]) >= 0).sum()) for at in named}
+    if not any(known.values()):
+        titles = set(map(_title_key, catalogue.titles.values()))
+        known = {at: len(titles & set(map(_title_key, ids[at]))) for at in named}
+    columns.roles["item"] = max(named, key=known.__getitem__)
+    columns.settled.add("item")
+
+
+def _title_key(title: str) -> str:
+    return simplified(title) or title  # which drops a year in brackets
+
+
+def _by_title(lines: Lines, catalogue: Catalogue) -> Lines:
+    """Where no id is known, the items may be named by their titles. One that two share is no id."""
+    if not catalogue.titles or (catalogue.ids.find(lines.items.texts) >= 0).any():
+        return lines
+    ids: dict[str, str | None] = {}
+    for item, title in catalogue.titles.items():
+        ids[_title_key(title)] = None if _title_key(title) in ids else item
+    texts = [ids.get(_title_key(text)) or text for text in lines.items.texts]
+    return replace(lines, items=Vocabulary(np.array(texts, object)))
 
 
 def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> bool:
@@ -127,20 +223,23 @@ def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: Re
 def read_pairs(source: Any, options: ReadOptions) -> Lines:
     """Users and items, one row for each row given, with their times if they have readable ones."""
     if isinstance(source, Ratings):
-        return read_lines(source, options)
+        return lines_in_memory(source)
     if not is_file(source) and not isinstance(source, pd.DataFrame):
-        pairs = source if isinstance(source, Iterable) else [source]
-        rows = [tuple(pair) if isinstance(pair, Iterable) else () for pair in pairs]
+        pairs = list(source) if isinstance(source, Iterable) else [source]
+        is_pair = [isinstance(p, Iterable) and not isinstance(p, str | bytes) for p in pairs]
+        if isinstance(source, tuple) and len(source) == 2 and not any(is_pair):
+            pairs, is_pair = [source], [True]
+        rows = [tuple(pair) if flag else () for pair, flag in zip(pairs, is_pair, strict=True)]
         if any(len(row) < 2 for row in rows):
             raise CfgraphError("pairs takes (user, item) tuples, a frame or a file.")
         source = pd.DataFrame([row[:2] for row in rows], columns=["user", "item"])
-    table = _side_table(source, options, 2)
+    table = side_table(source, options, 2)
     if not len(table):
         return _history_values([])
-    columns = _hinted(table, options, ("user", "item"))
+    columns = hinted(table, options, ("user", "item"))
     columns.by_name("user", "item")
     columns.by_position("user", "item")
-    lines = parse_lines(table, columns.roles, columns.options)
+    lines = parse_lines(_plain(columns))
     times = _times_of_pairs(table, options) if len(lines) == len(table) else None
     for role in ("user", "item"):
         if f"without {'a user' if role == 'user' else 'an item'}" in lines.skipped:
@@ -153,7 +252,7 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
 def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:
     """A pair needs no time, so one that cannot be read counts as none."""
     try:
-        columns = _hinted(table, options, ("time",))
+        columns = hinted(table, options, ("time",))
         columns.by_name("time")
         if "time" not in columns.roles:
             return None
@@ -170,8 +269,8 @@ def _other(role: str) -> str:
 def read_titles(source: Any, options: ReadOptions) -> dict[str, str]:
     if isinstance(source, Mapping | pd.Series):
         return {id_text(item): str(title) for item, title in source.items()}
-    table = _side_table(source, options, 2, prefer=_TITLES_MEMBER)
-    columns = _hinted(table, options, ("item", "title"))
+    table = side_table(source, options, 2, prefer=ITEMS_MEMBER)
+    columns = hinted(table, options, ("item", "title"))
     columns.by_name("item", "title")
     roles = columns.roles
     for role, at in zip(
@@ -189,34 +288,37 @@ def read_ids(source: Any, role: str, options: ReadOptions) -> list[Any]:
         return [source]
     if not is_file(source) and not isinstance(source, pd.DataFrame):
         return list(source)
-    table = _side_table(source, options, 1)
+    table = side_table(source, options, 1)
     if not len(table):
         return []
-    columns = _hinted(table, options, (role,))
+    columns = hinted(table, options, (role,))
     columns.by_name(role)
     vocabulary, indices = parse_ids(table, columns.roles.get(role, 0))
     return list(vocabulary.labels.take(indices[indices >= 0]))
 
 
 def read_item_lists(
-    source: Any, items: Vocabulary, options: ReadOptions
+    source: Any, items: Vocabulary, options: ReadOptions, warns_of_stock: bool = False
 ) -> Indices | dict[str, Indices]:
     """Item indices (-1 where unknown) for everyone, or for each user by the text of their id."""
     if isinstance(source, Mapping):
         return {id_text(u): items.find(read_ids(ids, "item", options)) for u, ids in source.items()}
     if isinstance(source, str) or not (is_file(source) or isinstance(source, pd.DataFrame)):
         return items.find(read_ids(source, "item", options))
-    table = _side_table(source, options, 1)
+    table = side_table(source, options, 1)
     if not len(table):
         return np.zeros(0, np.int32)
-    columns = _hinted(table, options, ("user", "item"))
+    columns = hinted(table, options, ("user", "item"))
     columns.by_name("user", "item")
     if not table.names and len(table.columns) > 1:
         columns.by_position("user", "item")
     if "item" not in columns.roles and not columns.free():
         raise CfgraphError(f"{table.source} has no item column, only {listed(table.names or [])}.")
-    roles = {"item": columns.free()[0]} if "item" not in columns.roles else {}
-    lines = parse_lines(table, columns.roles | roles, columns.options)
+    if "item" not in columns.roles:
+        columns.roles["item"] = columns.free()[0]
+    if warns_of_stock:
+        _warn_of_stock(columns)
+    lines = parse_lines(_plain(columns))
     found = items.find(lines.items.texts)[lines.item]
     if "user" not in columns.roles:
         return found

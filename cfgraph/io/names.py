@@ -21,7 +21,7 @@ _TIERS: dict[str, list[list[str]]] = {
             "uid cid customeruniqueid userpseudoid distinctid kundennummer",
         ),
         ["username", "customername", "email", "customeremail", "emailaddress", "reviewername"],
-        _ids("session author basket cart", "profilename"),
+        _ids("session author basket cart", "profilename anonymousid billingemail buyeremail"),
     ],
     "item": [
         _ids(
@@ -31,7 +31,7 @@ _TIERS: dict[str, list[list[str]]] = {
             "iid pid sku stockcode asin isbn isbn13 upc ean gtin barcode lineitemsku productsku "
             "itemsku variantsku skuid artikelnummer",
         ),
-        ["parentasin", "variantid"],
+        ["parentasin", "variantid", "const"],
     ],
     "title": [
         ["title", "productname", "itemname", "lineitemname", "producttitle", "itemtitle"],
@@ -40,12 +40,29 @@ _TIERS: dict[str, list[list[str]]] = {
     ],
     "rating": [
         ["rating", "ratings", "stars", "star", "starrating", "bookrating", "userrating"],
-        ["overall", "reviewscore", "reviewrating", "reviewoverall", "overallrating", "myrating"],
+        [
+            "overall",
+            "reviewscore",
+            "reviewrating",
+            "reviewoverall",
+            "overallrating",
+            "myrating",
+            "yourrating",
+        ],
         ["score", "grade", "vote", "rate", "bewertung", "sterne", "note", "nota", "calificacion"],
         ["like", "liked", "likes", "label", "preference", "feedback", "thumbs", "recommended"],
     ],
     "quantity": [
-        ["quantity", "qty", "lineitemquantity", "quantityordered", "orderquantity", "units"],
+        [
+            "quantity",
+            "qty",
+            "lineitemquantity",
+            "quantityordered",
+            "orderquantity",
+            "units",
+            "qtyordered",
+            "quantitypurchased",
+        ],
         ["count", "counts", "plays", "playcount", "listencount", "listens", "clicks", "views"],
         ["purchases", "visits", "weight", "frequency", "menge", "anzahl", "quantite", "cantidad"],
     ],
@@ -53,6 +70,10 @@ _TIERS: dict[str, list[list[str]]] = {
         ["timestamp", "datetime", "unixreviewtime", "invoicedate", "transactiontimestamp", "ts"],
         ["date", "orderdate", "createdat", "eventtime", "ratedat", "reviewdate", "purchasedate"],
         ["time", "reviewtime", "transactiondate", "transactiondt", "tdat", "datum", "fecha"],
+    ],
+    "event": [
+        ["event", "eventtype", "eventname", "action", "actiontype", "interactiontype"],
+        ["behavior", "behaviour", "behaviortype", "behaviourtype", "feedbacktype", "activity"],
     ],
 }
 _RANKS = {
@@ -65,13 +86,13 @@ _RANKS = {
 _ORDERS = _ids(
     "order invoice transaction basket cart receipt ticket checkout session bestellung rechnung "
     "commande pedido",
-    "bestellnummer rechnungsnummer ordername orderref orderreference",
+    "bestellnummer rechnungsnummer ordername orderref orderreference incrementid amazonorderid",
 )
 _NOT_A_RATING = re.compile(
     r"(id|key|no|nr|number|code|index|idx)$|^unnamed|^column\d|price|amount|total|cost|revenue"
     r"|sales|spen[dt]|disc|tax|qty|quantity|count|play|click|view|hour|minute|second|duration"
     r"|time|year|month|week|day|age$|order|invoice|position|rank|store|zip|event|categ|helpful"
-    r"|^row|^line|^$|^level\d"
+    r"|^row|^line|^$|^level\d|freight|ship|fee$|charge|paid|pay|pages$|size|length|height|width|distance"
 )
 
 
@@ -81,11 +102,24 @@ def simplified(name: object) -> str:
     return re.sub(r"[\W_]", "", typed)
 
 
+def _path(name: object) -> tuple[str, str] | None:
+    """The last two parts of a nested field's name: items.id is an item's id."""
+    parts = str(name).split(".")
+    if len(parts) < 2 or " " in str(name) or not all(parts):
+        return None
+    return simplified(parts[-2]).removesuffix("s"), simplified(parts[-1])
+
+
 def role_of(name: object) -> tuple[str, int] | None:
     """The role that a column name suggests and its tier, the lowest being the surest."""
     key = simplified(name)
     if key in _RANKS:
         return _RANKS[key]
+    if path := _path(name):
+        within, last = role_of("".join(path)), role_of(path[1])
+        if re.match(r"item|product|av|mean", path[0]) and (last or "-")[0] == "rating":
+            return None  # what everybody thinks of the item
+        return within if "".join(path) in _RANKS else last and (last[0], last[1] + 3)
     if re.search(r"(date|timestamp|datetime|(ed|paid)at)$", key) and not re.search(
         r"birth|update|release|ship|deliver|sign|expir|cancel|candidate", key
     ):
@@ -96,8 +130,18 @@ def role_of(name: object) -> tuple[str, int] | None:
 
 
 def names_an_order(name: object) -> bool:
-    key = simplified(name)
-    return key in _ORDERS and not key.endswith("s")  # "orders" counts them
+    path = _path(name)
+    keys = [simplified(name), *(("".join(path), path[1]) if path else ())]
+    return any(key in _ORDERS and not key.endswith("s") for key in keys)  # "orders" counts them
+
+
+def could_be_user(name: object) -> bool:
+    """False for what plainly describes an item."""
+    return not re.search(
+        r"year|genre|price|author|director|publisher|brand|categ|ur[il]$|link|tags?$|shel|isbn|"
+        r"review$|comment|notes?$|pages|seller|vendor",
+        simplified(name),
+    )
 
 
 def could_be_rating(name: object) -> bool:

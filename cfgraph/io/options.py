@@ -10,6 +10,12 @@ from cfgraph.base.errors import CfgraphError, listed, quoted, require_choice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import FEEDBACK
 
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["sep", "encoding", "date_format", "sheet", "member"], str),
+    "skip_rows": numbers.Integral,
+    "event_weight": Mapping,
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -22,6 +28,10 @@ class ReadOptions:
     time_column: str | int | None = None
     title_column: str | int | None = None
     order_column: str | int | None = None
+    status_column: str | int | None = None
+    event_column: str | int | None = None
+    event_weight: Mapping[str, float] | None = None
+    ignore_items: Any = None  # ids, or a file of them
     sep: str | None = None
     encoding: str | None = None
     header: bool | None = None
@@ -40,13 +50,22 @@ class ReadOptions:
     def __post_init__(self) -> None:
         require_choice("feedback", self.feedback, ("auto", *FEEDBACK))
         if self.layout is not None:
-            require_choice("layout", self.layout, ("long", "wide"))
+            require_choice("layout", self.layout, ("long", "wide", "baskets"))
         if self.decimal is not None:
             require_choice("decimal", self.decimal, (".", ","))
         if self.scale is not None and not _is_range(self.scale):
             raise CfgraphError(
                 f"{option('scale')} takes two numbers, the lower first, not {quoted(self.scale)}."
             )
+        for name, kinds in _TYPES.items():
+            if not isinstance(value := getattr(self, name), kinds | None):
+                raise CfgraphError(f"{option(name)} cannot be {quoted(value)}. See its help.")
+        for kind, weight in (self.event_weight or {}).items():
+            if not (_is_finite(weight) and weight >= 0):
+                raise CfgraphError(
+                    f"{option('event_weight')} gives {quoted(kind)} the weight {quoted(weight)}. "
+                    "Use a number of at least 0."
+                )
         if self.like_threshold is not None and not _is_finite(self.like_threshold):
             raise CfgraphError(f"{option('like_threshold')} must be a finite number.")
 

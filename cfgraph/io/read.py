@@ -1,22 +1,28 @@
 """Reading ratings and interactions from files, frames and matrices."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError, listed
-from cfgraph.data.feedback import Feedback
-from cfgraph.data.ids import Vocabulary
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.ids import id_text
 from cfgraph.data.ratings import Ratings
 from cfgraph.io.feedback import assemble, conform, interpret
-from cfgraph.io.formats import read_table
+from cfgraph.io.formats import is_rows, read_table
+from cfgraph.io.ignored import without_items
+from cfgraph.io.in_memory import lines_in_memory
 from cfgraph.io.inputs import RatingsSource, ReadArguments
-from cfgraph.io.lines import Lines, joined, lines_of
+from cfgraph.io.layout import lines_of
+from cfgraph.io.lines import Lines, joined
+from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions, read_options
+from cfgraph.io.returns import net_of_returns
 
 
 def read_ratings(source: RatingsSource, **options: Unpack[ReadArguments]) -> Ratings:
@@ -34,49 +40,87 @@ def read_ratings(source: RatingsSource, **options: Unpack[ReadArguments]) -> Rat
 
 def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
     if isinstance(source, Ratings):
-        if chosen == ReadOptions():
+        if chosen.ignore_items is None and chosen == ReadOptions():
             return source
         if chosen.feedback == "auto" and source.stars is None:
             chosen = replace(chosen, feedback=source.feedback)
         if chosen.scale is None and source.scale.declared and source.feedback == "ratings":
             chosen = replace(chosen, scale=(source.scale.low, source.scale.high))
     keep_ids = sparse.issparse(source) or isinstance(source, Ratings)
-    return interpret(read_lines(source, chosen), chosen, keep_ids)
-
-
-def read_more(source: RatingsSource, like: Feedback, options: ReadOptions) -> Ratings:
-    """Further feedback of the same kind: test rows, calibration rows or an update."""
-    if isinstance(source, Ratings) and source.stars is not None:
-        like = like._replace(stars=None)  # already turned into likes
-    lines = conform(read_lines(source, replace(options, feedback=like.kind)), like).trimmed()
-    if not len(lines) or (like.is_explicit and lines.value is None):
-        raise CfgraphError(f"There are no {like.kind} in {lines.source}. Check its columns.")
-    return assemble(lines, like)
-
-
-def read_lines(source: Any, options: ReadOptions) -> Lines:
-    if isinstance(source, Ratings):
-        return lines_of_ratings(source)
-    if sparse.issparse(source):
-        return _matrix_lines(source)
-    return joined([lines_of(read_table(part, options), options) for part in parts_of(source)])
-
-
-def lines_of_ratings(ratings: Ratings) -> Lines:
-    return Lines(
-        "the ratings",
-        ratings.users,
-        ratings.items,
-        *ratings.rows(),
-        is_quantity=not ratings.is_explicit,
-        titles=ratings.titles,
-        facts=ratings.reading.get("read_as", {}),
+    chosen = with_ignored_ids(chosen)
+    lines = read_lines(source, chosen)
+    if unknown := [
+        i
+        for i in chosen.ignore_items or ()
+        if lines.items.find([i])[0] < 0
+        and not (lines.guests and lines.guests.items.find([i])[0] >= 0)
+    ]:
+        notice(f"{option('ignore_items')}: {lines.source} has no item {listed(unknown, 5)}.")
+    if chosen.event_weight and not lines.events:
+        raise CfgraphError(
+            f"{option('event_weight')} needs kinds of event, and {lines.source} has none. "
+            f"Name their column with {option('event_column')}."
+        )
+    return remembering(
+        interpret(lines, chosen, keep_ids and not chosen.ignore_items), chosen, source
     )
+
+
+def with_ignored_ids(options: ReadOptions) -> ReadOptions:
+    """With `ignore_items` as a tuple of texts."""
+    if (given := options.ignore_items) is None:
+        return options
+    given = Path(given) if isinstance(given, str) and os.path.isfile(given) else given
+    return replace(
+        options, ignore_items=tuple(map(id_text, read_ids(given, "item", ReadOptions())))
+    )
+
+
+def remembering(ratings: Ratings, options: ReadOptions, source: Any = None) -> Ratings:
+    """With the choices that later rows must be read under."""
+    earlier = source.reading if isinstance(source, Ratings) else {}
+    kept = {key: earlier[key] for key in ("ignored_items", "event_weights") if key in earlier}
+    if options.ignore_items:
+        kept["ignored_items"] = list(options.ignore_items)
+    if options.event_weight:
+        kept["event_weights"] = {id_text(k): float(w) for k, w in options.event_weight.items()}
+    return replace(ratings, reading=ratings.reading | kept)
+
+
+def as_before(options: ReadOptions, reading: Mapping[str, Any]) -> ReadOptions:
+    """The options, with the ignored items and the weights of events that a model remembers."""
+    options = with_ignored_ids(options)
+    ignored = dict.fromkeys([*reading.get("ignored_items", ()), *(options.ignore_items or ())])
+    weights = {**reading.get("event_weights", {}), **(options.event_weight or {})}
+    return replace(options, ignore_items=tuple(ignored) or None, event_weight=weights or None)
+
+
+def more_lines(source: RatingsSource, like: Ratings, options: ReadOptions) -> Lines:
+    """Further rows, read as the first ones were."""
+    meaning, known = like.meaning, like.reading.get("read_as", {}).get("columns", {})
+    if isinstance(source, Ratings) and source.stars is not None:
+        meaning = meaning._replace(stars=None)  # already turned into likes
+    options = replace(as_before(options, like.reading), feedback=meaning.kind)
+    lines = conform(read_lines(source, options, known), meaning).trimmed()
+    lines = replace(lines, is_quantity=not like.is_explicit)
+    if not (len(lines) or lines.guests or lines.returns) or (
+        like.is_explicit and lines.value is None
+    ):
+        raise CfgraphError(f"There are no {like.feedback} in {lines.source}. Check its columns.")
+    return lines
+
+
+def read_more(source: RatingsSource, like: Ratings, options: ReadOptions) -> Ratings:
+    """Rows to test or to calibrate on. Only those of users count."""
+    lines = replace(net_of_returns(more_lines(source, like, options)), guests=None).trimmed()
+    if not len(lines):
+        raise CfgraphError(f"No row of {lines.source} is a user's. Check its columns.")
+    return assemble(lines, like.meaning)
 
 
 def parts_of(source: Any) -> list[Any]:
     """A list of sources, with each folder replaced by the files in it."""
-    if isinstance(source, list | tuple):
+    if isinstance(source, list | tuple) and not is_rows(source):
         if not source:
             raise CfgraphError("The list of files is empty. Name at least one.")
         return [part for each in source for part in parts_of(each)]
@@ -91,22 +135,12 @@ def parts_of(source: Any) -> list[Any]:
     return sorted(files)
 
 
-def _matrix_lines(matrix: Any) -> Lines:
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise CfgraphError("A matrix must hold real numbers, users as rows and items as columns.")
-    entries = sparse.coo_array(matrix)
-    user, item = (index.astype(np.int32) for index in entries.coords)
-    values = entries.data.astype(np.float64)
-    lines = Lines(
-        "the matrix",
-        Vocabulary.counting(matrix.shape[0]),
-        Vocabulary.counting(matrix.shape[1]),
-        user,
-        item,
-        values,
-        where=lambda entry: f"the matrix, row {user[entry]}, column {item[entry]}",
-        facts={"format": "matrix"},
-    )
-    if np.isinf(values).any():
-        raise CfgraphError(f"{lines.where(int(np.argmax(np.isinf(values))))}: 'inf' is no rating.")
-    return lines.without(np.isnan(values), "without a rating")
+def read_lines(source: Any, options: ReadOptions, known: Mapping[str, str] | None = None) -> Lines:
+    """`known` holds the columns of an earlier file of the same kind."""
+    if isinstance(source, Ratings) or sparse.issparse(source):
+        return without_items(lines_in_memory(source), options.ignore_items)
+    parts = []
+    for part in parts_of(source):
+        parts.append(lines_of(read_table(part, options), options, known))
+        known = known or parts[-1].facts.get("columns")
+    return without_items(joined(parts), options.ignore_items)

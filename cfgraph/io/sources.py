@@ -26,7 +26,7 @@ MAX_LINE = 16 * 2**20
 _CHUNK = 2 * MAX_LINE
 _OPENERS: dict[bytes, tuple[str, Any]] = {
     b"\x1f\x8b": ("gzip", gzip.open),
-    b"BZh91AY&SY": ("bzip2", bz2.open),
+    **{b"BZh%d1AY&SY" % level: ("bzip2", bz2.open) for level in range(1, 10)},
     b"\xfd7zXZ\x00": ("xz", lzma.open),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
@@ -91,13 +91,13 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
 
 
-def _size_limit() -> float:
+def size_limit() -> float:
     return min(MAX_BYTES, memory_limit() / 4)
 
 
-def _too_large(name: str) -> CfgraphError:
+def too_large(name: str) -> CfgraphError:
     return CfgraphError(
-        f"{name} holds more than {_size_limit() / GIB:.2f} GiB when decompressed, the limit here "
+        f"{name} holds more than {size_limit() / GIB:.2f} GiB when decompressed, the limit here "
         f"(a quarter of memory or of {LIMIT_VARIABLE}, at most 16 GiB). {too_large_remedy()}"
     )
 
@@ -112,19 +112,19 @@ def long_line(name: str) -> CfgraphError:
 def _drain(file: Any, name: str) -> bytes:
     if isinstance(file, io.BufferedReader) and file.seekable():
         with suppress(OSError):  # one read into one buffer, where the size is known
-            if 0 < os.fstat(file.fileno()).st_size <= _size_limit():
+            if 0 < os.fstat(file.fileno()).st_size <= size_limit():
                 return file.read()
     held = io.BytesIO()
     text = False
     while chunk := file.read(_CHUNK):
         chunk = chunk.encode() if isinstance(chunk, str) else chunk
         if not held.tell():
-            text = not chunk.lstrip().startswith((b"PAR1", b"PK", b"[", *_OPENERS))
+            text = not chunk.lstrip().startswith((b"PAR1", b"PK", b"[", b"{", *_OPENERS))
         if text and len(chunk) > MAX_LINE and b"\n" not in chunk and b"\r" not in chunk:
             raise long_line(name)
         held.write(chunk)
-        if held.tell() > _size_limit():
-            raise _too_large(name)
+        if held.tell() > size_limit():
+            raise too_large(name)
     return held.getvalue()
 
 
@@ -140,8 +140,8 @@ def _unpack(
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         names = archive.namelist()
         if "[Content_Types].xml" in names or "mimetype" in names:
-            if sum(entry.file_size for entry in archive.infolist()) > _size_limit():
-                raise _too_large(name)
+            if sum(entry.file_size for entry in archive.infolist()) > size_limit():
+                raise too_large(name)
             return None
         facts["compression"], facts["member"] = "zip", _member(names, name, member, prefer)
         with archive.open(facts["member"]) as file:

@@ -1,12 +1,40 @@
 """Any source as named columns, with a way back from a row to its line."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
+from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
+from cfgraph.data.ids import id_text
 
 MAX_COLUMNS = 200_000
+
+
+class LazyColumns(Sequence[Any]):
+    """Each column is loaded when it is first used."""
+
+    def __init__(self, count: int, rows: int, load: Callable[[int], Any]) -> None:
+        self._count, self.rows, self._load = count, rows, cache(load)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._load(range(self._count)[at])
+
+    def head(self, at: int, rows: int) -> Any:
+        return self[at][:rows]
+
+
+def text_cells(cells: Iterable[Any]) -> Any:
+    """Any values as a column of text."""
+    texts = ["" if cell is None else id_text(cell) for cell in cells]
+    return pa.chunked_array([pa.array(texts, pa.string())])
 
 
 @dataclass
@@ -18,8 +46,31 @@ class Table:
     facts: dict[str, Any] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
 
+    records: Indices | None = None  # where a record held a list of items: each row's record
+
     def __len__(self) -> int:
+        if isinstance(self.columns, LazyColumns):
+            return self.columns.rows
         return len(self.columns[0]) if len(self.columns) else 0
+
+    def head(self, rows: int) -> "Table":
+        """The first rows, for guessing. A column is cut only when it is looked at."""
+        columns = self.columns
+
+        def first(at: int) -> Any:
+            if isinstance(columns, LazyColumns):
+                return columns.head(at, rows)
+            return (
+                columns[at].iloc[:rows]
+                if isinstance(columns[at], pd.Series)
+                else columns[at][:rows]
+            )
+
+        return replace(
+            self,
+            columns=LazyColumns(len(columns), min(rows, len(self)), first),
+            facts=dict(self.facts),
+        )
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.place(row)}"

@@ -91,8 +91,9 @@ class Diffusion(Learner):
             "popular": popular.astype(np.float32),
         }
 
-    def _weights(self, counts: Floats, ages: Floats | None) -> Floats:
-        return Weighting(self.settings.weight, self.settings.half_life).of_history(counts, ages)
+    def _weights(self, batch: Batch) -> Floats:
+        how = Weighting(self.settings.weight, self.settings.half_life)
+        return how.graded(batch.graph.is_graded).of_history(batch.counts, batch.ages)
 
     def _finish(self, batch: Batch, state: State, scores: Floats) -> Floats:
         """Turn propagated values into scores in place. Returns what each row was divided by."""
@@ -107,9 +108,7 @@ class Diffusion(Learner):
         return peaks
 
     def complete_batch(self, batch: Batch, state: State) -> Floats:
-        scores = propagate(
-            state, batch.indptr, batch.items, self._weights(batch.counts, batch.ages)
-        )
+        scores = propagate(state, batch.indptr, batch.items, self._weights(batch))
         self._finish(batch, state, scores)
         return scores
 
@@ -118,7 +117,7 @@ class Diffusion(Learner):
 
     def contributions(self, task: Task, state: State) -> Floats:
         """Each entry's part in the score; popularity makes up the rest."""
-        batch, weights = _alone(task), self._weights(task.ratings, task.ages)
+        weights = self._weights(batch := _alone(task))
         peak = self._finish(batch, state, propagate(state, batch.indptr, batch.items, weights))[0]
         active = task.ages is None or bool((task.ages <= _ACTIVE_DAYS).any())
         parts = []
@@ -134,7 +133,7 @@ class Diffusion(Learner):
         rows = graph.interactions
         chosen = self._filter(rows)
         # Popularity first, or short histories would raise the ridge to get more of it.
-        grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0)}
+        grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0)}
         if not rows.has_similarity:
             filters = ["step"] if chosen == "step" else [chosen, "step"]
             grid["filter"] = filters
@@ -151,7 +150,8 @@ class Diffusion(Learner):
         if rows.is_dated:
             grid["dormant_season"] = (0.0, 0.4, 0.75, 1.0)
             grid["season"] = (0.0, 0.25, 0.5, 0.75, 1.0)
-            grid["half_life"] = (120.0, None)
+            if self.settings.preset == "fast":  # a second stage learns what age means itself
+                grid["half_life"] = (120.0, None)
         return grid
 
 

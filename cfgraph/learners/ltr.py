@@ -23,7 +23,7 @@ from cfgraph.plugin import (
     setting,
 )
 
-_TERMS = ("who", "how", "bias", "constant", "rarity")  # each has a setting of its name
+_TERMS = ("who", "how", "bias", "constant", "rarity", "content")  # each has a setting of its name
 
 
 class LTR(Learner):
@@ -55,6 +55,7 @@ class LTR(Learner):
         hour: float = setting(0.0, "The same within an hour", at_least=0)
         month: float = setting(0.0, "The same within 30 days", at_least=0)
         choice: float = setting(0.0, "1/λ: weight on what the user chose to rate", at_least=0)
+        content: float = setting(0.1, "Kernel weight on what a catalogue says", at_least=0)
 
     def _kernel(self, task: Task) -> Kernel:
         return task.graph.kernel_with(**_weights(self.settings))
@@ -135,6 +136,8 @@ class LTR(Learner):
         grid: dict[str, Sequence[Any]] = {}
         if graph.is_dated and not self.settings.pseudo_weight:
             grid = dict.fromkeys(time_terms.SPANS, (0.0, 0.02, 0.04, 0.08, 0.16))
+        if graph.has_content:  # never 0, which would leave a new item without any evidence
+            grid["content"] = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
         grid |= {
             "ridge": (0.05, 0.07, 0.1, 0.15, 0.2, 0.28, 0.4, 0.55, 0.8, 1.2, 2.0, 4.0),
             "who": (0.0, 0.03, 0.06, 0.12, 0.25, 0.4, 0.7, 1.2),

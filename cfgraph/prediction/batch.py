@@ -39,6 +39,8 @@ class BatchPredictor:
         backend = trained.graph.backend
         if not isinstance(backend, LowRankBackend) or backend.features is None:
             return None
+        if trained.graph.config.content is not None:
+            return None
         ridge, held = trained.learner.as_kernel_ridge(), predictors.in_graph.take(users.rows)
         if ridge is None or np.isnan(histories.values).any():
             return None

@@ -69,8 +69,12 @@ def choose(
     support: Floats,
     with_own: bool,
     more: Indices | None = None,
+    taken_from: float = -np.inf,
 ) -> Candidates:
-    """Of the items with a finite score: the best `count` new ones, `more`, and the user's own."""
+    """Of the items with a finite score: the best `count` new ones, `more`, and the user's own.
+
+    An entry below `taken_from` was only looked at, so it is a candidate and not their own.
+    """
     seen = row_of_entries(histories.indptr), histories.items
     own, scores[seen] = scores[seen], -np.inf
     top = top_n(scores, min(count, scores.shape[1]), support)[0]
@@ -82,12 +86,13 @@ def choose(
         np.empty(room, np.float32),
         np.zeros(room, bool),
     )
-    offered = own if with_own else np.full(len(own), -np.inf, np.float32)
+    is_taken = ~(histories.values < taken_from)
+    offered = np.where(is_taken & (not with_own), np.float32(-np.inf), own)
     _gather(
         scores,
         top,
         more,
-        (histories.indptr.astype(np.int32), histories.items.astype(np.int32), offered),
+        (histories.indptr.astype(np.int32), histories.items.astype(np.int32), offered, is_taken),
         tuple(found),
     )
     scores[seen] = own
@@ -99,7 +104,7 @@ def choose(
 def _gather(
     scores: Array, top: Array, more: Array, own: tuple[Array, ...], out: tuple[Array, ...]
 ) -> None:
-    (own_ptr, own_items, own_scores), (indptr, items, values, is_own), used = own, out, 0
+    (own_ptr, own_items, own_scores, is_taken), (indptr, items, values, is_own), used = own, out, 0
     for user in range(len(scores)):
         for item in top[user]:
             if item >= 0:
@@ -111,7 +116,8 @@ def _gather(
                 used += 1
         for entry in range(own_ptr[user], own_ptr[user + 1]):
             if own_scores[entry] > -np.inf:
-                items[used], values[used], is_own[used] = own_items[entry], own_scores[entry], True
+                items[used], values[used] = own_items[entry], own_scores[entry]
+                is_own[used] = is_taken[entry]
                 used += 1
         indptr[user + 1] = used
 

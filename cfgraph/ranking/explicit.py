@@ -53,6 +53,7 @@ class ExplicitRanker(Ranker):
             for each in signals
         )
         is_plain = refines and not (with_own or options.because or options.with_bound)
+        is_plain = is_plain and criteria.filter.variety is None
         if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
             blocks = list(blocks)
             if (ranked := self._all_at_once(users, batch, blocks, options.n)) is not None:

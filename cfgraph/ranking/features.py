@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Csr, Floats, Indices, arrays_of
+from cfgraph.base.arrays import Array, Csr, Floats, Indices, arrays_of, row_of_entries
 from cfgraph.base.compiled import compiled
 from cfgraph.data.orders import in_orders
 from cfgraph.data.times import DAY
@@ -34,6 +34,15 @@ class Tables(NamedTuple):
     trending: Indices  # candidates for everyone
     peers: list[csr_array]  # items × users and users × items, or nothing
     now: int | None  # None where the stage was trained without time
+    prices: Floats | None  # logarithms, from a catalogue
+    is_graded: bool
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        """The numbers of signals, but for further learners'; and of the other features."""
+        signals = 1 + _OF_LINKS * len(self.steps) + len(self.ranks) + _OF_PEERS
+        extras = (self.prices is not None) + self.is_graded
+        return signals, _OF_OWN + _OF_USER + len(self.traits) + extras
 
 
 class Features(NamedTuple):
@@ -55,10 +64,10 @@ def features_of(
     ages = np.zeros(len(orders.items))
     if tables.now is not None and orders.times is not None:
         ages = np.maximum(float(tables.now) - orders.times, 0) / DAY
-    signals = 1 + len(further) + _OF_LINKS * len(tables.steps) + len(tables.ranks) + _OF_PEERS
+    signals = tables.rows[0] + len(further)
     graph = slice(0, 2 * signals)
     own = slice(graph.stop, graph.stop + _OF_OWN)
-    values = np.zeros((own.stop + _OF_USER + len(tables.traits), len(candidates.items)), np.float32)
+    values = np.zeros((graph.stop + tables.rows[1], len(candidates.items)), np.float32)
     slots = leaders.indptr, leaders.items, candidates.indptr, candidates.items
     entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
     recency = np.empty(len(histories.items), np.float32)
@@ -84,7 +93,18 @@ def features_of(
             arrays_of(tables.peers[0]), arrays_of(tables.peers[1]), entries, slots, raw[-_OF_PEERS:]
         )
     _against_leaders(raw, slots, values[graph])
-    values[own.stop + _OF_USER :] = tables.traits[:, candidates.items]
+    first = own.stop + _OF_USER
+    values[first : first + len(tables.traits)] = tables.traits[:, candidates.items]
+    if tables.prices is not None:
+        totals = np.bincount(
+            row_of_entries(histories.indptr), tables.prices[histories.items], users.size
+        )
+        usual = totals / np.maximum(histories.lengths, 1)
+        values[first + len(tables.traits)] = (
+            tables.prices[candidates.items] - usual[candidates.users]
+        )
+    if tables.is_graded and len(candidates.items):  # how far the user went with this very item
+        values[-1] = np.minimum(histories.matrix(size)[candidates.users, candidates.items], 1)
     return Features(values, slice(0, signals), own)
 
 

@@ -1,5 +1,6 @@
 """Which items each user may be offered."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
 from cfgraph.data.users import UserBatch
+from cfgraph.ranking.variety import Variety
 
 ItemIndices: TypeAlias = Indices | dict[str, Indices] | None
 _NONE = np.zeros(0, np.int32)
@@ -21,6 +23,9 @@ class ItemFilter:
     include_seen: bool = False
     is_picked: bool = False  # another recommender chose the allowed items for these users
     only_seen: bool = False
+    barred: Indices | None = None  # by rules on the catalogue
+    variety: Variety | None = None
+    returned: Mapping[str, Indices] | None = None  # by user, unless they have the item after all
 
     @property
     def offers_seen(self) -> bool:
@@ -37,13 +42,14 @@ class ItemFilter:
         return self.deny.get(key, _NONE) if isinstance(self.deny, dict) else self.deny
 
     def allowed(self, key: str, size: int) -> Flags | None:
-        """The items that the two lists leave a user, or None where there is no list."""
+        """The items that the lists and rules leave a user, or None where there are none."""
         candidates, denied = self.candidates(key), self._denied(key)
-        if candidates is None and denied is None:
+        if candidates is None and denied is None and self.barred is None:
             return None
         allowed = np.full(size, candidates is None)
         allowed[_NONE if candidates is None else candidates] = True
         allowed[_NONE if denied is None else denied] = False
+        allowed[_NONE if self.barred is None else self.barred] = False
         return allowed
 
     def longest(self, size: int) -> int:
@@ -51,8 +57,14 @@ class ItemFilter:
         lists = self.allow.values() if isinstance(self.allow, dict) else [self.allow]
         return max([1, *(size if items is None else len(items) for items in lists)])
 
-    def mask(self, scores: Floats, users: UserBatch) -> None:
+    def mask(self, scores: Floats, users: UserBatch, taken_from: float = -np.inf) -> None:
         """Set the scores of what cannot be offered to minus infinity."""
+        if self.barred is not None:
+            scores[:, self.barred] = -np.inf
+        for at, key in enumerate(users.keys if self.returned else ()):
+            if self.returned and key in self.returned:
+                had = users.histories.history(at).items
+                scores[at, np.setdiff1d(self.returned[key], had)] = -np.inf
         if self.allow is not None or self.deny is not None:
             for line, key in zip(scores, users.keys, strict=True):
                 if (allowed := self.candidates(key)) is not None:
@@ -61,7 +73,8 @@ class ItemFilter:
                     line[allowed] = kept
                 if (denied := self._denied(key)) is not None:
                     line[denied] = -np.inf
-        seen = row_of_entries(users.histories.indptr), users.histories.items
+        taken = users.histories.at_least(taken_from)
+        seen = row_of_entries(taken.indptr), taken.items
         if self.only_seen:
             kept = scores[seen]
             scores.fill(-np.inf)

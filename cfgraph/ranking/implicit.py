@@ -13,9 +13,10 @@ from cfgraph.prediction.explanation import Part, explain_score
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.candidates import Candidates, leaders
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.new_items import at_their_rank
 from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions, Signals
 from cfgraph.ranking.second_stage import Shortlist
-from cfgraph.ranking.signals import affinity, affinity_reasons, rows_at_once
+from cfgraph.ranking.signals import affinity, affinity_reasons, from_content, rows_at_once
 from cfgraph.ranking.top import top_n
 
 
@@ -48,6 +49,7 @@ class ImplicitRanker(Ranker):
             users,
             shortlist,
             stage.covers(users.histories.lengths, criteria.filter.offers_seen)[candidates.users],
+            is_list=True,
         )
         if least is not None:
             kept = chances >= least
@@ -65,7 +67,7 @@ class ImplicitRanker(Ranker):
         )
 
     def _second_stage(
-        self, users: UserBatch, shortlist: Shortlist, ranks: Flags
+        self, users: UserBatch, shortlist: Shortlist, ranks: Flags, is_list: bool = False
     ) -> tuple[Floats, Floats]:
         """Scores and chances. A user without a history keeps the popular items."""
         assert self.stage is not None
@@ -74,8 +76,28 @@ class ImplicitRanker(Ranker):
             (users.histories.lengths > 0)[candidates.users],
             (users.rows >= 0)[candidates.users],
         )
-        scores = np.where(ranks, found.astype(np.float32), candidates.scores).astype(float)
+        by = (
+            self.stage.order_by(candidates, found, self.support)
+            if is_list
+            else self._as_listed(users, candidates, found)
+        )
+        scores = np.where(ranks, by.astype(np.float32), candidates.scores).astype(float)
         return scores, np.where(has_history & is_known & self.gives_chances, found, np.nan)
+
+    def _as_listed(self, users: UserBatch, asked: Candidates, chances: Floats) -> Floats:
+        """The scores that given items would have on a list without filters."""
+        stage, is_unsold = self.stage, self.support[asked.items] == 0
+        if stage is None or stage.sources.tables.prices is None or not is_unsold.any():
+            return chances
+        plain, blocks = (
+            Criteria(RecommendOptions(), ItemFilter()),
+            slices(users.size, self.rows_at_once),
+        )
+        others = Shortlist.joined(
+            [self.shortlist(self.signals(users.part(b), plain), 0) for b in blocks]
+        )
+        placed = at_their_rank(asked, others.candidates, stage.scores(users, others), self.support)
+        return np.where(is_unsold, placed, chances)
 
     def _given(self, users: UserBatch, indptr: Indices, items: Indices) -> Shortlist:
         parts = []
@@ -90,7 +112,7 @@ class ImplicitRanker(Ranker):
                 (own - own[0]).astype(np.int32),
                 asked,
                 scores[whose, asked],
-                holds(histories, whose, asked),
+                holds(histories.at_least(self.taken_from), whose, asked),
             )
             parts.append(Shortlist(leaders(histories, scores, self.support), given))
         return Shortlist.joined(parts)
@@ -123,7 +145,7 @@ class ImplicitRanker(Ranker):
             ]
         )
         is_own = holds(histories, np.arange(histories.size).repeat(ranked.lengths), ranked.items)
-        return np.where(is_own & repeats, ranked.items, found)
+        return np.where(is_own & (repeats or self.taken_from > 0), ranked.items, found)
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         return self._among(user, items)
@@ -136,7 +158,9 @@ class ImplicitRanker(Ranker):
         trained, target, stage = self.affinity, np.array([item]), self.stage
         task = trained.task(trained.view(), user.histories.history(0)).about(target)
         shortlist = self._given(user, np.array([0, 1]), target)
-        first = explain_score(trained, task, float(shortlist.candidates.scores[0]))
+        described = float(from_content(trained, user.histories.history(0), target).sum())
+        first = explain_score(trained, task, float(shortlist.candidates.scores[0]) - described)
+        first += [Part("catalogue", item, described, described)] if described else []
         if stage is None or not (self._is_ranked(user, shortlist.candidates)[0]):
             return first
         features = stage.sources.features(user, shortlist)
@@ -145,11 +169,14 @@ class ImplicitRanker(Ranker):
         score, without_own, without_graph = (
             stage.trees.chances(variants).astype(np.float32).tolist()
         )
-        entries = [part for part in first if part.name == "interaction"]
+        if not self.support[item] and stage.sources.tables.prices is not None:
+            score = without_own = float(self.assess(user, np.array([0, 1]), target)[0, 0])
+            without_graph = 0.0  # nothing but the catalogue speaks for it
+        entries = [part for part in first if part.name in ("interaction", "catalogue")]
         total = sum(abs(part.contribution) for part in entries)
         factor = max(without_own - without_graph, 0) / total if total else 0.0
         parts = [part._replace(contribution=factor * part.contribution) for part in entries]
-        if shortlist.candidates.is_own[0]:
+        if item in task.rated:
             parts.insert(
                 0,
                 Part(
@@ -172,7 +199,7 @@ def top_unseen(trained: TrainedLearner, histories: Histories, n: int) -> Indices
     def lists(span: slice) -> Indices:
         some = users.part(span)
         signals = affinity(trained, some.histories)
-        ItemFilter().mask(signals, some)
+        ItemFilter().mask(signals, some, trained.graph.feedback.taken_from)
         return top_n(signals, n, support)[0]
 
     spans = list(slices(users.size, rows_at_once(trained)))

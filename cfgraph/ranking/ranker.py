@@ -4,11 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.errors import require_choice, require_count, require_share
 from cfgraph.data.histories import Histories
@@ -22,6 +23,7 @@ from cfgraph.ranking.candidates import Candidates, choose, leaders
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.second_stage import SecondStage, Shortlist
 from cfgraph.ranking.signals import rows_at_once
+from cfgraph.ranking.variety import Variety
 
 ORDERS = ("relevance", "rating", "lower")
 
@@ -67,7 +69,11 @@ class Criteria(NamedTuple):
     @property
     def first_filter(self) -> ItemFilter:
         """What applies to the signals. Under a limit on the risk, the rest applies to the pool."""
-        return self.filter if self.risk is None else replace(self.filter, allow=None, deny=None)
+        return (
+            self.filter
+            if self.risk is None
+            else replace(self.filter, allow=None, deny=None, barred=None)
+        )
 
 
 class Ranked(NamedTuple):
@@ -81,6 +87,18 @@ class Ranked(NamedTuple):
     predictor: UserPredictor | None = None  # for ratings, where each list comes on its own
     chances: Floats | None = None
     batch: BatchPredictor | None = None  # for ratings, in place of `predictor`
+
+    def keeping(self, span: slice, places: Indices) -> "Ranked":
+        """Some of the users, given users × n places of the entries that each one keeps, or -1."""
+        at = places[span][places[span] >= 0]
+        return self._replace(
+            users=self.users.part(span),
+            lengths=(places[span] >= 0).sum(axis=1),
+            items=self.items[at],
+            scores=self.scores[at],
+            predictions=self.predictions[at],
+            chances=None if self.chances is None else self.chances[at],
+        )
 
 
 class Signals(NamedTuple):
@@ -97,6 +115,7 @@ class Ranker(ABC):
     def __init__(self, affinity: TrainedLearner, stage: SecondStage | None) -> None:
         self.affinity, self.stage = affinity, stage
         self.support = affinity.graph.moments.support
+        self.taken_from = affinity.graph.feedback.taken_from
         self.rows_at_once = rows_at_once(affinity)
 
     @property
@@ -105,8 +124,41 @@ class Ranker(ABC):
 
     def signals(self, users: UserBatch, criteria: Criteria) -> Signals:
         signals = self.unfiltered(users, self.first_stage(users.histories, criteria.options))
-        criteria.first_filter.mask(signals.scores, users)
+        criteria.first_filter.mask(signals.scores, users, self.taken_from)
         return signals
+
+    def lists(self, users: UserBatch, criteria: Criteria) -> Iterator[Ranked]:
+        """In the order of the users."""
+        n, variety = criteria.options.n, criteria.filter.variety
+        if variety is None:
+            return self._lists_of(users, criteria, n)
+        return self._varied(users, criteria, variety, variety.pool(n))
+
+    def _lists_of(self, users: UserBatch, criteria: Criteria, n: int) -> Iterator[Ranked]:
+        if n != criteria.options.n:
+            criteria = criteria._replace(options=replace(criteria.options, n=n))
+        blocks = slices(users.size, self.rows_at_once)  # so that their scores stay in cache
+        return self.rank(users, (self.signals(users.part(b), criteria) for b in blocks), criteria)
+
+    def _varied(
+        self, users: UserBatch, criteria: Criteria, variety: Variety, depth: int
+    ) -> Iterator[Ranked]:
+        """A list that the limits leave short is drawn again from further down."""
+        size, filter = len(self.support), criteria.filter
+        n = min(criteria.options.n, size)
+        full = variety.attainable(None if filter.is_by_user else filter.allowed("", size), n)
+        for some in slices(users.size, 500_000 // min(depth, size)):
+            for ranked in self._lists_of(users.part(some), criteria, depth):
+                places = variety.choose(ranked.lengths, ranked.items, n)
+                is_short = ((places >= 0).sum(axis=1) < full) & (ranked.lengths >= depth)
+                cuts = [0, *np.flatnonzero(np.diff(is_short)) + 1, len(is_short)]
+                for span in starmap(slice, pairwise(cuts)):
+                    if is_short[span.start]:
+                        yield from self._varied(
+                            ranked.users.part(span), criteria, variety, 6 * depth
+                        )
+                    else:
+                        yield ranked.keeping(span, places)
 
     def unfiltered(self, users: UserBatch, scores: Floats) -> Signals:
         best = None if self.stage is None else leaders(users.histories, scores, self.support)
@@ -122,7 +174,15 @@ class Ranker(ABC):
         count, more = max(self.stage.candidates, n), self.stage.sources.tables.trending
         return Shortlist(
             signals.leaders,
-            choose(signals.users.histories, signals.scores, count, self.support, True, more),
+            choose(
+                signals.users.histories,
+                signals.scores,
+                count,
+                self.support,
+                True,
+                more,
+                self.taken_from,
+            ),
         )
 
     def refined(self, signals: Signals, n: int, with_own: bool = False) -> Floats:
@@ -132,7 +192,8 @@ class Ranker(ABC):
             return scores
         shortlist = self.shortlist(signals, n)
         covered = stage.covers(users.histories.lengths, with_own)
-        _put_first(scores, covered, *shortlist.candidates[:2], stage.scores(users, shortlist))
+        found = stage.order_by(shortlist.candidates, stage.scores(users, shortlist), self.support)
+        _put_first(scores, covered, *shortlist.candidates[:2], found)
         return scores
 
     def _among(self, user: UserBatch, items: Indices) -> Floats:

@@ -1,6 +1,7 @@
 """The second stage: boosted trees that weigh several signals for each candidate."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from cfgraph.data.users import UserBatch
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.candidates import Candidates
 from cfgraph.ranking.features import Features, Tables, features_of
+from cfgraph.ranking.new_items import at_their_rank
 from cfgraph.ranking.signals import affinity, rows_at_once
 from cfgraph.ranking.trees import Trees
 
@@ -67,6 +69,17 @@ class SecondStage:
     def covers(self, lengths: Indices, with_own: bool) -> Flags:
         """Whose lists it orders, by the length of their history."""
         return (lengths > (0 if with_own or self.ranks_short else SHORT)) & self.ranks(with_own)
+
+    def order_by(self, candidates: Candidates, chances: Floats, support: Floats) -> Floats:
+        """What lists are sorted by: the chances, but for the places of unsold items."""
+        if self.sources.tables.prices is None or (is_sold := support[candidates.items] > 0).all():
+            return chances
+        return np.where(is_sold, chances, at_their_rank(candidates, candidates, chances, support))
+
+    def with_odds(self, factor: float) -> "SecondStage":
+        return replace(
+            self, trees=self.trees._replace(baseline=self.trees.baseline + math.log(factor))
+        )
 
     def scores(self, users: UserBatch, shortlist: Shortlist) -> Floats:
         return self.trees.chances(self.sources.features(users, shortlist).values)

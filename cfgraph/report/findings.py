@@ -70,7 +70,7 @@ def investigate(experiment: Experiment, levels: Levels) -> Findings:
         with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
             later = audited_on(kind)
     model = fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
-    request = make_request(model, Asked([]), levels).for_rows(model, _example_users(model))
+    request = make_request(Engine(model), Asked([]), levels).for_rows(model, _example_users(model))
     options = RecommendOptions(n=5, with_bound=True, because=True, in_words=True)
     examples = collected(recommendations(Engine(model), request, options))
     largest = evaluation[evaluation["group"] == evaluation["group"].iloc[0]]

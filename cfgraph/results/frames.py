@@ -15,7 +15,7 @@ from cfgraph.engine import Engine, Lists
 from cfgraph.io.inputs import Id
 from cfgraph.io.lines import Lines
 from cfgraph.ranking.ranker import RecommendOptions
-from cfgraph.results.columns import ESTIMATES, bound_columns, titled
+from cfgraph.results.columns import ESTIMATES, bound_columns, collected, titled
 from cfgraph.results.request import Request, find_item
 from cfgraph.uncertainty.bound import COLUMNS
 
@@ -42,6 +42,12 @@ def lists(
 def recommendations(
     engine: Engine, request: Request, options: RecommendOptions
 ) -> Iterator[pd.DataFrame]:
+    return map(frame_of, list_columns(engine, request, options))
+
+
+def list_columns(
+    engine: Engine, request: Request, options: RecommendOptions
+) -> Iterator[dict[str, Any]]:
     ids = engine.model.catalogue.ids
     for span, found in lists(engine, request, options):
         users = np.arange(len(found.lengths)).repeat(found.lengths)
@@ -64,7 +70,7 @@ def recommendations(
             )
         if engine.has_chance_column:
             columns["chance"] = found.chances
-        yield frame_of(columns)
+        yield columns
 
 
 def completions(engine: Engine, request: Request) -> Iterator[pd.DataFrame]:
@@ -129,16 +135,48 @@ def explanation(engine: Engine, request: Request, item: Id) -> pd.DataFrame:
     return frame_of(columns | titled("title", np.array(sources), ids, request.titles))
 
 
-def similar_items(engine: Engine, request: Request, item: Id, n: int) -> pd.DataFrame:
-    ids, target = engine.model.catalogue.ids, find_item(engine.model, item)
-    items, similarity = engine.similar(target, n, request.query.filter)
+def similar_items(
+    engine: Engine, request: Request, items: Indices, by: str, n: int
+) -> pd.DataFrame:
+    ids = engine.model.catalogue.ids
+    lengths, others, similarity = engine.similar(items, by, n, request.query.filter)
+    own = items.repeat(lengths)
     columns = {
-        "item": ids.column(np.full(len(items), target)),
-        "rank": np.arange(1, len(items) + 1),
-        "similar": ids.column(items),
+        "item": ids.column(own),
+        "rank": np.arange(1, len(own) + 1) - pointers(lengths)[:-1].repeat(lengths),
+        "similar": ids.column(others),
         "similarity": similarity,
+        **titled("title", others, ids, request.titles),
     }
-    return frame_of(columns | titled("title", items, ids, request.titles))
+    return frame_of(
+        columns | (titled("item_title", own, ids, request.titles) if len(items) > 1 else {})
+    )
+
+
+def audiences(
+    engine: Engine, request: Request, items: Indices, n: int, min_chance: float | None
+) -> pd.DataFrame:
+    if min_chance is not None:
+        engine.check(RecommendOptions(min_chance=min_chance))
+    if not engine.ranker.gives_chances:
+        notice("This model has no chances, and its scores compare only roughly between users.")
+
+    def of(item: int) -> pd.DataFrame:
+        places, (scores, chances) = engine.audience(request.query, item, n)
+        count = len(places) if min_chance is None else int((chances >= min_chance).sum())
+        return frame_of(
+            {
+                "item": engine.model.catalogue.ids.column(np.full(count, item)),
+                "rank": np.arange(1, count + 1),
+                "user": request.user_column(places[:count]),
+                "score": scores[:count],
+                "chance": chances[:count],
+            }
+        )
+
+    if not len(items):
+        raise CfgraphError(f"An audience is for an item. Name one with {option('item')}.")
+    return collected(map(of, items.tolist()))
 
 
 def _words(options: RecommendOptions) -> tuple[str, ...]:

@@ -1,21 +1,26 @@
 """From a caller's ids and files to the engine's `Query`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Indices
+from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.columns import repeated_text
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
-from cfgraph.engine import Query
+from cfgraph.base.spelling import option
+from cfgraph.data.returns import Returns
+from cfgraph.data.rows import Rows
+from cfgraph.engine import Engine, Query
 from cfgraph.io.inputs import HistorySource, Id, Ids, ItemLists, Titles
 from cfgraph.io.lines import Lines
 from cfgraph.io.lists import read_history, read_ids, read_item_lists, read_titles
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter, ItemIndices
+from cfgraph.results.rules import MaxPer, Where, barred_by, variety_of
 from cfgraph.results.users import identify
 from cfgraph.uncertainty.bound import Levels
 
@@ -32,6 +37,9 @@ class Asked(NamedTuple):
     reading: ReadOptions = ReadOptions()  # for those that are files
     is_picked: bool = False  # the candidates are another recommender's
     only_seen: bool = False
+    where: Where = None
+    max_per: MaxPer = None
+    diversity: float | None = None
 
 
 class Request(NamedTuple):
@@ -52,12 +60,19 @@ class Request(NamedTuple):
         return Request(query, model.users.ids.column(rows), self.titles)
 
 
-def make_request(model: Model, asked: Asked, levels: Levels) -> Request:
-    reading, catalogue, history = asked.reading, model.catalogue, None
+def make_request(engine: Engine, asked: Asked, levels: Levels) -> Request:
+    model, reading, history = engine.model, asked.reading, None
+    catalogue = model.catalogue
+    if model.is_exported and asked.users is None and asked.history is None:
+        raise CfgraphError(f"This model was exported without users. Give a {option('history')}.")
     named = None if asked.users is None else read_ids(asked.users, "user", reading)
     if asked.history is not None:
-        history = read_history(asked.history, catalogue.ids, model.feedback, reading)
-    allow, unknown = _item_indices(asked.candidates, model, reading)
+        weights = model.users.reading.get("event_weights")
+        reading = (
+            replace(reading, event_weight=reading.event_weight or weights) if weights else reading
+        )
+        history = read_history(asked.history, catalogue, model.feedback, reading)
+    allow, unknown = _item_indices(asked.candidates, model, reading, True)
     if unknown:
         notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
     if isinstance(allow, dict) and named is None and history is None:
@@ -66,17 +81,38 @@ def make_request(model: Model, asked: Asked, levels: Levels) -> Request:
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
     deny = _item_indices(asked.exclude, model, reading)[0]
-    offered = ItemFilter(allow, deny, asked.include_seen, asked.is_picked, asked.only_seen)
+    offered = ItemFilter(
+        allow,
+        deny,
+        asked.include_seen,
+        asked.is_picked,
+        asked.only_seen,
+        barred_by(asked.where, catalogue),
+        variety_of(asked.max_per, asked.diversity, engine),
+        _returned(engine, history, users.keys),
+    )
     titles = catalogue.titles
     if asked.titles is not None:
         titles = {**titles, **read_titles(asked.titles, reading)}
     return Request(Query(users, offered, levels), labels, titles)
 
 
-def request_for_pairs(model: Model, pairs: Lines, asked: Asked, levels: Levels) -> Request:
+def _returned(engine: Engine, history: Lines | None, keys: Array) -> Mapping[str, Indices]:
+    if history is None or (own := history.returns) is None:
+        return engine.returned
+    found = Returns(own.users, own.items, Rows(own.user, own.item, np.zeros(0), None)).by_user(
+        engine.model.catalogue.ids
+    )
+    none = np.zeros(0, int)
+    return {
+        k: np.append(engine.returned.get(k, none), found.get(k, found.get("", none))) for k in keys
+    }
+
+
+def request_for_pairs(engine: Engine, pairs: Lines, asked: Asked, levels: Levels) -> Request:
     """The pairs name the users."""
     users = list(pairs.users.texts) if len(pairs) else []
-    return make_request(model, asked._replace(users=users), levels)
+    return make_request(engine, asked._replace(users=users), levels)
 
 
 def find_item(model: Model, item: Id) -> int:
@@ -85,13 +121,23 @@ def find_item(model: Model, item: Id) -> int:
     return found
 
 
+def find_items(model: Model, items: Ids | None, reading: ReadOptions) -> Indices:
+    """None stands for all of them."""
+    ids = model.catalogue.ids
+    if items is None:
+        return np.arange(len(ids), dtype=np.int32)
+    is_one = isinstance(items, tuple | bytes) and ids.find([items])[0] >= 0
+    named: list[Any] = [items] if is_one else read_ids(items, "item", reading)
+    return np.array(list(dict.fromkeys(find_item(model, item) for item in named)), np.int32)
+
+
 def _item_indices(
-    source: ItemLists | None, model: Model, reading: ReadOptions
+    source: ItemLists | None, model: Model, reading: ReadOptions, is_allowed: bool = False
 ) -> tuple[ItemIndices, int]:
     """The known items, and the number of unknown ones."""
     if source is None:
         return None, 0
-    found = read_item_lists(source, model.catalogue.ids, reading)
+    found = read_item_lists(source, model.catalogue.ids, reading, is_allowed)
 
     def known(items: Indices) -> Indices:
         return np.unique(items[items >= 0])

@@ -43,6 +43,9 @@ def summary(model: Model) -> dict[str, Any]:
             "horizon": None if math.isnan(stage.horizon) else int(stage.horizon),
         },
         "seed": model.config.graph.seed,
+        "exported": model.is_exported,
+        "corrections": model.track.corrections.applied._asdict(),
+        "track_record": [entry._asdict() for entry in model.track.entries],
     }
 
 

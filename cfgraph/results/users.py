@@ -10,7 +10,7 @@ from cfgraph.base.notices import notice
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.orders import followed_by, in_orders
-from cfgraph.data.rows import Rows
+from cfgraph.data.rows import ID_BITS, Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.io.lines import Lines
@@ -59,7 +59,7 @@ def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
         return ids.column(rows), keys, rows
     labels = np.empty(len(rows), object)
     for at, (row, (key, user)) in enumerate(zip(rows, given.items(), strict=True)):
-        as_given = key if ids.kind == "text" else user
+        as_given = key if ids.kind == "text" or isinstance(user, str) else user
         labels[at] = ids.labels[row] if row >= 0 else as_given
     return labels, keys, rows
 
@@ -84,6 +84,7 @@ def _entries(model: Model, history: Lines) -> tuple[Histories, Histories | None]
         times = np.full(len(keep), UNDATED) if history.time is None else history.time[keep]
     order = None if history.order is None else history.order[keep]
     if order is not None and times is not None and history.time is None:
-        times = times - (order.max(initial=0) - order)  # so that its orders keep their sequence
+        sequence = order >> ID_BITS
+        times = times - (sequence.max(initial=0) - sequence)  # so that its orders keep it
     rows, size = Rows(history.user[keep], items[keep], values, times, order), len(history.users)
     return merged(rows, size, adds_up), in_orders(rows, size) if model.users.by_order else None

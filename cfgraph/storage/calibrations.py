@@ -11,6 +11,7 @@ from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.legacy import LegacyCalibration
 from cfgraph.uncertainty.list_record import ListRecord
 from cfgraph.uncertainty.rules import ListRules, Rules
+from cfgraph.uncertainty.track import Corrections, Entry, TrackRecord
 
 # From the key of each array in a file to the field that holds it.
 _ERRORS = {
@@ -31,6 +32,7 @@ _HITS = {
     "slump": "slump",
     "worst_period": "worst",
     "legacy": "is_legacy",
+    "has_items": "has_items",
     "users": "user",
     "baskets": "basket",
     "windows": "window",
@@ -128,3 +130,23 @@ def hits_tree(record: HitRecord) -> Tree:
 def read_hits(tree: Tree) -> HitRecord:
     days = math.nan if tree["days"] is None else tree["days"]
     return HitRecord(days=days, **{name: tree[key] for key, name in _HITS.items()})
+
+
+def track_tree(track: TrackRecord) -> Tree:
+    fixes = track.corrections
+    return {
+        "entries": [
+            [e.date, e.promise, e.promised, e.observed, e.users, e.verdict] for e in track.entries
+        ],
+        "corrections": [fixes.misses, fixes.failures, fixes.floor, fixes.odds],
+        "wealth": dict(track.wealth),
+        "batches": track.batches,
+    }
+
+
+def read_track(tree: Tree) -> TrackRecord:
+    entries, corrections = (
+        tuple(Entry(*each) for each in tree["entries"]),
+        Corrections(*tree["corrections"]),
+    )
+    return TrackRecord(entries, corrections, tuple(tree["wealth"].items()), tree["batches"])

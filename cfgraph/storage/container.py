@@ -90,9 +90,9 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be saved")
 
 
-def read_tree(file: BinaryIO) -> tuple[int, Any]:
+def read_tree(file: BinaryIO, may_map: bool = True) -> tuple[int, Any]:
     """The format version, and the tree."""
-    data = _contents(file)
+    data = _contents(file, may_map)
     if bytes(data[: len(MODEL_MAGIC)]) != MODEL_MAGIC:
         raise Damaged("is not a cfgraph model")
     if len(data) < _FRONT.size:
@@ -112,10 +112,10 @@ def read_tree(file: BinaryIO) -> tuple[int, Any]:
     return version, _decode(header["tree"], _blocks(header["blocks"], data[start:]))
 
 
-def _contents(file: BinaryIO) -> memoryview:
+def _contents(file: BinaryIO, may_map: bool) -> memoryview:
     """Large files are mapped, copy-on-write. Windows could not replace a mapped file."""
     try:
-        mapped = os.name != "nt" and os.fstat(file.fileno()).st_size >= _MAPPED_FROM
+        mapped = may_map and os.name != "nt" and os.fstat(file.fileno()).st_size >= _MAPPED_FROM
         if mapped and file.tell() == 0:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     except (OSError, AttributeError):
@@ -158,7 +158,11 @@ def _sparse(
     values: Array, indices: Array, indptr: Array, shape: list[int], layout: str, legacy: bool
 ) -> Any:
     """Checked in full, because the compiled loops trust their indices."""
-    sound = len(indptr) == shape[0] + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
+    sound: Any = len(shape) == 2 and values.ndim == indices.ndim == indptr.ndim == 1
+    sound = sound and indices.dtype == indptr.dtype and indices.dtype in (np.int32, np.int64)
+    sound = (
+        sound and len(indptr) == shape[0] + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
+    )
     sound = sound and indptr[-1] == len(indices) == len(values)
     if not sound or (len(indices) and not 0 <= indices.min() <= indices.max() < shape[1]):
         raise Damaged("is damaged: a sparse matrix is inconsistent")

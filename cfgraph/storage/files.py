@@ -54,11 +54,11 @@ def save_tree(tree: Any, target: Any, owner: str) -> None:
             ) from error
 
 
-def load_model(source: Target) -> tuple[Model, Levels]:
+def load_model(source: Target, may_map: bool = True) -> tuple[Model, Levels]:
     def rebuild(tree: Tree, model_of: Reader) -> tuple[Model, Levels]:
         return model_of(tree), Levels(tree["levels"]["delta"], tree["levels"]["coverage"])
 
-    return load_tree(source, rebuild)
+    return load_tree(source, rebuild, may_map)
 
 
 def _require_target(path: object, method: str) -> None:
@@ -66,7 +66,7 @@ def _require_target(path: object, method: str) -> None:
         raise CfgraphError(f"path takes a path or a binary file, not {quoted(path)}.")
 
 
-def load_tree(source: Any, rebuild: Callable[[Tree, Reader], T]) -> T:
+def load_tree(source: Any, rebuild: Callable[[Tree, Reader], T], may_map: bool = True) -> T:
     """`rebuild` gets the file's tree, and the reader of models for its format version."""
     _require_target(source, "read")
     is_open = hasattr(source, "read")
@@ -74,7 +74,7 @@ def load_tree(source: Any, rebuild: Callable[[Tree, Reader], T]) -> T:
     remedy = "Restore it from a copy, or make a model with `cfgraph fit`."
     try:
         with nullcontext(source) if is_open else open(source, "rb") as file:
-            version, tree = read_tree(file)
+            version, tree = read_tree(file, may_map)
             return rebuild(tree, _READERS[version])
     except OSError as error:
         raise CfgraphError(
@@ -87,6 +87,8 @@ def load_tree(source: Any, rebuild: Callable[[Tree, Reader], T]) -> T:
     except CfgraphError:
         raise
     except (
+        ArithmeticError,
+        AssertionError,
         LookupError,
         TypeError,
         ValueError,

@@ -1,6 +1,6 @@
 """Graphs, and the learners that are prepared on them, in the current format version."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from cfgraph.base.component import Component
 from cfgraph.data.feedback import Feedback
@@ -8,6 +8,7 @@ from cfgraph.graph.backend import KernelBackend
 from cfgraph.graph.building import with_parts
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig, GraphSettings
+from cfgraph.graph.content import Content
 from cfgraph.graph.dense import DenseBackend
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.lowrank import LowRankBackend
@@ -18,6 +19,7 @@ from cfgraph.plugin import GraphBuilder, Learner
 from cfgraph.prediction.choice import ChoiceTerm
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.registry import registry
+from cfgraph.storage.checks import check_sums, check_trained
 from cfgraph.storage.values import Tree
 
 
@@ -35,23 +37,35 @@ def _similarity(tree: Tree | None) -> ItemSimilarity | None:
 
 
 def config_tree(config: GraphConfig) -> Tree:
+    content = config.content
     return {
         "settings": asdict(config.settings),
         "builder": config.builder and _component_tree(config.builder),
         "supplied": _similarity_tree(config.supplied),
         "declared": config.declared,
         "seed": config.seed,
+        "may_hold_users": config.may_hold_users,
+        "content": content
+        and {
+            "listed": content.listed,
+            "vectors": content.vectors,
+            "prices": content.prices,
+            "links": content.links,
+        },
     }
 
 
 def read_config(tree: Tree) -> GraphConfig:
-    builder = tree["builder"]
+    builder, content = tree["builder"], tree["content"]
     return GraphConfig(
         settings=GraphSettings(**tree["settings"]),
         builder=builder and registry.find(GraphBuilder, builder["name"])(**builder["settings"]),
         supplied=_similarity(tree["supplied"]),
         declared=tree["declared"],
         seed=tree["seed"],
+        may_hold_users=tree["may_hold_users"],
+        content=content
+        and Content(content["listed"], content["vectors"], content["prices"], content["links"]),
     )
 
 
@@ -71,7 +85,8 @@ def trained_tree(trained: TrainedLearner) -> Tree:
         "backend": graph.backend_name,
         "lowrank": _lowrank_tree(backend) if isinstance(backend, LowRankBackend) else None,
         "pair_sums": backend.sums
-        if isinstance(backend, DenseBackend) and backend.is_costly
+        if isinstance(backend, DenseBackend)
+        and (backend.is_costly or not graph.config.may_hold_users)
         else None,
         "neighbours": graph.neighbours,
         "choice": trained.choice
@@ -94,8 +109,9 @@ def _backend(tree: Tree, moments: Moments) -> KernelBackend | None:
 
 
 def read_trained(
-    tree: Tree, config: GraphConfig, feedback: Feedback, rows: TrainingRows | None = None
+    tree: Tree, config: GraphConfig, feedback: Feedback, size: int, rows: TrainingRows | None = None
 ) -> TrainedLearner:
+    check_sums(tree["item_sums"], tree["overall_sums"], size)
     moments = Moments(
         tree["item_sums"], tree["overall_sums"], feedback.scale, Centring(*tree["centring"])
     )
@@ -112,8 +128,8 @@ def read_trained(
         backend=_backend(tree, moments),
         neighbours=tree["neighbours"],
     )
-    if rows is not None and graph.moments.sums.shape != (3, len(rows.ratings.items)):
-        raise ValueError("the graph does not fit the items")
     learner = registry.find(Learner, tree["learner"]["name"])(**tree["learner"]["settings"])
     choice = tree["choice"] and ChoiceTerm(tree["choice"]["basis"], tree["choice"]["by_item"])
-    return TrainedLearner(with_parts(graph, learner.needs), learner, tree["state"], choice)
+    trained = TrainedLearner(graph, learner, tree["state"], choice)
+    check_trained(trained, size)
+    return replace(trained, graph=with_parts(graph, learner.needs))

@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
-
 from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.ranking.features import Tables
 from cfgraph.ranking.second_stage import SecondStage, SignalSources
-from cfgraph.ranking.trees import LEAVES, Trees
+from cfgraph.ranking.trees import Trees
 from cfgraph.storage.graphs import read_trained, trained_tree
 from cfgraph.storage.values import Tree
 
@@ -23,6 +21,8 @@ _TABLES = {
     "trending": "trending",
     "peers": "peers",
     "now": "now",
+    "prices": "prices",
+    "graded": "is_graded",
 }
 _TREES = {
     "features": "features",
@@ -49,10 +49,12 @@ def stage_tree(stage: SecondStage) -> Tree:
 def read_stage(tree: Tree, config: GraphConfig, rows: TrainingRows) -> SecondStage:
     tables = Tables(**{name: tree["tables"][key] for key, name in _TABLES.items()})
     trees = Trees(**{name: tree["trees"][key] for key, name in _TREES.items()})
-    if not (_fits(tables, len(rows.ratings.items)) and _are_sound(trees)):
-        raise ValueError("the second stage does not fit the items")
+    size = len(rows.ratings.items)
     own = None if rows.ratings.is_explicit else rows
-    learners = tuple(read_trained(each, config, INTERACTIONS, own) for each in tree["learners"])
+    learners = tuple(
+        read_trained(each, config, rows.ratings.meaning if own else INTERACTIONS, size, own)
+        for each in tree["learners"]
+    )
     return SecondStage(
         sources=SignalSources(tables, learners),
         trees=trees,
@@ -62,21 +64,3 @@ def read_stage(tree: Tree, config: GraphConfig, rows: TrainingRows) -> SecondSta
         ranks_short=tree["ranks_short"],
         horizon=math.nan if tree["horizon"] is None else tree["horizon"],
     )
-
-
-def _fits(tables: Tables, size: int) -> bool:
-    """The compiled loops trust these shapes."""
-    peers = [each.shape for each in tables.peers]
-    return (
-        all(step.shape == (size, size) for step in tables.steps)
-        and tables.basis.shape == (size, tables.ranks[-1])
-        and bool((np.diff(tables.ranks, prepend=0) > 0).all())
-        and tables.tilt.shape == tables.traits.shape[1:] == (size,)
-        and bool(((tables.trending >= 0) & (tables.trending < size)).all())
-        and (not peers or peers == [(size, peers[0][1]), (peers[0][1], size)])
-    )
-
-
-def _are_sound(trees: Trees) -> bool:
-    same = trees.features.shape == trees.thresholds.shape == trees.survivors.shape
-    return same and trees.features.ndim == 2 and trees.leaves.shape == (len(trees.features), LEAVES)

@@ -47,10 +47,17 @@ def _upgraded(tree: Tree) -> Tree:
     in_graph, calibration, hits = tree["graph_ratings"], tree["calibration"], tree["hits"]
     rows = in_graph or ratings
     return {
-        "catalogue": {"ids": ratings["items"], "titles": ratings["titles"]},
-        "feedback": {"kind": ratings["feedback"], **_picked(ratings, "scale", "stars")},
+        "catalogue": {"ids": ratings["items"], "titles": ratings["titles"], "table": None},
+        "feedback": {
+            "kind": ratings["feedback"],
+            "graded": False,
+            "goal": 1.0,
+            **_picked(ratings, "scale", "stars"),
+        },
         "users": {
             "ids": ratings["users"],
+            "guests": None,
+            "returns": None,
             **_picked(ratings, "matrix", "times", "events", "reading"),
         },
         "in_graph": in_graph and [in_graph["matrix"], in_graph["times"]],
@@ -59,7 +66,8 @@ def _upgraded(tree: Tree) -> Tree:
             "fixed_for_affinity": plan["relevance"],
             **_picked(plan, "fixed", "select", "calibrate", "refit"),
         },
-        "graph": _picked(tree["blueprint"], "settings", "builder", "supplied", "declared", "seed"),
+        "graph": _picked(tree["blueprint"], "settings", "builder", "supplied", "declared", "seed")
+        | {"content": None, "may_hold_users": True},
         "trained": _trained(tree["fitted"], rows),
         "affinity": tree["ranker"] and _trained(tree["ranker"], rows),
         "calibration": calibration and _calibration(calibration),
@@ -67,6 +75,8 @@ def _upgraded(tree: Tree) -> Tree:
         "choices": tree["choices"],
         "folds": [],
         "second_stage": None,
+        "track": {"entries": [], "corrections": [1.0] * 4, "wealth": {}, "batches": 0},
+        "similar_items": None,
         "applied": tree["applied"],
     }
 
@@ -128,6 +138,7 @@ def _hits(tree: Tree) -> Tree:
         "slump": 0.0,
         "worst_period": 1.0,
         "legacy": True,
+        "has_items": True,
         "users": tree["user"],
         "baskets": tree["basket"],
         "windows": np.zeros_like(tree["user"]),

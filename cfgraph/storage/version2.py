@@ -2,13 +2,23 @@
 
 from dataclasses import replace
 
+from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.returns import Returns
 from cfgraph.data.rows import Rows
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.model import Explicit, FitConfig, Implicit, Model
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.storage.calibrations import calibration_tree, hits_tree, read_calibration, read_hits
+from cfgraph.storage.calibrations import (
+    calibration_tree,
+    hits_tree,
+    read_calibration,
+    read_hits,
+    read_track,
+    track_tree,
+)
+from cfgraph.storage.checks import check_config, check_model, check_ratings
 from cfgraph.storage.graphs import config_tree, read_config, read_trained, trained_tree
 from cfgraph.storage.second_stage import read_stage, stage_tree
 from cfgraph.storage.values import (
@@ -25,15 +35,18 @@ from cfgraph.uncertainty.references import References
 
 def tree_of(model: Model) -> Tree:
     ratings, config, learned = model.ratings, model.config, model.learned
-    in_graph = model.graph.rows.ratings
+    in_graph, returns = model.graph.rows.ratings, ratings.returns
     tree = {
         "catalogue": {
             "ids": ids_tree(ratings.items),
             "titles": [
                 texts_tree(list(part)) for part in (ratings.titles, ratings.titles.values())
             ],
+            "table": ratings.table and _table_tree(ratings.table),
         },
         "feedback": {
+            "graded": ratings.is_graded,
+            "goal": ratings.goal,
             "kind": ratings.feedback,
             "scale": scale_tree(ratings.scale),
             "stars": ratings.stars and scale_tree(ratings.stars),
@@ -44,6 +57,9 @@ def tree_of(model: Model) -> Tree:
             "times": ratings.times,
             "events": ratings.events and list(ratings.events),
             "reading": ratings.reading,
+            "guests": ratings.guests and list(ratings.guests),
+            "returns": returns
+            and [ids_tree(returns.users), ids_tree(returns.items), list(returns.rows)],
         },
         "in_graph": None if len(in_graph) == len(ratings) else [in_graph.matrix, in_graph.times],
         "fit": {
@@ -58,6 +74,8 @@ def tree_of(model: Model) -> Tree:
         "trained": trained_tree(learned.trained),
         "second_stage": learned.stage and stage_tree(learned.stage),
         "applied": model.applied,
+        "track": track_tree(model.track),
+        "similar_items": model.links,
     }
     if isinstance(learned, Implicit):
         return tree | {"hits": learned.calibration and hits_tree(learned.calibration)}
@@ -74,8 +92,15 @@ def model_of(tree: Tree) -> Model:
     if tree["in_graph"] is not None:
         matrix, times = tree["in_graph"]
         in_graph = replace(ratings, matrix=matrix, times=times, events=None)
+        check_ratings(in_graph)
+        in_graph = (
+            in_graph.guests_before(int(times.max()) + 1)
+            if times is not None and len(times)
+            else in_graph
+        )
     graph, fit = read_config(tree["graph"]), tree["fit"]
-    trained = read_trained(tree["trained"], graph, ratings.meaning, TrainingRows.of(in_graph))
+    check_config(graph, size := len(ratings.items))
+    trained = read_trained(tree["trained"], graph, ratings.meaning, size, TrainingRows.of(in_graph))
     config = FitConfig(
         kind=type(trained.learner),
         fixed=fit["fixed"],
@@ -94,15 +119,21 @@ def model_of(tree: Tree) -> Model:
     if tree["second_stage"] is not None:
         stage = read_stage(tree["second_stage"], graph, trained.graph.rows)
         learned = replace(learned, stage=stage)
-    return replace(Model.of(ratings, config, learned), applied=tree["applied"])
+    more = {
+        "applied": tree["applied"],
+        "track": read_track(tree["track"]),
+        "links": tree["similar_items"],
+    }
+    check_model(model := replace(Model.of(ratings, config, learned), **more))
+    return model
 
 
 def _explicit(tree: Tree, trained: TrainedLearner, config: FitConfig) -> Explicit:
-    feedback, choices = trained.graph.feedback, tree["choices"]
-    folds = tuple(read_trained(fold, config.graph, feedback) for fold in tree["folds"])
+    feedback, choices, size = trained.graph.feedback, tree["choices"], trained.graph.size
+    folds = tuple(read_trained(fold, config.graph, feedback, size) for fold in tree["folds"])
     return Explicit(
         trained,
-        read_trained(tree["affinity"], config.graph, INTERACTIONS),
+        read_trained(tree["affinity"], config.graph, INTERACTIONS, size),
         tree["calibration"] and read_calibration(tree["calibration"], feedback.scale),
         References(config.untuned if choices > 1 else trained.learner, folds).indexed(trained),
         choices,
@@ -110,6 +141,7 @@ def _explicit(tree: Tree, trained: TrainedLearner, config: FitConfig) -> Explici
 
 
 def _ratings(catalogue: Tree, feedback: Tree, users: Tree) -> Ratings:
+    returns = users["returns"]
     ratings = Ratings(
         users=read_vocabulary(users["ids"]),
         items=read_vocabulary(catalogue["ids"]),
@@ -121,7 +153,22 @@ def _ratings(catalogue: Tree, feedback: Tree, users: Tree) -> Ratings:
         events=users["events"] and Rows(*users["events"]),
         titles=dict(zip(*map(read_texts, catalogue["titles"]), strict=True)),
         reading=users["reading"],
+        is_graded=feedback["graded"],
+        goal=feedback["goal"],
+        guests=users["guests"] and Rows(*users["guests"]),
+        returns=returns
+        and Returns(read_vocabulary(returns[0]), read_vocabulary(returns[1]), Rows(*returns[2])),
+        table=catalogue["table"] and _table(catalogue["table"]),
     )
-    if ratings.matrix.shape != (len(ratings.users), len(ratings.items)):
-        raise ValueError("the ratings do not fit their ids")
+    check_ratings(ratings)
     return ratings
+
+
+def _table_tree(table: ItemTable) -> Tree:
+    columns = {k: texts_tree(v) if v.dtype == object else v for k, v in table.columns.items()}
+    return {"ids": ids_tree(table.items), "columns": columns}
+
+
+def _table(tree: Tree) -> ItemTable:
+    columns = {k: read_texts(v) if isinstance(v, dict) else v for k, v in tree["columns"].items()}
+    return ItemTable(read_vocabulary(tree["ids"]), columns)

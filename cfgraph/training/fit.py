@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.io.inputs import GraphSource, RatingsSource, Titles
+from cfgraph.io.inputs import GraphSource, RatingsSource, TableSource, Titles
 from cfgraph.io.lists import read_titles
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import read_more, read_with
@@ -15,7 +15,7 @@ from cfgraph.training.explicit import learn_explicit
 from cfgraph.training.implicit import learn_implicit
 from cfgraph.training.job import EVERYTHING, FitJob, Purpose
 from cfgraph.training.options import FitOptions, make_config
-from cfgraph.training.supplied import Supplied, joined, read_supplied
+from cfgraph.training.supplied import Supplied, joined, read_supplied, with_table
 
 
 class FitInputs(NamedTuple):
@@ -28,11 +28,14 @@ class FitInputs(NamedTuple):
     similarity: GraphSource | None = None
     features: GraphSource | None = None
     titles: Titles | None = None
+    items: TableSource | None = None
 
     def read(self) -> Ratings:
         return self.titled(read_with(self.ratings, self.reading))
 
     def titled(self, ratings: Ratings) -> Ratings:
+        if self.items is not None:
+            ratings = with_table(ratings, self.items, self.reading)
         if self.titles is None:
             return ratings
         return replace(ratings, titles=ratings.titles | read_titles(self.titles, self.reading))
@@ -40,7 +43,7 @@ class FitInputs(NamedTuple):
     def further(self, source: RatingsSource | None, like: Ratings) -> Ratings | None:
         """More rows of the same kind, laid out like the first."""
         layout = replace(self.reading, feedback="auto", scale=None, like_threshold=None)
-        return None if source is None else read_more(source, like.meaning, layout)
+        return None if source is None else read_more(source, like, layout)
 
 
 def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING) -> Model:
@@ -53,10 +56,9 @@ def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING)
 
 
 def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:
-    applied = () if supplied is None else (ratings.fingerprint(),)
     ratings, config = joined(ratings, job.config.graph, supplied)
     job = replace(job, config=replace(job.config, graph=config))
-    return replace(fit_graph(build_graph(ratings, config), job), applied=applied)
+    return fit_graph(build_graph(ratings, config), job)
 
 
 def fit_graph(graph: ItemGraph, job: FitJob) -> Model:

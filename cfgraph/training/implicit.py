@@ -59,7 +59,9 @@ def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
             )
         del latest
     if tunes:
-        learner = Validation.of(tuning_rows, config.graph, 0.0).tuned(learner, config.fixed)
+        learner = Validation.of(tuning_rows, config.graph, graph.feedback.taken_from).tuned(
+            learner, config.fixed
+        )
     trainer = StageTrainer.of(learner, config.graph, rows, rehearsal, job.tunes)
     shape = trainer.shape if job.purpose.tuning else None
     trainer = replace(trainer, shape=shape, refits=not job.holds_out)

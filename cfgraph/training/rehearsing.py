@@ -67,6 +67,8 @@ class Serving(NamedTuple):
             first.graph.moments.support,
         )
 
+        taken_from = first.graph.feedback.taken_from
+
         def one_job(span: slice) -> tuple[Candidates, Floats | None]:
             some, parts = users.part(span), []
             for block in slices(some.size, min(rows_at_once(first), 32)):
@@ -77,7 +79,7 @@ class Serving(NamedTuple):
                     )
                     more = np.union1d(sources.tables.trending, drawn).astype(np.int32)
                 scores = affinity(first, histories)
-                chosen = choose(histories, scores, count, support, with_own, more)
+                chosen = choose(histories, scores, count, support, with_own, more, taken_from)
                 parts.append(
                     Shortlist(
                         chosen if sources is None else leaders(histories, scores, support), chosen
@@ -95,7 +97,7 @@ class Serving(NamedTuple):
         )
         takers = row_of_entries(wanted.indptr)
         again = np.bincount(
-            takers, holds(users.histories, takers, wanted.items), users.size
+            takers, holds(users.histories.at_least(taken_from), takers, wanted.items), users.size
         ).astype(int)
         relevant, hits = (
             np.array([wanted.lengths - again, again]),
@@ -127,9 +129,8 @@ def hit_record(
         for new, own in modes:
             by = first
             if stage is not None:
-                by = np.where(
-                    stage.covers(each.lengths, own)[each.candidates.users], chances, first
-                )
+                second = stage.order_by(each.candidates, chances, each.support)
+                by = np.where(stage.covers(each.lengths, own)[each.candidates.users], second, first)
             places = each.ranked(by, new, own, DEPTH)
             columns: list[tuple[Array, float]] = [
                 (each.candidates.items, -1),

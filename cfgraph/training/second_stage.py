@@ -68,7 +68,10 @@ class StageTrainer:
             asked or rehearsal.has_repeats or (tunes and ratings.has_entries.sum() >= _FEWEST_USERS)
         )
         return cls(
-            learner, config, rehearsal, Shape.of(ratings, rehearsal.is_dated) if wanted else None
+            learner,
+            config,
+            rehearsal,
+            Shape.of(ratings, rehearsal.is_dated, config.may_hold_users) if wanted else None,
         )
 
     @property

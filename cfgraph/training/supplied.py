@@ -1,7 +1,7 @@
-"""Joining a graph of the user's own to the ratings. Its items enter the catalogue."""
+"""Joining a catalogue, or a graph of the user's own, to the ratings."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,9 +14,12 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.content import Content
 from cfgraph.graph.similarity import ItemSimilarity
 from cfgraph.io.graphs import read_edges, read_features, read_similarity
 from cfgraph.io.inputs import GraphSource
+from cfgraph.io.item_table import read_item_table
+from cfgraph.io.options import ReadOptions
 
 
 class Supplied(NamedTuple):
@@ -58,8 +61,35 @@ def supplied_of(config: GraphConfig, items: Vocabulary) -> Supplied | None:
 def joined(
     ratings: Ratings, config: GraphConfig, supplied: Supplied | None
 ) -> tuple[Ratings, GraphConfig]:
-    if supplied is None:
-        return ratings, config
+    """With the items of the catalogue and the supplied graph, even if nobody has them."""
+    if ratings.table is not None:
+        items, own, _ = ratings.items.union(ratings.table.items)
+        ratings = ratings.renumbered(ratings.users, np.arange(len(ratings.users)), items, own)
+    if supplied is not None:
+        ratings, config = _with_graph(ratings, config, supplied)
+    return ratings, with_content(config, ratings)
+
+
+def with_content(config: GraphConfig, ratings: Ratings) -> GraphConfig:
+    table = ratings.table
+    return replace(config, content=None if table is None else Content.of(table, ratings.items))
+
+
+def with_table(ratings: Ratings, source: Any, options: ReadOptions) -> Ratings:
+    """With a catalogue in place of any earlier one."""
+    table, titles = read_item_table(source, ratings.items, options)
+    table = table.without(ratings.reading.get("ignored_items", ()))
+    if lacking := int((table.items.find(ratings.items.texts) < 0).sum()):
+        notice(
+            f"The catalogue lacks {counted(lacking, 'known item')}. They can still be recommended, "
+            f"but pass no rule of {option('where')} except one with !=."
+        )
+    return replace(ratings, table=table, titles=ratings.titles | titles)
+
+
+def _with_graph(
+    ratings: Ratings, config: GraphConfig, supplied: Supplied
+) -> tuple[Ratings, GraphConfig]:
     items, rated, listed = ratings.items.union(supplied.items)
     declared = np.zeros(len(items), bool)
     declared[listed] = True

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, compact
-from cfgraph.data.histories import Histories
-from cfgraph.data.orders import in_orders
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.graph.interactions import Interactions, Weighting
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.products import strongest_products
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.graph.together import orders_by_items
 from cfgraph.ranking.features import Tables
 from cfgraph.uncertainty.leave_out import sample_of
 
@@ -34,11 +34,11 @@ class Shape(NamedTuple):
     has_peers: bool
 
     @classmethod
-    def of(cls, ratings: Ratings, is_dated: bool) -> "Shape":
+    def of(cls, ratings: Ratings, is_dated: bool, may_hold_users: bool = True) -> "Shape":
         items, users = len(ratings.items), int(ratings.has_entries.sum())
         most = min(items // 6, users // 4, _BASIS_CELLS // items)
         buyers = np.bincount(ratings.matrix.indices).astype(float)
-        has_peers = buyers @ buyers / users <= _PEER_WORK
+        has_peers = may_hold_users and buyers @ buyers / users <= _PEER_WORK
         ranks = tuple(rank for rank in _RANKS if rank <= most) or (4,)
         return cls(ranks, is_dated, ratings.events is not None, bool(has_peers))
 
@@ -59,16 +59,22 @@ def build_tables(graph: ItemGraph, shape: Shape) -> Tables:
         None,
     )
     if shape.has_orders:
-        orders = in_orders(ratings.rows(), len(ratings.users))
-        held = _orders_by_items(orders, graph.size)
+        held = orders_by_items(ratings)
         steps.append(_step_over(held))
-        traits.append(
-            (held.sum(axis=0) + 5) / (np.bincount(ratings.matrix.indices, minlength=graph.size) + 5)
-        )
+        sampled = np.bincount(TrainingRows.of(ratings).at_hand.matrix.indices, minlength=graph.size)
+        traits.append((held.sum(axis=0) + 5) / (sampled + 5))
     if shape.is_dated:
         now = graph.now
         traits += _of_time(ratings, float(now or 0))
         trending = np.argsort(-graph.popularity[0], kind="stable")[:_TRENDING]
+    prices = None
+    if (content := graph.config.content) is not None:
+        known = ~np.isnan(content.prices)
+        prices = np.where(
+            known, content.prices, np.median(content.prices[known]) if known.any() else 0
+        )
+        steps.append(content.links)
+        traits += [prices, np.minimum(graph.moments.support, 3)]
     peers = _peers(ratings, buyers) if shape.has_peers else []
     ranks = np.array(shape.ranks, np.int32)
     return Tables(
@@ -80,6 +86,8 @@ def build_tables(graph: ItemGraph, shape: Shape) -> Tables:
         trending.astype(np.int32),
         peers,
         now,
+        prices,
+        graph.feedback.is_graded,
     )
 
 
@@ -88,17 +96,6 @@ def _tilted(links: csr_array, buyers: Floats) -> csr_array:
     links.data *= np.repeat(buyers**-0.8, np.diff(links.indptr)).astype(np.float32)
     links.data *= (buyers**-0.2).astype(np.float32)[links.indices]
     return links
-
-
-def _orders_by_items(orders: Histories, size: int) -> csr_array:
-    starts = np.append(True, np.diff(orders.values) != 0)
-    starts[orders.indptr[:-1][orders.lengths > 0]] = True
-    order = np.cumsum(starts) - 1
-    held = compact(
-        csr_array((np.ones(len(order)), (order, orders.items)), (order[-1] + 1, size)), np.float32
-    )
-    held.data[:] = 1
-    return held
 
 
 def _step_over(held: csr_array) -> csr_array:

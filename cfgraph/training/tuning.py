@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cfgraph.base.arrays import slices, stream
-from cfgraph.base.threads import limit_blas, parallel
+from cfgraph.base.blas import limit_blas
+from cfgraph.base.threads import parallel
 from cfgraph.model import FitConfig
 from cfgraph.plugin import Learner, Task
 from cfgraph.prediction.user import UserPredictor, solved_together

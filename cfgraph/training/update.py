@@ -1,27 +1,30 @@
-"""Adding ratings and forgetting users, by rebuilding with the same settings."""
+"""Adding rows and forgetting users: check the promises on the new rows, then fit again."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from cfgraph.base.errors import CfgraphError, listed
-from cfgraph.base.notices import muted, notice
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ratings import Ratings
-from cfgraph.io.feedback import assemble
-from cfgraph.io.inputs import Ids, RatingsSource
-from cfgraph.io.lines import Lines, joined
+from cfgraph.data.times import show_moment
+from cfgraph.engine import Engine
+from cfgraph.graph.content import signal_columns
+from cfgraph.io.inputs import Ids, RatingsSource, TableSource
 from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import lines_of_ratings, parts_of, read_more
+from cfgraph.io.read import as_before, read_more
 from cfgraph.model import Explicit, Model
+from cfgraph.training.adding import with_more, without
+from cfgraph.training.checking import check
 from cfgraph.training.fit import fit
 from cfgraph.training.job import Chosen, FitJob
-from cfgraph.training.supplied import supplied_of
+from cfgraph.training.supplied import supplied_of, with_table
+from cfgraph.uncertainty.bound import Levels
+from cfgraph.uncertainty.track import TrackRecord
 
 
 class Changes(NamedTuple):
@@ -29,30 +32,49 @@ class Changes(NamedTuple):
     forget: Ids = ()
     retune: bool = False
     calibrate_on: RatingsSource | None = None
+    items: TableSource | None = None
 
 
-def update(model: Model, changes: Changes, reading: ReadOptions) -> Model:
+def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels) -> Model:
     """A new model; the old one is untouched."""
-    parts = [] if changes.ratings is None else parts_of(changes.ratings)
-    more = [read_more(part, model.feedback, reading) for part in parts]
-    further, forget = None, read_ids(changes.forget, "user", reading)
+    if model.is_exported:
+        raise CfgraphError("This model was exported without users. Update the original instead.")
+    old, further = model.ratings, None
+    forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
+    is_refitted = bool(forget or changes.retune or reading.ignore_items is not None)
+    added = with_more(model, changes.ratings, reading := as_before(reading, old.reading))
     if changes.calibrate_on is not None:
-        further = read_more(changes.calibrate_on, model.feedback, reading)
-    if not more and not forget and further is None and not changes.retune:
+        further, is_refitted = read_more(changes.calibrate_on, old, reading), True
+    if not (is_refitted or added.is_changed or changes.items is not None):
+        if changes.ratings is not None:
+            raise CfgraphError("These rows were already applied to the model. Nothing was changed.")
         raise CfgraphError(
-            f"There is nothing to update. Give new ratings, or a user to {option('forget')}."
+            f"There is nothing to update. Give new ratings, {option('items')}, or a user to "
+            f"{option('forget')}."
         )
-    old, record = model.ratings, model.learned.calibration
-    applied = _applied(model.applied or (old.fingerprint(),), old, more)
+    ratings = without(added.ratings, forget, reading)
+    if changes.items is not None:
+        ratings = with_table(ratings, changes.items, reading)
+        if not (is_refitted or added.is_changed) and _same_signals(old, ratings):
+            catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
+            return replace(model, catalogue=catalogue)
+    # A fingerprint would confirm a guess at what a forgotten user had.
+    applied = ("",) * len(added.applied) if forget else added.applied
+    track = _tracked(model, added.fresh, forget, levels)
+    return replace(refitted(model, ratings, changes.retune, further), applied=applied, track=track)
+
+
+def refitted(model: Model, ratings: Ratings, retune: bool, further: Ratings | None) -> Model:
+    record = model.learned.calibration
     config = replace(model.config, calibrate=model.config.calibrate or further is not None)
     stale = further is None and record is not None and record.source in ("file", "stale")
     job = FitJob(
         replace(config, calibrate=False, refit=True) if stale else config,
         further,
-        chosen=Chosen() if changes.retune else _chosen_by(model),
+        chosen=Chosen() if retune else _chosen_by(model),
     )
-    new = fit(_combined(old, more, forget), job, supplied_of(config.graph, old.items))
-    new = replace(new, applied=applied, config=replace(config, graph=new.config.graph))
+    new = fit(ratings, job, supplied_of(config.graph, model.catalogue.ids))
+    new = replace(new, config=replace(config, graph=new.config.graph))
     if not stale:
         return new
     notice(
@@ -60,7 +82,10 @@ def update(model: Model, changes: Changes, reading: ReadOptions) -> Model:
         f"approximate; renew them with {option('calibrate_on')}."
     )
     assert record is not None
-    moved = new.users.ids.find(old.users.texts), new.catalogue.ids.find(old.items.texts)
+    moved = (
+        new.users.ids.find(model.users.ids.texts),
+        new.catalogue.ids.find(model.catalogue.ids.texts),
+    )
     carried: Any = record.carried_over(*moved)
     return replace(new, learned=replace(new.learned, calibration=carried))
 
@@ -71,74 +96,33 @@ def _chosen_by(model: Model) -> Chosen:
     return Chosen(model.learner)
 
 
-def _applied(applied: tuple[str, ...], old: Ratings, more: Sequence[Ratings]) -> tuple[str, ...]:
-    for at, part in enumerate(more, 1):
-        if part.fingerprint() in applied or _is_contained(part, old):
-            which = "These rows were" if len(more) == 1 else f"File {at} of the {len(more)} was"
-            raise CfgraphError(f"{which} already applied to the model. Nothing was changed.")
-        applied += (part.fingerprint(),)
-    return applied
+def _tracked(
+    model: Model, fresh: Ratings | None, forget: Sequence[Any], levels: Levels
+) -> TrackRecord:
+    if fresh is None:
+        return model.track
+    fresh = fresh.without_users(np.isin(np.arange(len(fresh.users)), fresh.users.find(forget)))
+    findings = check(Engine(model), fresh, levels)
+    for each in findings:
+        if model.track.verdict(each) == "violated":
+            notice(
+                f"On the new rows a promise was violated: {each.promise.replace('_', ' ')}, "
+                f"{each.metric.replace('_', ' ')} {each.observed:.3f} against {each.side} "
+                f"{each.promised:.3f}. The updated model corrects for that."
+            )
+    is_dated = fresh.times is not None and len(fresh)
+    return model.track.after(
+        findings, show_moment(int(np.max(np.asarray(fresh.times))))[:10] if is_dated else ""
+    )
 
 
-def _is_contained(more: Ratings, ratings: Ratings) -> bool:
-    """Whether every row is there already. Undated purchases could be repeats, so they never are."""
-    dated = more.times is not None and ratings.times is not None
-    if not (dated or ratings.is_explicit):
+def _same_signals(old: Ratings, new: Ratings) -> bool:
+    """Whether only stock and the like differ between two catalogues."""
+    before, after = old.table, new.table
+    if before is None or after is None or not np.array_equal(before.items.texts, after.items.texts):
         return False
-    new, old = more.rows(), ratings.rows()
-    user, item = ratings.users.find(more.users.texts), ratings.items.find(more.items.texts)
-    new = new._replace(user=user[new.user], item=item[new.item])
-    if min(user.min(), item.min()) < 0:
-        return False
-    old = old.take(np.isin(old.user, user))
-    both: Any = old[: 3 + dated], new[: 3 + dated]
-    known, asked = map(pd.MultiIndex.from_arrays, both)
-    return bool(asked.isin(known).all())
-
-
-def _combined(ratings: Ratings, more: Sequence[Ratings], forget: Sequence[Any]) -> Ratings:
-    lines = lines_of_ratings(ratings)
-    skipped = Counter(ratings.reading.get("skipped", {}))
-    for part in more:
-        lines = joined([lines, _dated_like(lines_of_ratings(part), lines)])
-        skipped += Counter(part.reading.get("skipped", {}))
-    if len(forget):
-        lines = _without_users(lines, forget)
-    with muted():  # a rating that replaces an older one is what an update is for
-        combined = assemble(lines, ratings.meaning)
-    return replace(combined, reading=combined.reading | {"skipped": dict(skipped)})
-
-
-def _dated_like(more: Lines, old: Lines) -> Lines:
-    if old.time is None:
-        return replace(more, time=None)
-    if more.time is None:
-        notice("The new rows have no dates, so they count as of the model's latest date.")
-        return replace(more, time=np.full(len(more), old.time.max()))
-    return more
-
-
-def _without_users(lines: Lines, forget: Sequence[Any]) -> Lines:
-    """Their rows, their ids, and the items and titles that only they brought."""
-    rows = lines.users.find(forget)
-    if (rows < 0).any():
-        unknown = [user for user, row in zip(forget, rows, strict=True) if row < 0]
-        raise CfgraphError(f"The model has no user {listed(unknown)}. Nothing was changed.")
-    theirs = np.isin(lines.user, rows)
-    if theirs.all():
-        raise CfgraphError(
-            "Forgetting these users would leave no ratings. Delete the model instead."
-        )
-    orphans = np.setdiff1d(lines.item[theirs], lines.item[~theirs])
-    lines = lines.without(theirs, None)
-    users = np.setdiff1d(np.arange(len(lines.users)), rows)
-    items = np.setdiff1d(np.arange(len(lines.items)), orphans)
-    gone = set(lines.items.texts[orphans])
-    return replace(
-        lines,
-        users=lines.users.take(users),
-        user=np.searchsorted(users, lines.user).astype(np.int32),
-        items=lines.items.take(items),
-        item=np.searchsorted(items, lines.item).astype(np.int32),
-        titles={item: title for item, title in lines.titles.items() if item not in gone},
+    names = signal_columns(before)
+    return names == signal_columns(after) and all(
+        np.array_equal(before.columns[name].astype(str), after.columns[name].astype(str))
+        for name in names
     )

@@ -164,8 +164,8 @@ def window_of(known: Split, new: Split | None, most: int, seed: int) -> Window:
     users = UserBatch(
         np.full(len(owner), "", object),
         np.where(basket, -1, owner),
-        merged(shown, len(owner), True),
+        merged(shown, len(owner), train.meaning.adds_up),
         in_orders(shown, len(owner)),
     )
-    hidden = hidden._replace(time=None)
+    hidden = hidden._replace(time=None).take(hidden.value >= train.meaning.taken_from)
     return Window(train, users, basket, owner, merged(hidden, len(owner), False))

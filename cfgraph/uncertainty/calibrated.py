@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -125,9 +126,8 @@ class CalibratedBounds:
         risk, allowed = options.max_risk or 0.0, promise.filter.allowed(key, user.task.graph.size)
         found = self.threshold(user.length, allowed, promise)
         if found.margin == math.inf:
-            return self._row(
-                user, _Claim("list", "error_rate", math.inf, 1.0, math.nan, "", ""), delta
-            )
+            nothing = _Claim("list", "error_rate", math.inf, 1.0, math.nan, "", "")
+            return self._row(user, nothing._replace(faults=self.list_faults(promise)), delta)
         dislikes = (
             "dislikes" if scale.binary else f"dislikes (ratings below {scale.like_threshold:g})"
         )
@@ -157,7 +157,12 @@ class CalibratedBounds:
         """Why `max_risk` is no guarantee for anyone in this request."""
         by_user = "each user has their own filter, which calibration cannot replay"
         seen = "calibration cannot replay lists of items that are rated already"
-        return (by_user,) * promise.filter.is_by_user + (seen,) * promise.filter.offers_seen
+        varied = "calibration cannot replay limits by category or diversity under a limit on risk"
+        drifted = "the intervals have lately missed far more often than calibration expected"
+        has_drifted = self.calibration is not None and self.calibration.corrections.misses < 0.5
+        filter = promise.filter
+        flags = filter.is_by_user, filter.offers_seen, filter.variety is not None, has_drifted
+        return tuple(compress((by_user, seen, varied, drifted), flags))
 
     def _ratings(self, count: int) -> str:
         if self._from_file:

@@ -22,6 +22,7 @@ from cfgraph.uncertainty.formulas.losses import loss_range, to_metric
 from cfgraph.uncertainty.hidden_errors import HiddenErrors
 from cfgraph.uncertainty.list_record import ListRecord
 from cfgraph.uncertainty.rules import CUT, LATER, OWN, Rules
+from cfgraph.uncertainty.track import Corrections
 
 POPULATION_HORIZON = 10
 _FEWEST_LATER, _FEWEST_SCORES = 5, 100  # users and scores, for the latest period to have a say
@@ -53,6 +54,7 @@ class Calibration:
     source: str  # "refit", "held out", "file", or "stale": a file's, from before an update
     errors: HiddenErrors
     lists: ListRecord | None
+    corrections: Corrections = Corrections()  # noqa: RUF009
     _memo: Memo = field(default_factory=Memo, init=False)
 
     is_legacy = False
@@ -83,8 +85,18 @@ class Calibration:
 
     def interval_factor(self, m: int, coverage: float) -> float:
         """Half an interval's width, in error scales."""
+        misses = self.corrections.misses
+        return self._factor(m, coverage if misses == 1 else 1 - (1 - coverage) * misses)
+
+    def _factor(self, m: int, coverage: float) -> float:
         quantiles, drift = self._of_ratings(coverage)
         return quantiles[self.rules.band_of(m)].value * drift[m >= self.rules.long]
+
+    def _widening(self, m: int) -> float:
+        """How much wider the track record has made the intervals."""
+        if self.corrections.misses == 1 or not 0 < (usual := self._factor(m, _USUAL)) < math.inf:
+            return 1.0
+        return self.interval_factor(m, _USUAL) / usual
 
     def _of_ratings(self, coverage: float) -> tuple[list[Quantile], list[float]]:
         def compute() -> tuple[list[Quantile], list[float]]:
@@ -103,9 +115,11 @@ class Calibration:
             values = errors.user_scores(metric, self.scale, np.full(len(errors.user), horizon))
             return _Scores(values, np.arange(len(values)), errors.hidden >= horizon)
 
+        delta *= self.corrections.failures
         found, drift = self._memo.get((metric, delta), lambda: self._quantiles(scores, 1 - delta))
         # Few users rate a whole horizon in the latest period, so single ratings show drift sooner.
         raised = max(each[m >= self.rules.long] for each in (drift, self._of_ratings(_USUAL)[1]))
+        raised = max(raised, self._widening(m) * self._of_ratings(_USUAL)[1][m >= self.rules.long])
         quantile = found[self.rules.band_of(m)]
         return quantile._replace(value=quantile.value * raised)
 
@@ -196,7 +210,8 @@ class Calibration:
                 if len(later) >= _FEWEST_LATER:  # too few to bet on, so by Student's t
                     error = later.std(ddof=1) / len(later) ** 0.5
                     bound = max(bound, later.mean() + stdtrit(len(later) - 1, 1 - delta) * error)
-            return to_metric(metric, ceiling * min(float(bound), 1.0))
+            wider = self._widening(int(np.median(errors.length))) ** (1 + (metric == "rmse"))
+            return to_metric(metric, ceiling * min(float(bound) * wider, 1.0))
 
         return self._memo.get(("population", metric, delta), compute)
 

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.ranking.variety import Variety
 from cfgraph.uncertainty.formulas.betting import mean_lower_bound
 from cfgraph.uncertainty.hidden_errors import renumbered
+from cfgraph.uncertainty.track import Corrections
 
 DEPTH = 100
 BASKETS = (1, 3, 10)
@@ -23,6 +25,7 @@ class WantedHits(NamedTuple):
     n: int
     mode: int = 0
     min_chance: float | None = None
+    variety: Variety | None = None
 
 
 def outcomes(hits: Flags, relevant: Indices, sent: Flags) -> dict[str, tuple[Flags, Floats]]:
@@ -44,6 +47,8 @@ class HitRecord:
     slump: float = 0.15  # a shop's level moves with the season: floors allow for such a fall
     worst: float = 1.0  # the worst period's hit rate over the mean one's, among all users
     is_legacy: bool = False  # from format version 1: only users who came back, and no items
+    has_items: bool = True  # an exported model does not say which items were hits
+    corrections: Corrections = Corrections()  # noqa: RUF009
     user: Indices = field(default_factory=lambda: np.zeros(0, int))
     basket: Indices = field(default_factory=lambda: np.zeros(0, int))  # 0 for a known user
     window: Indices = field(default_factory=lambda: np.zeros(0, int))
@@ -69,6 +74,20 @@ class HitRecord:
     def is_dated(self) -> bool:
         return not math.isnan(self.days)
 
+    @property
+    def can_filter(self) -> bool:
+        return self.has_items and not self.is_legacy
+
+    def holds_pools(self, wanted: WantedHits, allowed: Flags | None) -> bool:
+        """Whether the kept lists, once filtered, still hold all that diversity chooses among."""
+        items, pool = self.items[wanted.mode], Variety.pool(wanted.n)
+        left = (items >= 0) & (True if allowed is None else allowed[items])
+        if wanted.min_chance is not None:
+            items = np.where(self.chances[wanted.mode] >= wanted.min_chance, items, -1)
+        return not len(items) or bool(
+            np.mean((left.sum(axis=1) < pool) & (items[:, -1] >= 0)) <= 0.05
+        )
+
     def floors(
         self, wanted: WantedHits, basket: int, allowed: Flags | None, delta: float
     ) -> dict[str, float]:
@@ -80,16 +99,24 @@ class HitRecord:
         items, hits, chances = (each[mode, among] for each in (self.items, self.hits, self.chances))
         listed = np.ones(hits.shape, bool) if self.is_legacy else items >= 0
         if wanted.min_chance is not None:
-            listed &= chances >= wanted.min_chance
+            odds = wanted.min_chance / (1 - wanted.min_chance) / self.corrections.odds
+            listed &= chances >= odds / (1 + odds)
         sent = np.asarray(listed.any(axis=1))
-        if allowed is not None and not self.is_legacy:
+        if allowed is not None and self.can_filter:
             listed &= allowed[items]
+        if wanted.variety is not None and self.can_filter:
+            chosen = wanted.variety.choose(listed.sum(axis=1), items[listed], min(wanted.n, DEPTH))
+            listed[listed] = np.isin(np.arange(listed.sum()), chosen)
         listed &= listed.cumsum(axis=1) <= wanted.n
         level, floors = self.worst * (1 - self.slump) if self.is_dated else 1.0, {}
         for metric, (counted, values) in outcomes(
             hits & listed, self.relevant[mode, among], sent
         ).items():
-            floors[metric] = level * _mean_is_above(values, self.user[among][counted], delta)
+            floors[metric] = (
+                self.corrections.floor
+                * level
+                * _mean_is_above(values, self.user[among][counted], delta)
+            )
         return floors
 
 

@@ -73,7 +73,16 @@ class ImplicitGuarantees(Guarantees):
         if record is not None and mode >= len(record.hits):
             mode = 0
             faults.append("the data has no repurchases to calibrate such lists on")
-        wanted = WantedHits(int(options.n), mode, options.min_chance)
+        wanted = WantedHits(int(options.n), mode, options.min_chance, filter.variety)
+        if record is not None and not record.has_items and (allowed is not None or filter.variety):
+            faults.append("an exported model cannot replay filters and rules")
+        elif (
+            record
+            and filter.variety
+            and filter.variety.diversity
+            and not record.holds_pools(wanted, allowed)
+        ):
+            faults.append("calibration keeps too few items to replay diversity on such lists")
         bounds = []
         for bound, claim in self._of_group(
             basket, wanted, None if allowed is None else allowed.tobytes(), promise.levels.delta
@@ -106,7 +115,8 @@ class ImplicitGuarantees(Guarantees):
         who = f"new users after their first {basket}" if basket else "known users"
         those = f"the {who} who take anything that such a list could offer"
         kind = ("", ", repurchases included,", " of their own items")[wanted.mode]
-        top = f"top-{wanted.n} lists{kind}{'' if allowed is None else ' with these filters'}"
+        is_plain = allowed is None and wanted.variety is None and wanted.min_chance is None
+        top = f"top-{wanted.n} lists{kind}{'' if is_plain else ' with these filters'}"
         claims = {
             "hit_rate": f"at least {{}} of all {top} sent to {who} hold one of {taken}",
             "recall": f"for {those}, the {top} hold on average at least {{}} of {taken}",
@@ -137,6 +147,7 @@ class ImplicitGuarantees(Guarantees):
 def _event(record: HitRecord, basket: int) -> tuple[str, str]:
     """What counts as a hit, and what the figure can and cannot say about the future."""
     if record.is_dated:
+        slump = 1 - (1 - record.slump) * record.corrections.floor
         periods = len(np.unique(record.window))
         worst = (
             "the last such period"
@@ -145,7 +156,7 @@ def _event(record: HitRecord, basket: int) -> tuple[str, str]:
         )
         return (
             f"the items that the user takes within {counted(int(record.days), 'day')}",
-            f"that allows for {record.slump:.0%} fewer hits than in {worst}, and no more",
+            f"that allows for {slump:.0%} fewer hits than in {worst}, and no more",
         )
     taken = "the user's further items" if basket else f"the items in {record.hidden}"
     return taken, "it is not measured forward in time, so it promises nothing about the future"

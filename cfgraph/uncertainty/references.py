@@ -110,7 +110,7 @@ def _raw_graph(graph: ItemGraph) -> ItemGraph:
 def _exact_ridge(graph: ItemGraph) -> TrainedLearner:
     """It has no settings to choose and no factors to find: it only indexes the rows by item."""
     if "kernel" not in graph.exact_parts:  # a builder's similarity has seen every user
-        config = GraphConfig(seed=graph.config.seed)
+        config = GraphConfig(seed=graph.config.seed, content=graph.config.content)
         graph = _raw_graph(replace(graph, config=config, similarity=None))
     elif graph.backend is None or not graph.moments.centring.is_raw:
         graph = _raw_graph(graph)

@@ -28,7 +28,7 @@ def test_version_and_completion(cli):
     assert cli("--version").stdout == f"cfgraph {cfgraph.__version__}\n"
     asked = os.environ | {
         "_CFGRAPH_COMPLETE": "complete_bash",
-        "COMP_WORDS": "cfgraph recommend --max",
+        "COMP_WORDS": "cfgraph recommend --max-r",
         "COMP_CWORD": "2",
     }
     assert subprocess.run(COMMAND, env=asked, capture_output=True, text=True).stdout.split() == [
@@ -147,9 +147,11 @@ def test_fit_update_and_inspect(cli, tmp_path):
         1,
     )
     cli("update", model, SAMPLE / "new_ratings.csv", "--forget", "u002")
+    rows = pd.read_csv(SAMPLE / "new_ratings.csv")
+    rows[rows["user"] != "u002"].to_csv(others := tmp_path / "others.csv", index=False)
     after, content = cli.json("inspect", model), model.read_bytes()
     assert after["users"] == before["users"] - 1 and after["ratings"] > before["ratings"]
-    assert "already applied" in cli.error("update", model, SAMPLE / "new_ratings.csv")
+    assert "already applied" in cli.error("update", model, others)
     assert model.read_bytes() == content
 
 

@@ -130,7 +130,8 @@ def test_a_local_cluster_starts_by_itself(cli, tmp_path):
 
 def test_bad_rows_and_foreign_folders_are_refused(cli, cluster, tmp_path):
     parts, there = in_parts(tmp_path, "ratings", "csv"), ("--scheduler", cluster.scheduler_address)
-    assert "not an earlier result" in cli.error("recommend", parts, "-o", parts, *there)
+    assert "input folder" in cli.error("recommend", parts, "-o", parts, *there)
+    assert "not an earlier result" in cli.error("recommend", parts, "-o", tmp_path, *there)
     (parts / "3.csv").write_text("user,item,rating,date\nann,wok,great,2025-01-13\n")
     assert "3.csv, line 2" in cli.error("recommend", parts, "-o", tmp_path / "out", *there)
     assert not (tmp_path / "out").exists()

@@ -120,5 +120,17 @@ def test_gathering_rows_agrees_with_pandas(monkeypatch, add, key_bits):
 @needs_data
 def test_a_raw_order_export():
     facts = read_ratings(DATA / "online-retail/orders.csv.gz").summary()
-    assert (facts["users"], facts["items"], facts["ratings"]) == (4339, 3665, 266802)
-    assert facts["skipped"]["without a user"] == 135080
+    rows = pd.read_csv(DATA / "online-retail/orders.csv.gz").dropna(subset="CustomerID")
+    rows = rows.assign(item=rows["StockCode"].str.strip(), time=pd.to_datetime(rows["InvoiceDate"]))
+    pair = [rows["CustomerID"], rows["item"]]
+    last_return = rows["time"].where(rows["Quantity"] < 0).groupby(pair).transform("max")
+    is_earlier = rows["time"] <= last_return
+    net = rows["Quantity"].where(is_earlier).groupby(pair).transform("sum")
+    kept = rows[(rows["Quantity"] > 0) & (~is_earlier | (net > 0))].drop_duplicates(
+        ["CustomerID", "item"]
+    )
+    expected = kept["CustomerID"].nunique(), kept["item"].nunique(), len(kept)
+    assert (facts["users"], facts["items"], facts["ratings"]) == expected
+    assert facts["guest_rows"] > 130_000 and {"POST", "DOT", "BANK CHARGES"} < {
+        *facts["likely_fees"]
+    }

@@ -139,7 +139,8 @@ def test_commands_keep_their_arguments_and_flags(cli, command):
         for each in (now, then)
     )
     for flag, what in took.items():
-        assert takes.get(flag) in (what, what.removesuffix(", required")), flag
+        optional = what.removesuffix(", required")
+        assert takes.get(flag) in (what, optional, f"{optional}, repeatable"), flag
     assert not [flag for flag in takes.keys() - took if "required" in takes[flag]]
     for flag in ("-h", "--help"):
         assert "Usage" in cli(*[command] * (command != "cfgraph"), flag).stdout

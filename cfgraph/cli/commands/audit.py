@@ -26,6 +26,7 @@ def audit(
         str | None, o.option("A file of the only items to list.", value="FILE")
     ] = None,
     deny: Annotated[str | None, o.option("A file of items never to list.", value="FILE")] = None,
+    rules: o.Rules,
     levels: o.Levels,
     output: o.Output,
     learner: o.LearnerNames = None,
@@ -61,6 +62,7 @@ def audit(
         rank_by=rank_by,
         candidates=allow and Path(allow),
         exclude=deny and Path(deny),
+        **o.given(rules),
         **asdict(sources.levels),
         **sources.keywords,
     )

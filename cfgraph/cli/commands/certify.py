@@ -23,6 +23,7 @@ def certify(
     include_seen: o.IncludeSeen = False,
     only_seen: o.OnlySeen = False,
     min_chance: o.MinChance = None,
+    rules: o.Rules,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -56,6 +57,7 @@ def certify(
         deny=deny,
         include_seen=include_seen,
         only_seen=only_seen,
+        rules=rules,
     )
     if scheduler is not None:
         return question.on_cluster(

@@ -6,7 +6,7 @@ from cfgraph.cli import options as o
 
 
 def evaluate(
-    ratings: o.RatingsFiles,
+    ratings: o.Source,
     *,
     test: o.Test = None,
     split: Annotated[
@@ -21,6 +21,7 @@ def evaluate(
     include_seen: Annotated[
         bool, o.option("Score each user's next order, repurchases included.", "--include-seen")
     ] = False,
+    compare: o.Compare = None,
     output: o.Output,
     learner: o.LearnerNames = None,
     fitting: o.Fitting,
@@ -36,12 +37,14 @@ def evaluate(
     """
     from cfgraph.base.notices import notice
     from cfgraph.cli import views
+    from cfgraph.cli.inputs import assignments
     from cfgraph.cli.output import Sink
     from cfgraph.cli.source import Sources
     from cfgraph.evaluation import api
 
     sources = Sources(ratings, reading, meaning, fitting)
-    sink = Sink.of(output, sources.files, test)
+    others = assignments(compare, "--compare", "current=lists.csv")
+    sink = Sink.of(output, sources.files, test, list(others.values()))
     frame = api.evaluate(
         ratings,
         learner=learner,
@@ -52,6 +55,7 @@ def evaluate(
         n=n,
         least_items=least_items,
         include_seen=include_seen,
+        compare=others,
         **sources.keywords,
     )
     notice(f"Measured with {frame.attrs['split']}; lists are the top {n}.")

@@ -32,6 +32,7 @@ def fit(
     from cfgraph.cli.question import distributed_model
     from cfgraph.cli.source import Sources, save
     from cfgraph.io.lists import read_titles
+    from cfgraph.storage.turns import turn_at
 
     sources = Sources(ratings, reading, meaning, fitting, learner, levels)
     if sources.is_saved:
@@ -46,4 +47,5 @@ def fit(
         with distributed_model(sources, scheduler, running) as distributed:
             model = distributed.gathered()
     catalogue = replace(model.catalogue, titles={**model.catalogue.titles, **named})
-    save(replace(model, catalogue=catalogue), output, sources.levels)
+    with turn_at(output):
+        save(replace(model, catalogue=catalogue), output, sources.levels)

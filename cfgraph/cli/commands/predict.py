@@ -39,5 +39,5 @@ def predict(
         sources, o.Whom(history=history), output, purpose=purpose, titles=titles, files=[pairs]
     )
     sink, engine = question.open()
-    request = request_for_pairs(engine.model, lines, question.asked(engine.model), sources.levels)
+    request = request_for_pairs(engine, lines, question.asked(engine.model), sources.levels)
     sink.rows([predictions(engine, request, lines)])

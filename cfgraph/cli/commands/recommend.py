@@ -29,6 +29,7 @@ def recommend(
     include_seen: o.IncludeSeen = False,
     only_seen: o.OnlySeen = False,
     min_chance: o.MinChance = None,
+    rules: o.Rules,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -71,6 +72,7 @@ def recommend(
         titles=titles,
         include_seen=include_seen,
         only_seen=only_seen,
+        rules=rules,
     )
     if scheduler is not None:
         return question.on_cluster(partial(recommendations, options=options), scheduler, running)

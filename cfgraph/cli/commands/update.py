@@ -8,7 +8,7 @@ from cfgraph.cli import options as o
 
 
 def update(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")],
+    model: o.Model,
     ratings: Annotated[
         list[str] | None, typer.Argument(metavar="[NEW_RATINGS]...", help="Files of new rows.")
     ] = None,
@@ -21,23 +21,36 @@ def update(
         str | None, o.option("Write here. Default: over MODEL.", "--output", "-o", value="MODEL")
     ] = None,
     calibrate_on: o.CalibrateOn = None,
+    items: o.Items = None,
     reading: o.Reading,
 ) -> None:
-    """Add ratings to a model, or forget users. It equals a fresh fit with the same settings.
+    """Add rows to a model, replace its catalogue, or forget users.
+
+    It checks the promises on the new rows, fits again with the same settings, and corrects the
+    intervals, bounds and chances where they have drifted.
 
     \b
     Examples:
       cfgraph update shop.cfg sample_data/new_ratings.csv
       cfgraph update shop.cfg --forget u002
     """
+    from cfgraph.cli.inputs import reading_keywords
     from cfgraph.cli.output import check_target
     from cfgraph.cli.source import save
     from cfgraph.io.options import read_options
     from cfgraph.storage.files import load_model
+    from cfgraph.storage.turns import turn_at
     from cfgraph.training.update import Changes
     from cfgraph.training.update import update as updated
 
-    check_target(output or model, [*(ratings or []), calibrate_on])
-    old, levels = load_model(model)
-    changes = Changes(ratings or None, forget or (), retune, calibrate_on)
-    save(updated(old, changes, read_options(o.given(reading))), output or model, levels)
+    check_target(
+        output or model, [*(ratings or []), calibrate_on, items, *(reading.ignore_items or [])]
+    )
+    changes = Changes(ratings or None, forget or (), retune, calibrate_on, items)
+    with turn_at(output or model):
+        old, levels = load_model(model)
+        save(
+            updated(old, changes, read_options(reading_keywords(reading)), levels),
+            output or model,
+            levels,
+        )

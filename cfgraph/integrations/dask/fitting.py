@@ -8,7 +8,7 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.memory import require_memory
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.rows import TrainingRows
+from cfgraph.graph.rows import TrainingRows, guest_shards
 from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.integrations.dask.reading import DistributedRatings
@@ -16,6 +16,7 @@ from cfgraph.integrations.dask.shards import ClusterShardSet
 from cfgraph.model import Model
 from cfgraph.training.fit import fit_graph
 from cfgraph.training.job import FitJob
+from cfgraph.training.supplied import with_content
 from cfgraph.uncertainty.leave_out import in_sample
 
 
@@ -28,12 +29,19 @@ class DistributedModel:
 
     @classmethod
     def fit(cls, ratings: DistributedRatings, job: FitJob) -> "DistributedModel":
+        if ratings.outline.table is not None:
+            ratings = ratings.with_listed_items(ratings.outline.table)
+            job = replace(
+                job,
+                config=replace(job.config, graph=with_content(job.config.graph, ratings.outline)),
+            )
         shards, outline = ClusterShardSet(ratings.cluster, ratings.matrices()), ratings.outline
         if outline.is_explicit and not outline.scale.declared:
             lowest, highest = shards.total(_extremes, combine=np.maximum)
             scale = replace(outline.scale, low=-float(lowest), high=float(highest))
             outline = replace(outline, scale=scale)
-        sampled = in_sample(outline.users.texts, shards.total(_entries), job.config.graph.seed)
+        pairs = shards.total(_entries) - sum(map(_entries, guest_shards(outline)))
+        sampled = in_sample(outline.users.texts, pairs, job.config.graph.seed)
         rows = TrainingRows(
             outline.with_rows(ratings.collect(sampled)), shards, bool(sampled.all())
         )

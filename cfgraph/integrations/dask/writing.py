@@ -27,6 +27,8 @@ def check_folder(folder: str, inputs: Iterable[str]) -> None:
     path = Path(folder).resolve()
     if not path.parent.is_dir():
         raise CfgraphError(f"Cannot write {printable(folder)}: the folder above it does not exist.")
+    if any(Path(each).is_dir() and path.is_relative_to(Path(each).resolve()) for each in inputs):
+        raise CfgraphError(f"{printable(folder)} is inside an input folder. Name one elsewhere.")
     ours = path.is_dir() and all(part.match("answers-*.parquet") for part in path.iterdir())
     if path.exists() and (
         not ours or any(Path(each).resolve().is_relative_to(path) for each in inputs)

@@ -15,8 +15,13 @@ def mean_is_below(values: Floats, limit: float, delta: float) -> bool:
     Under that hypothesis Π (1 - c + c (1 - x)/(1 - limit)) has an expectation of at most 1 for
     each stake c, and so has the average over a fixed set of stakes. Markov's inequality follows.
     """
-    wealth = np.log(1 - _STAKES + _STAKES * (1 - values) / (1 - limit)).sum(axis=1)
-    return bool(np.logaddexp.reduce(wealth) - math.log(len(_STAKES)) >= math.log(1 / delta))
+    return log_evidence_above(1 - values, 1 - limit) >= math.log(1 / delta)
+
+
+def log_evidence_above(values: Floats, limit: float) -> float:
+    """ln of a number whose expectation is at most 1 if the mean is at most `limit`."""
+    wealth = np.log(1 - _STAKES + _STAKES * values / limit).sum(axis=1)
+    return float(np.logaddexp.reduce(wealth) - math.log(len(_STAKES)))
 
 
 def mean_upper_bound(values: Floats, delta: float) -> float:

@@ -1,0 +1,49 @@
+"""The command `audience`."""
+
+from typing import Annotated
+
+from cfgraph.cli import options as o
+
+
+def audience(
+    source: o.Source,
+    *,
+    item: Annotated[list[str], o.option("The item. Repeatable.", "--item", value="ID")],
+    n: Annotated[int, o.option("Users per item. Default 10.", "-n", "--n", value="N")] = 10,
+    users: Annotated[
+        str | None, o.option("A file of the only users to consider.", value="FILE")
+    ] = None,
+    include_seen: o.IncludeSeen = False,
+    only_seen: o.OnlySeen = False,
+    min_chance: o.MinChance = None,
+    output: o.Output,
+    learner: o.LearnerName = None,
+    fitting: o.Fitting,
+    meaning: o.Meaning,
+    reading: o.Reading,
+) -> None:
+    """Whom to tell about an item: the users who are most likely to take it.
+
+    \b
+    Example:
+      cfgraph audience sample_data/orders.csv --item whisk -n 5
+    """
+    from cfgraph.cli.question import Question
+    from cfgraph.cli.source import Sources
+    from cfgraph.results.frames import audiences
+    from cfgraph.results.request import find_items
+    from cfgraph.training.job import Purpose
+
+    sources = Sources(source, reading, meaning, fitting, learner)
+    purpose = Purpose(intervals=False, proofs=False)
+    question = Question(
+        sources,
+        o.Whom(users=users),
+        output,
+        purpose=purpose,
+        include_seen=include_seen,
+        only_seen=only_seen,
+    )
+    sink, engine, request = question.start()
+    items = find_items(engine.model, item, sources.side_options)
+    sink.rows([audiences(engine, request, items, n, min_chance)])

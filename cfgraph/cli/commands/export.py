@@ -1,0 +1,30 @@
+"""The command `export`."""
+
+from typing import Annotated
+
+from cfgraph.cli import options as o
+
+
+def export(
+    model: o.Model,
+    *,
+    output: Annotated[str, o.option("The file to write.", "--output", "-o", value="FILE")],
+) -> None:
+    """Write a model that holds no user's id or rows, and answers histories.
+
+    \b
+    Example:
+      cfgraph export shop.cfg -o public.cfg
+    """
+    from cfgraph.base.notices import notice
+    from cfgraph.cli.output import check_target
+    from cfgraph.storage.files import load_model, save_model
+    from cfgraph.training.export import exported
+
+    check_target(output, [model])
+    opened, levels = load_model(model)
+    save_model(exported(opened), output, levels)
+    notice(
+        f"Saved {output} without users. It still shows how popular each item is and which items "
+        "go together, and for an item with very few users that says something about them."
+    )

@@ -1,0 +1,29 @@
+"""Free text as vectors."""
+
+from collections.abc import Sequence
+
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import compact
+
+# Chinese and Japanese have no spaces, so there each character is a word.
+_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]{2,}"
+
+
+def word_vectors(texts: Sequence[str]) -> csr_array:
+    """TF-IDF, with rows of unit length."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    words = TfidfVectorizer(token_pattern=_WORD, strip_accents="unicode", sublinear_tf=True)
+    try:
+        return compact(words.fit_transform(texts))
+    except ValueError:  # no word at all
+        return compact(csr_array((len(texts), 1)))
+
+
+def is_prose(distinct: Sequence[str], rows: int) -> bool:
+    """Whether a column's cells are free text, and not categories."""
+    if any("|" in text for text in distinct[:200]):
+        return False
+    words = sum(len(text.split()) for text in distinct) / max(len(distinct), 1)
+    return words > 5 or (len(distinct) > 0.5 * rows and (words > 1.2 or rows > 20))

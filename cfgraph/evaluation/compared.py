@@ -1,0 +1,121 @@
+"""Another system's lists or predictions, to be scored on the same hidden rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Floats, Indices, row_of_entries
+from cfgraph.base.errors import CfgraphError, counted, quoted
+from cfgraph.base.notices import notice
+from cfgraph.data.cases import Cases, holds
+from cfgraph.data.ratings import Ratings
+from cfgraph.io.cells import parse_ids, parse_numbers
+from cfgraph.io.lists import hinted, side_table
+from cfgraph.io.names import simplified
+from cfgraph.io.options import ReadOptions
+
+_NAMES = {
+    "rank": ("rank", "position", "pos"),
+    "prediction": (
+        "prediction",
+        "predicted",
+        "predictedrating",
+        "pred",
+        "est",
+        "estimate",
+        "rating",
+    ),
+    "score": ("score", "relevance", "probability", "chance"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    name: str
+    rows: pd.DataFrame  # user, item and value, the best first; an unknown item is negative
+    are_ratings: bool
+    taken_from: float
+
+    @classmethod
+    def read(cls, name: str, source: Any, like: Ratings, options: ReadOptions) -> "Compared":
+        table = side_table(source, options, 2)
+        if not len(table):
+            raise CfgraphError(f"{table.source} has no rows to compare. Check the file.")
+        columns = hinted(table, options, ("user", "item"))
+        columns.by_name("user", "item")
+        keys = [simplified(each) for each in table.names or []]
+        found = {
+            kind: keys.index(n) for kind, names in _NAMES.items() for n in names[::-1] if n in keys
+        }
+        columns.roles |= found
+        columns.by_position("user", "item")
+        if not table.names and len(table.columns) > 2:
+            raise CfgraphError(
+                f"{table.source} needs a header that says whether its third column is a rank, a "
+                "score or a prediction."
+            )
+        (users, user), (items, item) = (
+            parse_ids(table, columns.roles[r]) for r in ("user", "item")
+        )
+        kind = next(iter(found), None)
+        values = (
+            np.zeros(len(table)) if kind is None else parse_numbers(table, found[kind], options)[0]
+        )
+        known = like.items.find(items.texts)
+        known = np.where(known < 0, -2 - np.arange(len(known)), known)
+        rows = pd.DataFrame(
+            {"user": like.users.find(users.texts)[user], "item": known[item], "value": values}
+        )
+        rows = rows[(user >= 0) & (item >= 0) & (rows["user"] >= 0)]
+        if not (rows["item"] >= 0).any():
+            raise CfgraphError(
+                f"{table.source} has no known user with a known item. Check its ids."
+            )
+        rows = rows.sort_values("value", ascending=kind == "rank", kind="stable")
+        are_ratings = kind == "prediction" and like.is_explicit
+        return cls(
+            name, rows.drop_duplicates(["user", "item"]), are_ratings, like.meaning.taken_from
+        )
+
+    def predictions(self, cases: Cases) -> Floats:
+        """NaN for the pairs that it lacks."""
+        asked = {
+            "user": cases.users[row_of_entries(cases.wanted.indptr)],
+            "item": cases.wanted.items,
+        }
+        found = pd.DataFrame(asked).merge(self.rows, "left")["value"].to_numpy()
+        if (lacking := int(np.isnan(found).sum())) == len(found):
+            raise CfgraphError(
+                f"{quoted(self.name)} predicts none of the test rows. Check its file."
+            )
+        if lacking:
+            notice(
+                f"{quoted(self.name)} lacks {counted(lacking, 'test row')}, so it is compared on "
+                "the rest."
+            )
+        return found
+
+    def lists(self, n: int, include_seen: bool, cases: Cases) -> Indices:
+        """What a user has already is skipped, as it is for the others."""
+        place, items = (
+            pd.Index(cases.users).get_indexer(pd.Index(self.rows["user"])),
+            self.rows["item"].to_numpy(),
+        )
+        place, items = place[place >= 0], np.maximum(items[place >= 0], -1)
+        if not include_seen:
+            is_new = ~holds(cases.given.at_least(self.taken_from), place, items)
+            place, items = place[is_new], items[is_new]
+        rank = pd.Series(place).groupby(place).cumcount().to_numpy()
+        lists, lengths = (
+            np.full((len(cases.users), n), -1, np.int32),
+            np.bincount(place, minlength=len(cases.users)),
+        )
+        lists[place[rank < n], rank[rank < n]] = items[rank < n]
+        if short := int((lengths < n).sum()):
+            notice(
+                f"{quoted(self.name)} has fewer than {n} items for {short:,} of the "
+                f"{counted(len(lengths), 'test user')}. The empty places count as misses."
+            )
+        return lists

@@ -1,0 +1,58 @@
+"""`Lines` from what is no table: `Ratings`, and sparse matrices."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cfgraph.base.errors import CfgraphError
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.ratings import Ratings
+from cfgraph.io.lines import Lines, nobody
+
+
+def lines_in_memory(source: Any) -> Lines:
+    return _of_ratings(source) if isinstance(source, Ratings) else _matrix_lines(source)
+
+
+def _of_ratings(ratings: Ratings) -> Lines:
+    name, guests, returns = "the ratings", ratings.guests, ratings.returns
+    return Lines(
+        name,
+        ratings.users,
+        ratings.items,
+        *ratings.rows(),
+        is_quantity=not ratings.is_explicit,
+        titles=ratings.titles,
+        facts=ratings.reading.get("read_as", {}),
+        guests=None
+        if guests is None
+        else Lines(name, nobody(), ratings.items, *guests, is_quantity=True),
+        returns=None
+        if returns is None
+        else Lines(name, returns.users, returns.items, *returns.rows, is_quantity=True),
+        events=Counter(ratings.reading.get("events", {})),
+        is_graded=ratings.is_graded,
+    )
+
+
+def _matrix_lines(matrix: Any) -> Lines:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise CfgraphError("A matrix must hold real numbers, users as rows and items as columns.")
+    entries = sparse.coo_array(matrix)
+    user, item = (index.astype(np.int32) for index in entries.coords)
+    values = entries.data.astype(np.float64)
+    lines = Lines(
+        "the matrix",
+        Vocabulary.counting(matrix.shape[0]),
+        Vocabulary.counting(matrix.shape[1]),
+        user,
+        item,
+        values,
+        where=lambda entry: f"the matrix, row {user[entry]}, column {item[entry]}",
+        facts={"format": "matrix"},
+    )
+    if np.isinf(values).any():
+        raise CfgraphError(f"{lines.where(int(np.argmax(np.isinf(values))))}: 'inf' is no rating.")
+    return lines.without(np.isnan(values), "without a rating")

@@ -1,0 +1,116 @@
+"""JSON as a table: one record a line, a list of records, or any `orient` of pandas."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.io.baskets import table_of_lists
+from cfgraph.io.names import role_of
+from cfgraph.io.nested import columns_of
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.table import Table
+
+_START = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\[|\[\s*("[^"\n]*"|-?\d+)\s*(,|\]\s*[\r\n]))')
+_BAD_JSON = (ValueError, RecursionError)
+
+
+def is_json(data: bytes) -> bool:
+    return _START.match(data[:4096]) is not None
+
+
+def read_json(data: bytes, name: str, options: ReadOptions) -> Table:
+    values, lines = _values(data, name)
+
+    def place(row: int) -> str:
+        return f"line {lines[row]}" if len(lines) > 1 else f"record {row + 1}"
+
+    records = values if len(values) > 1 else _records(values[0])
+    if records and all(isinstance(record, list) for record in records):
+        return table_of_lists(records, name, place, options, are_rows=len(values) == 1)
+    return _table(records, name, place)
+
+
+def _values(data: bytes, name: str) -> tuple[list[Any], list[int]]:
+    """The one document, or else each line's value; and the lines that they start on."""
+    try:
+        return [json.loads(data)], [1]
+    except _BAD_JSON as error:
+        whole = error
+    values, lines, texts = [], [], data.splitlines()
+    for line, text in enumerate(texts, 1):
+        try:
+            if text.strip():
+                values.append(json.loads(text))
+                lines.append(line)
+        except _BAD_JSON as error:
+            line = line if values else min(getattr(whole, "lineno", line), len(texts))
+            raise CfgraphError(
+                f"{name}, line {line}: {quoted(texts[line - 1][:80].decode(errors='replace'))} is "
+                "not valid JSON. Correct it, or export the file again."
+            ) from error
+    return values, lines
+
+
+def _table(records: list[Any], name: str, place: Callable[[int], str]) -> Table:
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise CfgraphError(
+                f"{name}, {place(row)}: {quoted(record)} is not a JSON object. Remove it."
+            )
+    named = columns_of(records, name)
+    names, columns = [key for key, _ in named], [column for _, column in named]
+    return Table(name, names, columns, place, {"format": "json"})
+
+
+def _records(value: Any) -> list[Any]:
+    if not isinstance(value, dict):
+        is_list = isinstance(value, list) and all(isinstance(v, list | dict) for v in value[:1])
+        return value if is_list else [{"item": each} for each in value]
+    if isinstance(value.get("columns"), list) and _is_list_of(value.get("data"), list):
+        keys = list(map(str, value["columns"]))
+        rows = [dict(zip(keys, row, strict=False)) for row in value["data"]]
+        index = value.get("index")
+        if _names_ids(keys) or not isinstance(index, list):
+            return rows
+        return [{"": label} | row for label, row in zip(index, rows, strict=False)]
+    inner = list(value.values())
+    if _is_list_of(inner, dict):
+        return _of_mappings(value)
+    if _is_list_of(inner, list) and not any(_is_list_of(each, dict) for each in inner):
+        if _names_ids(value) and len(set(map(len, inner))) == 1:
+            return [dict(zip(value, row, strict=True)) for row in zip(*inner, strict=True)]
+        return [{"user": user, "items": items} for user, items in value.items()]
+    wrapped = [each for each in inner if _is_list_of(each, dict)]
+    if len(wrapped) == len(inner) > 1 and not any(_names_ids(each[0], "user") for each in wrapped):
+        return [{"user": user, "items": items} for user, items in value.items()]
+    # An envelope, such as {"orders": [...]} or orient="table".
+    return max(wrapped, key=len) if wrapped and not _names_ids(value) else [value]
+
+
+def _of_mappings(value: dict[str, dict[str, Any]]) -> list[Any]:
+    """orient="columns" or "index", or else each user's ratings by item."""
+    first = next(iter(value.values()))
+    if _names_ids(first) or (_count_up(value) and not _count_up(first) and len(first) < 20):
+        return list(value.values())
+    if _names_ids(value) or (_count_up(first) and not _count_up(value) and len(value) < 20):
+        labels = dict.fromkeys(label for column in value.values() for label in column)
+        return [{key: column.get(label) for key, column in value.items()} for label in labels]
+    return [
+        {"user": user, "item": item, "rating": rating}
+        for user, own in value.items()
+        for item, rating in own.items()
+    ]
+
+
+def _is_list_of(value: Any, kind: type) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
+
+
+def _names_ids(keys: Any, *roles: str) -> bool:
+    return any((role_of(key) or "-")[0] in (roles or ("user", "item")) for key in list(keys)[:200])
+
+
+def _count_up(keys: Any) -> bool:
+    return all(key == str(at) for at, key in enumerate(keys))

@@ -1,0 +1,108 @@
+"""From a table in any layout to `Lines`. Where names and values disagree, the values decide."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.ids import Vocabulary
+from cfgraph.io.baskets import with_a_row_per_item
+from cfgraph.io.columns import Columns
+from cfgraph.io.lines import Lines
+from cfgraph.io.names import names_an_order, role_of, simplified
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.parsing import parse_lines
+from cfgraph.io.table import Table, text_cells
+from cfgraph.io.wide import wide_lines
+
+_TELLING = 20  # rows
+
+
+def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None = None) -> Lines:
+    """`known` holds the columns of an earlier file of the same kind."""
+    if not len(table):
+        nobody = Vocabulary.counting(0)
+        return Lines(table.source, nobody, nobody, np.zeros(0, np.int32), np.zeros(0, np.int32))
+    if Columns(table, options, known).is_wide():
+        return wide_lines(Columns(table, options, known))
+    table = _with_record_numbers(with_a_row_per_item(table, options), options)
+    columns = Columns(table, options, known)
+    name_columns(columns)
+    if columns.is_first and "item" in columns.roles and "item" not in columns.settled:
+        _check_the_item(columns)
+    columns.by_position("user", "item")
+    columns.by_content()
+    if not table.names and not columns.settled >= {"user", "item"} and "layout" not in table.facts:
+        taken = ", ".join(f"{at + 1} is the {role}" for role, at in columns.roles.items())
+        notice(
+            f"{table.source} has no header, so its columns were taken by position: {taken} "
+            f"({option('user_column')} and the like override it)."
+        )
+    return parse_lines(columns)
+
+
+def name_columns(columns: Columns) -> None:
+    roles, table = columns.roles, columns.table
+    columns.by_name("user", "item", "rating", "quantity", "time", "title", "event")
+    if "item" not in roles and "title" in roles:
+        roles["item"] = roles.pop("title")
+    if not {"user", "item"} <= roles.keys():
+        return
+    is_author = "user" not in columns.settled and "author" in simplified(
+        table.name_of(roles["user"])
+    )
+    if is_author and columns.follows_from(roles["user"], roles["item"]):
+        del roles["user"]  # who wrote the item, and not who wrote the review
+        return
+    columns.by_name("order")
+    if "order" not in roles.keys() | columns.settled and table.names:
+        for at in columns.free():  # a shop's "Name" is its order's, as in #1001
+            texts = columns.texts(at) if simplified(table.names[at]) in ("name", "number") else []
+            if texts and all(re.fullmatch(r"(#?[A-Za-z-]*\d[\w-]*)?", text) for text in texts):
+                roles["order"] = at
+
+
+def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
+    """Where records hold lists of items and name nobody, each one is a user."""
+    names = table.names or []
+    if table.records is None or options.user_column is not None:
+        return table
+    if any((role_of(name) or "-")[0] == "user" for name in names):
+        return table
+    notice(
+        f"{table.source} names no user, so each basket is one "
+        f"({option('user_column')} overrides it)."
+    )
+    orders = [at for at, name in enumerate(names) if names_an_order(name)]
+    users = table.columns[orders[0]] if orders else text_cells((table.records + 1).tolist())
+    return replace(table, names=[*names, "basket"], columns=[*table.columns, users])
+
+
+def _check_the_item(columns: Columns) -> None:
+    """An id that never repeats numbers the lines, and no two users would share an item."""
+    at, table = columns.roles["item"], columns.table
+    if len(table) < _TELLING or columns.distinct_share(at) < 1 or "user" not in columns.roles:
+        return
+    named = [each for _, tier in sorted(columns.candidates("item").items()) for each in tier]
+    named += [columns.roles["title"]] if "title" in columns.roles else []
+    if better := [each for each in named if 0 < columns.distinct_share(each) < 0.9]:
+        notice(
+            f"{quoted(table.name_of(at))} never repeats, so {quoted(table.name_of(better[0]))} is "
+            f"taken as the item ({option('item_column')} overrides it)."
+        )
+        if columns.roles.get("title") == better[0]:
+            del columns.roles["title"]
+        columns.roles["item"] = better[0]
+    elif columns.counts_up(at) and columns.distinct_share(columns.roles["user"]) < 1:
+        others = [
+            table.name_of(each) for each in columns.free() if 0 < columns.distinct_share(each) < 1
+        ]
+        if others:
+            raise CfgraphError(
+                f"{quoted(table.name_of(at))} in {table.source} counts the lines, so it cannot be "
+                f"the item. Name the item's column with {option('item_column')}: {listed(others)}."
+            )

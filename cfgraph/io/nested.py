@@ -1,0 +1,136 @@
+"""Records inside records become columns with dotted names, and a list of items becomes rows."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cfgraph.base.memory import require_memory
+from cfgraph.data.ids import id_text
+from cfgraph.io.names import role_of, simplified
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.parquet import ParquetColumns
+from cfgraph.io.table import Table, require_width, text_cells
+
+LISTS = (list, set, frozenset, np.ndarray)  # a tuple can be an id
+_DEEPEST = 8
+_BASKETS = {"basket", "cart", "skus", "productids", "itemids", "history", "purchases", "sequence"}
+_Column = tuple[str, Any]
+
+
+def column_of(cells: list[Any]) -> Any:
+    """Text, unless a cell is nested."""
+    if any(isinstance(cell, (dict, *LISTS)) for cell in cells):
+        return pd.Series(cells, dtype=object)
+    return text_cells(cells)
+
+
+def columns_of(records: list[Any], source: str) -> list[_Column]:
+    """A column for each key. Whatever is no record counts as an empty one."""
+    records = [each if isinstance(each, dict) else {} for each in records]
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    require_width(len(keys), source)
+    require_memory(8 * len(keys) * len(records), f"Reading {source}", "Use the same keys in all.")
+    return [(id_text(key), column_of([record.get(key) for record in records])) for key in keys]
+
+
+def unnested(table: Table, options: ReadOptions) -> Table:
+    if not table.names or not _needs_it(table, options):
+        return table
+    columns, rows = list(zip(table.names, table.columns, strict=True)), None
+    records = None
+    for _ in range(_DEEPEST):
+        columns = [flat for column in columns for flat in _flattened(column, table.source)]
+        if any(_holds(column, dict) for _, column in columns):
+            continue
+        lists = [at for at, (_, column) in enumerate(columns) if _holds(column, LISTS)]
+        chosen = next((at for at in lists if _lists_items(*columns[at], options)), None)
+        if chosen is None:
+            break
+        columns, records = _exploded(columns, chosen, lists)
+        rows = records if rows is None else rows[records]
+    place = table.place
+    return replace(
+        table,
+        names=[name for name, _ in columns],
+        columns=[_joined(column) if _holds(column, LISTS) else column for _, column in columns],
+        place=place if rows is None else lambda row: place(int(rows[row])),
+        records=records,
+    )
+
+
+def _needs_it(table: Table, options: ReadOptions) -> bool:
+    if not isinstance(table.columns, ParquetColumns):
+        return any(_holds(column, (dict, *LISTS)) for column in table.columns)
+    flat = [each.name for each in table.columns.schema if not pa.types.is_nested(each.type)]
+    roles = {(role_of(name) or "-")[0] for name in flat}
+    asked = [str(name) for key, name in vars(options).items() if key.endswith("_column") and name]
+    is_enough = roles >= {"user", "item"} and all(name in flat or name == "none" for name in asked)
+    return len(flat) < len(table.columns) and not is_enough
+
+
+def _holds(column: Any, kinds: Any) -> bool:
+    if isinstance(column, pd.Series):
+        return any(isinstance(cell, kinds) for cell in islice(column.dropna(), 5000))
+    if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
+        return isinstance({}, kinds)
+    return pa.types.is_nested(column.type) and isinstance([], kinds)
+
+
+def _cells(column: Any) -> list[Any]:
+    if isinstance(column, pd.Series):
+        return column.where(column.notna(), None).tolist()
+    cells = column.to_pylist()
+    return [cell and dict(cell) for cell in cells] if pa.types.is_map(column.type) else cells
+
+
+def _flattened(named: _Column, source: str) -> list[_Column]:
+    name, column = named
+    if not _holds(column, dict):
+        return [named]
+    return [(f"{name}.{key}", inner) for key, inner in columns_of(_cells(column), source)]
+
+
+def _lists_items(name: str, column: Any, options: ReadOptions) -> bool:
+    if f"{options.item_column}.".startswith(f"{name}."):
+        return True
+    return _has_item(name, _cells(column[:200]), 0)
+
+
+def _has_item(name: str, value: Any, depth: int) -> bool:
+    if depth > _DEEPEST:
+        return False
+    if isinstance(value, dict):
+        return any(_has_item(f"{name}.{key}", inner, depth + 1) for key, inner in value.items())
+    if isinstance(value, LISTS):
+        return any(_has_item(name, inner, depth + 1) for inner in islice(value, 200))
+    is_named = (role_of(name) or "-")[0] == "item" or simplified(name) in _BASKETS
+    return value is not None and is_named
+
+
+def _as_list(cell: Any) -> list[Any]:
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=id_text)
+    return list(cell) if isinstance(cell, LISTS) else [] if cell is None else [cell]
+
+
+def _exploded(columns: list[_Column], chosen: int, lists: list[int]) -> tuple[list[_Column], Any]:
+    """Lists of quantities or ratings that run alongside go with the items."""
+    each = {at: list(map(_as_list, _cells(columns[at][1]))) for at in lists}
+    lengths = list(map(len, each[chosen]))
+    records, found = np.arange(len(lengths)).repeat(lengths), []
+    for at, (name, column) in enumerate(columns):
+        if at == chosen or (at in each and list(map(len, each[at])) == lengths):
+            column = column_of([inner for cell in each[at] for inner in cell])
+            is_plain = at == chosen and simplified(name) in _BASKETS and not _holds(column, dict)
+            found.append((f"{name}.item" if is_plain else name, column))
+        else:
+            found.append((name, column.take(records)))
+    return found, records
+
+
+def _joined(column: Any) -> Any:
+    return text_cells("|".join(map(id_text, _as_list(cell))) for cell in _cells(column))

@@ -1,0 +1,102 @@
+"""An order export's statuses, and the cells that stand on an order's first line only."""
+
+import re
+import zlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Array, Flags, Indices
+from cfgraph.data.rows import ID_BITS
+from cfgraph.io.cells import EMPTY, MARKS, distinct_texts
+from cfgraph.io.columns import Columns
+from cfgraph.io.names import simplified
+
+CANCELLED, REFUNDED = 1, 2
+_STATUS = re.compile(r"(status|state|statut|estado)$")
+_FLAG = re.compile(r"(is|was)?(cancell?ed|cancell?ation|voided|refunded|returned)(at|on|date)?")
+_SENT_BACK = re.compile(r"refund|return|chargeback|erstattet|retour|rembours|reembols")
+_CALLED_OFF = re.compile(r"cancel|void|fail|declin|reject|fraud|trash|storn|annul|anulad|abgebroch")
+_STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
+
+
+def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indices:
+    """One for each order of a user, rising through the file. Orders may be numbered by user."""
+    sequence = pd.factorize((user.astype(np.int64) << 32) + order + 1)[0].astype(np.int64)
+    return (sequence << ID_BITS) + hashes
+
+
+def parse_orders(column: Any) -> tuple[Indices, Array]:
+    """Each row's order, or -1; and for each order a hash of its id, followed by 0."""
+    codes, texts = distinct_texts(column)
+    hashes = [zlib.crc32(text.removesuffix(".0").encode()) % (2**ID_BITS - 1) + 1 for text in texts]
+    named = np.array([*map(bool, texts), False])
+    return np.where(named[codes], codes, -1), np.array([*hashes, 0])
+
+
+def first_lines(user: Indices, is_undated: Flags | None, order: Indices | None) -> Indices | None:
+    """For each row, the row with its order's user, date and status. None if all have their own."""
+    rows, heads = np.arange(len(user)), np.arange(len(user))
+    bare = (user < 0) & (True if is_undated is None else is_undated)
+    if order is not None:
+        bare &= order < 0
+    # Without an order's number, only a missing date tells a further line from a guest's.
+    if (order is not None or is_undated is not None) and bare.any():
+        dated = is_undated is None or not is_undated[user >= 0].any()
+        if dated and bare.mean() > 0.1:
+            heads = np.maximum.accumulate(np.where(bare, 0, rows))
+    if order is not None:
+        order = order[heads]
+        starts = np.append(True, order[1:] != order[:-1]) | (order < 0)
+        starts[1:] |= (user[1:] >= 0) & (user[1:] != _carried(user)[:-1])
+        heads = np.maximum.accumulate(np.where(starts, heads, 0))
+        # A sorted export parts an order's lines. They are still its one customer's.
+        strays = (user[heads] < 0) & (order >= 0)
+        if strays.any():
+            named = pd.DataFrame({"order": order, "user": user})[user >= 0].drop_duplicates()
+            named = named.drop_duplicates("order", keep=False)
+            head = np.full(order.max() + 2, -1)
+            head[named["order"]] = named.index
+            heads = np.where(strays & (head[order] >= 0), head[order], heads)
+    return None if (heads == rows).all() else heads
+
+
+def _carried(user: Indices) -> Indices:
+    return user[np.maximum.accumulate(np.where(user >= 0, np.arange(len(user)), 0))]
+
+
+def status_columns(columns: Columns) -> list[int]:
+    wanted, names = columns.options.status_column, columns.table.names or []
+    if wanted is not None:
+        return [] if str(wanted).lower() == "none" else [columns.named(wanted, "status")]
+    keys = {at: simplified(names[at].rpartition(".")[2]) for at in columns.free() if names}
+    return [at for at, key in keys.items() if _STATUS.search(key) or _FLAG.fullmatch(key)]
+
+
+def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
+    """For each row 0, CANCELLED or REFUNDED. An empty status is that of the order's first line."""
+    table, found = columns.table, np.zeros(len(columns.table), np.int8)
+    for at in among:
+        codes, texts = distinct_texts(table.columns[at])
+        key = simplified(table.name_of(at).rpartition(".")[2])
+        if _FLAG.fullmatch(key):
+            is_set = [MARKS.get(t.lower(), t.lower() not in EMPTY and _is_date(t)) for t in texts]
+            texts = [
+                key if flag else text and "no" for flag, text in zip(is_set, texts, strict=True)
+            ]
+        if heads is not None:
+            codes = np.where(np.array([*map(bool, texts), False])[codes], codes, codes[heads])
+        found = np.maximum(found, np.array([*map(_fate, texts), 0], np.int8)[codes])
+    return found
+
+
+def _is_date(text: str) -> bool:
+    return len(re.findall(r"\d", text)) > 5 and not re.fullmatch(r"\d+[.,]\d+", text)
+
+
+def _fate(status: str) -> int:
+    words = re.sub(r"[\W_]+", " ", status.lower())
+    if _STANDS.search(words):
+        return 0
+    return REFUNDED if _SENT_BACK.search(words) else CANCELLED * bool(_CALLED_OFF.search(words))

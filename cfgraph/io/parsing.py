@@ -1,0 +1,224 @@
+"""A table's rows as indices and numbers, with unusable rows refused or counted."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import parallel
+from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.times import UNDATED
+from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers
+from cfgraph.io.columns import Columns, Roles
+from cfgraph.io.dates import NO_TIME, parse_times
+from cfgraph.io.events import REFUND, kind_of, weights_of
+from cfgraph.io.lines import Lines, nobody
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.order_lines import (
+    REFUNDED,
+    fates,
+    first_lines,
+    order_codes,
+    parse_orders,
+    status_columns,
+)
+from cfgraph.io.table import Table
+
+
+def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
+    """Without a user column, every row belongs to one user whose id is empty.
+
+    `keeps_bare` keeps the rows that have no rating.
+    """
+    table, roles, options = columns.table, dict(columns.roles), columns.options
+    order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
+    measure = next((role for role in order if role in roles), None)
+    is_rated = measure == "rating" and options.feedback != "interactions"
+    if is_rated or "event" in roles:
+        roles.pop("event" if is_rated else "rating", None)
+        measure = measure if measure in roles else None
+    parsed = _parsed(table, roles, measure, options)
+    (users, user), (items, item) = parsed["user"], parsed["item"]
+    time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
+    if order_of is None and table.records is not None and not is_rated:
+        order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
+    statuses, heads = [] if is_rated else status_columns(columns), None
+    if not is_rated and "user" in roles and (statuses or (user < 0).any() or time is not None):
+        heads = first_lines(user, None if time is None else time == NO_TIME, order_of)
+    if heads is not None:
+        user = np.where(user < 0, user[heads], user)
+        time = None if time is None else np.where(time == NO_TIME, time[heads], time)
+        order_of = None if order_of is None else np.where(order_of < 0, order_of[heads], order_of)
+    names = {
+        role: table.name_of(at)
+        for role, at in roles.items()
+        if role in parsed or role in ("title", "event")
+    }
+    lines = Lines(
+        table.source,
+        users,
+        items,
+        user,
+        item,
+        parsed[measure][0] if measure else None,
+        time,
+        None if order_of is None else order_codes(user, order_of, hashes[order_of]),
+        is_quantity=measure == "quantity",
+        titles=titles_of(table, roles["title"], items, item) if "title" in roles else {},
+        where=table.where,
+        facts=dict(sorted(table.facts.items())) | {"columns": names},
+        skipped=+Counter(table.skipped),
+        uses_every_id=True,
+    )
+    blank = (item < 0) & ((user < 0) | ("user" not in roles))
+    if lines.value is not None:
+        blank &= np.isnan(lines.value)
+    is_guest = np.False_ if is_rated or order_of is None else (user < 0) & (order_of >= 0)
+    unusable: dict[str | None, Flags] = {
+        None: blank | _repeats_header(table, roles, lines),
+        "without a user": (user < 0) & ~is_guest,
+        "without an item": item < 0,
+    }
+    dropped = np.logical_or.reduce(list(unusable.values()))
+    for role in [role for role in ("rating", "quantity", "time") if role in parsed]:
+        bad = unusable[f"with an unreadable {role}"] = parsed[role][1] & ~dropped
+        refuse_bad(table, roles[role], role, bad, options)
+        dropped = dropped | bad
+    refunds = None
+    if "event" in roles:
+        lines, refunds = _weighted(lines, table.columns[roles["event"]], ~dropped, options)
+        assert lines.value is not None
+        unusable["that show no interest, such as removals and refunds"] = ~(lines.value > 0)
+    if statuses:
+        fate = fates(columns, statuses, heads)
+        lines.facts["statuses"] = list(map(table.name_of, statuses))
+        unusable["of cancelled or refunded orders"] = fate > 0
+        if refunds is None:
+            refunds = np.full(len(lines), np.nan)
+        is_negative = np.zeros(len(lines), bool) if lines.value is None else lines.value < 0
+        refunds[fate == REFUNDED] = 0
+        if lines.value is not None and lines.is_quantity:
+            refunds[is_negative & (fate > 0)] = -lines.value[is_negative & (fate > 0)]
+    if lines.value is not None and not keeps_bare:
+        unusable[f"without a {measure}"] = np.isnan(lines.value)
+    if refunds is not None:
+        sent_back = replace(lines, value=refunds).only(~np.isnan(refunds) & ~dropped & (user >= 0))
+        lines = lines.with_returns(_undated_as_latest(sent_back))
+    lines = _fill_times(drop_unusable(lines, unusable))
+    return _guests_apart(lines) if is_guest.any() else lines
+
+
+def _parsed(
+    table: Table, roles: Roles, measure: str | None, options: ReadOptions
+) -> dict[str, Any]:
+    nameless = nobody(), np.zeros(len(table), np.int32)
+    parsers: dict[str, Callable[[], Any]] = {
+        "user": lambda: parse_ids(table, roles["user"]) if "user" in roles else nameless,
+        "item": lambda: parse_ids(table, roles["item"]),
+    }
+    if measure:
+        parsers[measure] = lambda: parse_numbers(table, roles[measure], options)
+    if "time" in roles:
+        parsers["time"] = lambda: parse_times(table, roles["time"], options.date_format)
+    if "order" in roles:
+        parsers["order"] = lambda: parse_orders(table.columns[roles["order"]])
+    results = parallel(lambda job: job(), list(parsers.values()), threaded=len(table) > 10**5)
+    return dict(zip(parsers, results, strict=True))
+
+
+def _weighted(
+    lines: Lines, column: Any, usable: Flags, options: ReadOptions
+) -> tuple[Lines, Floats]:
+    """With each event's weight as its value; and the quantity of each refund, or NaN."""
+    codes, names = distinct_texts(column)
+    counts = np.bincount(codes[usable] + 1, minlength=len(names) + 1)[1:]
+    names = [name if count else "" for name, count in zip(names, counts, strict=True)]
+    weights = np.array([*weights_of(names, options.event_weight or {}, lines.source), 1.0])[codes]
+    given = np.ones(len(lines)) if lines.value is None else np.nan_to_num(lines.value, nan=1.0)
+    is_refund = np.array([*(kind_of(name) == REFUND for name in names), False])[codes]
+    is_refund |= (weights >= 1) & (given < 0)
+    events: Counter[str] = Counter()
+    for name, count in zip(names, counts.tolist(), strict=True):
+        events[kind_of(name) or name] += count if name else 0
+    quantities = np.maximum(np.abs(given), 1)
+    values = np.where(is_refund, 0, np.where(weights >= 1, quantities, weights))
+    weighted = replace(lines, value=values, is_quantity=True, events=+events)
+    return weighted, np.where(is_refund, quantities, np.nan)
+
+
+def _undated_as_latest(lines: Lines) -> Lines:
+    if lines.time is None:
+        return lines
+    return replace(lines, time=np.where(lines.time == NO_TIME, UNDATED, lines.time))
+
+
+def _guests_apart(lines: Lines) -> Lines:
+    guests = lines.only(lines.user < 0)
+    guests = replace(guests, users=nobody(), user=np.zeros(len(guests), np.int32), events=Counter())
+    return replace(lines.without(lines.user < 0, None), guests=guests if len(guests) else None)
+
+
+def drop_unusable(lines: Lines, unusable: dict[str | None, Flags]) -> Lines:
+    """Each row is counted under the first reason that applies."""
+    dropped = np.zeros(len(lines), bool)
+    for reason, flags in unusable.items():
+        if reason and flags.any():
+            lines.skipped += Counter({reason: int((flags & ~dropped).sum())})
+        dropped |= flags
+    return lines.without(dropped, None)
+
+
+def _fill_times(lines: Lines) -> Lines:
+    if lines.time is None or not (undated := lines.time == NO_TIME).any():
+        return lines
+    if undated.all():
+        return replace(lines, time=None)
+    facts = lines.facts | {"undated_rows": int(undated.sum())}
+    oldest = lines.time[~undated].min()
+    return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)
+
+
+def _repeats_header(table: Table, roles: Roles, lines: Lines) -> Flags:
+    """Exports that were joined end to end have their header again in the middle."""
+    repeats = np.full(len(table), bool(table.names) and table.is_text)
+    for role, vocabulary, indices in (
+        ("item", lines.items, lines.item),
+        ("user", lines.users, lines.user),
+    ):
+        if role in roles and repeats.any():
+            (same,) = np.nonzero(vocabulary.texts == table.name_of(roles[role]))
+            repeats &= indices == same[0] if len(same) else False
+    return repeats
+
+
+def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOptions) -> None:
+    if bad.any() and not options.skip_bad_rows:
+        row = int(np.argmax(bad))
+        kind, remedy = "a number", "Correct it"
+        if role == "time":
+            kind = "a date"
+            remedy = f"Set {option('date_format')} or {option('time_column', 'none')}"
+        others = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
+        raise CfgraphError(
+            f"{table.where(row)}: the {role} {quoted(cell_text(table.columns[at], row))} is not "
+            f"{kind}{others}. {remedy}, or skip such rows with {option('skip_bad_rows', True)}."
+        )
+
+
+def titles_of(table: Table, at: int, items: Vocabulary, item: Indices) -> dict[str, str]:
+    """Each item's most frequent title: exports also put remarks such as "damaged" there."""
+    codes, texts = distinct_texts(table.columns[at])
+    if table.is_text:
+        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
+    usable = (item >= 0) & np.array([*map(bool, texts), False])[codes]
+    pairs, counts = np.unique(
+        item[usable].astype(np.int64) * len(texts) + codes[usable], return_counts=True
+    )
+    by_frequency = pairs[np.argsort(counts, kind="stable")].tolist()
+    return {items.texts[pair // len(texts)]: texts[pair % len(texts)] for pair in by_frequency}

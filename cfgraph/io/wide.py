@@ -1,0 +1,93 @@
+"""Tables with a row for each user or basket, and a column for each item."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Flags, Floats
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.io.cells import MARKS, distinct_texts, parse_ids, parse_numbers
+from cfgraph.io.columns import Columns, looks_like_counts
+from cfgraph.io.lines import Lines
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.parsing import drop_unusable, refuse_bad
+from cfgraph.io.table import Table, text_cells
+
+
+def wide_lines(columns: Columns) -> Lines:
+    table, options = columns.table, columns.options
+    has_users = "user" in columns.roles or not columns.is_all_marks(0)
+    user_at = columns.roles.get("user", 0) if has_users else -1
+    counted = replace(table, columns=[text_cells(range(1, len(table) + 1))])
+    users, user = parse_ids(table, user_at) if has_users else parse_ids(counted, 0)
+    others = [at for at in range(len(table.columns)) if at != user_at]
+    heads = [table.names[at] if table.names else str(at) for at in others]
+    items, item = parse_ids(replace(table, columns=[text_cells(heads)]), 0)
+    rows: list[Array] = []
+    values: list[Array] = []
+    skipped = +Counter(table.skipped)
+    for at in others:
+        numbers, bad = _cells(table, at, options)
+        refuse_bad(table, at, "rating", bad, options)
+        skipped += Counter({"with an unreadable rating": int(bad.sum())})
+        rows.append(np.flatnonzero(~np.isnan(numbers)))
+        values.append(numbers[rows[-1]])
+    row = np.concatenate([np.zeros(0, int), *rows])
+    lines = Lines(
+        table.source,
+        users,
+        items,
+        user[row],
+        np.repeat(item, list(map(len, rows))),
+        np.concatenate([np.zeros(0), *values]),
+        where=lambda entry: table.where(int(row[entry])),
+        facts=table.facts | {"layout": "wide"},
+        skipped=skipped,
+    )
+    if len(row) >= 0.98 * len(table) * len(others) or not has_users:
+        lines = _without_filling(lines, options)
+    unusable: dict[str | None, Flags] = {
+        "without a user": lines.user < 0,
+        "without an item": lines.item < 0,
+    }
+    return drop_unusable(lines, unusable)
+
+
+def _cells(table: Table, at: int, options: ReadOptions) -> tuple[Floats, Flags]:
+    numbers, bad = parse_numbers(table, at, options)
+    if bad.any():
+        codes, texts = distinct_texts(table.columns[at])
+        if all(text.lower() in MARKS for text in texts):
+            marks = [float(MARKS[text.lower()]) if text else np.nan for text in texts]
+            return np.array([*marks, np.nan])[codes], np.zeros(len(codes), bool)
+    return numbers, bad
+
+
+def _without_filling(lines: Lines, options: ReadOptions) -> Lines:
+    """In a table without an empty cell, 0 is what stands in for one."""
+    values = lines.value
+    assert values is not None
+    if options.feedback == "likes" or (options.scale and options.scale[0] <= 0):
+        return lines
+    levels, counts = np.unique(values, return_counts=True)
+    is_marks = set(levels) <= {0, 1}
+    if not len(levels) or levels[0] != 0 or not (is_marks or counts[0] >= 0.4 * len(values)):
+        return lines
+    if options.feedback == "ratings" and is_marks:
+        return lines
+    # Ratings gather toward the top of their scale, and counts at 1.
+    are_counts = is_marks or counts[1:].argmax() == 0 or looks_like_counts(values[values > 0])
+    are_counts = are_counts and options.feedback != "ratings" and options.scale is None
+    if options.feedback != "interactions":
+        meaning, other = (
+            ("not bought", "likes" if is_marks else "ratings")
+            if are_counts
+            else ("not rated", "interactions")
+        )
+        notice(
+            f"{lines.source}: the zeros that fill the table are read as {meaning} "
+            f"({option('feedback', other)} reads the table as {other})."
+        )
+    return replace(lines.without(values == 0, None), is_quantity=bool(are_counts))

@@ -1,0 +1,115 @@
+"""Which items are alike: by their users, by their orders, or by the catalogue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Flags, Floats, Indices, compact, pointers, row_of_entries, slices
+from cfgraph.base.errors import CfgraphError, require_choice
+from cfgraph.base.memo import Memo
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import parallel
+from cfgraph.data.ratings import Ratings
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.together import order_features
+from cfgraph.ranking.candidates import Candidates
+
+SOURCES = ("users", "orders", "content")
+_KEPT = 100
+_FOR_DIVERSITY = 30
+
+
+@dataclass(frozen=True, eq=False)
+class SimilarItems:
+    graph: ItemGraph
+    ratings: Ratings
+    kept: Mapping[str, csr_array]  # in a model without users, what was found while it had them
+    _memo: Memo = field(default_factory=Memo, init=False)
+
+    def best(
+        self, items: Indices, by: str, n: int, allowed: Flags | None
+    ) -> tuple[Indices, Indices, Floats]:
+        """Each item's number of neighbours; and those and their similarities, end to end."""
+        self._require(by)
+        size, support = self.graph.size, self.graph.moments.support
+
+        def of(span: slice) -> tuple[Indices, Indices, Floats]:
+            rows = self._rows(items[span], by)
+            open_ = (rows.data > 1e-12) & (rows.indices != items[span][row_of_entries(rows.indptr)])
+            open_ &= True if allowed is None else allowed[rows.indices]
+            found = Candidates(
+                rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data, open_
+            ).keeping(open_)
+            places = found.best(found.scores, min(n, size), support)
+            at = places[places >= 0]
+            return (places >= 0).sum(axis=1), found.items[at], found.scores[at].astype(float)
+
+        spans = list(slices(len(items), min(4_000_000 // size, 512))) or [slice(0, 0)]
+        lengths, others, values = map(
+            np.concatenate, zip(*parallel(of, spans, "Comparing"), strict=True)
+        )
+        return lengths, others, values
+
+    def _offers(self, by: str) -> bool:
+        if by == "orders":
+            return by in self.kept or self.ratings.events is not None
+        return by == "users" or self.graph.config.content is not None
+
+    def _require(self, by: str) -> None:
+        require_choice("by", by, SOURCES)
+        if not self._offers(by):
+            need = f"a catalogue. Give one with {option('items')}"
+            if by == "orders":
+                need = f"interactions with dates or an {option('order_column')}. Drop it"
+            raise CfgraphError(f"{option('by', by)} needs {need}.")
+
+    def _rows(self, items: Indices, by: str) -> csr_array:
+        content = self.graph.config.content
+        if by in self.kept or not len(items):
+            return self.kept[by][items] if len(items) else csr_array((0, self.graph.size))
+        if by == "orders":
+            by_item, by_order = self._memo.get(by, lambda: order_features(self.ratings))
+            return by_item[items] @ by_order
+        if content is None:
+            return self.graph.similarities(items)
+        if by == "content":
+            return content.cosines(items)
+        rows = self.graph.similarities(items)
+        # An item without users has only its content to go by.
+        is_unsold = self.graph.moments.support[items] == 0
+        return (
+            rows + sparse.diags_array(is_unsold * 1.0) @ content.cosines(items)
+            if is_unsold.any()
+            else rows
+        )
+
+    def table(self, by: str, n: int) -> csr_array:
+        size = self.graph.size
+        lengths, others, values = self.best(np.arange(size), by, n, None)
+        return compact(
+            csr_array((values, others, pointers(lengths)), shape=(size, size)), np.float32
+        )
+
+    def to_keep(self) -> dict[str, csr_array]:
+        return {by: self.table(by, _KEPT) for by in SOURCES[:2] if self._offers(by)}
+
+    @property
+    def likeness(self) -> csr_array:
+        """For diversity: the larger of the learned similarity and that of the content."""
+
+        def compute() -> csr_array:
+            links = compact(
+                self.kept["users"] if self.kept else self.graph.strongest(_FOR_DIVERSITY)
+            )
+            # On the scale of the content's cosines: a typical item's nearest neighbour is 0.5.
+            peaks = links.max(axis=1).toarray()
+            links = (links * (0.5 / np.median(peaks[peaks > 0]) if links.nnz else 1)).minimum(1)
+            links = links.maximum(links.T)
+            if (content := self.graph.config.content) is not None:
+                links = links.maximum(content.links.sqrt())
+            return compact(links, np.float32)
+
+        return self._memo.get("likeness", compute)

@@ -1,0 +1,118 @@
+"""A model without users: fitted again so that nothing in it is a row of one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.notices import muted
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.users import Users
+from cfgraph.engine import Engine
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.model import Explicit, Model
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.registry import default_learner
+from cfgraph.training.update import refitted
+from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.hit_record import HitRecord
+from cfgraph.uncertainty.references import References
+
+_FEW_ITEMS = 1000
+
+
+def exported(model: Model) -> Model:
+    if model.is_exported:
+        return model
+    _require_no_rows(model)
+    with muted():
+        fitted = refitted(_without_rows_in_its_parts(model), model.ratings, False, None)
+    ratings, learned = fitted.ratings, fitted.learned
+    empty = replace(
+        ratings, users=Vocabulary(np.zeros(0, object)), guests=None, returns=None, reading={}
+    )
+    empty = empty.with_rows(ratings.pairs().take(slice(0)))
+    empty = replace(empty, events=None)
+    trained = replace(
+        learned.trained, graph=replace(learned.trained.graph, source=TrainingRows.of(empty))
+    )
+    parts: dict[str, Any] = {"trained": trained}
+    if isinstance(learned, Explicit):
+        parts["references"] = References(learned.references.untuned)
+        parts["calibration"] = learned.calibration and _anonymous_errors(learned.calibration)
+    else:
+        parts["calibration"] = learned.calibration and _anonymous_hits(learned.calibration)
+    return replace(
+        fitted,
+        users=Users.of(empty, learned.stage is not None and not empty.is_explicit),
+        learned=replace(learned, **parts),
+        links=Engine(fitted).similar_items.to_keep(),
+        track=model.track,
+    )
+
+
+def _require_no_rows(model: Model) -> None:
+    trained, builder, stage = model.learned.trained, model.config.graph.builder, model.learned.stage
+    for each in (trained, *(stage.sources.learners if stage else ())):
+        if not each.is_built_in and "ratings" in each.learner.needs:
+            raise CfgraphError(
+                f"The learner '{each.learner.name}' reads the users' rows, and may keep them, so "
+                "it cannot be exported. Fit with a built-in learner."
+            )
+    if builder is not None and builder.name != "als":
+        raise CfgraphError(
+            f"The graph '{builder.name}' may hold a column for each user, so it cannot be "
+            "exported. Fit with the default graph."
+        )
+
+
+def _without_rows_in_its_parts(model: Model) -> Model:
+    """The same settings, but for those that make a learner or a kernel keep the users' rows."""
+    graph, learned = model.config.graph, model.learned
+    is_small = model.graph.backend_name == "dense" and model.graph.size <= _FEW_ITEMS
+    settings = replace(graph.settings, form="dense" if is_small else "lowrank")
+    config = replace(model.config, graph=replace(graph, settings=settings, may_hold_users=False))
+    if isinstance(learned, Explicit):
+        return replace(
+            model, config=config, learned=replace(learned, affinity=_by_item(learned.affinity))
+        )
+    return replace(
+        model, config=config, learned=replace(learned, trained=_by_item(learned.trained))
+    )
+
+
+def _by_item(trained: TrainedLearner) -> TrainedLearner:
+    learner = trained.learner
+    if type(learner) is default_learner("interactions"):
+        if "design" in trained.state:
+            learner = learner.with_settings(filter="step")
+        elif learner.settings.rank is None and "links" not in trained.state:
+            rank = int(np.clip(6_000_000 // trained.graph.size, 32, 512))
+            learner = learner.with_settings(rank=min(rank, max(trained.graph.active_users // 2, 2)))
+    return replace(trained, learner=learner)
+
+
+def _anonymous_errors(calibration: Calibration) -> Calibration:
+    """The errors name neither items nor users. The replayed lists do, so they go."""
+    errors = calibration.errors
+    return replace(
+        calibration, lists=None, errors=replace(errors, user=np.full_like(errors.user, -1))
+    )
+
+
+def _anonymous_hits(record: HitRecord) -> HitRecord:
+    """Only new users' lists, and only at which places they had hits."""
+    kept = record.basket > 0
+    shuffled = np.random.default_rng(0).permutation(int(record.user.max(initial=0)) + 1)
+    return replace(
+        record,
+        has_items=False,
+        user=-1 - np.unique(shuffled[record.user[kept]], return_inverse=True)[1],
+        basket=record.basket[kept],
+        window=record.window[kept],
+        items=np.minimum(record.items[:, kept], 0),
+        hits=record.hits[:, kept],
+        chances=np.full_like(record.chances[:, kept], np.nan),
+        relevant=record.relevant[:, kept],
+    )

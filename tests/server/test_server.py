@@ -1,0 +1,148 @@
+"""A real server on loopback."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+BASKET = {"history": ["whisk", "wok"], "n": 5}
+
+
+@contextmanager
+def serving(path, *options, token=""):
+    command = [sys.executable, "-m", "cfgraph", "serve", path, "--port", "0", *options]
+    environment = os.environ | {"CFGRAPH_TOKEN": token}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            address = re.search(r"http://\S+", process.stderr.readline())[0]
+            with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+                until(lambda: client.get("/health").status_code == 200)
+                yield client
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(60) == 0
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            process.terminate()
+
+
+def until(condition):
+    for _ in range(1200):
+        try:
+            if condition():
+                return
+        except httpx.ConnectError:
+            pass
+        time.sleep(0.05)
+    pytest.fail("the server never got there")
+
+
+def records(frame):
+    return [
+        pytest.approx(row)
+        for row in json.loads(frame.to_json(orient="records", double_precision=15))
+    ]
+
+
+def test_it_answers_as_the_library_does_and_refuses_bad_requests(shop, shop_file, tmp_path):
+    (secret := tmp_path / "items.csv").write_text("item\nwok\n")
+    refused = [
+        ({}, 422),
+        ({"users": []}, 422),
+        ({"history": str(secret)}, 422),
+        ({"users": "u001", "candidates": str(secret)}, 422),
+        ({"users": "u001", "titles": str(secret)}, 422),
+        ({"users": "u001", "n": 10**6}, 422),
+        ({"users": ["u001"] * 101}, 422),
+        ({"history": ["wok"] * 2001}, 422),
+        ({"history": {"wok": 99}}, 400),
+        ({"users": "u001", "where": "stock > 0"}, 400),
+        ({"history": ["x" * 900] * 2000}, 413),
+    ]
+    questions = {
+        "recommend": {"users": ["u001", "nobody"], "with_bound": True, "because": True},
+        "predict": {"pairs": [["u001", "wok"], ["u002", "unknown"]]},
+        "similar": {"item": ["wok", "whisk"], "n": 3, "exclude": ["kettle"]},
+        "certify": {"history": {"wok": 5, "whisk": 2}},
+    }
+    with serving(shop_file) as client:
+        for body, status in refused:
+            reply = client.post("/v1/recommend", json=body)
+            assert (reply.status_code, list(reply.json())) == (status, ["error"]), body
+        for content in (
+            b"{",
+            b"\xff",
+            b"[" * 10**5,
+            b'{"history": {"wok": NaN}}',
+            iter([b" " * 2**21]),
+        ):
+            reply = client.post(
+                "/v1/recommend", content=content, headers={"content-type": "application/json"}
+            )
+            assert 400 <= reply.status_code < 500 and reply.json()["error"]
+        assert client.get("/health", headers={"host": "shop.example"}).status_code == 403
+        assert client.post("/v1/similar", json={"item": str(secret)}).status_code == 400
+
+        def ask(name):
+            return name, client.post(f"/v1/{name}", json=questions[name]).json()["rows"]
+
+        expected = {name: records(getattr(shop, name)(**body)) for name, body in questions.items()}
+        with ThreadPoolExecutor(8) as pool:
+            assert all(rows == expected[name] for name, rows in pool.map(ask, [*questions] * 12))
+        assert (
+            'cfgraph_requests_total{path="/v1/certify",status="200"} 12'
+            in client.get("/metrics").text
+        )
+        assert {f"/v1/{name}" for name in questions} < client.get("/openapi.json").json()[
+            "paths"
+        ].keys()
+
+
+def test_workers_follow_the_file_and_survive_a_damaged_one(
+    shop, shop_file, orders, orders_file, tmp_path
+):
+    shutil.copy(shop_file, path := tmp_path / "model.cfg")
+    old, new = (records(model.recommend(**BASKET)) for model in (shop, orders))
+    with serving(path, "--workers", "2", token="s3cret") as client, ThreadPoolExecutor(4) as pool:
+        for headers in ({}, {"authorization": "Bearer guess"}):
+            assert client.post("/v1/recommend", json=BASKET, headers=headers).status_code == 401
+        client.headers.update({"authorization": "Bearer s3cret", "connection": "close"})
+
+        def answers():
+            found = list(
+                pool.map(
+                    lambda _: client.post("/v1/recommend", json=BASKET).json()["rows"], range(12)
+                )
+            )
+            assert all(rows in (old, new) for rows in found)
+            return found
+
+        def reloads(outcome):
+            answers()
+            found = re.search(
+                rf'reloads_total{{outcome="{outcome}"}} (\d+)', client.get("/metrics").text
+            )
+            return int(found[1]) if found else 0
+
+        assert answers() == [old] * 12
+        orders.save(path)
+        until(lambda: reloads("loaded") == 2 or (answers() == [new] * 12 and reloads("loaded")))
+        until(lambda: all(answers() == [new] * 12 for _ in range(3)))
+        path.write_bytes(orders_file.read_bytes()[:5000])
+        until(lambda: reloads("failed") >= 1)
+        assert "warning" in str([client.get("/health").json() for _ in range(20)])
+        until(lambda: answers() == [new] * 12)
+
+
+def test_another_address_needs_a_token(cli, shop_file, monkeypatch):
+    monkeypatch.delenv("CFGRAPH_TOKEN", raising=False)
+    monkeypatch.delattr("cfgraph.server.running._free_address")  # nothing may be bound here
+    assert "CFGRAPH_TOKEN" in cli.error("serve", shop_file, "--host", "0.0.0.0")
