@@ -3,20 +3,19 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import peers
-from benchmarks.common import DATA, FIXED, Tables, command, files, frames, in_own_process
+from benchmarks.common import DATA, Tables, command, files, frames, in_own_process
 
-RATED = ("movielens-small", "filmtrust", "jester")
-_ITEM_KNN = {"name": "pearson_baseline", "user_based": False}
+RATED = ("movielens-small", "filmtrust", "jester", "movietweetings")
 PREDICTORS = {
     "cfgraph": lambda: peers.ours(),
-    "cfgraph, fixed settings": lambda: peers.ours(**FIXED),
-    "myFM, rank 12, 200 sweeps": lambda: peers.myfm,
+    "cfgraph, `preset=fast`": lambda: peers.ours(settings={"preset": "fast"}),
+    "myFM, rank 12 (8 on movietweetings), 200 sweeps": lambda: peers.myfm,
     "Surprise SVD, 150 factors, 60 epochs": lambda: peers.surprise(
         "SVD", n_factors=150, n_epochs=60, lr_all=0.01, reg_all=0.1, random_state=0
     ),
-    "Surprise KNNBaseline, items": lambda: peers.surprise("KNNBaseline", sim_options=_ITEM_KNN),
 }
 _ALS = {"gowalla": (128, 30, 20), "yelp2018": (128, 30, 20), "movielens-small": (64, 30, 3)}
 RANKERS = {
@@ -54,6 +53,7 @@ def run() -> Tables:
             ]
         )
     yield "ratings", rows
+    yield "dates", _with_dates()
 
     rows = [["Recall / NDCG (peak GiB)", "gowalla", "yelp2018", "movielens-small as clicks"]]
     for method in RANKERS:
@@ -85,6 +85,32 @@ def run() -> Tables:
                 ),
             ],
         )
+
+
+def _with_dates() -> list[list[str]]:
+    table = [
+        [
+            "RMSE",
+            "Random fifth, no dates",
+            "With dates",
+            "Each user's last 10, no dates",
+            "With dates",
+        ]
+    ]
+    for name in ("movielens-small", "movietweetings"):
+        random = frames(name, dated=True)
+        every = (
+            pd.concat(random).sample(frac=1, random_state=0).sort_values("timestamp", kind="stable")
+        )
+        by_user = every.groupby("user")
+        last = (by_user.cumcount(ascending=False) < 10) & (by_user["item"].transform("size") >= 20)
+        table.append([name])
+        for (train, test), width in product((random, (every[~last], every[last])), (3, 4)):
+            # When a next rating will be given is not known beforehand.
+            asked = test.iloc[:, : width if test is random[1] else 3]
+            found = peers.ours(calibrate=False)(train.iloc[:, :width], asked)
+            table[-1].append(f"{np.sqrt(np.mean((found - test['rating']) ** 2)):.4f}")
+    return table
 
 
 def _relevance() -> list[list[str]]:

@@ -10,7 +10,6 @@ _RETAIL = DATA / "online-retail/orders.csv.gz"
 
 def run() -> Tables:
     lines = pd.read_csv(_RETAIL, parse_dates=["InvoiceDate"], dtype={"StockCode": str})
-    lines = lines.dropna(subset="CustomerID").query("Quantity > 0")
     lines = lines.rename(columns={"CustomerID": "user", "StockCode": "item"})
     header = [
         "Cutoff",
@@ -37,7 +36,9 @@ def run() -> Tables:
 
 def _at(lines: pd.DataFrame, cutoff: str) -> list[str]:
     elapsed = (lines["InvoiceDate"] - pd.Timestamp(cutoff)) / pd.Timedelta(days=1)
-    taken = lines.loc[elapsed.between(0, 30, "left"), ["user", "item"]].drop_duplicates()
+    taken = lines.loc[
+        elapsed.between(0, 30, "left") & (lines["Quantity"] > 0), ["user", "item"]
+    ].drop_duplicates()
     lists = Recommender().fit(lines[elapsed < 0]).recommend(with_bound=True)
     lists = lists.merge(taken.assign(hits=1), how="left").fillna({"hits": 0})
     users = lists.groupby("user")[["chance", "hits"]].sum().sort_values("chance", ascending=False)

@@ -18,7 +18,10 @@ import pandas as pd
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("CFGRAPH_DATA", ROOT.parent / "shared/data"))
-FIXED: dict[str, Any] = {"select": "none", "calibrate": False}
+PRESETS: dict[str, dict[str, Any]] = {
+    "`preset=fast`": {"settings": {"preset": "fast"}},
+    "default": {},
+}
 Tables = Iterator[tuple[str, list[Sequence[Any]]]]
 
 

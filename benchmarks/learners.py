@@ -2,38 +2,29 @@
 
 import numpy as np
 
+from benchmarks import peers
 from benchmarks.common import Tables, frames, seconds
-from cfgraph import Recommender
 from cfgraph.registry import compared_learners
 
 
 def run() -> Tables:
     rows = [
-        [
-            "Learner",
-            "RMSE, movielens-small",
-            "Like/dislike errors",
-            "RMSE, filmtrust",
-            "ms per user",
-        ]
+        ["Learner", "RMSE", "Like/dislike errors", "Seconds to fit and predict", "Against `ltr`"]
     ]
+    (train, test), times = frames("movielens-small"), []
     for kind in compared_learners(["all"], "ratings"):
-        cells = {}
-        for name in ("filmtrust", "movielens-small"):
-            train, test = frames(name)
-            model = Recommender(learner=kind, calibrate=False).fit(train)
-            predicted = model.predict(test)["prediction"]
-            cells[name] = f"{np.sqrt(np.mean((predicted - test['rating']) ** 2)):.4f}"
-        wrong = np.mean((predicted >= 3.875) != (test["rating"] >= 3.875))
-        users = train["user"].unique()[:40]
-        took = seconds(lambda model=model, users=users: model.set_params(threads=1).complete(users))
+        predict, found = peers.ours(learner=kind), []
+        predict(train[:3000], test[:100])  # compiles
+        times.append(seconds(lambda p=predict, f=found: f.append(p(train, test))))
+        rmse = np.sqrt(np.mean((found[0] - test["rating"]) ** 2))
+        wrong = np.mean((found[0] >= 3.875) != (test["rating"] >= 3.875))
         rows.append(
             [
                 f"`{kind.name}`",
-                cells["movielens-small"],
+                f"{rmse:.4f}",
                 f"{wrong:.1%}",
-                cells["filmtrust"],
-                f"{1000 * took / 40:.1f}",
+                f"{times[-1]:.1f}",
+                f"{times[-1] / times[0]:.1f}",
             ]
         )
     yield "learners", rows

@@ -42,7 +42,7 @@ def myfm(train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     encoder = OneHotEncoder(handle_unknown="ignore").fit(train[ids])
     groups = [len(each) for each in encoder.categories_]
     with redirect_stderr(StringIO()):
-        model = MyFMRegressor(rank=12, random_seed=0).fit(
+        model = MyFMRegressor(rank=8 if len(train) < 10 * groups[0] else 12, random_seed=0).fit(
             encoder.transform(train[ids]),
             train["rating"].to_numpy(),
             n_iter=200,

@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.common import FIXED, Tables, frames, medians
+from benchmarks.common import PRESETS, Tables, frames, medians
 from benchmarks.synthetic import long_tailed
 from cfgraph import Recommender, read_ratings
 
@@ -35,10 +35,10 @@ def _shown(seconds: float) -> str:
 
 def _ratings() -> Race:
     train, test = frames("movielens-small")
-    contestants = peers.ours(**FIXED), peers.ours(), peers.myfm
-    fixed, default, myfm = medians(*(lambda each=each: each(train, test) for each in contestants))
-    yield "Fit and predict movielens-small, fixed settings", "myFM", fixed, myfm
-    yield "The same with tuning, calibration and intervals", "myFM", default, myfm
+    contestants = peers.ours(**PRESETS["`preset=fast`"]), peers.ours(), peers.myfm
+    *ours, myfm = medians(*(lambda each=each: each(train, test) for each in contestants))
+    for name, seconds in zip(PRESETS, ours, strict=True):
+        yield f"Fit and predict movielens-small, {name}", "myFM", seconds, myfm
 
 
 def _gowalla() -> Race:
@@ -62,26 +62,44 @@ def _gowalla() -> Race:
 
 def _one_user() -> Race:
     matrix = peers.matrices(*frames("movielens-small"))[0]
-    model, donor = Recommender().fit(matrix), matrix[np.argmax(np.diff(matrix.indptr) > 150)]
+    models = [Recommender(**options).fit(matrix) for options in PRESETS.values()]
+    donor = matrix[np.argmax(np.diff(matrix.indptr) > 150)]
     chosen = np.sort(np.random.default_rng(0).permutation(donor.nnz)[:50])
     row = csr_matrix((np.ones(50, np.float32), donor.indices[chosen], [0, 50]), donor.shape)
     history = dict(zip(row.indices.tolist(), donor.data[chosen].tolist(), strict=True))
-    small, large = (peers.als(matrix.sign(), factors, 30, 3) for factors in (64, 128))
+    als = peers.als(matrix.sign(), 64, 30, 3)
     with threadpool_limits(1, "blas"):
-        times = medians(
-            lambda: model.recommend(history=history, with_bound=True),
-            lambda: small.recommend(0, row, recalculate_user=True),
-            lambda: large.recommend(0, row, recalculate_user=True),
+        *ours, peer = medians(
+            *(lambda model=model: model.top_n(history=history) for model in models),
+            lambda: als.recommend(0, row, recalculate_user=True),
             rounds=9,
             each=200,
         )
-    yield (
-        "Top 10 for a new user with 50 ratings, with intervals and a bound",
-        "ALS, 64 factors, no bounds",
-        times[0],
-        times[1],
+    for name, seconds in zip(PRESETS, ours, strict=True):
+        yield (
+            f"`top_n` with intervals for a new user with 50 ratings, {name}",
+            "ALS, 64 factors",
+            seconds,
+            peer,
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        models[1].save(path := Path(folder) / "model.cfg")
+        times = _processes(
+            ["-m", "cfgraph", "recommend", str(path), "--user", "7"],
+            ["-c", "import pandas, scipy.sparse"],
+        )
+    yield "`cfgraph recommend MODEL --user U`", "`import pandas, scipy.sparse`", *times
+
+
+def _processes(ours: list[str], theirs: list[str]) -> tuple[float, float]:
+    first, second = medians(
+        *(
+            lambda s=s: subprocess.run([sys.executable, *s], check=True, capture_output=True)
+            for s in (ours, theirs)
+        ),
+        rounds=7,
     )
-    yield "The same", "ALS, 128 factors, no bounds", times[0], times[2]
+    return first, second
 
 
 def _reading() -> Race:
@@ -108,11 +126,8 @@ def _reading() -> Race:
 
 
 def _help() -> Race:
-    scripts = ["-m", "cfgraph", "--help"], ["-c", "import pandas"]
-    ours, theirs = medians(
-        *(
-            lambda s=s: subprocess.run([sys.executable, *s], check=True, capture_output=True)
-            for s in scripts
-        )
+    yield (
+        "`cfgraph --help`",
+        "`import pandas`",
+        *_processes(["-m", "cfgraph", "--help"], ["-c", "import pandas"]),
     )
-    yield "`cfgraph --help`", "`import pandas`", ours, theirs

@@ -21,6 +21,7 @@ from cfgraph.plugin import (
 )
 
 _ACTIVE_DAYS = 30.0
+_BASKET = 10  # items
 _FEW_BUYERS = 15  # of an average item; links alone then reach too few candidates
 
 _Arrays = tuple[np.ndarray, ...]
@@ -62,12 +63,17 @@ class Diffusion(Learner):
         )
         sharpen: float = setting(1.5, "polynomial: -c₂", at_least=0)
         low_pass: float = setting(0.1, "polynomial: weight of the projection", at_least=0)
-        popularity: float = setting(1.0, "Popularity's weight, divided by (1 + m)²", at_least=0)
+        popularity: float = setting(
+            1.0, "Popularity's weight; a history of one item gets a quarter", at_least=0
+        )
         half_life: float | None = setting(None, "Days in which an entry's weight halves", above=0)
         season: float = setting(
             0.5, "Boost for items in season, for active users", at_least=0, at_most=4
         )
         dormant_season: float = setting(0.0, "The same after 30 idle days", at_least=0, at_most=4)
+        fading: float = setting(
+            2.0, "Popularity falls as this power of a basket's length", at_least=0, at_most=2
+        )
 
     def _filter(self, rows: Interactions) -> str:
         if self.settings.filter != "auto":
@@ -101,7 +107,10 @@ class Diffusion(Learner):
         dormant = np.full(len(lengths), batch.ages is not None)
         if batch.ages is not None:
             dormant[np.arange(len(lengths)).repeat(lengths)[batch.ages <= _ACTIVE_DAYS]] = False
-        shares = (self.settings.popularity / (1.0 + lengths) ** 2).astype(np.float32)
+        # Whatever a slow fading gives to baskets, long histories make up for by a faster one.
+        power, beyond = self.settings.fading, np.maximum((1.0 + lengths) / (1 + _BASKET), 1)
+        fading = (2 / (1.0 + lengths)) ** power * beyond ** (3 * (power - 2))
+        shares = (self.settings.popularity / 4 * fading).astype(np.float32)
         peaks = np.empty(len(lengths), np.float32)
         per_item = state["outward"], state["boosts"], state["popular"]
         _blend(scores, (batch.indptr, batch.items), per_item, (dormant, shares, peaks))
@@ -133,7 +142,8 @@ class Diffusion(Learner):
         rows = graph.interactions
         chosen = self._filter(rows)
         # Popularity first, or short histories would raise the ridge to get more of it.
-        grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0)}
+        grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0)}
+        grid["fading"] = (0.5, 1.0, 2.0)
         if not rows.has_similarity:
             filters = ["step"] if chosen == "step" else [chosen, "step"]
             grid["filter"] = filters

@@ -57,24 +57,24 @@ def descend(
             grid = grid_of(best)
             if (key := next((key for key in grid if key not in done), None)) is not None:
                 done.add(key)
-                found = _along(best, key, grid[key], remembered)
-                best = found if is_better(found, best) else best
+                tried = sorted(_along(best, key, grid[key], remembered), key=remembered)
+                best = next((found for found in tried if is_better(found, best)), best)
     return best
 
 
 def _along(
     best: Learner, key: str, values: Sequence[Any], loss: Callable[[Learner], float]
-) -> Learner:
+) -> list[Learner]:
     """Numbers are tried outward from the current one, until they stop helping."""
     current = getattr(best.settings, key, None)
     if not all(isinstance(value, numbers.Real) for value in (current, *values)):
-        return min([best, *(best.with_settings(**{key: value}) for value in values)], key=loss)
-    found, _ = best, loss(best)
+        return [best, *(best.with_settings(**{key: value}) for value in values)]
+    found, _ = [best], loss(best)
     above, below = (sorted(v for v in values if side * (v - current) > 0) for side in (1, -1))
     for walk in (above, below[::-1]):
         for value in walk:
             trial = best.with_settings(**{key: value})
-            if loss(trial) > loss(found):
+            if loss(trial) > min(map(loss, found)):
                 break
-            found = min(found, trial, key=loss)
+            found.append(trial)
     return found
