@@ -1,9 +1,11 @@
 """Baskets that stand one to a row become a table with a row for each item."""
 
 import ast
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +15,7 @@ import pandas as pd
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
-from cfgraph.io.cells import distinct_texts, is_string
+from cfgraph.io.cells import LOOKS_DATED, distinct_texts, is_string
 from cfgraph.io.header import is_number
 from cfgraph.io.names import names_an_order, role_of, simplified
 from cfgraph.io.nested import unnested
@@ -22,17 +24,24 @@ from cfgraph.io.table import Table, text_cells
 
 Row = Sequence[str]
 _SAMPLE = 300
+_PADDING = {"", "NaN", "nan", "NA", "None", "null", "-1", "-2"}
 _NUMBERED = re.compile(r"(item|product|article|sku)\d+")
 _HEADINGS = {"items", "products", "basket", "baskets", "transaction", "transactions", "itemlist"}
 
 
 def look_like_baskets(rows: Sequence[Row]) -> bool:
     """Whether every place in a row draws on the same values, as no table's columns do."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [["" if cell.strip() in _PADDING else cell.strip() for cell in row] for row in rows]
     baskets = [own for row in rows if (own := list(filter(None, row)))]
     lengths = Counter(map(len, baskets))
     if len(baskets) < 4 or sum(role_of(cell) is not None for cell in baskets[0]) > 1:
         return False
+    seconds, thirds = ({own[at] for own in baskets if len(own) > at} for at in (1, 2))
+    are_levels = 0 < len(thirds) <= 11 and all(map(is_number, thirds))
+    if min(lengths) > 1 and are_levels and len(seconds) > 2 * len(thirds):
+        return False  # ratings, some of them with further fields
+    if len(lengths) > 2 and _have_labels(baskets):
+        return look_like_baskets([own[1:] for own in baskets])
     is_sound = [len(set(own)) == len(own) for own in baskets]
     has_gap = [not all(row[: sum(map(bool, row))]) for row in rows]
     if np.mean(is_sound) < 0.8 or np.mean(has_gap) > 0.02:
@@ -53,14 +62,33 @@ def table_of_baskets(
     baskets: Iterable[tuple[str, Row]], source: str, facts: dict[str, Any], is_guess: bool
 ) -> Table:
     """Each basket comes with its place in the source, and becomes a user."""
-    found = [(place, own) for place, row in baskets if (own := [c for c in row if c.strip()])]
-    if found and all(_is_heading(cell) for cell in found[0][1]):
+    found = [
+        (place, own)
+        for place, row in baskets
+        if (own := [c for c in row if c.strip() not in _PADDING])
+    ]
+    if (
+        all(len(own) == 1 for _, own in found)
+        and sum("," in own[0] for _, own in found) > len(found) / 3
+    ):
+        found = [(place, own[0].split(",")) for place, own in found]  # each line was quoted whole
+    if found and (
+        all(map(_is_heading, found[0][1]))
+        or (
+            len(found[0][1]) == max(len(own) for _, own in found) > 2
+            and _count_up(found[0][1])
+            and not is_number(found[-1][1][0])
+        )
+    ):
         found = found[1:]
     places, rows = [place for place, _ in found], [row for _, row in found]
     users: list[Any] = list(range(1, len(rows) + 1))
-    if len(rows) >= 20 and _count_up([row[0].strip() for row in rows]):
-        notice(f"{source}: the first number of each line counts up, so it is taken as the user.")
-        users, rows = [row[0] for row in rows], [row[1:] for row in rows]
+    if (len(rows) >= 20 and _count_up([row[0].strip() for row in rows])) or _have_labels(rows):
+        notice(
+            f"{source}: the first cell of each line is taken as its label, and the rest as items."
+        )
+        users = users if LOOKS_DATED.match(rows[0][0]) else [row[0] for row in rows]
+        rows = [row[1:] for row in rows]
     elif is_guess:
         notice(
             f"{source}: each row is read as a basket, and each basket as a user "
@@ -70,6 +98,14 @@ def table_of_baskets(
     columns = [text_cells(users).take(basket), text_cells(cell for row in rows for cell in row)]
     facts = facts | {"layout": "baskets"}
     return Table(source, ["basket", "item"], columns, lambda row: places[basket[row]], facts)
+
+
+def _have_labels(rows: Sequence[Row]) -> bool:
+    """Whether the first cells name the baskets: they are never items, and items repeat."""
+    first, rest = {row[0] for row in rows}, [cell for row in rows for cell in row[1:]]
+    if len(rows) < 8 or first & set(rest) or not 0 < len(set(rest)) < 0.8 * len(rest):
+        return False
+    return len(first) == len(rows) or all(map(LOOKS_DATED.match, first))
 
 
 def _is_heading(cell: str) -> bool:
@@ -96,6 +132,8 @@ def table_of_lists(
         columns = list(zip(*rows, strict=True))
         is_rated = len(columns) > 2 and all(map(is_number, columns[2]))
         is_rated = is_rated and len(set(columns[2])) < min(len(rows), 22)
+        are_apart = len(columns) > 1 and not {*columns[0]} & {*columns[1]}
+        are_rows = are_rows or (are_apart and len(rows) >= 8 and len({*columns[0]}) < len(rows))
         if are_rows or is_rated or options.layout or options.user_column is not None:
             return Table(source, None, list(map(text_cells, columns)), place, facts)
     baskets = ((place(at), row) for at, row in enumerate(rows))
@@ -115,7 +153,12 @@ def with_a_row_per_item(table: Table, options: ReadOptions) -> Table:
     numbered = [
         at for at, name in enumerate(table.names or []) if _NUMBERED.fullmatch(simplified(name))
     ]
-    if len(numbered) > 1:
+    has_own = any(
+        role_of(n) == ("rating", 0)
+        or (role_of(n) == ("item", 0) and simplified(n) not in ("item", "items"))
+        for n in table.names or []
+    )
+    if len(numbered) > 1 and not has_own:
         return _of_numbered_columns(table, numbered)
     is_unnamed = not table.names or all(name.isdigit() or not name for name in table.names)
     is_guess = options.layout is None and is_unnamed and options.user_column is None
@@ -156,6 +199,8 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
     """A column whose cells are lists, written as ['a', 'b'] or, under a plural name, as a|b."""
     assert table.names is not None
     head = table.head(_SAMPLE)
+    if decoded := _with_json_cells(table):
+        return unnested(decoded, options)
     for at, name in enumerate(table.names):
         is_plural = simplified(name) in _HEADINGS or options.layout == "baskets"
         if ((role_of(name) or "-")[0] != "item" and simplified(name) not in _HEADINGS) or (
@@ -167,6 +212,24 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
             columns[at] = pd.Series(list(map(split, _texts(columns[at]))), dtype=object)
             names[at] = name if (role_of(name) or "-")[0] == "item" else "item"
             return unnested(replace(table, names=names, columns=columns), options)
+    return None
+
+
+def _with_json_cells(table: Table) -> Table | None:
+    """Records that were written into the cells of a text file, where the items are in them."""
+    names, head = table.names or [], table.head(_SAMPLE)
+    items = [at for at, name in enumerate(names) if (role_of(name) or "-")[0] == "item"]
+    for at in items or range(len(names)) if table.is_text else ():
+        cells = list(filter(None, _texts(head.columns[at])))
+        if cells and all(re.match(r'\[?\s*\{\s*"|\[\]$|\{\}$', cell) for cell in cells):
+            with suppress(ValueError, RecursionError):
+                values = [json.loads(cell or "null") for cell in _texts(table.columns[at])]
+                columns = [
+                    *table.columns[:at],
+                    pd.Series(values, dtype=object),
+                    *table.columns[at + 1 :],
+                ]
+                return replace(table, columns=columns)
     return None
 
 

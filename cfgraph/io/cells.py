@@ -23,6 +23,9 @@ EMPTY = frozenset(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n",
 MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n", "?", ""], False
 )
+LOOKS_DATED = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d{4}-\d\d-\d\dT|\d\d?:\d\d"
+)
 _LONG = 1_000_000  # rows
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)

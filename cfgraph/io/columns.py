@@ -1,6 +1,5 @@
 """Which column holds the user, the item, the rating and the rest."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +11,7 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.times import DAY
-from cfgraph.io.cells import MARKS, distinct_texts, parse_numbers
+from cfgraph.io.cells import LOOKS_DATED, MARKS, distinct_texts, parse_numbers
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.events import kind_of
 from cfgraph.io.names import could_be_rating, could_be_user, names_an_order, role_of, simplified
@@ -22,9 +21,6 @@ from cfgraph.io.table import Table
 ROLES = ("user", "item", "rating", "quantity", "time", "title", "order", "event")
 _SAMPLE = 5000
 _TELLING = 10  # rows, before their values can speak against a name
-_LOOKS_DATED = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d{4}-\d\d-\d\dT|\d\d?:\d\d"
-)
 Roles = dict[str, int]
 
 
@@ -100,7 +96,7 @@ class Columns:
             return False
         texts, numbers = self.texts(at), self._numbers(at)
         if numbers is None:
-            return not all(_LOOKS_DATED.match(text) for text in texts[:20] if text)
+            return not all(LOOKS_DATED.match(text) for text in texts[:20] if text)
         is_unix_time = (numbers.min() > 9e8 and numbers.max() < 2.1e9) and len(self.free()) > 2
         return not (is_unix_time and at and len(texts) > 5 and self.distinct_share(at) > 0.95)
 
@@ -134,6 +130,9 @@ class Columns:
         """Of the first rows; -1 is an empty cell."""
         codes, texts = distinct_texts(self.head.columns[at])
         return np.where(np.array([*map(bool, texts), False])[codes], codes, -1)
+
+    def filled_share(self, at: int) -> float:
+        return float(np.mean(self._codes(at) >= 0))
 
     def distinct_share(self, at: int) -> float:
         codes = self._codes(at)
@@ -177,6 +176,9 @@ class Columns:
             )
             del numeric[at]
         ratings = [at for at in ratings if at not in amounts]
+        if not names and len(self.head) >= _TELLING:  # zeros that only fill a column
+            numeric = {at: values for at, values in numeric.items() if values.any()}
+            ratings = [at for at in ratings if at in numeric]
         if len(ratings) > 1:
             raise self._ambiguous("rating", ratings)
         if ratings:
@@ -207,6 +209,10 @@ class Columns:
         if not names:
             return len(self.table.columns) > 3 and self.is_all_marks(0)
         named = [found[0] for name in names[1:] if (found := role_of(name))]
+        if len(names) > 3 and len(named) <= len(names) / 3 and self.is_all_marks(1):
+            return self.distinct_share(0) == 1 or self.is_all_marks(
+                0
+            )  # "beer" can be an item's name
         if len(named) > len(names) / 20 or (role_of(names[0]) or ("user",))[0] != "user":
             return False
         if self.is_all_marks(0):
@@ -220,7 +226,11 @@ class Columns:
     def is_all_marks(self, first: int) -> bool:
         """Whether the cells from this column on only say yes or no."""
         tried = range(first, min(len(self.table.columns), 50))
-        if not first and self.table.names and (role_of(self.table.names[0]) or self._is_index(0)):
+        if (
+            not first
+            and self.table.names
+            and ((role_of(self.table.names[0]) or "-")[0] == "user" or self._is_index(0))
+        ):
             return False
         return all(text.lower() in MARKS for at in tried for text in self.texts(at))
 
@@ -259,6 +269,7 @@ class Columns:
             best = [at for at in best if self._has_content(at)] or best
             if role == "item" and len(self.head) >= _TELLING:  # one may number the order's lines
                 best = [at for at in best if self.distinct_share(at) < 1] or best
+            best = [at for at in best if not self.table.name_of(at).endswith("#")] or best
             # Beside "product_id", a bare "product" is its name.
             bare = [at for at in best if simplified(self.table.name_of(at)).endswith("id")]
             best = bare or best
@@ -269,6 +280,8 @@ class Columns:
     def _suits(self, role: str, tier: int, at: int) -> bool:
         if role == "rating" and tier >= 2:  # "note" and "feedback" often hold prose
             return self._numbers(at) is not None
+        if role in ("user", "item"):
+            return self._has_content(at) or len(self.head) < len(self.table)
         if role == "time":  # it may be a time of day
             texts = list(filter(None, self.texts(at)))[:5]
             return bool(texts) and not all(":" in text[:3] for text in texts)
@@ -287,9 +300,12 @@ class Columns:
         notice(f"Took {self._quoted(at)} as the {role} ({_option(role)} overrides it).")
 
     def _ambiguous(self, role: str, candidates: list[int]) -> CfgraphError:
+        other = f"{option('layout', 'wide')} for a column per item"
+        other = other if self.table.names else f"{option('layout', 'baskets')} for a basket a line"
         return CfgraphError(
             f"{self.table.source} has several columns that could be the {role}: "
-            f"{listed(map(self.table.name_of, candidates))}. Pick one with {_option(role)}."
+            f"{listed(map(self.table.name_of, candidates))}. Pick one with {_option(role)}"
+            + (f", or pass {other}." if len(candidates) > 2 else ".")
         )
 
     def _numbers(self, at: int) -> Floats | None:

@@ -133,7 +133,9 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
     rows = [row for _, row in sample]
     start, has_header = find_start(rows, options, least)
     names = [name.strip() for name in rows[start]] if has_header and rows else None
-    width = len(names) if names else usual_width(rows[start:])[0]
+    width, share = (len(names), 1.0) if names else usual_width(rows[start:])
+    if share < 0.8 and len(rows) > 10:  # the last fields are optional, and no stray separators
+        width = max(map(len, rows[start:]))
     require_width(width, source)
     first = start + bool(names)
     body = text.from_line(sample[first][0]) if first < len(sample) else _Text(b"", _UNIT)
@@ -160,7 +162,11 @@ def _require_width(text: _Text, source: str) -> None:
 
 
 def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
-    if options.layout not in (None, "baskets") or options.header or options.user_column:
+    if (
+        options.layout not in (None, "baskets")
+        or options.header
+        or (options.user_column and not options.layout)
+    ):
         return None
     marks = [text.separator] if options.sep else [",", ";", "\t", "|", _SPACES]
     head = text.data[text.start : text.start + 2**16]

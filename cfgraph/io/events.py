@@ -16,7 +16,7 @@ _KINDS = {
     "view": (r"^(cart|basket)view|view(ed)?(cart|basket)", 0.15),
     "wish": (r"wish|fav|save|bookmark|collect|watchlist|^star", 0.4),
     "purchase": (
-        r"purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid|checkoutcomplet",
+        r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid|checkoutcomplet",
         1.0,
     ),
     "cart": (r"cart|basket|bag|checkout|payment|^atc$", 0.5),

@@ -104,7 +104,9 @@ def _with_guests(lines: Lines) -> tuple[Lines, Rows | None]:
 def report_skipped(lines: Lines) -> None:
     if lines.skipped:
         reasons = ", ".join(f"{counted(n, 'row')} {why}" for why, n in lines.skipped.items())
-        notice(f"{lines.source}: skipped {reasons}.")
+        by_status = any("cancelled" in why for why in lines.skipped)
+        override = f" ({option('status_column', 'none')} keeps those orders)" * by_status
+        notice(f"{lines.source}: skipped {reasons}{override}.")
     if lines.guests is not None and len(lines.guests):
         notice(
             f"{lines.source}: {counted(len(lines.guests), 'row')} without a user, read as guests' "

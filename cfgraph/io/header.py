@@ -54,7 +54,12 @@ def find_start(rows: Sequence[Row], options: ReadOptions, least: int) -> tuple[i
                     return at, True
     width, _ = usual_width(rows)
     enough = 1 if options.skip_rows is not None else max(min(least, width), min(width, 2))
-    starts = (i for i, row in enumerate(rows) if filled(row) >= enough and len(row) >= width - 1)
+    starts = (
+        i
+        for i, row in enumerate(rows)
+        if filled(row) >= enough
+        and len(row) >= min(width - 1, 3 if any(map(is_number, row[2:3])) else width)
+    )
     start = next(starts, 0)
     if options.header is not None:
         return start, options.header

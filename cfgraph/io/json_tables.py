@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
 from cfgraph.io.baskets import table_of_lists
 from cfgraph.io.names import role_of
 from cfgraph.io.nested import columns_of
@@ -72,15 +74,20 @@ def _records(value: Any) -> list[Any]:
         keys = list(map(str, value["columns"]))
         rows = [dict(zip(keys, row, strict=False)) for row in value["data"]]
         index = value.get("index")
-        if _names_ids(keys) or not isinstance(index, list):
+        if not isinstance(index, list) or (_names_ids(keys, "user") and _names_ids(keys, "item")):
             return rows
-        return [{"": label} | row for label, row in zip(index, rows, strict=False)]
+        if _count_up(map(str, index)):
+            return rows
+        name = "user" if _names_ids(keys, "item") else "item" if _names_ids(keys) else ""
+        return [{name: label} | row for label, row in zip(index, rows, strict=False)]
     inner = list(value.values())
     if _is_list_of(inner, dict):
         return _of_mappings(value)
     if _is_list_of(inner, list) and not any(_is_list_of(each, dict) for each in inner):
         if _names_ids(value) and len(set(map(len, inner))) == 1:
             return [dict(zip(value, row, strict=True)) for row in zip(*inner, strict=True)]
+        if all(_is_list_of(each, list) and {*map(len, each)} == {2} for each in inner):
+            return [{"user": u, "item": i, "rating": r} for u, own in value.items() for i, r in own]
         return [{"user": user, "items": items} for user, items in value.items()]
     wrapped = [each for each in inner if _is_list_of(each, dict)]
     if len(wrapped) == len(inner) > 1 and not any(_names_ids(each[0], "user") for each in wrapped):
@@ -92,11 +99,19 @@ def _records(value: Any) -> list[Any]:
 def _of_mappings(value: dict[str, dict[str, Any]]) -> list[Any]:
     """orient="columns" or "index", or else each user's ratings by item."""
     first = next(iter(value.values()))
-    if _names_ids(first) or (_count_up(value) and not _count_up(first) and len(first) < 20):
+    is_regular = all(each.keys() == first.keys() for each in value.values())
+    is_named = is_regular and not any(map(str.isdigit, first))
+    if _names_ids(first) or (is_named and _count_up(value) and len(first) < 20):
         return list(value.values())
-    if _names_ids(value) or (_count_up(first) and not _count_up(value) and len(value) < 20):
+    if _names_ids(value) or (
+        is_regular and _count_up(first) and not _count_up(value) and len(value) < 20
+    ):
         labels = dict.fromkeys(label for column in value.values() for label in column)
         return [{key: column.get(label) for key, column in value.items()} for label in labels]
+    notice(
+        "The JSON's outer keys are taken as users and the inner ones as items. If it is the other "
+        f"way round, pass {option('user_column', 'item')} and {option('item_column', 'user')}."
+    )
     return [
         {"user": user, "item": item, "rating": rating}
         for user, own in value.items()

@@ -13,7 +13,7 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.columns import Columns
 from cfgraph.io.lines import Lines
-from cfgraph.io.names import names_an_order, role_of, simplified
+from cfgraph.io.names import LAST_RESORT, names_an_order, role_of, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import parse_lines
 from cfgraph.io.table import Table, text_cells
@@ -83,15 +83,40 @@ def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
 
 
 def _check_the_item(columns: Columns) -> None:
-    """An id that never repeats numbers the lines, and no two users would share an item."""
+    """An item must repeat, and differ. An id that never repeats only numbers the lines."""
     at, table = columns.roles["item"], columns.table
-    if len(table) < _TELLING or columns.distinct_share(at) < 1 or "user" not in columns.roles:
+    if len(table) < _TELLING or "user" not in columns.roles:
         return
     named = [each for _, tier in sorted(columns.candidates("item").items()) for each in tier]
     named += [columns.roles["title"]] if "title" in columns.roles else []
-    if better := [each for each in named if 0 < columns.distinct_share(each) < 0.9]:
+    is_last_resort, kinds = (
+        role_of(table.name_of(at)) == ("item", LAST_RESORT),
+        len(columns.texts(at)),
+    )
+    if columns.distinct_share(at) == 1:
+        fault, better = (
+            "never repeats",
+            [each for each in named if 0 < columns.distinct_share(each) < 0.9],
+        )
+    elif columns.filled_share(at) < 0.7:
+        fault, better = (
+            "is mostly empty",
+            [
+                each
+                for each in named
+                if columns.filled_share(each) > 0.95 and "event" not in columns.roles
+            ],
+        )
+    else:
+        fault = "does not tell the items apart"
+        better = [
+            each
+            for each in named
+            if (is_last_resort or kinds == 1) and len(columns.texts(each)) > 2 * kinds
+        ]
+    if better:
         notice(
-            f"{quoted(table.name_of(at))} never repeats, so {quoted(table.name_of(better[0]))} is "
+            f"{quoted(table.name_of(at))} {fault}, so {quoted(table.name_of(better[0]))} is "
             f"taken as the item ({option('item_column')} overrides it)."
         )
         if columns.roles.get("title") == better[0]:

@@ -26,9 +26,10 @@ _TIERS: dict[str, list[list[str]]] = {
     "item": [
         _ids(
             "item product movie book article artist track song film anime business joke recipe "
-            "game app video place venue location content news course beer restaurant prod "
+            "game video news course beer restaurant listing prod "
             "artikel produkt produit producto articulo",
-            "iid pid sku stockcode asin isbn isbn13 upc ean gtin barcode lineitemsku productsku "
+            "iid pid aid sku stockcode asin isbn isbn13 upc ean gtin barcode lineitemsku "
+            "productsku "
             "itemsku variantsku skuid artikelnummer",
         ),
         ["parentasin", "variantid", "const"],
@@ -82,6 +83,9 @@ _RANKS = {
     for rank, tier in enumerate(tiers)
     for name in tier
 }
+# These are the item only where nothing else is: a shop's export has them beside its products.
+LAST_RESORT = 6
+_RANKS |= dict.fromkeys(_ids("app place venue location content", "videos"), ("item", LAST_RESORT))
 # Beside a user's column. Without one, "basket" or "session" is the user.
 _ORDERS = _ids(
     "order invoice transaction basket cart receipt ticket checkout session bestellung rechnung "
@@ -92,7 +96,7 @@ _NOT_A_RATING = re.compile(
     r"(id|key|no|nr|number|code|index|idx)$|^unnamed|^column\d|price|amount|total|cost|revenue"
     r"|sales|spen[dt]|disc|tax|qty|quantity|count|play|click|view|hour|minute|second|duration"
     r"|time|year|month|week|day|age$|order|invoice|position|rank|store|zip|event|categ|helpful"
-    r"|^row|^line|^$|^level\d|freight|ship|fee$|charge|paid|pay|pages$|size|length|height|width|distance"
+    r"|^row|^line|^$|^level\d|freight|ship|fee$|charge|paid|pay|pages$|size|length|height|width|distance|type$"
 )
 
 
@@ -121,9 +125,11 @@ def role_of(name: object) -> tuple[str, int] | None:
             return None  # what everybody thinks of the item
         return within if "".join(path) in _RANKS else last and (last[0], last[1] + 3)
     if re.search(r"(date|timestamp|datetime|(ed|paid)at)$", key) and not re.search(
-        r"birth|update|release|ship|deliver|sign|expir|cancel|candidate", key
+        r"birth|update|release|ship|deliver|sign|expir|cancel|return|refund|candidate", key
     ):
         return "time", 9
+    if re.search(r"(sku|productid)$", key):
+        return "item", 4
     if key.endswith("rating") and not re.match(r"av|mean|num|total", key):
         return "rating", 9
     return None
@@ -139,7 +145,7 @@ def could_be_user(name: object) -> bool:
     """False for what plainly describes an item."""
     return not re.search(
         r"year|genre|price|author|director|publisher|brand|categ|ur[il]$|link|tags?$|shel|isbn|"
-        r"review$|comment|notes?$|pages|seller|vendor",
+        r"review$|comment|notes?$|pages|seller|vendor|type$|kind|format|status",
         simplified(name),
     )
 

@@ -16,7 +16,7 @@ from cfgraph.io.parquet import ParquetColumns
 from cfgraph.io.table import Table, require_width, text_cells
 
 LISTS = (list, set, frozenset, np.ndarray)  # a tuple can be an id
-_DEEPEST = 8
+_DEEPEST, _NO_ITEM = 8, 99
 _BASKETS = {"basket", "cart", "skus", "productids", "itemids", "history", "purchases", "sequence"}
 _Column = tuple[str, Any]
 
@@ -47,8 +47,9 @@ def unnested(table: Table, options: ReadOptions) -> Table:
         if any(_holds(column, dict) for _, column in columns):
             continue
         lists = [at for at, (_, column) in enumerate(columns) if _holds(column, LISTS)]
-        chosen = next((at for at in lists if _lists_items(*columns[at], options)), None)
-        if chosen is None:
+        tiers = {at: _item_tier(*columns[at], options) for at in range(len(columns))}
+        chosen = min(lists, key=tiers.__getitem__, default=None)
+        if chosen is None or tiers[chosen] == _NO_ITEM or tiers[chosen] > min(tiers.values()) + 3:
             break
         columns, records = _exploded(columns, chosen, lists)
         rows = records if rows is None else rows[records]
@@ -94,21 +95,26 @@ def _flattened(named: _Column, source: str) -> list[_Column]:
     return [(f"{name}.{key}", inner) for key, inner in columns_of(_cells(column), source)]
 
 
-def _lists_items(name: str, column: Any, options: ReadOptions) -> bool:
+def _item_tier(name: str, column: Any, options: ReadOptions) -> int:
+    """How surely a column holds items; the lowest is the surest."""
     if f"{options.item_column}.".startswith(f"{name}."):
-        return True
-    return _has_item(name, _cells(column[:200]), 0)
+        return -9
+    if not _holds(column, LISTS):
+        return _tier_within(name, "", 0)
+    return _tier_within(name, list(islice((c for c in _cells(column) if _as_list(c)), 200)), 0)
 
 
-def _has_item(name: str, value: Any, depth: int) -> bool:
-    if depth > _DEEPEST:
-        return False
-    if isinstance(value, dict):
-        return any(_has_item(f"{name}.{key}", inner, depth + 1) for key, inner in value.items())
-    if isinstance(value, LISTS):
-        return any(_has_item(name, inner, depth + 1) for inner in islice(value, 200))
-    is_named = (role_of(name) or "-")[0] == "item" or simplified(name) in _BASKETS
-    return value is not None and is_named
+def _tier_within(name: str, value: Any, depth: int) -> int:
+    if isinstance(value, (dict, *LISTS)):
+        inner = (
+            ((f"{name}.{k}", v) for k, v in value.items())
+            if isinstance(value, dict)
+            else ((name, v) for v in islice(value, 200))
+        )
+        tiers = (_tier_within(*each, depth + 1) for each in inner if depth < _DEEPEST)
+        return min(tiers, default=_NO_ITEM)
+    role, tier = ("item", 1) if simplified(name) in _BASKETS else role_of(name) or ("", 0)
+    return tier if role == "item" and value is not None else _NO_ITEM
 
 
 def _as_list(cell: Any) -> list[Any]:

@@ -8,15 +8,23 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags, Indices
+from cfgraph.base.errors import quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
 from cfgraph.data.rows import ID_BITS
-from cfgraph.io.cells import EMPTY, MARKS, distinct_texts
+from cfgraph.io.cells import EMPTY, MARKS, distinct_texts, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
 
 CANCELLED, REFUNDED = 1, 2
-_STATUS = re.compile(r"(status|state|statut|estado)$")
+_STATUS = re.compile(
+    r"(?!customer|user|member|account|client|visitor|marital).*(status|state|statut|estado)$"
+)
+_UNITS = re.compile(
+    r"(qty|quantity)(refunded|returned|cancell?ed)|(refunded|returned|cancell?ed)(qty|quantity)"
+)
 _FLAG = re.compile(r"(is|was)?(cancell?ed|cancell?ation|voided|refunded|returned)(at|on|date)?")
-_SENT_BACK = re.compile(r"refund|return|chargeback|erstattet|retour|rembours|reembols")
+_SENT_BACK = re.compile(r"refund|return(?!ing)|chargeback|erstattet|retour|rembours|reembols")
 _CALLED_OFF = re.compile(r"cancel|void|fail|declin|reject|fraud|trash|storn|annul|anulad|abgebroch")
 _STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
 
@@ -71,7 +79,11 @@ def status_columns(columns: Columns) -> list[int]:
     if wanted is not None:
         return [] if str(wanted).lower() == "none" else [columns.named(wanted, "status")]
     keys = {at: simplified(names[at].rpartition(".")[2]) for at in columns.free() if names}
-    return [at for at, key in keys.items() if _STATUS.search(key) or _FLAG.fullmatch(key)]
+    return [
+        at
+        for at, key in keys.items()
+        if _STATUS.match(key) or _FLAG.fullmatch(key) or _UNITS.fullmatch(key)
+    ]
 
 
 def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
@@ -85,9 +97,35 @@ def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
             texts = [
                 key if flag else text and "no" for flag, text in zip(is_set, texts, strict=True)
             ]
-        if heads is not None:
-            codes = np.where(np.array([*map(bool, texts), False])[codes], codes, codes[heads])
-        found = np.maximum(found, np.array([*map(_fate, texts), 0], np.int8)[codes])
+        is_filled = np.array([*map(bool, texts), False])[codes]
+        is_of_lines = re.match("return|refund|line|item", key) and "order" in columns.roles
+        if (
+            heads is not None
+            and not is_of_lines
+            and not is_filled[heads != np.arange(len(heads))].any()
+        ):
+            codes = np.where(is_filled, codes, codes[heads])
+        own = np.array([*map(_fate, texts), 0], np.int8)[codes]
+        if _UNITS.fullmatch(key) and "quantity" in columns.roles:
+            undone, ordered = (
+                parse_numbers(table, each, columns.options)[0]
+                for each in (at, columns.roles["quantity"])
+            )
+            own = (np.abs(undone) >= np.where(ordered > 0, ordered, np.inf)) * np.int8(
+                _fate(key.replace("qty", ""))
+            )
+        if (
+            columns.is_first
+            and columns.options.status_column is None
+            and len(own) >= 20
+            and np.mean(own == REFUNDED) > 0.6
+        ):
+            notice(
+                f"{table.source}: most rows count as returned by {quoted(table.name_of(at))}, as "
+                f"loans do, so it is not read ({option('status_column')} overrides it)."
+            )
+            continue
+        found = np.maximum(found, own)
     return found
 
 
@@ -96,7 +134,7 @@ def _is_date(text: str) -> bool:
 
 
 def _fate(status: str) -> int:
-    words = re.sub(r"[\W_]+", " ", status.lower())
+    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", status).lower()
     if _STANDS.search(words):
         return 0
     return REFUNDED if _SENT_BACK.search(words) else CANCELLED * bool(_CALLED_OFF.search(words))

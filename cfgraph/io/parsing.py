@@ -55,6 +55,8 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         user = np.where(user < 0, user[heads], user)
         time = None if time is None else np.where(time == NO_TIME, time[heads], time)
         order_of = None if order_of is None else np.where(order_of < 0, order_of[heads], order_of)
+    if not is_rated and "user" in roles and order_of is not None:
+        users, user = _without_guest_account(columns, users, user)
     names = {
         role: table.name_of(at)
         for role, at in roles.items()
@@ -112,6 +114,24 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         lines = lines.with_returns(_undated_as_latest(sent_back))
     lines = _fill_times(drop_unusable(lines, unusable))
     return _guests_apart(lines) if is_guest.any() else lines
+
+
+def _without_guest_account(
+    columns: Columns, users: Vocabulary, user: Indices
+) -> tuple[Vocabulary, Indices]:
+    """A shop may book all guests under "guest", or under 0 beside their differing e-mails."""
+    for at in np.flatnonzero(np.isin(users.texts, ["0", "-1", "guest", "Guest", "GUEST"])):
+        others = [
+            each
+            for tier in columns.candidates("user").values()
+            for each in tier
+            if "mail" in columns.table.name_of(each).lower()
+        ]
+        emails = (distinct_texts(columns.table.columns[each])[0][user == at] for each in others)
+        if users.texts[at].isalpha() or any(len(np.unique(own)) > 2 for own in emails):
+            kept = np.arange(len(users)) != at
+            return users.take(kept), np.where(user == at, -1, user - (user > at)).astype(np.int32)
+    return users, user
 
 
 def _parsed(

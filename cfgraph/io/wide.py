@@ -1,5 +1,6 @@
 """Tables with a row for each user or basket, and a column for each item."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -11,9 +12,13 @@ from cfgraph.base.spelling import option
 from cfgraph.io.cells import MARKS, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, looks_like_counts
 from cfgraph.io.lines import Lines
+from cfgraph.io.names import role_of
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import drop_unusable, refuse_bad
 from cfgraph.io.table import Table, text_cells
+
+_TOTAL = re.compile(r"all|(grand )?total|sum", re.I)
+_MARGIN = -2  # the row of totals
 
 
 def wide_lines(columns: Columns) -> Lines:
@@ -23,6 +28,10 @@ def wide_lines(columns: Columns) -> Lines:
     counted = replace(table, columns=[text_cells(range(1, len(table) + 1))])
     users, user = parse_ids(table, user_at) if has_users else parse_ids(counted, 0)
     others = [at for at in range(len(table.columns)) if at != user_at]
+    if _TOTAL.fullmatch(table.name_of(others[-1])):
+        others.pop()
+        totals = [at for at, text in enumerate(users.texts) if _TOTAL.fullmatch(text)]
+        user = np.where(np.isin(user, totals), _MARGIN, user)
     heads = [table.names[at] if table.names else str(at) for at in others]
     items, item = parse_ids(replace(table, columns=[text_cells(heads)]), 0)
     rows: list[Array] = []
@@ -46,13 +55,22 @@ def wide_lines(columns: Columns) -> Lines:
         facts=table.facts | {"layout": "wide"},
         skipped=skipped,
     )
-    if len(row) >= 0.98 * len(table) * len(others) or not has_users:
+    is_full = len(row) >= 0.98 * len(table) * len(others) or not has_users
+    lines = lines.without(lines.user == _MARGIN, None)
+    if is_full:
         lines = _without_filling(lines, options)
     unusable: dict[str | None, Flags] = {
         "without a user": lines.user < 0,
         "without an item": lines.item < 0,
     }
-    return drop_unusable(lines, unusable)
+    lines = drop_unusable(lines, unusable)
+    if (
+        has_users
+        and "user" not in columns.roles
+        and (role_of(table.name_of(0)) or "-")[0] == "item"
+    ):
+        return replace(lines, users=items, user=lines.item, items=users, item=lines.user)
+    return lines
 
 
 def _cells(table: Table, at: int, options: ReadOptions) -> tuple[Floats, Flags]:

@@ -85,7 +85,7 @@ class Validation:
     @once
     def _groups(self) -> list[tuple[Cases, float]]:
         share = 0.5 / len(BASKETS)
-        baskets = [(each, share * min(len(each.users) / 100, 1) ** 0.5) for each in self.baskets]
+        baskets = [(each, share * min(len(each.users) / 100, 1)) for each in self.baskets]
         return [(self.tuning, 1.0), *(group for group in baskets if group[1])]
 
     def _loss(self, learner: Learner) -> Array:

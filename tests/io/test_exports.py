@@ -268,3 +268,36 @@ def test_the_shared_exports(cli):
             facts = cli.json("inspect", path, *options)
             for key in expected.keys() & facts.keys():
                 assert facts[key] == pytest.approx(expected[key], abs=1e-4), (name, key)
+
+
+NUMBERED = LONG.assign(order_id=pd.factorize(LONG["user"])[0]).rename(columns={"item": "sku"})
+DECOYS = {
+    "a store": NUMBERED.rename(columns={"sku": "title"}).assign(location=["north", "south"] * 30),
+    "an app": NUMBERED.assign(app_id=5),
+    "an empty sku": NUMBERED.rename(columns={"sku": "listing_id"}).assign(sku=None),
+    "returning customers": NUMBERED.assign(customer_status="Returning", refund_status="NoRefund"),
+    "loans": NUMBERED.assign(status="Returned"),
+    "payments": NUMBERED.assign(event_type="Payment"),
+    "json in a cell": NUMBERED.assign(sku=[json.dumps([{"item_id": s}]) for s in NUMBERED["sku"]]),
+}
+
+
+@pytest.mark.parametrize("decoy", DECOYS)
+def test_columns_that_only_look_as_if_they_mattered(decoy):
+    assert pairs(read(DECOYS[decoy].to_csv(index=False))) == pairs(read_ratings(LONG))
+
+
+def test_one_returned_line_leaves_the_rest_of_its_order():
+    head = "order_id,user,sku,qty,return_status,qty_refunded\n"
+    text = head + "1,a,x,1,returned,0\n1,a,y,2,,1\n1,a,z,2,,2\n"
+    assert pairs(read(text)) == [("a", "y")]
+
+
+def test_labels_totals_and_rows_are_no_items():
+    expected = sorted(map(sorted, BASKETS))
+    assert baskets_of(read(lines([f"T{at}", *own] for at, own in enumerate(BASKETS)))) == expected
+    assert (
+        baskets_of(read(pd.crosstab(LONG["user"], LONG["item"], margins=True).to_csv())) == expected
+    )
+    assert baskets_of(read(MARKED.T.to_csv(index_label="item"))) == expected
+    assert baskets_of(read_ratings(LONG.to_numpy().tolist())) == expected
