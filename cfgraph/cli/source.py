@@ -7,6 +7,7 @@ from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.cli import options as o
 from cfgraph.cli.inputs import assignments, reading_keywords
+from cfgraph.io.lists import read_titles
 from cfgraph.io.options import ReadOptions, SideOptions, read_options
 from cfgraph.model import Model
 from cfgraph.storage.files import is_model, load_model, save_model
@@ -70,6 +71,12 @@ class Sources:
         model, saved = load_model(self.paths[0])
         self.levels = replace(saved, **o.given(self.asked))
         return model
+
+    def titled(self, model: Model, titles: str | None) -> Model:
+        named = {} if titles is None else read_titles(titles, self.side_options)
+        return replace(
+            model, catalogue=replace(model.catalogue, titles={**model.catalogue.titles, **named})
+        )
 
     def _refuse_fitting(self, other_files: bool) -> None:
         refused = [*o.given(self.meaning, self.fitting), *["learner"] * (self.learner is not None)]

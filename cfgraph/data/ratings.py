@@ -44,6 +44,7 @@ class Ratings:
     guests: Rows | None = None  # the orders that have no user; their `user` means nothing
     returns: Returns | None = None
     table: ItemTable | None = None
+    mark: str = ""  # of an undated file as it was read, where returns have changed its rows
     titles: dict[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
 

@@ -29,6 +29,7 @@ from cfgraph.io.inputs import (
     TableSource,
 )
 from cfgraph.io.options import ReadOptions, read_options
+from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.recommender import Recommender, load
@@ -38,6 +39,7 @@ from cfgraph.results.rules import MaxPer, Where
 from cfgraph.storage.files import is_model
 from cfgraph.training.fit import FitInputs
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice
+from cfgraph.training.supplied import supplied_of
 from cfgraph.uncertainty.bound import Levels
 from cfgraph.uncertainty.guarantees import Promise
 
@@ -216,6 +218,27 @@ def audit(
             promise,
             Asked([], None, candidates, exclude, where=where, max_per=max_per, diversity=diversity),
         )
+
+
+def prepare_saved(
+    model: Model,
+    learner: Learners,
+    reading: ReadOptions,
+    test: RatingsSource | None,
+    split_at: str | None,
+) -> tuple[Experiment, Hiding]:
+    """To fit a saved model's rows again, as it was fitted."""
+    if learner or model.is_exported:
+        raise CfgraphError(
+            f"This needs a model with its users, and takes no {option('learner')} for it."
+        )
+    experiment = Experiment(
+        model.ratings, [model.config], supplied_of(model.config.graph, model.catalogue.ids)
+    )
+    cutoff = None if split_at is None else parse_moment(split_at, "split_at")
+    return experiment, Hiding(
+        test=None if test is None else unseen_rows(model, test, reading), cutoff=cutoff
+    )
 
 
 def prepare(

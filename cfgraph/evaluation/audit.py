@@ -113,7 +113,7 @@ def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -
     split, guarantees, gates = trial.split, engine.guarantees, True
     assert isinstance(guarantees, ImplicitGuarantees)
     if (record := guarantees.record) is not None and record.is_dated:
-        split, gates = _within(split, record.days)
+        split, gates = within_horizon(split, record.days)
     window = window_of(
         split, None if split.kind in ("random", "last") else split, _MOST_LISTS, trial.seed + 1
     )
@@ -148,7 +148,7 @@ def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -
                 )
 
 
-def _within(split: Split, days: float) -> tuple[Split, bool]:
+def within_horizon(split: Split, days: float) -> tuple[Split, bool]:
     """The test rows of one horizon, and whether they fill it."""
     rows, now = split.test.rows(), split.train.times
     if split.kind not in ("time", "file") or rows.time is None or now is None:

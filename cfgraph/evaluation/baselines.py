@@ -54,7 +54,7 @@ def rating_baselines(train: Ratings) -> dict[str, Callable[[Cases], Floats]]:
 
 
 def ranking_baselines(train: Ratings, n: int, include_seen: bool, seed: int) -> dict[str, Lister]:
-    """The items with the most users; for interactions also what a shop would try."""
+    """The items with the most users, and what else a shop would try."""
     items, size = train.matrix.indices, len(train.items)
     overall = np.bincount(items, minlength=size).astype(float)
     scorers: dict[str, _Scorer] = {
@@ -66,11 +66,10 @@ def ranking_baselines(train: Ratings, n: int, include_seen: bool, seed: int) -> 
             items[train.times > train.times.max() - RECENT_DAYS * DAY], minlength=size
         )
         scorers["recent popularity"] = lambda cases: np.tile(recent, (len(cases.users), 1))
-    if not train.is_explicit:
-        scorers["ALS"] = als = _als(train, seed)
-        if recent is not None:
-            season = np.sqrt((recent + 1) / recent.sum() / ((overall + 1) / overall.sum()))
-            scorers["seasonal ALS"] = lambda cases: als(cases) * season
+    scorers["ALS"] = als = _als(train, seed)
+    if recent is not None and not train.is_explicit:
+        season = np.sqrt((recent + 1) / recent.sum() / ((overall + 1) / overall.sum()))
+        scorers["seasonal ALS"] = lambda cases: als(cases) * season
     if include_seen:
         scorers["own favourites"] = _favourites(train)
     mask = partial(ItemFilter(include_seen=include_seen).mask, taken_from=train.meaning.taken_from)

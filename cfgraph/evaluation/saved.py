@@ -1,6 +1,5 @@
 """A trial of a model that is fitted already."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,14 +12,11 @@ from cfgraph.data.splits import Split
 from cfgraph.engine import Engine, Query
 from cfgraph.evaluation.setup import Trial
 from cfgraph.ranking.filters import ItemFilter
-from cfgraph.training.job import EVERYTHING, Purpose
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class SavedTrial(Trial):
     """The model's ids keep their indices, and those that only the test rows have follow them."""
-
-    engine: Engine
 
     @classmethod
     def of(cls, engine: Engine, test: Ratings) -> "SavedTrial":
@@ -38,14 +34,11 @@ class SavedTrial(Trial):
             "file",
             "a test file",
         )
-        return cls(split, [engine.model.config], engine=engine)
-
-    def engines(self, purpose: Purpose = EVERYTHING) -> Iterator[Engine]:
-        yield self.engine
+        return cls(split, [engine.model.config], fitted=[engine])
 
     @property
     def unknown_items(self) -> Indices:
-        return np.arange(len(self.engine.model.catalogue), len(self.split.train.items))
+        return np.arange(len(self.fitted[0].model.catalogue), len(self.split.train.items))
 
     def query(self, engine: Engine, cases: Cases, new: bool, include_seen: bool = False) -> Query:
         users = engine.model.users

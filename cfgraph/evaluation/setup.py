@@ -134,12 +134,16 @@ class Trial:
     split: Split
     configs: Sequence[FitConfig]
     calibrate_on: Ratings | None = None
+    fitted: Sequence[Engine] = ()  # where they are fitted already
 
     @property
     def seed(self) -> int:
         return self.configs[0].graph.seed
 
     def engines(self, purpose: Purpose = EVERYTHING) -> Iterator[Engine]:
+        return iter(self.fitted) if self.fitted else self._fit(purpose)
+
+    def _fit(self, purpose: Purpose) -> Iterator[Engine]:
         graph, chosen = build_graph(self.split.train, self.configs[0].graph), Chosen()
         for config in self.configs:
             model = fit_graph(graph, FitJob(config, self.calibrate_on, purpose, chosen))

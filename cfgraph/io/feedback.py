@@ -15,6 +15,7 @@ from cfgraph.data.returns import Returns
 from cfgraph.data.rows import Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.io.columns import looks_like_counts
+from cfgraph.io.fingerprints import fingerprint
 from cfgraph.io.lines import Lines
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.returns import net_of_returns
@@ -25,11 +26,13 @@ _SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
 def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Ratings:
     """`keep_ids` keeps users and items without entries, as a matrix has them."""
     feedback = _kind(lines, options)
-    scale, stars, goal = NOMINAL, None, 1.0
+    scale, stars, goal, mark = NOMINAL, None, 1.0, ""
     if feedback == "interactions":
         if lines.events and lines.value is not None and not lines.is_graded:
             goal = min(float(lines.value.max(initial=0)), 1.0) or 1.0
-        lines = net_of_returns(as_interactions(lines, options.feedback == "interactions", goal))
+        lines = as_interactions(lines, options.feedback == "interactions", goal)
+        mark = fingerprint(lines) if lines.returns and lines.time is None else ""
+        lines = net_of_returns(lines)
     elif len(lines):
         scale = _scale(lines, options)
     if not len(lines):
@@ -46,7 +49,7 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
         else:
             scale, stars = _SIGNS, scale
             lines = replace(lines, value=np.where(stars.likes(lines.value), 1.0, -1.0))
-    return assemble(lines, Feedback(feedback, scale, stars, goal=goal))
+    return replace(assemble(lines, Feedback(feedback, scale, stars, goal=goal)), mark=mark)
 
 
 def assemble(lines: Lines, meaning: Feedback) -> Ratings:

@@ -37,6 +37,7 @@ class Lines:
     uses_every_id: bool = False  # known to, so that `trimmed` need not look
     guests: "Lines | None" = None  # the orders that have no user
     returns: "Lines | None" = None  # with positive quantities, or 0 for a refunded order's line
+    withdrawn: "Lines | None" = None  # of cancelled orders, which an earlier export may have had
     events: Counter[str] = field(default_factory=Counter)  # rows by kind; values are their weights
     is_graded: bool = False  # those weights are already the ones of `Feedback`
 
@@ -62,11 +63,13 @@ class Lines:
 
     def only(self, kept: Flags) -> "Lines":
         """Some rows, without what was counted or set aside."""
-        alone = replace(self, guests=None, returns=None, skipped=Counter(), uses_every_id=False)
+        alone = replace(
+            self, guests=None, returns=None, withdrawn=None, skipped=Counter(), uses_every_id=False
+        )
         return alone.without(~kept, None)
 
     def with_returns(self, more: "Lines") -> "Lines":
-        more = replace(more.trimmed(), order=None, titles={}, is_quantity=True, events=Counter())
+        more = replace(more.trimmed(), titles={}, is_quantity=True, events=Counter())
         return replace(self, returns=_both(self.returns, more)) if len(more) else self
 
     def trimmed(self) -> "Lines":
@@ -94,8 +97,9 @@ def _used(vocabulary: Vocabulary, indices: Indices) -> tuple[Vocabulary, Indices
 def joined(parts: list[Lines]) -> Lines:
     """Several files as one, in the order given."""
     first, *others = [part for part in parts if len(part)] or parts[:1]
-    guests, returns = (
-        reduce(_both, [getattr(part, name) for part in parts]) for name in ("guests", "returns")
+    guests, returns, withdrawn = (
+        reduce(_both, [getattr(part, name) for part in parts])
+        for name in ("guests", "returns", "withdrawn")
     )
     for part in others:
         if (part.value is None or part.is_quantity) != (first.value is None or first.is_quantity):
@@ -111,7 +115,7 @@ def joined(parts: list[Lines]) -> Lines:
             )
         first = _append(first, part)
     skipped = sum((part.skipped for part in parts), Counter[str]())
-    return replace(first, guests=guests, returns=returns, skipped=skipped)
+    return replace(first, guests=guests, returns=returns, withdrawn=withdrawn, skipped=skipped)
 
 
 def _both(first: Lines | None, second: Lines | None) -> Lines | None:

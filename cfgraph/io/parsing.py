@@ -101,6 +101,7 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         fate = fates(columns, statuses, heads)
         lines.facts["statuses"] = list(map(table.name_of, statuses))
         unusable["of cancelled or refunded orders"] = fate > 0
+        lines.withdrawn = lines.only((fate > 0) & ~dropped & (user >= 0)).trimmed() or None
         if refunds is None:
             refunds = np.full(len(lines), np.nan)
         is_negative = np.zeros(len(lines), bool) if lines.value is None else lines.value < 0

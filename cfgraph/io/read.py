@@ -103,7 +103,7 @@ def more_lines(source: RatingsSource, like: Ratings, options: ReadOptions) -> Li
     options = replace(as_before(options, like.reading), feedback=meaning.kind)
     lines = conform(read_lines(source, options, known), meaning).trimmed()
     lines = replace(lines, is_quantity=not like.is_explicit)
-    if not (len(lines) or lines.guests or lines.returns) or (
+    if not (len(lines) or lines.guests or lines.returns or lines.withdrawn or lines.events) or (
         like.is_explicit and lines.value is None
     ):
         raise CfgraphError(f"There are no {like.feedback} in {lines.source}. Check its columns.")

@@ -90,11 +90,11 @@ def values(ratings: Ratings) -> str:
     return chart.svg
 
 
-def learners(findings: Findings, metric: str) -> str:
-    rows = findings.evaluation[findings.evaluation["metric"] == metric][::-1]
+def learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
+    rows = evaluation[evaluation["metric"] == metric][::-1]
     with _chart(0.9 + 0.32 * len(rows)) as chart:
-        colours = [_BLUE if name == findings.learner else _GREY for name in rows["learner"]]
-        names = list(map(printable, rows["learner"]))
+        colours = [_BLUE if name == learner else _GREY for name in rows["learner"]]
+        names = [printable(f"cfgraph ({n})" if n == learner else n)[:28] for n in rows["learner"]]
         bars = chart.axes.barh(names, rows["value"], xerr=2 * rows["standard_error"], color=colours)
         chart.axes.bar_label(bars, fmt="%.3f", padding=3)
         chart.axes.margins(x=0.2)
@@ -104,6 +104,23 @@ def learners(findings: Findings, metric: str) -> str:
             if metric == "rmse"
             else f"NDCG@{LIST_LENGTH} (higher is better)"
         )
+    return chart.svg
+
+
+def chances(groups: pd.DataFrame) -> str:
+    top = 1.15 * max(groups["chance"].max(), (groups["taken"] + 2 * groups["error"]).max())
+    with _chart(3.2) as chart:
+        chart.axes.plot([0, top], [0, top], color=_GREY, linestyle="--", label="Exactly as stated")
+        chart.axes.errorbar(
+            groups["chance"], groups["taken"], 2 * groups["error"], fmt="o", color=_BLUE
+        )
+        chart.axes.set(
+            xlabel="Stated chance", ylabel="Share that was taken", xlim=(0, top), ylim=(0, top)
+        )
+        for axis in (chart.axes.xaxis, chart.axes.yaxis):
+            axis.set_major_locator(MaxNLocator(4))
+            axis.set_major_formatter(PercentFormatter(1))
+        chart.axes.legend()
     return chart.svg
 
 
@@ -134,14 +151,14 @@ def _against_promise(
 
 def promises(audited: pd.DataFrame, rated: bool) -> str:
     if not rated:
-        rows = audited[audited["gates"]]
-        labels = list(rows["metric"].str.replace("_", " ") + ", " + rows["group"])
+        rows = audited[audited["gates"] & (audited["metric"] == "hit_rate")]
+        labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
         return _against_promise(
             labels,
             rows["realised"],
             2 * rows["realised_se"],
             rows["value"],
-            f"In the top {LIST_LENGTH}",
+            f"Lists of {LIST_LENGTH} with a hit",
         )
     audited = audited[audited["status"] != "heuristic"]
     intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]
@@ -157,6 +174,12 @@ def promises(audited: pd.DataFrame, rated: bool) -> str:
     ]
     rows = pd.concat([intervals, bounds])
     errors = [rows["ci_high"] - rows["violation_rate"], rows["violation_rate"] - rows["ci_low"]]
+    labels = [
+        label.replace("m ", "history of ", 1)
+        if label[:2] == "m "
+        else label.replace("m = ", "history of ")
+        for label in labels
+    ]
     labels += [f"{name} bound" for name in bounds["bound"]]
     return _against_promise(
         labels, 1 - rows["violation_rate"], errors, 1 - rows["allowed"], "Coverage"

@@ -1,5 +1,6 @@
-"""The measurements that the page shows, and the verdict that follows from them."""
+"""The measurements that the page shows."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +10,19 @@ import pandas as pd
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
-from cfgraph.engine import Engine
+from cfgraph.base.spelling import option
+from cfgraph.data.cases import holds
+from cfgraph.data.histories import Histories
+from cfgraph.engine import Engine, Query
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.audit import audit_split, check_promises, default_splits, failed
-from cfgraph.evaluation.setup import Experiment, Hiding, make_split
+from cfgraph.evaluation.api import compared_on
+from cfgraph.evaluation.audit import audit_split, check_promises, default_splits, within_horizon
+from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
+from cfgraph.io.inputs import TableSource
 from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.report.flaws import Flaws, flaws_of
 from cfgraph.results.columns import collected
 from cfgraph.results.frames import recommendations
 from cfgraph.results.request import Asked, make_request
@@ -26,16 +33,19 @@ from cfgraph.uncertainty.guarantees import Promise
 
 LIST_LENGTH = 10
 _RISK = 0.2
-_FEWEST_USERS = 30
+_CHANCE_GROUPS, _MOST_LISTS = 5, 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    model: Model  # the first learner, fitted on everything
+    model: Model  # the saved one, or else the first learner fitted on everything
     split: str
     evaluation: pd.DataFrame  # of the largest group of users
+    next_orders: pd.DataFrame | None  # the same with repurchases
     audited: pd.DataFrame
     later: pd.DataFrame | None  # for dated ratings, the audit on the latest period
+    chances: pd.DataFrame | None  # for groups of listed items: chance, taken and its error
+    flaws: Flaws
     examples: pd.DataFrame
     coverage: float
 
@@ -44,37 +54,104 @@ class Findings:
         return self.model.learner.name
 
     @property
-    def metric(self) -> str:
-        return "rmse" if self.model.ratings.is_explicit else "ndcg"
-
-    def row(self, frame: pd.DataFrame | None, **wanted: str) -> Any:
-        found = [] if frame is None else frame.itertuples()
-        return next(
-            (row for row in found if all(getattr(row, k) == v for k, v in wanted.items())), None
-        )
+    def is_rated(self) -> bool:
+        return self.model.feedback.is_explicit
 
 
-def investigate(experiment: Experiment, levels: Levels) -> Findings:
-    ratings, seed = experiment.ratings, experiment.seed
+def row_of(frame: pd.DataFrame | None, **wanted: str) -> Any:
+    found = [] if frame is None else frame.itertuples()
+    return next(
+        (row for row in found if all(getattr(row, k) == v for k, v in wanted.items())), None
+    )
+
+
+def investigate(
+    experiment: Experiment,
+    hiding: Hiding,
+    compare: Mapping[str, TableSource],
+    levels: Levels,
+    saved: Engine | None = None,
+) -> Findings:
+    """Every figure is measured by fitting again without some rows, also for a saved model."""
+    ratings, seed, first = (
+        experiment.ratings,
+        experiment.seed,
+        replace(experiment, configs=experiment.configs[:1]),
+    )
     promise = Promise(RecommendOptions(n=LIST_LENGTH, max_risk=_RISK), ItemFilter(), levels)
-    first = replace(experiment, configs=experiment.configs[:1])
-    *earlier, kind = default_splits(ratings)
-    later = None
+    is_given, later, next_orders, chances = (
+        hiding.test is not None or hiding.cutoff is not None,
+        None,
+        None,
+        None,
+    )
+    if compare and not is_given:
+        raise CfgraphError(
+            f"{option('compare')} needs {option('test')} or {option('split_at')}: the rows that "
+            "the other system had not seen when it made its file."
+        )
+    *earlier, hiding = [hiding] if is_given else map(Hiding, default_splits(ratings))
 
-    def audited_on(kind: str) -> pd.DataFrame:
-        return check_promises([first.trial(audit_split(ratings, Hiding(kind), seed))], promise)
+    def audited_on(hiding: Hiding) -> Trial:
+        return first.trial(audit_split(ratings, hiding, seed, first.configs[0].horizon))
 
-    audited, split = audited_on(kind), make_split(ratings, Hiding(kind), seed)
-    evaluation = measure_accuracy(replace(experiment, calibrate_on=None).trial(split), LIST_LENGTH)
-    for kind in earlier:
+    if ratings.is_explicit:
+        audited = check_promises([audited_on(hiding)], promise)
+        trial = replace(experiment, calibrate_on=None).trial(make_split(ratings, hiding, seed))
+    else:  # one fit serves all measurements
+        trial = experiment.trial(audit_split(ratings, hiding, seed, first.configs[0].horizon))
+        trial = replace(trial, fitted=list(trial.engines()))
+        audited, chances = (
+            check_promises([replace(trial, fitted=trial.fitted[:1])], promise),
+            _chances(trial),
+        )
+    compared = compared_on(trial, compare, {})
+    evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared)
+    with suppress(CfgraphError):  # nobody may have come back
+        if ratings.events is not None and trial.split.kind != "random":
+            next_orders = measure_accuracy(trial, LIST_LENGTH, include_seen=True, compared=compared)
+    for each in earlier:
         with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
-            later = audited_on(kind)
-    model = fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
-    request = make_request(Engine(model), Asked([]), levels).for_rows(model, _example_users(model))
-    options = RecommendOptions(n=5, with_bound=True, because=True, in_words=True)
-    examples = collected(recommendations(Engine(model), request, options))
-    largest = evaluation[evaluation["group"] == evaluation["group"].iloc[0]]
-    return Findings(model, split.description, largest, audited, later, examples, levels.coverage)
+            later = check_promises([audited_on(each)], promise)
+    engine = saved or Engine(
+        fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
+    )
+    request = make_request(engine, Asked([]), levels).for_rows(
+        engine.model, _example_users(engine.model)
+    )
+    options = RecommendOptions(n=LIST_LENGTH, with_bound=True, because=True, in_words=True)
+    return Findings(
+        engine.model,
+        trial.split.description,
+        evaluation[evaluation["group"] == evaluation["group"].iloc[0]],
+        next_orders,
+        audited,
+        later,
+        chances,
+        flaws_of(engine, LIST_LENGTH),
+        collected(recommendations(engine, request, options)),
+        levels.coverage,
+    )
+
+
+def _chances(trial: Trial) -> pd.DataFrame | None:
+    engine = trial.fitted[0]
+    if engine.ranker.stage is None or not engine.ranker.gives_chances:
+        return None
+    split, is_whole = within_horizon(trial.split, engine.ranker.stage.horizon)
+    users = np.flatnonzero(split.train.has_entries)
+    users, parts = users[:: len(users) // _MOST_LISTS + 1], []
+    taken = Histories.of(split.test).at_least(engine.ranker.taken_from)
+    query = Query(engine.model.users.batch(users), ItemFilter(deny=trial.unknown_items))
+    for span, lists in engine.recommend(query, RecommendOptions(n=LIST_LENGTH)):
+        hits = holds(taken, users[span].repeat(lists.lengths), lists.items)
+        parts.append(pd.DataFrame({"chance": lists.chances, "taken": hits}))
+    if not is_whole or len(listed := pd.concat(parts, ignore_index=True)) < 10 * _CHANCE_GROUPS:
+        return None
+    groups = listed.groupby(
+        pd.qcut(listed["chance"].rank(method="first"), _CHANCE_GROUPS), observed=True
+    )
+    return groups.mean().assign(error=groups["taken"].sem())
 
 
 def _example_users(model: Model) -> Indices:
@@ -84,89 +161,3 @@ def _example_users(model: Model) -> Indices:
     by_length = open_[np.argsort(lengths[open_], kind="stable")]
     places = np.unique((np.array([0.1, 0.5, 0.9]) * len(by_length)).astype(int))
     return by_length[places[: len(by_length)]]
-
-
-def verdict(findings: Findings) -> tuple[str, str, list[str]]:
-    """A tone (good, open or bad), a headline, and the reasons."""
-    audited, rated = findings.audited, findings.model.ratings.is_explicit
-    better, comparison = _comparison(findings)
-    promised = audited[audited["gates"]]
-    calibrated = promised[promised["bound"] == "calibrated"]
-    useful = (
-        len(calibrated)
-        and calibrated["users"].max() >= _FEWEST_USERS
-        and calibrated["vacuous"].mean() < 0.5
-    )
-    broken = len(failed(audited))
-    reasons = [
-        comparison,
-        f"{broken} of the {len(promised)} guarantees checked were significantly violated on "
-        "hidden data."
-        if broken
-        else (
-            f"None of the {len(promised)} guarantees checked was significantly violated on hidden "
-            "data."
-        ),
-    ]
-    if not useful:
-        reasons.append("There are too few users to calibrate the bounds and to check them.")
-    now, later = (
-        findings.row(frame, bound="interval", group="all users")
-        for frame in (audited, findings.later)
-    )
-    if now is not None:
-        reasons.append(
-            f"The {findings.coverage:.0%} intervals covered {1 - now.violation_rate:.1%} of "
-            + (
-                "hidden ratings."
-                if later is None
-                else f"each user's last ratings, and {1 - later.violation_rate:.1%} of those of "
-                "the latest period."
-            )
-        )
-    reasons.append(
-        "The bounds are about ratings that users choose to give. Items shown at random are "
-        "usually liked less."
-        if rated
-        else (
-            "This measures what users took anyway. Only a live test shows what recommending "
-            "changes."
-        )
-    )
-    if broken:
-        return "bad", "Do not rely on the bounds yet", reasons
-    if not useful:
-        return "open", "Too little data to decide", reasons
-    if findings.later is not None and len(failed(findings.later)):
-        reasons.append(
-            "In the latest period a guarantee failed, so the ratings are changing faster than "
-            "calibration can follow. Update the model often."
-        )
-        return "bad", "Do not rely on the bounds yet", reasons
-    return (
-        ("good", "Ready to ship", reasons)
-        if better
-        else ("open", "No clear gain over a baseline", reasons)
-    )
-
-
-def _comparison(findings: Findings) -> tuple[bool, str]:
-    rated = findings.model.ratings.is_explicit
-    rows = findings.evaluation[findings.evaluation["metric"] == findings.metric]
-    ours = findings.row(rows, learner=findings.learner)
-    simple = rows[
-        rows["learner"].isin(
-            ["bias", "mean", "popularity", "recent popularity", "ALS", "seasonal ALS"]
-        )
-    ]
-    best = findings.row(simple.sort_values("value", ascending=rated))
-    gain = (best.value - ours.value) * (1 if rated else -1)
-    clear = bool(
-        gain > 2 * max(ours.standard_error, best.standard_error) and ours.users >= _FEWEST_USERS
-    )
-    what = "typical error (RMSE)" if rated else f"ranking quality (NDCG@{LIST_LENGTH})"
-    how = "clearly better than" if clear else "not clearly better than"
-    return clear, (
-        f"The {what} of {findings.learner} is {ours.value:.3f}, {how} the {best.value:.3f} of the "
-        f"best baseline ({best.learner})."
-    )

@@ -1,5 +1,6 @@
 """The page's HTML. Every value passes through `_text`."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -10,8 +11,11 @@ import pandas as pd
 
 from cfgraph.base.errors import printable
 from cfgraph.report import charts
-from cfgraph.report.findings import LIST_LENGTH, Findings, verdict
+from cfgraph.report.findings import LIST_LENGTH, Findings, row_of
+from cfgraph.report.verdict import verdict, warnings_about
+from cfgraph.uncertainty.wording import next_ratings, share
 
+_SHOWN_ENTRIES = 30
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -44,9 +48,12 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
         f"cfgraph report on {', '.join(os.path.basename(path.rstrip('/')) for path in sources[:3])}"
     )
     sections = {
+        "Beside the alternatives": _learners(findings),
+        "Did the promises hold?": _promises(findings) + _bounds(findings),
+        "Did the chances come true?": _chances(findings),
+        "Track record": _track_record(findings),
+        "The lists": _lists(findings) + _examples(findings),
         "The data": _data(findings),
-        "Learners compared": _learners(findings),
-        "Did the bounds hold?": _bounds(findings),
         "The item graph": _figures(
             (
                 charts.item_graph(findings.model),
@@ -54,7 +61,6 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
                 "Thicker arcs are stronger, and colours mark clusters.",
             )
         ),
-        "Example recommendations": _examples(findings),
     }
     style = files("cfgraph.report").joinpath("style.css").read_text("utf-8")
     return "\n".join(
@@ -66,7 +72,11 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
             f'<section class="verdict {tone}"><h2>{_text(headline)}</h2><ul>',
             *(f"<li>{_text(reason)}</li>" for reason in reasons),
             "</ul></section>",
-            *(f"<section><h2>{name}</h2>{content}</section>" for name, content in sections.items()),
+            *(
+                f"<section><h2>{name}</h2>{content}</section>"
+                for name, content in sections.items()
+                if content
+            ),
             "</main></body></html>\n",
         ]
     )
@@ -90,6 +100,8 @@ def _data(findings: Findings) -> str:
         if "period" in facts
         else []
     )
+    if "guest_orders" in facts:
+        notes.append(f"Guests' orders: {facts['guest_orders']:,}.")
     notes += [f"Rows skipped {why}: {count:,}." for why, count in facts.get("skipped", {}).items()]
     return f'<div class="tiles">{tiles}</div>{_paragraph(" ".join(notes))}' + _figures(
         (charts.activity(ratings), "How much is known about each user."),
@@ -103,34 +115,116 @@ def _data(findings: Findings) -> str:
 
 
 def _learners(findings: Findings) -> str:
-    rows = findings.evaluation
-    captions = {
-        "rmse": "The error of predicted ratings.",
-        "ndcg": "How high the items that users went on to take were ranked.",
-    }
+    charted = [
+        (findings.evaluation, "rmse", "How far predicted ratings were from the real ones."),
+        (
+            findings.evaluation,
+            "ndcg",
+            "How high a list put the new items that users went on to take.",
+        ),
+        (
+            findings.next_orders,
+            "ndcg",
+            "The same for each user's next order, where a list may hold what they had before.",
+        ),
+    ]
     figures = [
-        (charts.learners(findings, metric), caption)
-        for metric, caption in captions.items()
-        if metric in set(rows["metric"])
+        (charts.learners(rows, findings.learner, metric), caption)
+        for rows, metric, caption in charted
+        if rows is not None and metric in set(rows["metric"])
     ]
-    wide = rows.pivot(index="learner", columns="metric", values="value").loc[
-        rows["learner"].unique(), rows["metric"].unique()
-    ]
+    rows = findings.evaluation
+    wide = rows.pivot(index="learner", columns="metric", values="value")
+    wide = wide.loc[rows["learner"].unique(), rows["metric"].unique()]
     table = _table(["", *wide.columns], wide.astype(object).where(wide.notna(), "").itertuples())
     method = (
-        f"Measured with {findings.split}, on lists of {LIST_LENGTH}. Whiskers are two "
-        "standard errors. "
-        f"The rest of this page is about {findings.learner}."
+        f"Measured with {findings.split}, on lists of {LIST_LENGTH}. NDCG is 1 where a list begins "
+        "with exactly the items that the user went on to take, and 0 where it has none. ALS is "
+        "the matrix factorisation of the implicit library. Whiskers are two standard errors."
     )
-    return _paragraph(method) + _figures(*figures) + table
+    return (
+        _paragraph(method)
+        + _figures(*figures)
+        + f"<details><summary>Every figure</summary>{table}</details>"
+    )
+
+
+def _promises(findings: Findings) -> str:
+    """The main ones, as sentences."""
+    audited, rows = findings.audited.query("status != 'heuristic'"), []
+    if floor := row_of(audited, metric="hit_rate", group="known users"):
+        days = getattr(findings.model.learned.calibration, "days", math.nan)
+        when = (
+            "among their hidden items"
+            if math.isnan(days)
+            else f"that they take within {days:g} days"
+        )
+        promise = (
+            f"At least {share(floor.value, lower=True)} of the lists sent to known users hold an "
+            f"item {when}"
+        )
+        rows.append((promise, f"{floor.realised:.1%} did", floor.verdict))
+    for frame, period in ((audited, ""), (findings.later, " in the latest period")):
+        if held := row_of(frame, bound="interval", group="all users"):
+            promise = (
+                f"{findings.coverage:.0%} of the ratings that users go on to give lie in their "
+                "intervals"
+            )
+            rows.append((promise, f"{1 - held.violation_rate:.1%} did{period}", held.verdict))
+    if own := row_of(audited, bound="calibrated", scope="user", metric="rmse", group="all users"):
+        horizons = findings.examples["horizon"].dropna()
+        ratings = next_ratings(
+            int(horizons.median()) if len(horizons) else 1, findings.model.graph.now is not None
+        )
+        promise = (
+            f"For {1 - own.allowed:.0%} of users, the error stays within their own bound. For a "
+            f"typical user that is {own.value:.2f} (RMSE) on {ratings}"
+        )
+        rows.append((promise, f"It did for {1 - own.violation_rate:.1%}", own.verdict))
+    return (
+        _table(["Promised before the hidden rows", "What happened", "Verdict"], rows)
+        if rows
+        else ""
+    )
+
+
+def _chances(findings: Findings) -> str:
+    if (groups := findings.chances) is None:
+        return ""
+    text = (
+        f"The listed items had an average chance of {groups['chance'].mean():.1%}, and "
+        f"{groups['taken'].mean():.1%} were taken within the horizon. A shop's level moves with "
+        "the season, so expect some gap. What a mailing needs is that higher chances come true "
+        "more often."
+    )
+    return _paragraph(text) + _figures(
+        (charts.chances(groups), "The listed items in five groups, by their chance.")
+    )
+
+
+def _track_record(findings: Findings) -> str:
+    if not (entries := findings.model.track.entries[::-1][:_SHOWN_ENTRIES]):
+        return ""
+    text = "Each update first checks the model's promises on the new rows. The latest come first."
+    rows = (
+        (e.date, e.promise.replace("_", " "), e.promised, e.observed, e.verdict) for e in entries
+    )
+    return _paragraph(text) + _table(["Date", "Promise", "Promised", "Observed", "Verdict"], rows)
+
+
+def _lists(findings: Findings) -> str:
+    flaws = findings.flaws
+    warnings = "".join(_paragraph(text, "flag") for text in warnings_about(findings))
+    text = (
+        f"The item on most lists is {flaws.commonest}, on {flaws.with_commonest:.0%} of them. Here "
+        "are the lists of a light, a typical and a heavy user."
+    )
+    return warnings + _paragraph(text)
 
 
 def _bounds(findings: Findings) -> str:
     rated, audited = findings.model.ratings.is_explicit, findings.audited
-    promised = (
-        "How often intervals (by group) and bounds held. m is the number of ratings; quartile 1 "
-        "holds the rarest items."
-    )
+    promised = "How often intervals (by group) and bounds held. Quartile 1 holds the rarest items."
     by_length = (
         "Bounds tighten as a user rates more. The sequential bound is about all unrated items, "
         "the calibrated one about further ratings."
@@ -182,6 +276,8 @@ def _examples(findings: Findings) -> str:
             columns["prediction"] = [
                 f"{r.prediction:.1f} ({r.lower:.1f} to {r.upper:.1f})" for r in rows.itertuples()
             ]
+        if "chance" in rows and rows["chance"].notna().all():
+            columns["chance"] = [f"{chance:.1%}" for chance in rows["chance"]]
         columns["because of"] = _names(rows, "because", "because_title")
         blocks += [
             f"<h3>{_text(f'User {user}, with {count:,} items')}</h3>",

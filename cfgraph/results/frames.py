@@ -27,6 +27,11 @@ def lists(
 ) -> Iterator[tuple[slice, Lists]]:
     """The engine's lists, and then a notice of those that `max_risk` cut short."""
     short: list[int] = []
+    if options.min_chance is not None and (request.query.users.rows < 0).any():
+        notice(
+            f"Only known users have chances, so {option('min_chance')} lists nothing for a basket "
+            "or a new user."
+        )
     for span, found in engine.recommend(request.query, options):
         if options.max_risk is not None:
             short.extend(span.start + np.flatnonzero(found.lengths < options.n))

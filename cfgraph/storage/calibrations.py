@@ -33,6 +33,7 @@ _HITS = {
     "worst_period": "worst",
     "legacy": "is_legacy",
     "has_items": "has_items",
+    "sales": "sales",
     "users": "user",
     "baskets": "basket",
     "windows": "window",

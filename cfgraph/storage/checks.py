@@ -194,6 +194,9 @@ def _stage(stage: SecondStage, size: int) -> None:
 def _hits(record: HitRecord, size: int, users: int) -> None:
     what, cases, modes = "calibration", len(record.user), len(record.items)
     _array(what, record.user, "i", cases, within=(-np.inf, max(users, 1)))
+    if record.sales is not None:
+        _array(what, record.sales, "f", 2, None, within=(0, 2))
+        _require(record.sales.shape[1] <= size, what)
     _array(what, record.basket, "i", cases)
     _array(what, record.window, "i", cases)
     _require(modes in (1, len(MODES)), what)

@@ -56,6 +56,10 @@ def save_tree(tree: Any, target: Any, owner: str) -> None:
 
 def load_model(source: Target, may_map: bool = True) -> tuple[Model, Levels]:
     def rebuild(tree: Tree, model_of: Reader) -> tuple[Model, Levels]:
+        if "implicit" in tree:
+            raise CfgraphError(
+                "This file is the implicit adapter's. Open it with GraphRecommender.load."
+            )
         return model_of(tree), Levels(tree["levels"]["delta"], tree["levels"]["coverage"])
 
     return load_tree(source, rebuild, may_map)

@@ -139,6 +139,7 @@ def _hits(tree: Tree) -> Tree:
         "worst_period": 1.0,
         "legacy": True,
         "has_items": True,
+        "sales": None,
         "users": tree["user"],
         "baskets": tree["basket"],
         "windows": np.zeros_like(tree["user"]),

@@ -11,6 +11,7 @@ from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import muted, notice
 from cfgraph.data.ratings import Ratings
 from cfgraph.io.feedback import assemble, report_skipped
+from cfgraph.io.fingerprints import fingerprint
 from cfgraph.io.ignored import without_items
 from cfgraph.io.in_memory import lines_in_memory
 from cfgraph.io.inputs import RatingsSource
@@ -19,7 +20,7 @@ from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import more_lines, parts_of, remembering
 from cfgraph.io.returns import net_of_returns
 from cfgraph.model import Model
-from cfgraph.training.overlap import fingerprint, needs_fingerprint, unheld
+from cfgraph.training.overlap import needs_fingerprint, unheld, withdrawn_from
 
 
 class Added(NamedTuple):
@@ -38,22 +39,42 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
         report_skipped(lines := more_lines(part, ratings, reading))
         is_marked, before = needs_fingerprint(lines, ratings), _state(ratings)
         applied = applied or (fingerprint(lines_in_memory(ratings)) if is_marked else "",)
+        if is_marked and "" in applied:
+            notice(
+                f"{lines.source} has neither dates nor orders' ids, and the model does not know "
+                "all "
+                "its earlier files. If this one overlaps them, those rows count twice."
+            )
+        ratings = _less_withdrawn(ratings, lines)
         new = unheld(lines, ratings, applied)
         if is_marked and _was_applied_by_version_1(lines, ratings, applied):
             new = lines.only(np.zeros(len(lines), bool))
         combined = _combined(ratings, new) if len(new) or new.guests or new.returns else ratings
-        if combined is ratings or (not ratings.is_explicit and _state(combined) == before):
+        if combined is ratings if ratings.is_explicit else _state(combined) == before:
             notice(f"{lines.source}: the model holds all {counted(len(lines), 'row')} already.")
             continue
         if held := len(lines) - len(new):
             notice(f"{lines.source}: {counted(len(new), 'new row')}; {held:,} were held already.")
         ratings, applied = combined, (*applied, fingerprint(new) if is_marked else "")
-        fresh.append(replace(_dated_like(new, lines_in_memory(ratings)), guests=None))
+        fresh.append(
+            replace(_dated_like(new, lines_in_memory(ratings)), guests=None, withdrawn=None)
+        )
     with muted():
         rows = net_of_returns(joined(fresh)).trimmed() if fresh else None
         return Added(
             ratings, assemble(rows, ratings.meaning) if rows else None, applied, bool(fresh)
         )
+
+
+def _less_withdrawn(ratings: Ratings, more: Lines) -> Ratings:
+    held = replace(lines_in_memory(ratings), skipped=Counter(ratings.reading.get("skipped", {})))
+    if not (gone := withdrawn_from(held, more)).any():
+        return ratings
+    notice(
+        f"{more.source}: removed {counted(int(gone.sum()), 'earlier row')} of orders that are now "
+        "cancelled or refunded."
+    )
+    return _assembled(held.without(gone, None), ratings)
 
 
 def _was_applied_by_version_1(lines: Lines, like: Ratings, applied: Sequence[str]) -> bool:
@@ -129,7 +150,11 @@ def without(ratings: Ratings, forget: Sequence[Any], reading: ReadOptions) -> Ra
         else np.arange(len(whole.items))
     )
     items = np.setdiff1d(np.arange(len(whole.items)), np.setdiff1d(suspects, lines.item))
-    emptied = np.arange(len(whole.users)) if ratings.returns is not None else whole.user
+    emptied = (
+        whole.user
+        if ratings.returns is None and ratings.events is None
+        else np.arange(len(whole.users))
+    )
     users = np.setdiff1d(
         np.arange(len(whole.users)), np.append(rows, np.setdiff1d(emptied, lines.user))
     )

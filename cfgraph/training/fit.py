@@ -58,7 +58,8 @@ def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING)
 def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:
     ratings, config = joined(ratings, job.config.graph, supplied)
     job = replace(job, config=replace(job.config, graph=config))
-    return fit_graph(build_graph(ratings, config), job)
+    model = fit_graph(build_graph(ratings, config), job)
+    return replace(model, applied=(ratings.mark,)) if ratings.mark else model
 
 
 def fit_graph(graph: ItemGraph, job: FitJob) -> Model:

@@ -7,13 +7,14 @@ from itertools import chain
 
 import numpy as np
 
+from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.cases import extended_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split
-from cfgraph.data.times import DAY
+from cfgraph.data.times import DAY, show_moment
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.model import Implicit
@@ -40,6 +41,8 @@ def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
     if config.fixed.get("weight") == "count":
         _warn_of_huge_counts(ratings)
     rehearsal, tuning_rows = Rehearsal.of(rows, config.horizon), rows
+    if ratings.times is not None and not rehearsal.is_dated:
+        _warn_of_stray_dates(ratings)
     windows: Iterator[tuple[Window, ItemGraph]] = (
         (window, build_graph(window.train, config.graph))
         for window in rehearsal.windows(rows, config.graph.seed)
@@ -78,7 +81,32 @@ def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
         record = hit_record(served, stage, about, rehearsal.has_repeats)
     elif job.calibrates and job.calibrate_on is not None:
         record = _record_on_file(trained, stage, ratings, job.calibrate_on)
+    if record is not None and record.is_dated:
+        record = replace(record, sales=_sales(ratings, record.days))
     return Implicit(trained, record, stage)
+
+
+def _sales(ratings: Ratings, days: float) -> Floats:
+    rows = ratings.rows()
+    assert rows.time is not None
+    ages, taken = (rows.time.max() - rows.time) / DAY, rows.value >= ratings.meaning.taken_from
+    spans = 3 * days, min(max(days / 4, 7), days)
+    counts = np.array(
+        [np.bincount(rows.item, taken & (ages < span), len(ratings.items)) for span in spans]
+    )
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def _warn_of_stray_dates(ratings: Ratings) -> None:
+    assert ratings.times is not None
+    usual, last = np.quantile(ratings.times, [0.995, 1], method="lower")
+    if last - usual > 30 * DAY:
+        notice(
+            f"A few rows are dated up to {show_moment(int(last))[:10]}, long after the others end "
+            "on "
+            f"{show_moment(int(usual))[:10]}. Too few users come back in that last period, so the "
+            "model has no chances, and its floors are not about the future. Correct those dates."
+        )
 
 
 def _warn_of_huge_counts(ratings: Ratings) -> None:

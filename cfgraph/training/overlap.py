@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Array, Flags
-from cfgraph.data.ids import Vocabulary
+from cfgraph.base.arrays import Flags
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import ID_BITS
+from cfgraph.io.fingerprints import row_hashes
 from cfgraph.io.in_memory import lines_in_memory
 from cfgraph.io.lines import Lines
 
@@ -23,15 +23,23 @@ def unheld(more: Lines, old: Ratings, applied: Collection[str]) -> Lines:
     if old.is_explicit:
         return more.without(_rated_already(more, held), None)
     if _has_identity(more) and (_has_identity(held) or not len(held)):
-        fresh = more.without(_among(more, held), None)
+        fresh = more.without(_among(more, held, not old.is_graded), None)
     else:
         fresh = more.without(_in_earlier_files(more, applied), None)
     for name in ("guests", "returns"):
         own, earlier = getattr(more, name), getattr(held, name)
-        if own and earlier and (_has_identity(own) or not len(fresh)):
-            left: Any = own.without(_among(own, earlier), None) or None
+        if own and earlier and (_has_identity(own) or len(fresh) < len(more)):
+            by_value = _has_identity(own) and not old.is_graded
+            left: Any = own.without(_among(own, earlier, by_value), None) or None
             fresh = replace(fresh, **{name: left})
     return fresh
+
+
+def withdrawn_from(held: Lines, more: Lines) -> Flags:
+    """The held rows whose orders the new export shows as cancelled or refunded."""
+    if not (more.withdrawn and _has_identity(more.withdrawn) and _has_identity(held)):
+        return np.zeros(len(held), bool)
+    return _among(held, more.withdrawn, by_value=False)
 
 
 def needs_fingerprint(lines: Lines, like: Ratings) -> bool:
@@ -67,11 +75,13 @@ def _frames(more: Lines, held: Lines) -> tuple[pd.DataFrame, pd.DataFrame]:
     return frames
 
 
-def _among(more: Lines, held: Lines) -> Flags:
+def _among(more: Lines, held: Lines, by_value: bool) -> Flags:
     """A row that is there twice, and held once, is new once."""
     new, old = (
         pd.MultiIndex.from_frame(each.assign(repeat=each.groupby(list(each)).cumcount()))
-        for each in _frames(more, held)
+        for each in (
+            frame if by_value else frame.drop(columns="value") for frame in _frames(more, held)
+        )
     )
     return np.asarray(new.isin(old))
 
@@ -93,27 +103,10 @@ def _rated_already(more: Lines, held: Lines) -> Flags:
     return last.sort_index().to_numpy(bool)
 
 
-def _hashes(lines: Lines) -> Array:
-    """Their sum depends on neither the order of the rows nor how a quantity is split over them."""
-
-    def of(ids: Vocabulary, key: str) -> Array:
-        return pd.util.hash_array(ids.texts, hash_key=key * 4, categorize=False)
-
-    pairs = pd.util.hash_array(
-        of(lines.users, "user")[lines.user] ^ of(lines.items, "item")[lines.item]
-    )
-    values = np.ones(len(lines)) if lines.value is None else lines.value
-    return pairs * np.round(values * 1000).astype(np.uint64)
-
-
-def fingerprint(lines: Lines) -> str:
-    return f"{int(_hashes(lines).sum()):016x}"
-
-
 def _in_earlier_files(more: Lines, applied: Collection[str]) -> Flags:
     """The runs of rows at either end that are an earlier file."""
     known = np.array([int(each, 16) for each in applied if len(each) == 16], np.uint64)
-    hashes, is_held = _hashes(more), np.zeros(len(more), bool)
+    hashes, is_held = row_hashes(more), np.zeros(len(more), bool)
     for step in (1, -1):
         while len(left := np.flatnonzero(~is_held)[::step]):
             ends = np.flatnonzero(np.isin(hashes[left].cumsum(), known)) + 1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import compact
+from cfgraph.base.arrays import Indices, compact
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
@@ -51,10 +51,14 @@ def supplied_of(config: GraphConfig, items: Vocabulary) -> Supplied | None:
     """What `joined` was given."""
     if config.supplied is None or config.declared is None:
         return None
-    listed, kind = np.flatnonzero(config.declared), config.supplied.kind
-    data = config.supplied.data[listed]
+    return _part(items, config.supplied, np.flatnonzero(config.declared))
+
+
+def _part(items: Vocabulary, whole: ItemSimilarity, kept: Indices) -> Supplied:
+    data = whole.data[kept]
     return Supplied(
-        items.take(listed), ItemSimilarity(kind, data[:, listed] if kind == "edges" else data)
+        items.take(kept),
+        ItemSimilarity(whole.kind, data[:, kept] if whole.kind == "edges" else data),
     )
 
 
@@ -66,7 +70,9 @@ def joined(
         items, own, _ = ratings.items.union(ratings.table.items)
         ratings = ratings.renumbered(ratings.users, np.arange(len(ratings.users)), items, own)
     if supplied is not None:
-        ratings, config = _with_graph(ratings, config, supplied)
+        ignored = supplied.items.find(ratings.reading.get("ignored_items", ()))
+        kept = np.setdiff1d(np.arange(len(supplied.items)), ignored)
+        ratings, config = _with_graph(ratings, config, _part(*supplied, kept))
     return ratings, with_content(config, ratings)
 
 

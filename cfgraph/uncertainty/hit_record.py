@@ -49,6 +49,7 @@ class HitRecord:
     is_legacy: bool = False  # from format version 1: only users who came back, and no items
     has_items: bool = True  # an exported model does not say which items were hits
     corrections: Corrections = Corrections()  # noqa: RUF009
+    sales: Floats | None = None  # 2 × items: each one's share in the hidden periods, and lately
     user: Indices = field(default_factory=lambda: np.zeros(0, int))
     basket: Indices = field(default_factory=lambda: np.zeros(0, int))  # 0 for a known user
     window: Indices = field(default_factory=lambda: np.zeros(0, int))
@@ -64,6 +65,9 @@ class HitRecord:
         moved = replace(self, user=user, items=np.append(items, -1).astype(np.int32)[self.items])
         kept = {name: getattr(moved, name)[stays] for name in ("user", "basket", "window")}
         kept |= {n: getattr(moved, n)[:, stays] for n in ("items", "hits", "chances", "relevant")}
+        if self.sales is not None:
+            kept["sales"] = np.zeros((2, items.max() + 1))
+            kept["sales"][:, items[items >= 0]] = self.sales[:, items >= 0]
         return replace(self, source="stale", **kept)
 
     @property
@@ -77,6 +81,17 @@ class HitRecord:
     @property
     def can_filter(self) -> bool:
         return self.has_items and not self.is_legacy
+
+    def _allowance(self, allowed: Flags) -> float:
+        """A filter is replayed on a time when its items may have sold better than they will.
+
+        So the floor falls with their recent share of sales. A narrow range also rises and falls
+        more than the whole shop does, and ends sooner.
+        """
+        if self.sales is None:
+            return 1.0
+        past, lately = self.sales @ allowed[: self.sales.shape[1]]
+        return float(min(lately / past, 1) * min(past, lately) ** 0.5) if past else 0.0
 
     def holds_pools(self, wanted: WantedHits, allowed: Flags | None) -> bool:
         """Whether the kept lists, once filtered, still hold all that diversity chooses among."""
@@ -109,6 +124,7 @@ class HitRecord:
             listed[listed] = np.isin(np.arange(listed.sum()), chosen)
         listed &= listed.cumsum(axis=1) <= wanted.n
         level, floors = self.worst * (1 - self.slump) if self.is_dated else 1.0, {}
+        level *= 1.0 if allowed is None else self._allowance(allowed)
         for metric, (counted, values) in outcomes(
             hits & listed, self.relevant[mode, among], sent
         ).items():

@@ -83,10 +83,14 @@ class ImplicitGuarantees(Guarantees):
             and not record.holds_pools(wanted, allowed)
         ):
             faults.append("calibration keeps too few items to replay diversity on such lists")
+        if is_new and options.min_chance is not None:
+            record = None  # new users have no chances, so nothing is listed
         bounds = []
         for bound, claim in self._of_group(
             basket, wanted, None if allowed is None else allowed.tobytes(), promise.levels.delta
         ):
+            if record is None:
+                bound = bound._replace(value=0.0, vacuous=True, assumes=TOO_FEW)
             if faults:
                 assumes = f"not a guarantee: {'; '.join(faults)}. It is {bound.assumes}"
                 bound = bound._replace(status="heuristic", assumes=assumes)
@@ -112,6 +116,11 @@ class ImplicitGuarantees(Guarantees):
             wanted, basket, None if allowed is None else np.frombuffer(allowed, bool), delta
         )
         taken, note = _event(record, basket)
+        if allowed is not None and record.sales is not None:
+            note = (
+                f"{note.removesuffix(', and no more')}, and for more where the filter is narrow; "
+                "the allowed items must stay on sale"
+            )
         who = f"new users after their first {basket}" if basket else "known users"
         those = f"the {who} who take anything that such a list could offer"
         kind = ("", ", repurchases included,", " of their own items")[wanted.mode]

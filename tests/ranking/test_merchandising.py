@@ -287,3 +287,15 @@ def test_an_audience_is_ordered_by_chances_that_come_true(model, rows):
     assert found["chance"].tolist() == pytest.approx(model.predict(found)["chance"].tolist())
     real = len(found.merge(rows[rows["date"] >= CUTOFF].drop_duplicates(["user", "item"])))
     assert 0.6 < found["chance"].sum() / real < 1.6
+
+
+def test_no_floor_rests_on_items_that_have_stopped_selling(rows):
+    has_gone = (rows["item"] < 80) & (rows["date"] > CUTOFF - pd.Timedelta(days=10))
+    model = Recommender(select="none").fit(rows[~has_gone & (rows["date"] < CUTOFF)])
+    assert model.certify(0, candidates=range(80))["vacuous"].all()
+    assert not model.certify(0, candidates=range(80, 240))["vacuous"].any()
+
+
+def test_a_basket_has_no_chances_and_so_no_floor_on_them(model):
+    assert model.recommend(history=[1], min_chance=0.01).empty
+    assert model.certify(history=[1], min_chance=0.01)["vacuous"].all()

@@ -4,7 +4,9 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
+from cfgraph import Recommender
 from cfgraph.uncertainty import calibration
+from tests.ranking import shops
 from tests.support import SAMPLE, frame_of, stars
 
 
@@ -37,9 +39,35 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, name):
     assert page.tags["svg"] >= 6 and not page.tags["script"]
     assert all(link.startswith("#") for link in page.links)
     assert "<script>$\\x$&" in page.text
-    # On the sample's orders ALS comes close, and the verdict must say so.
-    assert ("Ready to ship" if name == "ratings" else "No clear gain") in page.text
-    assert name == "ratings" or "ALS)" in page.text
+    assert "ALS" in page.text
+    if name == "ratings":
+        assert "Ready to ship" in page.text and "their next 10 ratings" in page.text
+    else:
+        assert "Take the fees off" in page.text and "'postage'" in page.text
+        assert all(
+            text in page.text for text in ("own favourites", "within 30 days", "Stated chance")
+        )
+
+
+def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
+    rows = shops.orders(400)
+    late = rows["date"] > "2024-07-01"
+    items = pd.DataFrame(
+        {
+            "item": range(240),
+            "title": [f"{'abcdefghijklmnop'[i % 16] * 4} thing" for i in range(240)],
+        }
+    )
+    model = Recommender(settings={"preset": "fast"}, select="none").fit(rows[~late], items=items)
+    model.update(rows[late]).save(path := tmp_path / "model.cfg")
+    rows[late].to_csv(oracle := tmp_path / "oracle.csv", index=False)
+    options = ["-o", tmp_path / "report.html", "--compare", f"hindsight={oracle}"]
+    assert "--split-at" in cli.error("report", path, *options)
+    cli("report", path, *options, "--split-at", "2024-07-02")
+    text = Page(tmp_path / "report.html").text
+    assert all(
+        each in text for each in ("Track record", "No clear gain", "(hindsight)", "are repetitive")
+    )
 
 
 def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch):

@@ -274,3 +274,37 @@ def test_a_stray_byte_and_a_closed_output(path):
     )
     closed = subprocess.run(command + b"1 >&-", shell=True, capture_output=True)
     assert (closed.returncode, closed.stderr.count(b"\n")) == (2, 1)
+
+
+@pytest.mark.parametrize("columns", [["OrderNo"], ["OrderDate"], []], ids=str)
+def test_overlapping_exports_with_returns(columns):
+    rows = pd.read_csv(SAMPLE / "orders.csv")[[*columns, "CustomerID", "SKU", "Quantity"]]
+    model = Recommender(**FAST).fit(rows[:9000])
+    with pytest.raises(CfgraphError, match="already applied"):
+        model.update(rows[:9000])
+    found, fresh = (
+        model.update(rows)._model.ratings.to_frame(),
+        cfgraph.read_ratings(rows).to_frame(),
+    )
+    assert_frame_equal(found.iloc[:, :2], fresh.iloc[:, :2])
+    # A purchase that was returned in full stays cancelled when its item is bought again.
+    assert found["count"].sum() == pytest.approx(fresh["count"].sum(), abs=10)
+
+
+def test_an_order_that_a_later_export_cancels_is_taken_back():
+    rows = shops.orders(60, 40).assign(status="paid")
+    model, theirs = Recommender(**FAST).fit(rows), rows["user"] == rows["user"][0]
+    model.update(rows.assign(status=np.where(theirs, "cancelled", "paid")))
+    assert_frame_equal(
+        model._model.ratings.to_frame(), cfgraph.read_ratings(rows[~theirs]).to_frame()
+    )
+
+
+def test_a_stray_date_and_an_ignored_item_in_a_supplied_graph(caplog):
+    rows = shops.orders(200, 40)
+    stray = rows[:1].assign(date=pd.Timestamp("2026-01-01"))
+    model = Recommender(**FAST).fit(
+        pd.concat([rows, stray]), edges=[(1, 2), (1, 3)], ignore_items=[2]
+    )
+    assert "dated up to 2026-01-01" in caplog.text
+    assert 2 not in set(model.recommend(history=[1], n=99)["item"])

@@ -139,7 +139,7 @@ def _read(path: str, options: ReadOptions) -> Lines:
     # The old `where` keeps the whole table alive.
     parts = {name: getattr(lines, name) for name in ("guests", "returns")}
     light = {name: part and replace(part, where=lambda row: path) for name, part in parts.items()}
-    return replace(lines, where=lambda row: path, **light)
+    return replace(lines, where=lambda row: path, withdrawn=None, **light)
 
 
 def _probe(lines: Lines, part: int) -> Lines:
