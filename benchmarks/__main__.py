@@ -16,6 +16,7 @@ SECTIONS = (
     "chances",
     "shop",
     "drift",
+    "export",
     "server",
     "approximations",
     "paper",

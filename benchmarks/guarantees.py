@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import DATA, FIXED, ROOT, Tables, command, frames
+from benchmarks.common import DATA, ROOT, Tables, command, frames
 from cfgraph import Recommender
 from cfgraph.report.charts import promises
 
@@ -115,7 +115,7 @@ def _sequential() -> list[list[object]]:
         found: dict[int, list[tuple[float, float]]] = {m: [] for m in lengths}
         for fold in range(folds):
             others = everything[~everything["user"].isin(heavy[fold::folds])]
-            model = Recommender(**FIXED).fit(others)
+            model = Recommender(select="none", calibrate=False).fit(others)
             chosen = everything[
                 everything["user"].isin(heavy[fold::folds])
                 & everything["item"].isin(others["item"])

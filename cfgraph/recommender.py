@@ -52,12 +52,27 @@ _MEANING = ("feedback", "scale", "like_threshold")
 class Recommender:
     """Builds the item graph once, and answers for known users and for new histories.
 
-    The options are those of the command line. `learner` and `graph` take a name or a class, and
-    `settings` what `--set` takes. A fitted recommender is safe to call from several threads.
+    A fitted recommender is safe to call from several threads. Bad input raises `CfgraphError`.
 
-    In the methods, `users` is an id or a list of ids. `history` is a list of items, a mapping
-    from items to ratings, or a frame or path with the columns of a ratings file. `candidates`
-    and `exclude` are lists of items, or mappings or frames that give each user's.
+    Args:
+        learner: A name from `cfgraph learners`, or a class. "auto" is `ltr` for ratings and likes,
+            and `diffusion` for purchases and clicks.
+        graph: Where item similarity comes from: "ratings", "bm25", "tfidf", "als" or a plugin's
+            builder.
+        settings: Settings to fix instead of tuning them, such as `{"preset": "fast"}`.
+        feedback: "ratings", "likes" or "interactions". "auto" goes by the columns and values.
+        scale: The lowest and highest possible rating. By default, those in the data.
+        like_threshold: The lowest rating that is a like. By default, three quarters up the scale.
+        weight: What repeat purchases mean: "binary" (the default), "log" or "count".
+        select: How settings are chosen: "auto", "error", "bound" or "none".
+        calibrate: Whether to measure errors on hidden rows. Without that, intervals span the scale.
+        refit: Whether the hidden rows go back into the model. False makes calibrated bounds exact,
+            at some cost in accuracy.
+        delta: The probability that a bound fails.
+        coverage: The share of ratings that the intervals should hold.
+        seed: Seeds every random choice.
+        threads: The most threads to use. By default, all cores.
+        horizon: For dated orders, the days that chances and floors are about. By default 30.
     """
 
     def __init__(
@@ -91,11 +106,25 @@ class Recommender:
         _check(self.get_params())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, as scikit-learn expects."""
+        """The constructor's arguments, as scikit-learn expects.
+
+        Args:
+            deep: Ignored.
+
+        Returns:
+            Each argument by its name.
+        """
         return {name: getattr(self, name) for name in inspect.signature(Recommender).parameters}
 
     def set_params(self, **params: object) -> Self:
-        """Change arguments. `delta`, `coverage` and `threads` apply at once, others at `fit`."""
+        """Change arguments. `delta`, `coverage` and `threads` apply at once, others at `fit`.
+
+        Args:
+            **params: Arguments of the constructor.
+
+        Returns:
+            This recommender.
+        """
         if unknown := params.keys() - self.get_params():
             raise CfgraphError(
                 f"There is no parameter {listed(unknown)}; use {listed(self.get_params(), 20)}."
@@ -154,10 +183,21 @@ class Recommender:
         items: TableSource | None = None,
         **options: Unpack[FileArguments],
     ) -> Self:
-        """Fit on anything that `read_ratings` takes, with its `options` for files.
+        """Build the graph, choose settings and calibrate.
 
-        `calibrate_on` is further ratings to calibrate on. `edges`, `similarity` or `features`
-        gives a graph of your own, as a frame, an array or a path. The model keeps `titles`.
+        Args:
+            ratings: Ratings, likes or orders, in any form that `read_ratings` takes.
+            calibrate_on: Further ratings to calibrate on, instead of hiding some.
+            edges: A graph of your own, as rows of item, item and an optional weight.
+            similarity: A graph of your own, as a square table.
+            features: A graph of your own, from a row of features per item.
+            titles: A title for each item, which the model keeps.
+            items: The catalogue: a row per item. Its text, categories and prices are used beside
+                the learned similarity, and rules can name its columns.
+            **options: How to read the file, as in `read_ratings`.
+
+        Returns:
+            This recommender.
         """
         params = self.get_params()
         reading = read_options({name: params[name] for name in _MEANING} | options)
@@ -178,9 +218,21 @@ class Recommender:
         items: TableSource | None = None,
         **options: Unpack[ReadArguments],
     ) -> Self:
-        """Add ratings and forget users. It equals a fresh fit with the same settings.
+        """Add rows, replace the catalogue or forget users.
 
-        `retune` chooses the settings again. `options` are those of `read_ratings`.
+        It checks the promises on the new rows, fits again with the same settings, and corrects
+        intervals, bounds and chances where they have drifted.
+
+        Args:
+            ratings: New rows. Those that the model holds already are skipped and counted.
+            forget: Users to remove, with all their rows.
+            retune: Whether to choose the settings again.
+            calibrate_on: Further ratings to calibrate on.
+            items: A catalogue that replaces the model's.
+            **options: How to read the file, as in `read_ratings`.
+
+        Returns:
+            This recommender. After an error it is unchanged.
         """
         changes = Changes(ratings, forget, retune, calibrate_on, items)
         with self._changing, using_threads(self.threads):
@@ -208,12 +260,34 @@ class Recommender:
         max_per: MaxPer = None,
         diversity: float | None = None,
     ) -> pd.DataFrame:
-        """Each user's top `n`: `user, rank, item, score, prediction, lower, upper`.
+        """Each user's best items.
 
-        `with_bound` adds the columns of each user's main bound, and `because` the entry of their
-        history that did most for each item. Dated interactions add `chance`: the probability that
-        a known user takes the item within the horizon. `min_chance` drops less likely items, and
-        `only_seen` lists only what the user has had before.
+        Args:
+            users: An id or a list of ids. By default, the history's users, or else everyone.
+            history: Rows that the model has not seen: a list of items, a mapping from items to
+                ratings, or a frame or path with the columns of a ratings file.
+            candidates: The only items to offer: a list, or a mapping or frame with each user's.
+            n: Items per list.
+            exclude: Items never to offer, in the same forms.
+            include_seen: Whether to offer what the user already has, too.
+            rank_by: For ratings: "relevance", "rating" (the prediction) or "lower" (the lower end
+                of its interval).
+            max_risk: For ratings: the largest share of dislikes among the listed items that users
+                go on to rate. Lists may come out short.
+            titles: Titles to add as a column.
+            with_bound: Whether to add the columns of each user's main bound.
+            because: Whether to add the liked or bought item that did most for each entry.
+            only_seen: Whether to offer only what the user has had before.
+            min_chance: For dated orders: drop items with a lower `chance`.
+            where: A rule on the catalogue, such as "stock > 0", or a list of rules that must all
+                hold.
+            max_per: The most items of a list that may share a value, such as `{"category": 2}`.
+            diversity: From 0 to 1: how far to avoid similar items on one list.
+
+        Returns:
+            A row per listed item, with `user, rank, item, score, prediction, lower, upper`. Orders
+            have no predictions, and add `chance`, the probability that a known user takes the item
+            within the horizon.
         """
         options = RecommendOptions(
             n=n,
@@ -257,9 +331,25 @@ class Recommender:
         max_per: MaxPer = None,
         diversity: float | None = None,
     ) -> TopN:
-        """One user's `recommend`, as arrays: `items, scores, predictions, lower, upper, chances`.
+        """One user's `recommend` without a DataFrame, which suits a web request.
 
-        It builds no DataFrame, so it suits a web request.
+        Args:
+            user: One id. Leave it out for a new user with a `history`.
+            history: As in `recommend`.
+            n: As in `recommend`.
+            candidates: As in `recommend`.
+            exclude: As in `recommend`.
+            include_seen: As in `recommend`.
+            rank_by: As in `recommend`.
+            max_risk: As in `recommend`.
+            only_seen: As in `recommend`.
+            min_chance: As in `recommend`.
+            where: As in `recommend`.
+            max_per: As in `recommend`.
+            diversity: As in `recommend`.
+
+        Returns:
+            The list, as arrays.
         """
         options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
         engine, request = self._ask(
@@ -283,9 +373,15 @@ class Recommender:
         return TopN(items, found.scores, found.predictions, found.lower, found.upper, found.chances)
 
     def predict(self, pairs: Pairs, *, history: HistorySource | None = None) -> pd.DataFrame:
-        """One row per (user, item) pair, in order: `user, item, prediction, lower, upper`.
+        """Predict given pairs of a user and an item.
 
-        Interactions add `score` and `chance`.
+        Args:
+            pairs: A list of (user, item), or a frame or path with those columns.
+            history: As in `recommend`.
+
+        Returns:
+            A row per pair, in order, with `user, item, prediction, lower, upper`. Orders add
+            `score` and `chance`.
         """
         engine, lines = self._engine, read_pairs(pairs, ReadOptions())
         request = request_for_pairs(engine, lines, Asked(history=history), self._levels)
@@ -299,7 +395,16 @@ class Recommender:
         history: HistorySource | None = None,
         candidates: ItemLists | None = None,
     ) -> Completion:
-        """Predictions for every unrated item, and the bounds on their error."""
+        """Predict every item that the users have not rated.
+
+        Args:
+            users: As in `recommend`.
+            history: As in `recommend`.
+            candidates: As in `recommend`.
+
+        Returns:
+            The predictions, and the bounds on their error.
+        """
         engine, request = self._ask(Asked(users, history, candidates))
         with using_threads(self.threads):
             predictions = collected(frames.completions(engine, request))
@@ -313,9 +418,19 @@ class Recommender:
         candidates: ItemLists,
         rank_by: str = "relevance",
     ) -> Completion:
-        """Another recommender's unseen candidates in order.
+        """Put another recommender's candidates in order.
 
-        They were chosen for the user, so that user's bounds are rough guides (`heuristic`).
+        They were picked for the user, unlike the ratings that calibration saw, so that user's
+        bounds are rough guides (`heuristic`).
+
+        Args:
+            users: As in `recommend`.
+            history: As in `recommend`.
+            candidates: The items to order: a list, or a mapping or frame with each user's.
+            rank_by: As in `recommend`.
+
+        Returns:
+            The candidates that are new to the user, best first, and the bounds for them.
         """
         engine, request = self._ask(Asked(users, history, candidates, is_picked=True))
         longest = request.query.filter.longest(engine.model.graph.size)
@@ -342,10 +457,30 @@ class Recommender:
         max_per: MaxPer = None,
         diversity: float | None = None,
     ) -> pd.DataFrame:
-        """Every bound for each user, or only the kinds named in `bounds`.
+        """Every bound for each user, with what it assumes.
 
-        `max_risk` adds the bound behind the same option of `recommend`. That one and the bounds on
-        interactions are about the list that the other arguments describe, as in `recommend`.
+        The limit on dislikes, and the floors for orders, are about the list that `recommend` gives
+        for the same arguments.
+
+        Args:
+            users: As in `recommend`.
+            history: As in `recommend`.
+            candidates: As in `recommend`.
+            n: As in `recommend`.
+            bounds: The only kinds to compute, such as `["calibrated"]`.
+            max_risk: Adds the bound behind the same argument of `recommend`.
+            rank_by: As in `recommend`.
+            exclude: As in `recommend`.
+            include_seen: As in `recommend`.
+            only_seen: As in `recommend`.
+            min_chance: As in `recommend`.
+            where: As in `recommend`.
+            max_per: As in `recommend`.
+            diversity: As in `recommend`.
+
+        Returns:
+            A row per user and bound. `value` bounds `metric`, and fails with a probability of at
+            most `delta`. `status` says how far to trust it, and `assumes` what it is about.
         """
         options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
         asked = Asked(
@@ -379,7 +514,18 @@ class Recommender:
         history: HistorySource | None = None,
         titles: Titles | None = None,
     ) -> pd.DataFrame:
-        """The parts of one prediction: `user, item, part, source, value, contribution`."""
+        """Split one prediction or score into its causes.
+
+        Args:
+            user: One id. Leave it out for a new user with a `history`.
+            item: The item to explain.
+            history: As in `recommend`.
+            titles: As in `recommend`.
+
+        Returns:
+            A row per cause, with `user, item, part, source, value, contribution`. The contributions
+            sum to the prediction.
+        """
         engine, request = self._ask(Asked(None if user is None else [user], history, titles=titles))
         with using_threads(self.threads):
             return frames.explanation(engine, request, item)
@@ -395,7 +541,21 @@ class Recommender:
         by: str = "users",
         where: Where = None,
     ) -> pd.DataFrame:
-        """An item's neighbours in the graph: `item, rank, similar, similarity`."""
+        """The items that are most like an item.
+
+        Args:
+            item: An id or a list of ids. By default, every item.
+            n: As in `recommend`.
+            candidates: As in `recommend`.
+            exclude: As in `recommend`.
+            titles: As in `recommend`.
+            by: "users" (taken by the same users), "orders" (bought together) or "content" (alike in
+                the catalogue).
+            where: As in `recommend`.
+
+        Returns:
+            A row per neighbour, with `item, rank, similar, similarity`.
+        """
         engine, request = self._ask(
             Asked([], None, candidates, exclude, titles=titles, where=where)
         )
@@ -413,7 +573,19 @@ class Recommender:
         only_seen: bool = False,
         min_chance: float | None = None,
     ) -> pd.DataFrame:
-        """Whom to tell about an item."""
+        """Whom to tell about an item.
+
+        Args:
+            item: An id or a list of ids.
+            n: Users per item.
+            users: The only users to consider. By default, everyone.
+            include_seen: Whether to include users who already have the item.
+            only_seen: Whether to include only those.
+            min_chance: For dated orders: drop users with a lower `chance`.
+
+        Returns:
+            A row per item and user, the most likely user first.
+        """
         engine, request = self._ask(Asked(users, include_seen=include_seen, only_seen=only_seen))
         items = find_items(engine.model, [] if item is None else item, ReadOptions())
         with using_threads(self.threads):
@@ -422,17 +594,38 @@ class Recommender:
     def monitor(
         self, ratings: RatingsSource, *, n: int = 10, **options: Unpack[FileArguments]
     ) -> pd.DataFrame:
-        """Each promise beside what happened."""
+        """Check the model's promises on rows that it has not seen. The model is not changed.
+
+        Args:
+            ratings: The new rows.
+            n: The length of the lists to check.
+            **options: How to read the file, as in `read_ratings`.
+
+        Returns:
+            A row per promise, with what was `promised`, what was `observed` and a `verdict`, which
+            is "violated" where chance cannot explain the gap.
+        """
         with using_threads(self.threads):
             return monitored(self._engine, ratings, read_options(options), self._levels, n)
 
     def summary(self) -> dict[str, Any]:
-        """What `cfgraph inspect` shows: the data, the chosen settings and the graph."""
+        """What `cfgraph inspect` shows.
+
+        Returns:
+            Facts about the data, the chosen settings, the graph and the calibration.
+        """
         with using_threads(self.threads):
             return summary(self._model)
 
     def save(self, path: Target) -> None:
-        """Write the model, with its users' ratings, to a path or a binary file."""
+        """Write the model. It holds its users' ids and rows.
+
+        If this model was loaded and updated, and someone else has replaced its file since, saving
+        over that file is refused, so that neither update is lost.
+
+        Args:
+            path: A path or a binary file.
+        """
         is_path = isinstance(path, str | os.PathLike)
         with (
             self._changing,
@@ -448,7 +641,14 @@ class Recommender:
                 self._origin, self._is_updated = stamp, False
 
     def export(self, path: Target | None = None) -> "Recommender":
-        """A model without any user's id or rows."""
+        """Make a model without any user's id or rows.
+
+        Args:
+            path: Where to save it, if anywhere.
+
+        Returns:
+            A recommender that answers histories only, and cannot be updated.
+        """
         with using_threads(self.threads):
             anonymous = holding(exported(self._model), self._levels)
         if path is not None:
@@ -457,7 +657,14 @@ class Recommender:
 
 
 def load(path: Target) -> Recommender:
-    """Open a saved model from a path or a binary file. It runs no code from the file."""
+    """Open a saved model. It runs no code from the file.
+
+    Args:
+        path: A path or a binary file.
+
+    Returns:
+        The fitted recommender.
+    """
     origin, recommender = Stamp.of(path), holding(*load_model(path))
     recommender._origin = origin
     return recommender

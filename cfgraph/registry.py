@@ -206,10 +206,15 @@ def compared_learners(names: Sequence[Any], feedback: str) -> list[type[Learner]
 
 
 def register(plugin: T) -> T:
-    """Add a learner, graph builder or bound for this process, and return what was passed.
+    """Add a learner, graph builder or bound for this process.
 
-    `plugin` is a class (so this works as a decorator), a module or object with hooks, or the path
-    of a Python file. Registering a name again replaces it, unless it is built in or installed.
+    Registering a name again replaces it, unless it is built in or installed.
+
+    Args:
+        plugin: A class, a module or object with hooks, or the path of a Python file.
+
+    Returns:
+        What was passed, so this works as a decorator.
     """
     loaded: Any = plugin
     origin = getattr(plugin, "__name__", type(plugin).__name__)

@@ -228,7 +228,12 @@ def _labelling(trained: TrainedLearner, task: Task) -> Floats:
 
 
 def check_learner(learner: type[Learner], **settings: Any) -> None:
-    """Run all of `LearnerTests` without pytest. Raises at the first fault, naming it."""
+    """Run all of `LearnerTests` without pytest. Raises at the first fault, naming it.
+
+    Args:
+        learner: The class to check.
+        **settings: The settings to check it with.
+    """
     suite = type("Suite", (LearnerTests,), {"learner": learner, "settings": settings})()
     for name in vars(LearnerTests):
         if name.startswith("test_"):

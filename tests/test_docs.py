@@ -4,10 +4,14 @@ import re
 import runpy
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
+import time
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
+import httpx
 import pytest
 
 from tests.support import ROOT, SAMPLE
@@ -17,36 +21,63 @@ BLOCK = re.compile(r"(?:<!-- ([^\n]*) -->\n)?```(sh|python)\n(.*?)```", re.S)
 MEASURED = set()
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(arguments, port):
+    with subprocess.Popen([sys.executable, "-m", "cfgraph", *arguments]) as server:
+        try:
+            while True:
+                assert server.poll() is None, "the server stopped"
+                try:
+                    httpx.get(f"http://127.0.0.1:{port}/health", timeout=300).raise_for_status()
+                    break
+                except httpx.ConnectError:
+                    time.sleep(0.2)
+            yield
+        finally:
+            server.terminate()
+
+
+def run_line(line, cli, stack, port):
+    program, *arguments = shlex.split(line, comments=True)
+    if program != "cfgraph":
+        if program != "curl" or shutil.which(program):  # the page makes a request in Python too
+            subprocess.run(line, shell=True, check=True)
+    elif arguments[0] == "serve":
+        stack.enter_context(serving([each for each in arguments if each != "&"], port))
+    elif arguments[0] not in ("audit", "report") or tuple(arguments) not in MEASURED:
+        MEASURED.add(tuple(arguments))  # those two are slow, and the same on several pages
+        cli(*arguments)
+
+
 def run(page, cli, folder, monkeypatch):
     shutil.copytree(SAMPLE, folder / "sample_data")
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
-    names, count = {}, 0
-    for remark, language, code in BLOCK.findall(page.read_text("utf-8")):
-        kind, _, subject = remark.partition(": ")
-        if kind == "not run" or (kind == "needs" and not find_spec(subject)):
-            continue
-        count += 1
-        if kind == "file":
-            (folder / subject).write_text(code)
-        elif language == "python":
-            exec(code, names)
-        else:
-            for line in code.splitlines():
-                program, *arguments = shlex.split(line, comments=True)
-                if arguments[0] in ("audit", "report"):  # slow, and the same on several pages
-                    if (key := tuple(arguments)) in MEASURED:
-                        continue
-                    MEASURED.add(key)
-                cli(*arguments) if program == "cfgraph" else subprocess.run(
-                    line, shell=True, check=True
-                )
+    names, count, port = {}, 0, free_port()
+    with ExitStack() as stack:
+        for remark, language, block in BLOCK.findall(page.read_text("utf-8")):
+            kind, _, subject = remark.partition(": ")
+            if kind == "not run" or (kind == "needs" and not find_spec(subject)):
+                continue
+            count, code = count + 1, re.sub(r"\b8000\b", str(port), block)
+            if kind == "file":
+                (folder / subject).write_text(code)
+            elif language == "python":
+                exec(code, names)
+            else:
+                for line in code.replace("\\\n", "").splitlines():
+                    run_line(line, cli, stack, port)
     return count
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in ("api", "architecture", "benchmarks")],
+    [page for page in PAGES if page.stem not in ("api", "architecture", "benchmarks", "index")],
     ids=lambda page: page.stem,
 )
 def test_the_examples_run(page, cli, tmp_path, monkeypatch):

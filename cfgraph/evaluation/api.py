@@ -79,14 +79,27 @@ def evaluate(
     compare: Mapping[str, TableSource] | None = None,
     **options: Unpack[FitArguments],
 ) -> pd.DataFrame:
-    """Accuracy and ranking of each learner and of simple baselines, on hidden rows.
+    """Measure learners and baselines on hidden rows.
 
-    The columns are `learner, group, metric, value, standard_error, users`. `learner` is one
-    learner, a list or "all"; by default the main ones and plugins. The hidden rows are `test`,
-    those from the date `split_at` on, each user's latest with `split="last"`, or the `test_share`
-    that `split` picks: "random", "time" or "users". Lists have `n` items, and a new user counts if
-    they have `least_items`. `options` are those of `read_ratings`, `Recommender` and its `fit`.
-    `include_seen` scores each user's next order instead, repurchases included.
+    Args:
+        ratings: The rows to split. Or a fitted recommender or model file, which is scored on `test`
+            as it is.
+        learner: A learner, a list, or "all". By default, the main ones and any plugins.
+        test: Rows to test on, instead of hiding some.
+        split: What to hide: "random", "time" (the latest rows), "last" (each user's latest) or
+            "users".
+        split_at: Hide everything from this date on.
+        test_share: The share to hide.
+        n: Items per list.
+        least_items: The fewest items of a new user who counts.
+        include_seen: Whether to score each user's next order instead, repurchases included.
+        compare: Other systems by name, each with a file or frame of its lists or predictions.
+        **options: Arguments of `read_ratings`, `Recommender` and its `fit`.
+
+    Returns:
+        A row per learner, group of users and metric, with `learner, group, metric, value,
+        standard_error, users`. `difference` and `difference_se` compare with the first learner,
+        user by user.
     """
     require_count("n", n)
     require_count("least_items", least_items, least=0)
@@ -187,10 +200,29 @@ def audit(
 ) -> pd.DataFrame:
     """Hide rows, and check whether each bound held on them and how tight it was.
 
-    There is a row per learner, split, bound and group of users. Its `verdict` is "violated" where
-    a guarantee significantly failed. `split` may name several kinds; for dated ratings the default
-    is "time" and "last". `repeats` pools that many seeds. The other arguments are those of
-    `evaluate` and of `Recommender.recommend`.
+    Args:
+        ratings: The rows to split.
+        learner: As in `evaluate`.
+        test: As in `evaluate`.
+        split: One or several kinds of `evaluate`. For dated ratings, the default is "time" and
+            "last".
+        split_at: As in `evaluate`.
+        repeats: The number of seeds to pool.
+        n: As in `Recommender.recommend`.
+        max_risk: As in `Recommender.recommend`.
+        rank_by: As in `Recommender.recommend`.
+        candidates: As in `Recommender.recommend`.
+        exclude: As in `Recommender.recommend`.
+        delta: The probability that a bound may fail.
+        coverage: The share of ratings that the intervals should hold.
+        where: As in `Recommender.recommend`.
+        max_per: As in `Recommender.recommend`.
+        diversity: As in `Recommender.recommend`.
+        **options: As in `evaluate`.
+
+    Returns:
+        A row per learner, split, bound and group of users. Its `verdict` is "violated" where a
+        guarantee significantly failed.
     """
     require_count("repeats", repeats)
     promise = Promise(

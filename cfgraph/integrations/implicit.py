@@ -57,8 +57,13 @@ class _Wanted(NamedTuple):
 class GraphRecommender(RecommenderBase):
     """A drop-in for `AlternatingLeastSquares`: rows are users, columns items, values counts.
 
-    `learner`, `settings`, `weight` and `select` are those of `cfgraph.Recommender`.
-    `num_threads=0` uses all cores.
+    Args:
+        learner: As in `cfgraph.Recommender`.
+        settings: As in `cfgraph.Recommender`.
+        weight: As in `cfgraph.Recommender`.
+        select: As in `cfgraph.Recommender`.
+        num_threads: The most threads to use; 0 is all cores.
+        random_state: Seeds every random choice.
     """
 
     def __init__(

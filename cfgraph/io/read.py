@@ -26,14 +26,44 @@ from cfgraph.io.returns import net_of_returns
 
 
 def read_ratings(source: RatingsSource, **options: Unpack[ReadArguments]) -> Ratings:
-    """Read ratings, likes or interactions.
+    """Read ratings, likes or orders, and guess their layout.
 
-    `source` is a path, a folder, a list of paths, an open file, a DataFrame or a SciPy sparse
-    matrix of users × items. The options override the reader's guesses and are named as on the
-    command line: `user_column`, `item_column`, `rating_column`, `quantity_column`,
-    `time_column`, `title_column`, `order_column`, `sep`, `encoding`, `header`, `skip_rows`,
-    `decimal`, `date_format`, `layout`, `sheet`, `member`, `missing`, `skip_bad_rows`, `feedback`,
-    `scale` and `like_threshold`.
+    A column is given by its name, or by its number from 1; "none" says that there is none.
+
+    Args:
+        source: A path, a folder, a list of paths, an open file, a DataFrame, a list of baskets, or
+            a SciPy sparse matrix of users × items.
+        **options: Overrides of the guesses, listed below.
+
+    Keyword Args:
+        user_column (str | int): The column of users.
+        item_column (str | int): The column of items.
+        rating_column (str | int): The column of ratings.
+        quantity_column (str | int): The column of quantities or counts.
+        time_column (str | int): The column of dates.
+        title_column (str | int): The column of the items' titles.
+        order_column (str | int): The column of order numbers.
+        status_column (str | int): The column that says an order was cancelled or refunded.
+        event_column (str | int): The column of kinds of event, such as view and purchase.
+        event_weight (Mapping[str, float]): The weight of each kind, where a purchase is 1.
+        ignore_items (Ids): Items whose rows to drop, such as postage.
+        sep (str): The separator.
+        encoding (str): The text encoding.
+        header (bool): Whether the first row names the columns.
+        skip_rows (int): Lines to ignore at the top.
+        decimal (str): The decimal mark.
+        date_format (str): A format such as "%d/%m/%Y".
+        layout (str): "long", "wide" (a column per item) or "baskets" (one per line).
+        sheet (str): The sheet of a workbook.
+        member (str): The file inside a zip.
+        missing (str | float): The value that means "not rated".
+        skip_bad_rows (bool): Whether to count unreadable rows instead of stopping.
+        feedback (str): As in `Recommender`.
+        scale (tuple[float, float]): As in `Recommender`.
+        like_threshold (float): As in `Recommender`.
+
+    Returns:
+        The checked rows, which every function that takes ratings accepts.
     """
     return read_with(source, read_options(options))
 

@@ -32,11 +32,17 @@ class KernelRidge(NamedTuple):
 
 
 class Learner(Component):
-    """Give it a `name` and implement `complete`; everything else is optional.
+    """The base class of learners. Give it a `name` and implement `complete`; the rest is optional.
 
-    Its settings are `self.settings`, an instance of the dataclass `Settings`. Methods must be
-    pure: several threads call them at once, and they may know the user only through the task.
-    An optional method returns None to say that it has nothing to offer.
+    Its settings are `self.settings`, an instance of the dataclass `Settings`. Methods must be pure:
+    several threads call them at once, and they may know the user only through the task. An optional
+    method returns None to say that it has nothing to offer. Wherever a method takes `state`, that
+    is what `prepare` returned.
+
+    Attributes:
+        feedback: What it can learn from: "ratings", "likes" or "interactions".
+        needs: The parts of the graph that it reads: "prior", "kernel", "neighbours", "ratings".
+        select_by: How `fit` chooses its settings by default: "error" or "bound".
     """
 
     feedback: ClassVar[AbstractSet[str]] = frozenset(["ratings", "likes"])
@@ -86,21 +92,25 @@ class Learner(Component):
         return None
 
     def stability(self, task: Task, state: State) -> float | None:
-        """The most that any prediction on X can move when one rated item is swapped for another.
+        """The most that any prediction can move when one rated item is swapped for another.
 
-        It must hold for every S of this size and all ratings on the scale.
+        It must hold on all of `task.items`, for every history of this length and all ratings on the
+        scale.
         """
         return None
 
     def norm_ball(self, task: Task, state: State) -> tuple[float, float] | None:
-        """A radius that ‖f‖_K stays within for every S of this size, and the trace of K on X."""
+        """A radius for the solution's kernel norm, and the kernel's trace on `task.items`.
+
+        The norm must stay within the radius for every history of this length.
+        """
         return None
 
     def maximise(self, task: Task, state: State, signs: Floats) -> Floats | None:
-        """For each row σ of draws × X, at least the maximum of σᵀq over the learner's class.
+        """For each row of `signs`, at least its largest dot product with a possible labelling.
 
-        The class holds every like (+1) and dislike (-1) labelling q of X that the learner can
-        return for an S of this size.
+        `signs` has a column for each of `task.items`. A labelling marks each as a like (+1) or a
+        dislike (-1), and is possible if the learner returns it for some history of this length.
         """
         return None
 
@@ -109,7 +119,7 @@ class Learner(Component):
         return None
 
     def log_prior(self, task: Task, state: State) -> float | None:
-        """ln p(q) of the returned labelling, for a distribution p fixed before S is drawn."""
+        """The log probability of the returned labelling, under a prior fixed before any rating."""
         return None
 
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:

@@ -11,34 +11,47 @@ from cfgraph.graph.view import GraphView
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Task:
-    """Items are indices. For interactions, `ratings` and `residuals` both hold the counts."""
+    """One user's history, and the items to predict for them. Items are indices.
 
-    graph: GraphView  # already without this user, where that is possible
-    rated: Indices  # S, in no particular order; it may be empty
+    Attributes:
+        graph: The item graph, already without this user where that is possible.
+        rated: The items that the user rated, in no particular order. There may be none.
+        ratings: Their ratings; for interactions, their counts.
+        residuals: Each rating minus its item's prior; for interactions, the counts again.
+        targets: The items to predict, which may include rated ones.
+        universe: The items that a bound is about. None is the whole catalogue.
+        ages: With dates, the days from each rated item to the model's latest row.
+        seed: For any random choice.
+        times: With dates, when each item was rated, in days since 1970.
+        target_times: The same for the targets, where the question says when.
+        scratch: Work that calls about the same ratings can share, such as a factorisation.
+    """
+
+    graph: GraphView
+    rated: Indices
     ratings: Floats
-    residuals: Floats  # ratings - prior
-    targets: Indices  # the items to predict, which may include rated ones
-    universe: Indices | None = None  # X; None is the catalogue
-    ages: Floats | None = None  # with dates: days from each rated item to the model's latest row
+    residuals: Floats
+    targets: Indices
+    universe: Indices | None = None
+    ages: Floats | None = None
     seed: int = 0
-    times: Floats | None = None  # with dates: when each item was rated, in days since 1970
-    target_times: Floats | None = None  # likewise for the targets, where the question says when
-    # Work that calls about the same ratings can share, such as a factorisation.
+    times: Floats | None = None
+    target_times: Floats | None = None
     scratch: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def items(self) -> Indices:
-        """X, in ascending order."""
+        """The items that a bound is about, rated or not, in ascending order."""
         return self.graph.catalogue if self.universe is None else self.universe
 
     @property
     def unrated(self) -> Indices:
-        """U: X without S."""
+        """Those of `items` that the user has not rated."""
         return np.setdiff1d(self.items, self.rated, assume_unique=True)
 
     @property
     def reach(self) -> float:
-        """M: the largest residual that the scale allows on X."""
+        """The largest residual that the scale allows on any of `items`."""
         return float(self.graph.scale.farthest(self.graph.prior[self.items]).max(initial=0))
 
     def about(self, targets: Indices, target_times: Floats | None = None) -> "Task":
@@ -61,7 +74,15 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Batch:
-    """Histories of interactions: user k has the entries from `indptr[k]` to `indptr[k + 1]`."""
+    """Several users' histories of interactions, laid out like the rows of a CSR matrix.
+
+    Attributes:
+        graph: The item graph.
+        indptr: User k has the entries from `indptr[k]` to `indptr[k + 1]`.
+        items: Each entry's item.
+        counts: Each entry's count.
+        ages: With dates, the days from each entry to the model's latest row.
+    """
 
     graph: GraphView
     indptr: Indices

@@ -10,7 +10,16 @@ from cfgraph.base.threads import once
 
 
 class TopN(NamedTuple):
-    """One user's list, best first. What the model cannot give, as ratings for orders, is NaN."""
+    """One user's list, best first. What the model cannot give, as ratings for orders, is NaN.
+
+    Attributes:
+        items: The items' ids.
+        scores: What the list is ordered by.
+        predictions: The expected ratings.
+        lower: The lower ends of their intervals.
+        upper: The upper ends.
+        chances: For orders, the probability that the user takes each item within the horizon.
+    """
 
     items: Array
     scores: Floats
@@ -21,9 +30,11 @@ class TopN(NamedTuple):
 
 
 class Completion:
-    """The result of `complete` and `rerank`: `predictions`, and their `bounds`.
+    """The result of `complete` and `rerank`.
 
-    Both are DataFrames. The bounds are computed when first read.
+    Attributes:
+        predictions: A row per user and item.
+        bounds: The rows of `certify` for them, computed when first read.
     """
 
     def __init__(self, predictions: pd.DataFrame, bounds: Callable[[], pd.DataFrame]) -> None:

@@ -42,8 +42,7 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
         if is_marked and "" in applied:
             notice(
                 f"{lines.source} has neither dates nor orders' ids, and the model does not know "
-                "all "
-                "its earlier files. If this one overlaps them, those rows count twice."
+                "all its earlier files. If this one overlaps them, those rows count twice."
             )
         ratings = _less_withdrawn(ratings, lines)
         new = unheld(lines, ratings, applied)

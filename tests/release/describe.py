@@ -205,7 +205,11 @@ def answers(model, asked):
     lists = {"": {}, " allow": {"candidates": stock}, " deny": {"exclude": stock}}
     if rated:
         lists |= {f" by {by}": {"rank_by": by} for by in ("rating", "lower")}
-        lists[" max_risk"] = {"max_risk": 0.3}
+        if model.summary()["users"]:
+            lists[" max_risk"] = {"max_risk": 0.3}
+    elif "catalogue" in model.summary():
+        estimates = ["chance"]
+        lists[" rules"] = {"where": "stock > 0", "max_per": {"category": 1}, "with_bound": True}
     for whom, who in {
         "users": {"users": [*asked["users"], "nobody"]},
         "history": {"history": history},
@@ -224,6 +228,9 @@ def answers(model, asked):
         pairs = [(user, each) for user in [*asked["users"], "nobody"] for each in (item, "nothing")]
         predicted = model.predict(pd.DataFrame(pairs, columns=["user", "item"]))
         found["predict"] = _rows(predicted, "user", "item", *estimates)
+    if " rules" in lists:
+        floors = model.certify(asked["users"][0], where="stock > 0")
+        found["floors"] = _named(floors, ["metric", "status"], "value")
     found["similar"] = _rows(model.similar(item, n=3), "similar", "similarity")
     return found
 

@@ -1,8 +1,8 @@
 """Records a release's interface, models and answers, for the tests beside this file.
 
-    PYTHONPATH=<checkout of the release> python tests/release/record.py <its commit> <format>
+    PYTHONPATH=<checkout of the release> python tests/release/record.py <format> [<its commit>]
 
-It writes `interface-<commit>.json`, `answers-v<format>.json` and `models/v<format>-*.cfg`, and
+It writes `answers-v<format>.json`, `models/v<format>-*.cfg` and `interface-<commit>.json`, and
 leaves any that exist as they are: when a test here fails, the code is what has to change.
 """
 
@@ -95,12 +95,28 @@ def fitted_models():
     where = tuple(pd.factorize(pairs[column], sort=True)[0] for column in ("user", "item"))
     (adapter := GraphRecommender()).fit(csr_matrix((pairs["count"], where)), show_progress=False)
     yield "implicit", adapter
+    yield from with_a_catalogue(few, orders, random)
+
+
+def with_a_catalogue(ratings, orders, random):
+    """What format 2 added: catalogues, guests, returns, events, trees, track records, exports."""
+    catalogue = describe.SAMPLE / "products.csv"
+    yield "catalogue", (rated := Recommender(scale=(1, 5)).fit(ratings, items=catalogue))
+    yield "exported", rated.export()
+    kinds = random.choice(["view", "cart", "purchase"], len(orders))
+    yield "events", Recommender().fit(orders.drop(columns="quantity").assign(event=kinds))
+    shop = Recommender().fit(
+        describe.SAMPLE / "orders.csv", items=catalogue, ignore_items=["postage"]
+    )
+    yield "shop", shop.update(describe.SAMPLE / "new_orders.csv")
+    yield "shop-exported", shop.export()
 
 
 def questions(model):
     """Ids that the model knows. They are stored, so the answers do not depend on the sample."""
     rated = model.summary()["feedback"] != "interactions"
-    users = model.recommend(n=1)["user"].tolist()[:2]
+    is_exported = not model.summary()["users"]
+    users = ["a stranger", "another"] if is_exported else model.recommend(n=1)["user"].tolist()[:2]
     popular = model.recommend("nobody", n=12)["item"].tolist()
     history = dict(zip(popular[4:], [5, 2, 4, 5, 1, 4, 3, 5], strict=True))
     return {
@@ -139,9 +155,9 @@ def as_text(value, indent=""):
 
 
 if __name__ == "__main__":
-    commit, version = sys.argv[1:]
+    version, *commit = sys.argv[1:]
     print(f"Recording {Path(cfgraph.__file__).parent}")
-    if not (target := HERE / f"interface-{commit}.json").exists():
+    if commit and not (target := HERE / f"interface-{commit[0]}.json").exists():
         target.write_text(as_text(interface()) + "\n")
     if not (target := HERE / f"answers-v{version}.json").exists():
         target.write_text(as_text(answers(version)) + "\n")

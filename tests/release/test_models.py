@@ -11,7 +11,8 @@ import cfgraph
 from cfgraph.integrations.implicit import GraphRecommender
 from tests.release import describe
 
-RELEASED = json.loads((describe.HERE / "answers-v1.json").read_text())
+FIRST, SECOND = (json.loads((describe.HERE / f"answers-v{v}.json").read_text()) for v in (1, 2))
+RELEASED = {kind: FIRST[kind] | SECOND[kind] for kind in FIRST}
 resaved = pytest.mark.parametrize("saves", [0, 1], ids=["as released", "saved again"])
 
 
@@ -25,7 +26,10 @@ def opened(load, name, saves=0):
 
 def assert_same(now, then):
     def close(row):
-        return [c if isinstance(c, str) else pytest.approx(c, rel=1e-4, abs=1e-6) for c in row]
+        return [
+            c if isinstance(c, str) else pytest.approx(c, rel=1e-4, abs=1e-6, nan_ok=True)
+            for c in row
+        ]
 
     for question, rows in then.items():
         found = now[question]
@@ -51,7 +55,7 @@ def test_a_model_of_the_implicit_adapter_answers_as_it_did(name, saves):
     assert_same(describe.implicit_answers(model), RELEASED["implicit"][name])
 
 
-@pytest.mark.parametrize("name", RELEASED["models"])
+@pytest.mark.parametrize("name", [name for name in RELEASED["models"] if "exported" not in name])
 def test_a_model_takes_new_rows_and_forgets(name):
     model, asked = opened(cfgraph.load, name), RELEASED["models"][name]["asked"]
     before, history, (user, other) = model.summary(), asked["history"], asked["users"]
@@ -76,7 +80,7 @@ def test_a_model_takes_new_rows_and_forgets(name):
 
 
 @resaved
-@pytest.mark.parametrize("name", RELEASED["models"])
+@pytest.mark.parametrize("name", FIRST["models"])
 def test_its_calibrated_bounds_are_no_guarantees_until_it_is_calibrated_again(name, saves):
     model, user = opened(cfgraph.load, name, saves), RELEASED["models"][name]["asked"]["users"][0]
 

@@ -23,6 +23,8 @@ def same_settings(model):
 def test_an_update_equals_a_fresh_fit_with_the_same_settings(name):
     rows = pd.read_csv(SAMPLE / f"{name}.csv", dtype=str).dropna()
     late = (rows.index % 7 == 0) | rows.isin(["wok", "u005", "10005"]).any(axis=1)
+    if name == "orders":  # no export has a return before the purchases that preceded it
+        late |= rows["Quantity"].str.startswith("-")
     model = reopened(Recommender().fit(rows[~late]))
     fresh = Recommender(settings=same_settings(model)).fit(pd.concat([rows[~late], rows[late]]))
     assert_frame_equal(

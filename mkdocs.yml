@@ -1,0 +1,42 @@
+site_name: cfgraph
+strict: true
+theme: readthedocs
+exclude_docs: |
+  *.py
+  __pycache__/
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Use it:
+      - orders.md
+      - ratings.md
+      - merchandising.md
+      - evaluating.md
+      - production.md
+      - guarantees.md
+      - files.md
+  - Go further:
+      - pipelines.md
+      - learners.md
+      - plugins.md
+      - scale.md
+  - Reference:
+      - cli.md
+      - api.md
+      - benchmarks.md
+      - architecture.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            filters: ["!^_"]
