@@ -87,6 +87,10 @@ class Model:
         """The same model with more or fewer of its users' rows at hand."""
         return replace(self, users=Users.of(ratings, self.users.by_order))
 
+    def with_titles(self, titles: Mapping[str, str]) -> "Model":
+        known = {**self.catalogue.titles, **titles}
+        return replace(self, catalogue=replace(self.catalogue, titles=known))
+
     @property
     def is_exported(self) -> bool:
         return self.links is not None

@@ -72,11 +72,8 @@ class Sources:
         self.levels = replace(saved, **o.given(self.asked))
         return model
 
-    def titled(self, model: Model, titles: str | None) -> Model:
-        named = {} if titles is None else read_titles(titles, self.side_options)
-        return replace(
-            model, catalogue=replace(model.catalogue, titles={**model.catalogue.titles, **named})
-        )
+    def titles(self, path: str | None) -> dict[str, str]:
+        return {} if path is None else read_titles(path, self.side_options)
 
     def _refuse_fitting(self, other_files: bool) -> None:
         refused = [*o.given(self.meaning, self.fitting), *["learner"] * (self.learner is not None)]

@@ -24,7 +24,17 @@ __all__ = ["GraphConfig", "GraphScorer"]
 
 @dataclass(kw_only=True)
 class GraphConfig:
-    """`score` is "relevance" for top-N lists, or "rating". The rest is as in `Recommender`."""
+    """The settings of a `GraphScorer`, which also takes them as keywords.
+
+    Attributes:
+        score: "relevance" for top-N lists, or "rating" for predicted ratings.
+        learner: The learner's name. "auto" is the default for the kind of feedback.
+        graph: The name of the way that the item graph is built.
+        settings: Settings to fix instead of tuning them, such as `{"ridge": 0.5}`.
+        feedback: "ratings", "likes", "interactions", or "auto" to tell from the values.
+        select: How settings are chosen, as in `cfgraph.Recommender`.
+        seed: Seeds every random choice.
+    """
 
     score: Literal["relevance", "rating"] = "relevance"
     learner: str = "auto"

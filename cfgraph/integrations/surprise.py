@@ -24,7 +24,15 @@ _CACHED_CELLS = 20_000_000
 
 
 class GraphAlgorithm(AlgoBase):
-    """Predicts ratings. Any further keyword is a setting, as `GridSearchCV` passes them."""
+    """Predicts ratings, wherever Surprise takes an algorithm.
+
+    Args:
+        learner: The learner's name or class. "auto" is the default for ratings.
+        graph: How the item graph is built: a name or a class.
+        select: How settings are chosen, as in `cfgraph.Recommender`.
+        seed: Seeds every random choice.
+        **settings: The learner's settings, such as `ridge=0.5`, as `GridSearchCV` passes them.
+    """
 
     def __init__(
         self,

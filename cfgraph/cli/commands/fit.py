@@ -1,6 +1,5 @@
 """The command `fit`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from cfgraph.cli import options as o
@@ -31,7 +30,6 @@ def fit(
     from cfgraph.cli.output import check_target
     from cfgraph.cli.question import distributed_model
     from cfgraph.cli.source import Sources, save
-    from cfgraph.io.lists import read_titles
     from cfgraph.storage.turns import turn_at
 
     sources = Sources(ratings, reading, meaning, fitting, learner, levels)
@@ -40,12 +38,11 @@ def fit(
             f"{ratings[0]} is a saved model. Fit on ratings, or use `cfgraph update`."
         )
     check_target(output, [*sources.files, titles])
-    named = {} if titles is None else read_titles(titles, sources.side_options)
+    named = sources.titles(titles)
     if scheduler is None:
         model = sources.model()
     else:
         with distributed_model(sources, scheduler, running) as distributed:
             model = distributed.gathered()
-    catalogue = replace(model.catalogue, titles={**model.catalogue.titles, **named})
     with turn_at(output):
-        save(replace(model, catalogue=catalogue), output, sources.levels)
+        save(model.with_titles(named), output, sources.levels)

@@ -44,7 +44,7 @@ def report(
     others = assignments(compare, "--compare", "current=lists.csv")
     check_target(output, [*sources.files, titles, test, *others.values()])
     if sources.is_saved:
-        saved = Engine(sources.titled(sources.model(), titles))
+        saved = Engine(sources.model().with_titles(sources.titles(titles)))
         prepared = prepare_saved(saved.model, learner, sources.side_options, test, split_at)
     else:
         saved, prepared = (
