@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from cfgraph.uncertainty.formulas.losses import METRICS, losses, measure
 from cfgraph.uncertainty.guarantees import Promise
 from cfgraph.uncertainty.holdout import HoldoutUser, holdout, in_order, shuffled, with_last_hidden
 
+T = TypeVar("T")
 SHORT_HISTORIES = (1, 2, 3, 10)
 LENGTH_GROUPS = ((0, 20), (20, 50), (50, 150), (150, None))
 _VERY_SHORT = 8
@@ -100,6 +101,13 @@ class RatingsAudit:
         ]
         return returning, [holdout(test, row, seed) for row in rows[~known]]
 
+    def _each(
+        self, work: Callable[[HoldoutUser], T], users: list[HoldoutUser], label: str = ""
+    ) -> list[T]:
+        lengths = np.array([len(each.history.items) for each in users])
+        threaded = self.guarantees.predictors.trained.gains_from_threads(lengths)
+        return list(parallel(work, users, label, threaded))
+
     def _serve(self, each: HoldoutUser) -> _Outcome:
         guarantees, items = self.guarantees, each.hidden.items
         user = guarantees.predictors.of(each.row, each.history)
@@ -112,7 +120,7 @@ class RatingsAudit:
 
     def _calibrated(self, calibration: Calibration) -> None:
         returning, new = self._users
-        if not (whole := list(parallel(self._serve, returning + new, "Auditing"))):
+        if not (whole := self._each(self._serve, returning + new, "Auditing")):
             return
         everyone, peers = (
             _Group("all users", whole, calibration.users),
@@ -134,7 +142,7 @@ class RatingsAudit:
                 if len(u.ratings.items) > m
             ]
             cut = [each._replace(hidden=each.hidden.take(slice(50))) for each in cut]
-            short.append(_Group(f"new, m = {m}", list(parallel(self._serve, cut)), peers))
+            short.append(_Group(f"new, m = {m}", self._each(self._serve, cut), peers))
         for group in (everyone, *by_length, *short):
             self._user_bounds(group)
             self._intervals(group)
@@ -272,7 +280,7 @@ class RatingsAudit:
         fast = trained.offers("prefixes") or trained.graph.size < 1000
         draws = list(self._draws())[: _MOST_DRAWS if fast else _SLOW_DRAWS]
         for each, found in zip(
-            draws, parallel(self._certify, draws, "Auditing bounds"), strict=True
+            draws, self._each(self._certify, draws, "Auditing bounds"), strict=True
         ):
             for bound, error in found:
                 observed = Observed.against(bound, each.row, error)

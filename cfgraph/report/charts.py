@@ -153,12 +153,10 @@ def promises(audited: pd.DataFrame, rated: bool) -> str:
     if not rated:
         rows = audited[audited["gates"] & (audited["metric"] == "hit_rate")]
         labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
+        hit, error = rows["realised"], 2 * rows["realised_se"]
+        within = [error.clip(upper=hit), error.clip(upper=1 - hit)]
         return _against_promise(
-            labels,
-            rows["realised"],
-            2 * rows["realised_se"],
-            rows["value"],
-            f"Lists of {LIST_LENGTH} with a hit",
+            labels, hit, within, rows["value"], f"Lists of {LIST_LENGTH} with a hit"
         )
     audited = audited[audited["status"] != "heuristic"]
     intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]

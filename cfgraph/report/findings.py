@@ -57,6 +57,12 @@ class Findings:
     def is_rated(self) -> bool:
         return self.model.feedback.is_explicit
 
+    @property
+    def is_short(self) -> bool:
+        """Whether the hidden rows fill less than the horizon, and so cannot judge a floor."""
+        promised = self.audited.query("status != 'heuristic'")
+        return not (self.is_rated or promised.empty or promised["gates"].any())
+
 
 def row_of(frame: pd.DataFrame | None, **wanted: str) -> Any:
     found = [] if frame is None else frame.itertuples()

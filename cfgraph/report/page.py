@@ -49,7 +49,9 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
     )
     sections = {
         "Beside the alternatives": _learners(findings),
-        "Did the promises hold?": _promises(findings) + _bounds(findings),
+        "Did the promises hold?": ""
+        if findings.is_short
+        else _promises(findings) + _bounds(findings),
         "Did the chances come true?": _chances(findings),
         "Track record": _track_record(findings),
         "The lists": _lists(findings) + _examples(findings),

@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
 def verdict(findings: Findings) -> Verdict:
     audited, flaws, track = findings.audited, findings.flaws, findings.model.track
     promised = audited[audited["gates"]]
-    calibrated = promised[promised["bound"] == "calibrated"]
+    calibrated = audited[audited["bound"] == "calibrated"]
     is_useful = (
         len(calibrated)
         and calibrated["users"].max() >= _FEWEST_USERS
@@ -32,7 +32,10 @@ def verdict(findings: Findings) -> Verdict:
     comparisons = _comparisons(findings)
     broken, reasons = len(failed(audited)), [text for _, text in comparisons]
     reasons.append(
-        f"{broken or 'None'} of the {len(promised)} promises that were checked on hidden data "
+        "The hidden rows do not cover the whole period that the promises are about, so those were "
+        "not checked. `cfgraph monitor` checks them on a shorter period."
+        if findings.is_short
+        else f"{broken or 'None'} of the {len(promised)} promises that were checked on hidden data "
         f"{'were' if broken > 1 else 'was'} significantly violated."
     )
     if not is_useful:
@@ -65,6 +68,8 @@ def verdict(findings: Findings) -> Verdict:
         return Verdict("open", "Take the fees off the lists first", reasons)
     if comparisons[0][0] <= 0 or min(outcome for outcome, _ in comparisons) < 0:
         return Verdict("open", "No clear gain over the alternatives", reasons)
+    if findings.is_short:
+        return Verdict("open", "More accurate, but the promises are still to be checked", reasons)
     return Verdict("good", "Ready to ship", reasons)
 
 

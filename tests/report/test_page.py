@@ -52,12 +52,10 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, name):
 def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     rows = shops.orders(400)
     late = rows["date"] > "2024-07-01"
-    items = pd.DataFrame(
-        {
-            "item": range(240),
-            "title": [f"{'abcdefghijklmnop'[i % 16] * 4} thing" for i in range(240)],
-        }
-    )
+    # The best sellers of each taste share a word.
+    sold = rows["item"].value_counts().index.to_series()
+    items = pd.DataFrame({"item": sold, "title": [f"{'abcdefgh'[i % 8] * 4} thing" for i in sold]})
+    items.loc[sold.groupby(sold % 8).cumcount() >= 19, "title"] = "thing"
     model = Recommender(settings={"preset": "fast"}, select="none").fit(rows[~late], items=items)
     model.update(rows[late]).save(path := tmp_path / "model.cfg")
     rows[late].to_csv(oracle := tmp_path / "oracle.csv", index=False)
@@ -65,9 +63,10 @@ def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     assert "--split-at" in cli.error("report", path, *options)
     cli("report", path, *options, "--split-at", "2024-07-02")
     text = Page(tmp_path / "report.html").text
-    assert all(
-        each in text for each in ("Track record", "No clear gain", "(hindsight)", "are repetitive")
-    )
+    for each in ("Track record", "No clear gain", "(hindsight)", "are repetitive"):
+        assert each in text
+    # 27 days are hidden, and the floors are about 30.
+    assert "were not checked" in text and "Did the promises hold?" not in text
 
 
 def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch):

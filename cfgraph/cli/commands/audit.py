@@ -40,7 +40,7 @@ def audit(
 
     \b
     Example:
-      cfgraph audit sample_data/ratings.csv --learner ltr
+      cfgraph audit sample_data/orders.csv
     """
     from cfgraph.cli import views
     from cfgraph.cli.output import Sink

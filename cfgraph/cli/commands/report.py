@@ -25,7 +25,7 @@ def report(
 
     \b
     Example:
-      cfgraph report sample_data/ratings.csv --titles sample_data/products.csv -o report.html
+      cfgraph report sample_data/orders.csv --items sample_data/products.csv -o report.html
     """
     from cfgraph.base.errors import import_extra
     from cfgraph.base.files import write_atomically
