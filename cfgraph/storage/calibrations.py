@@ -11,7 +11,7 @@ from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.legacy import LegacyCalibration
 from cfgraph.uncertainty.list_record import ListRecord
 from cfgraph.uncertainty.rules import ListRules, Rules
-from cfgraph.uncertainty.track import Corrections, Entry, TrackRecord
+from cfgraph.uncertainty.track import Corrections, Entry, Pooled, TrackRecord
 
 # From the key of each array in a file to the field that holds it.
 _ERRORS = {
@@ -142,6 +142,7 @@ def track_tree(track: TrackRecord) -> Tree:
         "corrections": [fixes.misses, fixes.failures, fixes.floor, fixes.odds],
         "wealth": dict(track.wealth),
         "batches": track.batches,
+        "pooled": [track.pooled.promised, track.pooled.observed, track.pooled.days],
     }
 
 
@@ -150,4 +151,5 @@ def read_track(tree: Tree) -> TrackRecord:
         tuple(Entry(*each) for each in tree["entries"]),
         Corrections(*tree["corrections"]),
     )
-    return TrackRecord(entries, corrections, tuple(tree["wealth"].items()), tree["batches"])
+    wealth, pooled = tuple(tree["wealth"].items()), Pooled(*map(float, tree.get("pooled", ())))
+    return TrackRecord(entries, corrections, wealth, tree["batches"], pooled)

@@ -28,7 +28,6 @@ from cfgraph.uncertainty.track import Finding, against
 _MOST_RATERS, _MOST_LISTS = 3000, 20_000
 _MOST_RATINGS = 50  # of one user, as in calibration
 _BAND_USERS = 300  # about the most that one band is calibrated on
-_WEEK = 7
 
 
 def check(engine: Engine, new: Ratings, levels: Levels, n: int = 10) -> list[Finding]:
@@ -115,7 +114,7 @@ def _of_lists(
     """Every known user is sent a list, and those who take nothing count as misses."""
     model, rows, n = engine.model, new.rows(), promise.options.n
     bound, now = guarantees.bounds(1, False, promise)[0], model.graph.now
-    horizon, share, period = bound.horizon, 1.0, "in the new rows"
+    horizon, share, days, period = bound.horizon, 1.0, 0, "in the new rows"
     is_dated = rows.time is not None and now is not None and not math.isnan(horizon)
     if rows.time is not None and now is not None:
         rows = rows.take(rows.time >= now)
@@ -139,16 +138,15 @@ def _of_lists(
         hits += np.bincount(whose, holds(taken, known[whose], lists.items), len(known))
         expected += float(np.sum(1 - (1 - lists.chances) ** share))
     about = f"the share of all top-{n} lists with an item that the user took {period}"
-    floor = bound.value * share
-    if share < 1:
-        # A hit within the horizon falls in one of its parts. A few days may be the quiet ones.
-        floor /= 2 if share * horizon < _WEEK - 1.5 else 1
+    floor = bound.value
+    if share < 1:  # a hit within the horizon falls in one of its parts
+        floor *= share * track.quiet_allowance(days)
         about += f"; the floor of {bound.value:.1%} for {horizon:g} days is scaled down to that"
     status = bound.status if is_dated else "heuristic"
     found = floor, float(np.mean(hits > 0)), len(known), about, status
-    yield Finding(
-        track.FLOOR, "hit_rate", "at least", *found, against(1.0 * (hits == 0), 1 - floor)
-    )
+    evidence = against(1.0 * (hits == 0), 1 - floor)
+    finding = Finding(track.FLOOR, "hit_rate", "at least", *found, evidence)
+    yield finding._replace(days=days) if share < 1 else finding
     if is_dated and not math.isnan(expected):
         about = f"the listed items that were taken {period}, beside the sum of their chances"
         yield Finding(

@@ -165,7 +165,7 @@ def _event(record: HitRecord, basket: int) -> tuple[str, str]:
         )
         return (
             f"the items that the user takes within {counted(int(record.days), 'day')}",
-            f"that allows for {slump:.0%} fewer hits than in {worst}, and no more",
+            f"that holds unless hits fall more than {slump:.0%} below {worst}",
         )
     taken = "the user's further items" if basket else f"the items in {record.hidden}"
     return taken, "it is not measured forward in time, so it promises nothing about the future"

@@ -9,7 +9,7 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
-from cfgraph.uncertainty.track import Finding, TrackRecord, against
+from cfgraph.uncertainty.track import Finding, TrackRecord, against, quiet_allowance
 from tests.ranking import shops
 from tests.support import SAMPLE
 
@@ -80,6 +80,20 @@ def test_a_floor_is_checked_on_all_lists_and_lowered_when_it_fails():
     assert model.summary()["corrections"]["odds"] < 0.7
     assert model.recommend(0, with_bound=True)["value"][0] < 0.3 * before
     assert model.monitor(slump(27))["verdict"][0] != "violated"
+
+
+@pytest.mark.parametrize(("share_of_floor", "is_lowered"), [(1.7, False), (0.3, True)])
+def test_a_small_shops_nights_add_up_to_correct_its_floor(share_of_floor, is_lowered):
+    """500 customers and a floor of 7% in 30 days: one night's floor is less than one list."""
+    random, record, factors = np.random.default_rng(0), TrackRecord(), []
+    for _ in range(21):
+        floor = 0.07 * record.corrections.floor / 30 * quiet_allowance(1)
+        observed = random.poisson(share_of_floor * 0.07 / 30 * 500) / 500
+        night = Finding("floor", "hit_rate", "at least", floor, observed, 500, "", "approximate")
+        record = record.after([night._replace(days=1)], "")
+        factors.append(record.corrections.floor)
+    assert factors[:5] == [1] * 5
+    assert np.mean(factors[7:]) < share_of_floor if is_lowered else np.mean(factors) > 0.9
 
 
 def test_one_users_rows_leave_no_track_record(shop_file):
