@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import DATA, ROOT, Tables, command, frames
-from cfgraph import Recommender
+from cfgraph import Recommender, read_ratings
 from cfgraph.report.charts import promises
 
 _GROUPS = {
@@ -69,7 +69,28 @@ def run() -> Tables:
                 f"{risk.iloc[0]:.1%}" if len(risk) else "abstains",
             ]
         )
+    rows.append(["movielens-small, every user in turn as a new one", "", *_newcomers(), "", ""])
     yield "per user", rows
+
+
+def _newcomers() -> list[str]:
+    """From each user's first m ratings, with a model of the other two thirds of the users."""
+    rows = read_ratings(DATA / "movielens-small/ratings.csv").to_frame()
+    rows = rows.sample(frac=1, random_state=0).sort_values("time", kind="stable")
+    users, place = rows["user"].unique(), rows.groupby("user").cumcount()
+    folds = rows["user"].map(pd.Series(np.random.default_rng(1).permutation(len(users)) % 3, users))
+    held: dict[int, list[bool]] = {1: [], 3: [], 10: []}
+    for fold in range(3):
+        model = Recommender(delta=0.1).fit(rows[folds != fold])
+        for m, found in held.items():
+            history = rows[(folds == fold) & (place < m)]
+            bounds = model.certify(history=history, bounds=["calibrated"])
+            bounds = bounds.query("scope == 'user' and metric == 'rmse'").set_index("user")
+            later = rows[place.between(m, m + rows["user"].map(bounds["horizon"]), "left")]
+            predicted = model.predict(later[["user", "item"]], history=history)["prediction"]
+            squares = np.square(later["rating"] - predicted.to_numpy()).groupby(later["user"])
+            found += (squares.mean() ** 0.5 - bounds["value"] <= 0).tolist()
+    return [f"{np.mean(found):.1%}" for found in held.values()]
 
 
 def draw_coverage() -> None:
