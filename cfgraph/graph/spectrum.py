@@ -1,14 +1,18 @@
 """The leading eigenpairs of AᵀA, by randomised subspace iteration (Halko et al., 2011)."""
 
+from functools import reduce
+
 import numpy as np
 
-from cfgraph.base.arrays import Floats, stream
+from cfgraph.base.arrays import Floats, slices, stream
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import progress
+from cfgraph.base.threads import parallel
 from cfgraph.graph.products import gram_times
 from cfgraph.graph.shards import ShardSet
 
 _EXTRA_VECTORS = 8
+_BLOCK = 2048  # rows; fixed, so that rounding does not depend on the number of threads
 
 
 def leading_spectrum(
@@ -22,10 +26,10 @@ def leading_spectrum(
         basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
         for _ in progress(range(passes), "Factorising", passes):
             basis = _orthonormal(matrix.total(gram_times, basis))
-    small = (basis.T @ matrix.total(gram_times, basis)).astype(np.float64)
+    small = _inner(basis, matrix.total(gram_times, basis)).astype(np.float64)
     values, rotation = np.linalg.eigh((small + small.T) / 2)
     keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
-    return values[keep], basis @ rotation[:, keep].astype(np.float32)
+    return values[keep], _product(basis, rotation[:, keep].astype(np.float32))
 
 
 def _orthonormal(vectors: Floats) -> Floats:
@@ -33,10 +37,23 @@ def _orthonormal(vectors: Floats) -> Floats:
 
     Where single precision would lose the weakest directions, double precision keeps them.
     """
-    values, rotation = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
+    values, rotation = np.linalg.eigh(_inner(vectors, vectors).astype(np.float64))
     if not (len(values) and values[0] > 1e-3 * values[-1]):
         vectors = vectors.astype(np.float64)
-        values, rotation = np.linalg.eigh(vectors.T @ vectors)
+        values, rotation = np.linalg.eigh(_inner(vectors, vectors))
     keep = values > 1e-12 * values.max(initial=0)
     whitening = (rotation[:, keep] / np.sqrt(values[keep])).astype(vectors.dtype)
-    return (vectors @ whitening).astype(np.float32, copy=False)
+    return _product(vectors, whitening).astype(np.float32, copy=False)
+
+
+def _inner(left: Floats, right: Floats) -> Floats:
+    """leftᵀ right, for tall matrices."""
+    blocks = list(slices(len(left), _BLOCK))
+    return reduce(np.add, parallel(lambda rows: left[rows].T @ right[rows], blocks))
+
+
+def _product(tall: Floats, small: Floats) -> Floats:
+    found = np.empty((len(tall), small.shape[1]), tall.dtype)
+    blocks = list(slices(len(tall), _BLOCK))
+    list(parallel(lambda rows: np.matmul(tall[rows], small, out=found[rows]), blocks))
+    return found

@@ -15,7 +15,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.relevance import interest
 from cfgraph.registry import default_learner
 from cfgraph.training.job import Affinity, FitJob
-from cfgraph.training.second_stage import StageTrainer
+from cfgraph.training.second_stage import StageTrainer, same_rounding
 from cfgraph.training.validation import Validation
 from cfgraph.training.windows import Rehearsal
 from cfgraph.uncertainty.leave_out import sample_of
@@ -49,9 +49,15 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Affinity:
             fixed = {"filter": "step" if job.config.is_fast else "auto"} | fixed
         learner = default_learner("interactions")(**fixed)
         if job.tunes and not job.config.is_fast:
-            learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
+            with same_rounding(learner):
+                learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
+    with same_rounding(learner):
+        return _trained(graph, learner, job.tunes)
+
+
+def _trained(graph: ItemGraph, learner: Learner, tunes: bool) -> Affinity:
     sample, stage = sample_of(graph), None
-    trainer = StageTrainer.of(learner, graph.config, sample, Rehearsal(), job.tunes)
+    trainer = StageTrainer.of(learner, graph.config, sample, Rehearsal(), tunes)
     if trainer.shape is not None:
         windows = trainer.rehearsal.windows(sample, graph.config.seed)
         stage = trainer.stage(

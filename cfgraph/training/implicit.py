@@ -22,7 +22,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.training.job import FitJob
 from cfgraph.training.rehearsing import Serving, hit_record
-from cfgraph.training.second_stage import StageTrainer, held_out
+from cfgraph.training.second_stage import StageTrainer, held_out, same_rounding
 from cfgraph.training.validation import Validation
 from cfgraph.training.windows import Rehearsal, Window, window_of
 from cfgraph.uncertainty.hit_record import DEPTH, HitRecord
@@ -33,6 +33,11 @@ _LARGE = 200_000  # pairs
 
 
 def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
+    with same_rounding(job.chosen.learner or job.config.untuned):
+        return _learned(graph, job)
+
+
+def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
     config, ratings = job.config, graph.rows.ratings
     learner, rows = (
         job.chosen.learner or config.untuned,
@@ -82,7 +87,7 @@ def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
     elif job.calibrates and job.calibrate_on is not None:
         record = _record_on_file(trained, stage, ratings, job.calibrate_on)
     if record is not None and record.is_dated:
-        record = replace(record, sales=_sales(ratings, record.days))
+        record = replace(record, sales=_sales(rows, record.days))
     return Implicit(trained, record, stage)
 
 

@@ -1,12 +1,14 @@
 """Training the second stage on rehearsals, and keeping it where it wins on other users."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, stream
+from cfgraph.base.blas import limit_blas
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.config import GraphConfig
@@ -166,6 +168,11 @@ def held_out(window: Window, seed: int, share: float = _HELD_OUT) -> Flags:
 def preset_of(learner: Learner) -> str:
     """A plugin's lists are its own, so only the default learner has a second stage."""
     return learner.settings.preset if type(learner) is default_learner("interactions") else "fast"
+
+
+def same_rounding(learner: Learner) -> AbstractContextManager[None]:
+    """BLAS rounds by its number of threads, and the last bit can move a tree's split."""
+    return nullcontext() if preset_of(learner) == "fast" else limit_blas(1)
 
 
 def further_signals(learner: Learner) -> list[type[Learner]]:

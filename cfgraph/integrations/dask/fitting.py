@@ -42,9 +42,9 @@ class DistributedModel:
             outline = replace(outline, scale=scale)
         pairs = shards.total(_entries) - sum(map(_entries, guest_shards(outline)))
         sampled = in_sample(outline.users.texts, pairs, job.config.graph.seed)
-        rows = TrainingRows(
-            outline.with_rows(ratings.collect(sampled)), shards, bool(sampled.all())
-        )
+        at_hand = outline.with_rows(ratings.collect(sampled))
+        # Where all rows are here anyway, they are summed in one machine's order, to the last bit.
+        rows = TrainingRows.of(at_hand) if sampled.all() else TrainingRows(at_hand, shards, False)
         return cls(fit_graph(build_graph(rows, job.config.graph), job), ratings)
 
     @classmethod
