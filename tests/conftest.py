@@ -34,7 +34,7 @@ def shop():
 
 @pytest.fixture(scope="session")
 def orders():
-    return cfgraph.Recommender().fit(SAMPLE / "orders.csv")
+    return cfgraph.Recommender().fit(SAMPLE / "orders.csv", ignore_items="postage")
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,7 @@ class Diffusion(Learner):
         )
         dormant_season: float = setting(0.0, "The same after 30 idle days", at_least=0, at_most=4)
         fading: float = setting(
-            1.0, "Popularity falls as this power of a basket's length", at_least=0, at_most=2
+            2.0, "Popularity falls as this power of a basket's length", at_least=0, at_most=2
         )
 
     def _filter(self, rows: Interactions) -> str:

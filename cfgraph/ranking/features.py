@@ -44,6 +44,11 @@ class Tables(NamedTuple):
         extras = (self.prices is not None) + self.is_graded
         return signals, _OF_OWN + _OF_USER + len(self.traits) + extras
 
+    def plain_rows(self, further: int) -> Indices:
+        """The features that hold the first stage's score and the user's own history."""
+        signals = self.rows[0] + further
+        return np.append([0, signals], 2 * signals + np.arange(_OF_OWN + _OF_USER))
+
 
 class Features(NamedTuple):
     values: Floats  # features × candidates

@@ -27,7 +27,7 @@ class Trees(NamedTuple):
     leaves: Floats  # float32, from left to right
     baseline: float
 
-    def averaged_with(self, other: "Trees") -> "Trees":
+    def averaged_with(self, other: "Trees", share: float = 0.5) -> "Trees":
         width = max(self.features.shape[1], other.features.shape[1])
 
         def tests(at: int, idle: float) -> Array:
@@ -36,10 +36,8 @@ class Trees(NamedTuple):
                 [np.pad(a, [(0, 0), (0, width - a.shape[1])], constant_values=idle) for a in both]
             )
 
-        leaves, baseline = (
-            np.vstack([self.leaves, other.leaves]) / 2,
-            (self.baseline + other.baseline) / 2,
-        )
+        leaves = np.vstack([self.leaves * (1 - share), other.leaves * share])
+        baseline = self.baseline * (1 - share) + other.baseline * share
         return Trees(tests(0, 0), tests(1, np.inf), tests(2, 0xFFFFFFFF), leaves, baseline)
 
     def chances(self, features: Floats) -> Floats:

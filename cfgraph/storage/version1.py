@@ -16,7 +16,7 @@ from cfgraph.uncertainty.rules import CUT, OWN
 # Settings that came later, at the values that leave these models' answers as they were.
 _LATER_SETTINGS = {
     "ltr": {"variance_prior": 8.0, "choice": 0.0, "minute": 0.0, "hour": 0.0, "month": 0.0},
-    "diffusion": {"local_ridge": 0.0, "projection": 0.0, "signals": "", "fading": 2.0},
+    "diffusion": {"local_ridge": 0.0, "projection": 0.0, "signals": ""},
 }
 _CALIBRATION_RULES = {
     "dated": False,

@@ -47,7 +47,8 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Affinity:
         fixed = {"weight": "count"} | job.config.relevance
         if job.config.is_fast or graph.active_users <= _FEW_USERS:
             fixed = {"filter": "step" if job.config.is_fast else "auto"} | fixed
-        learner = default_learner("interactions")(**fixed)
+        # A new rater's first few ratings say less of what comes next than a basket does.
+        learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
         if job.tunes and not job.config.is_fast:
             with same_rounding(learner):
                 learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cfgraph.base.arrays import Array, Flags, Floats
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.threads import parallel
 from cfgraph.ranking.trees import LEAVES, Trees
 
 _BINS = 127
+_PLAIN_TREES = 40
 
 
 class Examples(NamedTuple):
@@ -23,18 +24,27 @@ class Examples(NamedTuple):
         return cls(*map(np.hstack, zip(*parts, strict=True)))
 
 
-def boost(sets: Sequence[Examples], count: int, seed: int) -> list[Trees]:
-    """Trees for each set of examples, trained side by side."""
+def boost(
+    sets: Sequence[Examples], count: int, seed: int, plain: Indices | None = None
+) -> list[Trees]:
+    """Trees for each set of examples, trained side by side.
+
+    Then, for the first set, a few that read only the `plain` features and rise with the first.
+    """
 
     def train(at: int) -> Trees:
-        features, labels, weights = sets[at]
-        useful = np.flatnonzero(np.ptp(features, axis=1) > 0).astype(np.int32)
-        useful = useful if len(useful) else np.zeros(1, np.int32)
+        is_plain = at == len(sets)
+        features, labels, weights = sets[0 if is_plain else at]
+        useful = np.flatnonzero(np.ptp(features, axis=1) > 0)
+        useful = np.union1d(0, np.intersect1d(useful, np.asarray(plain)) if is_plain else useful)
         bins, edges = binned([features[row] for row in useful])
-        trees = as_arrays(trained_classifier(bins, labels, weights, count, seed + at), edges)
-        return trees._replace(features=useful[trees.features])
+        most = _PLAIN_TREES if is_plain else count
+        trees = as_arrays(
+            trained_classifier(bins, labels, weights, most, seed + at, is_plain), edges
+        )
+        return trees._replace(features=useful.astype(np.int32)[trees.features])
 
-    return list(parallel(train, range(len(sets))))
+    return list(parallel(train, range(len(sets) + (plain is not None))))
 
 
 def binned(features: Floats | Sequence[Floats]) -> tuple[Array, list[Floats]]:
@@ -49,7 +59,7 @@ def binned(features: Floats | Sequence[Floats]) -> tuple[Array, list[Floats]]:
 
 
 def trained_classifier(
-    bins: Array, labels: Flags, weights: Floats, count: int, seed: int = 0
+    bins: Array, labels: Flags, weights: Floats, count: int, seed: int = 0, rises: bool = False
 ) -> Any:
     """Few positive examples get small trees, and few."""
     from sklearn.ensemble import HistGradientBoostingClassifier
@@ -62,7 +72,8 @@ def trained_classifier(
         max_leaf_nodes=int(np.clip(positives // 400, 4, LEAVES)),
         min_samples_leaf=100,
         l2_regularization=30.0,
-        max_features=0.3,
+        max_features=1.0 if rises else 0.3,
+        monotonic_cst=[1] + [0] * (bins.shape[1] - 1) if rises else None,
         max_bins=_BINS,
         early_stopping=False,
         random_state=seed % 2**32,

@@ -33,6 +33,9 @@ _FEWEST_USERS = 1500  # for a stage that gives no chances and knows no repeats
 _DEPTH = 20
 _MISSES_PER_HIT = 12
 _PLENTY = 40_000  # positive examples, beyond which the held-out users add nothing
+# Trees that learn chances order a list noisily. Plain trees, which keep the first stage's order,
+# get this share. They give chances too, so the mean still does.
+_STEADYING = 0.25
 _AT_RANDOM = 8  # further candidates, so that chances also hold far down a filtered list
 
 
@@ -104,9 +107,13 @@ class StageTrainer:
         self, windows: Iterable[tuple[Window, ItemGraph]]
     ) -> tuple[list[Served], Learned | None]:
         """The held-out users' lists in each window, and what the other users taught."""
-        served, taught, held_in = [], [], []
+        served, taught, held_in, plain = [], [], [], None
         for at, (window, graph) in enumerate(windows):
-            own, examples = self._in_window(window, graph)
+            sources = None if self.shape is None else self.sources(graph)
+            if sources is not None and self.rehearsal.has_repeats:
+                plain = sources.tables.plain_rows(len(sources.learners))
+            own, examples = self._in_window(window, graph, sources)
+            del sources  # or two windows' tables are held at once
             served.append(own._replace(window=at))
             taught += examples[:1]
             held_in += examples[1:]
@@ -114,19 +121,24 @@ class StageTrainer:
         if positives < _FEWEST_POSITIVE or all(each.labels.all() for each in taught):
             return served, None
         sets = [taught, taught + held_in] if self.refits and positives < _PLENTY else [taught]
-        trees, *on_all = boost(list(map(Examples.joined, sets)), self._sizes[1], self.config.seed)
+        found = boost(list(map(Examples.joined, sets)), self._sizes[1], self.config.seed, plain)
+        trees = found[0]
+        final = trees.averaged_with(found[1]) if len(sets) > 1 else trees
+        if plain is not None:
+            trees, final = (each.averaged_with(found[-1], _STEADYING) for each in (trees, final))
         # Lists are calibrated with the trees that have not seen their users.
         served = [each.with_chances(trees) for each in served]
         return served, Learned(
-            trees.averaged_with(*on_all) if on_all else trees,
+            final,
             ranks_new=_wins(served, with_own=False),
             ranks_seen=self.rehearsal.has_repeats and _wins(served, with_own=True),
             ranks_short=_wins(served, with_own=False, baskets=True),
         )
 
-    def _in_window(self, window: Window, graph: ItemGraph) -> tuple[Served, list[Examples]]:
+    def _in_window(
+        self, window: Window, graph: ItemGraph, sources: SignalSources | None
+    ) -> tuple[Served, list[Examples]]:
         """The held-out users' lists; and the examples of the other users, then of these."""
-        sources = None if self.shape is None else self.sources(graph)
         first = TrainedLearner.of(graph, self.learner)
         serving = Serving(first, sources, self._sizes[0], self.rehearsal.has_repeats)
         share = _HELD_OUT if sources else _RECORDED / max(len(window.owner), 1)

@@ -91,7 +91,8 @@ class HitRecord:
         if self.sales is None:
             return 1.0
         past, lately = self.sales @ allowed[: self.sales.shape[1]]
-        return float(min(lately / past, 1) * min(past, lately) ** 0.5) if past else 0.0
+        share = min(past, lately)
+        return float(share / past * share ** ((1 - share) / 2)) if past else 0.0
 
     def holds_pools(self, wanted: WantedHits, allowed: Flags | None) -> bool:
         """Whether the kept lists, once filtered, still hold all that diversity chooses among."""

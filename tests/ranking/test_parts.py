@@ -37,6 +37,21 @@ def test_trees_as_arrays_give_scikit_learns_log_odds():
     assert trees.averaged_with(small).log_odds(features) == pytest.approx(mean, abs=1e-4)
 
 
+def test_plain_trees_read_their_features_alone_and_rise_with_the_first():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(3, 20_000)).astype("f")
+    labels = np.sin(2 * features[0]) + features.sum(axis=0) + random.normal(size=20_000) > 1
+    examples = boosting.Examples(features, labels, np.ones(20_000))
+    full, plain = boosting.boost([examples], 40, 0, np.array([0, 2]))
+    along = np.vstack([np.linspace(-3, 3, 200), np.zeros((2, 200))]).astype("f")
+    steps = [np.diff(trees.log_odds(along)) for trees in (full, plain)]
+    assert steps[0].min() < -0.01 and steps[1].min() >= -1e-6 and steps[1].sum() > 2
+    assert set(plain.features.ravel()) == {0, 2}
+    assert full.averaged_with(plain, 0.25).chances(features).mean() == pytest.approx(
+        labels.mean(), abs=0.02
+    )
+
+
 def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
     matrix = (stars(60, 20) > 0) * 1.0
     rows, how = Interactions(graph_of(matrix, "interactions")), Weighting("binary", None, 0.25, 0.0)

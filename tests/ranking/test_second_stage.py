@@ -1,6 +1,7 @@
 """The second stage, chances and floors, through the public interface."""
 
 import io
+import os
 import subprocess
 import sys
 
@@ -110,6 +111,21 @@ def test_the_same_from_a_saved_model_from_any_threads_and_after_an_update(model)
         assert_frame_equal(
             *(m.recommend(include_seen=True, with_bound=True) for m in (other, model))
         )
+
+
+def test_the_same_trees_when_blas_has_several_threads():
+    program = (
+        "import cfgraph, hashlib; from tests.ranking import shops\n"
+        "rows = shops.orders(users=600, items=900)\n"
+        "for threads in (1, 2):\n"
+        "    lists = cfgraph.Recommender(select='none', threads=threads).fit(rows).recommend()\n"
+        "    assert lists['chance'].notna().all()\n"
+        "    print(hashlib.sha1(lists['chance'].to_numpy().tobytes()).hexdigest())"
+    )
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=variables)
+    one, two = printed.split()
+    assert one == two
 
 
 def test_it_wins_on_clicks_and_the_adapter_gives_the_same_lists():
