@@ -27,7 +27,8 @@ def _orders() -> list[str]:
     is_shown = pairs.groupby("user").cumcount() < 3
     model = Recommender().fit(train)
     lists = (each.recommend(history=pairs[is_shown]) for each in (model, model.export()))
-    cells = (f"{ndcg(each, pairs[~is_shown], 10):.3f}" for each in lists)
+    wanted = pairs[~is_shown].astype({"user": str})
+    cells = (f"{ndcg(each.astype({'user': str}), wanted, 10):.3f}" for each in lists)
     return ["NDCG@10 for online-retail's new customers, from three of their items", *cells]
 
 
