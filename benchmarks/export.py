@@ -27,8 +27,7 @@ def _orders() -> list[str]:
     is_shown = pairs.groupby("user").cumcount() < 3
     model = Recommender().fit(train)
     lists = (each.recommend(history=pairs[is_shown]) for each in (model, model.export()))
-    wanted = pairs[~is_shown].astype({"user": str})
-    cells = (f"{ndcg(each.astype({'user': str}), wanted, 10):.3f}" for each in lists)
+    cells = (f"{ndcg(each, pairs[~is_shown], 10):.3f}" for each in lists)
     return ["NDCG@10 for online-retail's new customers, from three of their items", *cells]
 
 

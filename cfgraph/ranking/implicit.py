@@ -167,7 +167,7 @@ class ImplicitRanker(Ranker):
         variants = features.values.repeat(3, axis=1)
         variants[features.of_own, 1:] = variants[features.of_graph, 2] = 0
         score, without_own, without_graph = (
-            stage.trees.chances(variants).astype(np.float32).tolist()
+            stage.trees.chances(variants, shortlist.candidates.is_own).astype(np.float32).tolist()
         )
         if not self.support[item] and stage.sources.tables.prices is not None:
             score = without_own = float(self.assess(user, np.array([0, 1]), target)[0, 0])

@@ -1,6 +1,5 @@
 """The second stage: boosted trees that weigh several signals for each candidate."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -77,9 +76,8 @@ class SecondStage:
         return np.where(is_sold, chances, at_their_rank(candidates, candidates, chances, support))
 
     def with_odds(self, factor: float) -> "SecondStage":
-        return replace(
-            self, trees=self.trees._replace(baseline=self.trees.baseline + math.log(factor))
-        )
+        return replace(self, trees=self.trees.with_odds(factor))
 
     def scores(self, users: UserBatch, shortlist: Shortlist) -> Floats:
-        return self.trees.chances(self.sources.features(users, shortlist).values)
+        features = self.sources.features(users, shortlist).values
+        return self.trees.chances(features, shortlist.candidates.is_own)

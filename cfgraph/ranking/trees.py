@@ -5,17 +5,23 @@ in the leftmost leaf that remains (QuickScorer; Lucchese et al., 2015). That has
 it vectorises.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from cfgraph.base.arrays import Array, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.compiled import compiled
 
 LEAVES = 32
 _DE_BRUIJN = 0x077CB531  # its product with a power of two has five top bits of its own
 _AT_ONCE = 256
+
+
+class Line(NamedTuple):
+    slope: float = 1.0
+    offset: float = 0.0
 
 
 class Trees(NamedTuple):
@@ -26,6 +32,13 @@ class Trees(NamedTuple):
     survivors: Indices  # uint32: a bit for each leaf that is still possible on the right
     leaves: Floats  # float32, from left to right
     baseline: float
+    for_new: Line = Line()  # applied to the log odds of items that are new to the user
+
+    def with_odds(self, factor: float) -> "Trees":
+        shift, (slope, offset) = math.log(factor), self.for_new
+        return self._replace(
+            baseline=self.baseline + shift, for_new=Line(slope, offset + (1 - slope) * shift)
+        )
 
     def averaged_with(self, other: "Trees", share: float = 0.5) -> "Trees":
         width = max(self.features.shape[1], other.features.shape[1])
@@ -40,8 +53,9 @@ class Trees(NamedTuple):
         baseline = self.baseline * (1 - share) + other.baseline * share
         return Trees(tests(0, 0), tests(1, np.inf), tests(2, 0xFFFFFFFF), leaves, baseline)
 
-    def chances(self, features: Floats) -> Floats:
-        return expit(self.log_odds(features).astype(float))
+    def chances(self, features: Floats, is_own: Flags) -> Floats:
+        odds, (slope, offset) = self.log_odds(features).astype(float), self.for_new
+        return expit(np.where(is_own, odds, slope * odds + offset))
 
     def log_odds(self, features: Floats) -> Floats:
         """`features` is features × candidates, in single precision."""

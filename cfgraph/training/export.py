@@ -29,9 +29,8 @@ def exported(model: Model) -> Model:
     with muted():
         fitted = refitted(_without_rows_in_its_parts(model), model.ratings, False, None)
     ratings, learned = fitted.ratings, fitted.learned
-    empty = replace(
-        ratings, users=Vocabulary(np.zeros(0, object)), guests=None, returns=None, reading={}
-    )
+    nobody = Vocabulary(np.zeros(0, object), ratings.users.kind)
+    empty = replace(ratings, users=nobody, guests=None, returns=None, reading={})
     empty = empty.with_rows(ratings.pairs().take(slice(0)))
     empty = replace(empty, events=None)
     trained = replace(

@@ -34,9 +34,9 @@ class Served(NamedTuple):
     chances: Floats | None = None  # the second stage's
 
     def with_chances(self, trees: Trees) -> "Served":
-        return (
-            self if self.features is None else self._replace(chances=trees.chances(self.features))
-        )
+        if self.features is None:
+            return self
+        return self._replace(chances=trees.chances(self.features, self.candidates.is_own))
 
     def hit_rate(self) -> tuple[int, int]:
         """How many known users had a hit in the first stage's top 10, and how many there are."""

@@ -19,6 +19,7 @@ from cfgraph.ranking.second_stage import SHORT, SecondStage, SignalSources
 from cfgraph.ranking.trees import Trees
 from cfgraph.registry import default_learner, registry
 from cfgraph.training.boosting import Examples, boost
+from cfgraph.training.odds import line_for_new_items
 from cfgraph.training.rehearsing import Served, Serving
 from cfgraph.training.tables import Shape, build_tables
 from cfgraph.training.windows import Rehearsal, Window
@@ -126,6 +127,9 @@ class StageTrainer:
         final = trees.averaged_with(found[1]) if len(sets) > 1 else trees
         if plain is not None:
             trees, final = (each.averaged_with(found[-1], _STEADYING) for each in (trees, final))
+        if self.rehearsal.is_dated:
+            line = line_for_new_items(served, trees)
+            trees, final = (each._replace(for_new=line) for each in (trees, final))
         # Lists are calibrated with the trees that have not seen their users.
         served = [each.with_chances(trees) for each in served]
         return served, Learned(

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from scipy.special import expit, logit
 
 from cfgraph import read_ratings
 from cfgraph.data.orders import in_orders
@@ -14,7 +15,9 @@ from cfgraph.graph.interactions import Interactions, Weighting
 from cfgraph.learners.local_ridge import local_ridge
 from cfgraph.ranking.candidates import choose, leaders
 from cfgraph.ranking.features import features_of
+from cfgraph.ranking.trees import Line
 from cfgraph.training import boosting
+from cfgraph.training.odds import fitted_line
 from cfgraph.training.tables import Shape, build_tables
 from tests.ranking import shops
 from tests.support import graph_of, stars
@@ -47,7 +50,7 @@ def test_plain_trees_read_their_features_alone_and_rise_with_the_first():
     steps = [np.diff(trees.log_odds(along)) for trees in (full, plain)]
     assert steps[0].min() < -0.01 and steps[1].min() >= -1e-6 and steps[1].sum() > 2
     assert set(plain.features.ravel()) == {0, 2}
-    assert full.averaged_with(plain, 0.25).chances(features).mean() == pytest.approx(
+    assert full.averaged_with(plain, 0.25).chances(features, True).mean() == pytest.approx(
         labels.mean(), abs=0.02
     )
 
@@ -122,3 +125,24 @@ def test_orders_are_found_by_name_and_follow_the_file(name):
     assert in_orders(ratings.rows(), 2).history(0).values.tolist() == [0, 0, 1]
     assert read_ratings(rows.rename(columns={name: "ref"}), order_column="ref").events is not None
     assert read_ratings(csr_array(np.eye(2)), feedback="interactions").events is None
+
+
+def test_the_line_through_the_log_odds_is_recovered_but_not_from_a_few_hits():
+    random = np.random.default_rng(0)
+    odds = random.normal(-4, 1, 400_000)
+    hits = random.random(len(odds)) < expit(1.2 * odds + 0.9)
+    assert fitted_line(odds, hits) == pytest.approx((1.2, 0.9), rel=0.06)
+    slope, offset = fitted_line(odds[:60], np.arange(60) < 4)
+    assert (slope, slope * -4 + offset) == pytest.approx((1, -4), abs=0.1)
+    assert fitted_line(odds[:60], np.zeros(60, bool)) == (1, 0)
+
+
+def test_a_factor_on_the_odds_moves_new_and_own_items_alike():
+    random = np.random.default_rng(0)
+    features = random.random((2, 2000), np.float32)
+    examples = boosting.Examples(features, random.random(2000) < features[0] / 2, np.ones(2000))
+    trees = boosting.boost([examples], 30, 0)[0]._replace(for_new=Line(1.2, 0.7))
+    is_own = np.arange(2000) % 2 == 0
+    before, after = (logit(t.chances(features, is_own)) for t in (trees, trees.with_odds(2)))
+    assert after - before == pytest.approx(np.log(2), abs=1e-4)
+    assert before[1::2] == pytest.approx(1.2 * trees.log_odds(features)[1::2] + 0.7, abs=1e-4)

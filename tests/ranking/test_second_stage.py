@@ -1,7 +1,6 @@
 """The second stage, chances and floors, through the public interface."""
 
 import io
-import os
 import subprocess
 import sys
 
@@ -10,11 +9,13 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.integrations.implicit import GraphRecommender
 from cfgraph.plugin import Learner
+from cfgraph.training import second_stage
 from tests.ranking import shops
 from tests.support import QUICK, ROOT, SAMPLE
 
@@ -113,19 +114,18 @@ def test_the_same_from_a_saved_model_from_any_threads_and_after_an_update(model)
         )
 
 
-def test_the_same_trees_when_blas_has_several_threads():
-    program = (
-        "import cfgraph, hashlib; from tests.ranking import shops\n"
-        "rows = shops.orders(users=600, items=900)\n"
-        "for threads in (1, 2):\n"
-        "    lists = cfgraph.Recommender(select='none', threads=threads).fit(rows).recommend()\n"
-        "    assert lists['chance'].notna().all()\n"
-        "    print(hashlib.sha1(lists['chance'].to_numpy().tobytes()).hexdigest())"
-    )
-    variables = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=variables)
-    one, two = printed.split()
-    assert one == two
+def test_the_trees_signals_are_trained_with_one_blas_thread(monkeypatch):
+    """BLAS rounds by its number of threads, and the last bit can move a split."""
+    seen, build = [], second_stage.build_tables
+
+    def watched(*arguments):
+        seen.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return build(*arguments)
+
+    monkeypatch.setattr(second_stage, "build_tables", watched)
+    with threadpool_limits(2, "blas"):
+        Recommender(threads=2, **QUICK).fit(shops.orders(users=200))
+    assert set(seen) == {1}
 
 
 def test_it_wins_on_clicks_and_the_adapter_gives_the_same_lists():
