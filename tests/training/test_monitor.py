@@ -166,3 +166,9 @@ def test_an_exported_model_has_no_users_and_answers_histories_alike(kind, reques
     for refused in (public.recommend, lambda: public.update(history)):
         with pytest.raises(CfgraphError, match="exported"):
             refused()
+
+
+def test_an_exported_model_returns_numbered_users_as_numbers():
+    model = Recommender(select="none").fit(shops.orders(users=100)).export()
+    history = pd.DataFrame({"user": [1000, 1001], "item": [1, 2]})
+    assert model.recommend(history=history, n=1)["user"].tolist() == [1000, 1001]
