@@ -40,6 +40,12 @@ def cpu_quota() -> float:
     return min([math.inf, *(pair[0] / pair[1] for pair in found if len(pair) == 2 and pair[1])])
 
 
+@cache
+def has_quota() -> bool:
+    """Whether a container allows fewer cores than the machine has."""
+    return cpu_quota() < (os.cpu_count() or 1)
+
+
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(math.ceil(min(cores or 1, cpu_quota())), 1)

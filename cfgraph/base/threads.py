@@ -1,6 +1,5 @@
 """Threads: an ordered parallel map that keeps BLAS from oversubscribing the cores."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from cfgraph.base.blas import limit_blas, limit_own_blas
 from cfgraph.base.errors import require_count
 from cfgraph.base.locks import Lock
-from cfgraph.base.machine import cpu_quota, usable_cores
+from cfgraph.base.machine import has_quota, usable_cores
 from cfgraph.base.notices import progress, progress_display
 
 T = TypeVar("T")
@@ -28,7 +27,7 @@ def thread_count() -> int:
 def using_threads(count: int | None) -> Iterator[None]:
     if count is None:
         # BLAS counts the machine's cores, and knows nothing of a container's quota.
-        with limit_blas(usable_cores()) if cpu_quota() < (os.cpu_count() or 1) else nullcontext():
+        with limit_blas(usable_cores()) if has_quota() else nullcontext():
             yield
         return
     require_count("threads", count)

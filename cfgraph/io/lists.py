@@ -1,9 +1,9 @@
 """The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -86,9 +86,22 @@ def side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Ta
     return read_table(source, ReadOptions(**names, layout="long"), least, **more)
 
 
+class Baskets(NamedTuple):
+    """The bare items of several people, none of whom has an id."""
+
+    each: Sequence[Collection[Any]]
+
+    def lines(self) -> Lines:
+        lines, size = _history_values([item for own in self.each for item in own]), len(self.each)
+        whose = np.arange(size, dtype=np.int32).repeat(list(map(len, self.each)))
+        return replace(lines, users=Vocabulary(np.full(size, "", object)), user=whose)
+
+
 def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: ReadOptions) -> Lines:
     """Bare items, a mapping from items to ratings, or a table with or without users."""
-    if isinstance(source, Ratings) or sparse.issparse(source):
+    if isinstance(source, Baskets):
+        lines = source.lines()
+    elif isinstance(source, Ratings) or sparse.issparse(source):
         lines = lines_in_memory(source)
         if isinstance(source, Ratings) and source.stars is not None:
             like = like._replace(stars=None)
@@ -107,7 +120,7 @@ def _history_values(source: Any) -> Lines:
         source = source.to_dict()
     if not isinstance(source, Iterable):
         raise CfgraphError("history takes a list of items, a mapping to ratings, or a frame.")
-    texts = np.array([id_text(item) for item in source], dtype=object)
+    texts = np.array([str(item) if type(item) is int else id_text(item) for item in source], object)
     values = None
     if isinstance(source, Mapping):
         values = np.array([_rating(item, value) for item, value in source.items()], float)

@@ -32,6 +32,7 @@ from cfgraph.plugin import (
 _LARGEST_RANK = 768
 _PROJECTED_RANK = 128
 _FEW_USERS = 4096
+_AS_IF_ALONE = 16  # up to so many users at once get the very scores that each would get alone
 _SPARSE, _SMALL_CATALOGUE = 0.002, 5000  # the share of filled cells, and items
 _POPULAR_DISCOUNT = 0.15  # in choosing which links to keep
 
@@ -220,7 +221,11 @@ def _projected(state: State, indptr: Indices, items: Indices, weights: Floats) -
     basis, scale = state["basis"], state.get("basis_scale")
     mixed = np.zeros((len(indptr) - 1, basis.shape[1]), np.float32)
     _mix_rows(basis, indptr, items, weights if scale is None else weights / scale[items], mixed)
-    scores = (mixed * state["gains"]) @ basis.T
+    mixed *= state["gains"]
+    if len(mixed) > _AS_IF_ALONE:
+        scores = mixed @ basis.T
+    else:
+        _dots(mixed, basis, scores := np.empty((len(mixed), len(basis)), np.float32))
     if scale is not None:
         scores *= scale
     return scores
@@ -230,15 +235,34 @@ def _through_users(state: State, indptr: Indices, items: Indices, weights: Float
     mixer, raters = state["mixer"], state["raters"]
     overlap = np.empty((len(indptr) - 1, len(mixer)), np.float32)
     _follow_links(_arrays(raters), (indptr, items, weights), overlap)
-    if len(overlap) > 1:
+    if len(overlap) > _AS_IF_ALONE:
         return np.ascontiguousarray((raters @ (mixer @ overlap.T)).T)
     # For one user, A's few long rows are read faster than Aᵀ's many short ones.
-    scores = np.empty((1, raters.shape[0]), np.float32)
+    scores = np.empty((len(overlap), raters.shape[0]), np.float32)
     everyone = np.arange(len(mixer), dtype=np.int32)
     whole = np.array([0, len(mixer)], np.int32)
-    mixed = blas.ssymv(1.0, mixer.T, overlap[0])  # reads only one triangle
-    _follow_links(_arrays(state["histories"]), (whole, everyone, mixed), scores)
+    for own, line in zip(overlap, scores[:, None], strict=True):
+        mixed = blas.ssymv(1.0, mixer.T, own)  # reads only one triangle
+        _follow_links(_arrays(state["histories"]), (whole, everyone, mixed), line)
     return scores
+
+
+@compiled
+def _dots(mixed: Floats, basis: Floats, scores: Floats) -> None:
+    """Unlike a matrix product, this rounds each user's sums the same way in any company."""
+    last, part = len(basis) - 1, (len(basis) + 3) // 4
+    for i in range(part):  # four rows at once, from far apart so that each is read as a stream
+        j, k, m = min(i + part, last), min(i + 2 * part, last), min(i + 3 * part, last)
+        first, second, third, fourth = basis[i], basis[j], basis[k], basis[m]
+        for user in range(len(mixed)):
+            line, out = mixed[user], scores[user]
+            a = b = c = d = np.float32(0)
+            for at in range(len(line)):
+                a += line[at] * first[at]
+                b += line[at] * second[at]
+                c += line[at] * third[at]
+                d += line[at] * fourth[at]
+            out[i], out[j], out[k], out[m] = a, b, c, d
 
 
 @compiled

@@ -27,11 +27,11 @@ def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tu
     known = model.users
     if named is None and history is None:
         return known.batch(), known.ids.labels
-    nameless = history is not None and history.users.texts.tolist() == [""]
+    nameless = history is not None and set(history.users.texts) == {""}
     if named is None and history is not None:
         if nameless:
-            labels = np.array([ANONYMOUS], object)
-            return UserBatch(labels, np.array([-1]), *_entries(model, history)), labels
+            labels = np.array([ANONYMOUS] * len(history.users), object)
+            return UserBatch(labels, np.full(len(labels), -1), *_entries(model, history)), labels
         named = list(history.users.labels.take(np.unique(history.user)))
     labels, keys, rows = _find(known.ids, named or [])
     users, strangers = known.batch(rows)._replace(keys=keys), rows < 0

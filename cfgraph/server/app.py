@@ -5,7 +5,8 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import anyio
 from fastapi import FastAPI, Request, Response
@@ -21,9 +22,11 @@ from cfgraph.base.spelling import on_command_line
 from cfgraph.base.threads import using_threads, within_threads
 from cfgraph.server import answers, bodies
 from cfgraph.server.gate import Gate, Metrics, refusal
+from cfgraph.server.gathering import Gathering
 from cfgraph.server.running import SETTINGS, TOKEN
 from cfgraph.server.watching import Watched
 
+T = TypeVar("T")
 _SLOW_AT_ONCE = 4
 _ROUTES: dict[str, tuple[Callable[..., bytes], type[bodies.Body]]] = {
     "/v1/recommend": (answers.recommend, bodies.Recommend),
@@ -81,15 +84,20 @@ def make_app(path: str, token: str, threads: int) -> ASGIApp:
 def _endpoint(
     app: FastAPI, watched: Watched, answer: Callable[..., bytes], threads: int
 ) -> Callable[..., Awaitable[Response]]:
-    def work(body: bodies.Body) -> bytes:
+    def work(how: Callable[..., T], body: object) -> T:
         on_command_line.set(False)
         with muted(), within_threads(threads):
-            return answer(watched.served.model, body)
+            return how(watched.served.model, body)
+
+    baskets = Gathering(partial(work, answers.recommend_each))
 
     async def endpoint(body: bodies.Body) -> Response:
-        if answers.is_quick(body):
-            return Response(work(body), media_type="application/json")
-        found = await anyio.to_thread.run_sync(work, body, limiter=app.state.slow)
+        if not answers.is_quick(body):
+            found = await anyio.to_thread.run_sync(work, answer, body, limiter=app.state.slow)
+        elif answers.is_basket(body):
+            found = await baskets.ask(body)
+        else:
+            found = work(answer, body)
         return Response(found, media_type="application/json")
 
     return endpoint

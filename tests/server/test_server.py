@@ -1,5 +1,6 @@
 """A real server on loopback."""
 
+import asyncio
 import json
 import os
 import re
@@ -12,7 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
+import numpy as np
 import pytest
+
+import cfgraph
+from cfgraph.server.answers import recommend, recommend_each
+from cfgraph.server.bodies import Recommend
+from cfgraph.server.gathering import AT_ONCE, Gathering
+from tests.support import SAMPLE
 
 BASKET = {"history": ["whisk", "wok"], "n": 5}
 
@@ -140,6 +148,50 @@ def test_workers_follow_the_file_and_survive_a_damaged_one(
         until(lambda: reloads("failed") >= 1)
         assert "warning" in str([client.get("/health").json() for _ in range(20)])
         until(lambda: answers() == [new] * 12)
+
+
+@pytest.mark.parametrize("filter", ["step", "ridge", "polynomial", "exact ridge"])
+def test_baskets_answered_together_get_the_bytes_that_each_gets_alone(filter):
+    settings = {"filter": filter.split()[-1], "preset": "fast"}
+    settings |= {"rank": 21} if filter == "ridge" else {}
+    model = cfgraph.Recommender(settings=settings).fit(
+        SAMPLE / "orders.csv", items=SAMPLE / "products.csv"
+    )
+    for options in ({}, {"where": "stock > 0", "because": True}, {"only_seen": True}):
+        group = [Recommend(history=basket, **options) for basket in baskets(model)]
+        assert recommend_each(model, group) == [recommend(model, body) for body in group]
+
+
+def baskets(model):
+    items, random = model.similar(n=1)["item"].tolist(), np.random.default_rng(0)
+    some = [random.choice(items, random.integers(1, 9)).tolist() for _ in range(AT_ONCE - 2)]
+    return [[], *some, ["unknown"]]
+
+
+def test_baskets_under_load_get_the_librarys_answers(orders, orders_file):
+    asked = [{"history": own, "n": 3 + at % 2} for at, own in enumerate(baskets(orders))]
+    asked += [{"history": ["whisk"], "where": "colour == 'red'"}] * 2
+    with serving(orders_file) as client, ThreadPoolExecutor(16) as pool:
+        replies = list(pool.map(lambda body: client.post("/v1/recommend", json=body), asked * 8))
+    expected = [{"rows": records(orders.recommend(**body))} for body in asked[:-2]]
+    assert [reply.status_code for reply in replies] == ([200] * AT_ONCE + [400] * 2) * 8
+    assert [reply.json() for reply in replies if reply.status_code == 200] == expected * 8
+
+
+def test_a_gathered_request_that_fails_spares_the_others():
+    sizes = []
+
+    def answer(group):
+        sizes.append(len(group))
+        return [str(1 / body.history[0]).encode() for body in group]
+
+    async def ask():
+        gathering = Gathering(answer)
+        replies = [gathering.ask(Recommend(history=[item])) for item in (1, 0, 2)]
+        return await asyncio.gather(*replies, return_exceptions=True)
+
+    first, failed, last = asyncio.run(ask())
+    assert (first, type(failed), last, sizes[0]) == (b"1.0", ZeroDivisionError, b"0.5", 3)
 
 
 def test_another_address_needs_a_token(cli, shop_file, monkeypatch):
