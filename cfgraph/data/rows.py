@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Array, Csr, Floats, Indices
 from cfgraph.base.compiled import compiled
 
-_KEY_BITS = 63
+_KEY_BITS, _DIGIT = 63, 11
 # What a pair's repeats make. STRONGEST sums the values of 1 or more, or else takes the largest.
 LATEST, SUM, STRONGEST = range(3)
 ID_BITS = 20  # the lowest bits of an order's code are a hash of its id, or 0 where it has none
@@ -41,19 +41,21 @@ class Rows(NamedTuple):
 def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:
     """One entry per pair, with its latest time. Repeats add up, or else the latest wins.
 
-    The user, the item and the row number are packed into one key, for NumPy's vector sort.
+    The user, the item and the row number are packed into one key, and the keys are sorted.
     """
     size = len(rows.user)
     item_bits, row_bits = shape[1].bit_length(), size.bit_length()
     if shape[0].bit_length() + item_bits + row_bits > _KEY_BITS:
         rows, row_bits = rows.take(np.lexsort((rows.item, rows.user))), 0
     user, item = (_plain(column, np.int32) for column in rows[:2])
-    keys = np.empty(size, np.int64)
+    keys, spare = np.empty(size, np.int64), np.empty(size, np.int64)
     if not _pack(user, item, item_bits, row_bits, keys):
-        keys.sort()
+        for shift in range(row_bits, row_bits + item_bits + shape[0].bit_length(), _DIGIT):
+            _sort_by_digit(keys, shift, spare)
+            keys, spare = spare, keys
     times = _plain(keys[:0] if rows.time is None else rows.time, np.int64)
     indptr, latest = np.zeros(shape[0] + 1, np.int32), np.empty(len(times), np.int64)
-    items, values = np.empty(size, np.int32), np.empty(size)
+    items, values = np.empty(size, np.int32), spare.view(np.float64)
     columns = _plain(rows.value, np.float64), times
     count = _unpack(keys, (item_bits, row_bits), columns, int(add), (indptr, items, values), latest)
     matrix = csr_array((values[:count], items[:count], indptr.cumsum(dtype=np.int32)), shape=shape)
@@ -76,6 +78,21 @@ def _pack(user: Array, item: Array, item_bits: int, row_bits: int, keys: Array) 
         ordered &= keys[row] >= previous
         previous = keys[row]
     return ordered
+
+
+@compiled
+def _sort_by_digit(keys: Array, shift: int, into: Array) -> None:
+    """One stable pass of a radix sort. NumPy's vector sort is very slow on some processors."""
+    mask, places = (1 << _DIGIT) - 1, np.zeros(1 << _DIGIT, np.int64)
+    for key in keys:
+        places[(key >> shift) & mask] += 1
+    total = 0
+    for digit in range(len(places)):
+        places[digit], total = total, total + places[digit]
+    for key in keys:
+        digit = (key >> shift) & mask
+        into[places[digit]] = key
+        places[digit] += 1
 
 
 @compiled
