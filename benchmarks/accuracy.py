@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.common import DATA, Tables, command, files, frames, in_own_process
 
-RATED = ("movielens-small", "filmtrust", "jester", "movietweetings")
+RATED = ("movielens-small", "filmtrust", "jester", "movietweetings", "coat")
 PREDICTORS = {
     "cfgraph": lambda: peers.ours(),
     "cfgraph, `preset=fast`": lambda: peers.ours(settings={"preset": "fast"}),

@@ -31,6 +31,10 @@ def frames(name: str, dated: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
         rows = pd.read_csv(DATA / name / "ratings.dat.gz", sep=":", header=None).iloc[:, ::2]
         is_test = np.random.default_rng(0).random(len(rows)) < 0.2
         both = [rows[~is_test].reset_index(drop=True), rows[is_test].reset_index(drop=True)]
+    elif name == "coat":
+        chosen, shown = (pd.read_csv(DATA / name / f"{n}.csv") for n in ("self_selected", "random"))
+        known, asked = (pd.MultiIndex.from_frame(each.iloc[:, :2]) for each in (chosen, shown))
+        both = [chosen, shown[~asked.isin(known)].reset_index(drop=True)]
     else:
         both = [pd.read_csv(DATA / name / f"{part}.csv.gz") for part in ("train", "test")]
     names = ["user", "item", "rating", "timestamp"][: min(both[0].shape[1], 3 + dated)]

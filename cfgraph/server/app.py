@@ -3,15 +3,17 @@
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -73,12 +75,36 @@ def make_app(path: str, token: str, threads: int) -> ASGIApp:
     for route, (answer, kind) in _ROUTES.items():
         endpoint = _endpoint(app, watched, answer, threads)
         endpoint.__annotations__["body"] = kind
-        app.post(route, name=answer.__name__, description=kind.__doc__, responses=replies)(endpoint)
+        app.router.add_api_route(
+            route,
+            endpoint,
+            methods=["POST"],
+            name=answer.__name__,
+            description=kind.__doc__,
+            responses=replies,
+            route_class_override=_BodyOnly,
+        )
     app.add_exception_handler(CfgraphError, _refused)
     app.add_exception_handler(RequestValidationError, _refused)
     app.add_exception_handler(HTTPException, _refused)
     app.add_exception_handler(Exception, _refused)
     return Gate(app, token, metrics, {*_ROUTES, "/health", "/metrics"})
+
+
+class _BodyOnly(APIRoute):
+    """A good body skips FastAPI's search for parameters, which is slow beside the answer."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual, kind = super().get_route_handler(), self.endpoint.__annotations__["body"]
+
+        async def handle(request: Request) -> Response:
+            body = None
+            if request.headers.get("content-type") == "application/json":
+                with suppress(ValidationError):
+                    body = kind.model_validate_json(await request.body())
+            return await (usual(request) if body is None else self.endpoint(body))
+
+        return handle
 
 
 def _endpoint(

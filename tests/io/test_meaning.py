@@ -104,10 +104,12 @@ def test_the_fast_numbering_of_cells_agrees_with_arrow(texts, more):
 
 @pytest.mark.parametrize("key_bits", [63, 0])
 @pytest.mark.parametrize("add", [False, True])
-def test_gathering_rows_agrees_with_pandas(monkeypatch, add, key_bits):
+@pytest.mark.parametrize("spread", [1, 37, 5003])  # for one, two and three passes of the sort
+def test_gathering_rows_agrees_with_pandas(monkeypatch, add, key_bits, spread):
     monkeypatch.setattr(gathering, "_KEY_BITS", key_bits)
     rows = gathering.Rows(*np.random.default_rng(0).integers(0, [[8], [16], [5], [4]], (4, 300)))
-    matrix, times = gathering.gather(rows, (8, 16), add)
+    rows = rows._replace(user=rows.user * spread, item=rows.item * spread)
+    matrix, times = gathering.gather(rows, (8 * spread, 16 * spread), add)
     frame = pd.DataFrame(rows._asdict()).sort_values("time", kind="stable")
     expected = frame.groupby(["user", "item"]).agg(
         {"value": "sum" if add else "last", "time": "max"}
