@@ -12,6 +12,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.graph.shards import LocalShardSet, Shard, ShardSet
 
 LONGEST_ORDER = 50
+_LONGEST_AS_USER = 20  # longer orders of guests mix several tastes too often to stand for one
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +53,12 @@ class TrainingRows:
         return self.at_hand
 
 
-def guest_shards(ratings: Ratings) -> list[Shard]:
+def guest_shards(ratings: Ratings, longest: int = _LONGEST_AS_USER) -> list[Shard]:
     """None or one. An order of hundreds of lines is a day's till, and no one guest's taste."""
     if ratings.guests is None:
         return []
     guests = ratings.guests_alone()
-    guests = guests.without_users(np.diff(guests.matrix.indptr) > LONGEST_ORDER)
+    guests = guests.without_users(np.diff(guests.matrix.indptr) > longest)
     times = None if ratings.times is None else guests.times
     if ratings.times is not None and times is None:
         times = np.full(len(guests), ratings.times.min())

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 from cfgraph.base.arrays import compact
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.rows import guest_shards
+from cfgraph.graph.rows import LONGEST_ORDER, guest_shards
 
 _USUAL_ORDER = 20  # lines; a longer order counts for less
 _SHRINKAGE = 5.0  # orders, so that one chance meeting of two rare items is no perfect match
@@ -20,7 +20,7 @@ def orders_by_items(ratings: Ratings, least: float = -np.inf) -> csr_array:
     )[1]
     shape = int(order.max(initial=0)) + 1, len(ratings.items)
     own = csr_array(((rows.value >= least) * 1.0, (order, rows.item)), shape)
-    guests = [each.matrix >= max(least, 1e-12) for each in guest_shards(ratings)]
+    guests = [each.matrix >= max(least, 1e-12) for each in guest_shards(ratings, LONGEST_ORDER)]
     return compact(vstack([own > 0, *guests], format="csr"), np.float32)
 
 
