@@ -33,7 +33,7 @@ _FEWEST_POSITIVE = 30
 _FEWEST_USERS = 1500  # for a stage that gives no chances and knows no repeats
 _DEPTH = 20
 _MISSES_PER_HIT = 12
-_PLENTY = 40_000  # positive examples, beyond which the held-out users add nothing
+_PLENTY = 40_000  # positive examples, beyond which the held-out users add nothing without dates
 # Trees that learn chances order a list noisily. Plain trees, which keep the first stage's order,
 # get this share. They give chances too, so the mean still does.
 _STEADYING = 0.25
@@ -121,7 +121,8 @@ class StageTrainer:
         positives = sum(int(each.labels.sum()) for each in taught)
         if positives < _FEWEST_POSITIVE or all(each.labels.all() for each in taught):
             return served, None
-        sets = [taught, taught + held_in] if self.refits and positives < _PLENTY else [taught]
+        is_noisy = positives < _PLENTY or self.rehearsal.is_dated
+        sets = [taught, taught + held_in] if self.refits and is_noisy else [taught]
         found = boost(list(map(Examples.joined, sets)), self._sizes[1], self.config.seed, plain)
         trees = found[0]
         final = trees.averaged_with(found[1]) if len(sets) > 1 else trees
