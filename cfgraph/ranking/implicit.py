@@ -166,8 +166,9 @@ class ImplicitRanker(Ranker):
         features = stage.sources.features(user, shortlist)
         variants = features.values.repeat(3, axis=1)
         variants[features.of_own, 1:] = variants[features.of_graph, 2] = 0
+        is_own = np.append(shortlist.candidates.is_own, [False, False])
         score, without_own, without_graph = (
-            stage.trees.chances(variants, shortlist.candidates.is_own).astype(np.float32).tolist()
+            stage.trees.chances(variants, is_own).astype(np.float32).tolist()
         )
         if not self.support[item] and stage.sources.tables.prices is not None:
             score = without_own = float(self.assess(user, np.array([0, 1]), target)[0, 0])

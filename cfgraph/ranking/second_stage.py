@@ -12,7 +12,7 @@ from cfgraph.ranking.candidates import Candidates
 from cfgraph.ranking.features import Features, Tables, features_of
 from cfgraph.ranking.new_items import at_their_rank
 from cfgraph.ranking.signals import affinity, rows_at_once
-from cfgraph.ranking.trees import Trees
+from cfgraph.ranking.trees import Ensemble
 
 SHORT = 3
 
@@ -55,7 +55,7 @@ def _scores_of(learner: TrainedLearner, users: UserBatch, shortlist: Shortlist) 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SecondStage:
     sources: SignalSources
-    trees: Trees
+    trees: Ensemble
     candidates: int  # the first stage's best so many
     ranks_new: bool  # on held-out rows it beat the first stage on lists of new items,
     ranks_seen: bool  # and on lists that may hold the user's own

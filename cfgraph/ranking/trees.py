@@ -19,11 +19,6 @@ _DE_BRUIJN = 0x077CB531  # its product with a power of two has five top bits of 
 _AT_ONCE = 256
 
 
-class Line(NamedTuple):
-    slope: float = 1.0
-    offset: float = 0.0
-
-
 class Trees(NamedTuple):
     """Each array has a row per tree. A test that a tree does not need rules out nothing."""
 
@@ -32,13 +27,11 @@ class Trees(NamedTuple):
     survivors: Indices  # uint32: a bit for each leaf that is still possible on the right
     leaves: Floats  # float32, from left to right
     baseline: float
-    for_new: Line = Line()  # applied to the log odds of items that are new to the user
 
-    def with_odds(self, factor: float) -> "Trees":
-        shift, (slope, offset) = math.log(factor), self.for_new
-        return self._replace(
-            baseline=self.baseline + shift, for_new=Line(slope, offset + (1 - slope) * shift)
-        )
+    def through_line(self, slope: float, offset: float) -> "Trees":
+        """Trees whose log odds are `slope` times these, plus `offset`."""
+        leaves = self.leaves * np.float32(slope)
+        return self._replace(leaves=leaves, baseline=slope * self.baseline + offset)
 
     def averaged_with(self, other: "Trees", share: float = 0.5) -> "Trees":
         width = max(self.features.shape[1], other.features.shape[1])
@@ -53,10 +46,6 @@ class Trees(NamedTuple):
         baseline = self.baseline * (1 - share) + other.baseline * share
         return Trees(tests(0, 0), tests(1, np.inf), tests(2, 0xFFFFFFFF), leaves, baseline)
 
-    def chances(self, features: Floats, is_own: Flags) -> Floats:
-        odds, (slope, offset) = self.log_odds(features).astype(float), self.for_new
-        return expit(np.where(is_own, odds, slope * odds + offset))
-
     def log_odds(self, features: Floats) -> Floats:
         """`features` is features × candidates, in single precision."""
         if self.features.size and not 0 <= self.features.min() <= self.features.max() < len(
@@ -68,6 +57,28 @@ class Trees(NamedTuple):
         total = np.full(features.shape[1], self.baseline, np.float32)
         _add_trees((self.features, self.thresholds, self.survivors), hashed, features, total)
         return total
+
+
+class Ensemble(NamedTuple):
+    """Trees for items that are new to the user, and for their own where repurchases are known."""
+
+    for_new: Trees
+    for_own: Trees | None = None
+
+    @property
+    def parts(self) -> list[Trees]:
+        return [trees for trees in self if trees is not None]
+
+    def with_odds(self, factor: float) -> "Ensemble":
+        return Ensemble(*(trees.through_line(1.0, math.log(factor)) for trees in self.parts))
+
+    def chances(self, features: Floats, is_own: Flags) -> Floats:
+        if self.for_own is None or not is_own.any():
+            return expit(self.for_new.log_odds(features).astype(float))
+        odds = np.empty(len(is_own))
+        for trees, among in zip(self.parts, (~is_own, is_own), strict=True):
+            odds[among] = trees.log_odds(features.compress(among, axis=1))
+        return expit(odds)
 
 
 _SLOTS = [(_DE_BRUIJN << leaf & 0xFFFFFFFF) >> 27 for leaf in range(LEAVES)]

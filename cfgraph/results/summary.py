@@ -39,7 +39,7 @@ def summary(model: Model) -> dict[str, Any]:
             "ranks_new_items": stage.ranks_new,
             "ranks_repurchases": stage.ranks_seen,
             "ranks_short_histories": stage.ranks_new and stage.ranks_short,
-            "trees": len(stage.trees.leaves),
+            "trees": sum(len(trees.leaves) for trees in stage.trees.parts),
             "horizon": None if math.isnan(stage.horizon) else int(stage.horizon),
         },
         "seed": model.config.graph.seed,

@@ -167,7 +167,7 @@ def check_model(model: Model) -> None:
 
 
 def _stage(stage: SecondStage, size: int) -> None:
-    what, tables, trees = "second stage", stage.sources.tables, stage.trees
+    what, tables = "second stage", stage.sources.tables
     for step in tables.steps:
         _matrix(what, step, size, size)
     _array(what, tables.ranks, "int32", None)
@@ -184,10 +184,11 @@ def _stage(stage: SecondStage, size: int) -> None:
         _matrix(what, rows, raters.shape[1], size)
         _array(what, raters.data, "float32", None, within=(1e-30, np.inf))
     features = 2 * (tables.rows[0] + len(stage.sources.learners)) + tables.rows[1]
-    _array("ensemble of trees", trees.features, "int32", None, None, within=(0, features))
-    _array("ensemble of trees", trees.thresholds, "float32", *trees.features.shape)
-    _array("ensemble of trees", trees.survivors, "uint32", *trees.features.shape)
-    _array("ensemble of trees", trees.leaves, "float32", len(trees.features), LEAVES)
+    for trees in stage.trees.parts:
+        _array("ensemble of trees", trees.features, "int32", None, None, within=(0, features))
+        _array("ensemble of trees", trees.thresholds, "float32", *trees.features.shape)
+        _array("ensemble of trees", trees.survivors, "uint32", *trees.features.shape)
+        _array("ensemble of trees", trees.leaves, "float32", len(trees.features), LEAVES)
     _require(isinstance(stage.candidates, int) and stage.candidates > 0, what)
 
 

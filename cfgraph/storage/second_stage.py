@@ -7,7 +7,7 @@ from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.ranking.features import Tables
 from cfgraph.ranking.second_stage import SecondStage, SignalSources
-from cfgraph.ranking.trees import Line, Trees
+from cfgraph.ranking.trees import Ensemble, Trees
 from cfgraph.storage.graphs import read_trained, trained_tree
 from cfgraph.storage.values import Tree
 
@@ -37,8 +37,10 @@ def stage_tree(stage: SecondStage) -> Tree:
     return {
         "tables": {key: getattr(stage.sources.tables, name) for key, name in _TABLES.items()},
         "learners": list(map(trained_tree, stage.sources.learners)),
-        "trees": {key: getattr(stage.trees, name) for key, name in _TREES.items()},
-        "line_for_new_items": list(stage.trees.for_new),
+        "trees": [  # for new items, then any for the user's own
+            {key: getattr(trees, name) for key, name in _TREES.items()}
+            for trees in stage.trees.parts
+        ],
         "candidates": stage.candidates,
         "ranks_new": stage.ranks_new,
         "ranks_seen": stage.ranks_seen,
@@ -49,8 +51,7 @@ def stage_tree(stage: SecondStage) -> Tree:
 
 def read_stage(tree: Tree, config: GraphConfig, rows: TrainingRows) -> SecondStage:
     tables = Tables(**{name: tree["tables"][key] for key, name in _TABLES.items()})
-    trees = Trees(**{name: tree["trees"][key] for key, name in _TREES.items()})
-    trees = trees._replace(for_new=Line(*map(float, tree.get("line_for_new_items", ()))))
+    parts = (Trees(**{name: each[key] for key, name in _TREES.items()}) for each in tree["trees"])
     size = len(rows.ratings.items)
     own = None if rows.ratings.is_explicit else rows
     learners = tuple(
@@ -59,7 +60,7 @@ def read_stage(tree: Tree, config: GraphConfig, rows: TrainingRows) -> SecondSta
     )
     return SecondStage(
         sources=SignalSources(tables, learners),
-        trees=trees,
+        trees=Ensemble(*parts),
         candidates=tree["candidates"],
         ranks_new=tree["ranks_new"],
         ranks_seen=tree["ranks_seen"],

@@ -18,10 +18,14 @@ class Examples(NamedTuple):
     features: Floats  # features × examples
     labels: Flags
     weights: Floats
+    is_own: Flags  # the user had the item already
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
         return cls(*map(np.hstack, zip(*parts, strict=True)))
+
+    def of_kind(self, own: bool) -> "Examples":
+        return Examples(*(column.compress(self.is_own == own, axis=-1) for column in self))
 
 
 def boost(
@@ -34,7 +38,7 @@ def boost(
 
     def train(at: int) -> Trees:
         is_plain = at == len(sets)
-        features, labels, weights = sets[0 if is_plain else at]
+        features, labels, weights, _ = sets[0 if is_plain else at]
         useful = np.flatnonzero(np.ptp(features, axis=1) > 0)
         useful = np.union1d(0, np.intersect1d(useful, np.asarray(plain)) if is_plain else useful)
         bins, edges = binned([features[row] for row in useful])

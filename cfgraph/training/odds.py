@@ -1,21 +1,27 @@
 """Straightening the chances of first purchases on users whom the trees have not seen.
 
-Trees that learn repurchases and first purchases together flatten the latter, so that the top of
-a list of new items gets chances that are too low. A line through the log odds repairs that
-(Platt, 1999), and keeps the order among new items.
+Shrinking and averaging the trees flattens their log odds, so that the top of a list of new items
+gets chances that are too low. A line through the log odds repairs that (Platt, 1999), and keeps
+the order among new items.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from cfgraph.base.arrays import Flags, Floats
-from cfgraph.ranking.trees import Line, Trees
+from cfgraph.ranking.trees import Trees
 from cfgraph.training.rehearsing import Served
 
 _DOUBT = 0.15  # the prior's standard deviation around "no change", for the level and the slope
 _STEPS = 8
+
+
+class Line(NamedTuple):
+    slope: float = 1.0
+    offset: float = 0.0
 
 
 def line_for_new_items(served: Sequence[Served], trees: Trees) -> Line:

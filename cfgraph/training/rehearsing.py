@@ -13,7 +13,7 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.candidates import NO_CANDIDATES, Candidates, choose, leaders
 from cfgraph.ranking.second_stage import SecondStage, Shortlist, SignalSources
 from cfgraph.ranking.signals import affinity, rows_at_once
-from cfgraph.ranking.trees import Trees
+from cfgraph.ranking.trees import Ensemble
 from cfgraph.training.windows import Window
 from cfgraph.uncertainty.hit_record import DEPTH, MODES, HitRecord
 
@@ -33,7 +33,7 @@ class Served(NamedTuple):
     level: float = 1.0  # the window's `hit_rate`, among all its users
     chances: Floats | None = None  # the second stage's
 
-    def with_chances(self, trees: Trees) -> "Served":
+    def with_chances(self, trees: Ensemble) -> "Served":
         if self.features is None:
             return self
         return self._replace(chances=trees.chances(self.features, self.candidates.is_own))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, stream
+from cfgraph.base.arrays import Flags, Floats, Indices, stream
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.data.ratings import Ratings
@@ -16,7 +16,7 @@ from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.second_stage import SHORT, SecondStage, SignalSources
-from cfgraph.ranking.trees import Trees
+from cfgraph.ranking.trees import Ensemble, Trees
 from cfgraph.registry import default_learner, registry
 from cfgraph.training.boosting import Examples, boost
 from cfgraph.training.odds import line_for_new_items
@@ -30,6 +30,7 @@ _SIZES = {"auto": (120, 150, 250_000), "thorough": (300, 500, 1_500_000)}  # can
 _HELD_OUT = 0.2
 _RECORDED = 4000  # lists of a window, where no trees need the other users
 _FEWEST_POSITIVE = 30
+_FEWEST_APART = 1000  # positive examples of each kind, for repurchases to get trees of their own
 _FEWEST_USERS = 1500  # for a stage that gives no chances and knows no repeats
 _DEPTH = 20
 _MISSES_PER_HIT = 12
@@ -43,7 +44,7 @@ _AT_RANDOM = 8  # further candidates, so that chances also hold far down a filte
 class Learned(NamedTuple):
     """A second stage, but for the signals that the final graph gives it."""
 
-    trees: Trees
+    trees: Ensemble
     ranks_new: bool
     ranks_seen: bool
     ranks_short: bool
@@ -118,19 +119,16 @@ class StageTrainer:
             served.append(own._replace(window=at))
             taught += examples[:1]
             held_in += examples[1:]
-        positives = sum(int(each.labels.sum()) for each in taught)
-        if positives < _FEWEST_POSITIVE or all(each.labels.all() for each in taught):
+        sets = [Examples.joined(taught)] if taught else []
+        if not sets or not _teaches(sets[0].labels, _FEWEST_POSITIVE):
             return served, None
-        is_noisy = positives < _PLENTY or self.rehearsal.is_dated
-        sets = [taught, taught + held_in] if self.refits and is_noisy else [taught]
-        found = boost(list(map(Examples.joined, sets)), self._sizes[1], self.config.seed, plain)
-        trees = found[0]
-        final = trees.averaged_with(found[1]) if len(sets) > 1 else trees
-        if plain is not None:
-            trees, final = (each.averaged_with(found[-1], _STEADYING) for each in (trees, final))
+        if self.refits and (sets[0].labels.sum() < _PLENTY or self.rehearsal.is_dated):
+            sets.append(Examples.joined(taught + held_in))
+        for_new, for_own = self._by_kind(sets, plain)
         if self.rehearsal.is_dated:
-            line = line_for_new_items(served, trees)
-            trees, final = (each._replace(for_new=line) for each in (trees, final))
+            line = line_for_new_items(served, for_new[0])
+            for_new = [each.through_line(*line) for each in for_new]
+        trees, final = (Ensemble(for_new[at], for_own[at] if for_own else None) for at in (0, -1))
         # Lists are calibrated with the trees that have not seen their users.
         served = [each.with_chances(trees) for each in served]
         return served, Learned(
@@ -139,6 +137,27 @@ class StageTrainer:
             ranks_seen=self.rehearsal.has_repeats and _wins(served, with_own=True),
             ranks_short=_wins(served, with_own=False, baskets=True),
         )
+
+    def _by_kind(
+        self, sets: list[Examples], plain: Indices | None
+    ) -> tuple[list[Trees], list[Trees]]:
+        """Trees for new items, and for own ones. Shared trees go mostly to the repurchases."""
+        labels, is_own = sets[0].labels, sets[0].is_own
+        if not all(_teaches(labels[is_own == kind], _FEWEST_APART) for kind in (False, True)):
+            shared = self._boosted(sets, plain)
+            return shared, shared if self.rehearsal.has_repeats else []
+        for_new, for_own = (
+            self._boosted([each.of_kind(own) for each in sets], plain) for own in (False, True)
+        )
+        return for_new, for_own
+
+    def _boosted(self, sets: list[Examples], plain: Indices | None) -> list[Trees]:
+        """Those of the first set; then, with a second, the mean of both."""
+        found = boost(sets, self._sizes[1], self.config.seed, plain)
+        means = [found[0], *(found[0].averaged_with(other) for other in found[1 : len(sets)])]
+        if plain is None:
+            return means
+        return [each.averaged_with(found[-1], _STEADYING) for each in means]
 
     def _in_window(
         self, window: Window, graph: ItemGraph, sources: SignalSources | None
@@ -174,7 +193,12 @@ class StageTrainer:
             hits | (stream(self.config.seed, "misses").random(len(hits)) < rate)
         )
         weights = np.where(hits, weights, weights / rate)
-        return Examples(served.features[:, kept], hits[kept], weights[kept])
+        is_own = served.candidates.is_own
+        return Examples(served.features[:, kept], hits[kept], weights[kept], is_own[kept])
+
+
+def _teaches(labels: Flags, fewest: int) -> bool:
+    return bool(labels.sum() >= fewest and not labels.all())
 
 
 def held_out(window: Window, seed: int, share: float = _HELD_OUT) -> Flags:

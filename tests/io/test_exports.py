@@ -59,7 +59,7 @@ SAME_BASKETS = {
     "semicolons": lambda: read(lines(BASKETS, ";")),
     "padded": lambda: read(lines(PADDED)),
     "numbered columns": lambda: read(lines([[f"Item {k}" for k in range(1, 5)], *PADDED])),
-    "padded frame": lambda: read_ratings(pd.DataFrame(BASKETS)),
+    "padded frame": lambda: read_ratings(pd.DataFrame(map(pd.Series, BASKETS))),
     "python lists": lambda: read_ratings(BASKETS),
     "python sets": lambda: read_ratings(list(map(set, BASKETS))),
     "json lists": lambda: read(json.dumps(BASKETS)),

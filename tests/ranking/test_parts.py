@@ -12,13 +12,16 @@ from cfgraph.data.users import Users
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.interactions import Interactions, Weighting
+from cfgraph.learners.diffusion import Diffusion
 from cfgraph.learners.local_ridge import local_ridge
 from cfgraph.ranking.candidates import choose, leaders
 from cfgraph.ranking.features import features_of
-from cfgraph.ranking.trees import Line
+from cfgraph.ranking.trees import Ensemble
 from cfgraph.training import boosting
 from cfgraph.training.odds import fitted_line
+from cfgraph.training.second_stage import StageTrainer
 from cfgraph.training.tables import Shape, build_tables
+from cfgraph.training.windows import Rehearsal
 from tests.ranking import shops
 from tests.support import graph_of, stars
 
@@ -34,7 +37,7 @@ def test_trees_as_arrays_give_scikit_learns_log_odds():
     trees = boosting.as_arrays(classifier, edges)
     assert trees.features.shape == (40, 31)
     assert trees.log_odds(features) == pytest.approx(classifier.decision_function(bins), abs=1e-4)
-    few = boosting.Examples(features[:, :2000], labels[:2000], np.ones(2000))
+    few = boosting.Examples(features[:, :2000], labels[:2000], np.ones(2000), np.zeros(2000, bool))
     (small,) = boosting.boost([few], 40, 0)
     mean = (trees.log_odds(features) + small.log_odds(features)) / 2
     assert trees.averaged_with(small).log_odds(features) == pytest.approx(mean, abs=1e-4)
@@ -44,13 +47,13 @@ def test_plain_trees_read_their_features_alone_and_rise_with_the_first():
     random = np.random.default_rng(0)
     features = random.normal(size=(3, 20_000)).astype("f")
     labels = np.sin(2 * features[0]) + features.sum(axis=0) + random.normal(size=20_000) > 1
-    examples = boosting.Examples(features, labels, np.ones(20_000))
+    examples = boosting.Examples(features, labels, np.ones(20_000), np.zeros(20_000, bool))
     full, plain = boosting.boost([examples], 40, 0, np.array([0, 2]))
     along = np.vstack([np.linspace(-3, 3, 200), np.zeros((2, 200))]).astype("f")
     steps = [np.diff(trees.log_odds(along)) for trees in (full, plain)]
     assert steps[0].min() < -0.01 and steps[1].min() >= -1e-6 and steps[1].sum() > 2
     assert set(plain.features.ravel()) == {0, 2}
-    assert full.averaged_with(plain, 0.25).chances(features, True).mean() == pytest.approx(
+    assert expit(full.averaged_with(plain, 0.25).log_odds(features)).mean() == pytest.approx(
         labels.mean(), abs=0.02
     )
 
@@ -140,9 +143,23 @@ def test_the_line_through_the_log_odds_is_recovered_but_not_from_a_few_hits():
 def test_a_factor_on_the_odds_moves_new_and_own_items_alike():
     random = np.random.default_rng(0)
     features = random.random((2, 2000), np.float32)
-    examples = boosting.Examples(features, random.random(2000) < features[0] / 2, np.ones(2000))
-    trees = boosting.boost([examples], 30, 0)[0]._replace(for_new=Line(1.2, 0.7))
-    is_own = np.arange(2000) % 2 == 0
+    labels, is_own = random.random(2000) < features[0] / 2, np.arange(2000) % 2 == 0
+    (own,) = boosting.boost([boosting.Examples(features, labels, np.ones(2000), is_own)], 30, 0)
+    trees = Ensemble(own.through_line(1.2, 0.7), own)
     before, after = (logit(t.chances(features, is_own)) for t in (trees, trees.with_odds(2)))
     assert after - before == pytest.approx(np.log(2), abs=1e-4)
-    assert before[1::2] == pytest.approx(1.2 * trees.log_odds(features)[1::2] + 0.7, abs=1e-4)
+    assert before[1::2] == pytest.approx(1.2 * own.log_odds(features)[1::2] + 0.7, abs=1e-4)
+    assert before[::2] == pytest.approx(own.log_odds(features)[::2], abs=1e-4)
+
+
+@pytest.mark.parametrize(("size", "learns_apart"), [(12_000, True), (1200, False)])
+def test_repurchases_get_trees_of_their_own_where_there_are_enough(size, learns_apart):
+    """The one feature points opposite ways for the two kinds, so shared trees learn nothing."""
+    random = np.random.default_rng(0)
+    features, is_own = random.random((1, size), np.float32), np.arange(size) % 2 == 0
+    truth = np.where(is_own, features[0], 1 - features[0])
+    examples = boosting.Examples(features, random.random(size) < truth, np.ones(size), is_own)
+    trainer = StageTrainer(Diffusion(), GraphConfig(), Rehearsal(by_order=True), None)
+    (for_new,), (for_own,) = trainer._by_kind([examples], None)
+    error = np.abs(Ensemble(for_new, for_own).chances(features, is_own) - truth).mean()
+    assert error < 0.05 if learns_apart else for_new is for_own
