@@ -60,7 +60,7 @@ class Trees(NamedTuple):
 
 
 class Ensemble(NamedTuple):
-    """Trees for items that are new to the user, and for their own where repurchases are known."""
+    """Trees for items that are new to the user, and for their own where those differ."""
 
     for_new: Trees
     for_own: Trees | None = None

@@ -1,8 +1,7 @@
 """Straightening the chances of first purchases on users whom the trees have not seen.
 
-Shrinking and averaging the trees flattens their log odds, so that the top of a list of new items
-gets chances that are too low. A line through the log odds repairs that (Platt, 1999), and keeps
-the order among new items.
+The trees alone can give the top of a list of new items chances that are too low. A line through
+the log odds repairs that (Platt, 1999), and keeps the order among new items.
 """
 
 from collections.abc import Sequence

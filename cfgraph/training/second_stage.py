@@ -145,7 +145,8 @@ class StageTrainer:
         labels, is_own = sets[0].labels, sets[0].is_own
         if not all(_teaches(labels[is_own == kind], _FEWEST_APART) for kind in (False, True)):
             shared = self._boosted(sets, plain)
-            return shared, shared if self.rehearsal.has_repeats else []
+            # Only the line of dated data, which is for new items alone, sets the two apart.
+            return shared, shared if self.rehearsal.is_dated else []
         for_new, for_own = (
             self._boosted([each.of_kind(own) for each in sets], plain) for own in (False, True)
         )

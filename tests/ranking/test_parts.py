@@ -159,7 +159,7 @@ def test_repurchases_get_trees_of_their_own_where_there_are_enough(size, learns_
     features, is_own = random.random((1, size), np.float32), np.arange(size) % 2 == 0
     truth = np.where(is_own, features[0], 1 - features[0])
     examples = boosting.Examples(features, random.random(size) < truth, np.ones(size), is_own)
-    trainer = StageTrainer(Diffusion(), GraphConfig(), Rehearsal(by_order=True), None)
+    trainer = StageTrainer(Diffusion(), GraphConfig(), Rehearsal(days=30.0), None)
     (for_new,), (for_own,) = trainer._by_kind([examples], None)
     error = np.abs(Ensemble(for_new, for_own).chances(features, is_own) - truth).mean()
     assert error < 0.05 if learns_apart else for_new is for_own
