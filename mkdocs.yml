@@ -15,6 +15,7 @@ nav:
       - merchandising.md
       - evaluating.md
       - production.md
+      - floors.md
       - guarantees.md
       - files.md
   - Go further:

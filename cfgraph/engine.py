@@ -99,7 +99,7 @@ class Engine:
     @once
     def returned(self) -> dict[str, Indices]:
         """By the text of a user's id: the items that they sent back."""
-        returns = self.model.users.returns
+        returns = self.model.users.rows.returns
         return {} if returns is None else returns.by_user(self.model.catalogue.ids)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -80,12 +80,12 @@ class Model:
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
         catalogue = Catalogue(ratings.items, dict(ratings.titles), ratings.table)
         by_order = learned.stage is not None and (ratings.events is not None or not len(ratings))
-        users = Users.of(ratings, by_order and not ratings.is_explicit)
+        users = Users(ratings, by_order and not ratings.is_explicit)
         return cls(catalogue=catalogue, users=users, config=config, learned=learned)
 
     def with_users(self, ratings: Ratings) -> "Model":
         """The same model with more or fewer of its users' rows at hand."""
-        return replace(self, users=Users.of(ratings, self.users.by_order))
+        return replace(self, users=Users(ratings, self.users.by_order))
 
     def with_titles(self, titles: Mapping[str, str]) -> "Model":
         known = {**self.catalogue.titles, **titles}
@@ -110,7 +110,10 @@ class Model:
     @property
     def ratings(self) -> Ratings:
         """The catalogue and the histories as one table again, to describe or to update."""
-        return self.users.ratings(self.catalogue, self.feedback)
+        catalogue = self.catalogue
+        return replace(
+            self.users.rows, table=catalogue.table, titles=dict(catalogue.titles), mark=""
+        )
 
     @property
     def in_graph(self) -> Histories:

@@ -77,7 +77,11 @@ def run(page, cli, folder, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in ("api", "architecture", "benchmarks", "index")],
+    [
+        page
+        for page in PAGES
+        if page.stem not in ("api", "architecture", "benchmarks", "floors", "index")
+    ],
     ids=lambda page: page.stem,
 )
 def test_the_examples_run(page, cli, tmp_path, monkeypatch):

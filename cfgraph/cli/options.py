@@ -5,17 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
+from cfgraph.cli.flags import option as option
+from cfgraph.cli.flags import section
+from cfgraph.cli.reading import Meaning as Meaning
+from cfgraph.cli.reading import Reading as Reading
 
-def option(text: str, *names: str, value: str | None = None, group: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=value, rich_help_panel=group, show_default=False)
-
-
-def _section(heading: str) -> Any:
-    return lambda text, *names, value=None: option(text, *names, value=value, group=heading)
-
-
-_read, _fit, _whom = _section("Reading files"), _section("Fitting"), _section("Whom to serve")
-_filter, _out, _run = _section("Which items"), _section("Output"), _section("Running")
+_fit, _whom = section("Fitting"), section("Whom to serve")
+_filter, _out, _run = section("Which items"), section("Output"), section("Running")
 
 Source = Annotated[
     list[str],
@@ -76,70 +72,6 @@ Compare = Annotated[
         value="NAME=FILE",
     ),
 ]
-
-
-@dataclass
-class Reading:
-    user_column: Annotated[
-        str | None,
-        _read("The user. A column is given by name, or by its number from 1.", value="COLUMN"),
-    ] = None
-    item_column: Annotated[str | None, _read("The item.", value="COLUMN")] = None
-    rating_column: Annotated[
-        str | None,
-        _read("The rating. For any column, none says that there is none.", value="COLUMN"),
-    ] = None
-    quantity_column: Annotated[str | None, _read("The quantity or count.", value="COLUMN")] = None
-    time_column: Annotated[str | None, _read("The date.", value="COLUMN")] = None
-    title_column: Annotated[str | None, _read("The item's title.", value="COLUMN")] = None
-    order_column: Annotated[str | None, _read("The order's number.", value="COLUMN")] = None
-    status_column: Annotated[
-        str | None,
-        _read("The column that says an order was cancelled or refunded.", value="COLUMN"),
-    ] = None
-    event_column: Annotated[
-        str | None, _read("The column of kinds of event: view, cart, purchase.", value="COLUMN")
-    ] = None
-    event_weight: Annotated[
-        list[str] | None,
-        _read("Such as view=0.3, where a purchase is 1. Repeatable.", value="KIND=WEIGHT"),
-    ] = None
-    ignore_items: Annotated[
-        list[str] | None,
-        _read("Drop the rows of these items, such as postage.", value="FILE|ITEMS"),
-    ] = None
-    sep: Annotated[str | None, _read("The separator, such as ';' or tab.", value="TEXT")] = None
-    encoding: Annotated[str | None, _read("Such as utf-8 or cp1252.", value="NAME")] = None
-    header: Annotated[
-        bool | None, _read("Whether the first row names the columns.", "--header/--no-header")
-    ] = None
-    skip_rows: Annotated[int | None, _read("Lines to ignore at the top.", value="N")] = None
-    decimal: Annotated[str | None, _read("The decimal mark: . or ,", value="MARK")] = None
-    date_format: Annotated[str | None, _read("Such as %d/%m/%Y.", value="FORMAT")] = None
-    layout: Annotated[
-        str | None,
-        _read("long, wide (a column per item) or baskets (a basket per line).", value="KIND"),
-    ] = None
-    sheet: Annotated[str | None, _read("The sheet of a workbook.", value="NAME")] = None
-    member: Annotated[str | None, _read("The file inside a zip.", value="NAME")] = None
-    missing: Annotated[str | None, _read("The value that means 'not rated'.", value="VALUE")] = None
-    skip_bad_rows: Annotated[
-        bool | None, _read("Count unreadable rows instead of stopping.", "--skip-bad-rows")
-    ] = None
-
-
-@dataclass
-class Meaning:
-    feedback: Annotated[
-        str | None, _read("auto, ratings, likes or interactions.", value="KIND")
-    ] = None
-    scale: Annotated[
-        tuple[float, float] | None,
-        _read("The lowest and highest possible rating.", "--scale", value="LO HI"),
-    ] = None
-    like_threshold: Annotated[
-        float | None, _read("The lowest like. Default: 3/4 up the scale.", value="RATING")
-    ] = None
 
 
 @dataclass

@@ -43,6 +43,7 @@ class Ratings:
     goal: float = 1.0
     guests: Rows | None = None  # the orders that have no user; their `user` means nothing
     returns: Returns | None = None
+    declined: Returns | None = None  # what users disliked, hid or marked as not interesting
     table: ItemTable | None = None
     mark: str = ""  # of an undated file as it was read, where returns have changed its rows
     titles: dict[str, str] = field(default_factory=dict)
@@ -112,6 +113,18 @@ class Ratings:
             return self
         earlier = self.guests.time < moment
         return replace(self, guests=self.guests.take(earlier) if earlier.any() else None)
+
+    def before(self, moment: int) -> "Ratings":
+        """What was known just before a moment."""
+        rows = self.rows()
+        assert rows.time is not None
+        return self.with_rows(rows.take(rows.time < moment)).guests_before(moment)
+
+    def between(self, start: int, end: int) -> "Ratings":
+        """What users took from `start` until just before `end`."""
+        rows = self.rows()
+        assert rows.time is not None
+        return self.with_rows(rows.take((rows.time >= start) & (rows.time < end)))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""

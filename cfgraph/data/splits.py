@@ -10,7 +10,7 @@ from cfgraph.base.spelling import option
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
-from cfgraph.data.times import show_moment
+from cfgraph.data.times import UNDATED, show_moment
 
 
 @dataclass(frozen=True)
@@ -56,22 +56,13 @@ def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Spl
     if cutoff is None:
         rank = min(int((1 - share) * len(rows.time)), len(rows.time) - 1)
         cutoff = int(np.partition(rows.time, rank)[rank])
-    later = rows.time >= cutoff
-    train = ratings.with_rows(rows.take(~later)).guests_before(cutoff)
-    test = ratings.with_rows(rows.take(later))
-    return Split(train, test, "time", f"everything from {show_moment(cutoff)} on hidden")
+    return period_split(ratings, cutoff, UNDATED)
 
 
 def period_split(ratings: Ratings, start: int, end: int) -> Split:
     """The rows before `start`, and those from then until before `end`."""
-    rows = ratings.rows()
-    assert rows.time is not None
-    train, test = (
-        ratings.with_rows(rows.take(side))
-        for side in (rows.time < start, (rows.time >= start) & (rows.time < end))
-    )
     description = f"everything from {show_moment(start)} on hidden"
-    return Split(train.guests_before(start), test, "time", description)
+    return Split(ratings.before(start), ratings.between(start, end), "time", description)
 
 
 def last_order_split(ratings: Ratings) -> Split:

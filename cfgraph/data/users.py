@@ -1,70 +1,40 @@
 """The users that a model knows, and a batch of users to serve."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.threads import once
-from cfgraph.data.catalogue import Catalogue
-from cfgraph.data.feedback import Feedback
 from cfgraph.data.histories import Histories
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.orders import in_orders
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.returns import Returns
-from cfgraph.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Users:
-    ids: Vocabulary
-    histories: Histories
-    events: Rows | None  # interactions with dates or orders, one by one
-    reading: dict[str, Any]  # how their rows were read
+    rows: Ratings
     by_order: bool = False  # whether the ranker reads their orders
-    guests: Rows | None = None
-    returns: Returns | None = None
-
-    @classmethod
-    def of(cls, ratings: Ratings, by_order: bool = False) -> "Users":
-        own = ratings.users, Histories.of(ratings), ratings.events, ratings.reading
-        return cls(*own, by_order, ratings.guests, ratings.returns)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Users, tuple(getattr(self, each.name) for each in fields(self))
-
-    @once
-    def orders(self) -> Histories | None:
-        rows = self.events or self.histories.rows()
-        return in_orders(rows, len(self)) if self.by_order else None
+        return Users, (self.rows, self.by_order)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def ratings(self, catalogue: Catalogue, feedback: Feedback) -> Ratings:
-        matrix = csr_array((len(self), len(catalogue)))
-        # Assigned, because the constructor would check and might copy them.
-        matrix.indptr, matrix.indices, matrix.data, times = self.histories
-        return Ratings(
-            users=self.ids,
-            items=catalogue.ids,
-            matrix=matrix,
-            feedback=feedback.kind,
-            scale=feedback.scale,
-            stars=feedback.stars,
-            is_graded=feedback.is_graded,
-            goal=feedback.goal,
-            guests=self.guests,
-            returns=self.returns,
-            times=times,
-            events=self.events,
-            table=catalogue.table,
-            titles=dict(catalogue.titles),
-            reading=self.reading,
-        )
+    @property
+    def ids(self) -> Vocabulary:
+        return self.rows.users
+
+    @once
+    def histories(self) -> Histories:
+        return Histories.of(self.rows)
+
+    @once
+    def orders(self) -> Histories | None:
+        return in_orders(self.rows.rows(), len(self)) if self.by_order else None
 
     def batch(self, rows: Indices | None = None) -> "UserBatch":
         """These users, or else all. A row of -1 is a user without a history."""

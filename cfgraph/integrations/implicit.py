@@ -32,7 +32,7 @@ from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
-from cfgraph.storage.version2 import tree_of
+from cfgraph.storage.version3 import tree_of
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.options import FitOptions, LearnerChoice
 

@@ -38,6 +38,7 @@ class Lines:
     guests: "Lines | None" = None  # the orders that have no user
     returns: "Lines | None" = None  # with positive quantities, or 0 for a refunded order's line
     withdrawn: "Lines | None" = None  # of cancelled orders, which an earlier export may have had
+    declined: "Lines | None" = None  # what users disliked, hid or marked as not interesting
     events: Counter[str] = field(default_factory=Counter)  # rows by kind; values are their weights
     is_graded: bool = False  # those weights are already the ones of `Feedback`
 

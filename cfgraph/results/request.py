@@ -67,7 +67,7 @@ def make_request(engine: Engine, asked: Asked, levels: Levels) -> Request:
         raise CfgraphError(f"This model was exported without users. Give a {option('history')}.")
     named = None if asked.users is None else read_ids(asked.users, "user", reading)
     if asked.history is not None:
-        weights = model.users.reading.get("event_weights")
+        weights = model.users.rows.reading.get("event_weights")
         reading = (
             replace(reading, event_weight=reading.event_weight or weights) if weights else reading
         )

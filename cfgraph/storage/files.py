@@ -12,7 +12,7 @@ from cfgraph.base.files import write_atomically
 from cfgraph.io.inputs import FilePath
 from cfgraph.io.sources import MODEL_MAGIC
 from cfgraph.model import Model
-from cfgraph.storage import version1, version2
+from cfgraph.storage import version1, version2, version3
 from cfgraph.storage.container import Damaged, read_tree, write_tree
 from cfgraph.storage.values import Tree
 from cfgraph.uncertainty.bound import Levels
@@ -20,7 +20,7 @@ from cfgraph.uncertainty.bound import Levels
 T = TypeVar("T")
 Target: TypeAlias = FilePath | IO[bytes]
 Reader: TypeAlias = Callable[[Tree], Model]
-_READERS: dict[int, Reader] = {1: version1.model_of, 2: version2.model_of}
+_READERS: dict[int, Reader] = {1: version1.model_of, 2: version2.model_of, 3: version3.model_of}
 
 
 def is_model(path: Any) -> bool:
@@ -35,7 +35,7 @@ def is_model(path: Any) -> bool:
 
 def save_model(model: Model, target: Target, levels: Levels) -> None:
     """`levels` are what its answers have unless they ask for others."""
-    tree = version2.tree_of(model) | {
+    tree = version3.tree_of(model) | {
         "levels": {"delta": levels.delta, "coverage": levels.coverage}
     }
     save_tree(tree, target, f"The learner '{model.learner.name}'")

@@ -44,7 +44,7 @@ def exported(model: Model) -> Model:
         parts["calibration"] = learned.calibration and _anonymous_hits(learned.calibration)
     return replace(
         fitted,
-        users=Users.of(empty, learned.stage is not None and not empty.is_explicit),
+        users=Users(empty, learned.stage is not None and not empty.is_explicit),
         learned=replace(learned, **parts),
         links=Engine(fitted).similar_items.to_keep(),
         track=model.track,

@@ -38,7 +38,7 @@ def certify(
     Example:
       cfgraph certify sample_data/ratings.csv --user u001 --scale 1 5
     """
-    from cfgraph.cli import views
+    from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
     from cfgraph.ranking.ranker import RecommendOptions
@@ -65,4 +65,4 @@ def certify(
         )
     sink, engine, request = question.start()
     options = replace(options, in_words=sink.format == "table")
-    return sink.rows(certificates(engine, request, options, bound), views.bounds)
+    return sink.rows(certificates(engine, request, options, bound), bound_views.bounds)
