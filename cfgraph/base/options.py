@@ -1,0 +1,77 @@
+"""Declaring an option once, for the library, the command line, the server and the manual.
+
+Nothing here may import NumPy, because `cfgraph --help` reads these declarations.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Option(NamedTuple):
+    help: str
+    flags: tuple[str, ...]  # empty for the field's own name, with hyphens
+    value: str | None  # what the help calls its value, such as FILE
+    group: str | None  # its heading in the help
+    text: Any  # its type on the command line, where that is not the field's own
+
+
+def declared(
+    default: Any,
+    help: str,
+    *flags: str,
+    value: str | None = None,
+    group: str | None = None,
+    text: Any = None,
+) -> Any:
+    """A dataclass field that is an option."""
+    option = Option(help, flags, value, group, text)
+    return dataclasses.field(default=default, metadata={"option": option})
+
+
+def options_of(kind: type) -> dict[str, tuple[dataclasses.Field[Any], Option]]:
+    """The fields of a dataclass that are options, by name."""
+    fields = (each for each in dataclasses.fields(kind) if "option" in each.metadata)
+    return {each.name: (each, each.metadata["option"]) for each in fields}
+
+
+def taking(kind: type, names: Iterable[str]) -> Callable[[F], F]:
+    """A decorator: the function's `**options` are these options of `kind`, and no others.
+
+    They appear in its signature, so `help` and notebooks show them.
+    """
+    known = options_of(kind)
+    added = [_keyword(known[name][0]) for name in names]
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        taken = {each.name for each in own}
+        parameters = own + [each for each in added if each.name not in taken]
+        return _with_signature(function, signature.replace(parameters=parameters))
+
+    return decorate
+
+
+def _keyword(field: dataclasses.Field[Any]) -> inspect.Parameter:
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
+    )
+
+
+def _with_signature(function: Callable[..., Any], signature: inspect.Signature) -> Any:
+    @wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        for name in keywords:
+            if name not in signature.parameters:
+                raise TypeError(
+                    f"{function.__qualname__}() got an unexpected keyword argument {name!r}"
+                )
+        return function(*arguments, **keywords)
+
+    vars(checked)["__signature__"] = signature
+    return checked
