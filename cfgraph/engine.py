@@ -4,7 +4,7 @@ Items and users are indices here. `results/` turns ids into them, and answers in
 """
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,12 +22,13 @@ from cfgraph.prediction.user import Predictors
 from cfgraph.ranking.explicit import ExplicitRanker
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.similar import SimilarItems
 from cfgraph.registry import CORE_BOUNDS, registry
-from cfgraph.uncertainty.bound import Bound, Levels
+from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
-from cfgraph.uncertainty.guarantees import Guarantees, Promise
+from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 from cfgraph.uncertainty.proved import ProvedBounds
 
@@ -35,15 +36,6 @@ T = TypeVar("T")
 
 _ROWS_PER_JOB = 200_000
 _PREDICTED_PER_JOB = 32  # users
-
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    """Whom to serve, from which items, and at what confidence."""
-
-    users: UserBatch
-    filter: ItemFilter = field(default_factory=ItemFilter)
-    levels: Levels = field(default_factory=Levels)
 
 
 class Lists(NamedTuple):
@@ -78,9 +70,9 @@ class Engine:
         if isinstance(learned, Explicit):
             predictors = Predictors(learned.trained, model.in_graph)
             proved = ProvedBounds(learned.references, learned.choices)
-            self.ranker = ExplicitRanker(learned.affinity, stage, predictors)
-            self.guarantees = ExplicitGuarantees(predictors, calibration, proved)
-            self._ratings = self.guarantees
+            self._ratings = ExplicitGuarantees(predictors, calibration, proved)
+            self.guarantees = self._ratings
+            self.ranker = ExplicitRanker(learned.affinity, stage, predictors, self._ratings)
         else:
             self.ranker = ImplicitRanker(
                 learned.trained, stage and stage.with_odds(corrections.odds)
@@ -105,22 +97,18 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.model,)
 
-    def recommend(self, query: Query, options: RecommendOptions) -> Iterator[tuple[slice, Lists]]:
-        ranker, promise = self.ranker, Promise(options, query.filter, query.levels)
-        criteria = self._criteria(promise)
+    def recommend(self, query: Query) -> Iterator[tuple[slice, Lists]]:
+        self.check(query)
 
         def answer(batch: UserBatch) -> Lists:
-            ranked = ranker.lists(batch, criteria) if batch.size else ()
-            return _end_to_end([self._with_uncertainty(each, promise) for each in ranked])
+            ranked = self.ranker.lists(batch, query) if batch.size else ()
+            return _end_to_end([self._with_uncertainty(each, query) for each in ranked])
 
-        return self._in_jobs(answer, query.users, ranker.users_per_job, "Recommending")
+        return self._in_jobs(answer, query.users, self.ranker.users_per_job, "Recommending")
 
-    def _criteria(self, promise: Promise) -> Criteria:
-        self.check(promise.options)
-        return self.guarantees.criteria(promise)
-
-    def check(self, options: RecommendOptions) -> None:
+    def check(self, query: Query) -> None:
         """Refuses what this model cannot give."""
+        options = query.request
         if options.min_chance is not None and not self.ranker.gives_chances:
             raise CfgraphError(
                 f"{option('min_chance')} needs chances, and this model has none. They come from "
@@ -131,25 +119,27 @@ class Engine:
                 f"{option('max_risk')} rests on users' ratings, which an exported model lacks. "
                 "Drop it, or ask the original."
             )
+        self.guarantees.check(query)
 
-    def _with_uncertainty(self, ranked: Ranked, promise: Promise) -> Lists:
-        options = promise.options
+    def _with_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
+        options = query.request
         return Lists(
             ranked.lengths,
             ranked.items,
             ranked.scores,
             ranked.predictions,
-            *self.guarantees.intervals(ranked, promise),
+            *self.guarantees.intervals(ranked, query),
             np.full(len(ranked.items), np.nan) if ranked.chances is None else ranked.chances,
             self.ranker.reasons(ranked) if options.because else _NONE,
-            self.guarantees.headlines(ranked, promise) if options.with_bound else [],
+            self.guarantees.headlines(ranked, query) if options.with_bound else [],
         )
 
-    def top_items(self, query: Query, options: RecommendOptions) -> Indices:
+    def top_items(self, query: Query) -> Indices:
         """users × n; a short list ends in -1."""
-        top = np.full((query.users.size, options.n), -1, np.int32)
-        for span, lists in self.recommend(query, options):
-            top[span][np.arange(options.n) < lists.lengths[:, None]] = lists.items
+        n = query.request.n
+        top = np.full((query.users.size, n), -1, np.int32)
+        for span, lists in self.recommend(query):
+            top[span][np.arange(n) < lists.lengths[:, None]] = lists.items
         return top
 
     def predict(
@@ -203,27 +193,26 @@ class Engine:
             return (
                 users,
                 items,
-                self.predict(Query(batch, query.filter, query.levels), users, items),
+                self.predict(query.about(batch), users, items),
             )
 
         per_job = _PREDICTED_PER_JOB if self._ratings else 8 * _PREDICTED_PER_JOB
         return self._in_jobs(answer, query.users, min(_ROWS_PER_JOB // size, per_job), "Completing")
 
     def certify(
-        self, query: Query, options: RecommendOptions, kinds: Collection[str] | None = None
+        self, query: Query, kinds: Collection[str] | None = None
     ) -> Iterator[tuple[slice, list[list[Bound]]]]:
-        """Each user's bounds. `options` describe the list that bounds on lists are about."""
+        """Each user's bounds. Those on a list are about the one that `recommend` would give."""
         if kinds is not None and (isinstance(kinds, str) or not isinstance(kinds, Collection)):
             kinds = [kinds]
         for kind in kinds or ():
             require_choice("bounds", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
-        guarantees, promise = self.guarantees, Promise(options, query.filter, query.levels)
-        self._criteria(promise)
+        self.check(query)
 
         def answer(users: UserBatch) -> list[list[Bound]]:
-            return guarantees.certify(users, promise, kinds)
+            return self.guarantees.certify(query.about(users), kinds)
 
-        return self._in_jobs(answer, query.users, guarantees.users_per_job, "Certifying")
+        return self._in_jobs(answer, query.users, self.guarantees.users_per_job, "Certifying")
 
     def ratings(self, user: UserBatch, items: Indices) -> Floats:
         """One user's predictions without intervals, as host libraries ask for them."""

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, require_count
 from cfgraph.base.locks import Lock
+from cfgraph.base.options import taking
 from cfgraph.base.threads import using_threads
 from cfgraph.engine import Engine
 from cfgraph.io.inputs import (
@@ -30,12 +31,13 @@ from cfgraph.io.inputs import (
 from cfgraph.io.lists import read_pairs
 from cfgraph.io.options import ReadOptions, read_options
 from cfgraph.model import Model
-from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.ranking.query import Query
+from cfgraph.request import EXTRAS, ITEM_RULES, RULES, Levels, Request
 from cfgraph.results import frames
+from cfgraph.results.bounds import certificates
 from cfgraph.results.columns import collected
 from cfgraph.results.monitoring import monitored
-from cfgraph.results.request import Asked, Request, find_items, make_request, request_for_pairs
-from cfgraph.results.rules import MaxPer, Where
+from cfgraph.results.query import find_items, resolve, resolve_for_pairs
 from cfgraph.results.summary import summary
 from cfgraph.results.values import Completion, TopN
 from cfgraph.storage.files import Target, load_model, save_model
@@ -44,7 +46,6 @@ from cfgraph.training.export import exported
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
 from cfgraph.training.update import Changes, update
-from cfgraph.uncertainty.bound import Levels
 
 _MEANING = ("feedback", "scale", "like_threshold")
 
@@ -167,9 +168,9 @@ class Recommender:
     def _levels(self) -> Levels:
         return Levels(self.delta, self.coverage)
 
-    def _ask(self, asked: Asked) -> tuple[Engine, Request]:
+    def _ask(self, **options: Any) -> tuple[Engine, Query]:
         engine = self._engine  # read once: another thread may update this recommender
-        return engine, make_request(engine, asked, self._levels)
+        return engine, resolve(engine, Request(levels=self._levels, **options))
 
     def fit(
         self,
@@ -240,135 +241,38 @@ class Recommender:
             self._is_updated = True
         return self
 
-    def recommend(
-        self,
-        users: Ids | None = None,
-        *,
-        history: HistorySource | None = None,
-        candidates: ItemLists | None = None,
-        n: int = 10,
-        exclude: ItemLists | None = None,
-        include_seen: bool = False,
-        rank_by: str = "relevance",
-        max_risk: float | None = None,
-        titles: Titles | None = None,
-        with_bound: bool = False,
-        because: bool = False,
-        only_seen: bool = False,
-        min_chance: float | None = None,
-        where: Where = None,
-        max_per: MaxPer = None,
-        diversity: float | None = None,
-    ) -> pd.DataFrame:
+    @taking(Request, ["history", *RULES, *EXTRAS])
+    def recommend(self, users: Ids | None = None, **options: Any) -> pd.DataFrame:
         """Each user's best items.
 
         Args:
             users: An id or a list of ids. By default, the history's users, or else everyone.
-            history: Rows that the model has not seen: a list of items, a mapping from items to
-                ratings, or a frame or path with the columns of a ratings file.
-            candidates: The only items to offer: a list, or a mapping or frame with each user's.
-            n: Items per list.
-            exclude: Items never to offer, in the same forms.
-            include_seen: Whether to offer what the user already has, too.
-            rank_by: For ratings: "relevance", "rating" (the prediction) or "lower" (the lower end
-                of its interval).
-            max_risk: For ratings: the largest share of dislikes among the listed items that users
-                go on to rate. Lists may come out short.
-            titles: Titles to add as a column.
-            with_bound: Whether to add the columns of each user's main bound.
-            because: Whether to add the liked or bought item that did most for each entry.
-            only_seen: Whether to offer only what the user has had before.
-            min_chance: For dated orders: drop items with a lower `chance`.
-            where: A rule on the catalogue, such as "stock > 0", or a list of rules that must all
-                hold.
-            max_per: The most items of a list that may share a value, such as `{"category": 2}`.
-            diversity: From 0 to 1: how far to avoid similar items on one list.
+            **options: The options of a list, such as `n`, `history`, `where` and `because`.
 
         Returns:
             A row per listed item, with `user, rank, item, score, prediction, lower, upper`. Orders
-            have no predictions, and add `chance`, the probability that a known user takes the item
-            within the horizon.
+            have no predictions, and add `chance`, the probability that the user takes the item.
         """
-        options = RecommendOptions(
-            n=n,
-            rank_by=rank_by,
-            max_risk=max_risk,
-            with_bound=with_bound,
-            because=because,
-            min_chance=min_chance,
-        )
-        engine, request = self._ask(
-            Asked(
-                users,
-                history,
-                candidates,
-                exclude,
-                include_seen,
-                titles,
-                only_seen=only_seen,
-                where=where,
-                max_per=max_per,
-                diversity=diversity,
-            )
-        )
+        engine, query = self._ask(users=users, **options)
         with using_threads(self.threads):
-            return collected(frames.recommendations(engine, request, options))
+            return collected(frames.recommendations(engine, query))
 
-    def top_n(
-        self,
-        user: Id | None = None,
-        *,
-        history: HistorySource | None = None,
-        n: int = 10,
-        candidates: ItemLists | None = None,
-        exclude: ItemLists | None = None,
-        include_seen: bool = False,
-        rank_by: str = "relevance",
-        max_risk: float | None = None,
-        only_seen: bool = False,
-        min_chance: float | None = None,
-        where: Where = None,
-        max_per: MaxPer = None,
-        diversity: float | None = None,
-    ) -> TopN:
+    @taking(Request, ["history", *RULES])
+    def top_n(self, user: Id | None = None, **options: Any) -> TopN:
         """One user's `recommend` without a DataFrame, which suits a web request.
 
         Args:
             user: One id. Leave it out for a new user with a `history`.
-            history: As in `recommend`.
-            n: As in `recommend`.
-            candidates: As in `recommend`.
-            exclude: As in `recommend`.
-            include_seen: As in `recommend`.
-            rank_by: As in `recommend`.
-            max_risk: As in `recommend`.
-            only_seen: As in `recommend`.
-            min_chance: As in `recommend`.
-            where: As in `recommend`.
-            max_per: As in `recommend`.
-            diversity: As in `recommend`.
+            **options: As in `recommend`, but for those that add columns.
 
         Returns:
             The list, as arrays.
         """
-        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
-        engine, request = self._ask(
-            Asked(
-                _one(user, history),
-                history,
-                candidates,
-                exclude,
-                include_seen,
-                only_seen=only_seen,
-                where=where,
-                max_per=max_per,
-                diversity=diversity,
-            )
-        )
-        if request.query.users.size != 1:
+        engine, query = self._ask(users=_one(user, options.get("history")), **options)
+        if query.users.size != 1:
             raise CfgraphError("top_n is for one user. Name a user, or give one user's history.")
         with using_threads(self.threads):
-            ((_, found),) = frames.lists(engine, request, options)
+            ((_, found),) = frames.lists(engine, query)
         items = engine.model.catalogue.ids.array(found.items)
         return TopN(items, found.scores, found.predictions, found.lower, found.upper, found.chances)
 
@@ -383,10 +287,11 @@ class Recommender:
             A row per pair, in order, with `user, item, prediction, lower, upper`. Orders add
             `score` and `chance`.
         """
-        engine, lines = self._engine, read_pairs(pairs, ReadOptions())
-        request = request_for_pairs(engine, lines, Asked(history=history), self._levels)
+        engine = self._engine
+        lines = read_pairs(pairs, ReadOptions())
+        query = resolve_for_pairs(engine, Request(history=history, levels=self._levels), lines)
         with using_threads(self.threads):
-            return frames.predictions(engine, request, lines)
+            return frames.predictions(engine, query, lines)
 
     def complete(
         self,
@@ -405,10 +310,10 @@ class Recommender:
         Returns:
             The predictions, and the bounds on their error.
         """
-        engine, request = self._ask(Asked(users, history, candidates))
+        engine, query = self._ask(users=users, history=history, candidates=candidates)
         with using_threads(self.threads):
-            predictions = collected(frames.completions(engine, request))
-        return Completion(predictions, lambda: self._certify(engine, request, RecommendOptions()))
+            predictions = collected(frames.completions(engine, query))
+        return Completion(predictions, lambda: self._certify(engine, query))
 
     def rerank(
         self,
@@ -432,79 +337,38 @@ class Recommender:
         Returns:
             The candidates that are new to the user, best first, and the bounds for them.
         """
-        engine, request = self._ask(Asked(users, history, candidates, is_picked=True))
-        longest = request.query.filter.longest(engine.model.graph.size)
-        options = RecommendOptions(n=longest, rank_by=rank_by)
+        engine, query = self._ask(
+            users=users, history=history, candidates=candidates, is_picked=True
+        )
+        longest = query.filter.longest(engine.model.graph.size)
         with using_threads(self.threads):
-            ranked = collected(frames.recommendations(engine, request, options))
-        return Completion(ranked, lambda: self._certify(engine, request, RecommendOptions()))
+            every = query.asking(n=longest, rank_by=rank_by)
+            ranked = collected(frames.recommendations(engine, every))
+        return Completion(ranked, lambda: self._certify(engine, query))
 
+    @taking(Request, ["history", *RULES])
     def certify(
-        self,
-        users: Ids | None = None,
-        *,
-        history: HistorySource | None = None,
-        candidates: ItemLists | None = None,
-        n: int = 10,
-        bounds: Collection[str] | None = None,
-        max_risk: float | None = None,
-        rank_by: str = "relevance",
-        exclude: ItemLists | None = None,
-        include_seen: bool = False,
-        only_seen: bool = False,
-        min_chance: float | None = None,
-        where: Where = None,
-        max_per: MaxPer = None,
-        diversity: float | None = None,
+        self, users: Ids | None = None, *, bounds: Collection[str] | None = None, **options: Any
     ) -> pd.DataFrame:
         """Every bound for each user, with what it assumes.
 
-        The limit on dislikes, and the floors for orders, are about the list that `recommend` gives
-        for the same arguments.
-
         Args:
             users: As in `recommend`.
-            history: As in `recommend`.
-            candidates: As in `recommend`.
-            n: As in `recommend`.
             bounds: The only kinds to compute, such as `["calibrated"]`.
-            max_risk: Adds the bound behind the same argument of `recommend`.
-            rank_by: As in `recommend`.
-            exclude: As in `recommend`.
-            include_seen: As in `recommend`.
-            only_seen: As in `recommend`.
-            min_chance: As in `recommend`.
-            where: As in `recommend`.
-            max_per: As in `recommend`.
-            diversity: As in `recommend`.
+            **options: As in `recommend`. The limit on dislikes, and the floors for orders, are
+                about the list that it gives for the same options.
 
         Returns:
             A row per user and bound. `value` bounds `metric`, and fails with a probability of at
             most `delta`. `status` says how far to trust it, and `assumes` what it is about.
         """
-        options = RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk, min_chance=min_chance)
-        asked = Asked(
-            users,
-            history,
-            candidates,
-            exclude,
-            include_seen,
-            only_seen=only_seen,
-            where=where,
-            max_per=max_per,
-            diversity=diversity,
-        )
-        return self._certify(*self._ask(asked), options, bounds)
+        return self._certify(*self._ask(users=users, **options), bounds)
 
     def _certify(
-        self,
-        engine: Engine,
-        request: Request,
-        options: RecommendOptions,
-        kinds: Collection[str] | None = None,
+        self, engine: Engine, query: Query, kinds: Collection[str] | None = None
     ) -> pd.DataFrame:
         with using_threads(self.threads):
-            return collected(frames.certificates(engine, request, options, kinds))
+            return collected(certificates(engine, query, kinds))
 
     def explain(
         self,
@@ -526,70 +390,49 @@ class Recommender:
             A row per cause, with `user, item, part, source, value, contribution`. The contributions
             sum to the prediction.
         """
-        engine, request = self._ask(Asked(None if user is None else [user], history, titles=titles))
+        users = None if user is None else [user]
+        engine, query = self._ask(users=users, history=history, titles=titles)
         with using_threads(self.threads):
-            return frames.explanation(engine, request, item)
+            return frames.explanation(engine, query, item)
 
+    @taking(Request, ["n", *ITEM_RULES, "titles"])
     def similar(
-        self,
-        item: Ids | None = None,
-        *,
-        n: int = 10,
-        candidates: Ids | None = None,
-        exclude: Ids | None = None,
-        titles: Titles | None = None,
-        by: str = "users",
-        where: Where = None,
+        self, item: Ids | None = None, *, by: str = "users", **options: Any
     ) -> pd.DataFrame:
         """The items that are most like an item.
 
         Args:
             item: An id or a list of ids. By default, every item.
-            n: As in `recommend`.
-            candidates: As in `recommend`.
-            exclude: As in `recommend`.
-            titles: As in `recommend`.
             by: "users" (taken by the same users), "orders" (bought together) or "content" (alike in
                 the catalogue).
-            where: As in `recommend`.
+            **options: `n`, `candidates`, `exclude`, `where`, `include_unavailable` and `titles`,
+                as in `recommend`.
 
         Returns:
             A row per neighbour, with `item, rank, similar, similarity`.
         """
-        engine, request = self._ask(
-            Asked([], None, candidates, exclude, titles=titles, where=where)
-        )
+        engine, query = self._ask(users=[], **options)
         items = find_items(engine.model, item, ReadOptions())
         with using_threads(self.threads):
-            return frames.similar_items(engine, request, items, by, n)
+            return frames.similar_items(engine, query, items, by)
 
-    def audience(
-        self,
-        item: Ids,
-        *,
-        n: int = 10,
-        users: Ids | None = None,
-        include_seen: bool = False,
-        only_seen: bool = False,
-        min_chance: float | None = None,
-    ) -> pd.DataFrame:
+    @taking(Request, ["n", "include_seen", "only_seen", "min_chance"])
+    def audience(self, item: Ids, *, users: Ids | None = None, **options: Any) -> pd.DataFrame:
         """Whom to tell about an item.
 
         Args:
             item: An id or a list of ids.
-            n: Users per item.
             users: The only users to consider. By default, everyone.
-            include_seen: Whether to include users who already have the item.
-            only_seen: Whether to include only those.
-            min_chance: For dated orders: drop users with a lower `chance`.
+            **options: `n` users per item; `include_seen` adds those who already have it, and
+                `only_seen` keeps only those; `min_chance` drops those with a lower `chance`.
 
         Returns:
             A row per item and user, the most likely user first.
         """
-        engine, request = self._ask(Asked(users, include_seen=include_seen, only_seen=only_seen))
+        engine, query = self._ask(users=users, **options)
         items = find_items(engine.model, [] if item is None else item, ReadOptions())
         with using_threads(self.threads):
-            return frames.audiences(engine, request, items, n, min_chance)
+            return frames.audiences(engine, query, items)
 
     def monitor(
         self, ratings: RatingsSource, *, n: int = 10, **options: Unpack[FileArguments]

@@ -26,7 +26,7 @@ def flags_of(kind: type, names: Iterable[str] | None = None) -> Any:
     fields = []
     for name in known if names is None else names:
         field, declared = known[name]
-        text = declared.text or field.type
+        text: Any = declared.text or field.type
         flags = declared.flags or (f"--{name.replace('_', '-')}",)
         flag = option(declared.help, *flags, value=declared.value, group=declared.group)
         fields.append((name, Annotated[text | None, flag], None))

@@ -5,13 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
+from cfgraph import request
+from cfgraph.cli.flags import flags_of, section
 from cfgraph.cli.flags import option as option
-from cfgraph.cli.flags import section
 from cfgraph.cli.reading import Meaning as Meaning
 from cfgraph.cli.reading import Reading as Reading
 
-_fit, _whom = section("Fitting"), section("Whom to serve")
-_filter, _out, _run = section("Which items"), section("Output"), section("Running")
+_fit = section("Fitting")
+_whom = section("Whom to serve")
+_out = section("Output")
+_run = section("Running")
 
 Source = Annotated[
     list[str],
@@ -30,7 +33,6 @@ LearnerNames = Annotated[
     list[str] | None,
     _fit("Repeatable, or all. Default: the main ones and plugins.", "--learner", value="NAME"),
 ]
-Count = Annotated[int, option("Items per list. Default 10.", "-n", "--n", value="N")]
 Titles = Annotated[
     str | None, option("A file of items and their titles.", "--titles", value="FILE")
 ]
@@ -38,11 +40,6 @@ Scheduler = Annotated[
     str | None,
     _run("Work on a Dask cluster: local, or its address.", "--scheduler", value="ADDRESS"),
 ]
-MaxRisk = Annotated[
-    float | None,
-    option("The largest share of dislikes on a list, such as 0.2.", "--max-risk", value="SHARE"),
-]
-RankBy = Annotated[str, option("relevance (default), rating or lower.", value="WHAT")]
 Item = Annotated[str, option("The item.", "--item", value="ID")]
 Test = Annotated[
     str | None, option("Test on this file instead of hiding rows.", "--test", value="FILE")
@@ -110,24 +107,14 @@ class Fitting:
     seed: Annotated[int | None, _fit("Default 0.", value="N")] = None
 
 
-@dataclass
-class Levels:
-    delta: Annotated[
-        float | None, option("The chance that a bound fails. Default 0.05.", value="SHARE")
-    ] = None
-    coverage: Annotated[
-        float | None, option("The share that intervals cover. Default 0.9.", value="SHARE")
-    ] = None
+Levels: Any = flags_of(request.Levels)
+Lists: Any = flags_of(request.Request, ["history", *request.RULES])
+Extras: Any = flags_of(request.Request, request.EXTRAS)
 
 
-History = Annotated[
-    list[str] | None,
-    _whom(
-        "Ratings the model has not seen: a file, or items as a,b or a=5,b=2.",
-        "--history",
-        value="FILE|ITEMS",
-    ),
-]
+def some(*names: str) -> Any:
+    """The flags for these options of a request."""
+    return flags_of(request.Request, names)
 
 
 @dataclass
@@ -137,41 +124,6 @@ class Whom:
         _whom("Repeatable. Default: the history's users, else everyone.", value="ID"),
     ] = None
     users: Annotated[str | None, _whom("A file of users.", value="FILE")] = None
-    history: History = None
-
-
-Allow = Annotated[
-    list[str] | None,
-    _filter("Only these items; a user column makes it per user.", "--allow", value="FILE|ITEMS"),
-]
-Deny = Annotated[
-    list[str] | None,
-    _filter("Never these items; a user column makes it per user.", "--deny", value="FILE|ITEMS"),
-]
-OnlySeen = Annotated[bool, _filter("Only what the user already has: buy it again.", "--only-seen")]
-MinChance = Annotated[
-    float | None, _filter("Only items with at least this chance.", "--min-chance", value="P")
-]
-IncludeSeen = Annotated[bool, _filter("Also offer what the user already has.", "--include-seen")]
-
-
-Where = Annotated[
-    list[str] | None,
-    _filter("A rule on the catalogue, such as 'stock > 0'. Repeatable.", "--where", value="RULE"),
-]
-
-
-@dataclass
-class Rules:
-    where: Where = None
-    max_per: Annotated[
-        list[str] | None,
-        _filter("At most K items of a list share a value. Repeatable.", value="COLUMN=K"),
-    ] = None
-    diversity: Annotated[
-        float | None,
-        _filter("From 0 to 1: how far to avoid similar items on a list.", value="SHARE"),
-    ] = None
 
 
 @dataclass

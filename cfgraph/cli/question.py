@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,19 @@ import pandas as pd
 from cfgraph.base.errors import CfgraphError, import_extra, listed
 from cfgraph.base.notices import notice
 from cfgraph.cli.inputs import history_of, items_or_file
-from cfgraph.cli.options import Output, Rules, Running, Whom, given
+from cfgraph.cli.options import Output, Running, Whom, given
 from cfgraph.cli.output import Sink
 from cfgraph.cli.source import Sources
 from cfgraph.engine import Engine
 from cfgraph.io.lists import read_ids
 from cfgraph.model import Model
-from cfgraph.results.request import Asked, Request, make_request
+from cfgraph.ranking.query import Query
+from cfgraph.request import Request
+from cfgraph.results.query import resolve
 from cfgraph.training.job import EVERYTHING, FitJob, Purpose
 from cfgraph.training.options import make_config
 
-Answer = Callable[[Engine, Request], Iterable[pd.DataFrame]]
+Answer = Callable[[Engine, Query], Iterable[pd.DataFrame]]
 
 
 @dataclass
@@ -29,59 +31,46 @@ class Question:
     sources: Sources
     whom: Whom
     output: Output
-    _: KW_ONLY
+    flags: dict[str, Any]  # the options of the request, as they were typed
     purpose: Purpose = EVERYTHING  # of a model that is fitted just for this question
-    allow: list[str] | None = None
-    deny: list[str] | None = None
-    titles: str | None = None
-    include_seen: bool = False
-    only_seen: bool = False
-    rules: Rules = field(default_factory=Rules)
     files: list[str] = field(default_factory=list)  # further inputs of the command
 
     def _others(self) -> list[str]:
-        named = [*(self.allow or []), *(self.deny or []), *(self.whom.history or []), *self.files]
-        return named + [path for path in (self.titles, self.whom.users) if path is not None]
+        named = list(self.files)
+        for name in ("candidates", "exclude", "history"):
+            named += self.flags.get(name, [])
+        single = self.flags.get("titles"), self.whom.users
+        return named + [path for path in single if path is not None]
 
-    def asked(self, model: Model) -> Asked:
-        whom, reading, users = self.whom, self.sources.side_options, self.whom.user
-        if whom.users is not None:
-            users = [*(users or []), *read_ids(Path(whom.users), "user", reading)]
-        deny = items_or_file(self.deny, model, "--deny")
+    def request(self, model: Model) -> Request:
+        reading = self.sources.side_options
+        users = self.whom.user
+        if self.whom.users is not None:
+            users = [*(users or []), *read_ids(Path(self.whom.users), "user", reading)]
+        options: dict[str, Any] = self.flags | {
+            "history": history_of(self.flags.get("history"), model),
+            "candidates": items_or_file(self.flags.get("candidates"), model, "--allow"),
+            "exclude": items_or_file(self.flags.get("exclude"), model, "--deny"),
+        }
+        deny = options["exclude"]
         if isinstance(deny, list) and deny and (model.catalogue.ids.find(deny) < 0).all():
             notice(
                 f"--deny {listed(deny, 5)} is neither a file nor a known item, so it is ignored."
             )
-        history, allow = (
-            history_of(whom.history, model),
-            items_or_file(self.allow, model, "--allow"),
-        )
-        return Asked(
-            users,
-            history,
-            allow,
-            deny,
-            self.include_seen,
-            self.titles,
-            reading,
-            only_seen=self.only_seen,
-            **given(self.rules),
-        )
+        return Request(users=users, reading=reading, levels=self.sources.levels, **options)
 
     def open(self) -> tuple[Sink, Engine]:
+        Request(**self.flags)  # a wrong value is refused before a long fit
         sink = Sink.of(self.output, self.sources.files, self._others())
         return sink, Engine(self.sources.model(self.purpose, bool(self._others())))
 
-    def start(self) -> tuple[Sink, Engine, Request]:
+    def start(self) -> tuple[Sink, Engine, Query]:
         sink, engine = self.open()
-        return (
-            sink,
-            engine,
-            make_request(engine, self.asked(engine.model), self.sources.levels),
-        )
+        return sink, engine, resolve(engine, self.request(engine.model))
 
     def on_cluster(self, answer: Answer, scheduler: str, running: Running) -> None:
-        if self.output.output is None or self.output.format is not None or given(self.whom):
+        is_for_some = given(self.whom) or "history" in self.flags
+        if self.output.output is None or self.output.format is not None or is_for_some:
             raise CfgraphError(
                 "--scheduler serves every user into a folder of Parquet files. Name it with -o, "
                 "and drop --format, --user, --users and --history."
@@ -91,9 +80,9 @@ class Question:
 
         check_folder(self.output.output, self.sources.paths)
         with distributed_model(self.sources, scheduler, running) as distributed:
-            nobody = self.asked(distributed.model)._replace(users=[])
-            request = make_request(Engine(distributed.model), nobody, self.sources.levels)
-            write_parts(distributed, answer, request, self.output.output)
+            nobody = replace(self.request(distributed.model), users=[])
+            query = resolve(Engine(distributed.model), nobody)
+            write_parts(distributed, answer, query, self.output.output)
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from cfgraph.cli.inputs import assignments, reading_keywords
 from cfgraph.io.lists import read_titles
 from cfgraph.io.options import ReadOptions, SideOptions, read_options
 from cfgraph.model import Model
+from cfgraph.request import Levels
 from cfgraph.storage.files import is_model, load_model, save_model
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.job import EVERYTHING, Purpose
 from cfgraph.training.options import FitOptions
-from cfgraph.uncertainty.bound import Levels
 
 _FILES = ("calibrate_on", "edges", "similarity", "features", "items")
 

@@ -18,7 +18,6 @@ from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines
 from cfgraph.evaluation.compared import Compared
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.statistics import catalogue_coverage, clustered_mean, coverage_difference
-from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.training.job import Purpose
 from cfgraph.uncertainty.formulas import hits
 from cfgraph.uncertainty.formulas.losses import METRICS, losses
@@ -184,4 +183,4 @@ def _predictions(trial: Trial, engine: Engine, cases: Cases, new: bool) -> Float
 
 
 def _lists(trial: Trial, engine: Engine, n: int, seen: bool, cases: Cases, new: bool) -> Indices:
-    return engine.top_items(trial.query(engine, cases, new, seen), RecommendOptions(n=n))
+    return engine.top_items(trial.query(engine, cases, new, seen).asking(n=n))

@@ -30,18 +30,14 @@ from cfgraph.io.inputs import (
 )
 from cfgraph.io.options import ReadOptions, read_options
 from cfgraph.model import Model
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.recommender import Recommender, load
+from cfgraph.request import Levels, Request
 from cfgraph.results.monitoring import unseen_rows
-from cfgraph.results.request import Asked
 from cfgraph.results.rules import MaxPer, Where
 from cfgraph.storage.files import is_model
 from cfgraph.training.fit import FitInputs
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice
 from cfgraph.training.supplied import supplied_of
-from cfgraph.uncertainty.bound import Levels
-from cfgraph.uncertainty.guarantees import Promise
 
 Learners: TypeAlias = LearnerChoice | Sequence[LearnerChoice] | None
 
@@ -225,10 +221,16 @@ def audit(
         guarantee significantly failed.
     """
     require_count("repeats", repeats)
-    promise = Promise(
-        RecommendOptions(n=n, rank_by=rank_by, max_risk=max_risk),
-        ItemFilter(),
-        Levels(delta, coverage),
+    request = Request(
+        n=n,
+        rank_by=rank_by,
+        max_risk=max_risk,
+        candidates=candidates,
+        exclude=exclude,
+        where=where,
+        max_per=max_per,
+        diversity=diversity,
+        levels=Levels(delta, coverage),
     )
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(options.pop("threads", None)):
@@ -245,11 +247,7 @@ def audit(
             for kind in kinds or [None]
             for seed in range(experiment.seed, experiment.seed + repeats)
         )
-        return check_promises(
-            trials,
-            promise,
-            Asked([], None, candidates, exclude, where=where, max_per=max_per, diversity=diversity),
-        )
+        return check_promises(trials, request)
 
 
 def prepare_saved(

@@ -12,24 +12,21 @@ from cfgraph.data.cases import Cases, holds, unseen_pairs
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split, time_split
 from cfgraph.data.times import DAY
-from cfgraph.engine import Engine, Query
+from cfgraph.engine import Engine
 from cfgraph.evaluation.audit_ratings import RatingsAudit, length_group
 from cfgraph.evaluation.setup import Hiding, Trial, make_split
 from cfgraph.evaluation.tally import Check, Observed, Tally
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import RecommendOptions
-from cfgraph.results.request import Asked, make_request
+from cfgraph.ranking.query import Query
+from cfgraph.request import Request
+from cfgraph.results.query import resolve
 from cfgraph.training.validation import HIDDEN_SHARE
 from cfgraph.training.windows import Rehearsal, window_of
-from cfgraph.uncertainty.bound import Levels
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
-from cfgraph.uncertainty.guarantees import Promise
 from cfgraph.uncertainty.hit_record import outcomes
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 
 _NEW_USERS = 0.2
 _MOST_LISTS = 20_000
-_PLAIN = Asked(users=[])
 
 
 def default_splits(ratings: Ratings) -> list[str]:
@@ -73,17 +70,12 @@ def audit_split(ratings: Ratings, hiding: Hiding, seed: int, horizon: int | None
     )
 
 
-def check_promises(
-    trials: Iterable[Trial], promise: Promise, lists: Asked = _PLAIN
-) -> pd.DataFrame:
-    """One row per learner, split, bound and group. Several trials of one kind are pooled.
-
-    `lists` holds the filters on the lists that are checked.
-    """
+def check_promises(trials: Iterable[Trial], request: Request) -> pd.DataFrame:
+    """One row per learner, split, bound and group. Several trials of one kind are pooled."""
     tally = Tally()
     for trial in trials:
         for engine in trial.engines():
-            filtered = promise._replace(filter=_filter(trial, engine, lists))
+            filtered = _query(trial, engine, request)
             if isinstance(engine.guarantees, ExplicitGuarantees):
                 RatingsAudit(trial, engine, engine.guarantees, tally, filtered).run()
             else:
@@ -95,20 +87,21 @@ def check_promises(
     return frame
 
 
-def _filter(trial: Trial, engine: Engine, lists: Asked) -> ItemFilter:
-    given = make_request(engine, lists, Levels()).query.filter
+def _query(trial: Trial, engine: Engine, request: Request) -> Query:
+    query = resolve(engine, replace(request, users=[]))
+    given = query.filter
     if isinstance(given.allow, dict) or isinstance(given.deny, dict):
         raise CfgraphError("An audit takes one list of items for all users. Drop the user column.")
     unknown = trial.unknown_items
     deny = unknown if given.deny is None else np.union1d(given.deny, unknown)
-    return replace(given, deny=deny, returned=None)
+    return replace(query, filter=replace(given, deny=deny, returned=None))
 
 
 def failed(audited: pd.DataFrame) -> pd.DataFrame:
     return audited[audited["verdict"] == "violated"]
 
 
-def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -> None:
+def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Query) -> None:
     """Every list counts, also those of users who take nothing more."""
     split, guarantees, gates = trial.split, engine.guarantees, True
     assert isinstance(guarantees, ImplicitGuarantees)
@@ -117,9 +110,7 @@ def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -
     window = window_of(
         split, None if split.kind in ("random", "last") else split, _MOST_LISTS, trial.seed + 1
     )
-    promise = promise._replace(
-        options=RecommendOptions(n=min(promise.options.n, engine.model.graph.size))
-    )
+    promise = promise.asking(n=min(promise.request.n, engine.model.graph.size), max_risk=None)
     for m in np.unique(window.basket).tolist():
         places = np.flatnonzero(window.basket == m)
         users, wanted, owners = (
@@ -127,7 +118,7 @@ def _audit_lists(trial: Trial, engine: Engine, tally: Tally, promise: Promise) -
             window.wanted.take(places),
             window.owner[places],
         )
-        lists = engine.top_items(Query(users, promise.filter), promise.options)
+        lists = engine.top_items(promise.about(users))
         takers = row_of_entries(wanted.indptr)
         new = np.bincount(
             takers,

@@ -13,18 +13,18 @@ from cfgraph.base.threads import once, parallel
 from cfgraph.data.cases import unseen_pairs
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
-from cfgraph.engine import Engine, Query
+from cfgraph.engine import Engine
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.tally import Check, Observed, Tally
 from cfgraph.plugin import BoundMethod
 from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.ranking.query import Query
 from cfgraph.registry import CORE_BOUNDS, registry
+from cfgraph.request import Request
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibration import POPULATION_HORIZON, Calibration
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.formulas.losses import METRICS, losses, measure
-from cfgraph.uncertainty.guarantees import Promise
 from cfgraph.uncertainty.holdout import HoldoutUser, holdout, in_order, shuffled, with_last_hidden
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class RatingsAudit:
     engine: Engine
     guarantees: ExplicitGuarantees
     tally: Tally
-    promise: Promise  # the lists that `max_risk` is checked on
+    query: Query  # the lists that `max_risk` is checked on
 
     def run(self) -> None:
         if self.guarantees.calibration is not None:
@@ -84,8 +84,8 @@ class RatingsAudit:
         return self.trial.seed + 1  # not the order that calibration used
 
     @property
-    def _unfiltered(self) -> Promise:
-        return self.promise._replace(filter=ItemFilter())
+    def _unfiltered(self) -> Query:
+        return replace(self.query, filter=ItemFilter())
 
     @once
     def _users(self) -> tuple[list[HoldoutUser], list[HoldoutUser]]:
@@ -112,7 +112,7 @@ class RatingsAudit:
         guarantees, items = self.guarantees, each.hidden.items
         user = guarantees.predictors.of(each.row, each.history)
         predictions = user.predict(items)
-        ends = guarantees.interval(user, items, predictions, self.promise.levels.coverage)
+        ends = guarantees.interval(user, items, predictions, self.query.levels.coverage)
         bounds = [
             guarantees.calibrated.of_user(user, m, predictions, self._unfiltered) for m in METRICS
         ]
@@ -168,7 +168,7 @@ class RatingsAudit:
         """The promise is for a random user, so the rows that gate weigh every user alike."""
         width, miss = (
             self.engine.model.graph.scale.width,
-            round(1 - self.promise.levels.coverage, 12),
+            round(1 - self.query.levels.coverage, 12),
         )
         for each, predictions, lower, upper, bounds in group.outcomes:
             at, truth = slice(None) if among is None else among(each), each.hidden.values
@@ -187,7 +187,7 @@ class RatingsAudit:
 
     def _subgroups(self, everyone: _Group) -> None:
         self._intervals(everyone._replace(name="all ratings"))
-        support, options = self.engine.model.graph.moments.support, self.promise.options
+        support, options = self.engine.model.graph.moments.support, self.query.request
         rated = np.concatenate([support[o.each.hidden.items] for o in everyone.outcomes])
         quartile = np.searchsorted(np.quantile(rated, [0.25, 0.5, 0.75]), support)
         for at in range(4):
@@ -206,7 +206,7 @@ class RatingsAudit:
         anyone = guarantees.predictors.of(-1, whole[0].each.history.take(slice(0)))
         users = np.array([o.each.row for o in whole])
         for metric in METRICS:
-            bound = guarantees.calibrated.of_everyone(anyone, metric, self.promise.levels.delta)
+            bound = guarantees.calibrated.of_everyone(anyone, metric, self.query.levels.delta)
             means = [
                 losses(metric, o.predictions[first], o.each.hidden.values[first], scale).mean()
                 for o in whole
@@ -216,14 +216,14 @@ class RatingsAudit:
             )
 
     def _lists(
-        self, outcomes: Sequence[_Outcome], options: RecommendOptions
+        self, outcomes: Sequence[_Outcome], options: Request
     ) -> dict[int, tuple[Indices, Bound | None]]:
         """By user: the list that `recommend` shows them, and the bound under it if asked for."""
         rows = np.array([o.each.row for o in outcomes], int)
         users = UserBatch.of_new(Histories.together([o.each.history for o in outcomes]))
-        query = Query(users._replace(rows=rows), self.promise.filter, self.promise.levels)
+        query = Query(users._replace(rows=rows), options, self.query.filter)
         found = {}
-        for span, lists in self.engine.recommend(query, options):
+        for span, lists in self.engine.recommend(query):
             bounds = iter(lists.bounds)
             for row, items in zip(
                 rows[span], np.split(lists.items, lists.lengths.cumsum()), strict=False
@@ -233,7 +233,7 @@ class RatingsAudit:
 
     def _risk(self, groups: list[_Group], served: list[_Outcome]) -> None:
         """The dislikes among the listed items that users went on to rate."""
-        options, scale = self.promise.options, self.engine.model.graph.scale
+        options, scale = self.query.request, self.engine.model.graph.scale
         lists = self._lists(served, replace(options, with_bound=True)) if served else {}
         for group in groups:
             name = f"--max-risk {options.max_risk:g}" + f", {group.name}" * (

@@ -9,9 +9,10 @@ from cfgraph.data.cases import Cases
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.splits import Split
-from cfgraph.engine import Engine, Query
+from cfgraph.engine import Engine
 from cfgraph.evaluation.setup import Trial
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.query import Query
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class SavedTrial(Trial):
     def query(self, engine: Engine, cases: Cases, new: bool, include_seen: bool = False) -> Query:
         users = engine.model.users
         batch = users.batch(np.where(cases.users < len(users), cases.users, -1))
-        return Query(batch, ItemFilter(include_seen=include_seen, returned=engine.returned))
+        return Query(batch, filter=ItemFilter(include_seen=include_seen, returned=engine.returned))
 
 
 def _extended(known: Vocabulary, further: Vocabulary) -> tuple[Vocabulary, Indices]:

@@ -21,10 +21,11 @@ from cfgraph.data.splits import (
     user_split,
 )
 from cfgraph.data.users import UserBatch
-from cfgraph.engine import Engine, Query
+from cfgraph.engine import Engine
 from cfgraph.graph.building import build_graph
 from cfgraph.model import Explicit, FitConfig
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.query import Query
 from cfgraph.registry import compared_learners
 from cfgraph.training.fit import FitInputs, fit_graph
 from cfgraph.training.job import EVERYTHING, Affinity, Chosen, FitJob, Purpose
@@ -166,4 +167,4 @@ class Trial:
 
     def query(self, engine: Engine, cases: Cases, new: bool, include_seen: bool = False) -> Query:
         users = UserBatch.of_new(cases.given) if new else engine.model.users.batch(cases.users)
-        return Query(users, ItemFilter(deny=self.unknown_items, include_seen=include_seen))
+        return Query(users, filter=ItemFilter(deny=self.unknown_items, include_seen=include_seen))

@@ -28,9 +28,9 @@ from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
-from cfgraph.ranking.ranker import RecommendOptions
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
+from cfgraph.request import Request
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
 from cfgraph.storage.version3 import tree_of
 from cfgraph.training.fit import FitInputs, train
@@ -40,7 +40,7 @@ __all__ = ["GraphRecommender"]
 
 _LOWEST = np.finfo(np.float32).min
 _CELLS = 1_000_000
-_PLAIN = RecommendOptions()
+_PLAIN = Request()
 Ranked: TypeAlias = tuple[Indices, Floats]
 Matrix: TypeAlias = sparse.sparray | sparse.spmatrix
 

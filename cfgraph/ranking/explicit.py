@@ -1,14 +1,17 @@
 """Lists for explicit feedback: by relevance, by predicted rating, or by its lower end."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.batch import BatchPredictor
+from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.prediction.explanation import (
     Part,
     declared_contributions,
@@ -17,55 +20,88 @@ from cfgraph.prediction.explanation import (
 )
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
+from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pool import Pool
-from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions, Signals
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked, Ranker, Signals
 from cfgraph.ranking.relevance import interest, relevance
 from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import best_of_row, in_order, top_n
+from cfgraph.request import Request
 
 _MANY_ITEMS = 5000
 
 _Judge = Callable[[Indices], tuple[Floats, Floats]]  # from items to their scores and predictions
 
 
+class RiskLimit(NamedTuple):
+    """How to keep the share of dislikes on a list low."""
+
+    pool: int
+    shape: ErrorShape
+    least_margin: float
+
+
+class Caution(Protocol):
+    """What lists need from the calibration of ratings."""
+
+    def lower_end(
+        self, user: UserPredictor, items: Indices, predictions: Floats, query: Query
+    ) -> Floats:
+        """Of each item's interval."""
+
+    def risk_limit(self, length: int, allowed: Flags | None, query: Query) -> RiskLimit | None:
+        """For a history of this length. None where no list is safe enough."""
+
+
 class ExplicitRanker(Ranker):
     users_per_job = 64
 
     def __init__(
-        self, affinity: TrainedLearner, stage: SecondStage | None, predictors: Predictors
+        self,
+        affinity: TrainedLearner,
+        stage: SecondStage | None,
+        predictors: Predictors,
+        caution: Caution,
     ) -> None:
         super().__init__(affinity, stage)
-        self._predictors, self._moments = predictors, predictors.trained.graph.moments
+        self._predictors = predictors
+        self._caution = caution
+        self._moments = predictors.trained.graph.moments
 
-    def first_stage(self, histories: Histories, options: RecommendOptions) -> Floats:
-        if options.rank_by != "relevance" and options.max_risk is None:
+    def first_filter(self, query: Query) -> ItemFilter:
+        """Under a limit on the risk, the other rules apply to the pool."""
+        if query.request.max_risk is None:
+            return query.filter
+        return replace(query.filter, allow=None, deny=None, barred=None)
+
+    def first_stage(self, histories: Histories, request: Request) -> Floats:
+        if request.rank_by != "relevance" and request.max_risk is None:
             return np.zeros((histories.size, self.affinity.graph.size), np.float32)
         return affinity(self.affinity, self._as_interactions(histories))
 
-    def rank(
-        self, users: UserBatch, signals: Iterable[Signals], criteria: Criteria
-    ) -> Iterator[Ranked]:
-        options, with_own = criteria.options, criteria.filter.offers_seen
-        refines = options.rank_by == "relevance" and options.max_risk is None
+    def rank(self, users: UserBatch, signals: Iterable[Signals], query: Query) -> Iterator[Ranked]:
+        request, with_own = query.request, query.filter.offers_seen
+        refines = request.rank_by == "relevance" and request.max_risk is None
         blocks: Iterable[Floats] = (
-            self.refined(each, 4 * options.n, with_own) if refines else each.scores
+            self.refined(each, 4 * request.n, with_own) if refines else each.scores
             for each in signals
         )
-        is_plain = refines and not (with_own or options.because or options.with_bound)
-        is_plain = is_plain and criteria.filter.variety is None
+        is_plain = refines and not (with_own or request.because or request.with_bound)
+        is_plain = is_plain and query.filter.variety is None
         if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
             blocks = list(blocks)
-            if (ranked := self._all_at_once(users, batch, blocks, options.n)) is not None:
+            if (ranked := self._all_at_once(users, batch, blocks, request.n)) is not None:
                 yield ranked
                 return
         rows = chain.from_iterable(blocks)
-        for at, predictor in enumerate(self._predictors.each(users, criteria.filter.candidates)):
+        for at, predictor in enumerate(self._predictors.each(users, query.filter.candidates)):
             user = users.part(slice(at, at + 1))
-            if criteria.risk is None:
-                best = self._best(predictor, next(rows), criteria, len(user.histories.items) > 0)
+            if request.max_risk is None:
+                best = self._best(predictor, next(rows), query, len(user.histories.items) > 0)
             else:
-                best = self._safest(predictor, next(rows), criteria, user.keys[0])
+                best = self._safest(predictor, next(rows), query, user.keys[0])
             yield Ranked(user, np.array([len(best[0])]), *best, predictor)
 
     def _all_at_once(
@@ -131,57 +167,55 @@ class ExplicitRanker(Ranker):
         return histories._replace(values=interest(histories.values, self._moments.scale))
 
     def _best(
-        self, user: UserPredictor, signals: Floats, criteria: Criteria, has_history: bool
+        self, user: UserPredictor, signals: Floats, query: Query, has_history: bool
     ) -> tuple[Indices, Floats, Floats]:
         """One user's items, scores and predictions."""
-        order, support = criteria.options.rank_by, self._moments.support
-        n = min(criteria.options.n, len(signals))
+        order, support = query.request.rank_by, self._moments.support
+        n = min(query.request.n, len(signals))
 
         def judge(items: Indices) -> tuple[Floats, Floats]:
             predictions = user.predict(items)
             if order == "rating":
                 return predictions.copy(), predictions
             if order == "lower":
-                assert criteria.lower_end is not None
-                return criteria.lower_end(user, items, predictions), predictions
+                return self._caution.lower_end(user, items, predictions, query), predictions
             own = signals[items].astype(float)
             return relevance(own, predictions, self._moments) if has_history else own, predictions
 
-        if order == "relevance" and criteria.is_safe is None:
+        if order == "relevance":
             items, scores, predictions = _contenders(signals, n, support, judge)
         else:
             items = np.flatnonzero(signals > -np.inf)
             scores, predictions = judge(items)
         best = in_order(items, scores, support)
-        if criteria.is_safe is not None:
-            best = best[criteria.is_safe(user, items, predictions)[best]]
         return items[best[:n]], scores[best[:n]], predictions[best[:n]]
 
     def _safest(
-        self, user: UserPredictor, signals: Floats, criteria: Criteria, key: str
+        self, user: UserPredictor, signals: Floats, query: Query, key: str
     ) -> tuple[Indices, Floats, Floats]:
         """The same for a list with a limit on its risk."""
-        risk, options = criteria.risk, criteria.options
-        assert risk is not None and criteria.lower_end is not None
-        allowed = criteria.filter.allowed(key, len(signals))
-        least = risk.least_margin(user.length, allowed)
-        if least == np.inf:
+        request = query.request
+        allowed = query.filter.allowed(key, len(signals))
+        risk = self._caution.risk_limit(user.length, allowed, query)
+        if risk is None:
             return np.zeros(0, np.int32), np.zeros(0), np.zeros(0)
-        if allowed is None or criteria.filter.offers_seen:
+        if allowed is None or query.filter.offers_seen:
             allowed = np.ones(len(signals), bool) if allowed is None else allowed
             allowed[user.history.items[~self._moments.scale.likes(user.history.values)]] = False
         items = best_of_row(signals, risk.pool, self._moments.support)
         pool = Pool.of(user, signals, items, risk.shape)
-        order = pool.order(options.rank_by)
-        chosen = order[((pool.margins >= least) & allowed[pool.items])[order]][: options.n]
+        order = pool.order(request.rank_by)
+        chosen = order[((pool.margins >= risk.least_margin) & allowed[pool.items])[order]][
+            : request.n
+        ]
         items, predictions = pool.items[chosen], pool.predictions[chosen]
-        if options.rank_by != "lower":
+        if request.rank_by != "lower":
             return (
                 items,
-                (pool.relevance if options.rank_by == "relevance" else pool.predictions)[chosen],
+                (pool.relevance if request.rank_by == "relevance" else pool.predictions)[chosen],
                 predictions,
             )
-        scores = criteria.lower_end(user, items, predictions)
+        scores = self._caution.lower_end(user, items, predictions, query)
         best = in_order(items, scores, self._moments.support)
         return items[best], scores[best], predictions[best]
 

@@ -14,27 +14,27 @@ from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.candidates import Candidates, leaders
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.new_items import at_their_rank
-from cfgraph.ranking.ranker import Criteria, Ranked, Ranker, RecommendOptions, Signals
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked, Ranker, Signals
 from cfgraph.ranking.second_stage import Shortlist
 from cfgraph.ranking.signals import affinity, affinity_reasons, from_content, rows_at_once
 from cfgraph.ranking.top import top_n
+from cfgraph.request import Request
 
 
 class ImplicitRanker(Ranker):
     users_per_job = 512
 
-    def first_stage(self, histories: Histories, options: RecommendOptions) -> Floats:
+    def first_stage(self, histories: Histories, request: Request) -> Floats:
         return affinity(self.affinity, histories)
 
-    def rank(
-        self, users: UserBatch, signals: Iterable[Signals], criteria: Criteria
-    ) -> Iterator[Ranked]:
+    def rank(self, users: UserBatch, signals: Iterable[Signals], query: Query) -> Iterator[Ranked]:
         stage, least, n = (
             self.stage,
-            criteria.options.min_chance,
-            min(criteria.options.n, len(self.support)),
+            query.request.min_chance,
+            min(query.request.n, len(self.support)),
         )
-        if stage is None or not (self.gives_chances or stage.ranks(criteria.filter.offers_seen)):
+        if stage is None or not (self.gives_chances or stage.ranks(query.filter.offers_seen)):
             tops = [top_n(each.scores, n, self.support) for each in signals]
             items, scores = tops[0] if len(tops) == 1 else map(np.vstack, zip(*tops, strict=True))
             filled = items >= 0
@@ -48,7 +48,7 @@ class ImplicitRanker(Ranker):
         scores, chances = self._second_stage(
             users,
             shortlist,
-            stage.covers(users.histories.lengths, criteria.filter.offers_seen)[candidates.users],
+            stage.covers(users.histories.lengths, query.filter.offers_seen)[candidates.users],
             is_list=True,
         )
         if least is not None:
@@ -90,7 +90,7 @@ class ImplicitRanker(Ranker):
         if stage is None or stage.sources.tables.prices is None or not is_unsold.any():
             return chances
         plain, blocks = (
-            Criteria(RecommendOptions(), ItemFilter()),
+            Query(users),
             slices(users.size, self.rows_at_once),
         )
         others = Shortlist.joined(

@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
 from itertools import pairwise, starmap
 from typing import ClassVar, NamedTuple
 
@@ -11,69 +10,19 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
-from cfgraph.base.errors import require_choice, require_count, require_share
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.batch import BatchPredictor
-from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.prediction.explanation import Part
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.ranking.candidates import Candidates, choose, leaders
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.query import Query
 from cfgraph.ranking.second_stage import SecondStage, Shortlist
 from cfgraph.ranking.signals import rows_at_once
 from cfgraph.ranking.variety import Variety
-
-ORDERS = ("relevance", "rating", "lower")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RecommendOptions:
-    """What kind of list is wanted."""
-
-    n: int = 10
-    rank_by: str = "relevance"
-    max_risk: float | None = None
-    with_bound: bool = False
-    because: bool = False
-    min_chance: float | None = None
-    in_words: bool = False  # each bound as a sentence too
-
-    def __post_init__(self) -> None:
-        require_count("n", self.n)
-        require_choice("rank_by", self.rank_by, ORDERS)
-        if self.max_risk is not None:
-            require_share("max_risk", self.max_risk)
-        if self.min_chance is not None and self.min_chance != 0:
-            require_share("min_chance", self.min_chance)
-
-
-class RiskLimit(NamedTuple):
-    """How to keep the share of dislikes on a list low."""
-
-    pool: int
-    shape: ErrorShape
-    least_margin: Callable[[int, Flags | None], float]  # by length of history and allowed items
-
-
-class Criteria(NamedTuple):
-    """What a list must satisfy. The functions take a user, items and their predictions."""
-
-    options: RecommendOptions
-    filter: ItemFilter
-    lower_end: Callable[[UserPredictor, Indices, Floats], Floats] | None = None
-    is_safe: Callable[[UserPredictor, Indices, Floats], Flags] | None = None  # format version 1
-    risk: RiskLimit | None = None
-
-    @property
-    def first_filter(self) -> ItemFilter:
-        """What applies to the signals. Under a limit on the risk, the rest applies to the pool."""
-        return (
-            self.filter
-            if self.risk is None
-            else replace(self.filter, allow=None, deny=None, barred=None)
-        )
+from cfgraph.request import Request
 
 
 class Ranked(NamedTuple):
@@ -122,41 +71,43 @@ class Ranker(ABC):
     def gives_chances(self) -> bool:
         return self.stage is not None and not math.isnan(self.stage.horizon)
 
-    def signals(self, users: UserBatch, criteria: Criteria) -> Signals:
-        signals = self.unfiltered(users, self.first_stage(users.histories, criteria.options))
-        criteria.first_filter.mask(signals.scores, users, self.taken_from)
+    def signals(self, users: UserBatch, query: Query) -> Signals:
+        signals = self.unfiltered(users, self.first_stage(users.histories, query.request))
+        self.first_filter(query).mask(signals.scores, users, self.taken_from)
         return signals
 
-    def lists(self, users: UserBatch, criteria: Criteria) -> Iterator[Ranked]:
-        """In the order of the users."""
-        n, variety = criteria.options.n, criteria.filter.variety
-        if variety is None:
-            return self._lists_of(users, criteria, n)
-        return self._varied(users, criteria, variety, variety.pool(n))
+    def first_filter(self, query: Query) -> ItemFilter:
+        """What applies to the first stage's scores."""
+        return query.filter
 
-    def _lists_of(self, users: UserBatch, criteria: Criteria, n: int) -> Iterator[Ranked]:
-        if n != criteria.options.n:
-            criteria = criteria._replace(options=replace(criteria.options, n=n))
+    def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
+        """In the order of the users."""
+        n, variety = query.request.n, query.filter.variety
+        if variety is None:
+            return self._lists_of(users, query, n)
+        return self._varied(users, query, variety, variety.pool(n))
+
+    def _lists_of(self, users: UserBatch, query: Query, n: int) -> Iterator[Ranked]:
+        if n != query.request.n:
+            query = query.asking(n=n)
         blocks = slices(users.size, self.rows_at_once)  # so that their scores stay in cache
-        return self.rank(users, (self.signals(users.part(b), criteria) for b in blocks), criteria)
+        return self.rank(users, (self.signals(users.part(b), query) for b in blocks), query)
 
     def _varied(
-        self, users: UserBatch, criteria: Criteria, variety: Variety, depth: int
+        self, users: UserBatch, query: Query, variety: Variety, depth: int
     ) -> Iterator[Ranked]:
         """A list that the limits leave short is drawn again from further down."""
-        size, filter = len(self.support), criteria.filter
-        n = min(criteria.options.n, size)
+        size, filter = len(self.support), query.filter
+        n = min(query.request.n, size)
         full = variety.attainable(None if filter.is_by_user else filter.allowed("", size), n)
         for some in slices(users.size, 500_000 // min(depth, size)):
-            for ranked in self._lists_of(users.part(some), criteria, depth):
+            for ranked in self._lists_of(users.part(some), query, depth):
                 places = variety.choose(ranked.lengths, ranked.items, n)
                 is_short = ((places >= 0).sum(axis=1) < full) & (ranked.lengths >= depth)
                 cuts = [0, *np.flatnonzero(np.diff(is_short)) + 1, len(is_short)]
                 for span in starmap(slice, pairwise(cuts)):
                     if is_short[span.start]:
-                        yield from self._varied(
-                            ranked.users.part(span), criteria, variety, 6 * depth
-                        )
+                        yield from self._varied(ranked.users.part(span), query, variety, 6 * depth)
                     else:
                         yield ranked.keeping(span, places)
 
@@ -165,7 +116,7 @@ class Ranker(ABC):
         return Signals(users, scores, best)
 
     @abstractmethod
-    def first_stage(self, histories: Histories, options: RecommendOptions) -> Floats:
+    def first_stage(self, histories: Histories, request: Request) -> Floats:
         """users × items: a score for every item, before any filter."""
 
     def shortlist(self, signals: Signals, n: int) -> Shortlist:
@@ -198,16 +149,12 @@ class Ranker(ABC):
 
     def _among(self, user: UserBatch, items: Indices) -> Floats:
         """One user's `refined` scores, as if only these items were allowed. -1 scores 0."""
-        criteria = Criteria(
-            RecommendOptions(), ItemFilter(np.unique(items[items >= 0]), None, True)
-        )
-        scores = self.refined(self.signals(user, criteria), 0)[0]
+        query = Query(user, filter=ItemFilter(np.unique(items[items >= 0]), None, True))
+        scores = self.refined(self.signals(user, query), 0)[0]
         return np.where(items < 0, 0.0, scores[items].astype(float))
 
     @abstractmethod
-    def rank(
-        self, users: UserBatch, signals: Iterable[Signals], criteria: Criteria
-    ) -> Iterator[Ranked]:
+    def rank(self, users: UserBatch, signals: Iterable[Signals], query: Query) -> Iterator[Ranked]:
         """The lists."""
 
     @abstractmethod

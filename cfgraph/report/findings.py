@@ -13,7 +13,7 @@ from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
 from cfgraph.data.cases import holds
 from cfgraph.data.histories import Histories
-from cfgraph.engine import Engine, Query
+from cfgraph.engine import Engine
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.api import compared_on
 from cfgraph.evaluation.audit import audit_split, check_promises, default_splits, within_horizon
@@ -21,15 +21,14 @@ from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
 from cfgraph.io.inputs import TableSource
 from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.ranking.query import Query
 from cfgraph.report.flaws import Flaws, flaws_of
+from cfgraph.request import Levels, Request
 from cfgraph.results.columns import collected
 from cfgraph.results.frames import recommendations
-from cfgraph.results.request import Asked, make_request
+from cfgraph.results.query import about_rows, resolve
 from cfgraph.training.fit import fit
 from cfgraph.training.job import FitJob
-from cfgraph.uncertainty.bound import Levels
-from cfgraph.uncertainty.guarantees import Promise
 
 LIST_LENGTH = 10
 _RISK = 0.2
@@ -84,7 +83,7 @@ def investigate(
         experiment.seed,
         replace(experiment, configs=experiment.configs[:1]),
     )
-    promise = Promise(RecommendOptions(n=LIST_LENGTH, max_risk=_RISK), ItemFilter(), levels)
+    promise = Request(n=LIST_LENGTH, max_risk=_RISK, levels=levels)
     is_given, later, next_orders, chances = (
         hiding.test is not None or hiding.cutoff is not None,
         None,
@@ -122,10 +121,10 @@ def investigate(
     engine = saved or Engine(
         fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
     )
-    request = make_request(engine, Asked([]), levels).for_rows(
-        engine.model, _example_users(engine.model)
+    request = Request(
+        users=[], n=LIST_LENGTH, with_bound=True, because=True, in_words=True, levels=levels
     )
-    options = RecommendOptions(n=LIST_LENGTH, with_bound=True, because=True, in_words=True)
+    query = about_rows(resolve(engine, request), engine.model, _example_users(engine.model))
     return Findings(
         engine.model,
         trial.split.description,
@@ -135,7 +134,7 @@ def investigate(
         later,
         chances,
         flaws_of(engine, LIST_LENGTH),
-        collected(recommendations(engine, request, options)),
+        collected(recommendations(engine, query)),
         levels.coverage,
     )
 
@@ -148,8 +147,8 @@ def _chances(trial: Trial) -> pd.DataFrame | None:
     users = np.flatnonzero(split.train.has_entries)
     users, parts = users[:: len(users) // _MOST_LISTS + 1], []
     taken = Histories.of(split.test).at_least(engine.ranker.taken_from)
-    query = Query(engine.model.users.batch(users), ItemFilter(deny=trial.unknown_items))
-    for span, lists in engine.recommend(query, RecommendOptions(n=LIST_LENGTH)):
+    query = Query(engine.model.users.batch(users), filter=ItemFilter(deny=trial.unknown_items))
+    for span, lists in engine.recommend(query.asking(n=LIST_LENGTH)):
         hits = holds(taken, users[span].repeat(lists.lengths), lists.items)
         parts.append(pd.DataFrame({"chance": lists.chances, "taken": hits}))
     if not is_whole or len(listed := pd.concat(parts, ignore_index=True)) < 10 * _CHANCE_GROUPS:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.data.fees import likely_fees
-from cfgraph.engine import Engine, Query
-from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.engine import Engine
+from cfgraph.ranking.query import Query
 
 _MOST_LISTS = 2000
 _SHORTEST_WORD = 3
@@ -28,7 +28,7 @@ class Flaws(NamedTuple):
 def flaws_of(engine: Engine, n: int) -> Flaws:
     catalogue, users = engine.model.catalogue, np.flatnonzero(engine.model.users.histories.lengths)
     query = Query(engine.model.users.batch(users[:: len(users) // _MOST_LISTS + 1]))
-    lists, texts = engine.top_items(query, RecommendOptions(n=n)), catalogue.ids.texts
+    lists, texts = engine.top_items(query.asking(n=n)), catalogue.ids.texts
     is_fee = np.isin(lists, catalogue.ids.find(likely_fees(catalogue.ids, catalogue.titles)))
     words = [
         set(re.findall(rf"[^\W\d_]{{{_SHORTEST_WORD},}}", catalogue.titles.get(text, "").lower()))

@@ -11,6 +11,7 @@ import pyarrow as pa
 from cfgraph.base.arrays import Indices
 from cfgraph.base.columns import repeated_text, text_column
 from cfgraph.data.ids import Vocabulary
+from cfgraph.ranking.query import Query
 from cfgraph.uncertainty.bound import Bound
 
 ESTIMATES = ("prediction", "lower", "upper")
@@ -20,6 +21,16 @@ def collected(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     every = list(frames)
     filled = [frame for frame in every if len(frame)] or every[:1]
     return filled[0] if len(filled) == 1 else pd.concat(filled, ignore_index=True)
+
+
+def user_column(query: Query, places: Indices) -> Any:
+    if len(query.labels) == 1 and isinstance(only := query.labels[0], str):
+        return repeated_text(only, len(places))
+    return query.labels.take(places)
+
+
+def sentence_column(query: Query) -> tuple[str, ...]:
+    return ("sentence",) if query.request.in_words else ()
 
 
 def bound_columns(bounds: Sequence[Bound], counts: Indices, names: Sequence[str]) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from cfgraph.engine import Engine
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
+from cfgraph.request import Levels
 from cfgraph.training.adding import with_more
 from cfgraph.training.checking import check
-from cfgraph.uncertainty.bound import Levels
 
 COLUMNS = (
     "promise",

@@ -22,11 +22,7 @@ def summary(model: Model) -> dict[str, Any]:
     stage = model.learned.stage
     calibration = record and {
         "source": record.source,
-        "status": "heuristic"
-        if record.is_legacy
-        else "approximate"
-        if record.source in REFITTED
-        else "calibrated",
+        "status": "approximate" if record.source in REFITTED else "calibrated",
         "users": record.users,
     }
     return facts | {

@@ -1,38 +1,52 @@
 """From a request's body to the library's answer, as JSON."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeGuard
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from pydantic_core import to_json
 
-from cfgraph.io.lists import Baskets
-from cfgraph.ranking.ranker import RecommendOptions
-from cfgraph.recommender import Recommender
-from cfgraph.results.frames import list_columns
-from cfgraph.results.request import Asked
+from cfgraph.base.errors import CfgraphError
+from cfgraph.engine import Engine
+from cfgraph.io.lists import Baskets, read_pairs
+from cfgraph.io.options import ReadOptions
+from cfgraph.ranking.query import Query
+from cfgraph.request import Levels, Request
+from cfgraph.results import frames
+from cfgraph.results.bounds import certificates
+from cfgraph.results.query import find_items, resolve, resolve_for_pairs
 from cfgraph.results.users import ANONYMOUS
 from cfgraph.server import bodies
 
-_QUICK_HISTORY, _QUICK_N = 100, 100
+_QUICK_HISTORY = 100  # entries
+_QUICK_N = 100
 
 
-def recommend(model: Recommender, body: bodies.Recommend) -> bytes:
+class Served(NamedTuple):
+    engine: Engine
+    levels: Levels
+    since: float
+
+    def query(self, **options: Any) -> Query:
+        return resolve(self.engine, Request(levels=self.levels, **options))
+
+
+def recommend(served: Served, body: bodies.Recommend) -> bytes:
     """Without a DataFrame, which would take as long as the answer."""
-    asked, options = _question(body)
-    return _rows(list_columns(*model._ask(asked), options))
+    query = served.query(users=body.named, **body.options)
+    return _rows(frames.list_columns(served.engine, query))
 
 
-def recommend_each(model: Recommender, group: Sequence[bodies.Recommend]) -> list[bytes]:
+def recommend_each(served: Served, group: Sequence[bodies.Recommend]) -> list[bytes]:
     """What `recommend` gives each of several bodies that differ only in their basket."""
-    if len(group) == 1 or model._model.feedback.is_explicit:
-        return [recommend(model, body) for body in group]
-    asked, options = _question(group[0])
+    if len(group) == 1 or served.engine.model.feedback.is_explicit:
+        return [recommend(served, body) for body in group]
     baskets = Baskets([body.history or [] for body in group])
-    engine, request = model._ask(asked._replace(history=baskets))
+    query = served.query(**group[0].options | {"history": baskets})
+    by_place = query.about(query.users, np.arange(len(group)))
     each: list[list[dict[str, Any]]] = [[] for _ in group]
-    by_place = request._replace(labels=np.arange(len(group)))
-    for row in _records(list_columns(engine, by_place, options)):
+    for row in _records(frames.list_columns(served.engine, by_place)):
         each[row["user"]].append(row)
         row["user"] = ANONYMOUS
     return list(map(_reply, each))
@@ -40,29 +54,6 @@ def recommend_each(model: Recommender, group: Sequence[bodies.Recommend]) -> lis
 
 def is_basket(body: bodies.Body) -> TypeGuard[bodies.Recommend]:
     return isinstance(body, bodies.Recommend) and body.named is None and type(body.history) is list
-
-
-def _question(body: bodies.Recommend) -> tuple[Asked, RecommendOptions]:
-    options = RecommendOptions(
-        n=body.n,
-        rank_by=body.rank_by,
-        max_risk=body.max_risk,
-        with_bound=body.with_bound,
-        because=body.because,
-        min_chance=body.min_chance,
-    )
-    asked = Asked(
-        body.named,
-        body.history,
-        body.candidates,
-        body.exclude,
-        body.include_seen,
-        only_seen=body.only_seen,
-        where=body.where,
-        max_per=body.max_per,
-        diversity=body.diversity,
-    )
-    return asked, options
 
 
 def is_quick(body: bodies.Body) -> bool:
@@ -73,16 +64,41 @@ def is_quick(body: bodies.Body) -> bool:
     return is_small and body.n <= _QUICK_N and body.rank_by == "relevance" and not body.max_per
 
 
-def certify(model: Recommender, body: bodies.Certify) -> bytes:
-    return _rows([model.certify(body.named, **body.model_dump(exclude={"user", "users"}))])
+def certify(served: Served, body: bodies.Certify) -> bytes:
+    query = served.query(users=body.named, **body.options)
+    return _rows(certificates(served.engine, query, body.bounds))
 
 
-def predict(model: Recommender, body: bodies.Predict) -> bytes:
-    return _rows([model.predict(body.tuples, history=body.history)])
+def predict(served: Served, body: bodies.Predict) -> bytes:
+    pairs = read_pairs(body.tuples, ReadOptions())
+    query = resolve_for_pairs(served.engine, Request(levels=served.levels, **body.options), pairs)
+    return _rows([frames.predictions(served.engine, query, pairs)])
 
 
-def similar(model: Recommender, body: bodies.Similar) -> bytes:
-    return _rows([model.similar(bodies.as_list(body.item), **body.model_dump(exclude={"item"}))])
+def similar(served: Served, body: bodies.Similar) -> bytes:
+    query = served.query(users=[], **body.options)
+    items = find_items(served.engine.model, bodies.as_list(body.item), ReadOptions())
+    return _rows([frames.similar_items(served.engine, query, items, body.by)])
+
+
+def warm(served: Served) -> None:
+    """Ask one question of each kind, so that loops are compiled and indices built."""
+    model = served.engine.model
+    items = model.catalogue.ids.texts[model.graph.moments.support.argsort()[-3:]].tolist()
+    history: Any = items
+    if model.feedback.is_explicit:
+        history = dict.fromkeys(items, (model.feedback.stars or model.graph.scale).high)
+    askers: list[dict[str, Any]] = [{"history": history}]
+    askers += [{"user": user} for user in model.users.ids.texts[:1]]
+    for whom in askers:
+        recommend(served, bodies.Recommend(**whom, with_bound=True, because=True))
+        recommend(served, bodies.Recommend(**whom, diversity=0.5))
+        certify(served, bodies.Certify(**whom))
+    predict(served, bodies.Predict(pairs=[("new", items[0])], history=history))
+    for by in ("users", "orders", "content"):
+        with suppress(CfgraphError):  # a model need not offer all three
+            similar(served, bodies.Similar(item=items[0], by=by))
+            similar(served, bodies.Similar(item=items, by=by))
 
 
 def _rows(parts: Iterable[Any]) -> bytes:

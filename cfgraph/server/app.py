@@ -25,7 +25,7 @@ from cfgraph.base.threads import using_threads, within_threads
 from cfgraph.server import answers, bodies
 from cfgraph.server.gate import Gate, Metrics, refusal
 from cfgraph.server.gathering import Gathering
-from cfgraph.server.running import SETTINGS, TOKEN
+from cfgraph.server.names import SETTINGS, TOKEN
 from cfgraph.server.watching import Watched
 
 T = TypeVar("T")
@@ -113,7 +113,7 @@ def _endpoint(
     def work(how: Callable[..., T], body: object) -> T:
         on_command_line.set(False)
         with muted(), within_threads(threads):
-            return how(watched.served.model, body)
+            return how(watched.served, body)
 
     baskets = Gathering(partial(work, answers.recommend_each))
 

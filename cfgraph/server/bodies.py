@@ -1,8 +1,19 @@
 """What a request may hold. No value can be taken for a path: ids come in lists, never as text."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    StrictStr,
+    create_model,
+    model_validator,
+)
+
+from cfgraph.base.options import options_of
+from cfgraph.request import EXTRAS, ITEM_RULES, ORDERS, RULES, Request
 
 MAX_BODY = 2**20  # bytes
 MAX_LIST = 10_000  # candidates, exclusions or pairs
@@ -16,7 +27,7 @@ Text = Annotated[StrictStr, Field(max_length=1000)]
 Id = Text | StrictInt
 Ids = Annotated[list[Id], Field(max_length=MAX_LIST)]
 Some = Id | Annotated[list[Id], Field(min_length=1, max_length=MAX_USERS)]
-Count = Annotated[StrictInt, Field(ge=1, le=MAX_N, description="Items per list.")]
+Count = Annotated[StrictInt, Field(ge=1, le=MAX_N)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Rules = Text | Annotated[list[Text], Field(max_length=MAX_RULES)]
 History = (
@@ -29,28 +40,48 @@ def as_list(some: Id | list[Id] | None) -> list[Id] | None:
     return some if some is None or isinstance(some, list) else [some]
 
 
+# Where JSON must be stricter than the library, or has a limit.
+_TYPES: dict[str, Any] = {
+    "history": History | None,
+    "n": Count,
+    "candidates": Ids | None,
+    "exclude": Ids | None,
+    "where": Rules | None,
+    "max_per": Annotated[dict[Text, StrictInt], Field(max_length=MAX_RULES)] | Rules | None,
+    "rank_by": Literal[ORDERS],
+}
+_STRICT: dict[Any, Any] = {int: StrictInt, str: Text, float | None: Number | None}
+_DECLARED = options_of(Request)
+
+
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-
-class Offer(Body):
-    candidates: Ids | None = Field(None, description="The only items to offer.")
-    exclude: Ids | None = Field(None, description="Items never to offer.")
-    where: Rules | None = Field(None, description="Rules on the catalogue, such as 'stock > 0'.")
-    n: Count = 10
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of a `Request` that were given."""
+        return {name: getattr(self, name) for name in self.model_fields_set & _DECLARED.keys()}
 
 
-class Lists(Offer):
+def _taking(*names: str) -> Any:
+    """A body with these options of a `Request`."""
+    fields: dict[str, Any] = {}
+    for name in names:
+        field, option = _DECLARED[name]
+        kind = _TYPES.get(name) or _STRICT.get(field.type, field.type)
+        fields[name] = kind, Field(field.default, description=option.help)
+    return create_model("Options", __base__=Body, **fields)
+
+
+_ListOptions: Any = _taking("history", *RULES)
+_PairOptions: Any = _taking("history")
+_ItemOptions: Any = _taking("n", *ITEM_RULES)
+_Extras: Any = _taking(*(name for name in EXTRAS if name != "titles"))  # titles come from a file
+
+
+class Lists(_ListOptions):
     users: Some | None = Field(None, description="A user's id, or a list of them.")
     user: Id | None = Field(None, description="The same as `users`, for one.")
-    history: History | None = Field(None, description="Items, or a mapping from items to ratings.")
-    include_seen: bool = False
-    only_seen: bool = False
-    rank_by: Literal["relevance", "rating", "lower"] = "relevance"
-    max_risk: Number | None = None
-    min_chance: Number | None = None
-    max_per: Annotated[dict[Text, StrictInt], Field(max_length=MAX_RULES)] | Rules | None = None
-    diversity: Number | None = None
 
     @property
     def named(self) -> list[Id] | None:
@@ -65,11 +96,8 @@ class Lists(Offer):
         return self
 
 
-class Recommend(Lists):
+class Recommend(Lists, _Extras):
     """The arguments of `Recommender.recommend`."""
-
-    with_bound: bool = False
-    because: bool = False
 
 
 class Certify(Lists):
@@ -89,11 +117,10 @@ class Pair(Body):
     item: Id
 
 
-class Predict(Body):
+class Predict(_PairOptions):
     """The arguments of `Recommender.predict`."""
 
     pairs: list[tuple[Id, Id] | Pair] = Field(max_length=MAX_LIST, description="Users and items.")
-    history: History | None = None
 
     @property
     def tuples(self) -> list[tuple[Id, Id]]:
@@ -106,7 +133,7 @@ class Predict(Body):
         return self
 
 
-class Similar(Offer):
+class Similar(_ItemOptions):
     """The arguments of `Recommender.similar`."""
 
     item: Some = Field(description="An item's id, or a list of them.")

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cfgraph.server.bodies import MAX_BODY
-from cfgraph.server.running import SHARED_METRICS, is_loopback
+from cfgraph.server.names import SHARED_METRICS, is_loopback
 
 _OPEN = ("/health", "/docs", "/openapi.json")  # they say nothing of the data
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)

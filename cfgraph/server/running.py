@@ -1,6 +1,5 @@
 """Starting and stopping the server."""
 
-import ipaddress
 import json
 import os
 import signal
@@ -17,8 +16,8 @@ from cfgraph.base.spelling import option
 from cfgraph.io.inputs import FilePath
 from cfgraph.recommender import load
 from cfgraph.registry import register
+from cfgraph.server.names import SETTINGS, SHARED_METRICS, TOKEN, is_loopback
 
-TOKEN, SETTINGS, SHARED_METRICS = "CFGRAPH_TOKEN", "CFGRAPH_SERVING", "PROMETHEUS_MULTIPROC_DIR"
 _GRACE = 20  # seconds for open requests to finish
 
 
@@ -82,13 +81,6 @@ def serve(
         notice(f"Serving on http://{name}:{port} (see /docs). Ctrl-C stops it.")
         with _stopping_quietly():
             uvicorn.run(app, **options)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:

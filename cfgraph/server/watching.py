@@ -6,20 +6,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
 
-from cfgraph.base.errors import CfgraphError, printable
+from cfgraph.base.errors import printable
 from cfgraph.base.notices import muted
-from cfgraph.recommender import Recommender, holding
+from cfgraph.engine import Engine
+from cfgraph.server.answers import Served, warm
 from cfgraph.storage.files import load_model
 
 _EVERY = 0.25  # seconds
 logger = logging.getLogger("cfgraph.server")
-
-
-class Served(NamedTuple):
-    model: Recommender
-    since: float
 
 
 class Watched:
@@ -31,10 +26,11 @@ class Watched:
 
     def _opened(self) -> Served:
         """Not mapped: somebody may write over the file."""
-        model = holding(*load_model(self._path, may_map=False))
+        model, levels = load_model(self._path, may_map=False)
+        served = Served(Engine(model), levels, time.time())
         with muted():
-            _warm(model)
-        return Served(model, time.time())
+            warm(served)
+        return served
 
     def __enter__(self) -> None:
         self._thread.start()
@@ -62,21 +58,3 @@ def _state(path: str) -> tuple[int, ...] | None:
         found = os.stat(path)
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
     return None
-
-
-def _warm(model: Recommender) -> None:
-    """Ask one question of each kind, so that loops are compiled and indices built."""
-    own = model._model
-    items = own.catalogue.ids.texts[own.graph.moments.support.argsort()[-3:]].tolist()
-    history: Any = dict.fromkeys(items, own.graph.scale.high)
-    if own.feedback.stars is not None:
-        history = dict.fromkeys(items, own.feedback.stars.high)
-    for whom in [{"history": history}, *({"users": [user]} for user in own.users.ids.texts[:1])]:
-        model.recommend(**whom, with_bound=True, because=True)
-        model.recommend(**whom, diversity=0.5)
-        model.certify(**whom)
-    model.predict([("new", items[0])], history=history)
-    for by in ("users", "orders", "content"):
-        with suppress(CfgraphError):  # a model need not offer all three
-            model.similar(items[0], by=by)
-            model.similar(items, by=by)

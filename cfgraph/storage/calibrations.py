@@ -8,7 +8,6 @@ from cfgraph.storage.values import Tree
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hidden_errors import HiddenErrors
 from cfgraph.uncertainty.hit_record import HitRecord
-from cfgraph.uncertainty.legacy import LegacyCalibration
 from cfgraph.uncertainty.list_record import ListRecord
 from cfgraph.uncertainty.rules import ListRules, Rules
 from cfgraph.uncertainty.track import Corrections, Entry, Pooled, TrackRecord
@@ -31,7 +30,6 @@ _HITS = {
     "basket_lengths": "baskets",
     "slump": "slump",
     "worst_period": "worst",
-    "legacy": "is_legacy",
     "has_items": "has_items",
     "sales": "sales",
     "users": "user",
@@ -59,9 +57,6 @@ def calibration_tree(calibration: Calibration) -> Tree:
     rules, errors = calibration.rules, calibration.errors
     return {
         "source": calibration.source,
-        "legacy_thresholds": calibration.thresholds
-        if isinstance(calibration, LegacyCalibration)
-        else None,
         "rules": {
             "dated": rules.is_dated,
             "horizons": rules.horizons,
@@ -95,9 +90,7 @@ def read_calibration(tree: Tree, scale: Scale) -> Calibration:
         "errors": HiddenErrors(**{name: tree["errors"][key] for key, name in _ERRORS.items()}),
         "lists": tree["lists"] and _lists(tree["lists"]),
     }
-    if tree["legacy_thresholds"] is None:
-        return Calibration(**parts)
-    return LegacyCalibration(thresholds=tree["legacy_thresholds"], **parts)
+    return Calibration(**parts)
 
 
 def _lists_tree(record: ListRecord) -> Tree:

@@ -207,7 +207,7 @@ def _hits(record: HitRecord, size: int, users: int) -> None:
         "i",
         modes,
         cases,
-        None if record.is_legacy else DEPTH,
+        DEPTH,
         within=(-1, size),
     )
     _array(what, record.hits, "b", *record.items.shape)

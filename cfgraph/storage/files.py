@@ -12,10 +12,10 @@ from cfgraph.base.files import write_atomically
 from cfgraph.io.inputs import FilePath
 from cfgraph.io.sources import MODEL_MAGIC
 from cfgraph.model import Model
+from cfgraph.request import Levels
 from cfgraph.storage import version1, version2, version3
 from cfgraph.storage.container import Damaged, read_tree, write_tree
 from cfgraph.storage.values import Tree
-from cfgraph.uncertainty.bound import Levels
 
 T = TypeVar("T")
 Target: TypeAlias = FilePath | IO[bytes]

@@ -12,15 +12,14 @@ from cfgraph.data.cases import holds
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
-from cfgraph.engine import Engine, Query
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import RecommendOptions
+from cfgraph.engine import Engine
+from cfgraph.ranking.query import Query
+from cfgraph.request import Levels, Request
 from cfgraph.uncertainty import track
-from cfgraph.uncertainty.bound import Bound, Levels
+from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibration import POPULATION_HORIZON
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.formulas.losses import loss_range, losses, measure, to_metric
-from cfgraph.uncertainty.guarantees import Promise
 from cfgraph.uncertainty.holdout import in_order
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 from cfgraph.uncertainty.track import Finding, against
@@ -31,7 +30,7 @@ _BAND_USERS = 300  # about the most that one band is calibrated on
 
 
 def check(engine: Engine, new: Ratings, levels: Levels, n: int = 10) -> list[Finding]:
-    promise = Promise(RecommendOptions(n=n), ItemFilter(), levels)
+    promise = Query(engine.model.users.batch(np.zeros(0, int)), Request(n=n, levels=levels))
     if isinstance(engine.guarantees, ExplicitGuarantees):
         return list(_of_ratings(engine, engine.guarantees, new, promise))
     assert isinstance(engine.guarantees, ImplicitGuarantees)
@@ -39,7 +38,7 @@ def check(engine: Engine, new: Ratings, levels: Levels, n: int = 10) -> list[Fin
 
 
 def _of_ratings(
-    engine: Engine, guarantees: ExplicitGuarantees, new: Ratings, promise: Promise
+    engine: Engine, guarantees: ExplicitGuarantees, new: Ratings, promise: Query
 ) -> Iterator[Finding]:
     model, levels, calibration = engine.model, promise.levels, guarantees.calibration
     if calibration is None:
@@ -109,10 +108,10 @@ def _of_ratings(
 
 
 def _of_lists(
-    engine: Engine, guarantees: ImplicitGuarantees, new: Ratings, promise: Promise
+    engine: Engine, guarantees: ImplicitGuarantees, new: Ratings, promise: Query
 ) -> Iterator[Finding]:
     """Every known user is sent a list, and those who take nothing count as misses."""
-    model, rows, n = engine.model, new.rows(), promise.options.n
+    model, rows, n = engine.model, new.rows(), promise.request.n
     bound, now = guarantees.bounds(1, False, promise)[0], model.graph.now
     horizon, share, days, period = bound.horizon, 1.0, 0, "in the new rows"
     is_dated = rows.time is not None and now is not None and not math.isnan(horizon)
@@ -133,7 +132,7 @@ def _of_lists(
     )
     known = np.sort(stream(0, "lists").permutation(known)[:_MOST_LISTS])
     hits, expected = np.zeros(len(known)), 0.0
-    for span, lists in engine.recommend(Query(model.users.batch(known)), promise.options):
+    for span, lists in engine.recommend(promise.about(model.users.batch(known))):
         whose = np.arange(span.start, span.stop).repeat(lists.lengths)
         hits += np.bincount(whose, holds(taken, known[whose], lists.items), len(known))
         expected += float(np.sum(1 - (1 - lists.chances) ** share))

@@ -1,30 +1,15 @@
-"""`Bound`, one row of `certify`, and the levels that bounds and intervals are asked at."""
+"""`Bound`, one row of `certify`."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from cfgraph.base.errors import require_share
+from cfgraph.request import Levels as Levels
 
 REFITTED = {
     "refit": "the model was refitted after calibration",
     "stale": "the model was updated after calibration",
 }
-LEGACY = (
-    "an earlier cfgraph calibrated this model in a way that proved too hopeful (update it or fit "
-    "again)"
-)
 TOO_FEW = "too little data to calibrate, so this is the trivial bound"
-
-
-@dataclass(frozen=True)
-class Levels:
-    delta: float = 0.05  # the chance that a bound fails
-    coverage: float = 0.9  # the share of ratings that intervals hold
-
-    def __post_init__(self) -> None:
-        require_share("delta", self.delta)
-        require_share("coverage", self.coverage)
 
 
 class Bound(NamedTuple):

@@ -10,12 +10,11 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Floats
 from cfgraph.base.errors import counted
 from cfgraph.prediction.user import UserPredictor
+from cfgraph.ranking.query import Query
 from cfgraph.uncertainty import wording
-from cfgraph.uncertainty.bound import LEGACY, REFITTED, TOO_FEW, Bound
+from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.uncertainty.calibration import POPULATION_HORIZON, Calibration, Quantile
 from cfgraph.uncertainty.formulas.losses import loss_range, to_metric, trivial
-from cfgraph.uncertainty.guarantees import Promise
-from cfgraph.uncertainty.legacy import LegacyCalibration
 from cfgraph.uncertainty.list_record import Threshold, WantedList
 from cfgraph.uncertainty.proved import off_scale, omits_rated
 from cfgraph.uncertainty.typical import typical_error
@@ -27,8 +26,8 @@ def _ratings_between(low: int, high: int) -> str:
     return counted(low, "rating") if low == high else f"{low:,} to {high:,} ratings"
 
 
-def _intervals_in_words(promise: Promise) -> str:
-    return f"of such ratings, {100 * promise.levels.coverage:.10g}% lie between lower and upper"
+def _intervals_in_words(query: Query) -> str:
+    return f"of such ratings, {100 * query.levels.coverage:.10g}% lie between lower and upper"
 
 
 class _Claim(NamedTuple):
@@ -52,11 +51,11 @@ class CalibratedBounds:
         user: UserPredictor,
         metric: str,
         predictions: Floats,
-        promise: Promise,
+        query: Query,
         beside_list: bool = False,
     ) -> Bound:
         """`predictions` stand for the items that the user may rate, and decide vacuity."""
-        calibration, scale, delta = self.calibration, user.task.graph.scale, promise.levels.delta
+        calibration, scale, delta = self.calibration, user.task.graph.scale, query.levels.delta
         found = Quantile(math.inf)
         if calibration is not None:
             found, rules = calibration.user_factor(metric, user.length, delta), calibration.rules
@@ -74,7 +73,7 @@ class CalibratedBounds:
         )
         like = f"users like this one{' who go on to rate more' * found.is_cut}"
         error = wording.predicted(metric, found.value, ratings, found.horizon > 1)
-        picked = promise.filter.is_picked or omits_rated(user)
+        picked = query.filter.is_picked or omits_rated(user)
         claim = _Claim(
             "user",
             metric,
@@ -84,7 +83,7 @@ class CalibratedBounds:
             f"about {ratings}, if this user is like the {peers}; it holds for "
             f"{wording.confidence(delta)} of such users, not for each one; {self._items}",
             f"for {wording.confidence(delta)} of {like}, {error}",
-            (self._not_the_list, _intervals_in_words(promise)) if beside_list else (),
+            (self._not_the_list, _intervals_in_words(query)) if beside_list else (),
             self._too_long(user) + (_PICKED,) * picked,
         )
         return self._row(user, claim, delta)
@@ -108,26 +107,22 @@ class CalibratedBounds:
         )
         return self._row(user, claim, delta)
 
-    def threshold(self, m: int, allowed: Flags | None, promise: Promise) -> Threshold:
-        calibration, options, delta = self.calibration, promise.options, promise.levels.delta
+    def threshold(self, m: int, allowed: Flags | None, query: Query) -> Threshold:
+        calibration, options, delta = self.calibration, query.request, query.levels.delta
         assert options.max_risk is not None
-        if isinstance(calibration, LegacyCalibration):
-            return Threshold(
-                calibration.least_margin(options.max_risk, delta), calibration.users, horizon=10
-            )
         if calibration is None or calibration.lists is None:
             return Threshold()
         wanted = WantedList(int(options.n), options.rank_by, float(options.max_risk), delta)
         return calibration.lists.threshold(m, wanted, allowed)
 
-    def of_list(self, user: UserPredictor, key: str, promise: Promise) -> Bound:
+    def of_list(self, user: UserPredictor, key: str, query: Query) -> Bound:
         """The bound behind `max_risk`."""
-        options, delta, scale = promise.options, promise.levels.delta, user.task.graph.scale
-        risk, allowed = options.max_risk or 0.0, promise.filter.allowed(key, user.task.graph.size)
-        found = self.threshold(user.length, allowed, promise)
+        options, delta, scale = query.request, query.levels.delta, user.task.graph.scale
+        risk, allowed = options.max_risk or 0.0, query.filter.allowed(key, user.task.graph.size)
+        found = self.threshold(user.length, allowed, query)
         if found.margin == math.inf:
             nothing = _Claim("list", "error_rate", math.inf, 1.0, math.nan, "", "")
-            return self._row(user, nothing._replace(faults=self.list_faults(promise)), delta)
+            return self._row(user, nothing._replace(faults=self.list_faults(query)), delta)
         dislikes = (
             "dislikes" if scale.binary else f"dislikes (ratings below {scale.like_threshold:g})"
         )
@@ -149,18 +144,18 @@ class CalibratedBounds:
                 f"that is an average over {who}, within about {self._ratings(found.horizon)}",
                 "it says nothing of the listed items that they never rate",
             ),
-            self._too_long(user) + self.list_faults(promise),
+            self._too_long(user) + self.list_faults(query),
         )
         return self._row(user, claim, delta)
 
-    def list_faults(self, promise: Promise) -> tuple[str, ...]:
+    def list_faults(self, query: Query) -> tuple[str, ...]:
         """Why `max_risk` is no guarantee for anyone in this request."""
         by_user = "each user has their own filter, which calibration cannot replay"
         seen = "calibration cannot replay lists of items that are rated already"
         varied = "calibration cannot replay limits by category or diversity under a limit on risk"
         drifted = "the intervals have lately missed far more often than calibration expected"
         has_drifted = self.calibration is not None and self.calibration.corrections.misses < 0.5
-        filter = promise.filter
+        filter = query.filter
         flags = filter.is_by_user, filter.offers_seen, filter.variety is not None, has_drifted
         return tuple(compress((by_user, seen, varied, drifted), flags))
 
@@ -213,8 +208,7 @@ class CalibratedBounds:
             (claim.ceiling, TOO_FEW) if claim.value == math.inf else (claim.value, claim.about)
         )
         status, assumes = "approximate" if caveats else "calibrated", "; ".join([about, *caveats])
-        faults = [LEGACY] * isinstance(self.calibration, LegacyCalibration)
-        faults += [*off_scale(user), *claim.faults]
+        faults = [*off_scale(user), *claim.faults]
         if faults:
             status, assumes = "heuristic", f"not a guarantee: {'; '.join(faults)}. It is {assumes}"
         size = (

@@ -57,8 +57,6 @@ class Calibration:
     corrections: Corrections = Corrections()  # noqa: RUF009
     _memo: Memo = field(default_factory=Memo, init=False)
 
-    is_legacy = False
-
     def carried_over(self, users: Indices, items: Indices) -> "Calibration":
         """To an updated model, given each user's and item's index there."""
         lists = self.lists and self.lists.carried_over(users, items)

@@ -10,16 +10,16 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.users import UserBatch
 from cfgraph.prediction.user import Predictors, UserPredictor
-from cfgraph.ranking.ranker import Criteria, Ranked, RiskLimit
-from cfgraph.uncertainty.bound import LEGACY, Bound
+from cfgraph.ranking.explicit import RiskLimit
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked
+from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibrated import CalibratedBounds
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.formulas.losses import METRICS
-from cfgraph.uncertainty.guarantees import Guarantees, Promise
+from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hidden_errors import intervals
-from cfgraph.uncertainty.legacy import LegacyCalibration
 from cfgraph.uncertainty.proved import ProvedBounds
 from cfgraph.uncertainty.transductive import Evidence
 from cfgraph.uncertainty.typical import with_typical
@@ -37,39 +37,31 @@ class ExplicitGuarantees(Guarantees):
     def calibrated(self) -> CalibratedBounds:
         return CalibratedBounds(self.calibration)
 
-    def criteria(self, promise: Promise) -> Criteria:
-        options, calibration = promise.options, self.calibration
-        if options.rank_by == "lower" and calibration is None:
+    def check(self, query: Query) -> None:
+        request = query.request
+        if request.rank_by == "lower" and self.calibration is None:
             raise CfgraphError(
                 f"{option('rank_by', 'lower')} needs intervals. "
                 f"Fit without {option('calibrate', False)}."
             )
-
-        def lower_end(user: UserPredictor, items: Indices, predictions: Floats) -> Floats:
-            return self.interval(user, items, predictions, promise.levels.coverage)[0]
-
-        def least_margin(m: int, allowed: Flags | None) -> float:
-            return self.calibrated.threshold(m, allowed, promise).margin
-
-        def is_safe(user: UserPredictor, items: Indices, predictions: Floats) -> Flags:
-            if calibration is None or not len(items):
-                return np.zeros(len(items), bool)
-            scales = user.error_scale(items, predictions, calibration.rules.shape)
-            return (predictions - calibration.scale.like_threshold) / scales >= least_margin(
-                0, None
-            )
-
-        if options.max_risk is None:
-            return Criteria(options, promise.filter, lower_end)
-        is_legacy = isinstance(calibration, LegacyCalibration)
-        if faults := (LEGACY,) * is_legacy + self.calibrated.list_faults(promise):
+        if request.max_risk is not None and (faults := self.calibrated.list_faults(query)):
             notice(
-                f"{option('max_risk', options.max_risk)} is no guarantee here: {'; '.join(faults)}."
+                f"{option('max_risk', request.max_risk)} is no guarantee here: {'; '.join(faults)}."
             )
+
+    def lower_end(
+        self, user: UserPredictor, items: Indices, predictions: Floats, query: Query
+    ) -> Floats:
+        return self.interval(user, items, predictions, query.levels.coverage)[0]
+
+    def risk_limit(self, length: int, allowed: Flags | None, query: Query) -> RiskLimit | None:
+        calibration = self.calibration
         if calibration is None or calibration.lists is None:
-            return Criteria(options, promise.filter, lower_end, is_safe)
-        risk = RiskLimit(calibration.lists.rules.pool, calibration.rules.shape, least_margin)
-        return Criteria(options, promise.filter, lower_end, risk=risk)
+            return None
+        margin = self.calibrated.threshold(length, allowed, query).margin
+        if margin == math.inf:
+            return None
+        return RiskLimit(calibration.lists.rules.pool, calibration.rules.shape, margin)
 
     def interval(
         self,
@@ -86,11 +78,11 @@ class ExplicitGuarantees(Guarantees):
         scales = user.error_scale(items, predictions, calibration.rules.shape, times)
         return _around(predictions, scales, calibration, user.length, coverage)
 
-    def intervals(self, ranked: Ranked, promise: Promise) -> tuple[Floats, Floats]:
-        user, calibration, coverage = ranked.predictor, self.calibration, promise.levels.coverage
+    def intervals(self, ranked: Ranked, query: Query) -> tuple[Floats, Floats]:
+        user, calibration, coverage = ranked.predictor, self.calibration, query.levels.coverage
         if user is None:
             return self._of_batch(ranked, coverage)
-        if calibration is None or not promise.options.with_bound:
+        if calibration is None or not query.request.with_bound:
             return self.interval(user, ranked.items, ranked.predictions, coverage)
         rules = calibration.rules  # the same pass prepares the user's bound
         scales = with_typical(
@@ -114,43 +106,42 @@ class ExplicitGuarantees(Guarantees):
         )
         return intervals(ranked.predictions, factors[users] * scales, scale, rules.lean)
 
-    def headlines(self, ranked: Ranked, promise: Promise) -> list[Bound]:
+    def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
         """The limit on the list's risk; else the calibrated bound; else the sequential one."""
         user = ranked.predictor
         assert user is not None
         if not len(ranked.items):
             return []
-        if promise.options.max_risk is not None:
-            return [self.calibrated.of_list(user, ranked.users.keys[0], promise)]
+        if query.request.max_risk is not None:
+            return [self.calibrated.of_list(user, ranked.users.keys[0], query)]
         metric = "error_rate" if user.task.graph.scale.binary else "rmse"
-        bound = self.calibrated.of_user(user, metric, ranked.predictions, promise, beside_list=True)
+        bound = self.calibrated.of_user(user, metric, ranked.predictions, query, beside_list=True)
         if not math.isnan(bound.horizon):
             return [bound]
-        sequential = self.bounds(user, promise, ["sequential"])
+        sequential = self.bounds(user, query, ["sequential"])
         return [next((found for found in sequential if found.metric == metric), bound)]
 
-    def certify(
-        self, users: UserBatch, promise: Promise, kinds: Collection[str] | None
-    ) -> list[list[Bound]]:
+    def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
         found = []
+        users = query.users
         for key, user in zip(
-            users.keys, self.predictors.each(users, promise.filter.candidates), strict=True
+            users.keys, self.predictors.each(users, query.filter.candidates), strict=True
         ):
-            found.append(list(self.bounds(user, promise, kinds)))
-            if promise.options.max_risk is not None and found[-1]:
-                found[-1].append(self.calibrated.of_list(user, key, promise))
+            found.append(list(self.bounds(user, query, kinds)))
+            if query.request.max_risk is not None and found[-1]:
+                found[-1].append(self.calibrated.of_list(user, key, query))
         return found
 
     def bounds(
-        self, user: UserPredictor, promise: Promise, kinds: Collection[str] | None = None
+        self, user: UserPredictor, query: Query, kinds: Collection[str] | None = None
     ) -> Iterator[Bound]:
-        evidence, calibrated, delta = Evidence(user), self.calibrated, promise.levels.delta
+        evidence, calibrated, delta = Evidence(user), self.calibrated, query.levels.delta
         if not len(evidence.unrated):
             return
         if kinds is None or set(kinds) - {"calibrated"}:
-            yield from self.proved.of(evidence, delta, kinds, promise.filter.is_picked)
+            yield from self.proved.of(evidence, delta, kinds, query.filter.is_picked)
         if kinds is None or "calibrated" in kinds:
-            yield from (calibrated.of_user(user, m, evidence.on_unrated, promise) for m in METRICS)
+            yield from (calibrated.of_user(user, m, evidence.on_unrated, query) for m in METRICS)
             yield from (calibrated.of_everyone(user, metric, delta) for metric in METRICS)
 
 

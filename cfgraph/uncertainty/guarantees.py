@@ -2,40 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from cfgraph.base.arrays import Floats
-from cfgraph.data.users import UserBatch
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.ranker import Criteria, Ranked, RecommendOptions
-from cfgraph.uncertainty.bound import Bound, Levels
-
-
-class Promise(NamedTuple):
-    """The lists that a question is about, and how sure the answer must be."""
-
-    options: RecommendOptions
-    filter: ItemFilter
-    levels: Levels
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked
+from cfgraph.uncertainty.bound import Bound
 
 
 class Guarantees(ABC):
     users_per_job: ClassVar[int]  # when certifying
 
     @abstractmethod
-    def criteria(self, promise: Promise) -> Criteria:
-        """What a ranker needs to make such lists. Refuses options that the data cannot support."""
+    def check(self, query: Query) -> None:
+        """Refuses options that the data cannot support."""
 
     @abstractmethod
-    def intervals(self, ranked: Ranked, promise: Promise) -> tuple[Floats, Floats]:
+    def intervals(self, ranked: Ranked, query: Query) -> tuple[Floats, Floats]:
         """The lower and upper end for each listed item."""
 
     @abstractmethod
-    def headlines(self, ranked: Ranked, promise: Promise) -> list[Bound]:
+    def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
         """The one bound that stands beside each list that is not empty."""
 
     @abstractmethod
-    def certify(
-        self, users: UserBatch, promise: Promise, kinds: Collection[str] | None
-    ) -> list[list[Bound]]:
+    def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
         """Each user's bounds of the named kinds, or of all."""

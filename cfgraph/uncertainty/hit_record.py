@@ -46,7 +46,6 @@ class HitRecord:
     baskets: tuple[int, ...] = BASKETS  # the lengths that new users were tried with
     slump: float = 0.15  # a shop's level moves with the season: floors allow for such a fall
     worst: float = 1.0  # the worst period's hit rate over the mean one's, among all users
-    is_legacy: bool = False  # from format version 1: only users who came back, and no items
     has_items: bool = True  # an exported model does not say which items were hits
     corrections: Corrections = Corrections()  # noqa: RUF009
     sales: Floats | None = None  # 2 × items: each one's share in the hidden periods, and lately
@@ -80,7 +79,7 @@ class HitRecord:
 
     @property
     def can_filter(self) -> bool:
-        return self.has_items and not self.is_legacy
+        return self.has_items
 
     def _allowance(self, allowed: Flags) -> float:
         """A filter is replayed on a time when its items may have sold better than they will.
@@ -113,7 +112,7 @@ class HitRecord:
         """
         among, mode = self.basket == basket, wanted.mode
         items, hits, chances = (each[mode, among] for each in (self.items, self.hits, self.chances))
-        listed = np.ones(hits.shape, bool) if self.is_legacy else items >= 0
+        listed = items >= 0
         if wanted.min_chance is not None:
             odds = wanted.min_chance / (1 - wanted.min_chance) / self.corrections.odds
             listed &= chances >= odds / (1 + odds)

@@ -9,10 +9,11 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.spelling import option
 from cfgraph.data.users import UserBatch
-from cfgraph.ranking.ranker import Criteria, Ranked
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked
 from cfgraph.uncertainty import wording
-from cfgraph.uncertainty.bound import LEGACY, REFITTED, TOO_FEW, Bound
-from cfgraph.uncertainty.guarantees import Guarantees, Promise
+from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
+from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hit_record import METRICS, HitRecord, WantedHits
 
 _Claim = tuple[Bound, list[str]]  # with its sentences
@@ -27,8 +28,8 @@ class ImplicitGuarantees(Guarantees):
         self.record, self._items = record, items
         self._of_group = lru_cache(256)(self._claims)
 
-    def criteria(self, promise: Promise) -> Criteria:
-        options = promise.options
+    def check(self, query: Query) -> None:
+        options = query.request
         if options.max_risk is not None:
             raise CfgraphError(
                 f"{option('max_risk')} needs ratings or likes: interactions hold no dislikes."
@@ -38,34 +39,32 @@ class ImplicitGuarantees(Guarantees):
                 f"{option('rank_by', options.rank_by)} needs ratings or likes, not interactions. "
                 "Drop it."
             )
-        return Criteria(options, promise.filter)
 
-    def intervals(self, ranked: Ranked, promise: Promise) -> tuple[Floats, Floats]:
+    def intervals(self, ranked: Ranked, query: Query) -> tuple[Floats, Floats]:
         return np.full(len(ranked.items), np.nan), np.full(len(ranked.items), np.nan)
 
-    def headlines(self, ranked: Ranked, promise: Promise) -> list[Bound]:
-        each = zip(self._of_users(ranked.users, promise, 1), ranked.lengths, strict=True)
+    def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
+        each = zip(self._of_users(ranked.users, query, 1), ranked.lengths, strict=True)
         return [bounds[0] for bounds, length in each if length]
 
-    def certify(
-        self, users: UserBatch, promise: Promise, kinds: Collection[str] | None
-    ) -> list[list[Bound]]:
+    def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
         wanted = kinds is None or "calibrated" in kinds
-        return [own if wanted and own[0].u else [] for own in self._of_users(users, promise, None)]
+        return [
+            own if wanted and own[0].u else [] for own in self._of_users(query.users, query, None)
+        ]
 
-    def _of_users(self, users: UserBatch, promise: Promise, most: int | None) -> list[list[Bound]]:
+    def _of_users(self, users: UserBatch, query: Query, most: int | None) -> list[list[Bound]]:
         each = list(zip(users.histories.lengths.tolist(), (users.rows < 0).tolist(), strict=True))
-        found = {key: self.bounds(*key, promise)[:most] for key in set(each)}
+        found = {key: self.bounds(*key, query)[:most] for key in set(each)}
         return [found[key] for key in each]
 
-    def bounds(self, m: int, is_new: bool, promise: Promise) -> list[Bound]:
+    def bounds(self, m: int, is_new: bool, query: Query) -> list[Bound]:
         """For a user with m items."""
-        record, filter, options = self.record, promise.filter, promise.options
+        record, filter, options = self.record, query.filter, query.request
         sizes = () if record is None or not is_new else record.baskets
         basket = max(size for size in (0, *sizes) if size <= m)
         mode, allowed = 2 if filter.only_seen else int(filter.include_seen), None
-        faults = [LEGACY] * (record is not None and record.is_legacy)
-        faults += ["this user has no history"] * (not m)
+        faults = ["this user has no history"] * (not m)
         if filter.is_by_user or filter.is_picked:
             faults.append("each user has their own candidates, which calibration cannot replay")
         else:
@@ -87,7 +86,7 @@ class ImplicitGuarantees(Guarantees):
             record = None  # new users have no chances, so nothing is listed
         bounds = []
         for bound, claim in self._of_group(
-            basket, wanted, None if allowed is None else allowed.tobytes(), promise.levels.delta
+            basket, wanted, None if allowed is None else allowed.tobytes(), query.levels.delta
         ):
             if record is None:
                 bound = bound._replace(value=0.0, vacuous=True, assumes=TOO_FEW)

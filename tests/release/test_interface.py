@@ -59,7 +59,7 @@ def takes_every_call(now, then):
     old_placed, old_keywords, old_defaults, old_stars = parameters(then)
     return (
         placed[: len(old_placed)] == old_placed
-        and [name for name in keywords if name in old_keywords] == old_keywords
+        and {*old_keywords} <= {*keywords}
         and old_defaults.items() <= defaults.items()
         and {*placed, *keywords} - {*old_placed, *old_keywords} <= defaults.keys()
         and old_stars <= stars

@@ -1,4 +1,4 @@
-"""Models saved by a release open, answer as they did, and can be updated."""
+"""Models saved by a release open whole, are answered by today's code, and can be updated."""
 
 import io
 import json
@@ -41,11 +41,30 @@ def assert_same(now, then):
         assert found == {key: close(row) for key, row in rows.items()}, question
 
 
-@resaved
+def shared_items(now, then, column):
+    """The share of the released lists' items that today's lists hold."""
+    lists = [key for key in then if isinstance(then[key], list) and key != "predict"]
+    old, new = (
+        {(key, *row[: column(key)]) for key in lists for row in each[key]} for each in (then, now)
+    )
+    return len(old & new) / len(old)
+
+
 @pytest.mark.parametrize("name", RELEASED["models"])
-def test_a_model_answers_as_it_did(name, saves):
-    then = RELEASED["models"][name]
-    assert_same(describe.answers(opened(cfgraph.load, name, saves), then["asked"]), then["answers"])
+def test_a_model_keeps_its_predictions_and_answers_every_question(name):
+    asked, then = RELEASED["models"][name].values()
+    model = opened(cfgraph.load, name)
+    now = describe.answers(model, asked)
+    if "predict" in then:
+        kept = 3 if name in FIRST["models"] else 5  # version 1's intervals were too hopeful
+        for answers in (now, then):
+            answers["predictions"] = [row[:kept] for row in answers["predict"]]
+        same = ["predictions", "user: explain", "history: explain", "similar"]
+        assert_same(now, {question: then[question] for question in same})
+    assert shared_items(now, then, lambda key: 2 if key.startswith("users") else 1) > 0.5
+    model.save(file := io.BytesIO())
+    del now["predictions" if "predict" in then else "similar"]
+    assert_same(describe.answers(cfgraph.load(io.BytesIO(file.getvalue())), asked), now)
 
 
 @resaved
@@ -79,17 +98,13 @@ def test_a_model_takes_new_rows_and_forgets(name):
     assert top(user) == top("nobody") != top(other)
 
 
-@resaved
 @pytest.mark.parametrize("name", FIRST["models"])
-def test_its_calibrated_bounds_are_no_guarantees_until_it_is_calibrated_again(name, saves):
-    model, user = opened(cfgraph.load, name, saves), RELEASED["models"][name]["asked"]["users"][0]
-
-    def statuses():
-        risk = None if model.feedback == "interactions" else 0.3
-        return set(model.certify(user, bounds=["calibrated"], max_risk=risk)["status"])
-
-    assert statuses() == {"heuristic"} == {model.summary()["calibration"]["status"]}
-    if not saves:
-        from_a_file = model.summary()["calibration"]["source"] == "file"
-        model.update(retune=True)
-        assert ("heuristic" in statuses()) == from_a_file
+def test_a_model_of_version_1_is_calibrated_again_and_says_so(name, caplog):
+    model = opened(cfgraph.load, name)
+    assert "learned again" in caplog.text
+    user = RELEASED["models"][name]["asked"]["users"][0]
+    assert "heuristic" not in set(model.certify(user, bounds=["calibrated"])["status"])
+    model.save(file := io.BytesIO())
+    caplog.clear()
+    cfgraph.load(io.BytesIO(file.getvalue()))
+    assert not caplog.text

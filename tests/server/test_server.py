@@ -17,7 +17,8 @@ import numpy as np
 import pytest
 
 import cfgraph
-from cfgraph.server.answers import recommend, recommend_each
+from cfgraph.request import Levels
+from cfgraph.server.answers import Served, recommend, recommend_each
 from cfgraph.server.bodies import Recommend
 from cfgraph.server.gathering import AT_ONCE, Gathering
 from tests.support import SAMPLE
@@ -157,9 +158,10 @@ def test_baskets_answered_together_get_the_bytes_that_each_gets_alone(filter):
     model = cfgraph.Recommender(settings=settings).fit(
         SAMPLE / "orders.csv", items=SAMPLE / "products.csv"
     )
+    served = Served(model._engine, Levels(), 0.0)
     for options in ({}, {"where": "stock > 0", "because": True}, {"only_seen": True}):
         group = [Recommend(history=basket, **options) for basket in baskets(model)]
-        assert recommend_each(model, group) == [recommend(model, body) for body in group]
+        assert recommend_each(served, group) == [recommend(served, body) for body in group]
 
 
 def baskets(model):

@@ -1,8 +1,10 @@
 """The command `audience`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from cfgraph.cli import options as o
+
+_Options: Any = o.some("include_seen", "only_seen", "min_chance")
 
 
 def audience(
@@ -13,9 +15,7 @@ def audience(
     users: Annotated[
         str | None, o.option("A file of the only users to consider.", value="FILE")
     ] = None,
-    include_seen: o.IncludeSeen = False,
-    only_seen: o.OnlySeen = False,
-    min_chance: o.MinChance = None,
+    options: _Options,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -31,19 +31,12 @@ def audience(
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
     from cfgraph.results.frames import audiences
-    from cfgraph.results.request import find_items
+    from cfgraph.results.query import find_items
     from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner)
     purpose = Purpose(intervals=False, proofs=False)
-    question = Question(
-        sources,
-        o.Whom(users=users),
-        output,
-        purpose=purpose,
-        include_seen=include_seen,
-        only_seen=only_seen,
-    )
-    sink, engine, request = question.start()
+    question = Question(sources, o.Whom(users=users), output, o.given(options) | {"n": n}, purpose)
+    sink, engine, query = question.start()
     items = find_items(engine.model, item, sources.side_options)
-    sink.rows([audiences(engine, request, items, n, min_chance)])
+    sink.rows([audiences(engine, query, items)])

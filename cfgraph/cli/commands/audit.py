@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cfgraph.cli import options as o
+
+_Options: Any = o.some("n", "rank_by", "max_risk", "where", "max_per", "diversity")
 
 
 def audit(
@@ -19,14 +21,11 @@ def audit(
     ] = None,
     split_at: o.SplitAt = None,
     repeats: Annotated[int, o.option("Pool this many seeds. Default 1.", value="N")] = 1,
-    n: o.Count = 10,
-    rank_by: o.RankBy = "relevance",
-    max_risk: o.MaxRisk = 0.2,
     allow: Annotated[
         str | None, o.option("A file of the only items to list.", value="FILE")
     ] = None,
     deny: Annotated[str | None, o.option("A file of items never to list.", value="FILE")] = None,
-    rules: o.Rules,
+    rules: _Options,
     levels: o.Levels,
     output: o.Output,
     learner: o.LearnerNames = None,
@@ -57,9 +56,6 @@ def audit(
         split=split,
         split_at=split_at,
         repeats=repeats,
-        n=n,
-        max_risk=max_risk or 0.0,
-        rank_by=rank_by,
         candidates=allow and Path(allow),
         exclude=deny and Path(deny),
         **o.given(rules),

@@ -1,16 +1,18 @@
 """The command `complete`."""
 
+from typing import Any
+
 from cfgraph.cli import options as o
+
+_Options: Any = o.some("titles", "history", "candidates", "exclude")
 
 
 def complete(
     source: o.Source,
     *,
-    titles: o.Titles = None,
     levels: o.Levels,
     whom: o.Whom,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
+    options: _Options,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -32,10 +34,8 @@ def complete(
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     purpose = Purpose(lists=False, proofs=False)
-    question = Question(
-        sources, whom, output, purpose=purpose, allow=allow, deny=deny, titles=titles
-    )
+    question = Question(sources, whom, output, o.given(options), purpose)
     if scheduler is not None:
         return question.on_cluster(completions, scheduler, running)
-    sink, engine, request = question.start()
-    return sink.rows(completions(engine, request))
+    sink, engine, query = question.start()
+    return sink.rows(completions(engine, query))

@@ -1,8 +1,10 @@
 """The command `explain`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from cfgraph.cli import options as o
+
+_Options: Any = o.some("history", "titles")
 
 
 def explain(
@@ -12,8 +14,7 @@ def explain(
     user: Annotated[
         str | None, o.option("The user, unless there is a history.", value="ID")
     ] = None,
-    history: o.History = None,
-    titles: o.Titles = None,
+    options: _Options,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -33,7 +34,7 @@ def explain(
     from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner)
-    whom = o.Whom(user=None if user is None else [user], history=history)
+    whom = o.Whom(user=None if user is None else [user])
     purpose = Purpose(lists=False, intervals=False, proofs=False)
-    sink, engine, request = Question(sources, whom, output, purpose=purpose, titles=titles).start()
-    sink.rows([explanation(engine, request, item)], views.explanation)
+    sink, engine, query = Question(sources, whom, output, o.given(options), purpose).start()
+    sink.rows([explanation(engine, query, item)], views.explanation)

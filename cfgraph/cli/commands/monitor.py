@@ -1,10 +1,12 @@
 """The command `monitor`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cfgraph.cli import options as o
+
+_Options: Any = o.some("n")
 
 
 def monitor(
@@ -13,7 +15,7 @@ def monitor(
         list[str], typer.Argument(metavar="NEW_ROWS...", help="Rows that it has not seen.")
     ],
     *,
-    n: o.Count = 10,
+    lists: _Options,
     levels: o.Levels,
     output: o.Output,
     reading: o.Reading,
@@ -38,6 +40,9 @@ def monitor(
 
     sink, (opened, saved) = Sink.of(output, model, ratings), load_model(model)
     options, asked = read_options(reading_keywords(reading)), replace(saved, **o.given(levels))
-    sink.rows([frame := monitored(Engine(opened), ratings, options, asked, n)], views.monitoring)
+    sink.rows(
+        [frame := monitored(Engine(opened), ratings, options, asked, lists.n or 10)],
+        views.monitoring,
+    )
     if (frame["verdict"] == "violated").any():
         raise typer.Exit(1)

@@ -1,19 +1,20 @@
 """The command `predict`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cfgraph.cli import options as o
+
+_Options: Any = o.some("titles", "history")
 
 
 def predict(
     source: o.Source,
     pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A file of users and items.")],
     *,
-    titles: o.Titles = None,
     levels: o.Levels,
-    history: o.History = None,
+    options: _Options,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -30,14 +31,13 @@ def predict(
     from cfgraph.cli.source import Sources
     from cfgraph.io.lists import read_pairs
     from cfgraph.results.frames import predictions
-    from cfgraph.results.request import request_for_pairs
+    from cfgraph.results.query import resolve_for_pairs
     from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
-    lines, purpose = read_pairs(pairs, sources.side_options), Purpose(lists=False, proofs=False)
-    question = Question(
-        sources, o.Whom(history=history), output, purpose=purpose, titles=titles, files=[pairs]
-    )
+    lines = read_pairs(pairs, sources.side_options)
+    purpose = Purpose(lists=False, proofs=False)
+    question = Question(sources, o.Whom(), output, o.given(options), purpose, [pairs])
     sink, engine = question.open()
-    request = request_for_pairs(engine, lines, question.asked(engine.model), sources.levels)
-    sink.rows([predictions(engine, request, lines)])
+    query = resolve_for_pairs(engine, question.request(engine.model), lines)
+    sink.rows([predictions(engine, query, lines)])

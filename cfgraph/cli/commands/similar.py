@@ -1,8 +1,11 @@
 """The command `similar`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from cfgraph.cli import options as o
+from cfgraph.request import ITEM_RULES
+
+_Options: Any = o.some("n", *ITEM_RULES, "titles")
 
 
 def similar(
@@ -14,11 +17,7 @@ def similar(
     by: Annotated[
         str, o.option("users (default), orders for bought together, or content.", value="WHAT")
     ] = "users",
-    n: o.Count = 10,
-    titles: o.Titles = None,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
-    where: o.Where = None,
+    options: _Options,
     output: o.Output,
     fitting: o.Fitting,
     meaning: o.Meaning,
@@ -33,21 +32,12 @@ def similar(
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
     from cfgraph.results.frames import similar_items
-    from cfgraph.results.request import find_items
+    from cfgraph.results.query import find_items
     from cfgraph.training.job import Purpose
 
-    sources, nobody = Sources(source, reading, meaning, fitting), o.Whom(user=[])
+    sources = Sources(source, reading, meaning, fitting)
     purpose = Purpose(lists=False, intervals=False, proofs=False, tuning=False)
-    question = Question(
-        sources,
-        nobody,
-        output,
-        purpose=purpose,
-        allow=allow,
-        deny=deny,
-        titles=titles,
-        rules=o.Rules(where),
-    )
-    sink, engine, request = question.start()
+    question = Question(sources, o.Whom(user=[]), output, o.given(options), purpose)
+    sink, engine, query = question.start()
     items = find_items(engine.model, item, sources.side_options)
-    sink.rows([similar_items(engine, request, items, by, n)])
+    sink.rows([similar_items(engine, query, items, by)])

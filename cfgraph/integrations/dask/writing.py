@@ -16,8 +16,9 @@ from cfgraph.data.rows import Rows
 from cfgraph.engine import Engine
 from cfgraph.integrations.dask.cluster import Parcel
 from cfgraph.integrations.dask.fitting import DistributedModel
+from cfgraph.ranking.query import Query
 from cfgraph.results.columns import write_parquet
-from cfgraph.results.request import Request
+from cfgraph.results.query import about_rows
 
 _PART = "answers-{:05d}.parquet"
 
@@ -40,18 +41,18 @@ def check_folder(folder: str, inputs: Iterable[str]) -> None:
 
 def write_parts(
     distributed: DistributedModel,
-    answer: Callable[[Engine, Request], Iterable[pd.DataFrame]],
-    request: Request,
+    answer: Callable[[Engine, Query], Iterable[pd.DataFrame]],
+    query: Query,
     folder: str,
 ) -> None:
     """The folder appears, or replaces the old one, only when it is complete."""
     # For nobody first, so that a refusal comes from here and not from each worker.
-    list(answer(Engine(distributed.model), request))
+    list(answer(Engine(distributed.model), query))
     cluster, target = distributed.ratings.cluster, Path(folder).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     partial.mkdir()
     try:
-        parcel = cluster.parcel((distributed.model, answer, request))
+        parcel = cluster.parcel((distributed.model, answer, query))
         shards = zip(distributed.ratings.rows, distributed.ratings.ranges, strict=True)
         parts = [
             cluster.submit(_write, parcel, rows, *users, str(partial / _PART.format(at)))
@@ -75,10 +76,10 @@ def _swap(new: Path, target: Path) -> None:
 
 
 def _write(parcel: Parcel, rows: Rows, first: int, last: int, path: str) -> None:
-    model, answer, request = parcel.open()
+    model, answer, query = parcel.open()
     model = model.with_users(model.ratings.with_rows(rows))
-    users, allow = np.arange(first, last), request.query.filter.allow
+    users, allow = np.arange(first, last), query.filter.allow
     if isinstance(allow, dict):
         users = users[[key in allow for key in model.users.ids.texts[users]]]
     with write_atomically(path) as file:
-        write_parquet(answer(Engine(model), request.for_rows(model, users)), file)
+        write_parquet(answer(Engine(model), about_rows(query, model, users)), file)
