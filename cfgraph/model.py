@@ -111,9 +111,7 @@ class Model:
     def ratings(self) -> Ratings:
         """The catalogue and the histories as one table again, to describe or to update."""
         catalogue = self.catalogue
-        return replace(
-            self.users.rows, table=catalogue.table, titles=dict(catalogue.titles), mark=""
-        )
+        return replace(self.users.rows, table=catalogue.table, titles=dict(catalogue.titles))
 
     @property
     def in_graph(self) -> Histories:

@@ -99,37 +99,39 @@ def test_the_csv_field_limit_is_put_back():
         (
             "0::/pod/box",
             {
-                "pod/cpu.max": "50000 100000",
-                "pod/box/cpu.max": "max 100000",
-                "pod/box/memory.max": "4096",
+                "pod/memory.max": "4096",
+                "pod/box/memory.max": "max",
             },
         ),
         (
             "4:cpu,cpuacct:/docker/box\n5:memory:/docker/box",
             {
-                "cpu/cpu.cfs_quota_us": "50000",
-                "cpu/cpu.cfs_period_us": "100000",
                 "memory/memory.limit_in_bytes": "4096",
             },
         ),
     ],
     ids=["version 2", "version 1"],
 )
-def test_a_containers_limits(membership, files, tmp_path, monkeypatch):
+def test_a_containers_limit_on_memory(membership, files, tmp_path, monkeypatch):
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(machine, "_GROUPS", tmp_path)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(machine, "cpu_quota", machine.cpu_quota.__wrapped__)
-    assert (threads.thread_count(), machine.installed_memory.__wrapped__()) == (1, 4096)
+    assert machine.installed_memory.__wrapped__() == 4096
+
+
+def test_the_threads_follow_the_cores_that_joblib_finds(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr(threads, "usable_cores", machine.usable_cores.__wrapped__)
+    assert threads.thread_count() == 1
 
 
 @pytest.mark.parametrize("damage", ["empty", "a folder"])
 def test_a_damaged_cache_costs_only_a_recompile(damage, tmp_path):
     script = (
-        "import cfgraph, pandas; assert len(cfgraph.read_ratings(pandas.DataFrame({'user': [1], "
-        "'item': [2]})))"
+        "import numpy; from cfgraph.ranking.top import _reaching; "
+        "assert _reaching(numpy.ones(3, 'f'), numpy.float32(0)) == 3"
     )
     for _ in range(2):
         subprocess.run(

@@ -4,13 +4,33 @@ import glob
 import os
 import secrets
 import shutil
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from cfgraph.base.errors import CfgraphError, printable
+
+_sources: ContextVar[tuple[os.stat_result, ...]] = ContextVar("sources", default=())
+
+
+@contextmanager
+def copying(sources: Iterable[os.stat_result]) -> Iterator[None]:
+    """What is written meanwhile is no more readable than any of these files."""
+    token = _sources.set(tuple(sources))
+    try:
+        yield
+    finally:
+        _sources.reset(token)
+
+
+def statuses_of(*paths: object) -> list[os.stat_result]:
+    """For `copying`. Pipes, frames and missing files have none."""
+    named = (os.path.expanduser(path) for path in paths if isinstance(path, str | os.PathLike))
+    return [os.stat(path) for path in named if os.path.isfile(path) or os.path.isdir(path)]
 
 
 @contextmanager
@@ -55,14 +75,48 @@ def _sweep(target: Path) -> None:
                 old.unlink()
 
 
+def _give_access(partial: Path, target: Path) -> None:
+    """The owner, group and rights of the file that it replaces, but no more than its sources'."""
+    limits = list(_sources.get())
+    if target.exists():
+        old = target.stat()
+        _hand_over(partial, old.st_uid, old.st_gid)
+        shutil.copystat(target, partial)  # with any access control list
+        os.utime(partial)
+        limits.append(old)
+    elif limits:
+        _hand_over(partial, -1, limits[0].st_gid)
+    own = partial.stat()
+    mode = stat.S_IMODE(own.st_mode)
+    for limit in limits:
+        allowed = limit.st_mode
+        if limit.st_gid != own.st_gid:  # this group was among the others there
+            allowed = (allowed & stat.S_IRWXO) | (allowed & stat.S_IRWXO) << 3
+        mode &= allowed | stat.S_IRWXU
+    if mode != stat.S_IMODE(own.st_mode):
+        partial.chmod(mode)
+
+
+def _hand_over(path: Path, owner: int, group: int) -> None:
+    """As far as the system allows: only root may give a file away."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(path, -1, group)
+        with suppress(OSError):
+            os.chown(path, owner, -1)
+
+
 def _replace(target: Path) -> Iterator[BinaryIO]:
     partial = target.with_name(f".{target.name[:80]}.{secrets.token_hex(4)}.part")
+    # Whoever opens it while it is empty could read it later, so it starts with the least rights.
+    mode = 0o600 if target.exists() else 0o666
+    for source in _sources.get():
+        mode &= source.st_mode | stat.S_IRWXU
     try:
         _sweep(target)
-        with open(partial, "xb") as file:
+        with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
             _is_free(file)
-            if target.exists():
-                shutil.copymode(target, partial)
+            _give_access(partial, target)
             yield file
             file.flush()
             os.fsync(file.fileno())

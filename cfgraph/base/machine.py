@@ -1,6 +1,5 @@
 """The cores and the memory that this process may use, inside a container too."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,24 +30,15 @@ def _numbers(*files: Path) -> list[int]:
 
 
 @cache
-def cpu_quota() -> float:
-    found = [
-        _numbers(folder / "cpu.max")
-        or _numbers(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
-        for folder in _folders("cpu")
-    ]
-    return min([math.inf, *(pair[0] / pair[1] for pair in found if len(pair) == 2 and pair[1])])
-
-
-@cache
-def has_quota() -> bool:
-    """Whether a container allows fewer cores than the machine has."""
-    return cpu_quota() < (os.cpu_count() or 1)
-
-
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(math.ceil(min(cores or 1, cpu_quota())), 1)
+    import joblib
+
+    return joblib.cpu_count()
+
+
+def has_quota() -> bool:
+    """Whether this process may use fewer cores than the machine has."""
+    return usable_cores() < (os.cpu_count() or 1)
 
 
 @cache

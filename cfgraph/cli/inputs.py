@@ -10,6 +10,7 @@ from typing import Any
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.cli.options import given
 from cfgraph.io.cells import number_of
+from cfgraph.io.events import kind_of
 from cfgraph.model import Model
 
 _FILE_NAME = re.compile(
@@ -87,6 +88,17 @@ def history_of(values: list[str] | None, model: Model) -> Any:
     if not isinstance(history, list):
         return history
     rated = ["=" in entry and not _known(model, [entry]) for entry in history]
+    entries = [_event_entry(*pair) for pair in zip(history, rated, strict=True)]
+    if any(rated) and [isinstance(entry, dict) for entry in entries] == rated:
+        return entries
     if any(rated) and not all(rated):
         raise CfgraphError("In --history, give a rating for every item (a=5,b=2) or for none.")
     return dict(entry.rsplit("=", 1) for entry in history) if any(rated) else history
+
+
+def _event_entry(text: str, has_value: bool) -> str | dict[str, str]:
+    """As in mug=view."""
+    item, _, event = text.rpartition("=")
+    if not has_value:
+        return text
+    return {"item": item, "event": event} if kind_of(event) else text

@@ -1,6 +1,5 @@
 """`Ratings`: validated feedback, as indices into two vocabularies."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,11 +16,15 @@ from cfgraph.base.arrays import (
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.fees import likely_fees
+from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.returns import Returns
-from cfgraph.data.rows import Rows, gather
+from cfgraph.data.returns import cancelled_by
+from cfgraph.data.rows import NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
-from cfgraph.data.times import show_moment
+from cfgraph.data.times import UNDATED, show_moment
+
+# The fields of rows that are no part of anybody's history.
+ASIDE = ("returns", "returned", "declined", "withdrawn", "misdated")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,14 +41,18 @@ class Ratings:
     scale: Scale  # nominal for interactions
     times: Indices | None = None  # the latest time of each entry of `matrix`
     events: Rows | None = None  # interactions with dates or orders, one by one in file order
+    is_ordered: bool = False  # undated `events` stand in the order in which they happened
     stars: Scale | None = None  # the scale that likes were derived from
     is_graded: bool = False
     goal: float = 1.0
     guests: Rows | None = None  # the orders that have no user; their `user` means nothing
-    returns: Returns | None = None
-    declined: Returns | None = None  # what users disliked, hid or marked as not interesting
+    returns: NamedRows | None = None  # with their quantities, or 0 for a refunded order's line
+    returned: NamedRows | None = None  # the purchases that those cancel
+    declined: NamedRows | None = None  # what users disliked, hid or marked as not interesting
+    withdrawn: NamedRows | None = None  # the lines of cancelled orders, which must not come back
+    misdated: NamedRows | None = None  # dated far from the rest, until later rows bear them out
+    forgotten: Forgotten | None = None
     table: ItemTable | None = None
-    mark: str = ""  # of an undated file as it was read, where returns have changed its rows
     titles: dict[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
 
@@ -115,16 +122,49 @@ class Ratings:
         return replace(self, guests=self.guests.take(earlier) if earlier.any() else None)
 
     def before(self, moment: int) -> "Ratings":
-        """What was known just before a moment."""
-        rows = self.rows()
-        assert rows.time is not None
-        return self.with_rows(rows.take(rows.time < moment)).guests_before(moment)
+        """What an export of just before a moment would have held.
+
+        A purchase that was returned later is still there, if its user has any other row and its
+        item is known. After `with_returned`, all of them are.
+        """
+        return self._during(np.iinfo(np.int64).min, moment).guests_before(moment)
 
     def between(self, start: int, end: int) -> "Ratings":
-        """What users took from `start` until just before `end`."""
-        rows = self.rows()
-        assert rows.time is not None
-        return self.with_rows(rows.take((rows.time >= start) & (rows.time < end)))
+        """What users took from `start` until just before `end`, less what they returned by then."""
+        return self._during(start, end)
+
+    def with_returned(self) -> "Ratings":
+        """With the returned purchases and their ids, to be netted by `before` and `between`."""
+        if self.returned is None:
+            return self
+        users, user, _ = self.users.union(self.returned.users)
+        items, item, _ = self.items.union(self.returned.items)
+        wider = replace(self, returned=None).renumbered(users, user, items, item)
+        return wider.with_rows(Rows.joined(wider.rows(), self.returned.over(users, items)))
+
+    def _during(self, start: int, end: int) -> "Ratings":
+        def is_inside(rows: Rows) -> Flags:
+            assert rows.time is not None
+            return (rows.time >= start) & ((rows.time < end) | (end == UNDATED))
+
+        def inside(named: NamedRows | None) -> NamedRows | None:
+            if named is None or named.rows.time is None:
+                return named
+            return named.only(is_inside(named.rows))
+
+        rows = self.rows().take(is_inside(self.rows()))
+        if (returned := inside(self.returned)) is not None:
+            back = returned.over(self.users, self.items)
+            # A split may have hidden the user.
+            rows = Rows.joined(rows, back.take(self.has_entries[back.user]))
+        if (returns := inside(self.returns)) is not None:
+            cancelled = cancelled_by(rows, returns.over(self.users, self.items), self.is_graded)
+            returned = NamedRows(self.users, self.items, rows).only(cancelled)
+            rows = rows.take(~cancelled)
+        else:
+            returned = None
+        known = replace(self, returns=returns, returned=returned, declined=inside(self.declined))
+        return known.with_rows(rows)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""
@@ -148,13 +188,14 @@ class Ratings:
     def with_rows(self, rows: Rows) -> "Ratings":
         """Other rows over the same users, items and scale."""
         matrix, times = gather(rows, (len(self.users), len(self.items)), self.meaning.adds_up)
-        events = None if self.is_explicit or not rows.has_sequence else rows
+        events = None if self.is_explicit or not (rows.has_sequence or self.is_ordered) else rows
         return replace(self, matrix=matrix, times=times, events=events)
 
     def with_pairs(self, keep: Flags) -> "Ratings":
         """Only some entries of the matrix. Interactions keep their latest time alone."""
         times = None if self.times is None else self.times[keep]
-        return replace(self, matrix=keep_entries(self.matrix, keep), times=times, events=None)
+        matrix = keep_entries(self.matrix, keep)
+        return replace(self, matrix=matrix, times=times, events=None, returned=None)
 
     def renumbered(
         self, users: Vocabulary, user: Indices, items: Vocabulary, item: Indices
@@ -170,11 +211,12 @@ class Ratings:
         kept = self.with_pairs(np.repeat(~dropped, np.diff(self.matrix.indptr)))
         if self.events is None:
             return kept
-        return replace(kept, events=self.events.take(~dropped[self.events.user]))
+        events = self.events.take(~dropped[self.events.user])
+        return replace(kept, events=events, returned=self.returned)
 
-    def fingerprint(self) -> str:
-        """What models of format version 1 remember an update by."""
-        digest = hashlib.sha256("\0".join([*self.users.texts, "\1", *self.items.texts]).encode())
-        for array in (self.matrix.indptr, self.matrix.indices, self.matrix.data, self.times):
-            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+    def without_users_and_rows(self) -> "Ratings":
+        """Only the items, and what values mean."""
+        nobody = Vocabulary(np.zeros(0, object), self.users.kind)
+        gone: dict[str, Any] = dict.fromkeys([*ASIDE, "guests", "forgotten"])
+        empty = replace(self, users=nobody, reading={}, **gone)
+        return replace(empty.with_rows(self.pairs().take(slice(0))), events=None)

@@ -3,15 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
-from cfgraph.base.arrays import Array, Csr, Floats, Indices
-from cfgraph.base.compiled import compiled
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers
+from cfgraph.data.ids import Vocabulary
 
-_KEY_BITS, _DIGIT = 63, 11
 # What a pair's repeats make. STRONGEST sums the values of 1 or more, or else takes the largest.
 LATEST, SUM, STRONGEST = range(3)
-ID_BITS = 20  # the lowest bits of an order's code are a hash of its id, or 0 where it has none
+ID_BITS = 32  # the lowest bits of an order's code are a hash of its number, or 0 where it has none
 
 
 class Rows(NamedTuple):
@@ -38,94 +37,71 @@ class Rows(NamedTuple):
         return self.time is not None or self.order is not None
 
 
-def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:
-    """One entry per pair, with its latest time. Repeats add up, or else the latest wins.
+class NamedRows(NamedTuple):
+    """Rows with ids of their own, such as returns, whose user or item may have no other row.
 
-    The user, the item and the row number are packed into one key, and the keys are sorted.
+    A guest is the user whose id is empty.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    rows: Rows
+
+    def over(self, users: Vocabulary, items: Vocabulary) -> Rows:
+        """As indices into other vocabularies, without the rows whose ids those lack."""
+        user = users.find(self.users.texts)[self.rows.user]
+        item = items.find(self.items.texts)[self.rows.item]
+        return self.rows._replace(user=user, item=item).take((user >= 0) & (item >= 0))
+
+    def only(self, kept: Flags) -> "NamedRows | None":
+        return self._replace(rows=self.rows.take(kept)) if kept.any() else None
+
+    def by_user(self, items: Vocabulary) -> dict[str, Indices]:
+        """By the text of a user's id: which of these items they have a row for."""
+        item = items.find(self.items.texts)[self.rows.item]
+        rows = self.rows._replace(item=item).take(item >= 0)
+        rows = rows.take(np.argsort(rows.user, kind="stable"))
+        users, starts = np.unique(rows.user, return_index=True)
+        return dict(zip(self.users.texts[users], np.split(rows.item, starts)[1:], strict=True))
+
+
+def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:
+    """One entry per pair, with its latest time. Repeats add up, or else the latest wins."""
+    ranked = _row_numbers_by_pair(rows, shape)
+    items = ranked.indices.astype(np.int32, copy=False)
+    indptr = ranked.indptr.astype(np.int32, copy=False)
+    values = np.asarray(rows.value, np.float64)[ranked.data]
+    times = None if rows.time is None else np.asarray(rows.time, np.int64)[ranked.data]
+    is_first = np.ones(len(items) + 1, bool)
+    is_first[1:-1] = items[1:] != items[:-1]
+    is_first[indptr] = True
+    is_first = is_first[:-1]
+    if is_first.all():
+        return csr_array((values, items, indptr), shape=shape), times
+
+    starts = np.flatnonzero(is_first)
+    latest = None if times is None else np.maximum.reduceat(times, starts)
+    if add == STRONGEST:
+        sums = np.add.reduceat(np.where(values >= 1, values, 0), starts)
+        values = np.maximum(sums, np.maximum.reduceat(values, starts))
+    elif add == SUM:
+        values = np.add.reduceat(values, starts)
+    else:
+        places = np.arange(len(items), dtype=np.int32)
+        if latest is not None:
+            places[times < latest.repeat(np.diff(starts, append=len(items)))] = -1
+        values = values[np.maximum.reduceat(places, starts)]
+    return csr_array((values, items[starts], pointers(is_first)[indptr]), shape=shape), latest
+
+
+def _row_numbers_by_pair(rows: Rows, shape: tuple[int, int]) -> csr_array:
+    """Users × items, with an entry for each row that holds its number. Repeats keep their order.
+
+    SciPy transposes with a stable counting sort, so two of them sort by item and then by user.
     """
     size = len(rows.user)
-    item_bits, row_bits = shape[1].bit_length(), size.bit_length()
-    if shape[0].bit_length() + item_bits + row_bits > _KEY_BITS:
-        rows, row_bits = rows.take(np.lexsort((rows.item, rows.user))), 0
-    user, item = (_plain(column, np.int32) for column in rows[:2])
-    keys, spare = np.empty(size, np.int64), np.empty(size, np.int64)
-    if not _pack(user, item, item_bits, row_bits, keys):
-        for shift in range(row_bits, row_bits + item_bits + shape[0].bit_length(), _DIGIT):
-            _sort_by_digit(keys, shift, spare)
-            keys, spare = spare, keys
-    times = _plain(keys[:0] if rows.time is None else rows.time, np.int64)
-    indptr, latest = np.zeros(shape[0] + 1, np.int32), np.empty(len(times), np.int64)
-    items, values = np.empty(size, np.int32), spare.view(np.float64)
-    columns = _plain(rows.value, np.float64), times
-    count = _unpack(keys, (item_bits, row_bits), columns, int(add), (indptr, items, values), latest)
-    matrix = csr_array((values[:count], items[:count], indptr.cumsum(dtype=np.int32)), shape=shape)
-    return matrix, None if rows.time is None else latest[:count]
-
-
-def _plain(column: Array, kind: type) -> Array:
-    """Contiguous and read-only, so that there is one signature to compile."""
-    view: Array = np.ascontiguousarray(column, kind).view()
-    view.flags.writeable = False
-    return view
-
-
-@compiled
-def _pack(user: Array, item: Array, item_bits: int, row_bits: int, keys: Array) -> bool:
-    """Returns whether the keys are in order already."""
-    previous, ordered, mask = -1, True, (1 << row_bits) - 1
-    for row in range(len(keys)):
-        keys[row] = (((np.int64(user[row]) << item_bits) | item[row]) << row_bits) | (row & mask)
-        ordered &= keys[row] >= previous
-        previous = keys[row]
-    return ordered
-
-
-@compiled
-def _sort_by_digit(keys: Array, shift: int, into: Array) -> None:
-    """One stable pass of a radix sort. NumPy's vector sort is very slow on some processors."""
-    mask, places = (1 << _DIGIT) - 1, np.zeros(1 << _DIGIT, np.int64)
-    for key in keys:
-        places[(key >> shift) & mask] += 1
-    total = 0
-    for digit in range(len(places)):
-        places[digit], total = total, total + places[digit]
-    for key in keys:
-        digit = (key >> shift) & mask
-        into[places[digit]] = key
-        places[digit] += 1
-
-
-@compiled
-def _unpack(
-    keys: Array,
-    bits: tuple[int, int],
-    rows: tuple[Array, Array],
-    add: int,
-    out: Csr,
-    latest: Array,
-) -> int:
-    (item_bits, row_bits), (value, time), (lengths, items, values) = bits, rows, out
-    # The scattered reads come first, in a loop of their own where many can be in flight.
-    mask = (1 << row_bits) - 1
-    for at in range(len(keys)):
-        values[at] = value[keys[at] & mask if row_bits else at]
-    for at in range(len(time)):
-        latest[at] = time[keys[at] & mask if row_bits else at]
-    last, previous = -1, -1
-    for at in range(len(keys)):
-        pair = keys[at] >> row_bits
-        repeated = pair == previous
-        if not repeated:
-            last, previous = last + 1, pair
-            items[last] = pair & ((1 << item_bits) - 1)
-            lengths[(pair >> item_bits) + 1] += 1
-        is_latest = not repeated or len(time) == 0 or latest[at] >= latest[last]
-        if repeated and add == STRONGEST and min(values[last], values[at]) < 1:
-            values[last] = max(values[last], values[at])
-        elif repeated and add:
-            values[last] += values[at]
-        elif is_latest:
-            values[last] = values[at]
-        if is_latest and len(time):
-            latest[last] = latest[at]
-    return last + 1
+    user = np.asarray(rows.user, np.int32)
+    item = np.asarray(rows.item, np.int32)
+    one_a_row = np.arange(size + 1, dtype=np.int32)
+    by_item = csr_array((user, item, one_a_row), shape=(size, shape[1])).tocsc()
+    return csc_array((by_item.indices, by_item.data, by_item.indptr), shape=shape).tocsr()

@@ -20,7 +20,7 @@ from cfgraph.io.header import is_number
 from cfgraph.io.names import names_an_order, role_of, simplified
 from cfgraph.io.nested import unnested
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.table import Table, text_cells
+from cfgraph.io.table import COUNTED_USERS, Table, text_cells
 
 Row = Sequence[str]
 _SAMPLE = 300
@@ -82,7 +82,7 @@ def table_of_baskets(
     ):
         found = found[1:]
     places, rows = [place for place, _ in found], [row for _, row in found]
-    users: list[Any] = list(range(1, len(rows) + 1))
+    counted = users = list[Any](range(1, len(rows) + 1))
     if (len(rows) >= 20 and _count_up([row[0].strip() for row in rows])) or _have_labels(rows):
         notice(
             f"{source}: the first cell of each line is taken as its label, and the rest as items."
@@ -96,7 +96,7 @@ def table_of_baskets(
         )
     basket = np.arange(len(rows)).repeat(list(map(len, rows)))
     columns = [text_cells(users).take(basket), text_cells(cell for row in rows for cell in row)]
-    facts = facts | {"layout": "baskets"}
+    facts = facts | {"layout": "baskets"} | (COUNTED_USERS if users is counted else {})
     return Table(source, ["basket", "item"], columns, lambda row: places[basket[row]], facts)
 
 

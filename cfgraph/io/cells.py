@@ -15,7 +15,6 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary, id_text, undefuse
-from cfgraph.io.hashing import encode_short
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
@@ -26,7 +25,6 @@ MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.f
 LOOKS_DATED = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d{4}-\d\d-\d\dT|\d\d?:\d\d"
 )
-_LONG = 1_000_000  # rows
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -47,8 +45,6 @@ def is_string(column: Any) -> bool:
 
 def distinct_cells(column: Any) -> tuple[Indices, Any]:
     """Each row's position among the distinct values (-1 for a null), and those values."""
-    if len(column) > _LONG and is_string(column) and (short := encode_short(column)):
-        return short
     if is_numeric(column) or is_string(column):
         encoded = column.dictionary_encode().combine_chunks()
         return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary

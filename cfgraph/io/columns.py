@@ -10,6 +10,7 @@ from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.scale import stray_rating
 from cfgraph.data.times import DAY
 from cfgraph.io.cells import LOOKS_DATED, MARKS, distinct_texts, parse_numbers
 from cfgraph.io.dates import NO_TIME, parse_times
@@ -28,6 +29,8 @@ def looks_like_counts(values: Floats) -> bool:
     """Whole numbers with a long upper tail, as plays and quantities have."""
     if not len(values) or (values != np.round(values)).any():
         return False
+    if np.median(values) > values[values >= 0].min(initial=np.inf) + 1 and stray_rating(values):
+        return False  # ratings with a slip among them, while counts are mostly 1
     return bool(values.max() > 100 or (values.max() > 12 and values.max() > 5 * np.median(values)))
 
 

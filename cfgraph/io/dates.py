@@ -23,8 +23,13 @@ _HAS_DATE = re.compile(r"\d\d.*\d")  # without one, pandas would take today's
 _LATEST = 9.2e18
 
 
-def parse_times(table: Table, at: int, date_format: str | None) -> tuple[Indices, Flags]:
-    """The times of a column, `NO_TIME` where a cell is empty or bad, and which cells are bad."""
+def parse_times(
+    table: Table, at: int, date_format: str | None, usual: str | None = None
+) -> tuple[Indices, Flags]:
+    """The times of a column, `NO_TIME` where a cell is empty or bad, and which cells are bad.
+
+    `usual` is "dmy" or "mdy", for dates that do not show which they are.
+    """
     column = table.columns[at]
     if date_format is None and (times := _cast(column, table, at)) is not None:
         return times, np.zeros(len(times), bool)
@@ -36,7 +41,7 @@ def parse_times(table: Table, at: int, date_format: str | None) -> tuple[Indices
         numbers = pd.to_numeric(pd.Series(texts)[numeric].str.replace(",", "."))
         times[:-1][numeric] = _from_numbers(numbers.to_numpy(), table, at)
     else:
-        times[:-1] = _from_texts(texts, codes, table, date_format)
+        times[:-1] = _from_texts(texts, codes, table, date_format, usual)
     return times[codes], (np.append(present, False) & (times == NO_TIME))[codes]
 
 
@@ -94,11 +99,13 @@ def _from_numbers(numbers: Array, table: Table, at: int) -> Indices:
     return np.where(usable, times, NO_TIME)
 
 
-def _from_texts(texts: list[str], codes: Indices, table: Table, date_format: str | None) -> Indices:
+def _from_texts(
+    texts: list[str], codes: Indices, table: Table, date_format: str | None, usual: str | None
+) -> Indices:
     if date_format in (None, "dmy", "mdy"):
         matches = [_DAY_AND_MONTH.fullmatch(text) for text in texts]
         if any(matches):
-            order = date_format or _order(matches, codes, table)
+            order = date_format or _order(matches, codes, table, usual)
             table.facts["dates"] = order
             texts = [_iso(m, order) if m else t for m, t in zip(matches, texts, strict=True)]
         texts = [text if _HAS_DATE.search(_CLOCK.sub("", text)) else "" for text in texts]
@@ -116,15 +123,17 @@ def _from_texts(texts: list[str], codes: Indices, table: Table, date_format: str
     return in_range.as_unit("ns").asi8
 
 
-def _order(matches: list[re.Match[str] | None], codes: Indices, table: Table) -> str:
+def _order(
+    matches: list[re.Match[str] | None], codes: Indices, table: Table, usual: str | None
+) -> str:
     found = [match for match in matches if match]
     day_first = sum(int(match[1]) > 12 for match in found)
     month_first = sum(int(match[3]) > 12 for match in found)
     if day_first != month_first:
         return "dmy" if day_first > month_first else "mdy"
     unclear = [match for match in found if int(match[1]) != int(match[3]) and match[2] != "."]
-    if not unclear:
-        return "dmy"
+    if usual or not unclear:
+        return usual or "dmy"
     row = int(np.argmax(codes == matches.index(unclear[0])))
     raise CfgraphError(
         f"{table.where(row)}: the date {quoted(unclear[0][0])} may have the day or the month "

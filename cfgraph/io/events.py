@@ -9,10 +9,25 @@ from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
 
 REFUND = "refund"
+DECLINE = "dislike"
+_REFUSALS = (
+    r"dislik|dismiss|disinterest|uninterest|irrelevant|downvot|voted?down|thumbs?down|swiped?left"
+    r"|leftswipe|hide|hidden|^hid$|^hat(e|ed)$|^block|block(ed)?$|blocklist|blacklist|^mute"
+    r"|negativefeedback|feedbacknegative|^negative$|(show|see)(me)?(less|fewer)|lesslike|nothanks"
+    r"|(not?|dont|doesnt|didnt|never|stop)(interest|like|want|show|recommend|relevant|forme)"
+    r"|^reject(ed)?(item|product|recommendation)?$|^ban(ned)?$|nichtinteress|keininteresse"
+    r"|gefälltmirnicht|ausblenden|ausgeblendet|pasintéress|aimepas|masquer|nomeinteresa|nomegusta"
+    r"|ocultar"
+)
 # The first pattern that matches decides, so that "remove from cart" is no cart.
 _KINDS = {
     REFUND: (r"refund|return|chargeback", 0.0),
-    "removal": (r"remov|delet|cancel|unlike|dislike|unfav|unsave|thumbs?down|skip|hide|undo", 0.0),
+    "removal ": (
+        rf"^(un|undo|remove|cancel)({_REFUSALS}|block|mute)|({_REFUSALS})(undo|remov)",
+        0.0,
+    ),
+    DECLINE: (_REFUSALS, 0.0),
+    "removal": (r"remov|delet|cancel|unlike|unfav|unsave|skip|undo", 0.0),
     "view": (r"^(cart|basket)view|view(ed)?(cart|basket)", 0.15),
     "wish": (r"wish|fav|save|bookmark|collect|watchlist|^star", 0.4),
     "purchase": (
@@ -42,7 +57,7 @@ def weights_of(names: list[str], chosen: Mapping[str, float], source: str) -> li
     """Each event's weight against a purchase's 1. `chosen` names events or their kinds."""
     given = {_plain(name): weight for name, weight in chosen.items()}
     for name, own in chosen.items():
-        if own and kind_of(name) in (REFUND, "removal"):
+        if own and kind_of(name) in (REFUND, DECLINE, "removal"):
             raise CfgraphError(
                 f"{option('event_weight')} cannot make {quoted(name)} count as interest. Drop it."
             )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,30 +11,32 @@ from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import NOMINAL, Feedback
-from cfgraph.data.ratings import Ratings
-from cfgraph.data.returns import Returns
+from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows, gather
-from cfgraph.data.scale import Scale
+from cfgraph.data.scale import Scale, stray_rating
 from cfgraph.io.columns import looks_like_counts
-from cfgraph.io.fingerprints import fingerprint
 from cfgraph.io.lines import Lines
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.returns import net_of_returns
+from cfgraph.io.settling import not_positive, settled, with_returns_apart
 
 _SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
+_MANY_ZEROS = 0.05  # of a file's ratings
 
 
 def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Ratings:
     """`keep_ids` keeps users and items without entries, as a matrix has them."""
     feedback = _kind(lines, options)
-    scale, stars, goal, mark = NOMINAL, None, 1.0, ""
+    scale = NOMINAL
+    stars = None
+    goal = 1.0
     if feedback == "interactions":
         if lines.events and lines.value is not None and not lines.is_graded:
             goal = min(float(lines.value.max(initial=0)), 1.0) or 1.0
         lines = as_interactions(lines, options.feedback == "interactions", goal)
-        mark = fingerprint(lines) if lines.returns and lines.time is None else ""
-        lines = net_of_returns(lines)
-    elif len(lines):
+    else:
+        lines = as_ratings(lines)
+    lines = settled(lines)
+    if feedback != "interactions" and len(lines):
         scale = _scale(lines, options)
     if not len(lines):
         why = "".join(f"; {counted(n, 'row')} {reason}" for reason, n in lines.skipped.items())
@@ -48,17 +51,16 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
             scale = replace(_SIGNS, low=-1.0 if lines.value.min() < 0 else 0.0)
         else:
             scale, stars = _SIGNS, scale
-            lines = replace(lines, value=np.where(stars.likes(lines.value), 1.0, -1.0))
-    return replace(assemble(lines, Feedback(feedback, scale, stars, goal=goal)), mark=mark)
+            lines = _as_likes(lines, stars)
+    is_ordered = options.ordered and feedback == "interactions" and lines.time is None
+    return assemble(lines, Feedback(feedback, scale, stars, goal=goal), is_ordered)
 
 
-def assemble(lines: Lines, meaning: Feedback) -> Ratings:
+def assemble(lines: Lines, meaning: Feedback, is_ordered: bool = False) -> Ratings:
     meaning = meaning._replace(is_graded=meaning.is_graded or lines.is_graded)
     (feedback, scale, stars, *_), rated = meaning, meaning.is_explicit
-    lines, guests = (
-        (replace(lines, guests=None, returns=None), None) if rated else _with_guests(lines)
-    )
-    rows, returns = rows_of(lines), lines.returns
+    lines, guests = _with_guests(lines)
+    rows = lines.named_rows().rows
     matrix, times = gather(rows, (len(lines.users), len(lines.items)), meaning.adds_up)
     if rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
         scale = replace(scale, low=float(matrix.data.min()), high=float(matrix.data.max()))
@@ -74,23 +76,22 @@ def assemble(lines: Lines, meaning: Feedback) -> Ratings:
         feedback=feedback,
         scale=scale,
         times=times,
-        events=None if rated or not rows.has_sequence else rows,
+        events=None if rated or not (rows.has_sequence or is_ordered) else rows,
+        is_ordered=is_ordered,
         stars=stars,
         is_graded=meaning.is_graded,
         goal=meaning.goal,
         guests=guests,
-        returns=None
-        if returns is None
-        else Returns(returns.users, returns.items, rows_of(returns)),
         titles=lines.titles,
         reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts}
         | ({"events": dict(lines.events)} if lines.events else {}),
+        **rows_aside(lines),
     )
 
 
-def rows_of(lines: Lines) -> Rows:
-    values = np.ones(len(lines)) if lines.value is None else lines.value
-    return Rows(lines.user, lines.item, values, lines.time, lines.order)
+def rows_aside(lines: Lines) -> dict[str, Any]:
+    """The fields of `Ratings` for them."""
+    return {name: side.named_rows() for name, side in lines.sides().items() if name in ASIDE}
 
 
 def _with_guests(lines: Lines) -> tuple[Lines, Rows | None]:
@@ -100,7 +101,7 @@ def _with_guests(lines: Lines) -> tuple[Lines, Rows | None]:
     guests = lines.guests.trimmed()
     items, own, theirs = lines.items.union(guests.items)
     lines = replace(lines, items=items, item=own[lines.item], titles=guests.titles | lines.titles)
-    rows = rows_of(guests)._replace(item=theirs[guests.item])
+    rows = guests.named_rows().rows._replace(item=theirs[guests.item])
     return lines, rows._replace(time=None) if lines.time is None else rows
 
 
@@ -119,6 +120,11 @@ def report_skipped(lines: Lines) -> None:
         notice(f"{lines.source}: {counted(undated, 'row')} without a date, taken as the oldest.")
 
 
+def as_ratings(lines: Lines) -> Lines:
+    """Ratings have no guests, returns or cancellations."""
+    return replace(lines, guests=None, returns=None, returned=None, withdrawn=None)
+
+
 def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) -> Lines:
     """`goal` is the weight from which an event means that the user has the item."""
     if (values := lines.value) is None:
@@ -126,10 +132,9 @@ def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) ->
     if lines.events and not lines.is_graded:
         values = _against_goal(values, goal)
         lines = replace(lines, value=values, is_graded=bool(((values > 0) & (values < 1)).any()))
-    if lines.is_quantity and (values < 0).any():
-        lines = lines.with_returns(replace(lines, value=-values).only(values < 0))
+    lines = with_returns_apart(lines)
     what = "quantity" if lines.is_quantity or not on_request else "value"
-    reason = f"with a {what} that is not positive (such as returns)"
+    reason = not_positive(what)
     if (guests := lines.guests) is not None and guests.value is not None:
         guests = replace(
             guests, value=_against_goal(guests.value, goal) if lines.events else guests.value
@@ -138,7 +143,7 @@ def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) ->
         lines = replace(
             lines, guests=replace(guests, skipped=Counter()), skipped=lines.skipped + guests.skipped
         )
-    return lines.without(values <= 0, reason)
+    return lines.without(np.asarray(lines.value) <= 0, reason)
 
 
 def _against_goal(values: Floats, goal: float) -> Floats:
@@ -149,19 +154,28 @@ def conform(lines: Lines, to: Feedback) -> Lines:
     """More rows for existing ratings: read as the same feedback, on the same scale."""
     if not to.is_explicit:
         return as_interactions(lines, goal=to.goal)
+    lines = as_ratings(lines)
     if lines.value is None or lines.is_quantity:
         return replace(lines, value=None, is_quantity=False)
     if to.stars is not None:
         require_on_scale(lines, to.stars)
-        return replace(lines, value=np.where(to.stars.likes(lines.value), 1.0, -1.0))
+        return _as_likes(lines, to.stars)
     if to.scale.binary and _is_binary(lines.value):
         return replace(lines, value=np.where(lines.value > 0, to.scale.high, to.scale.low))
     require_on_scale(lines, to.scale)
     return lines
 
 
+def _as_likes(lines: Lines, stars: Scale) -> Lines:
+    signs = np.where(stars.likes(np.asarray(lines.value)), 1.0, -1.0)
+    misdated = _as_likes(lines.misdated, stars) if lines.misdated else None
+    return replace(lines, value=signs, misdated=misdated)
+
+
 def require_on_scale(lines: Lines, scale: Scale) -> None:
     assert lines.value is not None
+    if not (scale.declared or scale.binary) and (far := scale.far_outside(lines.value)).any():
+        raise _stray(lines, lines.value[np.argmax(far)])
     bad = scale.outside(lines.value) & scale.declared
     if scale.binary:
         bad = (lines.value != scale.low) & (lines.value != scale.high)
@@ -211,7 +225,7 @@ def _scale(lines: Lines, options: ReadOptions) -> Scale:
     if scale.declared:
         require_on_scale(lines, scale)
     elif not _is_binary(lines.value):
-        _warn_of_traps(lines.value, lines.source)
+        refuse_strays(lines)
     if scale.threshold is not None and not scale.low <= scale.threshold <= scale.high:
         raise CfgraphError(
             f"{option('like_threshold')} {scale.threshold:g} is outside the scale {scale}. "
@@ -220,26 +234,30 @@ def _scale(lines: Lines, options: ReadOptions) -> Scale:
     return scale
 
 
-def _warn_of_traps(values: Floats, source: str) -> None:
-    sample = np.append(values[:: len(values) // 100_000 + 1], [values.min(), values.max()])
-    levels, counts = np.unique(sample, return_counts=True)
-    if len(levels) < 3:
-        return
-    suspect = None
-    if levels[-1] in (99, 999, 9999) and levels[-2] <= levels[-1] / 4:
-        suspect = levels[-1]
-    elif levels[0] in (-1, -99, -999) and levels[1] > 0:
-        suspect = levels[0]
-    elif levels[0] == 0 and counts[0] > max(3 * counts[1], 0.2 * len(sample)):
-        suspect = 0.0
-    if suspect is not None:
+def refuse_strays(lines: Lines) -> None:
+    assert lines.value is not None
+    if (stray := stray_rating(lines.value)) is not None:
+        raise _stray(lines, stray)
+    if looks_like_counts(lines.value[:: len(lines) // 100_000 + 1]):
         notice(
-            f"{source}: {suspect:g} stands apart from the other ratings and may mean 'not rated'. "
-            f"If so, pass {option('missing', f'{suspect:g}')}; "
-            f"if not, declare the scale with {option('scale')}."
-        )
-    elif looks_like_counts(sample):
-        notice(
-            f"{source}: the ratings run up to {levels[-1]:g} and look like counts. "
+            f"{lines.source}: the ratings run up to {lines.value.max():g} and look like counts. "
             f"If they are, pass {option('feedback', 'interactions')}."
         )
+
+
+def refuse_new_zeros(lines: Lines, scale: Scale) -> None:
+    """On a scale that had none, several zeros at once mean "not rated"."""
+    if not scale.declared and scale.low > 0 and lines.value is not None:
+        zeros = int((lines.value == 0).sum())
+        if zeros >= max(2, _MANY_ZEROS * len(lines)):
+            raise _stray(lines, 0.0)
+
+
+def _stray(lines: Lines, value: float) -> CfgraphError:
+    rows = np.flatnonzero(lines.value == value)
+    others = f" (and {counted(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
+    return CfgraphError(
+        f"{lines.where(int(rows[0]))}{others}: the rating {value:g} stands apart from the others, "
+        f"and would set the scale. Correct it, or pass {option('missing', f'{value:g}')} to skip "
+        f"it as 'not rated'. If it is a real rating, fit with {option('scale')}."
+    )

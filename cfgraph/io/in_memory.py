@@ -8,7 +8,8 @@ from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.ratings import Ratings
+from cfgraph.data.ratings import ASIDE, Ratings
+from cfgraph.data.rows import NamedRows
 from cfgraph.io.lines import Lines, nobody
 
 
@@ -17,23 +18,24 @@ def lines_in_memory(source: Any) -> Lines:
 
 
 def _of_ratings(ratings: Ratings) -> Lines:
-    name, guests, returns = "the ratings", ratings.guests, ratings.returns
+    source = "the ratings"
+    sides = {name: getattr(ratings, name) for name in ASIDE}
+    if ratings.guests is not None:
+        sides["guests"] = NamedRows(nobody(), ratings.items, ratings.guests)
+    side_lines: dict[str, Any] = {
+        name: Lines.of(source, named) for name, named in sides.items() if named is not None
+    }
     return Lines(
-        name,
+        source,
         ratings.users,
         ratings.items,
         *ratings.rows(),
         is_quantity=not ratings.is_explicit,
         titles=ratings.titles,
         facts=ratings.reading.get("read_as", {}),
-        guests=None
-        if guests is None
-        else Lines(name, nobody(), ratings.items, *guests, is_quantity=True),
-        returns=None
-        if returns is None
-        else Lines(name, returns.users, returns.items, *returns.rows, is_quantity=True),
         events=Counter(ratings.reading.get("events", {})),
         is_graded=ratings.is_graded,
+        **side_lines,
     )
 
 

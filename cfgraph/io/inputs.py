@@ -20,7 +20,7 @@ RatingsSource: TypeAlias = (
 GraphSource: TypeAlias = TableSource | np.ndarray | sparray | spmatrix
 Ids: TypeAlias = Id | Iterable[Id] | TableSource
 ItemLists: TypeAlias = Ids | Mapping[Id, Iterable[Id]]
-HistorySource: TypeAlias = Iterable[Id] | Mapping[Id, float] | RatingsSource
+HistorySource: TypeAlias = Iterable[Id | Mapping[str, object]] | Mapping[Id, float] | RatingsSource
 Pairs: TypeAlias = Iterable[Sequence[Id]] | TableSource | Ratings
 Titles: TypeAlias = Mapping[Id, str] | pd.Series | TableSource
 
@@ -39,6 +39,7 @@ class FileArguments(TypedDict, total=False):
     event_column: str | int | None
     event_weight: Mapping[str, float] | None
     ignore_items: Ids | None
+    ordered: bool
     sep: str | None
     encoding: str | None
     header: bool | None

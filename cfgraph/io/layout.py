@@ -13,13 +13,21 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.columns import Columns
 from cfgraph.io.lines import Lines
-from cfgraph.io.names import LAST_RESORT, names_an_order, role_of, simplified
+from cfgraph.io.names import (
+    LAST_RESORT,
+    could_be_user,
+    names_a_visit,
+    names_an_order,
+    role_of,
+    simplified,
+)
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import parse_lines
-from cfgraph.io.table import Table, text_cells
+from cfgraph.io.table import COUNTED_USERS, Table, text_cells
 from cfgraph.io.wide import wide_lines
 
 _TELLING = 20  # rows
+_OF_AN_ORDER = re.compile(r"total|amount|sum|tax|disc|time|date|day|hour|week|method|payment")
 
 
 def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None = None) -> Lines:
@@ -34,6 +42,7 @@ def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None
     name_columns(columns)
     if columns.is_first and "item" in columns.roles and "item" not in columns.settled:
         _check_the_item(columns)
+    _find_the_tills_orders(columns)
     columns.by_position("user", "item")
     columns.by_content()
     if not table.names and not columns.settled >= {"user", "item"} and "layout" not in table.facts:
@@ -66,6 +75,39 @@ def name_columns(columns: Columns) -> None:
                 roles["order"] = at
 
 
+def _find_the_tills_orders(columns: Columns) -> None:
+    """Where orders have no customers, each is a user of its own."""
+    roles = columns.roles
+    table = columns.table
+    if "item" not in roles or "rating" in roles or not table.names or "layout" in table.facts:
+        return
+    if "user" not in roles:
+        columns.by_name("order")
+        if "order" not in roles:
+            return
+        is_told = "user" in columns.settled
+        if not is_told and any(_could_be_customers(columns, at) for at in columns.free()):
+            del roles["order"]
+            return
+        roles["user"] = roles["order"]
+        notice(
+            f"{table.source} names no customer, so each order is one "
+            f"({option('user_column')} overrides it)."
+        )
+    name = "" if "users" in table.facts else table.name_of(roles["user"])
+    if names_an_order(name) and not names_a_visit(name) and "order" not in columns.settled:
+        roles.setdefault("order", roles["user"])
+
+
+def _could_be_customers(columns: Columns, at: int) -> bool:
+    """One value for each order, and far more of them than a shop has tills or branches."""
+    name = columns.table.name_of(at)
+    order = columns.roles["order"]
+    is_varied = len(columns.texts(at)) > max(1, min(len(columns.texts(order)) / 10, 50))
+    is_named_so = could_be_user(name) and not _OF_AN_ORDER.search(simplified(name))
+    return is_named_so and is_varied and columns.follows_from(at, order)
+
+
 def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
     """Where records hold lists of items and name nobody, each one is a user."""
     names = table.names or []
@@ -79,7 +121,8 @@ def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
     )
     orders = [at for at, name in enumerate(names) if names_an_order(name)]
     users = table.columns[orders[0]] if orders else text_cells((table.records + 1).tolist())
-    return replace(table, names=[*names, "basket"], columns=[*table.columns, users])
+    facts = table.facts if orders else table.facts | COUNTED_USERS
+    return replace(table, names=[*names, "basket"], columns=[*table.columns, users], facts=facts)
 
 
 def _check_the_item(columns: Columns) -> None:

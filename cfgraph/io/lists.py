@@ -1,7 +1,7 @@
 """The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -30,10 +30,11 @@ from cfgraph.io.lines import Lines, nobody
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions, SideOptions
 from cfgraph.io.parsing import parse_lines, titles_of
-from cfgraph.io.returns import net_of_returns
-from cfgraph.io.table import Table
+from cfgraph.io.settling import net_of_returns
+from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 
+_ENTRY_KEYS = ("item", "event", "time", "order", "quantity", "rating")
 ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
 
 
@@ -98,7 +99,9 @@ class Baskets(NamedTuple):
 
 
 def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: ReadOptions) -> Lines:
-    """Bare items, a mapping from items to ratings, or a table with or without users."""
+    """A list of entries, a mapping from items to ratings, or a table with or without users."""
+    if isinstance(source, Iterator):
+        source = list(source)
     if isinstance(source, Baskets):
         lines = source.lines()
     elif isinstance(source, Ratings) or sparse.issparse(source):
@@ -108,10 +111,32 @@ def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: Rea
     elif is_file(source) or isinstance(source, pd.DataFrame):
         options = replace(options, feedback=like.kind)
         lines = _history_table(side_table(source, options, 1), catalogue, like, options)
+    elif isinstance(source, list | tuple) and any(isinstance(each, Mapping) for each in source):
+        lines = _history_entries(source, like, options)
     else:
         lines = _history_values(source)
     lines = net_of_returns(replace(conform(lines, like), guests=None))
     report_skipped(lines)
+    return lines
+
+
+def _history_entries(source: Sequence[Any], like: Feedback, options: ReadOptions) -> Lines:
+    """Bare items, and mappings that say more about theirs."""
+    entries = [each if isinstance(each, Mapping) else {"item": each} for each in source]
+    for entry in entries:
+        if entry.get("item") is None or entry.keys() - _ENTRY_KEYS:
+            raise CfgraphError(
+                f"The history has the entry {quoted(dict(entry))}. An entry needs an item, and "
+                f"may have {listed(_ENTRY_KEYS[1:])}."
+            )
+    keys = [key for key in _ENTRY_KEYS if any(entry.get(key) is not None for entry in entries)]
+    cells = [text_cells(entry.get(key) for entry in entries) for key in keys]
+    table = Table("the history", keys, cells, lambda row: f"entry {row + 1}")
+    named: dict[str, Any] = {f"{key}_column": key for key in keys}
+    told = ReadOptions(feedback=like.kind, event_weight=options.event_weight, **named)
+    lines = parse_lines(Columns(table, told), keeps_bare=True, keeps_open=True)
+    if lines.value is not None and not like.is_explicit:
+        lines = replace(lines, value=np.nan_to_num(lines.value, nan=1.0))
     return lines
 
 
@@ -174,7 +199,7 @@ def _history_table(
     columns.by_content()
     scale, is_one_persons = like.stars or like.scale, "user" not in columns.roles
     keeps_bare = is_one_persons and like.kind == "ratings"
-    lines = parse_lines(columns, keeps_bare)
+    lines = parse_lines(columns, keeps_bare, keeps_open=not like.is_explicit)
     if (
         is_one_persons
         and like.is_explicit

@@ -87,8 +87,9 @@ _RANKS = {
 LAST_RESORT = 6
 _RANKS |= dict.fromkeys(_ids("app place venue location content", "videos"), ("item", LAST_RESORT))
 # Beside a user's column. Without one, "basket" or "session" is the user.
-_ORDERS = _ids(
-    "order invoice transaction basket cart receipt ticket checkout session bestellung rechnung "
+_VISITS = _ids("session visit sitzung besuch visite sesion", "gasessionid sessiontoken usersession")
+_ORDERS = _VISITS + _ids(
+    "order invoice transaction basket cart receipt ticket checkout bestellung rechnung "
     "commande pedido",
     "bestellnummer rechnungsnummer ordername orderref orderreference incrementid amazonorderid",
 )
@@ -136,9 +137,17 @@ def role_of(name: object) -> tuple[str, int] | None:
 
 
 def names_an_order(name: object) -> bool:
+    return _is_among(name, _ORDERS)
+
+
+def names_a_visit(name: object) -> bool:
+    return _is_among(name, _VISITS)
+
+
+def _is_among(name: object, known: list[str]) -> bool:
     path = _path(name)
     keys = [simplified(name), *(("".join(path), path[1]) if path else ())]
-    return any(key in _ORDERS and not key.endswith("s") for key in keys)  # "orders" counts them
+    return any(key in known and not key.endswith("s") for key in keys)  # "orders" counts them
 
 
 def could_be_user(name: object) -> bool:

@@ -1,14 +1,17 @@
-"""Every guess of the reader, as an option that overrides it."""
+"""Every guess of the reader, as an option that overrides it.
+
+Nothing here may import NumPy, because `cfgraph --help` reads these declarations.
+"""
 
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_choice
+from cfgraph.base.options import declared, options_of
 from cfgraph.base.spelling import option
-from cfgraph.data.feedback import FEEDBACK
 
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(["sep", "encoding", "date_format", "sheet", "member"], str),
@@ -17,38 +20,66 @@ _TYPES: dict[str, Any] = {
 }
 
 
+def _file(help: str, value: str | None, *flags: str, text: Any = None, default: Any = None) -> Any:
+    return declared(default, help, *flags, value=value, group="Reading files", text=text)
+
+
+def _column(help: str) -> Any:
+    return _file(help, "COLUMN", text=str)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """Columns are named, or numbered from 1; "none" says that there is no such column."""
 
-    user_column: str | int | None = None
-    item_column: str | int | None = None
-    rating_column: str | int | None = None
-    quantity_column: str | int | None = None
-    time_column: str | int | None = None
-    title_column: str | int | None = None
-    order_column: str | int | None = None
-    status_column: str | int | None = None
-    event_column: str | int | None = None
-    event_weight: Mapping[str, float] | None = None
-    ignore_items: Any = None  # ids, or a file of them
-    sep: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    layout: str | None = None
-    sheet: str | None = None
-    member: str | None = None
-    missing: str | None = None
-    skip_bad_rows: bool = False
-    feedback: str = "auto"
-    scale: tuple[float, float] | None = None
-    like_threshold: float | None = None
+    user_column: str | int | None = _column(
+        "The user. A column is given by name, or by its number from 1."
+    )
+    item_column: str | int | None = _column("The item.")
+    rating_column: str | int | None = _column(
+        "The rating. For any column, none says that there is none."
+    )
+    quantity_column: str | int | None = _column("The quantity or count.")
+    time_column: str | int | None = _column("The date.")
+    title_column: str | int | None = _column("The item's title.")
+    order_column: str | int | None = _column("The order's number, or the session.")
+    status_column: str | int | None = _column(
+        "The column that says an order was cancelled or refunded."
+    )
+    event_column: str | int | None = _column("The column of kinds of event: view, cart, purchase.")
+    event_weight: Mapping[str, float] | None = _file(
+        "Such as view=0.3, where a purchase is 1. Repeatable.", "KIND=WEIGHT", text=list[str]
+    )
+    ignore_items: Any = _file(  # noqa: RUF009
+        "Drop the rows of these items, such as postage.", "FILE|ITEMS", text=list[str]
+    )
+    ordered: bool = _file(
+        "The rows have no dates, and stand in the order in which they happened.",
+        None,
+        default=False,
+    )
+    sep: str | None = _file("The separator, such as ';' or tab.", "TEXT")
+    encoding: str | None = _file("Such as utf-8 or cp1252.", "NAME")
+    header: bool | None = _file(
+        "Whether the first row names the columns.", None, "--header/--no-header"
+    )
+    skip_rows: int | None = _file("Lines to ignore at the top.", "N")
+    decimal: str | None = _file("The decimal mark: . or ,", "MARK")
+    date_format: str | None = _file("Such as %d/%m/%Y.", "FORMAT")
+    layout: str | None = _file(
+        "long, wide (a column per item) or baskets (a basket per line).", "KIND"
+    )
+    sheet: str | None = _file("The sheet of a workbook.", "NAME")
+    member: str | None = _file("The file inside a zip.", "NAME")
+    missing: str | None = _file("The value that means 'not rated'.", "VALUE")
+    skip_bad_rows: bool = _file("Count unreadable rows instead of stopping.", None, default=False)
+    feedback: str = _file("auto, ratings, likes or interactions.", "KIND", default="auto")
+    scale: tuple[float, float] | None = _file("The lowest and highest possible rating.", "LO HI")
+    like_threshold: float | None = _file("The lowest like. Default: 3/4 up the scale.", "RATING")
+    usual_date_order: str | None = None  # "dmy" or "mdy", as a model's first file had it
 
     def __post_init__(self) -> None:
-        require_choice("feedback", self.feedback, ("auto", *FEEDBACK))
+        require_choice("feedback", self.feedback, ("auto", "ratings", "likes", "interactions"))
         if self.layout is not None:
             require_choice("layout", self.layout, ("long", "wide", "baskets"))
         if self.decimal is not None:
@@ -70,8 +101,12 @@ class ReadOptions:
             raise CfgraphError(f"{option('like_threshold')} must be a finite number.")
 
 
+MEANING_OPTIONS = ("feedback", "scale", "like_threshold")
+FILE_OPTIONS = tuple(name for name in options_of(ReadOptions) if name not in MEANING_OPTIONS)
+
+
 def read_options(given: Mapping[str, Any]) -> ReadOptions:
-    known = [field.name for field in fields(ReadOptions)]
+    known = list(options_of(ReadOptions))
     if unknown := given.keys() - known:
         raise TypeError(f"Unknown reading option {listed(unknown)}; use {listed(known, 30)}.")
     if given.get("missing") is not None:

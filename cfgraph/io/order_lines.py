@@ -11,12 +11,13 @@ from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.overlap import SHORT_BITS
 from cfgraph.data.rows import ID_BITS
 from cfgraph.io.cells import EMPTY, MARKS, distinct_texts, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
 
-CANCELLED, REFUNDED = 1, 2
+UNPAID, CANCELLED, REFUNDED = 1, 2, 3
 _STATUS = re.compile(
     r"(?!customer|user|member|account|client|visitor|marital).*(status|state|statut|estado)$"
 )
@@ -25,7 +26,8 @@ _UNITS = re.compile(
 )
 _FLAG = re.compile(r"(is|was)?(cancell?ed|cancell?ation|voided|refunded|returned)(at|on|date)?")
 _SENT_BACK = re.compile(r"refund|return(?!ing)|chargeback|erstattet|retour|rembours|reembols")
-_CALLED_OFF = re.compile(r"cancel|void|fail|declin|reject|fraud|trash|storn|annul|anulad|abgebroch")
+_CALLED_OFF = re.compile(r"cancel|void|reject|fraud|trash|storn|annul|anulad|abgebroch")
+_FAILED = re.compile(r"fail|declin")
 _STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
 
 
@@ -38,9 +40,12 @@ def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indic
 def parse_orders(column: Any) -> tuple[Indices, Array]:
     """Each row's order, or -1; and for each order a hash of its id, followed by 0."""
     codes, texts = distinct_texts(column)
-    hashes = [zlib.crc32(text.removesuffix(".0").encode()) % (2**ID_BITS - 1) + 1 for text in texts]
+    sums = np.array([zlib.crc32(text.removesuffix(".0").encode()) for text in texts], np.int64)
+    # Neither the low nor the high bits are ever 0.
+    low = sums % (2**SHORT_BITS - 1) + 1
+    high = np.maximum(sums >> SHORT_BITS, 1)
     named = np.array([*map(bool, texts), False])
-    return np.where(named[codes], codes, -1), np.array([*hashes, 0])
+    return np.where(named[codes], codes, -1), np.append((high << SHORT_BITS) + low, 0)
 
 
 def first_lines(user: Indices, is_undated: Flags | None, order: Indices | None) -> Indices | None:
@@ -87,7 +92,7 @@ def status_columns(columns: Columns) -> list[int]:
 
 
 def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
-    """For each row 0, CANCELLED or REFUNDED. An empty status is that of the order's first line."""
+    """For each row 0, UNPAID, CANCELLED or REFUNDED. An empty status is its order's first."""
     table, found = columns.table, np.zeros(len(columns.table), np.int8)
     for at in among:
         codes, texts = distinct_texts(table.columns[at])
@@ -137,4 +142,5 @@ def _fate(status: str) -> int:
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", status).lower()
     if _STANDS.search(words):
         return 0
-    return REFUNDED if _SENT_BACK.search(words) else CANCELLED * bool(_CALLED_OFF.search(words))
+    patterns = {REFUNDED: _SENT_BACK, CANCELLED: _CALLED_OFF, UNPAID: _FAILED}
+    return next((fate for fate, pattern in patterns.items() if pattern.search(words)), 0)

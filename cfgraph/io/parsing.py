@@ -17,11 +17,13 @@ from cfgraph.data.times import UNDATED
 from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, Roles
 from cfgraph.io.dates import NO_TIME, parse_times
-from cfgraph.io.events import REFUND, kind_of, weights_of
+from cfgraph.io.events import DECLINE, REFUND, kind_of, weights_of
 from cfgraph.io.lines import Lines, nobody
+from cfgraph.io.names import names_a_visit
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.order_lines import (
     REFUNDED,
+    UNPAID,
     fates,
     first_lines,
     order_codes,
@@ -31,23 +33,32 @@ from cfgraph.io.order_lines import (
 from cfgraph.io.table import Table
 
 
-def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
+def parse_lines(columns: Columns, keeps_bare: bool = False, keeps_open: bool = False) -> Lines:
     """Without a user column, every row belongs to one user whose id is empty.
 
-    `keeps_bare` keeps the rows that have no rating.
+    `keeps_bare` keeps the rows that have no rating. `keeps_open` is for a visit in progress: a row
+    without a time gets `UNDATED`, and one without an order -1.
     """
     table, roles, options = columns.table, dict(columns.roles), columns.options
     order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
     measure = next((role for role in order if role in roles), None)
     is_rated = measure == "rating" and options.feedback != "interactions"
+    events = table.columns[roles["event"]] if "event" in roles else None
     if is_rated or "event" in roles:
         roles.pop("event" if is_rated else "rating", None)
         measure = measure if measure in roles else None
     parsed = _parsed(table, roles, measure, options)
     (users, user), (items, item) = parsed["user"], parsed["item"]
     time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
-    if order_of is None and table.records is not None and not is_rated:
+    if (
+        order_of is None
+        and table.records is not None
+        and not is_rated
+        and not _are_sequences(columns, user)
+    ):
         order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
+    if "order" in roles and _is_log_of_visits(table, roles):
+        hashes = np.zeros_like(hashes)
     statuses, heads = [] if is_rated else status_columns(columns), None
     if not is_rated and "user" in roles and (statuses or (user < 0).any() or time is not None):
         heads = first_lines(user, None if time is None else time == NO_TIME, order_of)
@@ -62,6 +73,9 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         for role, at in roles.items()
         if role in parsed or role in ("title", "event")
     }
+    codes = None if order_of is None else order_codes(user, order_of, hashes[order_of])
+    if keeps_open and codes is not None:
+        codes = np.where(order_of < 0, -1, codes)
     lines = Lines(
         table.source,
         users,
@@ -70,7 +84,7 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         item,
         parsed[measure][0] if measure else None,
         time,
-        None if order_of is None else order_codes(user, order_of, hashes[order_of]),
+        codes,
         is_quantity=measure == "quantity",
         titles=titles_of(table, roles["title"], items, item) if "title" in roles else {},
         where=table.where,
@@ -93,18 +107,25 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         refuse_bad(table, roles[role], role, bad, options)
         dropped = dropped | bad
     refunds = None
+    if events is not None:
+        is_declined = _declines(events)
+        declined = replace(lines, value=None).only(is_declined & ~dropped & (user >= 0))
+        lines = lines.with_aside("declined", _undated_as_latest(declined))
+        if is_rated:  # a rating beside it still counts
+            is_declined &= np.isnan(lines.named_rows().rows.value)
+        unusable["that decline an item, which is then never offered to that user"] = is_declined
     if "event" in roles:
-        lines, refunds = _weighted(lines, table.columns[roles["event"]], ~dropped, options)
-        assert lines.value is not None
-        unusable["that show no interest, such as removals and refunds"] = ~(lines.value > 0)
+        lines, refunds = _weighted(lines, events, ~dropped, options)
+        is_idle = ~(lines.named_rows().rows.value > 0)
+        unusable["that show no interest, such as removals and refunds"] = is_idle
     if statuses:
         fate = fates(columns, statuses, heads)
         lines.facts["statuses"] = list(map(table.name_of, statuses))
         unusable["of cancelled or refunded orders"] = fate > 0
-        lines.withdrawn = lines.only((fate > 0) & ~dropped & (user >= 0)).trimmed() or None
+        lines = _with_withdrawn(lines, np.where(dropped, 0, fate))
         if refunds is None:
             refunds = np.full(len(lines), np.nan)
-        is_negative = np.zeros(len(lines), bool) if lines.value is None else lines.value < 0
+        is_negative = lines.named_rows().rows.value < 0
         refunds[fate == REFUNDED] = 0
         if lines.value is not None and lines.is_quantity:
             refunds[is_negative & (fate > 0)] = -lines.value[is_negative & (fate > 0)]
@@ -112,9 +133,38 @@ def parse_lines(columns: Columns, keeps_bare: bool = False) -> Lines:
         unusable[f"without a {measure}"] = np.isnan(lines.value)
     if refunds is not None:
         sent_back = replace(lines, value=refunds).only(~np.isnan(refunds) & ~dropped & (user >= 0))
-        lines = lines.with_returns(_undated_as_latest(sent_back))
-    lines = _fill_times(drop_unusable(lines, unusable))
+        lines = lines.with_aside("returns", _undated_as_latest(sent_back))
+    lines = drop_unusable(lines, unusable)
+    lines = _fill_times(lines, keeps_open)
     return _guests_apart(lines) if is_guest.any() else lines
+
+
+def _are_sequences(columns: Columns, user: Indices) -> bool:
+    """Whether each list of items is all that its user did, one after another, and so no order."""
+    records = np.asarray(columns.table.records)
+    return columns.options.ordered and len(np.unique(records)) == len(np.unique(user))
+
+
+def _declines(events: Any) -> Flags:
+    codes, names = distinct_texts(events)
+    return np.array([*(kind_of(name) == DECLINE for name in names), False])[codes]
+
+
+def _is_log_of_visits(table: Table, roles: Roles) -> bool:
+    """A visit may have an item many times, so there the time tells lines apart, not the number."""
+    return "time" in roles and ("event" in roles or names_a_visit(table.name_of(roles["order"])))
+
+
+def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
+    """The value of an unpaid line is 0, since a later export may show it as paid."""
+    if lines.time is None and lines.order is None:
+        return lines  # nothing tells which purchase was cancelled
+    quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
+    marked = replace(lines, value=np.where(fate == UNPAID, 0, quantities))
+    withdrawn = _guests_apart(_undated_as_latest(marked.only((fate > 0) & (quantities > 0))))
+    for each in filter(None, (replace(withdrawn, guests=None), withdrawn.guests)):
+        lines = lines.with_aside("withdrawn", each)
+    return lines
 
 
 def _without_guest_account(
@@ -146,7 +196,9 @@ def _parsed(
     if measure:
         parsers[measure] = lambda: parse_numbers(table, roles[measure], options)
     if "time" in roles:
-        parsers["time"] = lambda: parse_times(table, roles["time"], options.date_format)
+        parsers["time"] = lambda: parse_times(
+            table, roles["time"], options.date_format, options.usual_date_order
+        )
     if "order" in roles:
         parsers["order"] = lambda: parse_orders(table.columns[roles["order"]])
     results = parallel(lambda job: job(), list(parsers.values()), threaded=len(table) > 10**5)
@@ -195,11 +247,13 @@ def drop_unusable(lines: Lines, unusable: dict[str | None, Flags]) -> Lines:
     return lines.without(dropped, None)
 
 
-def _fill_times(lines: Lines) -> Lines:
+def _fill_times(lines: Lines, keeps_open: bool) -> Lines:
     if lines.time is None or not (undated := lines.time == NO_TIME).any():
         return lines
     if undated.all():
         return replace(lines, time=None)
+    if keeps_open:
+        return _undated_as_latest(lines)
     facts = lines.facts | {"undated_rows": int(undated.sum())}
     oldest = lines.time[~undated].min()
     return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)

@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
+import pandas as pd
 from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError, listed
@@ -13,19 +14,21 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
 from cfgraph.data.ratings import Ratings
-from cfgraph.io.feedback import assemble, conform, interpret
+from cfgraph.io.feedback import assemble, conform, interpret, refuse_new_zeros
 from cfgraph.io.formats import is_rows, read_table
-from cfgraph.io.ignored import without_items
+from cfgraph.io.ignored import without_forgotten, without_items
 from cfgraph.io.in_memory import lines_in_memory
-from cfgraph.io.inputs import RatingsSource, ReadArguments
+from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.layout import lines_of
-from cfgraph.io.lines import Lines, joined
+from cfgraph.io.lines import Lines
 from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions, read_options
-from cfgraph.io.returns import net_of_returns
+from cfgraph.io.settling import merged, settled
+
+_REMEMBERED = ("ignored_items", "event_weights", "missing")
 
 
-def read_ratings(source: RatingsSource, **options: Unpack[ReadArguments]) -> Ratings:
+def read_ratings(source: RatingsSource, **options: Any) -> Ratings:
     """Read ratings, likes or orders, and guess their layout.
 
     A column is given by its name, or by its number from 1; "none" says that there is none.
@@ -33,34 +36,8 @@ def read_ratings(source: RatingsSource, **options: Unpack[ReadArguments]) -> Rat
     Args:
         source: A path, a folder, a list of paths, an open file, a DataFrame, a list of baskets, or
             a SciPy sparse matrix of users × items.
-        **options: Overrides of the guesses, listed below.
-
-    Keyword Args:
-        user_column (str | int): The column of users.
-        item_column (str | int): The column of items.
-        rating_column (str | int): The column of ratings.
-        quantity_column (str | int): The column of quantities or counts.
-        time_column (str | int): The column of dates.
-        title_column (str | int): The column of the items' titles.
-        order_column (str | int): The column of order numbers.
-        status_column (str | int): The column that says an order was cancelled or refunded.
-        event_column (str | int): The column of kinds of event, such as view and purchase.
-        event_weight (Mapping[str, float]): The weight of each kind, where a purchase is 1.
-        ignore_items (Ids): Items whose rows to drop, such as postage.
-        sep (str): The separator.
-        encoding (str): The text encoding.
-        header (bool): Whether the first row names the columns.
-        skip_rows (int): Lines to ignore at the top.
-        decimal (str): The decimal mark.
-        date_format (str): A format such as "%d/%m/%Y".
-        layout (str): "long", "wide" (a column per item) or "baskets" (one per line).
-        sheet (str): The sheet of a workbook.
-        member (str): The file inside a zip.
-        missing (str | float): The value that means "not rated".
-        skip_bad_rows (bool): Whether to count unreadable rows instead of stopping.
-        feedback (str): As in `Recommender`.
-        scale (tuple[float, float]): As in `Recommender`.
-        like_threshold (float): As in `Recommender`.
+        **options: Overrides of the guesses: the command line's flags for reading files, with
+            underscores. `event_weight` takes a mapping, and `ignore_items` ids or a `Path`.
 
     Returns:
         The checked rows, which every function that takes ratings accepts.
@@ -76,6 +53,7 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
             chosen = replace(chosen, feedback=source.feedback)
         if chosen.scale is None and source.scale.declared and source.feedback == "ratings":
             chosen = replace(chosen, scale=(source.scale.low, source.scale.high))
+        chosen = replace(chosen, ordered=chosen.ordered or source.is_ordered)
     keep_ids = sparse.issparse(source) or isinstance(source, Ratings)
     chosen = with_ignored_ids(chosen)
     lines = read_lines(source, chosen)
@@ -109,17 +87,22 @@ def with_ignored_ids(options: ReadOptions) -> ReadOptions:
 def remembering(ratings: Ratings, options: ReadOptions, source: Any = None) -> Ratings:
     """With the choices that later rows must be read under."""
     earlier = source.reading if isinstance(source, Ratings) else {}
-    kept = {key: earlier[key] for key in ("ignored_items", "event_weights") if key in earlier}
+    kept = {key: earlier[key] for key in _REMEMBERED if key in earlier}
     if options.ignore_items:
         kept["ignored_items"] = list(options.ignore_items)
+    if options.missing is not None:
+        kept["missing"] = options.missing
     if options.event_weight:
         kept["event_weights"] = {id_text(k): float(w) for k, w in options.event_weight.items()}
-    return replace(ratings, reading=ratings.reading | kept)
+    forgotten = source.forgotten if isinstance(source, Ratings) else ratings.forgotten
+    return replace(ratings, reading=ratings.reading | kept, forgotten=forgotten)
 
 
 def as_before(options: ReadOptions, reading: Mapping[str, Any]) -> ReadOptions:
-    """The options, with the ignored items and the weights of events that a model remembers."""
+    """The options, with the choices that a model remembers."""
     options = with_ignored_ids(options)
+    if options.missing is None:
+        options = replace(options, missing=reading.get("missing"))
     ignored = dict.fromkeys([*reading.get("ignored_items", ()), *(options.ignore_items or ())])
     weights = {**reading.get("event_weights", {}), **(options.event_weight or {})}
     return replace(options, ignore_items=tuple(ignored) or None, event_weight=weights or None)
@@ -131,21 +114,27 @@ def more_lines(source: RatingsSource, like: Ratings, options: ReadOptions) -> Li
     if isinstance(source, Ratings) and source.stars is not None:
         meaning = meaning._replace(stars=None)  # already turned into likes
     options = replace(as_before(options, like.reading), feedback=meaning.kind)
-    lines = conform(read_lines(source, options, known), meaning).trimmed()
+    if (order := like.reading.get("read_as", {}).get("dates")) in ("dmy", "mdy"):
+        # One night's dates may fit both.
+        options = replace(options, usual_date_order=order)
+    lines = read_lines(source, options, known)
+    if meaning.is_explicit:
+        refuse_new_zeros(lines, meaning.stars or meaning.scale)
+    lines = conform(lines, meaning).trimmed()
     lines = replace(lines, is_quantity=not like.is_explicit)
-    if not (len(lines) or lines.guests or lines.returns or lines.withdrawn or lines.events) or (
-        like.is_explicit and lines.value is None
-    ):
+    is_unreadable = not len(lines) and "without an item" in lines.skipped and not lines.events
+    if is_unreadable or (like.is_explicit and len(lines) and lines.value is None):
         raise CfgraphError(f"There are no {like.feedback} in {lines.source}. Check its columns.")
-    return lines
+    return without_forgotten(lines, like.forgotten)
 
 
 def read_more(source: RatingsSource, like: Ratings, options: ReadOptions) -> Ratings:
     """Rows to test or to calibrate on. Only those of users count."""
-    lines = replace(net_of_returns(more_lines(source, like, options)), guests=None).trimmed()
+    lines = settled(more_lines(source, like, options), beside=lines_in_memory(like))
+    lines = replace(lines, guests=None).trimmed()
     if not len(lines):
         raise CfgraphError(f"No row of {lines.source} is a user's. Check its columns.")
-    return assemble(lines, like.meaning)
+    return assemble(lines, like.meaning, like.is_ordered)
 
 
 def parts_of(source: Any) -> list[Any]:
@@ -172,5 +161,19 @@ def read_lines(source: Any, options: ReadOptions, known: Mapping[str, str] | Non
     parts = []
     for part in parts_of(source):
         parts.append(lines_of(read_table(part, options), options, known))
+        if options.ordered:
+            _require_in_order(parts[-1])
         known = known or parts[-1].facts.get("columns")
-    return without_items(joined(parts), options.ignore_items)
+    return without_items(merged(parts), options.ignore_items)
+
+
+def _require_in_order(lines: Lines) -> None:
+    if lines.time is None:
+        return
+    is_early = lines.time < pd.Series(lines.time).groupby(lines.user).cummax().to_numpy()
+    if is_early.any():
+        raise CfgraphError(
+            f"{lines.where(int(is_early.argmax()))} is dated before an earlier row of its user, "
+            f"so the rows are not in order. Drop {option('ordered', True)} to go by the dates, or "
+            f"pass {option('time_column', 'none')} to go by the rows."
+        )

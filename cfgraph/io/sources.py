@@ -8,7 +8,6 @@ import lzma
 import os
 import re
 import sys
-import unicodedata
 import zipfile
 import zlib
 from contextlib import suppress
@@ -36,6 +35,12 @@ _BOMS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+# What Windows, spreadsheets and older shop systems write. Rarer ones win by chance on short text.
+_CODE_PAGES = (
+    *("cp874", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp850", "mac-roman", "iso8859-2", "koi8-r"),
+    *("cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs"),
+)
 
 
 def source_name(source: Any) -> str:
@@ -219,25 +224,14 @@ def _legacy_encoding(data: bytes, trouble: int, name: str) -> str:
     valid = sum(line.decode(errors="ignore").encode() == line for line in accented)
     if valid > len(accented) / 2:
         return "utf-8"  # UTF-8 with a damaged line, which decoding then names
-    sample = b"\n".join(accented[:2000])
-    # Detectors confuse the Latin code pages on short text, so the usual one is tried first.
-    for encoding in ("cp1252", "mac_roman"):
-        if _reads_as_western(sample.decode(encoding, errors="replace")):
-            return encoding
-    from charset_normalizer import from_bytes
+    import chardet
 
-    guess = from_bytes(sample).best()
-    if guess is None:
+    guess = chardet.detect(
+        data, max_bytes=len(data), include_encodings=_CODE_PAGES, no_match_encoding=None
+    )
+    if guess["encoding"] is None:
         raise CfgraphError(f"The encoding of {name} is unclear. Name it with {option('encoding')}.")
-    return guess.encoding
-
-
-def _reads_as_western(text: str) -> bool:
-    if "\ufffd" in text or re.search(r"[^\x00-\x7f]{4}", text):
-        return False
-    inside_words = re.findall(r"(?<=[a-z])[^\x00-\x7f](?=[a-z])", text)
-    odd = [c for c in inside_words if unicodedata.category(c) != "Ll" and c not in "’´\xa0–"]
-    return len(odd) <= len(inside_words) / 10
+    return codecs.lookup(guess["encoding"]).name
 
 
 def too_large_remedy() -> str:

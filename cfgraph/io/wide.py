@@ -15,7 +15,7 @@ from cfgraph.io.lines import Lines
 from cfgraph.io.names import role_of
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import drop_unusable, refuse_bad
-from cfgraph.io.table import Table, text_cells
+from cfgraph.io.table import COUNTED_USERS, Table, text_cells
 
 _TOTAL = re.compile(r"all|(grand )?total|sum", re.I)
 _MARGIN = -2  # the row of totals
@@ -52,7 +52,7 @@ def wide_lines(columns: Columns) -> Lines:
         np.repeat(item, list(map(len, rows))),
         np.concatenate([np.zeros(0), *values]),
         where=lambda entry: table.where(int(row[entry])),
-        facts=table.facts | {"layout": "wide"},
+        facts=table.facts | {"layout": "wide"} | ({} if has_users else COUNTED_USERS),
         skipped=skipped,
     )
     is_full = len(row) >= 0.98 * len(table) * len(others) or not has_users

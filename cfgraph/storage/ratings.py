@@ -1,9 +1,14 @@
 """A model's rows, ids and catalogue in the current format version."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from cfgraph.data.catalogue import ItemTable
-from cfgraph.data.ratings import Ratings
-from cfgraph.data.returns import Returns
-from cfgraph.data.rows import Rows
+from cfgraph.data.forgotten import Forgotten
+from cfgraph.data.overlap import SHORT_BITS
+from cfgraph.data.ratings import ASIDE, Ratings
+from cfgraph.data.rows import ID_BITS, NamedRows, Rows
 from cfgraph.storage.checks import check_ratings
 from cfgraph.storage.values import (
     Tree,
@@ -17,7 +22,6 @@ from cfgraph.storage.values import (
 
 
 def ratings_tree(ratings: Ratings) -> Tree:
-    returns = ratings.returns
     return {
         "catalogue": {
             "ids": ids_tree(ratings.items),
@@ -40,22 +44,38 @@ def ratings_tree(ratings: Ratings) -> Tree:
             "events": ratings.events and list(ratings.events),
             "reading": ratings.reading,
             "guests": ratings.guests and list(ratings.guests),
-            "returns": returns
-            and [ids_tree(returns.users), ids_tree(returns.items), list(returns.rows)],
+            "ordered": ratings.is_ordered,
+            "forgotten": ratings.forgotten and list(ratings.forgotten),
+            **{name: _named_tree(getattr(ratings, name)) for name in ASIDE},
         },
     }
 
 
 def rows_of_version_2(tree: Tree) -> Tree:
     """The keys of `ratings_tree`, from a tree of format version 2."""
-    return {key: tree[key] for key in ("catalogue", "feedback", "users")}
+    users = {"ordered": False, "forgotten": None, **dict.fromkeys(ASIDE), **tree["users"]}
+    for name in ("events", "guests"):
+        users[name] = users[name] and _with_wide_codes(users[name])
+    if users["returns"]:
+        *ids, rows = users["returns"]
+        users["returns"] = [*ids, _with_wide_codes(rows)]
+    return {"catalogue": tree["catalogue"], "feedback": tree["feedback"], "users": users}
+
+
+def _with_wide_codes(columns: list) -> list:
+    """Version 2 gave fewer bits of an order's code to the hash of its number."""
+    rows = Rows(*columns)
+    if rows.order is None:
+        return columns
+    sequence = np.unique(rows.order >> SHORT_BITS, return_inverse=True)[1].astype(np.int64)
+    return list(rows._replace(order=(sequence << ID_BITS) + rows.order % 2**SHORT_BITS))
 
 
 def read_rows(tree: Tree) -> Ratings:
     catalogue = tree["catalogue"]
     feedback = tree["feedback"]
     users = tree["users"]
-    returns = users["returns"]
+    aside: Tree = {name: _named_rows(users[name]) for name in ASIDE}
     ratings = Ratings(
         users=read_vocabulary(users["ids"]),
         items=read_vocabulary(catalogue["ids"]),
@@ -70,12 +90,35 @@ def read_rows(tree: Tree) -> Ratings:
         is_graded=feedback["graded"],
         goal=feedback["goal"],
         guests=users["guests"] and Rows(*users["guests"]),
-        returns=returns
-        and Returns(read_vocabulary(returns[0]), read_vocabulary(returns[1]), Rows(*returns[2])),
+        is_ordered=bool(users["ordered"]),
+        forgotten=users["forgotten"] and _forgotten(*users["forgotten"]),
         table=catalogue["table"] and _table(catalogue["table"]),
+        **aside,
     )
     check_ratings(ratings)
+    for named in filter(None, aside.values()):  # all have the form of returns
+        check_ratings(replace(ratings.without_users_and_rows(), returns=named))
     return ratings
+
+
+def _named_tree(named: NamedRows | None) -> list | None:
+    if named is None:
+        return None
+    return [ids_tree(named.users), ids_tree(named.items), list(named.rows)]
+
+
+def _named_rows(tree: list | None) -> NamedRows | None:
+    if tree is None:
+        return None
+    users, items, rows = tree
+    return NamedRows(read_vocabulary(users), read_vocabulary(items), Rows(*rows))
+
+
+def _forgotten(salt: str, digests: np.ndarray, until: np.ndarray) -> Forgotten:
+    is_sound = digests.ndim == 1 and digests.shape == until.shape and len(bytes.fromhex(salt)) == 16
+    if not (is_sound and len(digests) and digests.dtype == until.dtype == np.int64):
+        raise ValueError("its record of forgotten users is damaged")
+    return Forgotten(salt, digests, until)
 
 
 def _table_tree(table: ItemTable) -> Tree:

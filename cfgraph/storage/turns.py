@@ -42,6 +42,7 @@ class Stamp(NamedTuple):
 
     path: str
     front: bytes
+    status: os.stat_result  # for `copying`
 
     @classmethod
     def of(cls, path: Any) -> "Stamp | None":
@@ -49,12 +50,13 @@ class Stamp(NamedTuple):
             return None
         try:
             with open(path, "rb") as file:
-                return cls(os.path.realpath(path), file.read(_FRONT))
+                return cls(os.path.realpath(path), file.read(_FRONT), os.fstat(file.fileno()))
         except OSError:
             return None
 
     def require_unchanged(self, path: Any) -> None:
-        if (now := Stamp.of(path)) is not None and now.path == self.path and now != self:
+        now = Stamp.of(path)
+        if now is not None and now.path == self.path and now.front != self.front:
             raise CfgraphError(
                 f"{printable(path)} has changed since this model was loaded from it, and saving "
                 "would undo that. Load it again and repeat the update, or save under another name."

@@ -1,26 +1,42 @@
-"""Changing the rows that a model holds: adding new ones, and taking users or items out."""
+"""Adding new rows to those that a model holds."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from cfgraph.base.errors import CfgraphError, counted, listed
+from cfgraph.base.arrays import Flags
+from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
+from cfgraph.data import overlap
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+from cfgraph.data.times import show_moment
 from cfgraph.io.feedback import assemble, report_skipped
-from cfgraph.io.fingerprints import fingerprint
-from cfgraph.io.ignored import without_items
-from cfgraph.io.in_memory import lines_in_memory
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.lines import Lines, joined
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import more_lines, parts_of, remembering
-from cfgraph.io.returns import net_of_returns
+from cfgraph.io.read import more_lines, parts_of
+from cfgraph.io.settling import (
+    export_of,
+    joined_once,
+    net_of_returns,
+    periods,
+    unsettled,
+    usual_time,
+    visits_in,
+    within,
+    without_flagged,
+)
 from cfgraph.model import Model
-from cfgraph.training.overlap import needs_fingerprint, unheld, withdrawn_from
+from cfgraph.training.fingerprints import (
+    fingerprint,
+    fingerprint_of_all,
+    in_earlier_files,
+    is_traceable,
+)
+from cfgraph.training.forgetting import held_lines, reassembled, without_traces
 
 
 class Added(NamedTuple):
@@ -32,144 +48,132 @@ class Added(NamedTuple):
     is_changed: bool
 
 
+class _Step(NamedTuple):
+    """What one file does."""
+
+    whole: Lines
+    fresh: Lines  # its lines that are new, and not only corrected
+    is_changed: bool
+
+
 def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) -> Added:
     """Each file adds the rows that neither the model nor a file before it has."""
-    ratings, applied, fresh = model.ratings, model.applied, []
+    old = model.ratings
+    applied = model.applied
+    whole = unsettled(held_lines(old))
+    fresh = []
     for part in [] if source is None else parts_of(source):
-        report_skipped(lines := more_lines(part, ratings, reading))
-        is_marked, before = needs_fingerprint(lines, ratings), _state(ratings)
-        applied = applied or (fingerprint(lines_in_memory(ratings)) if is_marked else "",)
-        if is_marked and "" in applied:
-            notice(
-                f"{lines.source} has neither dates nor orders' ids, and the model does not know "
-                "all its earlier files. If this one overlaps them, those rows count twice."
-            )
-        ratings = _less_withdrawn(ratings, lines)
-        new = unheld(lines, ratings, applied)
-        if is_marked and _was_applied_by_version_1(lines, ratings, applied):
-            new = lines.only(np.zeros(len(lines), bool))
-        combined = _combined(ratings, new) if len(new) or new.guests or new.returns else ratings
-        if combined is ratings if ratings.is_explicit else _state(combined) == before:
-            notice(f"{lines.source}: the model holds all {counted(len(lines), 'row')} already.")
-            continue
-        if held := len(lines) - len(new):
-            notice(f"{lines.source}: {counted(len(new), 'new row')}; {held:,} were held already.")
-        ratings, applied = combined, (*applied, fingerprint(new) if is_marked else "")
-        fresh.append(
-            replace(_dated_like(new, lines_in_memory(ratings)), guests=None, withdrawn=None)
+        lines = more_lines(part, old, reading)
+        report_skipped(lines)
+        is_marked = not (old.is_explicit or (is_traceable(lines) and is_traceable(whole)))
+        applied = applied or (fingerprint_of_all(old) if is_marked else "",)
+        unseen = _without_earlier_files(lines, applied) if is_marked else lines
+        step = (
+            _rated(whole, unseen) if old.is_explicit else _bought(whole, _counted_on(unseen, whole))
         )
-    with muted():
-        rows = net_of_returns(joined(fresh)).trimmed() if fresh else None
-        return Added(
-            ratings, assemble(rows, ratings.meaning) if rows else None, applied, bool(fresh)
+        if held := len(lines) - len(step.fresh):
+            new = counted(len(step.fresh), "new row")
+            notice(f"{lines.source}: {new}; {held:,} were held already.")
+        if step.is_changed:
+            whole = step.whole
+            applied = (*applied, fingerprint(unseen) if is_marked else "")
+            fresh.append(step.fresh)
+    return _settled(old, whole, joined(fresh) if fresh else None, applied)
+
+
+def _settled(old: Ratings, whole: Lines, fresh: Lines | None, applied: tuple[str, ...]) -> Added:
+    """All dates are judged again: new rows may expose an old one, or bear it out."""
+    # A file that lies wholly after a gap shows that the gap is real.
+    vouched = (fresh and usual_time(fresh)) or old.reading.get("vouched_time")
+    sales, returns = periods(visits_in(whole), vouched)
+    kept = within(whole, sales, returns)
+    misdated = len(kept.misdated or ())
+    was_misdated = 0 if old.misdated is None else len(old.misdated.rows.user)
+    if fresh is None and misdated == was_misdated:
+        return Added(old, None, applied, False)
+    if kept.misdated and misdated > was_misdated:
+        latest = show_moment(int(np.max(np.asarray(kept.misdated.time))))
+        notice(
+            f"Set aside {counted(misdated, 'row')} with a date far from all the others, such as "
+            f"{latest}. If later rows bear a date out, its rows count."
         )
-
-
-def _less_withdrawn(ratings: Ratings, more: Lines) -> Ratings:
-    held = replace(lines_in_memory(ratings), skipped=Counter(ratings.reading.get("skipped", {})))
-    if not (gone := withdrawn_from(held, more)).any():
-        return ratings
-    notice(
-        f"{more.source}: removed {counted(int(gone.sum()), 'earlier row')} of orders that are now "
-        "cancelled or refunded."
-    )
-    return _assembled(held.without(gone, None), ratings)
-
-
-def _was_applied_by_version_1(lines: Lines, like: Ratings, applied: Sequence[str]) -> bool:
+    ratings = reassembled(without_traces(net_of_returns(kept), old.forgotten), old)
+    if vouched is not None and sales != periods(visits_in(whole))[0]:
+        ratings = replace(ratings, reading=ratings.reading | {"vouched_time": vouched})
+    if fresh is None:
+        return Added(ratings, None, applied, True)
+    fresh = replace(net_of_returns(within(fresh, sales, returns)), guests=None).trimmed()
     with muted():
-        has_any = any(len(each) > 16 for each in applied)
-        return has_any and assemble(lines, like.meaning).fingerprint() in applied
+        rows = assemble(fresh, old.meaning, old.is_ordered) if fresh else None
+    return Added(ratings, rows, applied, True)
 
 
-def _state(ratings: Ratings) -> tuple[Any, ...]:
-    """It stays the same when purchases come again together with the returns that cancel them."""
-    guests, returns = ratings.guests, ratings.returns
-    sent_back = returns and (
-        len(set(zip(*returns.rows[:2], strict=True))),
-        round(float(returns.rows.value.sum()), 6),
-    )
-    return (
-        len(ratings.rows().user),
-        float(ratings.matrix.data.sum()),
-        guests and len(guests.item),
-        sent_back,
-    )
+def _without_earlier_files(lines: Lines, applied: tuple[str, ...]) -> Lines:
+    is_held = in_earlier_files(lines, applied)
+    if "" in applied and len(lines) and not is_held.any():
+        notice(
+            f"{lines.source} has neither dates nor orders' ids, and the model does not know "
+            "all its earlier files. If this one overlaps them, those rows count twice."
+        )
+    if len(lines) and is_held.all():
+        lines = replace(lines, guests=None)
+    return lines.without(is_held, None)
 
 
-def _combined(ratings: Ratings, more: Lines) -> Ratings:
-    held = replace(lines_in_memory(ratings), skipped=Counter(ratings.reading.get("skipped", {})))
-    return _assembled(net_of_returns(joined([held, _dated_like(more, held)])), ratings)
-
-
-def _assembled(lines: Lines, like: Ratings) -> Ratings:
-    with muted():  # a rating that replaces an older one is what an update is for
-        ratings = assemble(lines, like.meaning)
-    return replace(ratings, table=like.table, reading=like.reading | ratings.reading)
-
-
-def _dated_like(more: Lines, old: Lines) -> Lines:
-    if (old.time is None) == (more.time is None):
+def _counted_on(more: Lines, held: Lines) -> Lines:
+    if "users" not in more.facts or not len(more):
         return more
-    if old.time is not None:
+    first = int(more.trimmed().users.texts[0])
+    return more.trimmed().counted_after(held.last_number() + 1 - first)
+
+
+def _bought(held: Lines, more: Lines) -> _Step:
+    earlier, later = overlap.compare([export_of(held), export_of(more)])
+    if replaced := sum(
+        int(earlier.superseded[k].sum()) for k in overlap.SALES if k in earlier.known
+    ):
+        notice(f"{more.source} corrects or cancels {counted(replaced, 'earlier row')}.")
+    more = _dated_like(more, held)
+    is_changed = any(flags.any() for flags in earlier.superseded.values())
+    is_changed |= not all(flags.all() for flags in later.superseded.values())
+    whole = joined_once([held, more], [earlier, later], None)
+    return _Step(whole, without_flagged(more, later.known), is_changed)
+
+
+def _rated(held: Lines, more: Lines) -> _Step:
+    fresh = _dated_like(more, held)
+    fresh = fresh.without(_rated_already(fresh, held), None)
+    if fresh.declined and held.declined:
+        exports = [{"declined": each.named_rows()} for each in (held.declined, fresh.declined)]
+        fresh = without_flagged(fresh, overlap.compare(exports)[1].known)
+    return _Step(joined([held, fresh]), fresh, bool(fresh or fresh.declined))
+
+
+def _rated_already(more: Lines, held: Lines) -> Flags:
+    """The pairs whose last word in the new rows changes nothing, or is older than the held one."""
+
+    def last_words(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.sort_values("time", kind="stable").groupby(["user", "item"]).last()
+
+    def frame(rows: Rows) -> pd.DataFrame:
+        return pd.DataFrame(rows._asdict() | {"time": 0 if rows.time is None else rows.time})
+
+    new = frame(more.named_rows().rows)
+    earlier = frame(held.named_rows().over(more.users, more.items))
+    both = last_words(new).join(last_words(earlier).add_suffix("_held"), how="inner")
+    is_same = (both["time"] == both["time_held"]) & (both["value"] == both["value_held"])
+    stale = both.index[is_same | (both["time"] < both["time_held"])]
+    return pd.MultiIndex.from_frame(new[["user", "item"]]).isin(stale)
+
+
+def _dated_like(more: Lines, held: Lines) -> Lines:
+    latest = None if held.time is None else held.time.max()
+    if latest is not None and more.time is None and len(more):
         notice("The new rows have no dates, so they count as of the model's latest date.")
 
     def dated(lines: Lines) -> Lines:
-        return replace(
-            lines, time=None if old.time is None else np.full(len(lines), old.time.max())
-        )
+        if latest is None:
+            return replace(lines, time=None)
+        return lines if lines.time is not None else replace(lines, time=np.full(len(lines), latest))
 
-    guests, returns = (dated(each) if each else None for each in (more.guests, more.returns))
-    return replace(dated(more), guests=guests, returns=returns)
-
-
-def without(ratings: Ratings, forget: Sequence[Any], reading: ReadOptions) -> Ratings:
-    """Without the forgotten users and the ignored items, and the ids that only they brought.
-
-    The catalogue's unsold items go too. Fitting adds those of the catalogue that then applies.
-    """
-    whole, ignored = lines_in_memory(ratings), reading.ignore_items or ()
-    lines, rows = without_items(whole, ignored), whole.users.find(forget)
-    if returns := lines.returns:
-        theirs = returns.users.find(forget)
-        lines = replace(
-            lines, returns=returns.only(~np.isin(returns.user, theirs)).trimmed() or None
-        )
-    is_known = (rows >= 0) | (theirs >= 0 if returns else False)
-    if not is_known.all():
-        unknown = [user for user, flag in zip(forget, is_known, strict=True) if not flag]
-        raise CfgraphError(f"The model has no user {listed(unknown)}. Nothing was changed.")
-    lines = lines.without(np.isin(lines.user, rows), None)
-    if not len(lines):
-        raise CfgraphError("That would leave no ratings. Delete the model instead.")
-    # The empty rows and columns of a matrix stay.
-    suspects = (
-        whole.item
-        if ratings.table is None and ratings.returns is None and ratings.guests is None
-        else np.arange(len(whole.items))
-    )
-    items = np.setdiff1d(np.arange(len(whole.items)), np.setdiff1d(suspects, lines.item))
-    emptied = (
-        whole.user
-        if ratings.returns is None and ratings.events is None
-        else np.arange(len(whole.users))
-    )
-    users = np.setdiff1d(
-        np.arange(len(whole.users)), np.append(rows, np.setdiff1d(emptied, lines.user))
-    )
-    kept = {
-        *whole.items.texts[items],
-        *(lines.guests.trimmed().items.texts if lines.guests else ()),
-    }
-    gone = set(whole.items.texts) - kept - set(ratings.table.items.texts if ratings.table else ())
-    lines = replace(
-        lines,
-        users=whole.users.take(users),
-        user=np.searchsorted(users, lines.user).astype(np.int32),
-        items=whole.items.take(items),
-        item=np.searchsorted(items, lines.item).astype(np.int32),
-        titles={item: title for item, title in lines.titles.items() if item not in gone},
-        skipped=lines.skipped + Counter(ratings.reading.get("skipped", {})),
-    )
-    table = ratings.table and ratings.table.without(ignored)
-    return remembering(replace(_assembled(lines, ratings), table=table), reading)
+    return dated(more).with_sides(dated)

@@ -7,7 +7,6 @@ import numpy as np
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
-from cfgraph.data.ids import Vocabulary
 from cfgraph.data.users import Users
 from cfgraph.engine import Engine
 from cfgraph.graph.rows import TrainingRows
@@ -29,10 +28,7 @@ def exported(model: Model) -> Model:
     with muted():
         fitted = refitted(_without_rows_in_its_parts(model), model.ratings, False, None)
     ratings, learned = fitted.ratings, fitted.learned
-    nobody = Vocabulary(np.zeros(0, object), ratings.users.kind)
-    empty = replace(ratings, users=nobody, guests=None, returns=None, reading={})
-    empty = empty.with_rows(ratings.pairs().take(slice(0)))
-    empty = replace(empty, events=None)
+    empty = ratings.without_users_and_rows()
     trained = replace(
         learned.trained, graph=replace(learned.trained.graph, source=TrainingRows.of(empty))
     )

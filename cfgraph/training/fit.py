@@ -58,8 +58,7 @@ def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING)
 def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:
     ratings, config = joined(ratings, job.config.graph, supplied)
     job = replace(job, config=replace(job.config, graph=config))
-    model = fit_graph(build_graph(ratings, config), job)
-    return replace(model, applied=(ratings.mark,)) if ratings.mark else model
+    return fit_graph(build_graph(ratings, config), job)
 
 
 def fit_graph(graph: ItemGraph, job: FitJob) -> Model:

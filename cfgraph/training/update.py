@@ -18,9 +18,11 @@ from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import as_before, read_more
 from cfgraph.model import Explicit, Model
-from cfgraph.training.adding import with_more, without
+from cfgraph.training.adding import with_more
 from cfgraph.training.checking import check
+from cfgraph.training.fingerprints import fingerprint_of_all
 from cfgraph.training.fit import fit
+from cfgraph.training.forgetting import without
 from cfgraph.training.job import Chosen, FitJob
 from cfgraph.training.supplied import supplied_of, with_table
 from cfgraph.uncertainty.bound import Levels
@@ -36,7 +38,7 @@ class Changes(NamedTuple):
 
 
 def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels) -> Model:
-    """A new model; the old one is untouched."""
+    """A new model, or the same one if there is nothing new. The old one is untouched."""
     if model.is_exported:
         raise CfgraphError("This model was exported without users. Update the original instead.")
     old, further = model.ratings, None
@@ -47,7 +49,8 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
         further, is_refitted = read_more(changes.calibrate_on, old, reading), True
     if not (is_refitted or added.is_changed or changes.items is not None):
         if changes.ratings is not None:
-            raise CfgraphError("These rows were already applied to the model. Nothing was changed.")
+            notice("There are no new rows, so the model stays as it is.")
+            return model
         raise CfgraphError(
             f"There is nothing to update. Give new ratings, {option('items')}, or a user to "
             f"{option('forget')}."
@@ -58,10 +61,16 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
         if not (is_refitted or added.is_changed) and _same_signals(old, ratings):
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
-    # A fingerprint would confirm a guess at what a forgotten user had.
-    applied = ("",) * len(added.applied) if forget else added.applied
+    applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
     track = _tracked(model, added.fresh, forget, levels)
     return replace(refitted(model, ratings, changes.retune, further), applied=applied, track=track)
+
+
+def _fingerprints_without_users(ratings: Ratings, applied: Sequence[str]) -> tuple[str, ...]:
+    """A file's fingerprint would confirm a guess at what a forgotten user had."""
+    if not applied:
+        return ()
+    return fingerprint_of_all(ratings), *[""] * (len(applied) - 1)
 
 
 def refitted(model: Model, ratings: Ratings, retune: bool, further: Ratings | None) -> Model:

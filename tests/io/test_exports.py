@@ -210,8 +210,8 @@ def test_distinct_ids_never_merge():
 
 
 FOLLOWED = {
-    "orders without customers": (
-        LONG.rename(columns={"user": "order_id"}).assign(seller="s", agent="a", freight=1.5),
+    "orders beside what may be customers": (
+        LONG.rename(columns={"user": "order_id"}).assign(seller="s", agent=LONG["user"]),
         {"users": 24, "items": 7, "feedback": "interactions"},
     ),
     "two ratings": (LONG.assign(taste=2, service=[1, 5] * 30), None),
@@ -262,9 +262,6 @@ def test_the_shared_exports(cli):
             assert all(word in message for word in expected["error"]), name
             continue
         for options in ([], expected.get("or_refused", {}).get("options", [])):
-            if name.startswith("olist") and not options:
-                assert "--user-column order_id" in cli.error("inspect", path)
-                continue
             facts = cli.json("inspect", path, *options)
             for key in expected.keys() & facts.keys():
                 assert facts[key] == pytest.approx(expected[key], abs=1e-4), (name, key)

@@ -224,3 +224,18 @@ def test_the_side_files_are_read_as_leniently():
 def test_returns_as_accountants_write_them():
     ratings = read("user,item,quantity\na,x,2\na,y,(1)\na,z,3-\n")
     assert (len(ratings), sum(ratings.summary()["skipped"].values())) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "titles"),
+    [
+        ("cp1250", ["Żółta łyżka do herbaty", "Duży garnek ze stali", "Nóż kuchenny ząbkowany"]),
+        ("cp1251", ["Чайная ложка", "Большая кастрюля из стали", "Кухонный нож"]),
+        ("cp1254", ["Çay kaşığı takımı", "Büyük çelik tencere", "Mutfak bıçağı"]),
+        ("cp932", ["紅茶のスプーン", "大きなステンレスの鍋", "台所の包丁"]),
+        ("mac_roman", ["Cuillère à thé", "Grande casserole émaillée", "Couteau de pâtissier"]),
+    ],
+)
+def test_an_older_code_page_is_found(encoding, titles):
+    rows = pd.DataFrame({"user": 1, "item": range(3), "title": titles})
+    assert list(read(rows.to_csv(index=False).encode(encoding)).titles.values()) == titles

@@ -2,16 +2,12 @@ import io
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
-from cfgraph import Recommender, read_ratings
+from cfgraph import CfgraphError, Recommender, read_ratings
 from cfgraph.data import rows as gathering
 from cfgraph.data.splits import time_split
-from cfgraph.io.hashing import encode_short
 from tests.support import DATA, QUICK, frame_of, needs_data, stars
 
 
@@ -58,17 +54,70 @@ def test_likes_follow_the_threshold():
     assert read(text, feedback="likes", like_threshold=3).matrix.data.tolist() == [-1, 1, 1, 1]
 
 
+def rated(values):
+    return pd.DataFrame({"user": range(len(values)), "item": 1, "rating": values})
+
+
+STARS = [1] * 6 + [2] * 11 + [3] * 27 + [4] * 35 + [5] * 21
+
+
 @pytest.mark.parametrize(
-    ("values", "hint"),
+    ("usual", "stray", "count"),
     [
-        ([1, 2, 3, 4, 5, 99], "missing='99'"),
-        ([0] * 30 + [1, 2, 3, 4, 5], "missing='0'"),
-        ([1] * 40 + [2] * 15 + [3] * 5 + [17, 240], "counts"),
+        (STARS, 55, 1),
+        (STARS, 10, 2),
+        (STARS, 99, 60),
+        (STARS, -1, 1),
+        (STARS, -1, 30),
+        (STARS, 0, 25),
+        ([1, 2, 3, 4, 5], 99, 1),
+        (list(range(11)) * 9, -1, 5),
+        (list(range(-10, 11)) * 5, 99, 40),
+        (list(range(-10, 11)) * 5, -99, 1),
     ],
 )
-def test_likely_traps_get_a_warning(values, hint, caplog):
-    read_ratings(pd.DataFrame({"user": range(len(values)), "item": 1, "rating": values}))
-    assert hint in caplog.text
+def test_a_stray_rating_stops_the_run(usual, stray, count):
+    rows = rated(usual + [stray] * count)
+    with pytest.raises(CfgraphError, match=f"rating {stray} .*missing='{stray}'.*scale"):
+        read_ratings(rows)
+    assert read_ratings(rows, missing=stray).summary()["scale"] == [min(usual), max(usual)]
+    assert len(read_ratings(rows, scale=(-99, 99))) == len(rows)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*STARS, 0, 0],
+        list(range(6)) * 20,
+        [0] * 40 + [1] * 30 + [2] * 20 + [3] * 10,
+        list(range(-2, 3)) * 9,
+        [-1, 0, 1] * 9,
+        [*range(0, 101, 5), 99],
+        [1] + [4, 5] * 30,
+        [1, 2] * 30 + [5],
+    ],
+)
+def test_unusual_scales_are_read(values):
+    assert read_ratings(rated(values)).summary()["scale"] == [min(values), max(values)]
+
+
+def test_a_stray_rating_in_a_file_without_a_header_does_not_make_it_counts():
+    with pytest.raises(CfgraphError, match="line 101: the rating 55"):
+        read(rated([*STARS, 55]).to_csv(header=False, index=False))
+
+
+@pytest.mark.parametrize("values", [[4, 55], [4, -1], [4, 0, 0]])
+def test_a_stray_rating_stops_an_update_unless_the_model_knows_it_as_missing(values):
+    rows = rated(values).assign(user=lambda own: own["user"] + 100)
+    with pytest.raises(CfgraphError, match="stands apart"):
+        Recommender(**QUICK).fit(frame_of(stars())).update(rows)
+    model = Recommender(**QUICK).fit(frame_of(stars()), missing=values[-1]).update(rows)
+    assert (model.summary()["users"], model.summary()["scale"]) == (41, [1, 5])
+
+
+def test_ratings_that_look_like_counts_get_a_warning(caplog):
+    read_ratings(rated([1] * 40 + [2] * 15 + [3] * 5 + [17, 240]))
+    assert "counts" in caplog.text
 
 
 def test_a_matrix_keeps_its_shape_and_its_stored_zeros():
@@ -93,20 +142,9 @@ def test_a_cutoff_keeps_equal_times_together_and_all_64_bits():
     assert (len(split.train), len(split.test)) == (1, 3)
 
 
-@given(st.lists(st.text("ab1é\0", max_size=7), max_size=30), st.integers(0, 3000))
-def test_the_fast_numbering_of_cells_agrees_with_arrow(texts, more):
-    texts = [*texts, *(f"{n * 7919:015d}"[n % 15 :] for n in range(more)), *texts]
-    column = pa.chunked_array([["x" * 20, *texts[:5]], [], texts[5:]], pa.string())
-    codes, distinct = encode_short(column[1:])
-    assert distinct.take(codes).to_pylist() == texts and len(distinct) == len(set(texts))
-    assert encode_short(column) is None
-
-
-@pytest.mark.parametrize("key_bits", [63, 0])
 @pytest.mark.parametrize("add", [False, True])
-@pytest.mark.parametrize("spread", [1, 37, 5003])  # for one, two and three passes of the sort
-def test_gathering_rows_agrees_with_pandas(monkeypatch, add, key_bits, spread):
-    monkeypatch.setattr(gathering, "_KEY_BITS", key_bits)
+@pytest.mark.parametrize("spread", [1, 37])
+def test_gathering_rows_agrees_with_pandas(add, spread):
     rows = gathering.Rows(*np.random.default_rng(0).integers(0, [[8], [16], [5], [4]], (4, 300)))
     rows = rows._replace(user=rows.user * spread, item=rows.item * spread)
     matrix, times = gathering.gather(rows, (8 * spread, 16 * spread), add)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -83,15 +84,16 @@ def test_a_rating_can_change_back(date):
     model = Recommender(**FAST).fit(frame_of(stars()).assign(**date))
     for value in (5, 1, 5):
         model.update(rating(100, value).assign(**date))
-    with pytest.raises(CfgraphError, match="already applied"):
-        model.update(pd.concat([rating(100, 1), rating(100, 5)]).assign(**date))
+    before = model._model
+    model.update(pd.concat([rating(100, 1), rating(100, 5)]).assign(**date))
+    assert model._model is before
     assert model._model.ratings.to_frame().query("user == 100")["rating"].tolist() == [5]
 
 
 @pytest.mark.parametrize("feedback", ["ratings", "interactions"])
 def test_a_file_is_the_same_whatever_a_forgotten_user_had(feedback):
     files = []
-    for rows in (rating(100, 5), rating(101, 2).assign(item=7)):
+    for rows in (rating(100, 5), rating(100, 2).assign(item=7)):
         model = Recommender(feedback=feedback, **FAST).fit(frame_of(stars())).update(rows)
         model.update(forget=rows["user"][0]).save(file := io.BytesIO())
         files.append(file.getvalue())
@@ -280,15 +282,13 @@ def test_a_stray_byte_and_a_closed_output(path):
 def test_overlapping_exports_with_returns(columns):
     rows = pd.read_csv(SAMPLE / "orders.csv")[[*columns, "CustomerID", "SKU", "Quantity"]]
     model = Recommender(**FAST).fit(rows[:9000])
-    with pytest.raises(CfgraphError, match="already applied"):
-        model.update(rows[:9000])
+    before = model._model
+    assert model.update(rows[:9000])._model is before
     found, fresh = (
         model.update(rows)._model.ratings.to_frame(),
         cfgraph.read_ratings(rows).to_frame(),
     )
-    assert_frame_equal(found.iloc[:, :2], fresh.iloc[:, :2])
-    # A purchase that was returned in full stays cancelled when its item is bought again.
-    assert found["count"].sum() == pytest.approx(fresh["count"].sum(), abs=10)
+    assert_frame_equal(found, fresh)
 
 
 def test_an_order_that_a_later_export_cancels_is_taken_back():
@@ -306,5 +306,34 @@ def test_a_stray_date_and_an_ignored_item_in_a_supplied_graph(caplog):
     model = Recommender(**FAST).fit(
         pd.concat([rows, stray]), edges=[(1, 2), (1, 3)], ignore_items=[2]
     )
-    assert "dated up to 2026-01-01" in caplog.text
+    assert "1 row with a date far from" in caplog.text
     assert 2 not in set(model.recommend(history=[1], n=99)["item"])
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="files have no modes here")
+
+
+@posix
+@pytest.mark.parametrize("command", [["export"], ["update", "--forget", "3"]], ids=str)
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_copy_is_no_more_readable_than_its_source(path, cli, command, exists):
+    copy = path.with_name("copy.cfg")
+    if exists:
+        copy.write_bytes(b"")
+        copy.chmod(0o666)
+    path.chmod(0o600)
+    cli(*command, path, "-o", copy)
+    assert copy.stat().st_mode & 0o077 == 0
+
+
+@posix
+def test_a_replaced_file_keeps_its_owner_and_group(path, cli):
+    owner = 4321 if os.geteuid() == 0 else os.geteuid()
+    groups = [4321] if os.geteuid() == 0 else sorted({*os.getgroups()} - {os.getegid()})
+    if not groups:
+        pytest.skip("this user is in no other group")
+    os.chown(path, owner, groups[0])
+    path.chmod(0o640)
+    cli("update", path, "--forget", "3")
+    status = path.stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (owner, groups[0], 0o640)

@@ -46,12 +46,12 @@ def test_a_forgotten_user_is_gone_from_the_file():
 
 
 @pytest.mark.parametrize("feedback", ["ratings", "likes", "interactions"])
-def test_rows_that_were_already_applied_are_refused(feedback):
+def test_rows_that_were_already_applied_change_nothing(feedback):
     frame = frame_of(stars())
     model = reopened(Recommender(feedback=feedback, **QUICK).fit(frame[:200]).update(frame[200:]))
     for again in (frame[:200], frame[200:].sample(frac=1, random_state=0)):
-        with pytest.raises(CfgraphError, match="already applied"):
-            model.update(again)
+        before = model._model
+        assert model.update(again)._model is before
     assert model.summary()["ratings"] == len(frame)
 
 

@@ -16,6 +16,7 @@ def export(
     Example:
       cfgraph export shop.cfg -o public.cfg
     """
+    from cfgraph.base.files import copying, statuses_of
     from cfgraph.base.notices import notice
     from cfgraph.cli.output import check_target
     from cfgraph.storage.files import load_model, save_model
@@ -23,7 +24,8 @@ def export(
 
     check_target(output, [model])
     opened, levels = load_model(model)
-    save_model(exported(opened), output, levels)
+    with copying(statuses_of(model)):
+        save_model(exported(opened), output, levels)
     notice(
         f"Saved {output} without users. It still shows how popular each item is and which items "
         "go together, and for an item with very few users that says something about them."

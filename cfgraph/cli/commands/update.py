@@ -34,6 +34,7 @@ def update(
       cfgraph update shop.cfg sample_data/new_ratings.csv
       cfgraph update shop.cfg --forget u002
     """
+    from cfgraph.base.files import copying, statuses_of
     from cfgraph.cli.inputs import reading_keywords
     from cfgraph.cli.output import check_target
     from cfgraph.cli.source import save
@@ -47,10 +48,8 @@ def update(
         output or model, [*(ratings or []), calibrate_on, items, *(reading.ignore_items or [])]
     )
     changes = Changes(ratings or None, forget or (), retune, calibrate_on, items)
-    with turn_at(output or model):
+    with turn_at(output or model), copying(statuses_of(model)):
         old, levels = load_model(model)
-        save(
-            updated(old, changes, read_options(reading_keywords(reading)), levels),
-            output or model,
-            levels,
-        )
+        new = updated(old, changes, read_options(reading_keywords(reading)), levels)
+        if new is not old or output is not None:
+            save(new, output or model, levels)

@@ -3,7 +3,9 @@
 import operator
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -13,23 +15,36 @@ import pyarrow as pa
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
+from cfgraph.data import overlap
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.period import Period
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.returns import Returns
-from cfgraph.data.rows import Rows, gather
+from cfgraph.data.returns import cancelled_by, pair_keys
+from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.graph.rows import guest_shards
 from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.io.feedback import conform, interpret, report_skipped, require_on_scale, rows_of
+from cfgraph.io.feedback import conform, interpret, report_skipped, require_on_scale, rows_aside
 from cfgraph.io.lines import Lines, joined
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import parts_of, read_lines, remembering, with_ignored_ids
-from cfgraph.io.returns import RETURNED, cancelled_by, pairs_among
+from cfgraph.io.settling import (
+    SUPERSEDED,
+    export_of,
+    periods,
+    visits_in,
+    within,
+    without_flagged,
+    without_returned,
+)
 
 ROWS_PER_SHARD = 2_500_000
 _FEWEST_SHARDS = 4
+_PROBE_ROWS = 2000  # of each file; enough to show how often each rating occurs
+_EXTREMES = 50
+_KEY_BUCKETS = 8  # so that no worker needs the keys of all rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,28 +107,38 @@ def read_distributed(
     probes = cluster.gather([submit(_probe, lines, at) for at, lines in enumerate(files)])
     with muted():
         outline = interpret(joined(probes), options)
-    files, returns = _net_of_returns(
-        cluster, [submit(_conformed, lines, outline) for lines in files]
-    )
+    files = [submit(_conformed, lines, outline) for lines in files]
+    if len(files) > 1 and not outline.is_explicit:
+        if any("users" in probe.facts for probe in probes):
+            lasts = np.cumsum([0, *cluster.gather([submit(Lines.last_number, f) for f in files])])
+            files = [submit(Lines.counted_after, f, int(lasts[at])) for at, f in enumerate(files)]
+        files = _without_overlap(cluster, files)
+    visits = np.concatenate(cluster.gather([submit(visits_in, lines) for lines in files]))
+    sales, returns = periods(visits)
+    files = _net_of_returns(cluster, [submit(_within, lines, sales, returns) for lines in files])
     headings, sizes = zip(
         *cluster.gather([submit(_heading, lines) for lines in files]), strict=True
     )
     users, user_maps = _united([heading.users for heading in headings])
-    aside = joined([replace(heading, returns=None) for heading in headings])
+    aside = joined(list(headings))
     guests = aside.guests.trimmed() if aside.guests else None
     items, item_maps = _united([each.items for each in (*headings, *([guests] if guests else []))])
     ranges = user_ranges(len(users), sum(sizes))
+    orders = cluster.gather([submit(_order_count, lines) for lines in files])
+    first_orders = (np.cumsum([0, *orders]) << ID_BITS).tolist()
     cut = [
-        submit(_by_user, files[at], user_maps[at], item_maps[at], ranges, at << 48)
+        submit(_by_user, files[at], user_maps[at], item_maps[at], ranges, first_orders[at])
         for at, size in enumerate(sizes)
         if size
     ]
     shards = [
-        submit(Rows.joined, *(submit(operator.getitem, parts, at) for parts in cut))
+        submit(_joined_rows, *(submit(operator.getitem, parts, at) for parts in cut))
         for at in range(len(ranges))
     ]
     events = sum((heading.events for heading in headings), Counter[str]())
     report_skipped(replace(aside, source=", ".join(paths[:3])))
+    set_aside = rows_aside(aside)
+    set_aside["returned"] = _returned_rows(headings, first_orders)
     outline = replace(
         outline,
         users=users,
@@ -123,10 +148,8 @@ def read_distributed(
         | ({"events": dict(events)} if events else {}),
         guests=None
         if guests is None
-        else rows_of(guests)._replace(item=item_maps[-1][guests.item]),
-        returns=None
-        if returns is None
-        else Returns(returns.users, returns.items, rows_of(returns)),
+        else guests.named_rows().rows._replace(item=item_maps[-1][guests.item]),
+        **set_aside,
     )
     outline = remembering(outline.with_rows(outline.rows().take(slice(0))), options)
     return DistributedRatings(cluster, outline, shards, ranges)
@@ -137,19 +160,21 @@ def _read(path: str, options: ReadOptions) -> Lines:
     if options.scale is not None and lines.value is not None and not lines.is_quantity:
         require_on_scale(lines, Scale(*options.scale, declared=True))
     # The old `where` keeps the whole table alive.
-    parts = {name: getattr(lines, name) for name in ("guests", "returns")}
-    light = {name: part and replace(part, where=lambda row: path) for name, part in parts.items()}
-    return replace(lines, where=lambda row: path, withdrawn=None, **light)
+    light = lines.with_sides(lambda side: replace(side, where=lambda row: path))
+    return replace(light, where=lambda row: path)
 
 
 def _probe(lines: Lines, part: int) -> Lines:
-    """A few rows that have the file's kinds of value, each for a user of its own."""
-    values = None if lines.value is None else np.unique(lines.value)
-    if values is not None and len(values) > 100:
-        values = np.append(values[:50], values[-50:])
+    """A sample of the file's values with the extreme ones, each for a user of its own."""
+    values = lines.value
+    if values is not None and len(values) > _PROBE_ROWS:
+        levels = np.unique(values)
+        sample = values[:: len(values) // _PROBE_ROWS]
+        extremes = np.append(levels[:_EXTREMES], levels[-_EXTREMES:])
+        values = np.append(sample, np.setdiff1d(extremes, sample))
     rows = np.arange(min(len(lines), 1) if values is None else len(values), dtype=np.int32)
     return replace(
-        lines,
+        lines.only(np.zeros(len(lines), bool)),
         users=Vocabulary(np.array([f"{part}-{row}" for row in rows], object)),
         items=Vocabulary.counting(1),
         user=rows,
@@ -158,39 +183,103 @@ def _probe(lines: Lines, part: int) -> Lines:
         time=None if lines.time is None else rows.astype(np.int64),
         order=None,
         titles={},
-        guests=None,
-        returns=None,
+        where=partial(_name, lines.source),
+        skipped=lines.skipped,
     )
+
+
+def _name(source: str, row: int) -> str:
+    return source
 
 
 def _conformed(lines: Lines, outline: Ratings) -> Lines:
     return conform(lines, outline.meaning).trimmed()
 
 
-def _net_of_returns(cluster: Cluster, files: list[Any]) -> tuple[list[Any], Lines | None]:
-    """A return may stand in another file than its purchase."""
-    headings = [
-        each for each, _ in cluster.gather([cluster.submit(_heading, lines) for lines in files])
+def _within(lines: Lines, sales: Period, returns: Period) -> Lines:
+    return within(lines, sales, returns).trimmed()
+
+
+def _without_overlap(cluster: Cluster, files: list[Any]) -> list[Any]:
+    """The steps of `overlap.compare`. Only rows that several files may have come here."""
+    submit = cluster.submit
+    exports = [submit(export_of, lines) for lines in files]
+    clues = overlap.Clues.common(cluster.gather([submit(overlap.Clues.of, e) for e in exports]))
+    keys = [submit(overlap.search_keys, export, clues) for export in exports]
+    repeats = [
+        submit(_repeated, *(submit(_bucket, own, bucket) for own in keys))
+        for bucket in range(_KEY_BUCKETS)
     ]
-    if (returns := joined(headings).returns) is None:
-        return files, None
+    shared = cluster.share(np.concatenate(cluster.gather(repeats)))
+    chosen = [submit(overlap.suspects, export, clues, shared) for export in exports]
+    excerpts = [submit(overlap.excerpt, *pair) for pair in zip(exports, chosen, strict=True)]
+    verdicts = overlap.judge(cluster.gather(excerpts), clues)
+    return [
+        submit(_without_superseded, lines, cluster.share(verdict), own)
+        for lines, verdict, own in zip(files, verdicts, chosen, strict=True)
+    ]
+
+
+def _bucket(keys: Indices, bucket: int) -> Indices:
+    return keys[keys % _KEY_BUCKETS == bucket]
+
+
+def _repeated(*keys: Indices) -> Indices:
+    return overlap.repeated(keys)
+
+
+def _without_superseded(lines: Lines, verdict: overlap.Verdict, chosen: dict[str, Flags]) -> Lines:
+    return without_flagged(lines, overlap.spread(verdict, chosen).superseded, SUPERSEDED)
+
+
+def _net_of_returns(cluster: Cluster, files: list[Any]) -> list[Any]:
+    """A return may stand in another file than its purchase."""
+    headings = cluster.gather([cluster.submit(_heading, lines) for lines in files])
+    if (returns := joined([heading for heading, _ in headings]).returns) is None:
+        return files
     shared = cluster.share(returns)
     suspects = cluster.gather([cluster.submit(_with_returns, lines, shared) for lines in files])
-    cancelled, left = cancelled_by(joined(suspects), returns)
+    bought = joined(suspects)
+    sent_back = returns.named_rows().over(bought.users, bought.items)
+    cancelled = cancelled_by(bought.named_rows().rows, sent_back, bought.is_graded)
     parts = np.split(cancelled, np.cumsum(list(map(len, suspects)))[:-1])
     return [
         cluster.submit(_less, lines, shared, part) for lines, part in zip(files, parts, strict=True)
-    ], left
+    ]
+
+
+def _has_return(lines: Lines, returns: Lines) -> Flags:
+    sent_back = returns.named_rows().over(lines.users, lines.items)
+    return np.isin(pair_keys(lines.named_rows().rows), pair_keys(sent_back))
 
 
 def _with_returns(lines: Lines, returns: Lines) -> Lines:
-    return lines.only(pairs_among(lines, returns)[0] >= 0).trimmed()
+    return lines.only(_has_return(lines, returns)).trimmed()
 
 
 def _less(lines: Lines, returns: Lines, cancelled: Flags) -> Lines:
-    dropped = pairs_among(lines, returns)[0] >= 0
+    dropped = _has_return(lines, returns)
     dropped[dropped] = cancelled
-    return lines.without(dropped, RETURNED).trimmed()
+    return without_returned(lines, dropped).trimmed()
+
+
+def _order_count(lines: Lines) -> int:
+    codes = [each.order for each in (lines, lines.returned) if each and each.order is not None]
+    return max((int(own.max()) >> ID_BITS for own in codes), default=0) + 1
+
+
+def _returned_rows(headings: Sequence[Lines], first_orders: list[int]) -> NamedRows | None:
+    """With the codes that the other lines of their orders have."""
+    parts = [
+        replace(own, order=None if own.order is None else own.order + first)
+        for heading, first in zip(headings, first_orders, strict=False)
+        if (own := heading.returned)
+    ]
+    return reduce(Lines.with_restored, parts).named_rows() if parts else None
+
+
+def _joined_rows(*parts: Rows) -> Rows:
+    return overlap.with_one_code_per_order(Rows.joined(*parts))
 
 
 def _heading(lines: Lines) -> tuple[Lines, int]:
