@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, require_count
+from cfgraph.base.files import copying, statuses_of
 from cfgraph.base.locks import Lock
 from cfgraph.base.options import taking
 from cfgraph.base.threads import using_threads
@@ -103,6 +104,7 @@ class Recommender:
         self._fitted: Engine | None = None
         self._changing = Lock()
         self._origin: Stamp | None = None  # the file that this model came from, or last went to
+        self._sources: list[os.stat_result] = []  # of the files whose rights limit a saved copy's
         self._is_updated = False
         _check(self.get_params())
 
@@ -207,6 +209,7 @@ class Recommender:
         )
         with self._changing, using_threads(self.threads):
             self._fitted, self._origin = Engine(train(inputs, _fit_options(params))), None
+            self._sources = statuses_of(*(ratings if isinstance(ratings, list) else [ratings]))
         return self
 
     def update(
@@ -474,6 +477,7 @@ class Recommender:
             self._changing,
             using_threads(self.threads),
             turn_at(path) if is_path else nullcontext(),
+            copying(self._sources),
         ):
             if self._origin is not None and self._is_updated:
                 self._origin.require_unchanged(path)
@@ -494,6 +498,7 @@ class Recommender:
         """
         with using_threads(self.threads):
             anonymous = holding(exported(self._model), self._levels)
+        anonymous._sources = self._sources
         if path is not None:
             anonymous.save(path)
         return anonymous
@@ -510,6 +515,7 @@ def load(path: Target) -> Recommender:
     """
     origin, recommender = Stamp.of(path), holding(*load_model(path))
     recommender._origin = origin
+    recommender._sources = statuses_of(path)
     return recommender
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.data.ids import Vocabulary
 
 # What a pair's repeats make. STRONGEST sums the values of 1 or more, or else takes the largest.
@@ -79,19 +79,32 @@ def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Ind
     if is_first.all():
         return csr_array((values, items, indptr), shape=shape), times
 
-    starts = np.flatnonzero(is_first)
-    latest = None if times is None else np.maximum.reduceat(times, starts)
+    # Most pairs occur once, and need no more work.
+    is_repeated = ~is_first
+    is_repeated[:-1] |= ~is_first[1:]
+    at = np.flatnonzero(is_repeated)
+    starts = np.flatnonzero(is_first[at])
+    own_times = None if times is None else times[at]
+    values[at[starts]] = _combined(values[at], own_times, starts, add)
+    if times is not None:
+        times[at[starts]] = np.maximum.reduceat(times[at], starts)
+        times = times[is_first]
+    indptr = indptr - np.flatnonzero(~is_first).searchsorted(indptr).astype(np.int32)
+    return csr_array((values[is_first], items[is_first], indptr), shape=shape), times
+
+
+def _combined(values: Floats, times: Indices | None, starts: Indices, add: int) -> Floats:
+    """One value for each run of rows."""
+    if add == SUM:
+        return np.add.reduceat(values, starts)
     if add == STRONGEST:
         sums = np.add.reduceat(np.where(values >= 1, values, 0), starts)
-        values = np.maximum(sums, np.maximum.reduceat(values, starts))
-    elif add == SUM:
-        values = np.add.reduceat(values, starts)
-    else:
-        places = np.arange(len(items), dtype=np.int32)
-        if latest is not None:
-            places[times < latest.repeat(np.diff(starts, append=len(items)))] = -1
-        values = values[np.maximum.reduceat(places, starts)]
-    return csr_array((values, items[starts], pointers(is_first)[indptr]), shape=shape), latest
+        return np.maximum(sums, np.maximum.reduceat(values, starts))
+    places = np.arange(len(values))
+    if times is not None:
+        latest = np.maximum.reduceat(times, starts)
+        places[times < latest.repeat(np.diff(starts, append=len(values)))] = -1
+    return values[np.maximum.reduceat(places, starts)]
 
 
 def _row_numbers_by_pair(rows: Rows, shape: tuple[int, int]) -> csr_array:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError
+from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ratings import Ratings
 from cfgraph.engine import Engine
@@ -26,10 +27,14 @@ COLUMNS = (
 )
 
 
-def unseen_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings:
+def _new_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings | None:
     if model.is_exported:
         raise CfgraphError("This model was exported without users. Test the original instead.")
-    if source is None or (fresh := with_more(model, source, reading).fresh) is None:
+    return with_more(model, source, reading).fresh
+
+
+def unseen_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings:
+    if (fresh := _new_rows(model, source, reading)) is None:
         raise CfgraphError(
             "There is no user's row here that the model has not seen. Test it on new rows before "
             "they are applied."
@@ -45,7 +50,10 @@ def monitored(
         raise CfgraphError(
             f"This model promises nothing. Fit it without {option('calibrate', False)}."
         )
-    if not (findings := check(engine, unseen_rows(model, source, reading), levels, n)):
+    if (fresh := _new_rows(model, source, reading)) is None:
+        notice("There are no new rows of users, so there is nothing to check.")
+        return pd.DataFrame(columns=list(COLUMNS))
+    if not (findings := check(engine, fresh, levels, n)):
         raise CfgraphError(
             "No promise is about these rows: they are older than the model, or repeat its ratings. "
             "Give it later ones."

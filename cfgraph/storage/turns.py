@@ -42,7 +42,6 @@ class Stamp(NamedTuple):
 
     path: str
     front: bytes
-    status: os.stat_result  # for `copying`
 
     @classmethod
     def of(cls, path: Any) -> "Stamp | None":
@@ -50,7 +49,7 @@ class Stamp(NamedTuple):
             return None
         try:
             with open(path, "rb") as file:
-                return cls(os.path.realpath(path), file.read(_FRONT), os.fstat(file.fileno()))
+                return cls(os.path.realpath(path), file.read(_FRONT))
         except OSError:
             return None
 

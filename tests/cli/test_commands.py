@@ -151,7 +151,7 @@ def test_fit_update_and_inspect(cli, tmp_path):
     rows[rows["user"] != "u002"].to_csv(others := tmp_path / "others.csv", index=False)
     after, content = cli.json("inspect", model), model.read_bytes()
     assert after["users"] == before["users"] - 1 and after["ratings"] > before["ratings"]
-    assert "already applied" in cli.error("update", model, others)
+    assert "no new rows" in cli("update", model, others).output
     assert model.read_bytes() == content
 
 

@@ -217,8 +217,7 @@ def test_guests_teach_the_graph_and_are_no_users(rows):
     assert facts["guest_orders"] == 30 and model.recommend(n=1)["user"].nunique() == facts["users"]
     assert model.top_n(history=[500], n=1).items.tolist() == [3]
     assert model.similar(3, by="orders", n=1)["similar"].tolist() == [500]
-    with pytest.raises(CfgraphError, match="already applied"):
-        model.update(both)
+    assert model.update(both).summary() == facts
 
 
 def test_bought_together_is_a_cosine_over_orders(model, rows):

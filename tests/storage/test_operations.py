@@ -337,3 +337,16 @@ def test_a_replaced_file_keeps_its_owner_and_group(path, cli):
     cli("update", path, "--forget", "3")
     status = path.stat()
     assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (owner, groups[0], 0o640)
+
+
+@posix
+def test_a_model_saved_elsewhere_is_no_more_readable_than_its_source(path, cli):
+    frame_of(stars()).to_csv(rows := path.with_name("rows.csv"), index=False)
+    path.chmod(0o640)
+    rows.chmod(0o640)
+    copies = [path.with_name(name) for name in "abcd"]
+    cfgraph.load(path).save(copies[0])
+    cfgraph.load(path).export(copies[1])
+    Recommender(**FAST).fit(rows).save(copies[2])
+    cli("fit", rows, "--no-calibrate", "--select", "none", "-o", copies[3])
+    assert [copy.stat().st_mode & 0o027 for copy in copies] == [0] * 4

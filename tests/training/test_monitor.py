@@ -98,8 +98,7 @@ def test_a_small_shops_nights_add_up_to_correct_its_floor(share_of_floor, is_low
 
 def test_one_users_rows_leave_no_track_record(shop_file):
     model = cfgraph.load(shop_file)
-    with pytest.raises(CfgraphError, match="has not seen"):
-        model.monitor(SAMPLE / "ratings.csv")
+    assert model.monitor(SAMPLE / "ratings.csv").empty
     rows = pd.read_csv(SAMPLE / "new_ratings.csv").assign(user="one")
     model._fitted.model = replace(
         model._model, config=replace(model._model.config, calibrate=False)

@@ -251,6 +251,12 @@ def test_a_night_without_new_rows_succeeds(cli, tmp_path, content):
     assert path.stat().st_ino == before
 
 
+def test_a_night_without_new_rows_raises_no_alarm(cli, tmp_path):
+    Recommender(settings={"preset": "fast"}).fit(shop(200)).save(path := tmp_path / "shop.cfg")
+    shop(200)[:0].to_csv(night := tmp_path / "night.csv", index=False)
+    assert "nothing to check" in cli("monitor", path, night).output
+
+
 def with_returns():
     rows = shop()
     back = rows.sample(120, random_state=0)

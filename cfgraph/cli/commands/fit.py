@@ -27,6 +27,7 @@ def fit(
       cfgraph fit sample_data/ratings.csv --titles sample_data/products.csv -o shop.cfg
     """
     from cfgraph.base.errors import CfgraphError
+    from cfgraph.base.files import copying, statuses_of
     from cfgraph.cli.output import check_target
     from cfgraph.cli.question import distributed_model
     from cfgraph.cli.source import Sources, save
@@ -44,5 +45,5 @@ def fit(
     else:
         with distributed_model(sources, scheduler, running) as distributed:
             model = distributed.gathered()
-    with turn_at(output):
+    with turn_at(output), copying(statuses_of(*ratings)):
         save(model.with_titles(named), output, sources.levels)
