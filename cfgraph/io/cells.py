@@ -25,6 +25,9 @@ MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.f
 LOOKS_DATED = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d{4}-\d\d-\d\dT|\d\d?:\d\d"
 )
+ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"  # as a spreadsheet shows a long number
+_LONG = 10_000  # rows
+_INT64_DIGITS = 18
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -45,6 +48,9 @@ def is_string(column: Any) -> bool:
 
 def distinct_cells(column: Any) -> tuple[Indices, Any]:
     """Each row's position among the distinct values (-1 for a null), and those values."""
+    if is_string(column) and _are_plain_numbers(column):  # Arrow hashes those much faster
+        codes, numbers = distinct_cells(column.cast(pa.int64()))
+        return codes, numbers.cast(column.type)
     if is_numeric(column) or is_string(column):
         encoded = column.dictionary_encode().combine_chunks()
         return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
@@ -54,6 +60,15 @@ def distinct_cells(column: Any) -> tuple[Indices, Any]:
     except TypeError:  # lists and other cells that cannot be hashed
         codes, values = pd.factorize(cells.map(str, na_action="ignore"))
     return codes, np.asarray(values, dtype=object)
+
+
+def _are_plain_numbers(column: Any) -> bool:
+    """Whether the texts survive the trip through whole numbers, as "007" would not."""
+    if len(column) < _LONG or not pc.all(pc.ascii_is_decimal(column)).as_py():
+        return False
+    lengths = pc.binary_length(column)
+    is_padded = pc.and_(pc.starts_with(column, "0"), pc.greater(lengths, 1))
+    return pc.max(lengths).as_py() <= _INT64_DIGITS and not pc.any(is_padded).as_py()
 
 
 def distinct_texts(column: Any) -> tuple[Indices, list[str]]:
@@ -107,7 +122,7 @@ def _tidy(texts: pa.Array, table: Table) -> pa.Array:
     if table.is_text:
         # A spreadsheet keeps the zeros of ="007".
         texts = pc.replace_substring_regex(undefuse(texts), r'^="([^"]*)"$', r"\1")
-        if pc.any(pc.match_substring_regex(texts, r"^\d[.,]\d+E\+\d\d$")).as_py():
+        if pc.any(pc.match_substring_regex(texts, ROUNDED_ID)).as_py():
             notice(
                 f"{table.source} has ids such as 1.23E+12, which a spreadsheet has rounded, so "
                 "distinct ones may have merged. Export them as text."

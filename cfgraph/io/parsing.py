@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
 from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.period import plausible_period, visits_of
 from cfgraph.data.times import UNDATED
-from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers
+from cfgraph.io.cells import ROUNDED_ID, cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, Roles
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.events import DECLINE, REFUND, kind_of, weights_of
@@ -101,6 +103,8 @@ def parse_lines(columns: Columns, keeps_bare: bool = False, keeps_open: bool = F
         "without a user": (user < 0) & ~is_guest,
         "without an item": item < 0,
     }
+    if table.is_text:
+        unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, options)
     dropped = np.logical_or.reduce(list(unusable.values()))
     for role in [role for role in ("rating", "quantity", "time") if role in parsed]:
         bad = unusable[f"with an unreadable {role}"] = parsed[role][1] & ~dropped
@@ -143,6 +147,24 @@ def _are_sequences(columns: Columns, user: Indices) -> bool:
     """Whether each list of items is all that its user did, one after another, and so no order."""
     records = np.asarray(columns.table.records)
     return columns.options.ordered and len(np.unique(records)) == len(np.unique(user))
+
+
+def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
+    """Such an id may stand for many customers, or many items."""
+    found = np.zeros(len(lines), bool)
+    for ids, indices in ((lines.users, lines.user), (lines.items, lines.item)):
+        matches = pc.match_substring_regex(pa.array(ids.texts, pa.string()), ROUNDED_ID)
+        if not matches.true_count:
+            continue
+        found |= np.append(matches, False)[indices]
+        if not options.skip_bad_rows:
+            row = int(found.argmax())
+            raise CfgraphError(
+                f"{lines.where(row)}: a spreadsheet has rounded the id "
+                f"{quoted(ids.texts[indices[row]])}, so distinct ones may have merged. Export ids "
+                f"as text, or skip such rows with {option('skip_bad_rows', True)}."
+            )
+    return found
 
 
 def _declines(events: Any) -> Flags:
@@ -255,7 +277,9 @@ def _fill_times(lines: Lines, keeps_open: bool) -> Lines:
     if keeps_open:
         return _undated_as_latest(lines)
     facts = lines.facts | {"undated_rows": int(undated.sum())}
-    oldest = lines.time[~undated].min()
+    times = lines.time[~undated]
+    period = plausible_period(visits_of(times, lines.user[~undated]))
+    oldest = times[times >= period.start].min()  # and not a mistyped one
     return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)
 
 

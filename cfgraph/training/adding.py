@@ -89,7 +89,8 @@ def _settled(old: Ratings, whole: Lines, fresh: Lines | None, applied: tuple[str
     kept = within(whole, sales, returns)
     misdated = len(kept.misdated or ())
     was_misdated = 0 if old.misdated is None else len(old.misdated.rows.user)
-    if fresh is None and misdated == was_misdated:
+    has_same_returns = len(kept.returns or ()) == len(whole.returns or ())
+    if fresh is None and misdated == was_misdated and has_same_returns:
         return Added(old, None, applied, False)
     if kept.misdated and misdated > was_misdated:
         latest = show_moment(int(np.max(np.asarray(kept.misdated.time))))

@@ -174,3 +174,17 @@ def test_a_raw_order_export():
     assert facts["guest_rows"] > 130_000 and {"POST", "DOT", "BANK CHARGES"} < {
         *facts["likely_fees"]
     }
+
+
+@pytest.mark.parametrize("odd", ["007", "0", "9" * 19, "+7", ""])
+def test_a_long_column_of_numbers_keeps_its_texts(odd):
+    ids = [*map(str, range(1, 10_001)), odd]
+    ratings = read("user,item\n" + "".join(f"{user},x\n" for user in ids))
+    assert set(ratings.users.texts) == set(ids) - {""}
+
+
+def test_ids_that_a_spreadsheet_has_rounded_are_not_merged():
+    text = "user,item\nann,x\n1.23457E+12,y\n1.23457E+12,z\n"
+    with pytest.raises(CfgraphError, match=r"line 3.*rounded.*skip_bad_rows"):
+        read(text)
+    assert read(text, skip_bad_rows=True).users.texts.tolist() == ["ann"]

@@ -120,6 +120,12 @@ def test_one_mistyped_date_changes_nothing(date, user):
     assert found.summary()["skipped"] == {"with a date far from all the others": 2}
 
 
+def test_a_row_without_a_date_does_not_follow_a_mistyped_one():
+    rows = pd.concat([shop(), line("undated", date=None)])
+    slip = line(order=9001, date="2014-01-01")
+    assert_same_rows(read_ratings(pd.concat([rows, slip])), read_ratings(rows))
+
+
 def test_a_mistyped_date_of_a_rating_or_a_return():
     rows = shop()
     late = line(rows["user"][0], rows["item"][0], date="2052-01-01", quantity=-99)
