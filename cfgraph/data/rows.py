@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csc_array, csr_array
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
@@ -63,6 +64,12 @@ class NamedRows(NamedTuple):
         rows = rows.take(np.argsort(rows.user, kind="stable"))
         users, starts = np.unique(rows.user, return_index=True)
         return dict(zip(self.users.texts[users], np.split(rows.item, starts)[1:], strict=True))
+
+
+def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indices:
+    """One for each order of a user, rising through the file. Orders may be numbered by user."""
+    sequence = pd.factorize((user.astype(np.int64) << 32) + order + 1)[0].astype(np.int64)
+    return (sequence << ID_BITS) + hashes
 
 
 def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:

@@ -11,13 +11,13 @@ from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import NOMINAL, Feedback
+from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows, gather
 from cfgraph.data.scale import Scale, stray_rating
+from cfgraph.data.settling import not_positive, settled, with_returns_apart
 from cfgraph.io.columns import looks_like_counts
-from cfgraph.io.lines import Lines
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.settling import not_positive, settled, with_returns_apart
 
 _SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
 _MANY_ZEROS = 0.05  # of a file's ratings

@@ -10,9 +10,9 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines
 from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.columns import Columns
-from cfgraph.io.lines import Lines
 from cfgraph.io.names import (
     LAST_RESORT,
     could_be_user,

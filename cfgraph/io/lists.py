@@ -16,7 +16,10 @@ from cfgraph.base.spelling import option
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.settling import net_of_returns
 from cfgraph.data.times import UNDATED
 from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.cells import parse_ids, parse_numbers
@@ -24,13 +27,10 @@ from cfgraph.io.columns import Columns
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.feedback import conform, report_skipped
 from cfgraph.io.formats import is_file, read_table
-from cfgraph.io.in_memory import lines_in_memory
 from cfgraph.io.layout import name_columns
-from cfgraph.io.lines import Lines, nobody
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions, SideOptions
 from cfgraph.io.parsing import parse_lines, titles_of
-from cfgraph.io.settling import net_of_returns
 from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 

@@ -12,7 +12,6 @@ from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.overlap import SHORT_BITS
-from cfgraph.data.rows import ID_BITS
 from cfgraph.io.cells import EMPTY, MARKS, distinct_texts, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
@@ -29,12 +28,6 @@ _SENT_BACK = re.compile(r"refund|return(?!ing)|chargeback|erstattet|retour|rembo
 _CALLED_OFF = re.compile(r"cancel|void|reject|fraud|trash|storn|annul|anulad|abgebroch")
 _FAILED = re.compile(r"fail|declin")
 _STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
-
-
-def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indices:
-    """One for each order of a user, rising through the file. Orders may be numbered by user."""
-    sequence = pd.factorize((user.astype(np.int64) << 32) + order + 1)[0].astype(np.int64)
-    return (sequence << ID_BITS) + hashes
 
 
 def parse_orders(column: Any) -> tuple[Indices, Array]:

@@ -14,13 +14,14 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
 from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.period import plausible_period, visits_of
+from cfgraph.data.rows import order_codes
 from cfgraph.data.times import UNDATED
 from cfgraph.io.cells import ROUNDED_ID, cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, Roles
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.events import DECLINE, REFUND, kind_of, weights_of
-from cfgraph.io.lines import Lines, nobody
 from cfgraph.io.names import names_a_visit
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.order_lines import (
@@ -28,7 +29,6 @@ from cfgraph.io.order_lines import (
     UNPAID,
     fates,
     first_lines,
-    order_codes,
     parse_orders,
     status_columns,
 )

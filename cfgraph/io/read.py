@@ -13,17 +13,17 @@ from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
+from cfgraph.data.ignored import without_forgotten, without_items
+from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.settling import merged, settled
 from cfgraph.io.feedback import assemble, conform, interpret, refuse_new_zeros
 from cfgraph.io.formats import is_rows, read_table
-from cfgraph.io.ignored import without_forgotten, without_items
-from cfgraph.io.in_memory import lines_in_memory
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.layout import lines_of
-from cfgraph.io.lines import Lines
 from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions, read_options
-from cfgraph.io.settling import merged, settled
 
 _REMEMBERED = ("ignored_items", "event_weights", "missing")
 

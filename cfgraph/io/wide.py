@@ -9,9 +9,9 @@ import numpy as np
 from cfgraph.base.arrays import Array, Flags, Floats
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.lines import Lines
 from cfgraph.io.cells import MARKS, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, looks_like_counts
-from cfgraph.io.lines import Lines
 from cfgraph.io.names import role_of
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import drop_unusable, refuse_bad

@@ -10,15 +10,10 @@ from cfgraph.base.arrays import Flags
 from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
 from cfgraph.data import overlap
+from cfgraph.data.lines import Lines, joined
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
-from cfgraph.data.times import show_moment
-from cfgraph.io.feedback import assemble, report_skipped
-from cfgraph.io.inputs import RatingsSource
-from cfgraph.io.lines import Lines, joined
-from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import more_lines, parts_of
-from cfgraph.io.settling import (
+from cfgraph.data.settling import (
     export_of,
     joined_once,
     net_of_returns,
@@ -29,6 +24,11 @@ from cfgraph.io.settling import (
     within,
     without_flagged,
 )
+from cfgraph.data.times import show_moment
+from cfgraph.io.feedback import assemble, report_skipped
+from cfgraph.io.inputs import RatingsSource
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import more_lines, parts_of
 from cfgraph.model import Model
 from cfgraph.training.fingerprints import (
     fingerprint,

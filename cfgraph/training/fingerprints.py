@@ -7,11 +7,11 @@ import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import ID_BITS
-from cfgraph.io.in_memory import lines_in_memory
-from cfgraph.io.lines import Lines
-from cfgraph.io.settling import unsettled
+from cfgraph.data.settling import unsettled
 
 _TELLING = 5  # rows; a shorter run may equal an earlier file by chance
 _DIGITS = 16

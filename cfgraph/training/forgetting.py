@@ -12,15 +12,15 @@ from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.notices import muted
 from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ids import id_text
+from cfgraph.data.ignored import without_items, without_lost_titles
+from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.settling import unsettled
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.io.feedback import assemble
-from cfgraph.io.ignored import without_items, without_lost_titles
-from cfgraph.io.in_memory import lines_in_memory
-from cfgraph.io.lines import Lines
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import remembering
-from cfgraph.io.settling import unsettled
 
 
 def held_lines(ratings: Ratings) -> Lines:

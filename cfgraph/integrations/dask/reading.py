@@ -18,19 +18,13 @@ from cfgraph.base.notices import muted
 from cfgraph.data import overlap
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines, joined
 from cfgraph.data.period import Period
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.returns import cancelled_by, pair_keys
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
-from cfgraph.graph.rows import guest_shards
-from cfgraph.graph.shards import Shard
-from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.io.feedback import conform, interpret, report_skipped, require_on_scale, rows_aside
-from cfgraph.io.lines import Lines, joined
-from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import parts_of, read_lines, remembering, with_ignored_ids
-from cfgraph.io.settling import (
+from cfgraph.data.settling import (
     SUPERSEDED,
     export_of,
     periods,
@@ -39,6 +33,12 @@ from cfgraph.io.settling import (
     without_flagged,
     without_returned,
 )
+from cfgraph.graph.rows import guest_shards
+from cfgraph.graph.shards import Shard
+from cfgraph.integrations.dask.cluster import Cluster
+from cfgraph.io.feedback import conform, interpret, report_skipped, require_on_scale, rows_aside
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import parts_of, read_lines, remembering, with_ignored_ids
 
 ROWS_PER_SHARD = 2_500_000
 _FEWEST_SHARDS = 4

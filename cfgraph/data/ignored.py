@@ -8,8 +8,8 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags
 from cfgraph.data.forgotten import Forgotten
+from cfgraph.data.lines import Lines
 from cfgraph.data.times import UNDATED
-from cfgraph.io.lines import Lines
 
 _REASON = "of ignored items"
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.data import overlap
+from cfgraph.data.lines import Lines, joined, nobody
 from cfgraph.data.period import Period, period_of_returns, plausible_period, visits_of
 from cfgraph.data.returns import cancelled_by
 from cfgraph.data.rows import ID_BITS
-from cfgraph.io.lines import Lines, joined, nobody
 
 RETURNED = "whose items were returned in full"
 MISDATED = "with a date far from all the others"

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import NamedRows
-from cfgraph.io.lines import Lines, nobody
 
 
 def lines_in_memory(source: Any) -> Lines:

@@ -1,0 +1,214 @@
+"""`Lines`: rows as they were read, and several files of them joined."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.spelling import option
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.ratings import ASIDE
+from cfgraph.data.rows import ID_BITS, NamedRows, Rows, order_codes
+from cfgraph.data.times import DAY
+
+SIDES = ("guests", *ASIDE)
+
+
+@dataclass
+class Lines:
+    """Rows in file order, repeats included."""
+
+    source: str
+    users: Vocabulary
+    items: Vocabulary
+    user: Indices
+    item: Indices
+    value: Floats | None = None
+    time: Indices | None = None
+    order: Indices | None = None
+    is_quantity: bool = False
+    titles: dict[str, str] = field(default_factory=dict)
+    where: Callable[[int], str] = lambda row: f"entry {row + 1}"
+    facts: dict[str, Any] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+    uses_every_id: bool = False  # known to, so that `trimmed` need not look
+    guests: "Lines | None" = None  # the orders that have no user
+    # These are as in `Ratings`.
+    returns: "Lines | None" = None
+    returned: "Lines | None" = None
+    declined: "Lines | None" = None
+    withdrawn: "Lines | None" = None
+    misdated: "Lines | None" = None
+    events: Counter[str] = field(default_factory=Counter)  # rows by kind; values are their weights
+    is_graded: bool = False  # those weights are already the ones of `Feedback`
+
+    @classmethod
+    def of(cls, source: str, named: NamedRows) -> "Lines":
+        return cls(source, named.users, named.items, *named.rows, is_quantity=True)
+
+    def named_rows(self) -> NamedRows:
+        values = np.ones(len(self)) if self.value is None else self.value
+        rows = Rows(self.user, self.item, values, self.time, self.order)
+        return NamedRows(self.users, self.items, rows)
+
+    def sides(self) -> dict[str, "Lines"]:
+        """The rows that are no part of a user's history, by their kind."""
+        return {name: side for name in SIDES if (side := getattr(self, name))}
+
+    def with_sides(self, change: Callable[["Lines"], "Lines"]) -> "Lines":
+        """With each of those changed."""
+        changed: dict[str, Any] = {
+            name: change(side).trimmed() or None for name, side in self.sides().items()
+        }
+        return replace(self, **changed)
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def without(self, unusable: Flags, reason: str | None) -> "Lines":
+        """Drop rows, counting them under the reason."""
+        if not unusable.any():
+            return self
+        keep, where = np.flatnonzero(~unusable), self.where
+        return replace(
+            self,
+            user=self.user[keep],
+            item=self.item[keep],
+            value=None if self.value is None else self.value[keep],
+            time=None if self.time is None else self.time[keep],
+            order=None if self.order is None else self.order[keep],
+            where=lambda row: where(int(keep[row])),
+            uses_every_id=False,
+            skipped=self.skipped + Counter({reason: int(unusable.sum())} if reason else {}),
+        )
+
+    def only(self, kept: Flags) -> "Lines":
+        """Some rows, without what was counted or set aside."""
+        sides: dict[str, Any] = dict.fromkeys(SIDES)
+        alone = replace(self, skipped=Counter(), uses_every_id=False, **sides)
+        return alone.without(~kept, None)
+
+    def with_aside(self, name: str, more: "Lines") -> "Lines":
+        more = replace(more.trimmed(), titles={}, is_quantity=True, events=Counter())
+        side: dict[str, Any] = {name: _both(getattr(self, name), more)}
+        return replace(self, **side) if len(more) else self
+
+    def with_restored(self, more: "Lines | None") -> "Lines":
+        """With rows that were set aside from these, and so keep their orders' codes."""
+        if not more:
+            return self
+        order = None
+        if self.order is not None or more.order is not None:
+            order = np.append(_orders(self), _orders(more))
+        both = _append(self, more, order)
+        return replace(both, source=self.source, is_quantity=self.is_quantity)
+
+    def counted_after(self, last: int) -> "Lines":
+        """Every file numbers its baskets from 1, so those of a later one have to go on."""
+        if "users" not in self.facts:
+            return self
+        texts = np.array([str(int(text) + last) for text in self.users.texts], object)
+        return replace(self, users=Vocabulary(texts))
+
+    def last_number(self) -> int:
+        return max((int(text) for text in self.users.texts if text.isdecimal()), default=0)
+
+    def trimmed(self) -> "Lines":
+        """Forget the ids that only skipped rows had."""
+        if self.uses_every_id:
+            return self
+        users, user = _used(self.users, self.user)
+        items, item = _used(self.items, self.item)
+        return replace(self, users=users, user=user, items=items, item=item)
+
+
+def nobody() -> Vocabulary:
+    """The user of rows that have none."""
+    return Vocabulary(np.array([""], object))
+
+
+def _used(vocabulary: Vocabulary, indices: Indices) -> tuple[Vocabulary, Indices]:
+    used = np.zeros(len(vocabulary), bool)
+    used[indices] = True
+    if used.all():
+        return vocabulary, indices
+    return vocabulary.take(used), (np.cumsum(used, dtype=np.int32) - 1)[indices]
+
+
+def joined(parts: list[Lines]) -> Lines:
+    """Several files as one, in the order given."""
+    first, *others = [part for part in parts if len(part)] or parts[:1]
+    sides: dict[str, Any] = {
+        name: reduce(_both, [getattr(part, name) for part in parts]) for name in SIDES
+    }
+    for part in others:
+        if (part.value is None or part.is_quantity) != (first.value is None or first.is_quantity):
+            raise CfgraphError(
+                f"Only one of {first.source} and {part.source} has a rating column. "
+                f"Pass {option('feedback', 'interactions')} with "
+                f"{option('rating_column', 'none')} to count both."
+            )
+        if (part.time is None) != (first.time is None):
+            raise CfgraphError(
+                f"Only one of {first.source} and {part.source} has dates. "
+                f"Pass {option('time_column', 'none')} to ignore them."
+            )
+        first = _followed_by(first, part)
+    skipped = sum((part.skipped for part in parts), Counter[str]())
+    return replace(first, skipped=skipped, **sides)
+
+
+def _both(first: Lines | None, second: Lines | None) -> Lines | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return _followed_by(first, second)
+
+
+def _followed_by(first: Lines, second: Lines) -> Lines:
+    if first.order is None and second.order is None:
+        return _append(first, second, None)
+    earlier = _orders(first)
+    offset = (int(earlier.max(initial=0)) >> ID_BITS) + 1 << ID_BITS
+    return _append(first, second, np.append(earlier, _orders(second) + offset))
+
+
+def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
+    users, old_user, new_user = first.users.union(second.users)
+    items, old_item, new_item = first.items.union(second.items)
+    value = None
+    if first.value is not None or second.value is not None:
+        value = np.append(first.named_rows().rows.value, second.named_rows().rows.value)
+    time = None
+    if first.time is not None and second.time is not None:
+        time = np.append(first.time, second.time)
+    size, here, there = len(first), first.where, second.where
+    return replace(
+        first,
+        source=first.source if " and " in first.source else f"{first.source} and {second.source}",
+        users=users,
+        items=items,
+        user=np.append(old_user[first.user], new_user[second.user]),
+        item=np.append(old_item[first.item], new_item[second.item]),
+        value=value,
+        time=time,
+        order=order,
+        is_quantity=first.is_quantity or second.is_quantity,
+        titles=first.titles | second.titles,
+        where=lambda row: here(row) if row < size else there(row - size),
+        uses_every_id=False,
+        events=first.events + second.events,
+        is_graded=first.is_graded or second.is_graded,
+    )
+
+
+def _orders(lines: Lines) -> Indices:
+    """Where no column names orders, a user's rows of one day are one."""
+    if lines.order is not None:
+        return lines.order
+    days = np.zeros(len(lines), int) if lines.time is None else lines.time // DAY
+    return order_codes(lines.user, days)
