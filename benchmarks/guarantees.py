@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import proved
 from benchmarks.common import DATA, ROOT, Tables, command, frames
 from cfgraph import Recommender, read_ratings
 from cfgraph.report.charts import promises
@@ -32,6 +33,7 @@ def run() -> Tables:
         "sequential",
         [["Users", "m", "Draws", "Violations", "Median bound / true RMSE"], *_sequential()],
     )
+    yield "proved", list(proved.table())
     draw_coverage()
     audits = _audits()
     rows = [["90% intervals", *_GROUPS.values()]]

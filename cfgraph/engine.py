@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices, slices
-from cfgraph.base.errors import CfgraphError, require_choice, require_count
+from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import beside, once, parallel
 from cfgraph.data.cases import holds
 from cfgraph.data.users import UserBatch
 from cfgraph.model import Explicit, Model
-from cfgraph.plugin import BoundMethod
 from cfgraph.prediction.explanation import Part
 from cfgraph.prediction.user import Predictors
 from cfgraph.ranking.explicit import ExplicitRanker
@@ -25,7 +24,6 @@ from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.similar import SimilarItems
-from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.guarantees import Guarantees
@@ -200,17 +198,14 @@ class Engine:
         return self._in_jobs(answer, query.users, min(_ROWS_PER_JOB // size, per_job), "Completing")
 
     def certify(
-        self, query: Query, kinds: Collection[str] | None = None
+        self, query: Query, kinds: Collection[str] | None = None, scope: str | None = None
     ) -> Iterator[tuple[slice, list[list[Bound]]]]:
         """Each user's bounds. Those on a list are about the one that `recommend` would give."""
-        if kinds is not None and (isinstance(kinds, str) or not isinstance(kinds, Collection)):
-            kinds = [kinds]
-        for kind in kinds or ():
-            require_choice("bounds", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
         self.check(query)
+        certifier = self.guarantees.certifier(query, kinds, scope)
 
         def answer(users: UserBatch) -> list[list[Bound]]:
-            return self.guarantees.certify(query.about(users), kinds)
+            return [[b for b in own if scope in (None, b.scope)] for own in certifier(users)]
 
         return self._in_jobs(answer, query.users, self.guarantees.users_per_job, "Certifying")
 

@@ -39,6 +39,7 @@ from cfgraph.results.bounds import certificates
 from cfgraph.results.columns import collected
 from cfgraph.results.monitoring import monitored
 from cfgraph.results.query import find_items, resolve, resolve_for_pairs
+from cfgraph.results.questions import answered, questions
 from cfgraph.results.summary import summary
 from cfgraph.results.values import Completion, TopN
 from cfgraph.storage.files import Target, load_model, save_model
@@ -351,27 +352,66 @@ class Recommender:
 
     @taking(Request, ["history", *RULES])
     def certify(
-        self, users: Ids | None = None, *, bounds: Collection[str] | None = None, **options: Any
+        self,
+        users: Ids | None = None,
+        *,
+        bounds: Collection[str] | None = None,
+        scope: str | None = None,
+        answers: TableSource | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
         """Every bound for each user, with what it assumes.
 
         Args:
             users: As in `recommend`.
             bounds: The only kinds to compute, such as `["calibrated"]`.
+            scope: The only scope to compute: "user", "population" or "list".
+            answers: The result of `ask`, as a frame or a path, with a column `rating` that is empty
+                for a skip. It gives the bound `asked` alone, and takes no users or options.
             **options: As in `recommend`. The limit on dislikes, and the floors for orders, are
                 about the list that it gives for the same options.
 
         Returns:
             A row per user and bound. `value` bounds `metric`, and fails with a probability of at
-            most `delta`. `status` says how far to trust it, and `assumes` what it is about.
+            most `delta`. `status` says how far to trust it, and `assumes` what it is about. Each
+            user repeats the rows of scope `population`.
         """
-        return self._certify(*self._ask(users=users, **options), bounds)
+        if answers is None:
+            return self._certify(*self._ask(users=users, **options), bounds, scope)
+        request = Request(users=users, levels=self._levels, **options)
+        return answered(self._engine, answers, request, bounds, scope)
 
     def _certify(
-        self, engine: Engine, query: Query, kinds: Collection[str] | None = None
+        self,
+        engine: Engine,
+        query: Query,
+        kinds: Collection[str] | None = None,
+        scope: str | None = None,
     ) -> pd.DataFrame:
         with using_threads(self.threads):
-            return collected(certificates(engine, query, kinds))
+            return collected(certificates(engine, query, kinds, scope))
+
+    @taking(Request, ["history", "n", "candidates", "exclude", "where", "titles"])
+    def ask(
+        self, users: Ids | None = None, *, top: int | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Draw `n` random items for each user to rate. Their answers give a proved bound.
+
+        Asking again gives the same questions for the same user and pool. Add a column `rating`,
+        keep every row in its place, and pass the result to `certify` as `answers`.
+
+        Args:
+            users: As in `recommend`.
+            top: Draw from each user's best so many items. By default, from all that they have not
+                rated and that the options allow.
+            **options: As in `recommend`.
+
+        Returns:
+            A row per question, with `user, rank, item, prediction`. The columns `terms` and `seal`
+            hold what the bound needs, so the model may be updated before the answers come.
+        """
+        with using_threads(self.threads):
+            return questions(*self._ask(users=users, **options), top)
 
     def explain(
         self,

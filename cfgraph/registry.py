@@ -36,7 +36,15 @@ _KINDS: dict[type[Component], tuple[str, str]] = {
     GraphBuilder: ("cfgraph_graph_builders", "graph builder"),
     BoundMethod: ("cfgraph_bounds", "bound"),
 }
-CORE_BOUNDS = ("stability", "rademacher", "counting", "sequential", "calibrated")
+CORE_BOUNDS = (
+    "stability",
+    "uniform-stability",
+    "rademacher",
+    "counting",
+    "sequential",
+    "calibrated",
+    "asked",
+)
 
 
 class Registry:

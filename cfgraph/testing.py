@@ -133,6 +133,13 @@ class LearnerTests:
                     _same(stages[length], retrained),
                     "prefixes() differs from refitting, or looks ahead",
                 )
+            for kept in (~np.eye(m, dtype=bool), np.tri(m, m, -1, bool)[:, ::-1]) if m else ():
+                refits = trained.ask("refits", task, (m, size), kept.copy())
+                for row in range(0 if refits is None else m):
+                    _require(
+                        _same(refits[row], _complete(trained, task.keeping(kept[row]))),
+                        "refits() differs from refitting, or sees a held-out rating",
+                    )
             parts = trained.ask("contributions", task, (size, m)) if m else None
             _require(
                 parts is None or _same(parts.sum(axis=1), result),
@@ -140,6 +147,33 @@ class LearnerTests:
             )
             variance = trained.ask("variance", task, (size,))
             _require(variance is None or (variance >= 0).all(), "variance() is negative")
+
+    def test_the_declared_kernel_is_one_for_every_history(self) -> None:
+        blocks: dict[TrainedLearner, Floats] = {}
+        for trained, task in self._tasks():
+            if not trained.graph.feedback.is_explicit:
+                continue
+            if (declared := trained.learner.kernel_and_ridge(task, trained.state)) is None:
+                continue
+            kernel = declared[0]
+            items = task.targets
+            block = kernel.block(items, items)
+            _require(
+                _same(block, blocks.setdefault(trained, block)),
+                "the kernel of kernel_and_ridge() depends on the user's ratings",
+            )
+            _require(
+                _same(block, block.T) and np.linalg.eigvalsh(block).min() > -1e-5,
+                "the kernel of kernel_and_ridge() is not positive semi-definite",
+            )
+            _require(
+                (kernel.diagonal(items) >= block.diagonal() - 1e-5).all()
+                and _same(
+                    kernel.apply(task.rated, task.residuals, items),
+                    block[:, task.rated] @ task.residuals,
+                ),
+                "the kernel's diagonal() or apply() disagrees with its block()",
+            )
 
     def _enumerated(self, method: str) -> Iterator[tuple[TrainedLearner, dict[Any, Task]]]:
         """For each size of S, the task of every S with every rating at either end of the scale."""

@@ -46,23 +46,50 @@ def products() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["item", "title", "range", "month"])
 
 
-def ratings(shop: pd.DataFrame, random: np.random.Generator, users: int) -> pd.DataFrame:
-    """Users like some ranges, and either plain or fancy goods. They rate what they like more."""
-    group, size = pd.factorize(shop["range"])[0], len(shop)
-    quality, fancy, fame = random.normal(0, [[0.35], [0.6], [0.5]], (3, size))
+def tastes(
+    shop: pd.DataFrame, traits: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One user's interest in each item and opinion of it: of its range, and of plain or fancy."""
+    quality, fancy, _ = traits
+    interest = random.normal(0, 0.7, len(RANGES))[pd.factorize(shop["range"])[0]]
+    opinion = 3.4 + random.normal(0, 0.35) + quality + interest + random.normal(0, 0.7) * fancy
+    return interest, opinion
+
+
+def stars_of(opinion: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return np.clip(np.round(opinion + random.normal(0, 0.5, len(opinion))), 1, 5).astype(int)
+
+
+def ratings(
+    shop: pd.DataFrame, traits: np.ndarray, random: np.random.Generator, users: int
+) -> pd.DataFrame:
+    """Users choose what they rate: mostly what interests them, and what is well known."""
+    fame = traits[2]
+    size = len(shop)
     rows = []
     for user in range(1, users + 1):
-        interest = random.normal(0, 0.7, len(RANGES))[group]
-        opinion = 3.4 + random.normal(0, 0.35) + quality + interest + random.normal(0, 0.7) * fancy
+        interest, opinion = tastes(shop, traits, random)
         count = int(np.clip(random.lognormal(3.2, 0.5), 3, 80))
         chosen = np.argsort(-(1.2 * interest + fame + random.gumbel(size=size)))[:count]
-        stars = np.clip(np.round(opinion + random.normal(0, 0.5, size)), 1, 5).astype(int)
+        stars = stars_of(opinion, random)
         first = random.integers(330)
         for item, day in zip(chosen, random.integers(first, 365, count), strict=True):
             rows.append(
                 (f"u{user:03d}", shop["item"][item], stars[item], START + pd.Timedelta(days=day))
             )
     return pd.DataFrame(rows, columns=["user", "item", "rating", "date"])
+
+
+def survey(
+    shop: pd.DataFrame, traits: np.ndarray, random: np.random.Generator, users: int, questions: int
+) -> pd.DataFrame:
+    """New users, who each rate some items that were drawn for them at random."""
+    rows = []
+    for user in range(1, users + 1):
+        stars = stars_of(tastes(shop, traits, random)[1], random)
+        for item in random.permutation(len(shop))[:questions]:
+            rows.append((f"s{user:03d}", shop["item"][item], stars[item]))
+    return pd.DataFrame(rows, columns=["user", "item", "rating"])
 
 
 def catalogue(shop: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
@@ -109,7 +136,10 @@ def orders(
 
 def write(folder: Path) -> None:
     shop, random = products(), np.random.default_rng(2025)
-    rated = ratings(shop, random, 400)
+    traits = random.normal(0, [[0.35], [0.6], [0.5]], (3, len(shop)))  # quality, fanciness, fame
+    rated = ratings(shop, traits, random, 400)
+    asked = survey(shop, traits, np.random.default_rng(2026), 200, 15)
+    asked.to_csv(folder / "survey.csv", index=False)
     latest = rated["date"] >= "2025-12-29"
     (items := catalogue(shop, random)).to_csv(folder / "products.csv", index=False)
     rated[~latest].to_csv(folder / "ratings.csv", index=False)

@@ -115,7 +115,7 @@ def test_the_generated_pages_are_current():
 def test_the_sample_data_is_what_its_script_writes(tmp_path):
     subprocess.run([sys.executable, SAMPLE / "generate.py", tmp_path], check=True)
     written = list(tmp_path.iterdir())
-    assert len(written) == 5
+    assert len(written) == 6
     assert all(path.read_text() == (SAMPLE / path.name).read_text() for path in written)
 
 

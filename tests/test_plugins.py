@@ -50,10 +50,9 @@ def test_an_example_plugin_conforms_and_gets_every_command(cli, name, tmp_path):
         statuses(cli.frame("certify", model, *whom, *plugin))
         for whom in (["--user", "u001"], ["--history", "wok=5"])
     )
-    assert known["sequential"] == new["sequential"] == "proved"
-    assert (known.get("stability"), new.get("stability")) == (
-        ("heuristic", "claimed") if name == "als-ltr" else (None, None)
-    )
+    assert (known["sequential"], new["sequential"]) == ("heuristic", "proved")  # u001 chose
+    assert (known["stability"], new["stability"]) == ("heuristic", "claimed")
+    assert new.get("uniform-stability") == ("claimed" if name == "als-ltr" else None)
     assert "Passed" in cli("audit", SAMPLE / "ratings.csv", "--learner", name, *plugin).stdout
     assert cli.frame("explain", model, "--user", "u001", "--item", lists["item"][0], *plugin)[
         "contribution"
@@ -84,13 +83,15 @@ def test_registering_again_replaces_but_never_a_built_in():
 
 def test_what_a_learner_reads_decides_its_status():
     declaring = {"stability": lambda self, task, state: 1.0}
-    assert statuses(fit(variant(**declaring)).certify([1]))["stability"] == "claimed"
+    found = statuses(fit(variant(**declaring)).certify([1]))
+    assert found["stability"] == found["uniform-stability"] == "claimed"
     for leak in (
         {"needs": {"neighbours"}},
         {"needs": {"ratings"}, "prepare": lambda self, graph, seed: {}},
     ):
         found = statuses(fit(variant(**declaring, **leak)).certify([1]))
-        assert (found["stability"], found["sequential"]) == ("heuristic", "proved")
+        assert found["stability"] == found["uniform-stability"] == "heuristic"
+        assert found["sequential"] == "proved"
     with pytest.raises(CfgraphError, match="add 'kernel' to its `needs`"):
         fit(
             variant(complete=lambda self, task, state: task.graph.kernel.diagonal(task.targets))

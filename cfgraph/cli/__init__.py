@@ -11,6 +11,7 @@ COMMANDS = (
     "complete",
     "predict",
     "certify",
+    "ask",
     "explain",
     "similar",
     "audience",

@@ -1,7 +1,7 @@
 """The audit of a model of ratings: intervals, calibrated bounds, lists, and the proved bounds."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -14,12 +14,11 @@ from cfgraph.data.cases import unseen_pairs
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
+from cfgraph.evaluation.audit_proved import ProvedAudit
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.tally import Check, Observed, Tally
-from cfgraph.plugin import BoundMethod
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.query import Query
-from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.request import Request
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibration import POPULATION_HORIZON, Calibration
@@ -32,8 +31,6 @@ SHORT_HISTORIES = (1, 2, 3, 10)
 LENGTH_GROUPS = ((0, 20), (20, 50), (50, 150), (150, None))
 _VERY_SHORT = 8
 _MOST_USERS = 2000
-_MOST_DRAWS = 400
-_SLOW_DRAWS = 60  # for learners that refit for every prefix
 _BAND_USERS = 100  # about the fewest that a band is calibrated on, if there are as many
 
 
@@ -74,7 +71,13 @@ class RatingsAudit:
     def run(self) -> None:
         if self.guarantees.calibration is not None:
             self._calibrated(self.guarantees.calibration)
-        self._transductive()
+        returning, new = self._users
+        proved = ProvedAudit(self.engine.model, self.guarantees, self.query.levels.delta)
+        is_redrawn = self.trial.split.kind in ("random", "users", "last")
+        for bound, observed in proved.run(returning + new, is_redrawn, self._seed):
+            self.tally.add(self._check(bound, "all users"), observed)
+            if bound.bound == "sequential" and bound.metric == "rmse":
+                self.tally.add(self._check(bound, length_group(bound.m), gates=False), observed)
 
     def _check(self, bound: Bound, group: str, gates: bool = True) -> Check:
         return Check.of(self.engine.model, self.trial.split, bound, group, gates)
@@ -249,44 +252,6 @@ class RatingsAudit:
             for bounds, users, shares in (zip(*rows, strict=True) for rows in seen.values()):
                 observed = Observed.against(bounds[0], np.array(users), np.array(shares))
                 self.tally.add(self._check(bounds[0], name), observed)
-
-    def _draws(self) -> Iterator[HoldoutUser]:
-        """X is each user's own items. Except after a cutoff, S is redrawn: a third, or less."""
-        returning, new = self._users
-        random, users = stream(self._seed, "draws"), returning + new
-        for at in random.permutation(len(users)):
-            each = users[at]
-            if self.trial.split.kind in ("random", "users", "last"):
-                every = each.ratings
-                size = len(every.items)
-                drawn, rest = np.split(random.permutation(size), [min(-(-size // 3), 200)])
-                each = HoldoutUser(each.row, every.take(drawn), every.take(rest))
-            yield each
-
-    def _certify(self, each: HoldoutUser) -> list[tuple[Bound, float]]:
-        user = self.guarantees.predictors.of(
-            *each[:2], np.append(each.history.items, each.hidden.items)
-        )
-        hidden = each.hidden.take(np.isin(each.hidden.items, user.task.items))
-        if not (len(hidden.items) and user.length):
-            return []
-        predictions, scale = user.predict(hidden.items), user.task.graph.scale
-        kinds = {*CORE_BOUNDS, *registry.all(BoundMethod)} - {"calibrated"}
-        bounds = self.guarantees.bounds(user, self._unfiltered, kinds)
-        return [(b, measure(b.metric, predictions, hidden.values, scale)) for b in bounds]
-
-    def _transductive(self) -> None:
-        trained = self.guarantees.predictors.trained
-        fast = trained.offers("prefixes") or trained.graph.size < 1000
-        draws = list(self._draws())[: _MOST_DRAWS if fast else _SLOW_DRAWS]
-        for each, found in zip(
-            draws, self._each(self._certify, draws, "Auditing bounds"), strict=True
-        ):
-            for bound, error in found:
-                observed = Observed.against(bound, each.row, error)
-                self.tally.add(self._check(bound, "all users"), observed)
-                if bound.bound == "sequential" and bound.metric == "rmse":
-                    self.tally.add(self._check(bound, length_group(bound.m), gates=False), observed)
 
 
 def _is_among(items: Flags, each: HoldoutUser) -> Flags:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
-from cfgraph.base.arrays import Floats, Indices, slices, stream
+from cfgraph.base.arrays import Flags, Floats, Indices, slices, stream
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.lapack import cholesky, inverse_factor, inverted, whiten
 
@@ -54,6 +54,24 @@ class Kernel(ABC):
         if len(rated):
             inverse = inverse_factor(self.block(rated, rated), ridge)
             np.cumsum(inverse * (inverse @ residuals)[:, None], axis=0, out=weights[1:])
+        return weights
+
+    def ridge_subsets(self, rated: Indices, residuals: Floats, ridge: float, kept: Flags) -> Floats:
+        """Each row holds the weights of `ridge` on the ratings that this row of `kept` marks."""
+        gram = self.block(rated, rated)
+        if ((~kept).sum(axis=1) == 1).all():
+            # Without rating i, the weights are α - A⁻¹e_i α_i / (A⁻¹)_ii, for A = K + ridge · I.
+            root = inverse_factor(gram, ridge)
+            whole = (root @ residuals) @ root
+            dropped = kept.argmin(axis=1)
+            columns = root[:, dropped].T @ root
+            pivots = columns[np.arange(len(kept)), dropped]
+            return np.where(kept, whole - columns * (whole[dropped] / pivots)[:, None], 0.0)
+        weights = np.zeros(kept.shape)
+        for row, own in zip(weights, kept, strict=True):
+            if own.any():
+                factor = cholesky(gram[np.ix_(own, own)], ridge)
+                row[own] = lapack.dpotrs(factor, residuals[own], lower=True)[0]
         return weights
 
     def solve(self, items: Indices, costs: Floats, right: Floats) -> Floats:

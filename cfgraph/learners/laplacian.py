@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cfgraph.learners.smoothing import CentredSettings, Smoother
+import numpy as np
+
+from cfgraph.learners.penalty import Penalty
+from cfgraph.learners.smoothing import MEAN_SHRINKAGE, CentredSettings, Smoother
 from cfgraph.learners.stability import kernel_stability
-from cfgraph.plugin import GraphView, State, Task, setting
+from cfgraph.plugin import Floats, GraphView, Indices, Kernel, State, Task, inverse_factor, setting
 
 
 class Laplacian(Smoother):
@@ -46,5 +49,51 @@ class Laplacian(Smoother):
             return (4 * radius**2 + task.reach**2) ** 0.5, trace + len(task.items)
         return radius, trace
 
+    def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
+        """Kernel ridge with L⁺ on each prefix's centred residuals, from one Cholesky factor."""
+        kernel = self._penalty(task).pseudo_inverse()
+        if kernel is None:
+            return None
+        if not len(task.rated):
+            return np.zeros((len(lengths), len(task.targets)))
+        means = np.zeros((len(lengths), 1))
+        if self.settings.centre:
+            means[:, 0] = np.append(0, task.residuals.cumsum())[lengths] / (
+                lengths + MEAN_SHRINKAGE
+            )
+        root = inverse_factor(kernel[np.ix_(task.rated, task.rated)], self.settings.ridge)
+        is_seen = np.arange(len(task.rated)) < lengths[:, None]
+        # The factor of a leading block is the leading block of the factor.
+        weights = np.where(is_seen, (task.residuals - means) @ root.T, 0.0) @ root
+        return means + weights @ kernel[np.ix_(task.rated, task.targets)]
+
+    def kernel_and_ridge(self, task: Task, state: State) -> tuple[Kernel, float]:
+        return _PseudoInverse(self._penalty(task)), self.settings.ridge
+
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
         return {"ridge": (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)}
+
+
+class _PseudoInverse(Kernel):
+    """L⁺ plus a constant, its median diagonal, which lets the class hold a user's own mean."""
+
+    def __init__(self, penalty: Penalty) -> None:
+        self._penalty = penalty
+        self._constant = float(np.median(penalty.inverse_diagonal))
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return self._times(columns, np.eye(len(columns)))[:, rows].T
+
+    def diagonal(self, items: Indices) -> Floats:
+        """On a large graph an upper limit, which only loosens a bound."""
+        return self._penalty.inverse_diagonal[items] + self._constant
+
+    def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        return self._times(rows, weights[None])[0, targets]
+
+    def _times(self, items: Indices, weights: Floats) -> Floats:
+        """For each row of weights on the items: the kernel's product with it, on every item."""
+        pulls = np.zeros((len(weights), len(self._penalty.inverse_diagonal)))
+        pulls[:, items] = weights
+        solved = self._penalty.solve([items] * len(pulls), pulls, (0.0, 0.0), constrained=True)
+        return solved + self._constant * weights.sum(axis=1, keepdims=True)

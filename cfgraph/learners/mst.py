@@ -9,7 +9,10 @@ from scipy.sparse import csr_array
 from scipy.special import betaln, xlog1py, xlogy
 
 from cfgraph.learners.labels import prior_labels, residuals_of_labels
-from cfgraph.plugin import Floats, Forest, GraphView, Indices, Learner, State, Task, setting
+from cfgraph.plugin import Floats, Forest, GraphView, Indices, Kernel, Learner, State, Task, setting
+
+# The learner itself has no ridge. This one shrinks a cluster's mean as one more rating would.
+_RIDGE = 1.0
 
 
 class MST(Learner):
@@ -42,6 +45,20 @@ class MST(Learner):
         votes = np.bincount(of_rated, 2.0 * task.graph.scale.likes(task.ratings) - 1, count)
         liked = np.where(votes == 0, prior_labels(task, cluster), votes > 0)
         return residuals_of_labels(task, liked[cluster[task.targets]])
+
+    def refits(self, task: Task, state: State, kept: np.ndarray) -> Floats | None:
+        if task.graph.scale.binary:
+            return None
+        cluster = self._cluster(task)
+        totals = np.zeros((int(cluster.max()) + 1, len(kept)))
+        sizes = np.zeros(totals.shape)
+        np.add.at(totals, cluster[task.rated], np.where(kept, task.residuals, 0.0).T)
+        np.add.at(sizes, cluster[task.rated], kept.T.astype(float))
+        means = totals / np.maximum(sizes, 1)
+        return means.T.take(cluster[task.targets], axis=1)
+
+    def kernel_and_ridge(self, task: Task, state: State) -> tuple[Kernel, float]:
+        return _SameCluster(self._cluster(task)), _RIDGE
 
     def contributions(self, task: Task, state: State) -> Floats | None:
         if task.graph.scale.binary:
@@ -85,6 +102,23 @@ class MST(Learner):
 
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
         return {"clusters": (1, 2, 4, 8, 16, 32, 128, None)}
+
+
+class _SameCluster(Kernel):
+    """1 for two items of one cluster, and otherwise 0."""
+
+    def __init__(self, cluster: Indices) -> None:
+        self._cluster = cluster
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return (self._cluster[rows][:, None] == self._cluster[columns]).astype(float)
+
+    def diagonal(self, items: Indices) -> Floats:
+        return np.ones(len(items))
+
+    def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        sums = np.bincount(self._cluster[rows], weights, len(self._cluster))
+        return sums[self._cluster[targets]].astype(float)
 
 
 def _clusters(neighbours: csr_array, count: int | None) -> Indices:

@@ -59,6 +59,10 @@ class Penalty:
         parts = (slice(first, first + LANES) for first in range(0, len(pulls), LANES))
         return np.vstack([self._iterate(rated[p], pulls[p], costs, constrained) for p in parts])
 
+    def pseudo_inverse(self) -> Floats | None:
+        """Q⁺ as a whole, on a graph that is small enough."""
+        return self._inverse(0.0, True) if len(self._null) <= _INVERTED_LIMIT else None
+
     def _inverse(self, cost: float, constrained: bool) -> Floats:
         """Of Q + cost · I, off the null space if constrained. Users and rated costs share it."""
         if (known := self._inverted)[0] != (cost, constrained):

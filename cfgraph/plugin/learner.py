@@ -6,8 +6,9 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.component import Component
+from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.view import PARTS, GraphView
 from cfgraph.plugin.task import Batch, Task
 
@@ -57,6 +58,16 @@ class Learner(Component):
         """Work done once per graph. Return what `complete` needs; keep nothing on `self`."""
         return {}
 
+    def check_state(self, state: State, items: int) -> None:
+        """Raise ValueError if a state that was read from a file does not fit so many items.
+
+        Compiled loops trust their indices.
+        """
+
+    def for_export(self) -> "Learner | None":
+        """This learner with settings under which its state holds no user's rows, if any exist."""
+        return None if "ratings" in self.needs else self
+
     def complete_batch(self, batch: Batch, state: State) -> Floats | None:
         """For interactions: users × items scores, as `complete` would give one by one."""
         return None
@@ -74,6 +85,21 @@ class Learner(Component):
     def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
         """lengths × targets: `complete` on the first so many ratings, faster than refitting."""
         return None
+
+    def refits(self, task: Task, state: State, kept: Flags) -> Floats | None:
+        """rows × targets: `complete` on the ratings that each row marks, faster than refitting."""
+        return None
+
+    def kernel_and_ridge(self, task: Task, state: State) -> tuple[Kernel, float] | None:
+        """A kernel that no rating of this user went into, and a ridge that suits it.
+
+        They give the Rademacher bound over customers. It is the tighter, the nearer `complete` is
+        to ridge regression with this kernel. By default they come from `as_kernel_ridge`.
+        """
+        declared = self.as_kernel_ridge()
+        if declared is None:
+            return None
+        return task.graph.kernel_with(**declared.weights), declared.ridge
 
     def variance(self, task: Task, state: State) -> Floats | None:
         """Each target's expected squared error, up to a factor. It shapes the intervals."""

@@ -127,9 +127,8 @@ class TrainedLearner:
         """Call a method of the learner, and insist on finite numbers of the right shape."""
         if self.is_built_in:
             return getattr(self.learner, method)(task, self.state, *more)
-        if isinstance(task, Task):  # so that changing them in place cannot reach a proof
-            task = task.about(task.targets.copy(), task.target_times)
-            vars(task).update({name: getattr(task, name).copy() for name in _OWN_COPIES})
+        if isinstance(task, Task):
+            task = copied(task)
         with self.learner.blamed(f"running {method}()"):
             result = getattr(self.learner, method)(task, self.state, *more)
             if result is None and method != "complete":
@@ -144,3 +143,10 @@ class TrainedLearner:
             f"The learner '{self.learner.name}' returned {fault} from {method}(). "
             f"Fix that plugin, or choose another with {option('learner')}."
         )
+
+
+def copied(task: Task) -> Task:
+    """For a plugin, so that changing the arrays in place cannot reach a proof."""
+    task = task.about(task.targets.copy(), task.target_times)
+    vars(task).update({name: getattr(task, name).copy() for name in _OWN_COPIES})
+    return task

@@ -6,18 +6,44 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.columns import frame_of, repeated_text
+from cfgraph.base.errors import CfgraphError, require_choice
+from cfgraph.base.spelling import option
 from cfgraph.engine import Engine
+from cfgraph.plugin import BoundMethod
 from cfgraph.ranking.query import Query
+from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.results.columns import bound_columns, sentence_column, user_column
 from cfgraph.uncertainty.bound import COLUMNS
 
+_SCOPES = ("user", "population", "list")
+
 
 def certificates(
-    engine: Engine,
-    query: Query,
-    kinds: Collection[str] | None = None,
+    engine: Engine, query: Query, kinds: Collection[str] | None = None, scope: str | None = None
 ) -> Iterator[pd.DataFrame]:
-    for span, found in engine.certify(query, kinds):
+    kinds = checked_kinds(kinds, scope)
+    if kinds is not None and "asked" in kinds:
+        raise CfgraphError(
+            f"The bound 'asked' needs {option('answers')}: the output of `ask`, with ratings."
+        )
+    return _frames(engine, query, kinds, scope)
+
+
+def checked_kinds(kinds: Collection[str] | None, scope: str | None) -> Collection[str] | None:
+    """Refuses an unknown kind or scope. One name stands for a list of one."""
+    if scope is not None:
+        require_choice("scope", scope, _SCOPES)
+    if kinds is not None and (isinstance(kinds, str) or not isinstance(kinds, Collection)):
+        kinds = [kinds]
+    for kind in kinds or ():
+        require_choice("bounds", kind, [*CORE_BOUNDS, *registry.all(BoundMethod)])
+    return kinds
+
+
+def _frames(
+    engine: Engine, query: Query, kinds: Collection[str] | None, scope: str | None
+) -> Iterator[pd.DataFrame]:
+    for span, found in engine.certify(query, kinds, scope):
         users = np.arange(span.start, span.stop).repeat(list(map(len, found)))
         who = {
             "user": user_column(query, users),

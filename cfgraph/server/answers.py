@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
+import pandas as pd
 from pydantic_core import to_json
 
 from cfgraph.base.errors import CfgraphError
@@ -16,6 +17,7 @@ from cfgraph.request import Levels, Request
 from cfgraph.results import frames
 from cfgraph.results.bounds import certificates
 from cfgraph.results.query import find_items, resolve, resolve_for_pairs
+from cfgraph.results.questions import answered, questions
 from cfgraph.results.users import ANONYMOUS
 from cfgraph.server import bodies
 
@@ -65,8 +67,17 @@ def is_quick(body: bodies.Body) -> bool:
 
 
 def certify(served: Served, body: bodies.Certify) -> bytes:
+    if body.answers is not None:
+        sheet = pd.DataFrame([answer.model_dump() for answer in body.answers])
+        request = Request(users=body.named, levels=served.levels, **body.options)
+        return _rows([answered(served.engine, sheet, request, body.bounds, body.scope)])
     query = served.query(users=body.named, **body.options)
-    return _rows(certificates(served.engine, query, body.bounds))
+    return _rows(certificates(served.engine, query, body.bounds, body.scope))
+
+
+def ask(served: Served, body: bodies.Ask) -> bytes:
+    query = served.query(users=body.named, **body.options)
+    return _rows([questions(served.engine, query, body.top)])
 
 
 def predict(served: Served, body: bodies.Predict) -> bytes:

@@ -35,6 +35,7 @@ _ROUTES: dict[str, tuple[Callable[..., bytes], type[bodies.Body]]] = {
     "/v1/predict": (answers.predict, bodies.Predict),
     "/v1/similar": (answers.similar, bodies.Similar),
     "/v1/certify": (answers.certify, bodies.Certify),
+    "/v1/ask": (answers.ask, bodies.Ask),
 }
 
 

@@ -74,12 +74,13 @@ def _taking(*names: str) -> Any:
 
 
 _ListOptions: Any = _taking("history", *RULES)
+_AskOptions: Any = _taking("n", "candidates", "exclude", "where")
 _PairOptions: Any = _taking("history")
 _ItemOptions: Any = _taking("n", *ITEM_RULES)
 _Extras: Any = _taking(*(name for name in EXTRAS if name != "titles"))  # titles come from a file
 
 
-class Lists(_ListOptions):
+class _Whom(_PairOptions):
     users: Some | None = Field(None, description="A user's id, or a list of them.")
     user: Id | None = Field(None, description="The same as `users`, for one.")
 
@@ -87,29 +88,63 @@ class Lists(_ListOptions):
     def named(self) -> list[Id] | None:
         return as_list(self.user if self.users is None else self.users)
 
+    @property
+    def is_about_nobody(self) -> bool:
+        return self.named is None and self.history is None
+
     @model_validator(mode="after")
     def _is_about_somebody(self) -> Self:
-        if self.named is None and self.history is None:
+        if self.is_about_nobody:
             raise ValueError("give `users` or a `history`; an empty history gets the popular items")
         if self.user is not None and self.users is not None:
             raise ValueError("give `user` or `users`, not both")
         return self
 
 
+class Lists(_Whom, _ListOptions):
+    pass
+
+
 class Recommend(Lists, _Extras):
     """The arguments of `Recommender.recommend`."""
+
+
+class Answer(BaseModel):
+    """A row of `ask` with its rating, which is null or absent for a skip."""
+
+    user: Id
+    rank: StrictInt
+    item: Id
+    prediction: Number
+    terms: Text
+    seal: Text
+    rating: Number | None = None
 
 
 class Certify(Lists):
     """The arguments of `Recommender.certify`."""
 
     bounds: Annotated[list[Text], Field(max_length=MAX_RULES)] | None = None
+    scope: Literal["user", "population", "list"] | None = None
+    answers: Annotated[list[Answer], Field(min_length=1, max_length=MAX_LIST)] | None = None
+
+    @property
+    def is_about_nobody(self) -> bool:
+        return self.answers is None and super().is_about_nobody
 
     @model_validator(mode="after")
     def _is_about_few(self) -> Self:
         if len(self.named or ()) > MAX_CERTIFIED:
             raise ValueError(f"certify takes at most {MAX_CERTIFIED} users")
+        if len({answer.user for answer in self.answers or ()}) > MAX_USERS:
+            raise ValueError(f"the answers may name at most {MAX_USERS} users")
         return self
+
+
+class Ask(_Whom, _AskOptions):
+    """The arguments of `Recommender.ask`."""
+
+    top: Count | None = Field(None, description="Draw from each user's best so many items.")
 
 
 class Pair(Body):

@@ -16,6 +16,7 @@ from cfgraph.prediction.user import UserPredictor, solved_together
 from cfgraph.training.search import Loss, descend, grid_size, open_grid
 from cfgraph.uncertainty.holdout import HoldoutUser, holdout
 from cfgraph.uncertainty.leave_out import LeaveUserOut
+from cfgraph.uncertainty.refitting import Reference
 from cfgraph.uncertainty.transductive import Evidence
 
 _MOST_USERS = 1000
@@ -115,6 +116,7 @@ def _bound(user: UserPredictor, delta: float) -> float:
         return min((found.value for found in evidence.counting(delta)), default=0.0)
     if not task.graph.scale.width:
         return 0.0
-    sequential = evidence.sequential(user.trained, task.graph, delta / 2)
+    sequential = evidence.sequential(Reference(user.trained, task.graph), delta / 2, orders=1)
     metric = "error_rate" if task.graph.scale.binary else "rmse"
-    return min(v.value for v in (*evidence.stability(delta / 2), *sequential) if v.metric == metric)
+    values = *evidence.uniform_stability(delta / 2), *sequential
+    return min(found.value for found in values if found.metric == metric)

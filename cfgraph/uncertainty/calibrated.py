@@ -16,7 +16,7 @@ from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.uncertainty.calibration import POPULATION_HORIZON, Calibration, Quantile
 from cfgraph.uncertainty.formulas.losses import loss_range, to_metric, trivial
 from cfgraph.uncertainty.list_record import Threshold, WantedList
-from cfgraph.uncertainty.proved import off_scale, omits_rated
+from cfgraph.uncertainty.premises import off_scale, omits_rated
 from cfgraph.uncertainty.typical import typical_error
 
 _PICKED = "it is about the items that users choose themselves, and these candidates were picked"

@@ -1,8 +1,9 @@
 """Intervals and bounds for ratings and likes."""
 
 import math
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.users import UserBatch
 from cfgraph.prediction.user import Predictors, UserPredictor
 from cfgraph.ranking.explicit import RiskLimit
 from cfgraph.ranking.query import Query
@@ -17,10 +19,11 @@ from cfgraph.ranking.ranker import Ranked
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibrated import CalibratedBounds
 from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.call import Call
 from cfgraph.uncertainty.formulas.losses import METRICS
 from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hidden_errors import intervals
-from cfgraph.uncertainty.proved import ProvedBounds
+from cfgraph.uncertainty.proved import ProvedBounds, is_wanted
 from cfgraph.uncertainty.transductive import Evidence
 from cfgraph.uncertainty.typical import with_typical
 
@@ -30,6 +33,7 @@ class ExplicitGuarantees(Guarantees):
     predictors: Predictors
     calibration: Calibration | None
     proved: ProvedBounds
+    _calls: WeakKeyDictionary[Query, Call] = field(default_factory=WeakKeyDictionary, init=False)
 
     users_per_job = 8
 
@@ -118,31 +122,55 @@ class ExplicitGuarantees(Guarantees):
         bound = self.calibrated.of_user(user, metric, ranked.predictions, query, beside_list=True)
         if not math.isnan(bound.horizon):
             return [bound]
-        sequential = self.bounds(user, query, ["sequential"])
-        return [next((found for found in sequential if found.metric == metric), bound)]
+        evidence = Evidence(user)
+        if not len(evidence.unrated):
+            return [bound]
+        faults = self._call(query).faults(is_known=ranked.users.rows[0] >= 0)
+        sequential = self.proved.of(evidence, query.levels.delta, ["sequential"], faults)
+        return [next(found for found in sequential if found.metric == metric)]
+
+    def _call(self, query: Query) -> Call:
+        """One for each query, so that all its jobs share the test of the draw."""
+        return self._calls.setdefault(
+            query, Call(self.predictors, self.proved, query.users, query.filter)
+        )
 
     def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
-        found = []
-        users = query.users
-        for key, user in zip(
-            users.keys, self.predictors.each(users, query.filter.candidates), strict=True
-        ):
-            found.append(list(self.bounds(user, query, kinds)))
-            if query.request.max_risk is not None and found[-1]:
-                found[-1].append(self.calibrated.of_list(user, key, query))
-        return found
+        return self.certifier(query, kinds, None)(query.users)
 
-    def bounds(
-        self, user: UserPredictor, query: Query, kinds: Collection[str] | None = None
-    ) -> Iterator[Bound]:
-        evidence, calibrated, delta = Evidence(user), self.calibrated, query.levels.delta
-        if not len(evidence.unrated):
-            return
-        if kinds is None or set(kinds) - {"calibrated"}:
-            yield from self.proved.of(evidence, delta, kinds, query.filter.is_picked)
-        if kinds is None or "calibrated" in kinds:
-            yield from (calibrated.of_user(user, m, evidence.on_unrated, query) for m in METRICS)
-            yield from (calibrated.of_everyone(user, metric, delta) for metric in METRICS)
+    def certifier(
+        self, query: Query, kinds: Collection[str] | None, scope: str | None
+    ) -> Callable[[UserBatch], list[list[Bound]]]:
+        call = self._call(query)
+        delta = query.levels.delta
+        population = call.population(kinds, delta) if scope in (None, "population") else []
+        wants_proofs = scope in (None, "user") and (kinds is None or set(kinds) - {"calibrated"})
+
+        def of_user(user: UserPredictor, key: str, row: int) -> Iterator[Bound]:
+            evidence = Evidence(user)
+            m, u = evidence.sizes
+            if not u:
+                return
+            if wants_proofs:
+                yield from self.proved.of(evidence, delta, kinds, call.faults(is_known=row >= 0))
+            if m:
+                yield from (bound._replace(m=m, u=u) for bound in population)
+            if is_wanted("calibrated", kinds):
+                for metric in METRICS:
+                    yield self.calibrated.of_user(user, metric, evidence.on_unrated, query)
+                for metric in METRICS:
+                    yield self.calibrated.of_everyone(user, metric, delta)
+
+        def of_users(users: UserBatch) -> list[list[Bound]]:
+            found = []
+            predictors = self.predictors.each(users, query.filter.candidates)
+            for user, key, row in zip(predictors, users.keys, users.rows.tolist(), strict=True):
+                found.append(list(of_user(user, key, row)))
+                if query.request.max_risk is not None and len(user.task.unrated):
+                    found[-1].append(self.calibrated.of_list(user, key, query))
+            return found
+
+        return of_users
 
 
 def _around(

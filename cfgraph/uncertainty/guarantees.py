@@ -1,10 +1,11 @@
 """What the engine asks about uncertainty. Explicit and implicit feedback each have an answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import ClassVar
 
 from cfgraph.base.arrays import Floats
+from cfgraph.data.users import UserBatch
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked
 from cfgraph.uncertainty.bound import Bound
@@ -28,3 +29,9 @@ class Guarantees(ABC):
     @abstractmethod
     def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
         """Each user's bounds of the named kinds, or of all."""
+
+    def certifier(
+        self, query: Query, kinds: Collection[str] | None, scope: str | None
+    ) -> Callable[[UserBatch], list[list[Bound]]]:
+        """`certify` for any part of the query's users. Bounds of other scopes may be left out."""
+        return lambda users: self.certify(query.about(users), kinds)

@@ -48,7 +48,7 @@ def graph_like(graph: ItemGraph, ratings: Ratings, centring: Centring | None = N
     settings = graph.config.settings
     if graph.backend_name == "lowrank":
         settings = replace(settings, form="lowrank", rank=rank_for(graph))
-    if graph.moments.centring.is_raw:  # as in models of format version 1
+    if graph.moments.centring.is_raw:
         settings = replace(settings, shrinkage=0.0)
     return build_graph(ratings, replace(graph.config, settings=settings), centring=centring)
 

@@ -1,8 +1,8 @@
-"""The predictors that the sequential bound bets on. None has seen the user whom it is about.
+"""The learners that the bounds refit. None has seen the users whom the bound is about.
 
-The bound adds their distance from the served predictions, so it is tightest where they are the
-served learner itself. Kernel ridge with an exact leave-out stands in where that is not possible,
-and for every plugin: nothing that a plugin computes may carry a proof.
+A bound adds their distance from the served predictions, so it is tightest where they are the
+served learner itself. For a proof, kernel ridge with an exact leave-out stands in where that is not
+possible, and for every plugin: nothing that a plugin computes may carry a proof.
 """
 
 from dataclasses import dataclass, field, replace
@@ -18,8 +18,9 @@ from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor, left_out
-from cfgraph.registry import default_learner
+from cfgraph.registry import default_learner, registry
 from cfgraph.uncertainty.leave_out import FOLDS, SAMPLE_RATINGS, LeaveUserOut, fold_of, sample_of
+from cfgraph.uncertainty.refitting import Reference
 
 _MOST_FOLDED_ITEMS = 50_000  # beyond it, five more graphs would outweigh the model
 _FEW_ITEMS = 1000
@@ -47,22 +48,33 @@ class References:
             self._with_raw_means(served)
         return self
 
-    def free_of(
-        self, user: LeftOut | None, served: TrainedLearner
-    ) -> tuple[TrainedLearner, GraphView]:
-        """`user` is what the served graph holds of them."""
-        graph = served.graph
-        if served.is_trusted and user is None:
-            return served, served.view()
-        if served.is_trusted and not served.leak:
-            own = replace(self._with_raw_means(served), learner=self.untuned)
-            return own, _view_without(own, user)
+    def free_of(self, user: LeftOut | None, served: TrainedLearner) -> Reference:
+        """A built-in learner without one user. `user` is what the served graph holds of them."""
+        if served.is_trusted and (user is None or not served.leak):
+            return self.own(user, served)
         if user is not None and self.folds:
-            keys = graph.rows.ratings.users.texts[[user.row]]
-            fold = self.folds[fold_of(keys, graph.config.seed, len(self.folds))[0]]
-            return fold, fold.view()
-        ridge = self._memo.get("ridge", lambda: _exact_ridge(graph))
-        return ridge, _view_without(ridge, user)
+            fold = self.folds[fold_of_user(user, served.graph, len(self.folds))]
+            return Reference(fold, fold.view())
+        ridge = self._memo.get("ridge", lambda: _exact_ridge(served.graph))
+        return Reference(ridge, _view_without(ridge, user))
+
+    def own(self, user: LeftOut | None, served: TrainedLearner) -> Reference:
+        """The served kind of learner, even a plugin. It is free of the user but for its `leak`."""
+        if user is None or served.leak:
+            return Reference(served, served.view(user))
+        untuned = self._memo.get(
+            "untuned", lambda: TrainedLearner.of(self._with_raw_means(served).graph, self.untuned)
+        )
+        return Reference(untuned, _view_without(untuned, user))
+
+    def without_fold(self, fold: int, served: TrainedLearner) -> Reference:
+        """The served kind of learner on a graph without a whole fold. It needs `can_fold`."""
+        if len(self.folds) == FOLDS:
+            trained = self.folds[fold]
+        else:
+            others = self._memo.get("others", lambda: LeaveUserOut(served))
+            trained = others.trained(self.untuned, fold)
+        return Reference(trained, trained.view())
 
     def plain(self, user: UserPredictor) -> UserPredictor:
         """What the papers' bounds are about: no choice term, no times, and an exact leave-out."""
@@ -94,6 +106,17 @@ class _OnEveryItem(UserPredictor):
 
     def is_cold(self, items: Indices) -> Flags:
         return items < 0
+
+
+def can_fold(graph: ItemGraph) -> bool:
+    """Whether graphs without a fold can be built on demand. A plugin's builder may be absent."""
+    builder = graph.config.builder
+    return graph.size <= _MOST_FOLDED_ITEMS and (builder is None or registry.is_built_in(builder))
+
+
+def fold_of_user(user: LeftOut, graph: ItemGraph, folds: int = FOLDS) -> int:
+    keys = graph.rows.ratings.users.texts[[user.row]]
+    return int(fold_of(keys, graph.config.seed, folds)[0])
 
 
 def _view_without(trained: TrainedLearner, user: LeftOut | None) -> GraphView:

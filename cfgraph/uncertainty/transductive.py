@@ -1,7 +1,7 @@
 """The values of the bounds about one user's unrated items. `proved` gives them a status."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +9,23 @@ import numpy as np
 from cfgraph.base.arrays import Floats, Indices, stream
 from cfgraph.base.errors import PluginError
 from cfgraph.base.threads import once
-from cfgraph.graph.view import GraphView
 from cfgraph.plugin import BoundMethod, Task
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.uncertainty.formulas import rademacher
 from cfgraph.uncertainty.formulas.counting import counting_bound
 from cfgraph.uncertainty.formulas.losses import METRICS, lipschitz, loss_range, losses, to_metric
+from cfgraph.uncertainty.formulas.refits import served_error
 from cfgraph.uncertainty.formulas.sequential import sequential_bound
-from cfgraph.uncertainty.formulas.stability import stability_slack
+from cfgraph.uncertainty.formulas.stability import HeldOut, held_out_limit, stability_slack
+from cfgraph.uncertainty.refitting import Reference, Refitter
 
 _DRAWS = 32
 _COMPLEXITY_DRAWS = 8
-_LONGEST_PREFIX = 1500
-_STAGE_CELLS = 4_000_000
+# For one user, more held-out ratings shrink the slack faster than they worsen the refits.
+_HELD_OUT_SHARE = 0.8
+_SPLITS = 8
+_ORDERS = 8
 
 
 class Value(NamedTuple):
@@ -72,7 +75,7 @@ class Evidence:
         apart = losses(found.metric, self.on_unrated, other.on_unrated, self.task.graph.scale)
         return found._replace(value=found.value + to_metric(found.metric, float(apart.mean())))
 
-    def _training_loss(self, metric: str) -> float:
+    def training_loss(self, metric: str) -> float:
         on_rated = self.predictions[: len(self.task.rated)]
         return float(losses(metric, on_rated, self.task.ratings, self.task.graph.scale).mean())
 
@@ -85,12 +88,12 @@ class Evidence:
             )
         return result
 
-    def stability(self, delta: float) -> Iterator[Value]:
+    def uniform_stability(self, delta: float) -> Iterator[Value]:
         score, scale = self._declared("stability"), self.task.graph.scale
         for metric in ("rmse", "mae") if score is not None else ():
             beta = float(score) * lipschitz(metric, scale)  # type: ignore[arg-type]
             slack = stability_slack(beta, loss_range(metric, scale), *self.sizes, delta)
-            yield Value(metric, to_metric(metric, self._training_loss(metric) + slack), beta)
+            yield Value(metric, to_metric(metric, self.training_loss(metric) + slack), beta)
 
     def rademacher(self, delta: float) -> Iterator[Value]:
         (m, u), scale = self.sizes, self.task.graph.scale
@@ -102,13 +105,13 @@ class Evidence:
                 top = lipschitz(metric, scale) * rademacher.ball_supremum(ball[0], ball[1], chance)
                 slack = rademacher.rademacher_slack(top, loss_range(metric, scale), m, u, delta)
                 yield Value(
-                    metric, to_metric(metric, self._training_loss(metric) + slack), complexity
+                    metric, to_metric(metric, self.training_loss(metric) + slack), complexity
                 )
         if (labelled := self._labelling_supremum(chance, delta)) is not None:
             top, complexity, left = labelled
             # The loss is (1 - yq)/2 and the signs are symmetric, so the labels y drop out.
             slack = rademacher.rademacher_slack(top / 2, 1.0, m, u, left)
-            yield Value("error_rate", self._training_loss("error_rate") + slack, complexity)
+            yield Value("error_rate", self.training_loss("error_rate") + slack, complexity)
 
     def _labelling_supremum(self, chance: float, delta: float) -> tuple[float, float, float] | None:
         """E sup σᵀq or a limit on it, R(H|G), and the δ that this leaves."""
@@ -128,7 +131,7 @@ class Evidence:
     def counting(self, delta: float) -> Iterator[Value]:
         if (log_prior := self._declared("log_prior", sign=-1)) is not None:
             m, u = self.sizes
-            errors = round(self._training_loss("error_rate") * m)
+            errors = round(self.training_loss("error_rate") * m)
             value = counting_bound(errors, m, u, float(log_prior), delta)
             yield Value("error_rate", value, -float(log_prior))
 
@@ -140,42 +143,23 @@ class Evidence:
             raise PluginError(f"The bound '{method.name}' must give finite values for {METRICS}.")
         return iter(values)
 
-    def sequential(
-        self, reference: TrainedLearner, view: GraphView, delta: float
-    ) -> Iterator[Value]:
-        """`reference` and `view` give the prefix predictors, and must be free of this user."""
-        task, scale = self.task, view.scale
-        # Seeded by S as well: one fixed shuffle of a sorted list is not a random order.
-        order = stream(task.seed, "order", task.rated).permutation(len(task.rated))
-        rated, ratings = task.rated[order], scale.clip(task.ratings[order])
-        targets = np.concatenate([rated, self.unrated])
-        prior = view._moments.prior(targets)
-        # Having a time would tell which items are in S.
-        shuffled = replace(task.about(targets).keeping(order), times=None, ages=None)
-        residuals = ratings - prior[: len(rated)]
-        ordered = replace(
-            shuffled, graph=view, ratings=ratings, residuals=residuals, universe=task.items
-        )
-        lengths, stages = _prefixes(reference, ordered)
-        stages += prior
-        np.clip(stages, scale.low, scale.high, out=stages)
+    def measured_stability(self, reference: Reference, delta: float) -> Iterator[Value]:
+        """From refits on a fifth of the ratings. `reference` must be free of this user."""
+        m, u = self.sizes
+        scale = self.task.graph.scale
+        k = max(int(_HELD_OUT_SHARE * m), 1)
+        splits = Refitter(reference, self.task, self.unrated).splits(k, _SPLITS)
         for metric in METRICS:
-            value = sequential_bound(
-                metric, lengths, stages, ratings, self.on_unrated, scale, delta
-            )
-            yield Value(metric, value)
+            held_out = HeldOut(splits.held_out_losses(metric), k / u)
+            limit = held_out_limit(metric, [held_out], k, loss_range(metric, scale), delta)
+            value = served_error(metric, limit, splits.gap(metric, self.on_unrated))
+            yield Value(metric, value, float(held_out.losses.mean()) - self.training_loss(metric))
 
-
-def _prefixes(trained: TrainedLearner, task: Task) -> tuple[Indices, Floats]:
-    """Every prefix where the learner can do that at once and memory allows; else a few refits."""
-    m, size = min(len(task.rated), _LONGEST_PREFIX), len(task.targets)
-    count = int(np.clip(_STAGE_CELLS // size, 16, 128))
-    lengths = np.unique((np.linspace(0, 1, count) ** 2 * (m - 1)).astype(int))
-    lengths = np.arange(m) if m <= count else lengths
-    stages = trained.ask("prefixes", task.keeping(slice(m - 1)), (len(lengths), size), lengths)
-    if stages is None:
-        lengths = np.unique((np.array([0, 1, 2, 4, 8, 12, 16, 24]) * m) // 32)
-        stages = np.array(
-            [trained.ask("complete", task.keeping(slice(t)), (size,)) for t in lengths]
-        )
-    return lengths, stages
+    def sequential(
+        self, reference: Reference, delta: float, orders: int = _ORDERS
+    ) -> Iterator[Value]:
+        """`reference` gives the prefix predictors, and must be free of this user."""
+        prefixes = Refitter(reference, self.task, self.unrated).prefixes(orders)
+        scale = self.task.graph.scale
+        for metric in METRICS:
+            yield Value(metric, sequential_bound(metric, prefixes, self.on_unrated, scale, delta))

@@ -10,7 +10,8 @@ _STATUSES = {
     "calibrated": "measured on this very model",
     "approximate": "approximate: measured on a slightly different fit",
 }
-NO_RANDOM_DRAW = "this user's rated items are plainly no random draw"
+NOT_THE_BEST = "that is an average over all of them, and no promise about a list of the best"
+NOT_EACH_USER = "that is an average in which each user counts alike, and no promise about any one"
 NOT_THE_LIST = (
     "That is about the items that users choose to rate. It is no promise about the items listed "
     "above."

@@ -57,16 +57,18 @@ def test_the_sentence_under_a_limit_on_the_risk_speaks_of_dislikes(cli, shop_fil
 
 
 def test_the_table_of_bounds_opens_with_the_usable_ones(cli, shop_file):
-    rows = cli("certify", shop_file, "--user", "u001").stdout.split("\nFor 95%")[0].splitlines()[2:]
-    vacuous = ["says no more than the scale" in row for row in rows]
-    assert rows[0].startswith("calibrated") and vacuous == sorted(vacuous) and any(vacuous)
+    table, rest = cli("certify", shop_file, "--user", "u001").stdout.split("\nFor 95%")
+    rows = table.splitlines()[2:]
+    guides = ["heuristic" in row for row in rows]
+    assert rows[0].startswith("calibrated") and guides == sorted(guides) and any(guides)
+    assert "uniform-stability" not in table and "uniform-stability" in rest.split("Vacuous")[1]
 
 
 def test_without_calibration_the_sentence_gives_the_sequential_bound(cli):
     text = cli(
         "recommend", SAMPLE / "ratings.csv", "--user", "u001", "--no-calibrate", "--select", "none"
     ).stdout
-    assert re.search("random draw.*Sequential bound, proved", " ".join(text.split()))
+    assert re.search("no random draw.*Sequential bound, heuristic", " ".join(text.split()))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.tsv", "out.json", "out.parquet"])

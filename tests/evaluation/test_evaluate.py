@@ -98,6 +98,8 @@ def test_sound_bounds_pass_the_audit(cli):
         "calibrated",
         "sequential",
         "stability",
+        "uniform-stability",
+        "asked",
         "rademacher",
         "counting",
     }

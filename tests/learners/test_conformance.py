@@ -86,7 +86,7 @@ def test_over_every_partition_beta_and_delta_hold(name, chosen, seed, m, truth, 
                 failures.setdefault((bound.bound, bound.metric), []).append(
                     error > bound.value + 1e-9
                 )
-                betas += [bound] * (bound.bound == "stability")
+                betas += [bound] * (bound.bound == "uniform-stability")
     assert len(failures) >= 4
     assert all(np.mean(failed) <= 0.3 for failed in failures.values())
     for bound in betas[:2]:

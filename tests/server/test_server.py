@@ -81,6 +81,7 @@ def test_it_answers_as_the_library_does_and_refuses_bad_requests(shop, shop_file
         "predict": {"pairs": [["u001", "wok"], ["u002", "unknown"]]},
         "similar": {"item": ["wok", "whisk"], "n": 3, "exclude": ["kettle"]},
         "certify": {"history": {"wok": 5, "whisk": 2}},
+        "ask": {"users": ["u001", "u002"], "n": 3, "top": 20},
     }
     with serving(shop_file) as client:
         for body, status in refused:
@@ -103,11 +104,17 @@ def test_it_answers_as_the_library_does_and_refuses_bad_requests(shop, shop_file
         def ask(name):
             return name, client.post(f"/v1/{name}", json=questions[name]).json()["rows"]
 
+        sheet = [row | {"rating": 4 if row["rank"] > 1 else None} for row in ask("ask")[1]]
+        answered = shop.ask(**questions["ask"]).assign(rating=[None, 4, 4] * 2)
+        reply = client.post("/v1/certify", json={"answers": sheet})
+        assert reply.json()["rows"] == records(shop.certify(answers=answered))
+        assert client.post("/v1/certify", json={"answers": sheet[1:]}).status_code == 400
+        assert client.post("/v1/certify", json={"answers": str(secret)}).status_code == 422
         expected = {name: records(getattr(shop, name)(**body)) for name, body in questions.items()}
         with ThreadPoolExecutor(8) as pool:
             assert all(rows == expected[name] for name, rows in pool.map(ask, [*questions] * 12))
         assert (
-            'cfgraph_requests_total{path="/v1/certify",status="200"} 12'
+            'cfgraph_requests_total{path="/v1/certify",status="200"} 13'
             in client.get("/metrics").text
         )
         assert {f"/v1/{name}" for name in questions} < client.get("/openapi.json").json()[

@@ -75,7 +75,8 @@ def test_a_supplied_graph_lets_an_unrated_item_be_recommended(kind, name):
             for value in (5, 1)
         )
         assert liked > disliked
-        assert set(model.certify([2], bounds=["stability", "counting"])["status"]) == {"proved"}
+        found = model.certify([2], bounds=["uniform-stability", "counting"], candidates=range(15))
+        assert set(found["status"]) == {"proved"}
 
 
 @pytest.mark.parametrize(

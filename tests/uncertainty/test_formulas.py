@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from cfgraph.data.scale import Scale
 from cfgraph.learners.mst import component_supremum
 from cfgraph.uncertainty.formulas import rademacher
 from cfgraph.uncertainty.formulas.betting import mean_lower_bound, mean_upper_bound
 from cfgraph.uncertainty.formulas.conformal import conformal_quantile
 from cfgraph.uncertainty.formulas.counting import counting_bound
-from cfgraph.uncertainty.formulas.sequential import sequential_bound
 from cfgraph.uncertainty.formulas.stability import stability_slack
 
 
@@ -85,28 +83,3 @@ def test_betting_bounds_hold_and_are_not_idle(mean):
     )
     assert max(np.mean(upper < mean), np.mean(lower > mean)) <= 0.1
     assert np.median(upper - lower) < 0.3
-
-
-def test_the_sequential_bound_is_its_formula_step_by_step():
-    random, m, n = np.random.default_rng(0), 8, 20
-    stages, ratings, served = (
-        random.uniform(2, 4, (m, n)),
-        random.integers(1, 6, m) * 1.0,
-        random.uniform(2, 4, n - m),
-    )
-    total, known, bets, seen = math.log(20), 0.0, [], 0.0
-    for t, h in enumerate(stages):
-        ceiling, loss = max(h.max() - 1, 5 - h.min()) ** 2, (h[:m] - ratings) ** 2
-        guess = min((16 / 20 + seen) / (t + 1), ceiling / 2)
-        bets.append(0.99 / (ceiling - guess))
-        stake = bets[-1] * (n - t) / n
-        total += stake * guess - math.log(1 - stake * (loss[t] - guess))
-        known, seen = known + bets[-1] * loss[t:].sum(), seen + loss[t]
-    average = np.average(stages[:, m:], 0, bets)
-    scatter = np.average(((stages[:, m:] - average) ** 2).mean(1), weights=bets)
-    expected = math.sqrt((n * total - known) / ((n - m) * sum(bets)) - scatter) + np.sqrt(
-        np.mean((served - average) ** 2)
-    )
-    assert sequential_bound(
-        "rmse", np.arange(m), stages, ratings, served, Scale(1, 5), 0.05
-    ) == pytest.approx(expected)

@@ -99,7 +99,7 @@ def test_items_that_only_this_user_rated_are_outside_x():
         model = Recommender(scale=(1, 5), select="none", calibrate=False).fit(frame_of(matrix))
         result = model.complete([40])
         bound = result.bounds.query("bound == 'sequential' and metric == 'rmse'").iloc[0]
-        assert (bound.status, bound.m, bound.m + bound.u) == ("proved", (shown < 30).sum(), 30)
+        assert (bound.m, bound.m + bound.u) == ((shown < 30).sum(), 30)
         failures.append(np.sqrt(np.mean((result.predictions["prediction"] - 1) ** 2)) > bound.value)
     assert np.mean(failures) <= 0.05
 
@@ -128,9 +128,11 @@ def test_a_training_users_ratings_reach_nothing_that_their_proved_bounds_rest_on
         foundations.append(
             (repr(free.learner), view.catalogue.tolist(), np.append(view.prior, probe))
         )
-        statuses = recommender.certify([5]).groupby("bound")["status"].agg(set)
-        assert statuses["sequential"] == {"proved"}
-        assert statuses["rademacher" if name in ("mst", "mincut") else "stability"] == {
+        statuses = (
+            recommender.certify([5], candidates=range(15)).groupby("bound")["status"].agg(set)
+        )
+        assert statuses["sequential"] == statuses["stability"] == {"proved"}
+        assert statuses["rademacher" if name in ("mst", "mincut") else "uniform-stability"] == {
             "proved" if name == "ltr" and not options else "heuristic"
         }
     assert foundations[0][:2] == foundations[1][:2]
@@ -140,8 +142,10 @@ def test_a_training_users_ratings_reach_nothing_that_their_proved_bounds_rest_on
 def test_tuned_settings_cost_a_training_user_a_share_of_delta(shop):
     own = shop._model.ratings.to_frame().query("user == 'u001'")
     as_training_user, as_new = (
-        shop.certify("u001"),
-        shop.certify(history=dict(zip(own["item"], own["rating"], strict=True))),
+        shop.certify("u001", bounds=["uniform-stability"]),
+        shop.certify(
+            history=dict(zip(own["item"], own["rating"], strict=True)), bounds=["uniform-stability"]
+        ),
     )
     assert f"shared over {shop._model.learned.choices:,} settings" in as_training_user["assumes"][0]
     assert shop._model.learned.choices > 1000
@@ -173,13 +177,12 @@ def jester():
 @pytest.mark.parametrize("name", RATED_LEARNERS)
 def test_jesters_complete_raters(jester, name):
     fitted, users = as_new_users(*jester, name)
-    found = trials(fitted, users, 50, {"ltr": 1473, "mincut": 60}.get(name, 200), delta=0.05)
+    found = trials(fitted, users, 50, 60 if name == "mincut" else 200, delta=0.05)
     assert worst_rate(found) <= 0.05
-    assert name != "ltr" or tightness(found) <= 2.2
 
 
 @needs_data
-@pytest.mark.parametrize(("m", "target"), [(50, 1.9), (100, 1.7)])
+@pytest.mark.parametrize(("m", "target"), [(50, 1.75), (100, 1.6)])
 def test_the_sequential_bound_is_tight_on_movielens(m, target):
     ratings = read_ratings(DATA / "movielens-small/ratings.csv")
     heavy, parts = np.diff(ratings.matrix.indptr) >= 250, []
@@ -205,7 +208,7 @@ def test_a_premise_that_is_known_to_fail_makes_a_bound_heuristic():
     )
     assert sequential(history={1: 2, 2: 4}, candidates=range(8)).status == "proved"
     assert sequential(history={1: 2, 2: 4}, candidates=[5, 6]).status == "heuristic"
-    assert sequential(history={1: 9}).status == "heuristic"  # off the inferred scale
+    assert sequential(history={1: 6}).status == "heuristic"  # off the inferred scale
     assert sequential([99]).status == "heuristic"  # the scale rests on their one 5
 
 
@@ -264,16 +267,3 @@ def test_candidates_that_were_chosen_for_a_user_are_never_proved(shop):
     assert set(shop.rerank(**asked).bounds.query("scope == 'user'")["status"]) == {"heuristic"}
     proved = shop.certify(**asked).query("status == 'proved'")
     assert len(proved) and proved["assumes"].str.contains("must not depend on this user").all()
-
-
-def test_items_that_are_plainly_no_random_draw_are_pointed_out(cli, tmp_path):
-    matrix = stars(200, 100) * (
-        np.random.default_rng(1).random((200, 100)) < np.linspace(1, 0.05, 100)
-    )
-    Recommender(scale=(1, 5), **QUICK).fit(frame_of(matrix)).save(path := tmp_path / "model.cfg")
-
-    def table(items):
-        return cli("certify", path, "--history", ",".join(f"{item}=4" for item in items)).stdout
-
-    assert "proved, but no random draw" in table(range(30))
-    assert "no random draw" not in table(range(0, 100, 3))

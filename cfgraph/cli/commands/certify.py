@@ -1,6 +1,8 @@
 """The command `certify`."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from cfgraph.cli import options as o
@@ -11,6 +13,15 @@ def certify(
     *,
     bound: Annotated[
         list[str] | None, o.option("Only this kind of bound. Repeatable.", value="NAME")
+    ] = None,
+    scope: Annotated[
+        str | None, o.option("Only bounds of this scope: user, population or list.", value="SCOPE")
+    ] = None,
+    answers: Annotated[
+        str | None,
+        o.option(
+            "The output of `ask`, with a column `rating` that is empty for a skip.", value="FILE"
+        ),
     ] = None,
     levels: o.Levels,
     whom: o.Whom,
@@ -29,17 +40,31 @@ def certify(
     Example:
       cfgraph certify sample_data/ratings.csv --user u001 --scale 1 5
     """
+    from cfgraph.base.errors import CfgraphError
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.bounds import certificates
+    from cfgraph.results.bounds import certificates, checked_kinds
+    from cfgraph.results.questions import answered
     from cfgraph.training.job import Purpose
 
+    checked_kinds(bound, scope)
     sources = Sources(source, reading, meaning, fitting, learner, levels)
+    if answers is not None:
+        if scheduler is not None:
+            raise CfgraphError("--answers needs no cluster. Drop --scheduler.")
+        unused = Purpose(lists=False, intervals=False, proofs=False, tuning=False)
+        question = Question(sources, whom, output, o.given(lists), unused, [answers])
+        sink, engine = question.open()
+        request = replace(question.request(engine.model), in_words=sink.format == "table")
+        found = answered(engine, Path(answers), request, bound, scope)
+        return sink.rows([found], bound_views.bounds)
+
     purpose = Purpose(lists=lists.max_risk is not None)
     question = Question(sources, whom, output, o.given(lists), purpose)
     if scheduler is not None:
-        return question.on_cluster(partial(certificates, kinds=bound), scheduler, running)
+        answer = partial(certificates, kinds=bound, scope=scope)
+        return question.on_cluster(answer, scheduler, running)
     sink, engine, query = question.start()
     query = query.asking(in_words=sink.format == "table")
-    return sink.rows(certificates(engine, query, bound), bound_views.bounds)
+    return sink.rows(certificates(engine, query, bound, scope), bound_views.bounds)

@@ -36,9 +36,13 @@ def measure(metric: str, predictions: Floats, ratings: Floats, scale: Scale) -> 
     return to_metric(metric, losses(metric, predictions, ratings, scale).mean())
 
 
+def worst_losses(metric: str, predictions: Floats, scale: Scale) -> Floats:
+    """The largest loss that a rating on the scale could give each prediction."""
+    if metric == "error_rate":
+        return np.ones(np.shape(predictions))
+    return from_distance(metric, scale.farthest(predictions))
+
+
 def trivial(metric: str, predictions: Floats, scale: Scale) -> float:
     """The worst that any ratings on the scale could make of these predictions."""
-    if metric == "error_rate":
-        return 1.0
-    worst = from_distance(metric, scale.farthest(predictions))
-    return to_metric(metric, worst.sum() / len(worst))
+    return to_metric(metric, worst_losses(metric, predictions, scale).mean())

@@ -1,0 +1,92 @@
+"""Testing the first premise of the proved bounds: that the rated items are a uniform draw.
+
+A test can refute that premise, and never establish it. A false alarm only costs a status.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats, Indices, stream
+from cfgraph.prediction.user import UserPredictor
+from cfgraph.uncertainty.formulas.draw import TILTS, log_evidence, log_mean
+from cfgraph.uncertainty.references import References
+from cfgraph.uncertainty.refitting import Refitter
+
+# How the rated items differ from the rest, where a trait is high on them and where it is low.
+_TRAITS = (
+    ("more popular than", "less popular than"),
+    ("better liked by others than", "less liked by others than"),
+    ("nearer to the rater's own taste than", "farther from the rater's own taste than"),
+    ("more often shared among them than", "less often shared among them than"),
+)
+# A random draw reaches such odds about once in that many tests, however often it is read (Ville).
+_ODDS_OF_A_GROUP = 1e3
+_ODDS_OF_A_MEMBER = 1e6  # each user of a large call is tested alone too
+_MINORITY = 0.1  # the share of users who choose, in the bet on users who lean in different ways
+_MOST_USERS = 500
+
+
+def tested_places(lengths: Indices, seed: int) -> Indices:
+    """Which of the users with histories of these lengths to test, and in what order."""
+    return stream(seed, "tested draws").permutation(np.flatnonzero(lengths))[:_MOST_USERS]
+
+
+def refutation(users: Iterable[UserPredictor], references: References) -> str | None:
+    """How these users' rated items differ from independent uniform draws, if they plainly do.
+
+    It bets both on a lean that they all share, and on a minority with leans of their own.
+    """
+    shared = np.zeros((len(_TRAITS), len(TILTS)))
+    strongest = np.full(shared.shape, -np.inf)
+    minority = 0.0
+    raters = None
+    for user in users:
+        if raters is None:
+            raters = np.zeros(user.task.graph.size)
+        evidence = _evidence(user, references, raters)
+        raters[user.task.rated] += 1
+        shared += evidence
+        strongest = np.maximum(strongest, evidence)
+        minority += np.logaddexp(math.log1p(-_MINORITY), math.log(_MINORITY) + log_mean(evidence))
+        if log_mean(shared) >= math.log(2 * _ODDS_OF_A_GROUP):
+            return _in_words(shared)
+        if minority >= math.log(2 * _ODDS_OF_A_GROUP):
+            return _in_words(strongest)
+    return None
+
+
+def own_refutation(user: UserPredictor, references: References) -> str | None:
+    """The same for one user among many, whom the others must not hide."""
+    evidence = _evidence(user, references, np.zeros(user.task.graph.size))
+    return _in_words(evidence) if log_mean(evidence) >= math.log(_ODDS_OF_A_MEMBER) else None
+
+
+def _evidence(user: UserPredictor, references: References, raters: Floats) -> Floats:
+    """traits × tilts. `raters` counts each item's ratings by the users who were tested before."""
+    task = user.task
+    unrated = task.unrated
+    evidence = np.zeros((len(_TRAITS), len(TILTS)))
+    if not (user.length and len(unrated)):
+        return evidence
+    items = np.concatenate([task.rated, unrated])
+    is_rated = np.arange(len(items)) < user.length
+    moments = task.graph._moments
+    evidence[0] = log_evidence(np.log1p(moments.support[items]), is_rated)
+    evidence[1] = log_evidence(moments.prior(items), is_rated)
+    evidence[3] = log_evidence(np.log1p(raters[items]), is_rated)
+    if user.length > 1:
+        # Given a random half of the ratings, the other half is a uniform draw from the rest.
+        refitter = Refitter(references.free_of(task.graph._user, user.trained), task, unrated)
+        half = refitter.splits(user.length // 2, 1)
+        is_open = np.append(~half.kept[0], np.ones(len(unrated), bool))
+        taste = half.predictions[0] - refitter.prior
+        evidence[2] = log_evidence(taste[is_open], is_rated[is_open])
+    return evidence
+
+
+def _in_words(evidence: Floats) -> str:
+    trait, tilt = np.unravel_index(evidence.argmax(), evidence.shape)
+    high, low = _TRAITS[trait]
+    return f"they are {high if TILTS[tilt] > 0 else low} chance allows"

@@ -1,0 +1,61 @@
+"""The bound from answers to questions that were drawn at random from a pool of items."""
+
+import math
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats
+from cfgraph.uncertainty.formulas.refits import stake
+
+_BISECTIONS = 24
+
+
+def log_wealth(losses: Floats, mean: float, pool: int, ceiling: float, share: float) -> Floats:
+    """ln of the wealth after each question, from bets against a candidate mean loss μ < Λ.
+
+    With n items in the pool, t earlier questions and the stake s = `share`:
+
+        Z = (loss - μ) / (Λ - μ), or 0 for a skip
+        D = -(the sum of the earlier Z) / (n - t)
+        wealth *= (1 - sZ) / (1 - sD)
+
+    At the true μ the pool's Z sum to 0, so D is the conditional mean of Z ≤ 1, and the wealth is a
+    positive martingale. There sD < 1, so a denominator that is not positive refutes μ outright.
+    """
+    scaled = np.nan_to_num((losses - mean) / (ceiling - mean))
+    earlier = np.cumsum(scaled) - scaled
+    expected = -earlier / (pool - np.arange(len(losses)))
+    with np.errstate(divide="ignore"):
+        denominators = np.log(np.maximum(1 - share * expected, 0))
+    return np.cumsum(np.log1p(-share * scaled) - denominators)
+
+
+def asked_limit(metric: str, losses: Floats, pool: int, ceiling: float, delta: float) -> float:
+    """A limit on the mean loss over those items of the pool that the user would answer.
+
+    `losses` has an entry for every planned question, in the order asked, with NaN for no answer.
+    Λ = `ceiling` is the pool's worst possible loss.
+
+    Premises: the predictions and the pool were fixed before the order was drawn; the order is
+    uniform; and until the user stops, the item alone decides whether they answer.
+
+    By Ville's inequality, the wealth at the true μ ever reaches 1/δ with a probability of at most
+    δ, so the answers may be read at any time. The wealth rises with μ, so the limit is the least μ
+    whose wealth has reached 1/δ.
+    """
+    answered = np.flatnonzero(~np.isnan(losses))
+    if not len(answered):
+        return ceiling
+    share = stake(metric, len(losses), delta)
+    # Blanks after the last answer may be questions that the user never saw. Taken for skips, they
+    # would count as evidence that the answers so far are all that the user has to give.
+    losses = losses[: answered[-1] + 1]
+    low = 0.0
+    high = ceiling
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        if log_wealth(losses, middle, pool, ceiling, share).max() >= math.log(1 / delta):
+            high = middle
+        else:
+            low = middle
+    return high
