@@ -11,6 +11,8 @@ from cfgraph.prediction.user import UserPredictor
 
 PICKED = "another recommender picked the candidates for this user"
 _OMITS = "the candidates omit items that this user rated, so these are no random draw from them"
+_COPY = "this user's history is that of a training user, whom the graph has seen (give their id)"
+_TELLING_LENGTH = 8  # ratings: shorter histories are often the same by chance
 
 
 def _declare() -> str:
@@ -39,7 +41,24 @@ def faults_of(user: UserPredictor, others: GraphView) -> list[str]:
         faults = [f"the inferred scale may rest on this user's ratings ({_declare()})"]
     if omits_rated(user):
         faults.insert(0, _OMITS)
+    if _is_a_copy(user):
+        faults.append(_COPY)
     return faults
+
+
+def _is_a_copy(user: UserPredictor) -> bool:
+    """Whether a history that passes for a new user's is the very row of a user in the graph."""
+    history = user.history
+    if user.task.graph._user is not None or len(history.items) < _TELLING_LENGTH:
+        return False
+    matrix = user.trained.graph.rows.ratings.matrix
+    starts = matrix.indptr[:-1][np.diff(matrix.indptr) == len(history.items)]
+    for offset, at in enumerate(history.items.argsort()):
+        is_same = matrix.indices[starts + offset] == history.items[at]
+        starts = starts[is_same & (matrix.data[starts + offset] == history.values[at])]
+        if not len(starts):
+            return False
+    return True
 
 
 def no_random_draw(whose: str, how: str) -> str:

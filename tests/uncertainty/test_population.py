@@ -271,6 +271,12 @@ def test_random_draws_are_not_refuted():
         assert set(found["status"]) == {"proved"}
 
 
+def test_a_training_users_ratings_under_another_id_prove_nothing(model):
+    copies = rated(OLD, 16).query("user < 3").eval("user = user + 1000")
+    found = model.certify(history=copies, bounds=KINDS)
+    assert set(found["status"]) == {"heuristic"} and found["assumes"].str.contains("their id").all()
+
+
 def test_a_random_draw_from_the_candidates_is_tested_within_them():
     chosen = rated(range(80), 10, NOISE + np.linspace(0, 2, ITEMS)).query("item >= 20")
     model = fit(pd.concat([chosen, rated(range(80, 160), 6, truth=TRUTH[:, :20])]))
