@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import beside, once, parallel
@@ -22,11 +22,14 @@ from cfgraph.ranking.explicit import ExplicitRanker
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.query import Query
+from cfgraph.ranking.questions import LATER
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.similar import SimilarItems
+from cfgraph.ranking.unavailable import Unavailable
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.guarantees import Guarantees
+from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 from cfgraph.uncertainty.proved import ProvedBounds
 
@@ -47,6 +50,7 @@ class Lists(NamedTuple):
     upper: Floats
     chances: Floats  # NaN where there is none
     reasons: Indices  # with `because`: an item of the history, or -1
+    list_chances: Floats  # with `with_bound`: for each list that is not empty
     bounds: list[Bound]  # with `with_bound`: one for each list that is not empty
 
 
@@ -61,7 +65,7 @@ class Engine:
         self.ranker: Ranker
         self.guarantees: Guarantees
         self._ratings: ExplicitGuarantees | None = None  # what predicts ratings, if there are any
-        corrections, stage = model.track.corrections.applied, learned.stage
+        corrections = model.track.corrections.applied
         calibration: Any = learned.calibration
         if calibration is not None and corrections != calibration.corrections:
             calibration = replace(calibration, corrections=corrections)
@@ -70,27 +74,52 @@ class Engine:
             proved = ProvedBounds(learned.references, learned.choices)
             self._ratings = ExplicitGuarantees(predictors, calibration, proved)
             self.guarantees = self._ratings
-            self.ranker = ExplicitRanker(learned.affinity, stage, predictors, self._ratings)
+            self.ranker = ExplicitRanker(learned.pipeline, predictors, self._ratings)
+            self.unavailable = Unavailable.of(model.catalogue, _NONE, _NONE)
         else:
-            self.ranker = ImplicitRanker(
-                learned.trained, stage and stage.with_odds(corrections.odds)
-            )
-            self.guarantees = ImplicitGuarantees(calibration, model.graph.size)
+            ranker = ImplicitRanker(learned.pipeline.at_level(corrections.odds), learned.lifts)
+            self.ranker = ranker
+            self.guarantees = ImplicitGuarantees(calibration, ranker, model.graph.now is not None)
+            self.unavailable = Unavailable.of(model.catalogue, learned.fees, learned.stopped)
+
+    @property
+    def gives_chances(self) -> bool:
+        return any(each.has_chances for each in self.ranker.pipeline.rerankers.values())
 
     @property
     def has_chance_column(self) -> bool:
         """Dated interactions have one, which is empty where the model cannot fill it."""
-        return self._ratings is None and self.model.graph.now is not None
+        return self.gives_chances or (self._ratings is None and self.model.graph.now is not None)
+
+    @property
+    def horizon(self) -> float:
+        """The days that chances and floors are about, or NaN."""
+        record = self.model.learned.calibration
+        if not isinstance(record, HitRecord) or LATER not in record.lists:
+            return np.nan
+        return record.lists[LATER].days
+
+    @once
+    def default_filter(self) -> ItemFilter:
+        """What every list obeys unless it is asked not to."""
+        rows = self.model.users.rows
+        ids = self.model.catalogue.ids
+        barred = self.unavailable.barred
+        stopped = self.unavailable.stopped
+        return ItemFilter(
+            barred=barred if len(barred) else None,
+            stopped=stopped if len(stopped) else None,
+            returned=rows.returns and rows.returns.by_user(ids),
+            declined=rows.declined and rows.declined.by_user(ids),
+        )
+
+    @once
+    def _available(self) -> Flags:
+        return self.unavailable.others(self.model.graph.size)
 
     @once
     def similar_items(self) -> SimilarItems:
         return SimilarItems(self.model.graph, self.model.ratings, self.model.links or {})
-
-    @once
-    def returned(self) -> dict[str, Indices]:
-        """By the text of a user's id: the items that they sent back."""
-        returns = self.model.users.rows.returns
-        return {} if returns is None else returns.by_user(self.model.catalogue.ids)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.model,)
@@ -107,7 +136,7 @@ class Engine:
     def check(self, query: Query) -> None:
         """Refuses what this model cannot give."""
         options = query.request
-        if options.min_chance is not None and not self.ranker.gives_chances:
+        if options.min_chance is not None and not self.gives_chances:
             raise CfgraphError(
                 f"{option('min_chance')} needs chances, and this model has none. They come from "
                 "dated interactions with enough returning users, and a preset other than fast."
@@ -120,16 +149,25 @@ class Engine:
         self.guarantees.check(query)
 
     def _with_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
-        options = query.request
+        request = query.request
+        nameable = self._available | request.include_unavailable
+        lower, upper = self.guarantees.intervals(ranked, query)
+        list_chances: Floats = np.zeros(0)
+        if request.with_bound and isinstance(self.guarantees, ImplicitGuarantees):
+            list_chances = self.guarantees.list_chances(ranked, query)
         return Lists(
-            ranked.lengths,
-            ranked.items,
-            ranked.scores,
-            ranked.predictions,
-            *self.guarantees.intervals(ranked, query),
-            np.full(len(ranked.items), np.nan) if ranked.chances is None else ranked.chances,
-            self.ranker.reasons(ranked) if options.because else _NONE,
-            self.guarantees.headlines(ranked, query) if options.with_bound else [],
+            lengths=ranked.lengths,
+            items=ranked.items,
+            scores=ranked.scores,
+            predictions=ranked.predictions,
+            lower=lower,
+            upper=upper,
+            chances=np.full(len(ranked.items), np.nan)
+            if ranked.chances is None
+            else ranked.chances,
+            reasons=self.ranker.reasons(ranked, nameable) if request.because else _NONE,
+            list_chances=list_chances,
+            bounds=self.guarantees.headlines(ranked, query) if request.with_bound else [],
         )
 
     def top_items(self, query: Query) -> Indices:
@@ -186,7 +224,7 @@ class Engine:
 
         def answer(batch: UserBatch) -> tuple[Indices, Indices, Floats]:
             open_ = np.zeros((batch.size, size), np.float32)
-            query.filter.mask(open_, batch, self.ranker.taken_from)
+            query.filter.mask(open_, batch)
             users, items = np.nonzero(open_ == 0)
             return (
                 users,
@@ -238,8 +276,10 @@ class Engine:
         require_count("n", n)
         users, returned = query.users, query.filter.returned or {}
         places, items = np.arange(users.size), np.full(users.size, item, np.int32)
-        has_it = holds(users.histories.at_least(self.ranker.taken_from), places, items)
+        has_it = holds(users.taken, places, items)
         sent_back = np.array([item in returned.get(key, ()) for key in users.keys], bool) & ~has_it
+        declined = query.filter.declined or {}
+        sent_back |= np.array([item in declined.get(key, ()) for key in users.keys], bool)
         is_open = has_it if query.filter.only_seen else ~has_it | bool(query.filter.include_seen)
         places = np.flatnonzero(is_open & ~sent_back & (users.histories.lengths > 0))
         users, items = users.take(places), items[places]
@@ -260,6 +300,6 @@ class Engine:
 def _end_to_end(parts: list[Lists]) -> Lists:
     if len(parts) == 1:
         return parts[0]
-    nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE
+    nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE, np.zeros(0)
     columns = zip(nothing, *(part[:-1] for part in parts), strict=True)
     return Lists._make([*map(np.concatenate, columns), [b for part in parts for b in part.bounds]])

@@ -6,6 +6,7 @@ from typing import Any
 
 from scipy.sparse import csr_array
 
+from cfgraph.base.arrays import Indices
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.histories import Histories
@@ -15,7 +16,8 @@ from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.second_stage import SecondStage
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.references import References
@@ -29,6 +31,7 @@ class FitConfig:
     kind: type[Learner]
     fixed: dict[str, Any]  # the learner's settings that are not to be tuned
     relevance: dict[str, Any] = field(default_factory=dict)  # the same for the affinity of ratings
+    pipeline: PipelineSettings = PipelineSettings()  # noqa: RUF009
     graph: GraphConfig
     select: str
     calibrate: bool
@@ -38,7 +41,7 @@ class FitConfig:
     @property
     def is_fast(self) -> bool:
         """Whether ratings are to be fitted with `preset=fast`."""
-        return self.relevance.get("preset") == "fast"
+        return self.pipeline.preset == "fast"
 
     @property
     def untuned(self) -> Learner:
@@ -50,20 +53,35 @@ class Explicit:
     """What is learned from ratings or likes."""
 
     trained: TrainedLearner  # predicts ratings
-    affinity: TrainedLearner  # scores items by who rated what
+    pipeline: Pipeline  # scores items by who rated what
     calibration: Calibration | None
     references: References
     choices: int  # the size of the grid that the settings were chosen from
-    stage: SecondStage | None = None  # refines the affinity
+
+    @property
+    def affinity(self) -> TrainedLearner:
+        return self.pipeline.learner
+
+    def with_trained(self, trained: TrainedLearner) -> "Explicit":
+        return replace(self, trained=trained)
 
 
 @dataclass(frozen=True, eq=False)
 class Implicit:
     """What is learned from interactions."""
 
-    trained: TrainedLearner  # scores items
+    pipeline: Pipeline
     calibration: HitRecord | None
-    stage: SecondStage | None = None
+    fees: Indices
+    stopped: Indices  # items that sold regularly, and do so no longer
+    lifts: csr_array | None  # the reasons for each item
+
+    @property
+    def trained(self) -> TrainedLearner:
+        return self.pipeline.learner
+
+    def with_trained(self, trained: TrainedLearner) -> "Implicit":
+        return replace(self, pipeline=replace(self.pipeline, learner=trained))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,7 +97,9 @@ class Model:
     @classmethod
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
         catalogue = Catalogue(ratings.items, dict(ratings.titles), ratings.table)
-        by_order = learned.stage is not None and (ratings.events is not None or not len(ratings))
+        by_order = bool(learned.pipeline.groups) and (
+            ratings.events is not None or not len(ratings)
+        )
         users = Users(ratings, by_order and not ratings.is_explicit)
         return cls(catalogue=catalogue, users=users, config=config, learned=learned)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import fields
 from html import escape
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import pandas as pd
 
@@ -17,7 +17,6 @@ from cfgraph.base.options import taking
 from cfgraph.base.threads import using_threads
 from cfgraph.engine import Engine
 from cfgraph.io.inputs import (
-    FileArguments,
     GraphSource,
     HistorySource,
     Id,
@@ -25,12 +24,11 @@ from cfgraph.io.inputs import (
     ItemLists,
     Pairs,
     RatingsSource,
-    ReadArguments,
     TableSource,
     Titles,
 )
 from cfgraph.io.lists import read_pairs
-from cfgraph.io.options import ReadOptions, read_options
+from cfgraph.io.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions, read_options
 from cfgraph.model import Model
 from cfgraph.ranking.query import Query
 from cfgraph.request import EXTRAS, ITEM_RULES, RULES, Levels, Request
@@ -48,8 +46,6 @@ from cfgraph.training.export import exported
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
 from cfgraph.training.update import Changes, update
-
-_MEANING = ("feedback", "scale", "like_threshold")
 
 
 class Recommender:
@@ -175,6 +171,7 @@ class Recommender:
         engine = self._engine  # read once: another thread may update this recommender
         return engine, resolve(engine, Request(levels=self._levels, **options))
 
+    @taking(ReadOptions, FILE_OPTIONS)
     def fit(
         self,
         ratings: RatingsSource,
@@ -185,7 +182,7 @@ class Recommender:
         features: GraphSource | None = None,
         titles: Titles | None = None,
         items: TableSource | None = None,
-        **options: Unpack[FileArguments],
+        **options: Any,
     ) -> Self:
         """Build the graph, choose settings and calibrate.
 
@@ -204,7 +201,7 @@ class Recommender:
             This recommender.
         """
         params = self.get_params()
-        reading = read_options({name: params[name] for name in _MEANING} | options)
+        reading = read_options({name: params[name] for name in MEANING_OPTIONS} | options)
         inputs = FitInputs(
             ratings, reading, calibrate_on, edges, similarity, features, titles, items
         )
@@ -213,6 +210,7 @@ class Recommender:
             self._sources = statuses_of(*(ratings if isinstance(ratings, list) else [ratings]))
         return self
 
+    @taking(ReadOptions, [*FILE_OPTIONS, *MEANING_OPTIONS])
     def update(
         self,
         ratings: RatingsSource | None = None,
@@ -221,7 +219,7 @@ class Recommender:
         retune: bool = False,
         calibrate_on: RatingsSource | None = None,
         items: TableSource | None = None,
-        **options: Unpack[ReadArguments],
+        **options: Any,
     ) -> Self:
         """Add rows, replace the catalogue or forget users.
 
@@ -314,7 +312,9 @@ class Recommender:
         Returns:
             The predictions, and the bounds on their error.
         """
-        engine, query = self._ask(users=users, history=history, candidates=candidates)
+        engine, query = self._ask(
+            users=users, history=history, candidates=candidates, include_unavailable=True
+        )
         with using_threads(self.threads):
             predictions = collected(frames.completions(engine, query))
         return Completion(predictions, lambda: self._certify(engine, query))
@@ -326,6 +326,7 @@ class Recommender:
         history: HistorySource | None = None,
         candidates: ItemLists,
         rank_by: str = "relevance",
+        include_unavailable: bool = False,
     ) -> Completion:
         """Put another recommender's candidates in order.
 
@@ -337,12 +338,17 @@ class Recommender:
             history: As in `recommend`.
             candidates: The items to order: a list, or a mapping or frame with each user's.
             rank_by: As in `recommend`.
+            include_unavailable: As in `recommend`.
 
         Returns:
             The candidates that are new to the user, best first, and the bounds for them.
         """
         engine, query = self._ask(
-            users=users, history=history, candidates=candidates, is_picked=True
+            users=users,
+            history=history,
+            candidates=candidates,
+            is_picked=True,
+            include_unavailable=include_unavailable,
         )
         longest = query.filter.longest(engine.model.graph.size)
         with using_threads(self.threads):
@@ -439,15 +445,13 @@ class Recommender:
             return frames.explanation(engine, query, item)
 
     @taking(Request, ["n", *ITEM_RULES, "titles"])
-    def similar(
-        self, item: Ids | None = None, *, by: str = "users", **options: Any
-    ) -> pd.DataFrame:
+    def similar(self, item: Ids | None = None, *, by: str = "auto", **options: Any) -> pd.DataFrame:
         """The items that are most like an item.
 
         Args:
             item: An id or a list of ids. By default, every item.
             by: "users" (taken by the same users), "orders" (bought together) or "content" (alike in
-                the catalogue).
+                the catalogue). "auto" goes by orders where they have several lines.
             **options: `n`, `candidates`, `exclude`, `where`, `include_unavailable` and `titles`,
                 as in `recommend`.
 
@@ -477,22 +481,24 @@ class Recommender:
         with using_threads(self.threads):
             return frames.audiences(engine, query, items)
 
-    def monitor(
-        self, ratings: RatingsSource, *, n: int = 10, **options: Unpack[FileArguments]
-    ) -> pd.DataFrame:
+    @taking(ReadOptions, FILE_OPTIONS)
+    @taking(Request, RULES)
+    def monitor(self, ratings: RatingsSource, **options: Any) -> pd.DataFrame:
         """Check the model's promises on rows that it has not seen. The model is not changed.
 
         Args:
             ratings: The new rows.
-            n: The length of the lists to check.
-            **options: How to read the file, as in `read_ratings`.
+            **options: The rules of the lists to check, as in `recommend`; and how to read the
+                file, as in `read_ratings`.
 
         Returns:
-            A row per promise, with what was `promised`, what was `observed` and a `verdict`, which
-            is "violated" where chance cannot explain the gap.
+            A row per promise and `group` of users, with what was `promised`, what was `observed`
+            and a `verdict`, which is "violated" where chance cannot explain the gap.
         """
+        rules = {name: options.pop(name) for name in RULES if name in options}
+        request = Request(levels=self._levels, **rules)
         with using_threads(self.threads):
-            return monitored(self._engine, ratings, read_options(options), self._levels, n)
+            return monitored(self._engine, ratings, read_options(options), request)
 
     def summary(self) -> dict[str, Any]:
         """What `cfgraph inspect` shows.
@@ -572,7 +578,7 @@ def _fit_options(params: Mapping[str, Any]) -> FitOptions:
 def _check(params: Mapping[str, Any]) -> None:
     """Each of these refuses a wrong value."""
     _fit_options(params)
-    read_options({name: params[name] for name in _MEANING})
+    read_options({name: params[name] for name in MEANING_OPTIONS})
     Levels(params["delta"], params["coverage"])
     if params["threads"] is not None:
         require_count("threads", params["threads"])

@@ -21,7 +21,7 @@ from cfgraph.base.spelling import either
 from cfgraph.data.feedback import FEEDBACK
 from cfgraph.graph.builders import ALSGraph, BM25Graph, RatingsGraph, TfidfGraph
 from cfgraph.graph.view import PARTS
-from cfgraph.plugin import BoundMethod, GraphBuilder, Learner, hookimpl, hooks
+from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner, hookimpl, hooks
 
 C = TypeVar("C", bound=Component)
 T = TypeVar("T")
@@ -35,6 +35,7 @@ _KINDS: dict[type[Component], tuple[str, str]] = {
     Learner: ("cfgraph_learners", "learner"),
     GraphBuilder: ("cfgraph_graph_builders", "graph builder"),
     BoundMethod: ("cfgraph_bounds", "bound"),
+    Features: ("cfgraph_features", "group of features"),
 }
 CORE_BOUNDS = (
     "stability",
@@ -181,6 +182,8 @@ def _validate(kind: type[Component], component: Any, origin: str) -> None:
         fault = f"takes the name of the built-in bound '{name}'"
     elif not dataclasses.is_dataclass(component.Settings):
         fault = "has a `Settings` that is not a dataclass"
+    elif issubclass(component, Features) and component.compute is Features.compute:
+        fault = "does not implement `compute`"
     elif issubclass(component, Learner):
         if component.complete is Learner.complete:
             fault = "does not implement `complete`"
@@ -214,7 +217,7 @@ def compared_learners(names: Sequence[Any], feedback: str) -> list[type[Learner]
 
 
 def register(plugin: T) -> T:
-    """Add a learner, graph builder or bound for this process.
+    """Add a learner, graph builder, bound or group of features for this process.
 
     Registering a name again replaces it, unless it is built in or installed.
 

@@ -105,6 +105,7 @@ class Request:
     reading: "ReadOptions | None" = None  # for the options that are files
     is_picked: bool = False  # the candidates are another recommender's
     in_words: bool = False  # each bound as a sentence too
+    in_summary: bool = False  # and that sentence about all the lists together
 
     def __post_init__(self) -> None:
         require_count("n", self.n)

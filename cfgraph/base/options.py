@@ -64,6 +64,9 @@ def _keyword(field: dataclasses.Field[Any]) -> inspect.Parameter:
 
 
 def _with_signature(function: Callable[..., Any], signature: inspect.Signature) -> Any:
+    # Where the decorator is used twice, only the outer one checks.
+    function = inspect.unwrap(function)
+
     @wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
         for name in keywords:

@@ -6,13 +6,19 @@ import pandas as pd
 
 from cfgraph.base.settings import describe_settings
 from cfgraph.graph.config import GraphSettings
-from cfgraph.plugin import BoundMethod, GraphBuilder, Learner
-from cfgraph.registry import DEFAULT_GRAPH, registry
+from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner
+from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.registry import BUILT_IN, DEFAULT_GRAPH, registry
 
 
 def catalogue() -> list[dict[str, Any]]:
     entries = []
-    kinds: dict[str, Any] = {"learner": Learner, "graph": GraphBuilder, "bound": BoundMethod}
+    kinds: dict[str, Any] = {
+        "learner": Learner,
+        "graph": GraphBuilder,
+        "bound": BoundMethod,
+        "features": Features,
+    }
     for word, kind in kinds.items():
         for name, (found, origin) in registry.all(kind).items():
             is_default = kind is GraphBuilder and name == DEFAULT_GRAPH
@@ -28,7 +34,18 @@ def catalogue() -> list[dict[str, Any]]:
                     "settings": [each | {"name": prefix + each["name"]} for each in settings],
                 }
             )
-    return entries
+    return [*entries, _pipeline()]
+
+
+def _pipeline() -> dict[str, Any]:
+    return {
+        "name": "pipeline",
+        "kind": "settings",
+        "origin": BUILT_IN,
+        "feedback": [],
+        "summary": "What every learner of interactions takes beside its own settings.",
+        "settings": describe_settings(PipelineSettings),
+    }
 
 
 def catalogue_rows(entries: list[dict[str, Any]]) -> pd.DataFrame:

@@ -1,44 +1,86 @@
 """How each command's result reads as a table."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.errors import printable
+from cfgraph.base.errors import counted, printable
 from cfgraph.cli.tables import aligned, paragraph
 from cfgraph.results.columns import ESTIMATES
+from cfgraph.results.scorecard import scorecard_line
+from cfgraph.uncertainty.floor_wording import FLOOR, percent
+from cfgraph.uncertainty.wording import share
 
 _SHOWN_ENTRIES = 12
 Frames = Iterable[pd.DataFrame]
 
 
 def recommendations(frames: Frames) -> Iterator[str]:
-    """A block for each user, which ends in their bound."""
+    """A block for each user. It ends in their bound, unless one summary stands for all lists."""
     shown = False
+    summaries: dict[str, list[pd.DataFrame]] = {}
     for frame in frames:
         if frame.empty:
             continue
-        rated = bool(frame["prediction"].notna().any())
-        columns = ["rank", "item", "title", "score", *(ESTIMATES if rated else ())]
-        columns += ["chance"] * ("chance" in frame and bool(frame["chance"].notna().any()))
-        table = frame[[name for name in columns if name in frame]]
-        if "because" in frame and (frame["because"] != "").any():
-            titles = frame.get("because_title", frame["because"])
-            heading = "because you rated" if rated else "because you had"
-            table = table.assign(**{heading: titles.where(titles != "", frame["because"])})
-        header, *lines = aligned(table)
+        header, *lines = aligned(_list_table(frame))
         starts = np.flatnonzero(frame["rank"] == 1)
+        firsts = frame.iloc[starts]
         for (start, stop), first in zip(
-            pairwise([*starts, len(frame)]), frame.iloc[starts].itertuples(), strict=True
+            pairwise([*starts, len(frame)]), firsts.itertuples(), strict=True
         ):
-            yield "\n" * shown + f"User {printable(first.user)}"
-            yield "\n".join([header, *lines[start:stop], paragraph(str(first.sentence))])
+            is_summed = FLOOR in str(first.sentence)
+            yield "\n" * shown + f"User {printable(first.user)}{_remark(first, is_summed)}"
+            ending = [] if is_summed else [paragraph(str(first.sentence))]
+            yield "\n".join([header, *lines[start:stop], *ending])
             shown = True
+        chances = frame["chance"].to_numpy() if "chance" in frame else np.full(len(frame), np.nan)
+        totals = firsts[["sentence", "value"]].assign(expected=np.add.reduceat(chances, starts))
+        for sentence, part in totals.groupby("sentence", sort=False):
+            if FLOOR in str(sentence):
+                summaries.setdefault(str(sentence), []).append(part[["value", "expected"]])
+    for sentence, parts in summaries.items():
+        yield "\n" + paragraph(_summary(sentence, pd.concat(parts)))
     if not shown:
         yield "There is nothing to recommend: no item passes the filters and limits."
+
+
+def _list_table(frame: pd.DataFrame) -> pd.DataFrame:
+    is_rated = bool(frame["prediction"].notna().any())
+    columns = ["rank", "item", "title", "score", *(ESTIMATES if is_rated else ())]
+    if "chance" in frame and frame["chance"].notna().any():
+        columns.append("chance")
+    table = frame[[name for name in columns if name in frame]]
+    if "because" not in frame or not (frame["because"] != "").any():
+        return table
+    titles = frame.get("because_title", frame["because"])
+    reasons = titles.where(titles != "", frame["because"])
+    if "times_bought" in frame:
+        pairs = zip(frame["times_bought"], frame["last_bought"], strict=True)
+        reasons = reasons.where(frame["times_bought"] == 0, list(starmap(_repurchase, pairs)))
+    return table.assign(**{"because you rated" if is_rated else "because you had": reasons})
+
+
+def _repurchase(times: int, last: str) -> str:
+    text = "it once" if times == 1 else f"it {times} times"
+    return f"{text}, last on {last}" if last else text
+
+
+def _remark(first: Any, is_summed: bool) -> str:
+    if getattr(first, "fallback", ""):
+        return ": no history to go on, so these are the popular items"
+    chance = getattr(first, "list_chance", np.nan)
+    return f": {percent(chance)} chance of a hit" if is_summed and not np.isnan(chance) else ""
+
+
+def _summary(sentence: str, lists: pd.DataFrame) -> str:
+    counts = counted(len(lists), "list")
+    if lists["expected"].notna().all():
+        counts += f", with {lists['expected'].sum():,.1f} hits expected"
+    floor = share(float(lists["value"].mean()), lower=True)
+    return f"{counts}. {sentence.replace(FLOOR, floor)}"
 
 
 def explanation(frames: Frames) -> Iterator[str]:
@@ -104,7 +146,7 @@ def monitoring(frames: Frames) -> Iterator[str]:
     (frame,) = frames
     yield from aligned(frame.drop(columns="about"))
     yield ""
-    for row in frame.itertuples():
+    for row in frame.drop_duplicates(["promise", "about"]).itertuples():
         yield paragraph(f"{row.promise}: {row.about}.", "    ")
     if (frame["verdict"] == "violated").any():
         yield "FAILED: a promise was significantly violated. `cfgraph update` corrects for it."
@@ -121,6 +163,8 @@ def facts_frame(facts: dict[str, Any]) -> pd.DataFrame:
                     f"{e['users']:,} users"
                 )
                 yield prefix, f"{e['date']} {e['promise']}: {found}, {e['verdict']}".strip()
+        elif prefix == "scorecard" and value:
+            yield from ((prefix, scorecard_line(line)) for line in value)
         elif isinstance(value, dict) and value:
             for key, item in value.items():
                 yield from flat(f"{prefix}.{key}" if prefix else key, item)

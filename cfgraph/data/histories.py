@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
+from cfgraph.base.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Indices,
+    entries_of_rows,
+    pointers,
+    row_of_entries,
+)
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import STRONGEST, Rows
 
@@ -117,3 +125,10 @@ def merged(rows: Rows, size: int, add: int) -> Histories:
             values = np.add.reduceat(values, starts) if add else values[last]
     indptr = user[last].searchsorted(np.arange(size + 1)).astype(np.int32)
     return Histories(indptr, items[last].astype(np.int32), values, times)
+
+
+def holds(histories: Histories, users: Indices, items: Indices) -> Flags:
+    """Whether each user's history has each item."""
+    known = (row_of_entries(histories.indptr).astype(np.int64) << 32) + histories.items
+    asked = (users.astype(np.int64) << 32) + items
+    return np.append(known, -1)[np.searchsorted(known, asked)] == asked

@@ -15,7 +15,7 @@ from cfgraph.base.arrays import (
 )
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.feedback import Feedback
-from cfgraph.data.fees import likely_fees
+from cfgraph.data.fees import fees_among
 from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.returns import cancelled_by
@@ -104,8 +104,11 @@ class Ratings:
         if self.guests is not None:
             facts["guest_orders"] = len(np.unique(np.asarray(self.guests.order)))
             facts["guest_rows"] = len(self.guests.item)
-        if not self.is_explicit and (fees := likely_fees(self.items, self.titles)):
-            facts["likely_fees"] = fees
+        if (
+            not self.is_explicit
+            and (fees := fees_among(self.items, self.titles, self.matrix)).any()
+        ):
+            facts["likely_fees"] = self.items.texts[fees].tolist()
         return facts | self.reading
 
     def guests_alone(self) -> "Ratings":

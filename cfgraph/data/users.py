@@ -1,5 +1,6 @@
 """The users that a model knows, and a batch of users to serve."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.threads import once
-from cfgraph.data.histories import Histories
+from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.orders import in_orders
+from cfgraph.data.orders import followed_by, in_orders
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+from cfgraph.data.times import UNDATED
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +41,19 @@ class Users:
 
     def batch(self, rows: Indices | None = None) -> "UserBatch":
         """These users, or else all. A row of -1 is a user without a history."""
+        everyone = UserBatch(
+            keys=self.ids.texts,
+            rows=np.arange(len(self)) if rows is None else rows,
+            histories=self.histories,
+            orders=self.orders,
+            taken_from=self.rows.meaning.taken_from,
+        )
         if rows is None:
-            return UserBatch(self.ids.texts, np.arange(len(self)), self.histories, self.orders)
-        return UserBatch(
-            self.ids.texts[rows] if len(self) else np.full(len(rows), "", object),
-            rows,
-            self.histories.take(rows),
-            self.orders and self.orders.take(rows),
+            return everyone
+        return everyone._replace(
+            keys=self.ids.texts[rows] if len(self) else np.full(len(rows), "", object),
+            histories=self.histories.take(rows),
+            orders=self.orders and self.orders.take(rows),
         )
 
 
@@ -55,21 +64,58 @@ class UserBatch(NamedTuple):
     rows: Indices  # among the model's users, or -1
     histories: Histories  # what the model holds of them, and what the request added
     orders: Histories | None = None  # the same as `in_orders` gives it; None is one order a day
+    visits: Histories | None = None  # those entries that belong to a visit in progress
+    taken_from: float = -np.inf  # an entry below this value was only looked at
 
     @classmethod
-    def of_new(cls, histories: Histories) -> "UserBatch":
-        return cls(np.full(histories.size, "", object), np.full(histories.size, -1), histories)
+    def of_new(cls, histories: Histories, taken_from: float = -np.inf) -> "UserBatch":
+        keys = np.full(histories.size, "", object)
+        return cls(keys, np.full(histories.size, -1), histories, taken_from=taken_from)
 
     @property
     def size(self) -> int:
         return len(self.rows)
 
+    @property
+    def taken(self) -> Histories:
+        """What the users have, without what they only looked at."""
+        return self.histories.at_least(self.taken_from)
+
+    def extended(
+        self, finished: Rows | None, visit: Rows | None, add: int, is_dated: bool = False
+    ) -> "UserBatch":
+        """With further rows, whose `user` is a place here. A visit's rows have no date or order."""
+        extended = self
+        if visit is not None and is_dated:
+            visit = visit._replace(time=np.full(len(visit.user), UNDATED))
+        for rows in (finished, visit):
+            if rows is not None:
+                extended = extended._followed_by(rows, add)
+        visits = None if visit is None else merged(visit, self.size, add)
+        return extended._replace(visits=visits)
+
+    def _followed_by(self, rows: Rows, add: int) -> "UserBatch":
+        histories = merged(rows, self.size, add)
+        orders = self.orders and in_orders(rows, self.size)
+        if len(self.histories.items):
+            histories = self.histories.joined(histories, add)
+            orders = self.orders and orders and followed_by(self.orders, orders)
+        return self._replace(histories=histories, orders=orders)
+
     def part(self, span: slice) -> "UserBatch":
         if span.stop - span.start == self.size:
             return self
-        orders = self.orders and self.orders.part(span)
-        return UserBatch(self.keys[span], self.rows[span], self.histories.part(span), orders)
+        return self._select(span, Histories.part)
 
     def take(self, places: Indices) -> "UserBatch":
-        orders = self.orders and self.orders.take(places)
-        return UserBatch(self.keys[places], self.rows[places], self.histories.take(places), orders)
+        return self._select(places, Histories.take)
+
+    def _select(self, which: Any, select: Callable[[Histories, Any], Histories]) -> "UserBatch":
+        return UserBatch(
+            keys=self.keys[which],
+            rows=self.rows[which],
+            histories=select(self.histories, which),
+            orders=self.orders and select(self.orders, which),
+            visits=self.visits and select(self.visits, which),
+            taken_from=self.taken_from,
+        )

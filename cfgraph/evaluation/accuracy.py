@@ -2,24 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cfgraph.backtest import metrics
+from cfgraph.backtest.fold import Fold
+from cfgraph.backtest.replay import replay
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
-from cfgraph.data.cases import Cases, all_cases, basket_cases, next_order_cases, returning_cases
-from cfgraph.data.histories import Histories
 from cfgraph.data.scale import Scale
 from cfgraph.engine import Engine
-from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines
+from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines, simple_rules
 from cfgraph.evaluation.compared import Compared
+from cfgraph.evaluation.groups import Group, groups_of
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.statistics import catalogue_coverage, clustered_mean, coverage_difference
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.query import Query
+from cfgraph.request import Request
 from cfgraph.training.job import Purpose
-from cfgraph.uncertainty.formulas import hits
 from cfgraph.uncertainty.formulas.losses import METRICS, losses
 
 COLUMNS = (
@@ -32,39 +36,7 @@ COLUMNS = (
     "difference",
     "difference_se",
 )
-NEW_USER_LENGTHS = (0, 1, 3, 10)
-_RANKING = {"recall": hits.recall, "ndcg": hits.ndcg, "map": hits.average_precision}
-
-
-class Group(NamedTuple):
-    name: str
-    new: bool  # served from the given history, not from the training rows
-    rated: Cases  # every hidden rating
-    ranked: Cases  # the relevant ones
-
-
-def groups_of(trial: Trial, least: int) -> list[Group]:
-    """New users count only with at least `least` items, so that every m has the same users."""
-    split, relevant, seed = trial.split, trial.relevant_from, trial.seed
-    train, test = Histories.of(split.train), Histories.of(split.test)
-    apart = split.kind in ("time", "users")
-    users = np.flatnonzero(split.test.has_entries & (split.train.has_entries | (not apart)))
-    ranked = (returning_cases if apart else all_cases)(split, relevant)
-    groups = [
-        Group(
-            "returning" if apart else "all",
-            False,
-            Cases(users, train.take(users), test.take(users)),
-            ranked,
-        )
-    ]
-    if apart:
-        rated, liked = (
-            basket_cases(split, NEW_USER_LENGTHS, floor, least, seed)
-            for floor in (-np.inf, relevant)
-        )
-        groups += [Group(f"new, m = {m}", True, rated[m], liked[m]) for m in NEW_USER_LENGTHS]
-    return groups
+_RANKING = {"recall": metrics.recall, "ndcg": metrics.ndcg, "map": metrics.average_precision}
 
 
 def measure_accuracy(
@@ -75,34 +47,33 @@ def measure_accuracy(
     compared: Sequence[Compared] = (),
 ) -> pd.DataFrame:
     """One row per learner, group of users and metric."""
-    train, groups = trial.split.train, groups_of(trial, least)
-    if include_seen:
-        cases = next_order_cases(trial.split)
-        groups = [Group("next order", False, cases, cases)]
-    n = min(n, len(train.items))
-    scores = _Scores(train.scale, len(train.items) - len(trial.unknown_items))
+    train = trial.split.train
+    groups = groups_of(trial, least, include_seen)
+    request = Request(n=min(n, len(train.items)), include_seen=include_seen)
+    catalogue = int(np.count_nonzero(np.bincount(train.matrix.indices)))
+    if (listed := trial.configs[0].graph.listed) is not None:
+        catalogue = max(catalogue, int(listed.sum()))
+    scores = _Scores(train.scale, catalogue, ItemFilter(include_seen=include_seen))
+    first = None
     for engine in trial.engines(Purpose(intervals=False, proofs=False)):
-        predict = partial(_predictions, trial, engine) if train.is_explicit else None
-        scores.add(
-            engine.model.learner.name,
-            groups,
-            predict,
-            partial(_lists, trial, engine, n, include_seen),
-        )
+        query = trial.query(engine, request)
+        predict = partial(_predictions, engine, query) if train.is_explicit else None
+        scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))
+        first = first or (engine, query)
     for other in compared:  # it knows nothing of the baskets that stand for new users
         if other.are_ratings:
-            scores.add(other.name, groups[:1], partial(_for_anyone, other.predictions), None)
-        else:
-            scores.add(
-                other.name,
-                groups[:1],
-                None,
-                partial(_for_anyone, partial(other.lists, n, include_seen)),
-            )
+            scores.add(other.name, groups[:1], other.predictions, None)
+        elif not include_seen or other.offers_repurchases(groups[0].ranked):
+            scores.add(other.name, groups[:1], None, partial(other.lists, request.n, include_seen))
     for name, baseline in rating_baselines(train).items() if train.is_explicit else ():
-        scores.add(name, groups, partial(_for_anyone, baseline), None)
-    for name, lister in ranking_baselines(train, n, include_seen, trial.seed).items():
-        scores.add(name, groups, None, partial(_for_anyone, lister))
+        scores.add(name, groups, baseline, None)
+    assert first is not None
+    engine, query = first
+    for name, lister in ranking_baselines(train, query, trial.seed).items():
+        scores.add(name, groups, None, lister)
+    for group in groups:
+        for name, lister in simple_rules(engine, group.ranked.question, query).items():
+            scores.add(name, [group], None, lister)
     if not scores.rows:
         raise CfgraphError(
             f"With {trial.split.description}, no user has an item that is new to them, and no new "
@@ -114,9 +85,10 @@ def measure_accuracy(
 class _Scores:
     """Each figure also comes as its difference from the first learner's, on the same users."""
 
-    def __init__(self, scale: Scale, catalogue: int) -> None:
+    def __init__(self, scale: Scale, catalogue: int, offered: ItemFilter) -> None:
         self.rows: list[tuple[Any, ...]] = []
         self._scale, self._catalogue = scale, catalogue
+        self._offered = offered
         self._first: dict[tuple[str, str], Any] = {}
 
     def add(
@@ -127,20 +99,19 @@ class _Scores:
         rank: Callable[..., Indices] | None,
     ) -> None:
         for group in groups:
-            if predict is not None and len((cases := group.rated).users):
-                found, users = predict(cases, group.new), row_of_entries(cases.wanted.indptr)
+            if predict is not None and (fold := group.rated) is not None and fold.size:
+                found = predict(fold)
+                users = row_of_entries(fold.truth.indptr)
                 for metric in METRICS:
-                    values = losses(metric, found, cases.wanted.values, self._scale)
-                    self._mean(
-                        name, group.name, metric, np.where(np.isnan(found), np.nan, values), users
-                    )
-            if rank is not None and len((cases := group.ranked).users):
-                lists = rank(cases, group.new)
-                is_hit = cases.hits(lists)
+                    values = losses(metric, found, fold.truth.values, self._scale)
+                    values = np.where(np.isnan(found), np.nan, values)
+                    self._mean(name, group.name, metric, values, users)
+            if rank is not None and (fold := group.ranked).size:
+                lists = rank(fold)
+                is_hit = fold.hits(lists)
+                relevant = fold.relevant(self._offered)
                 for metric, function in _RANKING.items():
-                    self._mean(
-                        name, group.name, metric, function(is_hit, cases.relevant), cases.users
-                    )
+                    self._mean(name, group.name, metric, function(is_hit, relevant), fold.owner)
                 share, error = catalogue_coverage(lists, self._catalogue)
                 first = self._first.setdefault((group.name, "coverage"), lists)
                 self.rows.append(
@@ -172,15 +143,11 @@ class _Scores:
         self.rows.append((name, group, metric, value, error, len(np.unique(users)), gap, gap_error))
 
 
-def _for_anyone(baseline: Callable[[Cases], Any], cases: Cases, new: bool) -> Any:
-    return baseline(cases)
+def _predictions(engine: Engine, query: Query, fold: Fold) -> Floats:
+    users = row_of_entries(fold.truth.indptr)
+    items = np.where(fold.truth.items < engine.model.graph.size, fold.truth.items, -1)
+    return engine.predict(query.about(fold.users), users, items)[0]
 
 
-def _predictions(trial: Trial, engine: Engine, cases: Cases, new: bool) -> Floats:
-    users = row_of_entries(cases.wanted.indptr)
-    items = np.where(cases.wanted.items < engine.model.graph.size, cases.wanted.items, -1)
-    return engine.predict(trial.query(engine, cases, new), users, items)[0]
-
-
-def _lists(trial: Trial, engine: Engine, n: int, seen: bool, cases: Cases, new: bool) -> Indices:
-    return engine.top_items(trial.query(engine, cases, new, seen).asking(n=n))
+def _lists(engine: Engine, query: Query, fold: Fold) -> Indices:
+    return replay(engine.ranker, fold, query).items

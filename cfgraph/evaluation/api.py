@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import date
-from typing import Any, TypeAlias, Unpack, cast
+from typing import Any, TypeAlias, cast
 
 import pandas as pd
 
@@ -21,44 +21,22 @@ from cfgraph.evaluation.saved import SavedTrial
 from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
 from cfgraph.io.dates import parse_moment
 from cfgraph.io.inputs import (
-    FileArguments,
-    GraphSource,
-    Ids,
     RatingsSource,
-    ReadArguments,
     TableSource,
 )
-from cfgraph.io.options import ReadOptions, read_options
+from cfgraph.io.options import FILE_OPTIONS, ReadOptions, read_options
 from cfgraph.model import Model
 from cfgraph.recommender import Recommender, load
-from cfgraph.request import Levels, Request
+from cfgraph.request import RULES, Levels, Request
 from cfgraph.results.monitoring import unseen_rows
-from cfgraph.results.rules import MaxPer, Where
 from cfgraph.storage.files import is_model
 from cfgraph.training.fit import FitInputs
-from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice
+from cfgraph.training.options import FitOptions, LearnerChoice
 from cfgraph.training.supplied import supplied_of
 
+_AUDITED_RISK = 0.2
+
 Learners: TypeAlias = LearnerChoice | Sequence[LearnerChoice] | None
-
-
-class FitArguments(ReadArguments, total=False):
-    """The arguments of `read_ratings`, of `Recommender` and of its `fit`."""
-
-    graph: GraphChoice
-    settings: Mapping[str, object] | None
-    weight: str | None
-    select: str
-    calibrate: bool
-    refit: bool
-    seed: int
-    horizon: int | None
-    threads: int | None
-    calibrate_on: RatingsSource | None
-    edges: GraphSource | None
-    similarity: GraphSource | None
-    features: GraphSource | None
-    items: TableSource | None
 
 
 def evaluate(
@@ -73,7 +51,7 @@ def evaluate(
     least_items: int = 15,
     include_seen: bool = False,
     compare: Mapping[str, TableSource] | None = None,
-    **options: Unpack[FitArguments],
+    **options: Any,
 ) -> pd.DataFrame:
     """Measure learners and baselines on hidden rows.
 
@@ -131,7 +109,7 @@ def saved_engine(source: Any) -> Engine | None:
 
 
 def saved_trial(engine: Engine, test: RatingsSource | None, arguments: Mapping[str, Any]) -> Trial:
-    if refused := sorted(arguments.keys() - FileArguments.__annotations__.keys()):
+    if refused := sorted(arguments.keys() - set(FILE_OPTIONS)):
         raise CfgraphError(
             f"{option(refused[0])} only applies when fitting, and this is a saved model. Drop it."
         )
@@ -166,6 +144,8 @@ def compared_on(
 
 
 def _for_next_orders(ratings: Ratings, split: str | None, hiding: Hiding) -> str | None:
+    if ratings.is_ordered:
+        return split
     if ratings.events is None or split in ("random", "users"):
         raise CfgraphError(
             f"{option('include_seen')} scores each user's next order, so it needs interactions "
@@ -182,17 +162,9 @@ def audit(
     split: str | Sequence[str] | None = None,
     split_at: str | date | None = None,
     repeats: int = 1,
-    n: int = 10,
-    max_risk: float = 0.2,
-    rank_by: str = "relevance",
-    candidates: Ids | None = None,
-    exclude: Ids | None = None,
     delta: float = 0.05,
     coverage: float = 0.9,
-    where: Where = None,
-    max_per: MaxPer = None,
-    diversity: float | None = None,
-    **options: Unpack[FitArguments],
+    **options: Any,
 ) -> pd.DataFrame:
     """Hide rows, and check whether each bound held on them and how tight it was.
 
@@ -204,34 +176,19 @@ def audit(
             "last".
         split_at: As in `evaluate`.
         repeats: The number of seeds to pool.
-        n: As in `Recommender.recommend`.
-        max_risk: As in `Recommender.recommend`.
-        rank_by: As in `Recommender.recommend`.
-        candidates: As in `Recommender.recommend`.
-        exclude: As in `Recommender.recommend`.
         delta: The probability that a bound may fail.
         coverage: The share of ratings that the intervals should hold.
-        where: As in `Recommender.recommend`.
-        max_per: As in `Recommender.recommend`.
-        diversity: As in `Recommender.recommend`.
-        **options: As in `evaluate`.
+        **options: The rules of the lists to check, as in `Recommender.recommend`, with a
+            `max_risk` of 0.2 by default; and the options of `evaluate`.
 
     Returns:
         A row per learner, split, bound and group of users. Its `verdict` is "violated" where a
         guarantee significantly failed.
     """
     require_count("repeats", repeats)
-    request = Request(
-        n=n,
-        rank_by=rank_by,
-        max_risk=max_risk,
-        candidates=candidates,
-        exclude=exclude,
-        where=where,
-        max_per=max_per,
-        diversity=diversity,
-        levels=Levels(delta, coverage),
-    )
+    rules = {name: options.pop(name) for name in RULES if name in options}
+    rules.setdefault("max_risk", _AUDITED_RISK)
+    request = Request(levels=Levels(delta, coverage), **rules)
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(options.pop("threads", None)):
         experiment, hiding = prepare(ratings, learner, options, test, split_at)

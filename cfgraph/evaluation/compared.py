@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfgraph.backtest.fold import Fold
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
-from cfgraph.data.cases import Cases, holds
+from cfgraph.data.histories import holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.io.cells import parse_ids, parse_numbers
 from cfgraph.io.lists import hinted, side_table
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions
 
+_FEW_OWN = 0.02  # of the listed items; so few come from rows that the other system had not seen
 _NAMES = {
     "rank": ("rank", "position", "pos"),
     "prediction": (
@@ -79,11 +81,11 @@ class Compared:
             name, rows.drop_duplicates(["user", "item"]), are_ratings, like.meaning.taken_from
         )
 
-    def predictions(self, cases: Cases) -> Floats:
+    def predictions(self, fold: Fold) -> Floats:
         """NaN for the pairs that it lacks."""
         asked = {
-            "user": cases.users[row_of_entries(cases.wanted.indptr)],
-            "item": cases.wanted.items,
+            "user": fold.owner[row_of_entries(fold.truth.indptr)],
+            "item": fold.truth.items,
         }
         found = pd.DataFrame(asked).merge(self.rows, "left")["value"].to_numpy()
         if (lacking := int(np.isnan(found).sum())) == len(found):
@@ -97,20 +99,30 @@ class Compared:
             )
         return found
 
-    def lists(self, n: int, include_seen: bool, cases: Cases) -> Indices:
+    def offers_repurchases(self, fold: Fold) -> bool:
+        """Lists that leave out what users have would lose on the next order for that alone."""
+        place = pd.Index(fold.owner).get_indexer(pd.Index(self.rows["user"]))
+        items = self.rows["item"].to_numpy()
+        is_own = holds(fold.users.taken, place[place >= 0], np.maximum(items[place >= 0], -1))
+        if len(is_own) and is_own.mean() < _FEW_OWN:
+            notice(f"{quoted(self.name)} lists only new items, so it is not scored on repurchases.")
+            return False
+        return True
+
+    def lists(self, n: int, include_seen: bool, fold: Fold) -> Indices:
         """What a user has already is skipped, as it is for the others."""
         place, items = (
-            pd.Index(cases.users).get_indexer(pd.Index(self.rows["user"])),
+            pd.Index(fold.owner).get_indexer(pd.Index(self.rows["user"])),
             self.rows["item"].to_numpy(),
         )
         place, items = place[place >= 0], np.maximum(items[place >= 0], -1)
         if not include_seen:
-            is_new = ~holds(cases.given.at_least(self.taken_from), place, items)
+            is_new = ~holds(fold.users.histories.at_least(self.taken_from), place, items)
             place, items = place[is_new], items[is_new]
         rank = pd.Series(place).groupby(place).cumcount().to_numpy()
         lists, lengths = (
-            np.full((len(cases.users), n), -1, np.int32),
-            np.bincount(place, minlength=len(cases.users)),
+            np.full((len(fold.owner), n), -1, np.int32),
+            np.bincount(place, minlength=len(fold.owner)),
         )
         lists[place[rank < n], rank[rank < n]] = items[rank < n]
         if short := int((lengths < n).sum()):

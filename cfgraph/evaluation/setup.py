@@ -6,29 +6,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Indices
-from cfgraph.base.errors import CfgraphError, require_choice, require_share
-from cfgraph.base.spelling import option
-from cfgraph.data.cases import Cases
-from cfgraph.data.ratings import Ratings
-from cfgraph.data.splits import (
+from cfgraph.backtest.splits import (
     Split,
+    end_split,
     given_split,
     last_order_split,
     last_split,
+    latest_period,
     random_split,
     time_split,
     user_split,
 )
-from cfgraph.data.users import UserBatch
+from cfgraph.base.arrays import Indices
+from cfgraph.base.errors import CfgraphError, require_choice, require_share
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import once
+from cfgraph.data.fees import fees_among
+from cfgraph.data.ratings import Ratings
 from cfgraph.engine import Engine
+from cfgraph.evaluation.leaks import without_leaks
 from cfgraph.graph.building import build_graph
 from cfgraph.model import Explicit, FitConfig
-from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.query import Query
 from cfgraph.registry import compared_learners
+from cfgraph.request import Request
+from cfgraph.results.query import resolve
 from cfgraph.training.fit import FitInputs, fit_graph
-from cfgraph.training.job import EVERYTHING, Affinity, Chosen, FitJob, Purpose
+from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.training.options import FitOptions, LearnerChoice, make_config
 from cfgraph.training.supplied import Supplied, joined, read_supplied
 
@@ -45,6 +49,14 @@ class Hiding(NamedTuple):
     share: float = 0.2
 
 
+def default_split(ratings: Ratings, share: float) -> str:
+    """Forward in time wherever the rows allow it, since that is how a model is used."""
+    if ratings.is_ordered:
+        return "last"
+    latest = latest_period(ratings, share)
+    return "time" if latest is not None and len(latest.test) else "random"
+
+
 def make_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
     kind, test, cutoff, share = hiding
     require_share("test_share", share)
@@ -54,12 +66,14 @@ def make_split(ratings: Ratings, hiding: Hiding, seed: int) -> Split:
         raise CfgraphError(
             f"Give only one of {option('test')}, {option('split')} and {option('split_at')}."
         )
-    kind = kind or ("random" if cutoff is None else "time")
+    kind = kind or (default_split(ratings, share) if cutoff is None else "time")
     require_choice("split", kind, SPLITS)
     if test is not None:
-        split = given_split(ratings, test)
+        split = without_leaks(given_split(ratings, test))
     elif kind == "time":
-        split = time_split(ratings, share, cutoff)
+        split = time_split(ratings.with_returned(), share, cutoff)
+    elif kind == "last" and ratings.is_ordered:
+        split = end_split(ratings, seed)
     elif kind == "last":
         split = (
             last_split(ratings, _LAST, seed)
@@ -150,7 +164,7 @@ class Trial:
             model = fit_graph(graph, FitJob(config, self.calibrate_on, purpose, chosen))
             graph = model.graph if config.refit else graph
             if isinstance(model.learned, Explicit):
-                chosen = Chosen(affinity=Affinity(model.learned.affinity, model.learned.stage))
+                chosen = Chosen(affinity=model.learned.pipeline)
             yield Engine(model)
 
     @property
@@ -163,8 +177,26 @@ class Trial:
         """Items that only the test rows have. They cannot be offered, so they count as misses."""
         train, declared = self.split.train, self.configs[0].graph.listed
         unknown = np.bincount(train.matrix.indices, minlength=len(train.items)) == 0
+        if train.guests is not None:
+            unknown[train.guests.item] = False
         return np.flatnonzero(unknown if declared is None else unknown & ~declared)
 
-    def query(self, engine: Engine, cases: Cases, new: bool, include_seen: bool = False) -> Query:
-        users = UserBatch.of_new(cases.given) if new else engine.model.users.batch(cases.users)
-        return Query(users, filter=ItemFilter(deny=self.unknown_items, include_seen=include_seen))
+    @once
+    def fees(self) -> Indices:
+        """They count for nobody: neither as hits, nor on a baseline's list."""
+        train = self.split.train
+        if train.is_explicit:
+            return np.zeros(0, np.int32)
+        return np.flatnonzero(fees_among(train.items, train.titles, train.matrix))
+
+    def query(self, engine: Engine, request: Request) -> Query:
+        """About nobody yet, and with what every list of the engine obeys."""
+        query = resolve(engine, replace(request, users=[]))
+        if query.filter.is_by_user:
+            raise CfgraphError(
+                "An audit takes one list of items for all users. Drop the user column."
+            )
+        denied = self.unknown_items
+        if isinstance(query.filter.deny, np.ndarray):
+            denied = np.union1d(query.filter.deny, denied)
+        return replace(query, filter=replace(query.filter, deny=denied if len(denied) else None))

@@ -3,18 +3,8 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from cfgraph.base.arrays import Floats, Indices
-
-
-def clustered_mean(
-    values: Floats, users: Indices, weights: Floats | None = None
-) -> tuple[float, float]:
-    """The mean, and its standard error with users as the independent units."""
-    weights = np.ones(len(values)) if weights is None else weights
-    mean = float(values @ weights / weights.sum())
-    totals = np.bincount(np.unique(users, return_inverse=True)[1], weights * (values - mean))
-    variance = totals @ totals / weights.sum() ** 2 * len(totals) / max(len(totals) - 1, 1)
-    return mean, float(variance) ** 0.5
+from cfgraph.backtest.metrics import clustered_mean as clustered_mean
+from cfgraph.base.arrays import Indices
 
 
 def rate_limits(rate: float, size: float, tail: float) -> tuple[float, float]:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from cfgraph.backtest.splits import Split
 from cfgraph.base.arrays import Floats
-from cfgraph.data.splits import Split
 from cfgraph.evaluation.statistics import clustered_mean, rate_limits
 from cfgraph.model import Model
 from cfgraph.uncertainty.bound import Bound
@@ -130,7 +130,7 @@ def _of_mean(
     def realised_of(losses: Floats) -> float:
         return to_metric(check.metric, losses.mean())
 
-    beyond = [sign * (realised_of(part[3]) - part[2][0]) > 0 for part in parts]
+    beyond = [sign * (realised_of(part[3]) - part[2].mean()) > 0 for part in parts]
     value, realised = float(seen.value.mean()), realised_of(seen.realised)
     error = clustered_mean(seen.realised, seen.user)[1]
     error /= 2 * realised if check.metric == "rmse" and realised else 1

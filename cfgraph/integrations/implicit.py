@@ -28,9 +28,9 @@ from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
+from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
-from cfgraph.request import Request
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
 from cfgraph.storage.version3 import tree_of
 from cfgraph.training.fit import FitInputs, train
@@ -40,7 +40,7 @@ __all__ = ["GraphRecommender"]
 
 _LOWEST = np.finfo(np.float32).min
 _CELLS = 1_000_000
-_PLAIN = Request()
+_AS_IF_ALONE = 16
 Ranked: TypeAlias = tuple[Indices, Floats]
 Matrix: TypeAlias = sparse.sparray | sparse.spmatrix
 
@@ -124,7 +124,8 @@ class GraphRecommender(RecommenderBase):
         items: ArrayLike | None = None,
     ) -> Ranked:
         """Scores always come from the rows passed in, so new users need nothing more."""
-        ranker, graph = self._engine.ranker, self._model.graph
+        pipeline = self._engine.ranker.pipeline
+        graph = self._model.graph
         count, size = np.size(userid), graph.size
         if user_items is None and not (filter_already_liked_items or recalculate_user):
             user_items = self._model.ratings.matrix[np.atleast_1d(np.asarray(userid))]
@@ -137,19 +138,17 @@ class GraphRecommender(RecommenderBase):
         liked = keep_entries(rows, rows.data > 0)
         histories = Histories(liked.indptr, liked.indices, liked.data, None)
         # A matrix product rounds differently for one row than for many, which would reorder ties.
-        step = 1 if uses_matrix_products(ranker.affinity) else _CELLS
+        step = _AS_IF_ALONE if uses_matrix_products(pipeline.learner) else _CELLS
 
-        def scores_of(span: slice, mask: Callable[[Floats], None]) -> Floats:
-            users, known = UserBatch.of_new(histories.part(span)), seen.part(span)
-            blocks = [
-                ranker.first_stage(users.histories.part(part), _PLAIN)
-                for part in slices(users.size, step)
-            ]
-            signals = ranker.unfiltered(users, scores := np.vstack(blocks))
-            if filter_already_liked_items:
+        def scores_of(span: slice, barred: Indices) -> Floats:
+            users = UserBatch.of_new(histories.part(span))
+            offered = ItemFilter(barred=barred, include_seen=not filter_already_liked_items)
+            parts = slices(users.size, step)
+            scores = np.vstack([pipeline.scores(users.part(part), offered, N) for part in parts])
+            if filter_already_liked_items:  # also the entries that are not positive
+                known = seen.part(span)
                 scores[row_of_entries(known.indptr), known.items] = -np.inf
-            mask(scores)
-            return ranker.refined(signals, N, not filter_already_liked_items)
+            return scores
 
         return self._ranked(
             scores_of, graph.moments.support, _Wanted(userid, N, filter_items, items)
@@ -195,11 +194,11 @@ class GraphRecommender(RecommenderBase):
             if queries.shape[0] != len(own):
                 raise ValueError("item_users must contain 1 row for every item in itemids")
 
-        def scores_of(span: slice, mask: Callable[[Floats], None]) -> Floats:
+        def scores_of(span: slice, barred: Indices) -> Floats:
             scores = (queries[span] @ transposed).toarray(order="C").astype(np.float32)
             known = np.flatnonzero((own[span] >= 0) & (own[span] < size))
             scores[known, own[span][known]] = 2  # above any equal, and cut back to 1 below
-            mask(scores)
+            scores[:, barred] = -np.inf
             return scores
 
         support = np.diff(unit.indptr).astype(float)
@@ -208,7 +207,7 @@ class GraphRecommender(RecommenderBase):
 
     def _ranked(
         self,
-        scores_of: Callable[[slice, Callable[[Floats], None]], Floats],
+        scores_of: Callable[[slice, Indices], Floats],
         support: Floats,
         wanted: _Wanted,
     ) -> Ranked:
@@ -225,11 +224,8 @@ class GraphRecommender(RecommenderBase):
 
         barred = denied if allowed is None else np.setdiff1d(np.arange(size), allowed)
 
-        def mask(scores: Floats) -> None:
-            scores[:, barred] = -np.inf
-
         def fill(span: slice) -> None:
-            scores, width = scores_of(span, mask), min(found.shape[1], size)
+            scores, width = scores_of(span, barred), min(found.shape[1], size)
             if allowed is None:
                 found[span, :width], best[span, :width] = top_n(scores, width, support)
                 return

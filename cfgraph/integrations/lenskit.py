@@ -84,7 +84,9 @@ class GraphScorer(Component[ItemList], Trainable):
         row = np.array([-1]) if query.user_id is None else model.users.ids.find([query.user_id])
         user = model.users.batch(row)
         if query.query_items is not None:
-            user = user._replace(histories=_history(model, user.histories, query.query_items))
+            history = _history(model, user.histories, query.query_items)
+            if history is not user.histories:
+                user = user._replace(histories=history, orders=None)
         score = engine.ratings if self.config.score == "rating" else engine.scores
         targets = model.catalogue.ids.find(items.ids().tolist())
         return ItemList(items, scores=score(user, targets).astype(np.float32))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cfgraph.learners.filters import BUILDERS, is_sparse, propagate
+from cfgraph.learners.filters import BUILDERS, check_filter, is_sparse, propagate
 from cfgraph.plugin import (
     Batch,
     Floats,
@@ -40,9 +40,8 @@ class Diffusion(Learner):
             "auto", "auto is step on large, sparse data and ridge elsewhere"
         )
         preset: Literal["auto", "fast", "thorough"] = setting(
-            "auto", "auto adds the second stage where it wins, fast never; thorough makes it larger"
+            "auto", "The pipeline's. With fast there is no re-ranker, so more is tuned here"
         )
-        signals: str = setting("", "Further learners for the second stage, separated by commas")
         weight: Literal["binary", "log", "count"] = setting("binary", "What repeats mean")
         neighbours: int = setting(400, "step: links kept per item", at_least=1)
         local_ridge: float | None = setting(
@@ -137,6 +136,13 @@ class Diffusion(Learner):
                 propagate(state, each, items, weights[first : first + 64])[:, task.targets]
             )
         return (np.vstack(parts) * state["boosts"][int(not active), task.targets] / peak).T
+
+    def check_state(self, state: State, items: int) -> None:
+        check_filter(state, items)
+
+    def for_export(self) -> "Diffusion":
+        """The step holds links between items, and neither rows nor a basis that could show them."""
+        return self.with_settings(filter="step", local_ridge=0.0, projection=0.0)
 
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
         rows = graph.interactions

@@ -189,6 +189,31 @@ def build_polynomial(rows: Interactions, settings: Any, seed: int) -> dict[str, 
 BUILDERS = {"step": build_step, "ridge": build_ridge, "polynomial": build_polynomial}
 
 
+def check_filter(state: State, items: int) -> None:
+    """Raises ValueError unless the arrays have the shapes that the compiled loops trust."""
+    users = len(state["mixer"]) if "mixer" in state else None
+    rank = state["basis"].shape[1] if "basis" in state else None
+    shapes = {
+        **dict.fromkeys(["inward", "outward", "popular", "basis_scale"], (items,)),
+        "boosts": (2, items),
+        "links": (items, items),
+        "mixer": (users, users),
+        "raters": (items, users),
+        "histories": (users, items),
+        "basis": (items, rank),
+        "gains": (rank,),
+        "design": (state["design"].shape[0] if "design" in state else None, items),
+    }
+    fits = all(
+        state[name].shape == shape and state[name].dtype.kind == "f"
+        for name, shape in shapes.items()
+        if name in state
+    )
+    is_single = all(state[name].dtype == np.float32 for name in ("outward", "popular", "boosts"))
+    if not (fits and is_single and {"links", "mixer", "basis"} & state.keys()):
+        raise ValueError("its filter does not fit the rest")
+
+
 def _arrays(matrix: csr_array) -> _Sparse:
     return matrix.indptr, matrix.indices, matrix.data
 

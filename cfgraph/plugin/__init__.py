@@ -12,6 +12,7 @@ from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.products import gram_times
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin.bound import BoundMethod
+from cfgraph.plugin.features import Features
 from cfgraph.plugin.hooks import hookimpl
 from cfgraph.plugin.learner import KernelRidge, Learner, State
 from cfgraph.plugin.task import Batch, Task
@@ -19,6 +20,7 @@ from cfgraph.plugin.task import Batch, Task
 __all__ = [
     "Batch",
     "BoundMethod",
+    "Features",
     "Floats",
     "Forest",
     "GraphBuilder",

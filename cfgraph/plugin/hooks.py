@@ -19,3 +19,8 @@ def cfgraph_graph_builders() -> None:
 @hookspec
 def cfgraph_bounds() -> None:
     """Subclasses of `BoundMethod`."""
+
+
+@hookspec
+def cfgraph_features() -> None:
+    """Subclasses of `Features`."""

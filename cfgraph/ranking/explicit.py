@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.batch import BatchPredictor
@@ -18,17 +18,14 @@ from cfgraph.prediction.explanation import (
     explain_prediction,
     strongest,
 )
-from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import Predictors, UserPredictor
-from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.pool import Pool
 from cfgraph.ranking.query import Query
-from cfgraph.ranking.ranker import Ranked, Ranker, Signals
+from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.relevance import interest, relevance
-from cfgraph.ranking.second_stage import SecondStage
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import best_of_row, in_order, top_n
-from cfgraph.request import Request
 
 _MANY_ITEMS = 5000
 
@@ -58,38 +55,38 @@ class Caution(Protocol):
 class ExplicitRanker(Ranker):
     users_per_job = 64
 
-    def __init__(
-        self,
-        affinity: TrainedLearner,
-        stage: SecondStage | None,
-        predictors: Predictors,
-        caution: Caution,
-    ) -> None:
-        super().__init__(affinity, stage)
+    def __init__(self, pipeline: Pipeline, predictors: Predictors, caution: Caution) -> None:
+        super().__init__(pipeline)
         self._predictors = predictors
         self._caution = caution
         self._moments = predictors.trained.graph.moments
 
-    def first_filter(self, query: Query) -> ItemFilter:
-        """Under a limit on the risk, the other rules apply to the pool."""
-        if query.request.max_risk is None:
-            return query.filter
-        return replace(query.filter, allow=None, deny=None, barred=None)
+    def _affinities(self, users: UserBatch, query: Query, count: int) -> Floats:
+        """users × items, with minus infinity for what cannot be offered."""
+        request = query.request
+        offered = query.filter
+        if request.max_risk is not None:  # the other rules then apply to the pool
+            offered = replace(offered, allow=None, deny=None, barred=None)
+        interests = users._replace(histories=self._as_interactions(users.histories))
+        if request.rank_by == "relevance" and request.max_risk is None:
+            return self.pipeline.scores(interests, offered, count)
+        if request.max_risk is None:
+            scores = np.zeros((users.size, len(self.support)), np.float32)
+        else:
+            scores = affinity(self.pipeline.learner, interests.histories)
+        offered.mask(scores, users)
+        return scores
 
-    def first_stage(self, histories: Histories, request: Request) -> Floats:
-        if request.rank_by != "relevance" and request.max_risk is None:
-            return np.zeros((histories.size, self.affinity.graph.size), np.float32)
-        return affinity(self.affinity, self._as_interactions(histories))
-
-    def rank(self, users: UserBatch, signals: Iterable[Signals], query: Query) -> Iterator[Ranked]:
-        request, with_own = query.request, query.filter.offers_seen
+    def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
+        request = query.request
+        with_own = query.filter.offers_seen
         refines = request.rank_by == "relevance" and request.max_risk is None
         blocks: Iterable[Floats] = (
-            self.refined(each, 4 * request.n, with_own) if refines else each.scores
-            for each in signals
+            self._offerable(users.part(span), query)
+            for span in slices(users.size, self.pipeline.rows_at_once)
         )
         is_plain = refines and not (with_own or request.because or request.with_bound)
-        is_plain = is_plain and query.filter.variety is None
+        is_plain = is_plain and query.filter.variety is None and not request.new_items
         if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
             blocks = list(blocks)
             if (ranked := self._all_at_once(users, batch, blocks, request.n)) is not None:
@@ -103,6 +100,16 @@ class ExplicitRanker(Ranker):
             else:
                 best = self._safest(predictor, next(rows), query, user.keys[0])
             yield Ranked(user, np.array([len(best[0])]), *best, predictor)
+
+    def _offerable(self, users: UserBatch, query: Query) -> Floats:
+        """What a user rated in the lower half of the scale is not offered to them again."""
+        scores = self._affinities(users, query, 4 * query.request.n)
+        if query.filter.offers_seen:
+            scale = self._moments.scale
+            rows = users.histories.rows()
+            rows = rows.take((rows.value < scale.low + scale.width / 2) & ~scale.likes(rows.value))
+            scores[rows.user, rows.item] = -np.inf
+        return scores
 
     def _all_at_once(
         self, users: UserBatch, batch: BatchPredictor, blocks: Iterable[Floats], n: int
@@ -137,19 +144,24 @@ class ExplicitRanker(Ranker):
         lengths = np.bincount(whose[best], minlength=users.size)
         return Ranked(users, lengths, items[best], scores[best], predictions[best], batch=batch)
 
-    def reasons(self, ranked: Ranked) -> Indices:
+    def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
         """An item that the user liked: by the prediction if the learner can split it."""
         assert ranked.predictor is not None
         task, likes = ranked.predictor.task.about(ranked.items), self._moments.scale.likes
         if len(task.rated):
             contributions = declared_contributions(self._predictors.trained, task)
             if contributions is not None:
-                return strongest(task, contributions * likes(task.ratings))
+                return strongest(task, contributions * (likes(task.ratings) & nameable[task.rated]))
         history = self._as_interactions(ranked.users.histories).history(0)
-        return affinity_reasons(self.affinity, history, ranked.items, history.values >= 1)
+        return affinity_reasons(
+            self.pipeline.learner,
+            history,
+            ranked.items,
+            (history.values >= 1) & nameable[history.items],
+        )
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
-        found = self._among(user, items)
+        found = self._among(user._replace(histories=self._as_interactions(user.histories)), items)
         if not len(user.histories.items):
             return found
         return relevance(found, next(self._predictors.each(user)).predict(items), self._moments)

@@ -1,7 +1,7 @@
 """Which items each user may be offered."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -23,9 +23,15 @@ class ItemFilter:
     include_seen: bool = False
     is_picked: bool = False  # another recommender chose the allowed items for these users
     only_seen: bool = False
-    barred: Indices | None = None  # by rules on the catalogue
+    barred: Indices | None = None  # by rules on the catalogue, or as a fee or out of stock
     variety: Variety | None = None
     returned: Mapping[str, Indices] | None = None  # by user, unless they have the item after all
+    declined: Mapping[str, Indices] | None = None  # by user: disliked, hidden or not interesting
+    stopped: Indices | None = None  # no longer sold. Unlike the barred, they were in the past
+
+    def barring(self, items: Indices) -> "ItemFilter":
+        barred = items if self.barred is None else np.union1d(self.barred, items)
+        return replace(self, barred=barred)
 
     @property
     def offers_seen(self) -> bool:
@@ -43,13 +49,16 @@ class ItemFilter:
 
     def allowed(self, key: str, size: int) -> Flags | None:
         """The items that the lists and rules leave a user, or None where there are none."""
-        candidates, denied = self.candidates(key), self._denied(key)
-        if candidates is None and denied is None and self.barred is None:
+        candidates = self.candidates(key)
+        closed = [
+            each for each in (self._denied(key), self.barred, self.stopped) if each is not None
+        ]
+        if candidates is None and not closed:
             return None
         allowed = np.full(size, candidates is None)
         allowed[_NONE if candidates is None else candidates] = True
-        allowed[_NONE if denied is None else denied] = False
-        allowed[_NONE if self.barred is None else self.barred] = False
+        for items in closed:
+            allowed[items] = False
         return allowed
 
     def longest(self, size: int) -> int:
@@ -57,14 +66,17 @@ class ItemFilter:
         lists = self.allow.values() if isinstance(self.allow, dict) else [self.allow]
         return max([1, *(size if items is None else len(items) for items in lists)])
 
-    def mask(self, scores: Floats, users: UserBatch, taken_from: float = -np.inf) -> None:
+    def mask(self, scores: Floats, users: UserBatch) -> None:
         """Set the scores of what cannot be offered to minus infinity."""
-        if self.barred is not None:
-            scores[:, self.barred] = -np.inf
-        for at, key in enumerate(users.keys if self.returned else ()):
+        for items in (self.barred, self.stopped):
+            if items is not None:
+                scores[:, items] = -np.inf
+        for at, key in enumerate(users.keys if self.returned or self.declined else ()):
             if self.returned and key in self.returned:
                 had = users.histories.history(at).items
                 scores[at, np.setdiff1d(self.returned[key], had)] = -np.inf
+            if self.declined and key in self.declined:
+                scores[at, self.declined[key]] = -np.inf
         if self.allow is not None or self.deny is not None:
             for line, key in zip(scores, users.keys, strict=True):
                 if (allowed := self.candidates(key)) is not None:
@@ -73,7 +85,7 @@ class ItemFilter:
                     line[allowed] = kept
                 if (denied := self._denied(key)) is not None:
                     line[denied] = -np.inf
-        taken = users.histories.at_least(taken_from)
+        taken = users.taken
         seen = row_of_entries(taken.indptr), taken.items
         if self.only_seen:
             kept = scores[seen]

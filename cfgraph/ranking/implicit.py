@@ -1,151 +1,154 @@
-"""Lists for implicit feedback: the items with the highest affinity."""
+"""Lists for interactions, straight from the pipeline."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries, slices
-from cfgraph.base.threads import parallel
-from cfgraph.data.cases import holds
-from cfgraph.data.histories import Histories
+from cfgraph.base.arrays import Flags, Floats, Indices, entries_of_rows, slices
+from cfgraph.data.histories import holds
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.explanation import Part, explain_score
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.candidates import Candidates, leaders
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.new_items import at_their_rank
+from cfgraph.ranking.context import Context
+from cfgraph.ranking.features.own_orders import OWN_PREFIX
+from cfgraph.ranking.new_items import content_parts
+from cfgraph.ranking.pipeline import Pipeline, level_of
 from cfgraph.ranking.query import Query
-from cfgraph.ranking.ranker import Ranked, Ranker, Signals
-from cfgraph.ranking.second_stage import Shortlist
-from cfgraph.ranking.signals import affinity, affinity_reasons, from_content, rows_at_once
+from cfgraph.ranking.ranker import Ranked, Ranker
+from cfgraph.ranking.reasons import reasons_by_lift
+from cfgraph.ranking.reranker import FIRST_STAGE, TREES, Shortlist
+from cfgraph.ranking.signals import affinity_reasons
 from cfgraph.ranking.top import top_n
-from cfgraph.request import Request
 
 
 class ImplicitRanker(Ranker):
-    users_per_job = 512
+    users_per_job = 256
 
-    def first_stage(self, histories: Histories, request: Request) -> Floats:
-        return affinity(self.affinity, histories)
+    def __init__(self, pipeline: Pipeline, lifts: csr_array | None = None) -> None:
+        super().__init__(pipeline)
+        self._lifts = lifts
 
-    def rank(self, users: UserBatch, signals: Iterable[Signals], query: Query) -> Iterator[Ranked]:
-        stage, least, n = (
-            self.stage,
-            query.request.min_chance,
-            min(query.request.n, len(self.support)),
-        )
-        if stage is None or not (self.gives_chances or stage.ranks(query.filter.offers_seen)):
-            tops = [top_n(each.scores, n, self.support) for each in signals]
-            items, scores = tops[0] if len(tops) == 1 else map(np.vstack, zip(*tops, strict=True))
-            filled = items >= 0
-            scores = scores[filled].astype(float)
-            yield Ranked(
-                users, filled.sum(axis=1), items[filled], scores, np.full(len(scores), np.nan)
-            )
-            return
-        shortlist = Shortlist.joined([self.shortlist(each, n) for each in signals])
+    def contexts(self, users: UserBatch) -> Iterator[tuple[Indices, Context]]:
+        """The users in groups that ask the same question, with their places in the batch."""
+        has_history = users.histories.lengths > 0
+        is_visiting = np.zeros(users.size, bool)
+        if users.visits is not None and self.pipeline.visit_question is not None:
+            is_visiting = users.visits.lengths > 0
+        for among in (is_visiting, has_history & ~is_visiting, ~has_history):
+            if len(places := np.flatnonzero(among)):
+                some = users if among.all() else users.take(places)
+                if among is not is_visiting:
+                    some = some._replace(visits=None)
+                yield places, self.pipeline.context(some)
+
+    def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
+        groups = list(self.contexts(users))
+        parts = [self._rank(context, query) for _, context in groups]
+        whole = parts[0]._replace(users=users)
+        if len(parts) > 1:
+            whose = [places[part.whose] for (places, _), part in zip(groups, parts, strict=True)]
+            whole = whole.merged(parts, whose)
+        yield whole
+
+    def _uses_trees(self, context: Context, with_own: bool) -> bool:
+        """A user without a history gets the popular items."""
+        reranker = self.pipeline.reranker(context.question)
+        is_ordered_by_trees = self.pipeline.order(context.question, with_own) == TREES
+        has_history = len(context.users.histories.items) > 0
+        return has_history and (reranker.has_chances or is_ordered_by_trees)
+
+    def _scorer(self, context: Context, with_own: bool) -> str:
+        if not len(context.users.histories.items):
+            return FIRST_STAGE
+        return self.pipeline.order(context.question, with_own)
+
+    def _rank(self, context: Context, query: Query) -> Ranked:
+        n = min(query.request.n, len(self.support))
+        if self._uses_trees(context, query.filter.offers_seen):
+            shortlist = self.pipeline.shortlist(context, query.filter, n)
+            return self.from_shortlist(context, shortlist, query)
+        users = context.users
+        scorer = self._scorer(context, query.filter.offers_seen)
+        items = np.full((users.size, n), -1, np.int32)
+        scores = np.zeros(items.shape)
+        if query.request.min_chance is None:  # without a chance, nothing reaches one
+            for span in slices(users.size, self.pipeline.rows_at_once):
+                some = Context(context.question, users.part(span), context.now)
+                rows = self.pipeline.masked(scorer, some, query.filter)
+                items[span], scores[span] = top_n(rows, n, self.support)
+        filled = items >= 0
+        nothing = np.full(filled.sum(), np.nan)
+        lengths = filled.sum(axis=1)
+        return Ranked(users, lengths, items[filled], scores[filled], nothing, chances=nothing)
+
+    def from_shortlist(
+        self, context: Context, shortlist: Shortlist, query: Query, among: Flags | None = None
+    ) -> Ranked:
+        """The lists, from all the candidates or from some."""
         candidates = shortlist.candidates
-        scores, chances = self._second_stage(
-            users,
-            shortlist,
-            stage.covers(users.histories.lengths, query.filter.offers_seen)[candidates.users],
-            is_list=True,
+        with_own = query.filter.offers_seen
+        scores, chances = self.pipeline.ranked(context.question, shortlist, with_own)
+        scores = self.pipeline.list_order(shortlist, scores)
+        if query.request.min_chance is not None:
+            is_likely = chances >= query.request.min_chance
+            among = is_likely if among is None else among & is_likely
+        n = min(query.request.n, len(self.support))
+        places = candidates.best(scores, n, self.support, among)
+        at = places[places >= 0]
+        return Ranked(
+            users=context.users,
+            lengths=(places >= 0).sum(axis=1),
+            items=candidates.items[at],
+            scores=scores[at],
+            predictions=np.full(len(at), np.nan),
+            chances=chances[at],
         )
-        if least is not None:
-            kept = chances >= least
-            candidates, scores, chances = candidates.keeping(kept), scores[kept], chances[kept]
-        places = candidates.best(scores, n, self.support)
-        at, lengths = places[places >= 0], (places >= 0).sum(axis=1)
-        yield Ranked(
-            users,
-            lengths,
-            candidates.items[at],
-            scores[at],
-            np.full(len(at), np.nan),
-            None,
-            chances[at],
-        )
-
-    def _second_stage(
-        self, users: UserBatch, shortlist: Shortlist, ranks: Flags, is_list: bool = False
-    ) -> tuple[Floats, Floats]:
-        """Scores and chances. A user without a history keeps the popular items."""
-        assert self.stage is not None
-        candidates, found = shortlist.candidates, self.stage.scores(users, shortlist)
-        has_history, is_known = (
-            (users.histories.lengths > 0)[candidates.users],
-            (users.rows >= 0)[candidates.users],
-        )
-        by = (
-            self.stage.order_by(candidates, found, self.support)
-            if is_list
-            else self._as_listed(users, candidates, found)
-        )
-        scores = np.where(ranks, by.astype(np.float32), candidates.scores).astype(float)
-        return scores, np.where(has_history & is_known & self.gives_chances, found, np.nan)
-
-    def _as_listed(self, users: UserBatch, asked: Candidates, chances: Floats) -> Floats:
-        """The scores that given items would have on a list without filters."""
-        stage, is_unsold = self.stage, self.support[asked.items] == 0
-        if stage is None or stage.sources.tables.prices is None or not is_unsold.any():
-            return chances
-        plain, blocks = (
-            Query(users),
-            slices(users.size, self.rows_at_once),
-        )
-        others = Shortlist.joined(
-            [self.shortlist(self.signals(users.part(b), plain), 0) for b in blocks]
-        )
-        placed = at_their_rank(asked, others.candidates, stage.scores(users, others), self.support)
-        return np.where(is_unsold, placed, chances)
-
-    def _given(self, users: UserBatch, indptr: Indices, items: Indices) -> Shortlist:
-        parts = []
-        for span in slices(users.size, self.rows_at_once):
-            histories, own = users.histories.part(span), indptr[span.start : span.stop + 1]
-            scores, asked = (
-                affinity(self.affinity, histories),
-                items[own[0] : own[-1]].astype(np.int32),
-            )
-            whose = row_of_entries(own)
-            given = Candidates(
-                (own - own[0]).astype(np.int32),
-                asked,
-                scores[whose, asked],
-                holds(histories.at_least(self.taken_from), whose, asked),
-            )
-            parts.append(Shortlist(leaders(histories, scores, self.support), given))
-        return Shortlist.joined(parts)
-
-    def _is_ranked(self, users: UserBatch, candidates: Candidates) -> Flags:
-        """By the second stage, on the list that each would be on."""
-        assert self.stage is not None
-        new, own = (self.stage.covers(users.histories.lengths, seen) for seen in (False, True))
-        return np.where(candidates.is_own, own[candidates.users], new[candidates.users])
 
     def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
-        shortlist = self._given(users, indptr, items)
-        if self.stage is None:
-            return np.array([shortlist.candidates.scores, np.full(len(items), np.nan)])
-        return np.array(
-            self._second_stage(users, shortlist, self._is_ranked(users, shortlist.candidates))
-        )
+        found = np.full((2, len(items)), np.nan)
+        for places, context in self.contexts(users):
+            own_ptr, at = entries_of_rows(indptr, places)
+            found[:, at] = self._assess(context, own_ptr, items[at])
+        return found
 
-    def reasons(self, ranked: Ranked) -> Indices:
-        """The entry that points to an item most. A repurchase is its own reason."""
-        histories, repeats = (
-            ranked.users.histories,
-            self.stage is not None and self.stage.ranks_seen,
-        )
-        lists = np.split(ranked.items, ranked.lengths.cumsum()[:-1])
-        found = np.concatenate(
-            [
-                affinity_reasons(self.affinity, histories.history(at), own)
-                for at, own in enumerate(lists)
-            ]
-        )
-        is_own = holds(histories, np.arange(histories.size).repeat(ranked.lengths), ranked.items)
-        return np.where(is_own & (repeats or self.taken_from > 0), ranked.items, found)
+    def _assess(self, context: Context, indptr: Indices, items: Indices) -> Floats:
+        """Each item's score is that of the list that it would be on."""
+        users = context.users
+        whose = np.arange(users.size).repeat(np.diff(indptr))
+        is_own = holds(users.taken, whose, items)
+        found = np.full((2, len(items)), np.nan)
+        shortlist = None
+        for with_own in np.unique(is_own).tolist():
+            among = is_own == with_own
+            if self._uses_trees(context, with_own):
+                shortlist = shortlist or self.pipeline.given(context, indptr, items)
+                both = self.pipeline.ranked(context.question, shortlist, with_own)
+                found[:, among] = np.array(both)[:, among]
+                continue
+            for span in slices(users.size, self.pipeline.rows_at_once):
+                some = Context(context.question, users.part(span), context.now)
+                rows = self.pipeline.score(self._scorer(context, with_own), some)
+                rows = np.broadcast_to(rows, (some.users.size, len(self.support)))
+                at = np.arange(indptr[span.start], indptr[span.stop])
+                at = at[among[at]]
+                found[0, at] = rows[whose[at] - span.start, items[at]]
+        return found
+
+    def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
+        """An item that the user has had or looked at is its own reason."""
+        users = ranked.users
+        if self._lifts is not None:
+            found = reasons_by_lift(self._lifts, users, ranked.lengths, ranked.items, nameable)
+        else:
+            lists = np.split(ranked.items, ranked.lengths.cumsum()[:-1])
+            found = np.concatenate(
+                [self._strongest(users, at, items, nameable) for at, items in enumerate(lists)]
+            )
+        return np.where(holds(users.histories, ranked.whose, ranked.items), ranked.items, found)
+
+    def _strongest(self, users: UserBatch, at: int, items: Indices, nameable: Flags) -> Indices:
+        history = users.histories.history(at)
+        return affinity_reasons(self.pipeline.learner, history, items, nameable[history.items])
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         return self._among(user, items)
@@ -155,53 +158,43 @@ class ImplicitRanker(Ranker):
 
         What the graph added is shared among the entries as the first stage shares its score.
         """
-        trained, target, stage = self.affinity, np.array([item]), self.stage
-        task = trained.task(trained.view(), user.histories.history(0)).about(target)
-        shortlist = self._given(user, np.array([0, 1]), target)
-        described = float(from_content(trained, user.histories.history(0), target).sum())
-        first = explain_score(trained, task, float(shortlist.candidates.scores[0]) - described)
-        first += [Part("catalogue", item, described, described)] if described else []
-        if stage is None or not (self._is_ranked(user, shortlist.candidates)[0]):
+        ((_, context),) = self.contexts(user)
+        learner = self.pipeline.learner
+        target = np.array([item])
+        alone = np.array([0, 1])
+        history = context.visit.history(0)
+        task = learner.task(learner.view(), history).about(target)
+        score = float(self._assess(context, alone, target)[0, 0])
+        first = explain_score(learner, task, score)
+        if described := float(content_parts(learner.graph, history.items, target).sum()):
+            first = [Part("catalogue", item, described, described)]
+        is_own = bool(holds(user.taken, alone[:1], target)[0])
+        order = self._scorer(context, is_own)
+        if order == FIRST_STAGE and not described:
             return first
-        features = stage.sources.features(user, shortlist)
-        variants = features.values.repeat(3, axis=1)
-        variants[features.of_own, 1:] = variants[features.of_graph, 2] = 0
-        is_own = np.append(shortlist.candidates.is_own, [False, False])
-        score, without_own, without_graph = (
-            stage.trees.chances(variants, is_own).astype(np.float32).tolist()
-        )
-        if not self.support[item] and stage.sources.tables.prices is not None:
-            score = without_own = float(self.assess(user, np.array([0, 1]), target)[0, 0])
-            without_graph = 0.0  # nothing but the catalogue speaks for it
-        entries = [part for part in first if part.name in ("interaction", "catalogue")]
-        total = sum(abs(part.contribution) for part in entries)
-        factor = max(without_own - without_graph, 0) / total if total else 0.0
-        parts = [part._replace(contribution=factor * part.contribution) for part in entries]
-        if item in task.rated:
-            parts.insert(
-                0,
-                Part(
-                    "own orders",
-                    item,
-                    float(features.values[features.of_own.start, 0]),
-                    score - without_own,
-                ),
-            )
-        return [
-            *parts,
-            Part("popularity", item, score, score - sum(part.contribution for part in parts)),
-        ]
+        parts = [part for part in first if part.name in ("interaction", "catalogue")]
+        of_own = 0.0
+        of_graph = 0.0 if is_own else score
+        orders = 0.0
+        if order == TREES:
+            shortlist = self.pipeline.given(context, alone, target)
+            of_own, of_graph = self._ablated(context, shortlist, score)
+            orders = float(shortlist.features.get("own_orders", [1])[0])
+        total = sum(abs(part.contribution) for part in parts)
+        factor = max(of_graph, 0) / total if total else 0.0
+        parts = [part._replace(contribution=factor * part.contribution) for part in parts]
+        if item in user.histories.items:
+            parts.insert(0, Part("own orders", item, orders, of_own if order == TREES else score))
+        rest = score - sum(part.contribution for part in parts)
+        return [*parts, Part("popularity", item, score, rest)]
 
-
-def top_unseen(trained: TrainedLearner, histories: Histories, n: int) -> Indices:
-    """users × n: the unfiltered lists that tuning and calibration look at."""
-    users, support = UserBatch.of_new(histories), trained.graph.moments.support
-
-    def lists(span: slice) -> Indices:
-        some = users.part(span)
-        signals = affinity(trained, some.histories)
-        ItemFilter().mask(signals, some, trained.graph.feedback.taken_from)
-        return top_n(signals, n, support)[0]
-
-    spans = list(slices(users.size, rows_at_once(trained)))
-    return np.vstack([np.zeros((0, n), np.int32), *parallel(lists, spans)])
+    def _ablated(self, context: Context, shortlist: Shortlist, score: float) -> tuple[float, float]:
+        """What the user's own orders of the item add to its score, and what the graph adds."""
+        reranker = self.pipeline.reranker(context.question)
+        features = dict(shortlist.features)
+        as_new = shortlist.candidates._replace(is_own=np.zeros(1, bool))
+        features |= {name: np.zeros(1) for name in features if name.startswith(OWN_PREFIX)}
+        without_own = float(reranker.predict(Shortlist(as_new, {}, features))[0])
+        features |= {name: np.zeros(1) for name in features if level_of(name) in features}
+        without_graph = float(reranker.predict(Shortlist(as_new, {}, features))[0])
+        return score - without_own, without_own - without_graph

@@ -1,28 +1,26 @@
-"""What the engine asks of a ranker. There is one for explicit feedback and one for implicit."""
+"""What the engine asks of a ranker, and the rules on a list as a whole."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise, starmap
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices, slices
-from cfgraph.base.compiled import compiled
-from cfgraph.data.histories import Histories
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, slices
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.batch import BatchPredictor
 from cfgraph.prediction.explanation import Part
-from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.prediction.user import UserPredictor
-from cfgraph.ranking.candidates import Candidates, choose, leaders
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.new_items import unsold_items
+from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.query import Query
-from cfgraph.ranking.second_stage import SecondStage, Shortlist
-from cfgraph.ranking.signals import rows_at_once
 from cfgraph.ranking.variety import Variety
-from cfgraph.request import Request
+
+_MOST_ENTRIES = 500_000  # of the longer lists that variety chooses from, at once
+_DEEPER = 6  # the factor by which a list that came out short is drawn again
 
 
 class Ranked(NamedTuple):
@@ -37,6 +35,10 @@ class Ranked(NamedTuple):
     chances: Floats | None = None
     batch: BatchPredictor | None = None  # for ratings, in place of `predictor`
 
+    @property
+    def whose(self) -> Indices:
+        return np.arange(len(self.lengths)).repeat(self.lengths)
+
     def keeping(self, span: slice, places: Indices) -> "Ranked":
         """Some of the users, given users × n places of the entries that each one keeps, or -1."""
         at = places[span][places[span] >= 0]
@@ -49,117 +51,95 @@ class Ranked(NamedTuple):
             chances=None if self.chances is None else self.chances[at],
         )
 
+    def merged(self, parts: Sequence["Ranked"], whose: Sequence[Indices]) -> "Ranked":
+        """These users with the parts' entries instead, given the user of each."""
+        users = np.concatenate(whose)
+        order = np.argsort(users, kind="stable")
 
-class Signals(NamedTuple):
-    """The first stage's scores for a few users, after the filters."""
+        def column(name: str) -> Array:
+            return np.concatenate([getattr(part, name) for part in parts])[order]
 
-    users: UserBatch
-    scores: Floats  # users × items, with minus infinity for no candidate
-    leaders: Candidates | None  # for a second stage
+        return self._replace(
+            lengths=np.bincount(users, minlength=self.users.size),
+            items=column("items"),
+            scores=column("scores"),
+            predictions=column("predictions"),
+            chances=None if parts[0].chances is None else column("chances"),
+        )
 
 
 class Ranker(ABC):
     users_per_job: ClassVar[int]
 
-    def __init__(self, affinity: TrainedLearner, stage: SecondStage | None) -> None:
-        self.affinity, self.stage = affinity, stage
-        self.support = affinity.graph.moments.support
-        self.taken_from = affinity.graph.feedback.taken_from
-        self.rows_at_once = rows_at_once(affinity)
-
-    @property
-    def gives_chances(self) -> bool:
-        return self.stage is not None and not math.isnan(self.stage.horizon)
-
-    def signals(self, users: UserBatch, query: Query) -> Signals:
-        signals = self.unfiltered(users, self.first_stage(users.histories, query.request))
-        self.first_filter(query).mask(signals.scores, users, self.taken_from)
-        return signals
-
-    def first_filter(self, query: Query) -> ItemFilter:
-        """What applies to the first stage's scores."""
-        return query.filter
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.support = pipeline.support
 
     def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
         """In the order of the users."""
-        n, variety = query.request.n, query.filter.variety
-        if variety is None:
-            return self._lists_of(users, query, n)
-        return self._varied(users, query, variety, variety.pool(n))
+        n = min(query.request.n, len(self.support))
+        variety = query.filter.variety
+        if variety is not None:
+            return self._varied(users, query, variety, variety.pool(n))
+        if not query.request.new_items:
+            return self.rank(users, query)
+        return (self._new_last(each, _firsts(each, n)) for each in self._drawn(users, query, n))
 
-    def _lists_of(self, users: UserBatch, query: Query, n: int) -> Iterator[Ranked]:
-        if n != query.request.n:
-            query = query.asking(n=n)
-        blocks = slices(users.size, self.rows_at_once)  # so that their scores stay in cache
-        return self.rank(users, (self.signals(users.part(b), query) for b in blocks), query)
+    def _drawn(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
+        """Lists of this length to choose from. Any places for new items come on top of them."""
+        places = min(query.request.new_items, query.request.n)
+        if not places:
+            yield from self.rank(users, query.asking(n=depth))
+            return
+        unsold = unsold_items(self.pipeline.learner.graph)
+        of_new = replace(query, filter=query.filter.barring(np.flatnonzero(~unsold)))
+        of_sold = replace(query, filter=query.filter.barring(np.flatnonzero(unsold)))
+        both = self.rank(users, of_new.asking(n=places)), self.rank(users, of_sold.asking(n=depth))
+        for new, sold in zip(*both, strict=True):
+            yield sold.merged([new, sold], [new.whose, sold.whose])
+
+    def _new_last(self, ranked: Ranked, places: Indices) -> Ranked:
+        return ranked.keeping(slice(0, len(places)), self._reordered(ranked, places))
+
+    def _reordered(self, ranked: Ranked, places: Indices) -> Indices:
+        is_new = np.append(unsold_items(self.pipeline.learner.graph)[ranked.items], True)[places]
+        return np.take_along_axis(places, np.argsort(is_new, axis=1, kind="stable"), axis=1)
 
     def _varied(
         self, users: UserBatch, query: Query, variety: Variety, depth: int
     ) -> Iterator[Ranked]:
         """A list that the limits leave short is drawn again from further down."""
-        size, filter = len(self.support), query.filter
+        size = len(self.support)
         n = min(query.request.n, size)
-        full = variety.attainable(None if filter.is_by_user else filter.allowed("", size), n)
-        for some in slices(users.size, 500_000 // min(depth, size)):
-            for ranked in self._lists_of(users.part(some), query, depth):
+        allowed = None if query.filter.is_by_user else query.filter.allowed("", size)
+        full = variety.attainable(allowed, n)
+        for some in slices(users.size, _MOST_ENTRIES // min(depth, size)):
+            for ranked in self._drawn(users.part(some), query, depth):
                 places = variety.choose(ranked.lengths, ranked.items, n)
+                if query.request.new_items:
+                    places = self._reordered(ranked, places)
                 is_short = ((places >= 0).sum(axis=1) < full) & (ranked.lengths >= depth)
                 cuts = [0, *np.flatnonzero(np.diff(is_short)) + 1, len(is_short)]
                 for span in starmap(slice, pairwise(cuts)):
                     if is_short[span.start]:
-                        yield from self._varied(ranked.users.part(span), query, variety, 6 * depth)
+                        again = ranked.users.part(span)
+                        yield from self._varied(again, query, variety, _DEEPER * depth)
                     else:
                         yield ranked.keeping(span, places)
 
-    def unfiltered(self, users: UserBatch, scores: Floats) -> Signals:
-        best = None if self.stage is None else leaders(users.histories, scores, self.support)
-        return Signals(users, scores, best)
-
-    @abstractmethod
-    def first_stage(self, histories: Histories, request: Request) -> Floats:
-        """users × items: a score for every item, before any filter."""
-
-    def shortlist(self, signals: Signals, n: int) -> Shortlist:
-        """The candidates of the second stage, for lists of n."""
-        assert self.stage is not None and signals.leaders is not None
-        count, more = max(self.stage.candidates, n), self.stage.sources.tables.trending
-        return Shortlist(
-            signals.leaders,
-            choose(
-                signals.users.histories,
-                signals.scores,
-                count,
-                self.support,
-                True,
-                more,
-                self.taken_from,
-            ),
-        )
-
-    def refined(self, signals: Signals, n: int, with_own: bool = False) -> Floats:
-        """The scores, changed in place: the second stage's candidates first, and then the rest."""
-        users, scores, stage = *signals[:2], self.stage
-        if stage is None or not stage.ranks(with_own):
-            return scores
-        shortlist = self.shortlist(signals, n)
-        covered = stage.covers(users.histories.lengths, with_own)
-        found = stage.order_by(shortlist.candidates, stage.scores(users, shortlist), self.support)
-        _put_first(scores, covered, *shortlist.candidates[:2], found)
-        return scores
-
     def _among(self, user: UserBatch, items: Indices) -> Floats:
-        """One user's `refined` scores, as if only these items were allowed. -1 scores 0."""
-        query = Query(user, filter=ItemFilter(np.unique(items[items >= 0]), None, True))
-        scores = self.refined(self.signals(user, query), 0)[0]
+        """One user's scores, as if only these items were allowed. -1 scores 0."""
+        offered = ItemFilter(allow=np.unique(items[items >= 0]), include_seen=True)
+        scores = self.pipeline.scores(user, offered, 0)[0]
         return np.where(items < 0, 0.0, scores[items].astype(float))
 
     @abstractmethod
-    def rank(self, users: UserBatch, signals: Iterable[Signals], query: Query) -> Iterator[Ranked]:
-        """The lists."""
+    def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
+        """Each user's best n of what the filter leaves."""
 
     @abstractmethod
-    def reasons(self, ranked: Ranked) -> Indices:
-        """For each listed item, the entry of the user's history that did most for it, or -1."""
+    def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
+        """For each listed item, the nameable entry of the history that speaks for it, or -1."""
 
     @abstractmethod
     def scores(self, user: UserBatch, items: Indices) -> Floats:
@@ -177,19 +157,8 @@ class Ranker(ABC):
         return True
 
 
-@compiled
-def _put_first(
-    scores: Floats, covered: Flags, indptr: Indices, items: Indices, chances: Floats
-) -> None:
-    """The other items keep their order, below the least of the candidates' chances."""
-    for row in range(len(scores)):
-        if covered[row] and indptr[row] < indptr[row + 1]:
-            line, quarter = (
-                scores[row],
-                np.float32(chances[indptr[row] : indptr[row + 1]].min() / 4),
-            )
-            for item in range(len(line)):
-                rest = quarter * (np.float32(2) + line[item] / (np.float32(1) + abs(line[item])))
-                line[item] = rest if line[item] > -np.inf else line[item]
-            for at in range(indptr[row], indptr[row + 1]):
-                line[items[at]] = chances[at]
+def _firsts(ranked: Ranked, n: int) -> Indices:
+    """users × n: the places of each list's first entries; then -1."""
+    steps = np.arange(n)
+    places = pointers(ranked.lengths)[:-1, None] + steps
+    return np.where(steps < ranked.lengths[:, None], places, -1)

@@ -6,7 +6,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import Histories, History
 from cfgraph.prediction.explanation import declared_contributions, strongest
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.new_items import add_content, content_parts
+from cfgraph.ranking.new_items import content_parts, put_unsold_last
 
 _CACHED_CELLS = 700_000
 
@@ -14,18 +14,8 @@ _CACHED_CELLS = 700_000
 def affinity(trained: TrainedLearner, histories: Histories) -> Floats:
     """users × items. A user without a history gets the popular items."""
     scores = _learned(trained, histories)
-    if trained.graph.config.content is not None:
-        add_content(trained.graph, histories, scores)
+    put_unsold_last(trained.graph, histories, scores)
     return scores
-
-
-def from_content(trained: TrainedLearner, history: History, items: Indices) -> Floats:
-    """items × entries: what the catalogue adds to one user's scores."""
-    if trained.graph.config.content is None:
-        return np.zeros((len(items), len(history.items)))
-    alone = Histories.together([history])
-    (factor,) = add_content(trained.graph, alone, _learned(trained, alone))
-    return factor * content_parts(trained.graph, history.items, items)
 
 
 def _learned(trained: TrainedLearner, histories: Histories) -> Floats:
@@ -45,8 +35,10 @@ def affinity_reasons(
     """For each item, the entry of the history that points to it most, or -1."""
     task = trained.task(trained.view(), history).about(items)
     contributions = declared_contributions(trained, task)
-    shared = from_content(trained, history, items)
-    return strongest(task, (shared if contributions is None else contributions + shared) * among)
+    described = content_parts(trained.graph, history.items, items)
+    return strongest(
+        task, (described if contributions is None else contributions + described) * among
+    )
 
 
 def rows_at_once(trained: TrainedLearner) -> int:

@@ -11,8 +11,9 @@ from cfgraph.base.arrays import Flags, Floats, Indices, compact, pointers, row_o
 from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.base.memo import Memo
 from cfgraph.base.spelling import option
-from cfgraph.base.threads import parallel
+from cfgraph.base.threads import once, parallel
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.visits import kind_of_visits
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.together import order_features
 from cfgraph.ranking.candidates import Candidates
@@ -33,6 +34,7 @@ class SimilarItems:
         self, items: Indices, by: str, n: int, allowed: Flags | None
     ) -> tuple[Indices, Indices, Floats]:
         """Each item's number of neighbours; and those and their similarities, end to end."""
+        by = self._default if by == "auto" else by
         self._require(by)
         size, support = self.graph.size, self.graph.moments.support
 
@@ -40,12 +42,10 @@ class SimilarItems:
             rows = self._rows(items[span], by)
             open_ = (rows.data > 1e-12) & (rows.indices != items[span][row_of_entries(rows.indptr)])
             open_ &= True if allowed is None else allowed[rows.indices]
-            found = Candidates(
-                rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data, open_
-            ).keeping(open_)
-            places = found.best(found.scores, min(n, size), support)
+            found = Candidates(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), open_)
+            places = found.best(rows.data, min(n, size), support, open_)
             at = places[places >= 0]
-            return (places >= 0).sum(axis=1), found.items[at], found.scores[at].astype(float)
+            return (places >= 0).sum(axis=1), found.items[at], rows.data[at].astype(float)
 
         spans = list(slices(len(items), min(4_000_000 // size, 512))) or [slice(0, 0)]
         lengths, others, values = map(
@@ -53,13 +53,20 @@ class SimilarItems:
         )
         return lengths, others, values
 
+    @once
+    def _default(self) -> str:
+        """By users, an item's neighbours are whatever everybody buys at some time."""
+        if self.kept:
+            return "orders" if "orders" in self.kept else "users"
+        return "orders" if kind_of_visits(self.ratings) == "orders" else "users"
+
     def _offers(self, by: str) -> bool:
         if by == "orders":
             return by in self.kept or self.ratings.events is not None
         return by == "users" or self.graph.config.content is not None
 
     def _require(self, by: str) -> None:
-        require_choice("by", by, SOURCES)
+        require_choice("by", by, ("auto", *SOURCES))
         if not self._offers(by):
             need = f"a catalogue. Give one with {option('items')}"
             if by == "orders":
@@ -72,12 +79,14 @@ class SimilarItems:
             return self.kept[by][items] if len(items) else csr_array((0, self.graph.size))
         if by == "orders":
             by_item, by_order = self._memo.get(by, lambda: order_features(self.ratings))
-            return by_item[items] @ by_order
-        if content is None:
-            return self.graph.similarities(items)
-        if by == "content":
+            rows = by_item[items] @ by_order
+        elif by == "content":
+            assert content is not None
             return content.cosines(items)
-        rows = self.graph.similarities(items)
+        else:
+            rows = self.graph.similarities(items)
+        if content is None:
+            return rows
         # An item without users has only its content to go by.
         is_unsold = self.graph.moments.support[items] == 0
         return (

@@ -5,11 +5,9 @@ in the leftmost leaf that remains (QuickScorer; Lucchese et al., 2015). That has
 it vectorises.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.compiled import compiled
@@ -28,7 +26,7 @@ class Trees(NamedTuple):
     leaves: Floats  # float32, from left to right
     baseline: float
 
-    def through_line(self, slope: float, offset: float) -> "Trees":
+    def rescaled(self, slope: float, offset: float) -> "Trees":
         """Trees whose log odds are `slope` times these, plus `offset`."""
         leaves = self.leaves * np.float32(slope)
         return self._replace(leaves=leaves, baseline=slope * self.baseline + offset)
@@ -69,16 +67,17 @@ class Ensemble(NamedTuple):
     def parts(self) -> list[Trees]:
         return [trees for trees in self if trees is not None]
 
-    def with_odds(self, factor: float) -> "Ensemble":
-        return Ensemble(*(trees.through_line(1.0, math.log(factor)) for trees in self.parts))
+    def averaged_with(self, other: "Ensemble") -> "Ensemble":
+        pairs = zip(self.parts, other.parts, strict=True)
+        return Ensemble(*(mine.averaged_with(theirs) for mine, theirs in pairs))
 
-    def chances(self, features: Floats, is_own: Flags) -> Floats:
+    def log_odds(self, features: Floats, is_own: Flags) -> Floats:
         if self.for_own is None or not is_own.any():
-            return expit(self.for_new.log_odds(features).astype(float))
-        odds = np.empty(len(is_own))
+            return self.for_new.log_odds(features)
+        odds = np.empty(len(is_own), np.float32)
         for trees, among in zip(self.parts, (~is_own, is_own), strict=True):
             odds[among] = trees.log_odds(features.compress(among, axis=1))
-        return expit(odds)
+        return odds
 
 
 _SLOTS = [(_DE_BRUIJN << leaf & 0xFFFFFFFF) >> 27 for leaf in range(LEAVES)]

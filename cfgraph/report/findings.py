@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfgraph.backtest import queries
+from cfgraph.backtest.replay import replay
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
-from cfgraph.data.cases import holds
-from cfgraph.data.histories import Histories
 from cfgraph.engine import Engine
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.api import compared_on
-from cfgraph.evaluation.audit import audit_split, check_promises, default_splits, within_horizon
+from cfgraph.evaluation.audit import audit_split, check_promises, default_splits
+from cfgraph.evaluation.audit_lists import within_horizon
 from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
 from cfgraph.io.inputs import TableSource
 from cfgraph.model import Model
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.query import Query
+from cfgraph.ranking.questions import LATER
 from cfgraph.report.flaws import Flaws, flaws_of
 from cfgraph.request import Levels, Request
 from cfgraph.results.columns import collected
@@ -141,17 +141,15 @@ def investigate(
 
 def _chances(trial: Trial) -> pd.DataFrame | None:
     engine = trial.fitted[0]
-    if engine.ranker.stage is None or not engine.ranker.gives_chances:
+    if np.isnan(engine.horizon) or not engine.ranker.pipeline.reranker(LATER).has_chances:
         return None
-    split, is_whole = within_horizon(trial.split, engine.ranker.stage.horizon)
-    users = np.flatnonzero(split.train.has_entries)
-    users, parts = users[:: len(users) // _MOST_LISTS + 1], []
-    taken = Histories.of(split.test).at_least(engine.ranker.taken_from)
-    query = Query(engine.model.users.batch(users), filter=ItemFilter(deny=trial.unknown_items))
-    for span, lists in engine.recommend(query.asking(n=LIST_LENGTH)):
-        hits = holds(taken, users[span].repeat(lists.lengths), lists.items)
-        parts.append(pd.DataFrame({"chance": lists.chances, "taken": hits}))
-    if not is_whole or len(listed := pd.concat(parts, ignore_index=True)) < 10 * _CHANCE_GROUPS:
+    split, is_whole = within_horizon(trial.split, engine.horizon)
+    fold = queries.known_users(split, _MOST_LISTS, trial.seed)
+    items, hits, chances, _ = replay(
+        engine.ranker, fold, trial.query(engine, Request(n=LIST_LENGTH))
+    )
+    listed = pd.DataFrame({"chance": chances[items >= 0], "taken": hits[items >= 0]})
+    if not is_whole or len(listed) < 10 * _CHANCE_GROUPS:
         return None
     groups = listed.groupby(
         pd.qcut(listed["chance"].rank(method="first"), _CHANCE_GROUPS), observed=True

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.data.fees import likely_fees
 from cfgraph.engine import Engine
 from cfgraph.ranking.query import Query
 
@@ -17,8 +16,6 @@ _SHORTEST_WORD = 3
 class Flaws(NamedTuple):
     """Shares are of all lists."""
 
-    fees: list[str]  # the likely ones that are on some list
-    with_fees: float
     repetitive: float  # half the list or more has one word in its titles
     word: str  # the most usual such word
     commonest: str  # the item that is on most lists
@@ -27,9 +24,11 @@ class Flaws(NamedTuple):
 
 def flaws_of(engine: Engine, n: int) -> Flaws:
     catalogue, users = engine.model.catalogue, np.flatnonzero(engine.model.users.histories.lengths)
-    query = Query(engine.model.users.batch(users[:: len(users) // _MOST_LISTS + 1]))
+    query = Query(
+        engine.model.users.batch(users[:: len(users) // _MOST_LISTS + 1]),
+        filter=engine.default_filter,
+    )
     lists, texts = engine.top_items(query.asking(n=n)), catalogue.ids.texts
-    is_fee = np.isin(lists, catalogue.ids.find(likely_fees(catalogue.ids, catalogue.titles)))
     words = [
         set(re.findall(rf"[^\W\d_]{{{_SHORTEST_WORD},}}", catalogue.titles.get(text, "").lower()))
         for text in texts
@@ -48,8 +47,6 @@ def flaws_of(engine: Engine, n: int) -> Flaws:
     counts_by_item = np.bincount(lists[lists >= 0], minlength=len(texts))
     commonest = texts[counts_by_item.argmax()]
     return Flaws(
-        texts[np.unique(lists[is_fee])].tolist(),
-        float(is_fee.any(axis=1).mean()),
         repeated.total() / len(lists),
         max(repeated, key=repeated.__getitem__, default=""),
         catalogue.titles.get(commonest, commonest),

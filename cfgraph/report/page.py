@@ -13,6 +13,7 @@ from cfgraph.base.errors import printable
 from cfgraph.report import charts
 from cfgraph.report.findings import LIST_LENGTH, Findings, row_of
 from cfgraph.report.verdict import verdict, warnings_about
+from cfgraph.results.scorecard import scorecard
 from cfgraph.uncertainty.wording import next_ratings, share
 
 _SHOWN_ENTRIES = 30
@@ -49,6 +50,7 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
     )
     sections = {
         "Beside the alternatives": _learners(findings),
+        "What the model serves": _scorecard(findings),
         "Did the promises hold?": ""
         if findings.is_short
         else _promises(findings) + _bounds(findings),
@@ -151,11 +153,22 @@ def _learners(findings: Findings) -> str:
     )
 
 
+def _scorecard(findings: Findings) -> str:
+    if not (lines := scorecard(findings.model.learned.pipeline)):
+        return ""
+    text = (
+        "NDCG@10 in the model's own backtest. Where a simple rule clearly beats cfgraph, the model "
+        "serves that rule."
+    )
+    header = ["Question", "Lists", "cfgraph", "Best simple rule", "Its NDCG", "Served"]
+    return _paragraph(text) + _table(header, [list(line.values()) for line in lines])
+
+
 def _promises(findings: Findings) -> str:
     """The main ones, as sentences."""
     audited, rows = findings.audited.query("status != 'heuristic'"), []
     if floor := row_of(audited, metric="hit_rate", group="known users"):
-        days = getattr(findings.model.learned.calibration, "days", math.nan)
+        days = findings.examples["horizon"].max()
         when = (
             "among their hidden items"
             if math.isnan(days)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cfgraph.base.errors import listed
 from cfgraph.evaluation.audit import failed
 from cfgraph.plugin import Learner
 from cfgraph.registry import registry
@@ -21,7 +20,8 @@ class Verdict(NamedTuple):
 
 
 def verdict(findings: Findings) -> Verdict:
-    audited, flaws, track = findings.audited, findings.flaws, findings.model.track
+    audited = findings.audited
+    track = findings.model.track
     promised = audited[audited["gates"]]
     calibrated = audited[audited["bound"] == "calibrated"]
     is_useful = (
@@ -64,8 +64,6 @@ def verdict(findings: Findings) -> Verdict:
         return Verdict("bad", "Do not rely on the bounds yet", reasons)
     if not is_useful:
         return Verdict("open", "Too little data to decide", reasons)
-    if flaws.fees:
-        return Verdict("open", "Take the fees off the lists first", reasons)
     if comparisons[0][0] <= 0 or min(outcome for outcome, _ in comparisons) < 0:
         return Verdict("open", "No clear gain over the alternatives", reasons)
     if findings.is_short:
@@ -75,12 +73,6 @@ def verdict(findings: Findings) -> Verdict:
 
 def warnings_about(findings: Findings) -> list[str]:
     flaws, found = findings.flaws, []
-    if flaws.fees:
-        found.append(
-            f"What looks like postage or a fee is on {max(flaws.with_fees, 0.001):.1%} of the "
-            "lists: "
-            f"{listed(flaws.fees)}. Drop it with --ignore-items."
-        )
     if flaws.repetitive >= _REPETITIVE:
         found.append(
             f"{flaws.repetitive:.0%} of the lists are repetitive: half their titles or more share "

@@ -11,10 +11,15 @@ from cfgraph.base.columns import frame_of, text_column
 from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.histories import holds
+from cfgraph.data.times import DAY, UNDATED
+from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine, Lists
 from cfgraph.io.inputs import Id
 from cfgraph.io.lines import Lines
+from cfgraph.ranking.context import Context
 from cfgraph.ranking.query import Query
+from cfgraph.ranking.questions import LATER
 from cfgraph.results.columns import (
     ESTIMATES,
     bound_columns,
@@ -25,17 +30,15 @@ from cfgraph.results.columns import (
 )
 from cfgraph.results.query import find_item
 
+FALLBACK = "fallback"  # a column of answers in which some user has no history to go on
 _BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes", "horizon")
 
 
 def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
     """The engine's lists, and then a notice of those that `max_risk` cut short."""
     short: list[int] = []
-    if query.request.min_chance is not None and (query.users.rows < 0).any():
-        notice(
-            f"Only known users have chances, so {option('min_chance')} lists nothing for a basket "
-            "or a new user."
-        )
+    if query.request.min_chance is not None and not query.users.histories.lengths.all():
+        notice(f"A user without a history has no chances, so {option('min_chance')} lists nothing.")
     for span, found in engine.recommend(query):
         if query.request.max_risk is not None:
             short.extend(span.start + np.flatnonzero(found.lengths < query.request.n))
@@ -49,11 +52,19 @@ def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
 
 
 def recommendations(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
+    _note_unavailable(engine, query)
     return map(frame_of, list_columns(engine, query))
+
+
+def _note_unavailable(engine: Engine, query: Query) -> None:
+    text = engine.unavailable.in_words(engine.model.catalogue)
+    if text and not query.request.include_unavailable:
+        notice(text)
 
 
 def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
     ids = engine.model.catalogue.ids
+    has_history = query.users.histories.lengths > 0
     for span, found in lists(engine, query):
         users = np.arange(len(found.lengths)).repeat(found.lengths)
         columns: dict[str, Any] = {
@@ -77,7 +88,27 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
             )
         if engine.has_chance_column:
             columns["chance"] = found.chances
+            if query.request.with_bound:
+                columns["list_chance"] = found.list_chances.repeat(found.lengths[found.lengths > 0])
+        if query.request.because and query.filter.offers_seen and query.users.orders is not None:
+            columns |= _repurchases(query.users.part(span), users, found.items)
+        if not has_history.all():
+            columns[FALLBACK] = text_column(np.where(has_history[span][users], "", "popular items"))
         yield columns
+
+
+def _repurchases(batch: UserBatch, users: Indices, items: Indices) -> dict[str, Any]:
+    """In how many orders each user took each item, and the date of the last."""
+    context = Context(LATER, batch, None)
+    entries = np.where(holds(batch.taken, users, items), context.entry_of(users, items), -1)
+    times = np.full(len(items), UNDATED)
+    if batch.histories.times is not None:
+        times = np.append(batch.histories.times, UNDATED)[entries]
+    days = times.astype("datetime64[ns]").astype("datetime64[D]").astype(str)
+    return {
+        "times_bought": np.append(context.per_entry(), 0)[entries].astype(int),
+        "last_bought": text_column(np.where(times > UNDATED - DAY, "", days)),
+    }
 
 
 def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
@@ -126,6 +157,7 @@ def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
 
 def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.DataFrame:
     ids = engine.model.catalogue.ids
+    _note_unavailable(engine, query)
     lengths, others, similarity = engine.similar(items, by, query.request.n, query.filter)
     own = items.repeat(lengths)
     columns = {
@@ -144,7 +176,7 @@ def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
     engine.check(query)
     n = query.request.n
     min_chance = query.request.min_chance
-    if not engine.ranker.gives_chances:
+    if not engine.gives_chances:
         notice("This model has no chances, and its scores compare only roughly between users.")
 
     def of(item: int) -> pd.DataFrame:

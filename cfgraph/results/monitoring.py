@@ -1,5 +1,7 @@
 """`monitor`: a model's promises beside what happened in rows that it has not seen."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError
@@ -10,7 +12,8 @@ from cfgraph.engine import Engine
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
-from cfgraph.request import Levels
+from cfgraph.request import Request
+from cfgraph.results.query import resolve
 from cfgraph.training.adding import with_more
 from cfgraph.training.checking import check
 
@@ -24,6 +27,7 @@ COLUMNS = (
     "status",
     "verdict",
     "about",
+    "group",
 )
 
 
@@ -43,7 +47,7 @@ def unseen_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ra
 
 
 def monitored(
-    engine: Engine, source: RatingsSource, reading: ReadOptions, levels: Levels, n: int
+    engine: Engine, source: RatingsSource, reading: ReadOptions, request: Request
 ) -> pd.DataFrame:
     model = engine.model
     if model.learned.calibration is None:
@@ -53,7 +57,7 @@ def monitored(
     if (fresh := _new_rows(model, source, reading)) is None:
         notice("There are no new rows of users, so there is nothing to check.")
         return pd.DataFrame(columns=list(COLUMNS))
-    if not (findings := check(engine, fresh, levels, n)):
+    if not (findings := check(engine, fresh, resolve(engine, replace(request, users=[])))):
         raise CfgraphError(
             "No promise is about these rows: they are older than the model, or repeat its ratings. "
             "Give it later ones."

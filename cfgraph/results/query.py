@@ -10,8 +10,6 @@ from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.returns import Returns
-from cfgraph.data.rows import Rows
 from cfgraph.engine import Engine
 from cfgraph.io.inputs import Id, Ids, ItemLists
 from cfgraph.io.lines import Lines
@@ -19,6 +17,7 @@ from cfgraph.io.lists import read_history, read_ids, read_item_lists, read_title
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter, ItemIndices
+from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.query import Query
 from cfgraph.request import Request
 from cfgraph.results.rules import barred_by, variety_of
@@ -48,32 +47,47 @@ def resolve(engine: Engine, request: Request) -> Query:
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
     deny = _item_indices(request.exclude, model, reading)[0]
+    usual = engine.default_filter
+    if request.include_unavailable:
+        usual = replace(usual, barred=None, stopped=None)
     offered = ItemFilter(
-        allow,
-        deny,
-        request.include_seen,
-        request.is_picked,
-        request.only_seen,
-        barred_by(request.where, catalogue),
-        variety_of(request.max_per, request.diversity, engine),
-        _returned(engine, history, users.keys),
+        allow=allow,
+        deny=deny,
+        include_seen=request.include_seen,
+        is_picked=request.is_picked,
+        only_seen=request.only_seen,
+        barred=usual.barred,
+        variety=variety_of(request.max_per, request.diversity, engine),
+        returned=_with_more(
+            usual.returned, None if history is None else history.returns, model, users.keys
+        ),
+        declined=_with_more(
+            usual.declined, None if history is None else history.declined, model, users.keys
+        ),
+        stopped=usual.stopped,
     )
+    if (failing := barred_by(request.where, catalogue)) is not None:
+        offered = offered.barring(failing)
+    if request.new_items and not unsold_items(model.graph).any():
+        notice(
+            f"{option('new_items')} has nothing to offer: no item of a catalogue is still unsold."
+        )
     titles = catalogue.titles
     if request.titles is not None:
         titles = {**titles, **read_titles(request.titles, reading)}
     return Query(users, request, offered, labels, titles)
 
 
-def _returned(engine: Engine, history: Lines | None, keys: Array) -> Mapping[str, Indices]:
-    if history is None or (own := history.returns) is None:
-        return engine.returned
-    found = Returns(own.users, own.items, Rows(own.user, own.item, np.zeros(0), None)).by_user(
-        engine.model.catalogue.ids
-    )
-    none = np.zeros(0, int)
-    return {
-        k: np.append(engine.returned.get(k, none), found.get(k, found.get("", none))) for k in keys
-    }
+def _with_more(
+    held: Mapping[str, Indices] | None, more: Lines | None, model: Model, keys: Array
+) -> Mapping[str, Indices] | None:
+    """Items by user: the model's and a history's, whose rows without a user are everyone's."""
+    if more is None:
+        return held
+    held = held or {}
+    found = more.named_rows().by_user(model.catalogue.ids)
+    anyone = found.get("", np.zeros(0, int))
+    return {key: np.append(held.get(key, anyone[:0]), found.get(key, anyone)) for key in keys}
 
 
 def resolve_for_pairs(engine: Engine, request: Request, pairs: Lines) -> Query:

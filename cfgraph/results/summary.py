@@ -7,19 +7,25 @@ from typing import Any
 from scipy.sparse import csgraph
 
 from cfgraph.model import Explicit, Model
+from cfgraph.ranking.reranker import TREES
 from cfgraph.registry import DEFAULT_GRAPH
+from cfgraph.results.scorecard import main_features, scorecard
 from cfgraph.uncertainty.bound import REFITTED
+from cfgraph.uncertainty.hit_record import HitRecord
 
 
 def summary(model: Model) -> dict[str, Any]:
     learner, record = model.learner, model.learned.calibration
-    facts = model.ratings.summary() | {
+    facts: dict[str, Any] = model.ratings.summary() | {
         "learner": learner.name,
         "settings": asdict(learner.settings),
     }
+    of_pipeline = asdict(model.config.pipeline)
     if isinstance(model.learned, Explicit):
-        facts["relevance"] = asdict(model.learned.affinity.learner.settings)
-    stage = model.learned.stage
+        facts["relevance"] = of_pipeline | asdict(model.learned.affinity.learner.settings)
+    else:
+        facts["settings"] = of_pipeline | facts["settings"]
+    pipeline = model.learned.pipeline
     calibration = record and {
         "source": record.source,
         "status": "approximate" if record.source in REFITTED else "calibrated",
@@ -30,18 +36,30 @@ def summary(model: Model) -> dict[str, Any]:
         "graph": _graph_facts(model),
         "calibration": calibration,
         "updates": max(len(model.applied) - 1, 0),
-        "second_stage": stage
-        and {
-            "ranks_new_items": stage.ranks_new,
-            "ranks_repurchases": stage.ranks_seen,
-            "ranks_short_histories": stage.ranks_new and stage.ranks_short,
-            "trees": sum(len(trees.leaves) for trees in stage.trees.parts),
-            "horizon": None if math.isnan(stage.horizon) else int(stage.horizon),
-        },
+        "second_stage": _reranker_facts(model),
         "seed": model.config.graph.seed,
         "exported": model.is_exported,
         "corrections": model.track.corrections.applied._asdict(),
         "track_record": [entry._asdict() for entry in model.track.entries],
+        "scorecard": scorecard(pipeline),
+        "main_features": main_features(pipeline),
+    }
+
+
+def _reranker_facts(model: Model) -> dict[str, Any] | None:
+    pipeline = model.learned.pipeline
+    ensembles = [each.trees for each in pipeline.rerankers.values() if each.trees is not None]
+    if not ensembles:
+        return None
+    record = model.learned.calibration
+    lists = record.lists.get(pipeline.question) if isinstance(record, HitRecord) else None
+    return {
+        "ranks_new_items": pipeline.order(pipeline.question, False) == TREES,
+        "ranks_repurchases": pipeline.order(pipeline.question, True) == TREES,
+        "ranks_short_histories": pipeline.order(pipeline.visit_question or pipeline.question, False)
+        == TREES,
+        "trees": sum(len(trees.leaves) for each in ensembles for trees in each.parts),
+        "horizon": None if lists is None or math.isnan(lists.days) else int(lists.days),
     }
 
 

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.arrays import Array, Flags, Indices, entries_of_rows, pointers, row_of_entries
 from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import notice
-from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary, id_text
-from cfgraph.data.orders import followed_by, in_orders
-from cfgraph.data.rows import ID_BITS, Rows
+from cfgraph.data.rows import ID_BITS, STRONGEST, Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.io.lines import Lines
@@ -31,18 +29,16 @@ def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tu
     if named is None and history is not None:
         if nameless:
             labels = np.array([ANONYMOUS] * len(history.users), object)
-            return UserBatch(labels, np.full(len(labels), -1), *_entries(model, history)), labels
+            nobody = known.batch(np.full(len(labels), -1))._replace(keys=labels)
+            return _with_history(model, nobody, history, np.arange(len(labels))), labels
         named = list(history.users.labels.take(np.unique(history.user)))
     labels, keys, rows = _find(known.ids, named or [])
-    users, strangers = known.batch(rows)._replace(keys=keys), rows < 0
+    users = known.batch(rows)._replace(keys=keys)
+    strangers = rows < 0
     if history is not None:
         places = np.zeros(len(rows), int) if nameless else history.users.find(keys)
-        more, orders = (each and each.take(places) for each in _entries(model, history))
-        assert more is not None
-        if not strangers.all():
-            more = users.histories.joined(more, model.feedback.adds_up)
-            orders = users.orders and orders and followed_by(users.orders, orders)
-        users, strangers = UserBatch(keys, rows, more, orders), strangers & (places < 0)
+        users = _with_history(model, users, history, places)
+        strangers &= places < 0
     if strangers.any():
         notice(
             f"{counted(int(strangers.sum()), 'unknown user')} ({listed(keys[strangers], 5)}): "
@@ -64,27 +60,50 @@ def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
     return labels, keys, rows
 
 
-def _entries(model: Model, history: Lines) -> tuple[Histories, Histories | None]:
-    """The history's known items for each of its users, and the same by order if that is read."""
+def _with_history(model: Model, users: UserBatch, history: Lines, places: Indices) -> UserBatch:
+    """`places` holds each user's place among the history's users, or -1."""
+    rows, is_open = _entries(model, history)
+    by_user = np.argsort(rows.user, kind="stable")
+    indptr = pointers(np.bincount(rows.user, minlength=len(history.users) + 1))
+    # A user whom the history lacks gets the empty row at its end.
+    own_ptr, at = entries_of_rows(indptr, np.where(places < 0, len(history.users), places))
+    rows = rows.take(by_user[at])._replace(user=row_of_entries(own_ptr))
+    is_open = is_open[by_user[at]]
+    add = model.feedback.adds_up
+    if history.is_graded and not model.feedback.is_graded and not model.feedback.is_explicit:
+        # So that a view is not taken for a purchase, nor a purchase of half a kilo for a view.
+        bought = users.histories._replace(values=np.maximum(users.histories.values, 1))
+        users = users._replace(histories=bought, taken_from=1.0)
+        add = STRONGEST
+    finished = rows.take(~is_open) if not is_open.all() else None
+    visit = rows.take(is_open)._replace(order=None) if is_open.any() else None
+    return users.extended(finished, visit, add, model.graph.now is not None)
+
+
+def _entries(model: Model, history: Lines) -> tuple[Rows, Flags]:
+    """The history's rows of known items, and which of them are a visit in progress."""
     items = model.catalogue.ids.find(history.items.texts.tolist())[history.item]
-    keep, adds_up = (items >= 0).nonzero()[0], model.feedback.adds_up
-    if len(keep) < len(items):
+    kept = (items >= 0).nonzero()[0]
+    if len(kept) < len(items):
         unknown = history.items.texts[np.unique(history.item[items < 0])]
-        cold = "" if len(keep) else " None is left, so the popular items are served."
+        cold = "" if len(kept) else " None is left, so the popular items are served."
         notice(
             f"Skipped {counted(len(unknown), 'unknown item')} in the history "
             f"({listed(unknown, 5)}).{cold}"
         )
     if history.time is not None:
-        keep = keep[np.argsort(history.time[keep], kind="stable")]
-    bare = 1.0 if adds_up else np.nan
-    values = np.full(len(keep), bare) if history.value is None else history.value[keep]
-    times = None
-    if model.graph.now is not None:
-        times = np.full(len(keep), UNDATED) if history.time is None else history.time[keep]
-    order = None if history.order is None else history.order[keep]
-    if order is not None and times is not None and history.time is None:
+        kept = kept[np.argsort(history.time[kept], kind="stable")]
+    is_explicit = model.feedback.is_explicit
+    bare = np.nan if is_explicit else 1.0
+    values = np.full(len(kept), bare) if history.value is None else history.value[kept]
+    times = np.full(len(kept), UNDATED) if history.time is None else history.time[kept]
+    order = None if history.order is None else history.order[kept]
+    is_open = (times == UNDATED) & (not is_explicit)
+    if order is not None:
+        is_numbered = is_open & (order >= 0)
         sequence = order >> ID_BITS
-        times = times - (sequence.max(initial=0) - sequence)  # so that its orders keep it
-    rows, size = Rows(history.user[keep], items[keep], values, times, order), len(history.users)
-    return merged(rows, size, adds_up), in_orders(rows, size) if model.users.by_order else None
+        # They come after all dated rows, in the sequence of their numbers, and before the visit.
+        times = np.where(is_numbered, UNDATED - 1 - (sequence.max(initial=0) - sequence), times)
+        is_open &= ~is_numbered
+    dates = None if model.graph.now is None else times
+    return Rows(history.user[kept], items[kept], values, dates, order), is_open

@@ -51,11 +51,15 @@ def recommend_each(served: Served, group: Sequence[bodies.Recommend]) -> list[by
     for row in _records(frames.list_columns(served.engine, by_place)):
         each[row["user"]].append(row)
         row["user"] = ANONYMOUS
+        if row.get(frames.FALLBACK) == "":  # the column is there for another basket
+            del row[frames.FALLBACK]
     return list(map(_reply, each))
 
 
 def is_basket(body: bodies.Body) -> TypeGuard[bodies.Recommend]:
-    return isinstance(body, bodies.Recommend) and body.named is None and type(body.history) is list
+    if not isinstance(body, bodies.Recommend) or body.named is not None:
+        return False
+    return type(body.history) is list and not any(type(each) is dict for each in body.history)
 
 
 def is_quick(body: bodies.Body) -> bool:

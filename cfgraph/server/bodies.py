@@ -1,6 +1,6 @@
 """What a request may hold. No value can be taken for a path: ids come in lists, never as text."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Required, Self
 
 from pydantic import (
     BaseModel,
@@ -11,6 +11,7 @@ from pydantic import (
     create_model,
     model_validator,
 )
+from typing_extensions import TypedDict
 
 from cfgraph.base.options import options_of
 from cfgraph.request import EXTRAS, ITEM_RULES, ORDERS, RULES, Request
@@ -30,8 +31,23 @@ Some = Id | Annotated[list[Id], Field(min_length=1, max_length=MAX_USERS)]
 Count = Annotated[StrictInt, Field(ge=1, le=MAX_N)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Rules = Text | Annotated[list[Text], Field(max_length=MAX_RULES)]
+
+
+class Entry(TypedDict, total=False):
+    """An entry of a history. One without a time or an order belongs to the visit in progress."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")  # type: ignore[misc]
+
+    item: Required[Id]
+    event: Text
+    time: Text | StrictInt
+    order: Id
+    quantity: Number
+    rating: Number
+
+
 History = (
-    Annotated[list[Id], Field(max_length=MAX_HISTORY)]
+    Annotated[list[Id | Entry], Field(max_length=MAX_HISTORY)]
     | Annotated[dict[Text, Number], Field(max_length=MAX_HISTORY)]
 )
 
@@ -172,7 +188,7 @@ class Similar(_ItemOptions):
     """The arguments of `Recommender.similar`."""
 
     item: Some = Field(description="An item's id, or a list of them.")
-    by: Literal["users", "orders", "content"] = "users"
+    by: Literal["auto", "users", "orders", "content"] = "auto"
 
 
 class Rows(BaseModel):

@@ -1,13 +1,10 @@
 """Calibrations in the current format version, each with the constants that it was made under."""
 
-import math
-
 from cfgraph.data.scale import Scale
 from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.storage.values import Tree
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hidden_errors import HiddenErrors
-from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.list_record import ListRecord
 from cfgraph.uncertainty.rules import ListRules, Rules
 from cfgraph.uncertainty.track import Corrections, Entry, Pooled, TrackRecord
@@ -23,22 +20,6 @@ _ERRORS = {
     "predictions": "prediction",
     "ratings": "rating",
     "error_scales": "error_scale",
-}
-_HITS = {
-    "source": "source",
-    "hidden": "hidden",
-    "basket_lengths": "baskets",
-    "slump": "slump",
-    "worst_period": "worst",
-    "has_items": "has_items",
-    "sales": "sales",
-    "users": "user",
-    "baskets": "basket",
-    "windows": "window",
-    "listed_items": "items",
-    "listed_hits": "hits",
-    "listed_chances": "chances",
-    "relevant_counts": "relevant",
 }
 _LISTS = {
     "users": "user",
@@ -114,16 +95,6 @@ def _lists(tree: Tree) -> ListRecord:
         starts=tree["starts"],
     )
     return ListRecord(rules=rules, **{name: tree[key] for key, name in _LISTS.items()})
-
-
-def hits_tree(record: HitRecord) -> Tree:
-    tree = {key: getattr(record, name) for key, name in _HITS.items()}
-    return tree | {"days": record.days if record.is_dated else None}
-
-
-def read_hits(tree: Tree) -> HitRecord:
-    days = math.nan if tree["days"] is None else tree["days"]
-    return HitRecord(days=days, **{name: tree[key] for key, name in _HITS.items()})
 
 
 def track_tree(track: TrackRecord) -> Tree:

@@ -1,25 +1,25 @@
 """Whether the parts of an opened model fit each other. The compiled loops trust their indices."""
 
-from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from cfgraph.backtest.splitter import PERIODS
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.dense import DenseBackend
 from cfgraph.graph.lowrank import LowRankBackend
 from cfgraph.graph.similarity import ItemSimilarity
-from cfgraph.model import Model
+from cfgraph.model import Implicit, Model
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.second_stage import SecondStage
+from cfgraph.ranking.pipeline import MAIN_SCORERS, Pipeline
 from cfgraph.ranking.trees import LEAVES
-from cfgraph.registry import default_learner
+from cfgraph.uncertainty import bands
 from cfgraph.uncertainty.calibration import Calibration
-from cfgraph.uncertainty.hit_record import DEPTH, MODES, HitRecord
+from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 from cfgraph.uncertainty.list_record import ListRecord
 
 _KINDS = {"f": "f", "i": "iu", "b": "b"}
@@ -125,37 +125,20 @@ def check_trained(trained: TrainedLearner, size: int) -> None:
     if trained.choice is not None:
         _array("choice term", trained.choice.basis, "f", size, None)
         _array("choice term", trained.choice.by_item, "f", *trained.choice.basis.shape)
-    if type(trained.learner) is default_learner("interactions"):
-        _filter(trained.state, size)
-
-
-def _filter(state: Mapping[str, Any], size: int) -> None:
-    _array("filter", state["inward"], "f", size)
-    _array("filter", state["outward"], "float32", size)
-    _array("filter", state["popular"], "float32", size)
-    _array("filter", state["boosts"], "float32", 2, size)
-    _require({"links", "mixer", "basis"} & state.keys(), "filter")
-    if "links" in state:
-        _matrix("filter", state["links"], size, size)
-    if "mixer" in state:
-        _array("filter", state["mixer"], "float32", users := len(state["mixer"]), users)
-        _matrix("filter", state["raters"], size, users)
-        _matrix("filter", state["histories"], users, size)
-    if "basis" in state:
-        _array("filter", state["basis"], "f", size, None)
-        _array("filter", state["gains"], "f", state["basis"].shape[1])
-    if "basis_scale" in state:
-        _array("filter", state["basis_scale"], "f", size)
-    if "design" in state:
-        _matrix("filter", state["design"], None, size)
+    trained.learner.check_state(trained.state, size)
 
 
 def check_model(model: Model) -> None:
     size, record = len(model.catalogue), model.learned.calibration
-    if model.learned.stage is not None:
-        _stage(model.learned.stage, size)
+    _pipeline(model.learned.pipeline, size)
+    if isinstance(learned := model.learned, Implicit):
+        _array("list of fees", learned.fees, "i", None, within=(0, size))
+        _array("list of stopped items", learned.stopped, "i", None, within=(0, size))
+        if learned.lifts is not None:
+            _matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
-        _hits(record, size, len(model.users))
+        for lists in record.lists.values():
+            _hits(lists, size, len(model.users))
     elif record is not None:
         _calibration(record, size, len(model.users))
     for links in (model.links or {}).values():
@@ -166,53 +149,35 @@ def check_model(model: Model) -> None:
     )
 
 
-def _stage(stage: SecondStage, size: int) -> None:
-    what, tables = "second stage", stage.sources.tables
-    for step in tables.steps:
-        _matrix(what, step, size, size)
-    _array(what, tables.ranks, "int32", None)
-    _require(len(tables.ranks) and (np.diff(tables.ranks, prepend=0) > 0).all(), what)
-    _array(what, tables.basis, "float32", size, int(tables.ranks[-1]))
-    _array(what, tables.tilt, "float32", size)
-    _array(what, tables.traits, "float32", None, size)
-    _array(what, tables.trending, "int32", None, within=(0, size))
-    if tables.prices is not None:
-        _array(what, tables.prices, "f", size)
-    if tables.peers:
-        raters, rows = tables.peers
-        _matrix(what, raters, size, None)
-        _matrix(what, rows, raters.shape[1], size)
-        _array(what, raters.data, "float32", None, within=(1e-30, np.inf))
-    features = 2 * (tables.rows[0] + len(stage.sources.learners)) + tables.rows[1]
-    for trees in stage.trees.parts:
-        _array("ensemble of trees", trees.features, "int32", None, None, within=(0, features))
-        _array("ensemble of trees", trees.thresholds, "float32", *trees.features.shape)
-        _array("ensemble of trees", trees.survivors, "uint32", *trees.features.shape)
-        _array("ensemble of trees", trees.leaves, "float32", len(trees.features), LEAVES)
-    _require(isinstance(stage.candidates, int) and stage.candidates > 0, what)
+def _pipeline(pipeline: Pipeline, size: int) -> None:
+    for group, tables in pipeline.groups:
+        _require(group.fits(tables, size), f"table of the features '{group.name}'")
+    _require(isinstance(pipeline.depth, int) and pipeline.depth > 0, "pipeline")
+    for question in filter(None, (pipeline.question, pipeline.visit_question)):
+        _require(MAIN_SCORERS[question] in pipeline.scorers(question), "pipeline")
+    what = "ensemble of trees"
+    for reranker in pipeline.rerankers.values():
+        for trees in reranker.trees.parts if reranker.trees else ():
+            _array(what, trees.features, "int32", None, None, within=(0, len(reranker.names)))
+            _array(what, trees.thresholds, "float32", *trees.features.shape)
+            _array(what, trees.survivors, "uint32", *trees.features.shape)
+            _array(what, trees.leaves, "float32", len(trees.features), LEAVES)
 
 
-def _hits(record: HitRecord, size: int, users: int) -> None:
-    what, cases, modes = "calibration", len(record.user), len(record.items)
-    _array(what, record.user, "i", cases, within=(-np.inf, max(users, 1)))
-    if record.sales is not None:
-        _array(what, record.sales, "f", 2, None, within=(0, 2))
-        _require(record.sales.shape[1] <= size, what)
-    _array(what, record.basket, "i", cases)
-    _array(what, record.window, "i", cases)
-    _require(modes in (1, len(MODES)), what)
-    _array(
-        what,
-        record.items,
-        "i",
-        modes,
-        cases,
-        DEPTH,
-        within=(-1, size),
-    )
-    _array(what, record.hits, "b", *record.items.shape)
-    _array(what, record.chances, "f", *record.items.shape)
-    _array(what, record.relevant, "i", modes, cases)
+def _hits(lists: ReplayedLists, size: int, users: int) -> None:
+    what = "calibration"
+    count = len(lists.user)
+    _array(what, lists.user, "i", count, within=(-np.inf, max(users, 1)))
+    _array(what, lists.band, "i", count, within=(0, bands.COUNT))
+    _array(what, lists.age, "i", count, within=(0, PERIODS + 1))
+    _array(what, lists.seasons, "f", PERIODS)
+    _array(what, lists.new_taken, "i", count)
+    _array(what, lists.own_taken, "i", count)
+    _require(len(lists.items) in (1, 2), what)
+    _array(what, lists.items, "i", None, count, None, within=(-1, size))
+    _array(what, lists.hits, "b", *lists.items.shape)
+    _array(what, lists.is_own, "b", *lists.items.shape)
+    _array(what, lists.chances, "f", *lists.items.shape)
 
 
 def _calibration(calibration: Calibration, size: int, users: int) -> None:

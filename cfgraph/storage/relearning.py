@@ -28,10 +28,11 @@ def relearned(model: Model, calibrates: bool) -> Model:
 
 def _of_ratings(model: Model, learned: Explicit, calibrates: bool) -> Explicit:
     job = FitJob(model.config, chosen=Chosen(affinity=learned.affinity.learner))
-    affinity, stage = learn_affinity(model.graph, job)
-    learned = replace(learned, affinity=affinity, stage=stage)
+    learned = replace(learned, pipeline=learn_affinity(model.graph, job))
     if not (calibrates and model.config.calibrate):
         return learned
     served = learned.trained
-    calibrator = Calibrator(served, affinity, LeaveUserOut(served), None, model.config.is_fast)
+    calibrator = Calibrator(
+        served, learned.affinity, LeaveUserOut(served), None, model.config.is_fast
+    )
     return replace(learned, calibration=calibrator.on_training_users())

@@ -7,8 +7,7 @@ import numpy as np
 from cfgraph.graph.popularity import popularity
 from cfgraph.graph.shards import LocalShardSet
 from cfgraph.model import Explicit, Model
-from cfgraph.storage import version3
-from cfgraph.storage.ratings import rows_of_version_2
+from cfgraph.storage import version2
 from cfgraph.storage.relearning import relearned
 from cfgraph.storage.values import Tree
 from cfgraph.uncertainty.leave_out import LeaveUserOut
@@ -22,8 +21,7 @@ _LATER_SETTINGS = {
 
 
 def model_of(tree: Tree) -> Model:
-    upgraded = _upgraded(tree)
-    model = version3.model_of(upgraded | rows_of_version_2(upgraded))
+    model = version2.carried_over(_upgraded(tree))
     if isinstance(learned := model.learned, Explicit):
         # This version did not keep the predictors of the sequential bound.
         served = learned.trained

@@ -1,23 +1,25 @@
 """A model as a tree of plain values, and back. Every key here is part of format version 3."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+from cfgraph.base.settings import make_settings
 from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.model import Explicit, FitConfig, Implicit, Model
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.storage.calibrations import (
     calibration_tree,
-    hits_tree,
     read_calibration,
-    read_hits,
     read_track,
     track_tree,
 )
 from cfgraph.storage.checks import check_config, check_model, check_ratings
 from cfgraph.storage.graphs import config_tree, read_config, read_trained, trained_tree
+from cfgraph.storage.hit_records import read_record, record_tree
+from cfgraph.storage.pipeline import pipeline_tree, read_pipeline
 from cfgraph.storage.ratings import ratings_tree, read_rows
-from cfgraph.storage.second_stage import read_stage, stage_tree
 from cfgraph.storage.values import (
     Tree,
 )
@@ -32,22 +34,27 @@ def tree_of(model: Model) -> Tree:
         "fit": {
             "fixed": config.fixed,
             "fixed_for_affinity": config.relevance,
+            "pipeline": asdict(config.pipeline),
             "select": config.select,
             "calibrate": config.calibrate,
             "refit": config.refit,
             "horizon": config.horizon,
         },
         "graph": config_tree(config.graph),
-        "trained": trained_tree(learned.trained),
-        "second_stage": learned.stage and stage_tree(learned.stage),
+        "pipeline": pipeline_tree(learned.pipeline),
         "applied": model.applied,
         "track": track_tree(model.track),
         "similar_items": model.links,
     }
     if isinstance(learned, Implicit):
-        return tree | {"hits": learned.calibration and hits_tree(learned.calibration)}
+        return tree | {
+            "hits": learned.calibration and record_tree(learned.calibration),
+            "fees": learned.fees,
+            "stopped": learned.stopped,
+            "lifts": learned.lifts,
+        }
     return tree | {
-        "affinity": trained_tree(learned.affinity),
+        "trained": trained_tree(learned.trained),
         "calibration": learned.calibration and calibration_tree(learned.calibration),
         "choices": learned.choices,
         "folds": list(map(trained_tree, learned.references.folds)),
@@ -67,11 +74,18 @@ def model_of(tree: Tree) -> Model:
         )
     graph, fit = read_config(tree["graph"]), tree["fit"]
     check_config(graph, size := len(ratings.items))
-    trained = read_trained(tree["trained"], graph, ratings.meaning, size, TrainingRows.of(in_graph))
+    rows = TrainingRows.of(in_graph)
+    if ratings.is_explicit:
+        trained = read_trained(tree["trained"], graph, ratings.meaning, size, rows)
+        pipeline = read_pipeline(tree["pipeline"], graph, INTERACTIONS, size, None)
+    else:
+        pipeline = read_pipeline(tree["pipeline"], graph, ratings.meaning, size, rows)
+        trained = pipeline.learner
     config = FitConfig(
         kind=type(trained.learner),
         fixed=fit["fixed"],
         relevance=fit["fixed_for_affinity"],
+        pipeline=make_settings(PipelineSettings, fit["pipeline"], "the pipeline"),
         graph=graph,
         select=fit["select"],
         calibrate=fit["calibrate"],
@@ -80,12 +94,10 @@ def model_of(tree: Tree) -> Model:
     )
     learned: Explicit | Implicit
     if ratings.is_explicit:
-        learned = _explicit(tree, trained, config)
+        learned = _explicit(tree, trained, pipeline, config)
     else:
-        learned = Implicit(trained, tree["hits"] and read_hits(tree["hits"]))
-    if tree["second_stage"] is not None:
-        stage = read_stage(tree["second_stage"], graph, trained.graph.rows)
-        learned = replace(learned, stage=stage)
+        record = tree["hits"] and read_record(tree["hits"])
+        learned = Implicit(pipeline, record, tree["fees"], tree["stopped"], tree["lifts"])
     more = {
         "applied": tree["applied"],
         "track": read_track(tree["track"]),
@@ -95,12 +107,14 @@ def model_of(tree: Tree) -> Model:
     return model
 
 
-def _explicit(tree: Tree, trained: TrainedLearner, config: FitConfig) -> Explicit:
+def _explicit(
+    tree: Tree, trained: TrainedLearner, pipeline: Pipeline, config: FitConfig
+) -> Explicit:
     feedback, choices, size = trained.graph.feedback, tree["choices"], trained.graph.size
     folds = tuple(read_trained(fold, config.graph, feedback, size) for fold in tree["folds"])
     return Explicit(
         trained,
-        read_trained(tree["affinity"], config.graph, INTERACTIONS, size),
+        pipeline,
         tree["calibration"] and read_calibration(tree["calibration"], feedback.scale),
         References(config.untuned if choices > 1 else trained.learner, folds).indexed(trained),
         choices,

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from cfgraph.backtest.splitter import Splitter
 from cfgraph.base.arrays import Floats, with_values
 from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.data.ratings import Ratings
@@ -12,14 +15,15 @@ from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import Shard
 from cfgraph.plugin import Learner, State, Task
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.relevance import interest
 from cfgraph.registry import default_learner
-from cfgraph.training.job import Affinity, FitJob
-from cfgraph.training.second_stage import StageTrainer, same_rounding
-from cfgraph.training.validation import Validation
-from cfgraph.training.windows import Rehearsal
+from cfgraph.training.first_stage import TuningFolds, tuned
+from cfgraph.training.job import FitJob
+from cfgraph.training.pipeline import PipelineTrainer, same_rounding
 from cfgraph.uncertainty.leave_out import sample_of
 
+_NO_FEES = np.zeros(0, np.int32)
 _FEW_USERS = 768  # the ridge filter is exact for them, and no other is worth trying
 
 
@@ -33,12 +37,12 @@ class _Popular(Learner):
         return task.graph.support[task.targets]
 
 
-def learn_affinity(rated: ItemGraph, job: FitJob) -> Affinity:
+def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
     learner = job.chosen.affinity
-    if isinstance(learner, Affinity):
+    if isinstance(learner, Pipeline):
         return learner
     if not job.purpose.lists:
-        return Affinity(TrainedLearner.of(rated, _Popular()))
+        return Pipeline(learner=TrainedLearner.of(rated, _Popular()))
     rows = rated.rows
     shards = rows.shards.map(_shard_as_interactions, rated.scale)
     interactions = TrainingRows(as_interactions(rows.ratings), shards, rows.is_whole)
@@ -50,22 +54,27 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Affinity:
         # A new rater's first few ratings say less of what comes next than a basket does.
         learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
         if job.tunes and not job.config.is_fast:
-            with same_rounding(learner):
-                learner = Validation.of(sample_of(graph), graph.config, 1.0).tuned(learner, fixed)
-    with same_rounding(learner):
-        return _trained(graph, learner, job.tunes)
+            with same_rounding(job.config.pipeline):
+                folds = TuningFolds.of(sample_of(graph), 1.0, graph.config.seed)
+                learner = tuned(
+                    learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES
+                )
+    with same_rounding(job.config.pipeline):
+        return _trained(graph, learner, job)
 
 
-def _trained(graph: ItemGraph, learner: Learner, tunes: bool) -> Affinity:
-    sample, stage = sample_of(graph), None
-    trainer = StageTrainer.of(learner, graph.config, sample, Rehearsal(), tunes)
-    if trainer.shape is not None:
-        windows = trainer.rehearsal.windows(sample, graph.config.seed)
-        stage = trainer.stage(
-            graph, trainer.rehearse((w, build_graph(w.train, graph.config)) for w in windows)[1]
-        )
-    trained = TrainedLearner.of(graph, learner)
-    return Affinity(replace(trained, graph=replace(trained.graph, source=None)), stage)
+def _trained(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
+    sample = sample_of(graph)
+    splitter = Splitter()
+    trainer = PipelineTrainer.of(
+        learner, job.config.pipeline, graph.config, splitter, sample, _NO_FEES, job.tunes
+    )
+    periods = splitter.periods(sample, graph.config.seed) if trainer.reranked else ()
+    with_graphs = ((period, build_graph(period.train, graph.config)) for period in periods)
+    rerankers = trainer.backtest(with_graphs, records=False)[0]
+    pipeline = trainer.served(trainer.material(graph), rerankers)
+    without_rows = replace(pipeline.learner.graph, source=None)
+    return replace(pipeline, learner=replace(pipeline.learner, graph=without_rows))
 
 
 def affinity_like(trained: TrainedLearner, ratings: Ratings) -> TrainedLearner:

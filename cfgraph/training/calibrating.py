@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from cfgraph.backtest.splits import latest_period
 from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.memo import Memo
@@ -19,7 +20,6 @@ from cfgraph.prediction.user import Predictors, UserPredictor
 from cfgraph.training import calibration_users as choose
 from cfgraph.training.affinity import affinity_like
 from cfgraph.training.choice import ChoiceExamples
-from cfgraph.training.validation import latest_period
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.episodes import Episodes, hidden_errors, replayed_lists
 from cfgraph.uncertainty.holdout import MOST_USERS, HoldoutUser, holdout, in_order

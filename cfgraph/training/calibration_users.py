@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cfgraph.backtest.splits import Split
 from cfgraph.base.arrays import Indices, stream
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.splits import Split
 from cfgraph.data.times import DAY
 from cfgraph.uncertainty.holdout import HoldoutUser, holdout, in_order, with_last_hidden
 from cfgraph.uncertainty.rules import CUT, ListRules, Rules

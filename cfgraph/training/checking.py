@@ -2,26 +2,30 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
+from cfgraph.backtest import queries
+from cfgraph.backtest.splits import continued
 from cfgraph.base.arrays import Floats, stream
 from cfgraph.base.errors import counted
 from cfgraph.base.threads import parallel
 from cfgraph.data.cases import holds
-from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.times import DAY
+from cfgraph.data.times import DAY, UNDATED
 from cfgraph.engine import Engine
+from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.query import Query
-from cfgraph.request import Levels, Request
+from cfgraph.ranking.questions import NEXT
+from cfgraph.training.list_checks import CheckedLists
 from cfgraph.uncertainty import track
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibration import POPULATION_HORIZON
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.formulas.losses import loss_range, losses, measure, to_metric
 from cfgraph.uncertainty.holdout import in_order
-from cfgraph.uncertainty.implicit import ImplicitGuarantees
 from cfgraph.uncertainty.track import Finding, against
 
 _MOST_RATERS, _MOST_LISTS = 3000, 20_000
@@ -29,12 +33,13 @@ _MOST_RATINGS = 50  # of one user, as in calibration
 _BAND_USERS = 300  # about the most that one band is calibrated on
 
 
-def check(engine: Engine, new: Ratings, levels: Levels, n: int = 10) -> list[Finding]:
-    promise = Query(engine.model.users.batch(np.zeros(0, int)), Request(n=n, levels=levels))
+def check(engine: Engine, new: Ratings, query: Query) -> list[Finding]:
+    """`query` says which lists the floors are checked on."""
     if isinstance(engine.guarantees, ExplicitGuarantees):
-        return list(_of_ratings(engine, engine.guarantees, new, promise))
-    assert isinstance(engine.guarantees, ImplicitGuarantees)
-    return list(_of_lists(engine, engine.guarantees, new, promise))
+        return list(
+            _of_ratings(engine, engine.guarantees, new, replace(query, filter=ItemFilter()))
+        )
+    return list(_of_lists(engine, new, query))
 
 
 def _of_ratings(
@@ -107,54 +112,78 @@ def _of_ratings(
     )
 
 
-def _of_lists(
-    engine: Engine, guarantees: ImplicitGuarantees, new: Ratings, promise: Query
-) -> Iterator[Finding]:
+def _of_lists(engine: Engine, new: Ratings, query: Query) -> Iterator[Finding]:
     """Every known user is sent a list, and those who take nothing count as misses."""
-    model, rows, n = engine.model, new.rows(), promise.request.n
-    bound, now = guarantees.bounds(1, False, promise)[0], model.graph.now
-    horizon, share, days, period = bound.horizon, 1.0, 0, "in the new rows"
-    is_dated = rows.time is not None and now is not None and not math.isnan(horizon)
-    if rows.time is not None and now is not None:
-        rows = rows.take(rows.time >= now)
-    known = np.flatnonzero(model.users.histories.lengths)
-    if not len(rows.user) or not len(known):
+    model = engine.model
+    if new.times is not None and model.graph.now is not None:
+        new = new.between(model.graph.now, UNDATED)
+    if not len(new):
         return
-    if is_dated and rows.time is not None:
-        elapsed = (rows.time - rows.time.min()) // DAY
-        rows, days = rows.take(elapsed < horizon), int(min(elapsed.max() + 1, horizon))
-        share, period = days / horizon, f"within {counted(days, 'day')}"
-    user = model.users.ids.find(new.users.texts)[rows.user]
-    item = model.catalogue.ids.find(new.items.texts)[rows.item]
-    counts = (user >= 0) & (item >= 0) & (rows.value >= engine.ranker.taken_from)
-    taken: Histories = merged(
-        rows._replace(user=user, item=item, time=None).take(counts), len(model.users), 0
-    )
-    known = np.sort(stream(0, "lists").permutation(known)[:_MOST_LISTS])
-    hits, expected = np.zeros(len(known)), 0.0
-    for span, lists in engine.recommend(promise.about(model.users.batch(known))):
-        whose = np.arange(span.start, span.stop).repeat(lists.lengths)
-        hits += np.bincount(whose, holds(taken, known[whose], lists.items), len(known))
-        expected += float(np.sum(1 - (1 - lists.chances) ** share))
-    about = f"the share of all top-{n} lists with an item that the user took {period}"
-    floor = bound.value
-    if share < 1:  # a hit within the horizon falls in one of its parts
-        floor *= share * track.quiet_allowance(days)
-        about += f"; the floor of {bound.value:.1%} for {horizon:g} days is scaled down to that"
-    status = bound.status if is_dated else "heuristic"
-    found = floor, float(np.mean(hits > 0)), len(known), about, status
-    evidence = against(1.0 * (hits == 0), 1 - floor)
-    finding = Finding(track.FLOOR, "hit_rate", "at least", *found, evidence)
-    yield finding._replace(days=days) if share < 1 else finding
-    if is_dated and not math.isnan(expected):
-        about = f"the listed items that were taken {period}, beside the sum of their chances"
+    split = continued(model.ratings, new)
+    if engine.ranker.pipeline.question == NEXT:
+        fold = queries.next_items(split, _MOST_LISTS, 0)
+        yield from _floors(CheckedLists.of(engine, fold, query), "next", None, is_promised=False)
+        return
+    horizon = engine.horizon
+    if new.times is None or math.isnan(horizon):
+        checked = CheckedLists.of(engine, queries.known_users(split, _MOST_LISTS, 0), query)
+        yield from _floors(checked, "in the new rows", None, is_promised=False)
+        return
+    start = int(np.min(np.asarray(new.rows().time)))
+    end = start + int(horizon) * DAY
+    days = int(min((int(new.times.max()) - start) // DAY + 1, horizon))
+    period = f"within {counted(days, 'day')}"
+    known = queries.known_users(replace(split, test=split.test.between(start, end)), _MOST_LISTS, 0)
+    checked = CheckedLists.of(engine, known, query)
+    yield from _floors(checked, period, days)
+    first = queries.first_orders(split.train, split.test, end, horizon)
+    of_first = _floors(CheckedLists.of(engine, first, query), "after their first order", None)
+    yield from (each._replace(group="first orders") for each in islice(of_first, 1))
+    chances = checked.outcomes.chances[checked.outcomes.items >= 0]
+    if len(chances) and not np.isnan(chances).any():
         yield Finding(
-            track.CHANCES,
-            "hits",
-            "about",
-            expected,
-            float(hits.sum()),
-            len(known),
-            about,
-            "estimate",
+            promise=track.CHANCES,
+            metric="hits",
+            side="about",
+            promised=float(np.sum(1 - (1 - chances) ** (days / horizon))),
+            observed=float(checked.outcomes.hits.sum()),
+            users=checked.fold.size,
+            about=f"the listed items that were taken {period}, beside the sum of their chances",
+            status="estimate",
         )
+
+
+def _floors(
+    checked: CheckedLists, period: str, days: int | None, is_promised: bool = True
+) -> Iterator[Finding]:
+    """Everyone's, and then each segment's. `days` may be only a part of the horizon."""
+    if not checked.fold.size:
+        return
+    bound, floors, segments = checked.floors("hit_rate")
+    is_hit = checked.realised("hit_rate")[1]
+    n = checked.query.request.n
+    about = f"the share of all top-{n} lists with an item that the user took {period}"
+    is_partial = days is not None and days < bound.horizon
+    if days is not None and is_partial:  # a hit within the horizon falls in one of its parts
+        about += (
+            f"; the floor of {floors.mean():.1%} for {bound.horizon:g} days is scaled down to that"
+        )
+        floors = floors * days / bound.horizon * track.quiet_allowance(days)
+    groups = {track.EVERYONE: np.ones(len(floors), bool)}
+    if len(segments) > 1:
+        groups |= segments
+    for group, among in groups.items():
+        floor = float(floors[among].mean())
+        finding = Finding(
+            promise=track.FLOOR,
+            metric="hit_rate",
+            side="at least",
+            promised=floor,
+            observed=float(is_hit[among].mean()),
+            users=int(among.sum()),
+            about=about,
+            status=bound.status if is_promised else "heuristic",
+            evidence=against(1 - is_hit[among], 1 - floor),
+            group=group,
+        )
+        yield finding._replace(days=days) if days is not None and is_partial else finding

@@ -26,10 +26,10 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
         learner, choices = tuned(others, config)
     served, examples = _with_choice(others.trained(learner), others, job)
     calibration = None
-    affinity, stage = learn_affinity(served.graph, job)
+    pipeline = learn_affinity(served.graph, job)
     if job.calibrates:
         calibrator = Calibrator(
-            served, affinity if job.purpose.risk else None, others, examples, config.is_fast
+            served, pipeline.learner if job.purpose.risk else None, others, examples, config.is_fast
         )
         if job.calibrate_on is not None:
             calibration = calibrator.on_file(job.calibrate_on)
@@ -41,7 +41,7 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
     references = (
         References.of(served, untuned, others) if job.purpose.proofs else References(untuned)
     )
-    return Explicit(served, affinity, calibration, references, choices, stage)
+    return Explicit(served, pipeline, calibration, references, choices)
 
 
 def _with_choice(

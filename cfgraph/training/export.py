@@ -11,8 +11,6 @@ from cfgraph.data.users import Users
 from cfgraph.engine import Engine
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.model import Explicit, Model
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.registry import default_learner
 from cfgraph.training.update import refitted
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hit_record import HitRecord
@@ -32,7 +30,8 @@ def exported(model: Model) -> Model:
     trained = replace(
         learned.trained, graph=replace(learned.trained.graph, source=TrainingRows.of(empty))
     )
-    parts: dict[str, Any] = {"trained": trained}
+    learned = learned.with_trained(trained)
+    parts: dict[str, Any] = {}
     if isinstance(learned, Explicit):
         parts["references"] = References(learned.references.untuned)
         parts["calibration"] = learned.calibration and _anonymous_errors(learned.calibration)
@@ -40,7 +39,7 @@ def exported(model: Model) -> Model:
         parts["calibration"] = learned.calibration and _anonymous_hits(learned.calibration)
     return replace(
         fitted,
-        users=Users(empty, learned.stage is not None and not empty.is_explicit),
+        users=Users(empty, bool(learned.pipeline.groups) and not empty.is_explicit),
         learned=replace(learned, **parts),
         links=Engine(fitted).similar_items.to_keep(),
         track=model.track,
@@ -48,9 +47,9 @@ def exported(model: Model) -> Model:
 
 
 def _require_no_rows(model: Model) -> None:
-    trained, builder, stage = model.learned.trained, model.config.graph.builder, model.learned.stage
-    for each in (trained, *(stage.sources.learners if stage else ())):
-        if not each.is_built_in and "ratings" in each.learner.needs:
+    builder = model.config.graph.builder
+    for each in (model.learned.trained, *model.learned.pipeline.further):
+        if not each.is_built_in and each.learner.for_export() is None:
             raise CfgraphError(
                 f"The learner '{each.learner.name}' reads the users' rows, and may keep them, so "
                 "it cannot be exported. Fit with a built-in learner."
@@ -68,24 +67,10 @@ def _without_rows_in_its_parts(model: Model) -> Model:
     is_small = model.graph.backend_name == "dense" and model.graph.size <= _FEW_ITEMS
     settings = replace(graph.settings, form="dense" if is_small else "lowrank")
     config = replace(model.config, graph=replace(graph, settings=settings, may_hold_users=False))
-    if isinstance(learned, Explicit):
-        return replace(
-            model, config=config, learned=replace(learned, affinity=_by_item(learned.affinity))
-        )
-    return replace(
-        model, config=config, learned=replace(learned, trained=_by_item(learned.trained))
-    )
-
-
-def _by_item(trained: TrainedLearner) -> TrainedLearner:
-    learner = trained.learner
-    if type(learner) is default_learner("interactions"):
-        if "design" in trained.state:
-            learner = learner.with_settings(filter="step")
-        elif learner.settings.rank is None and "links" not in trained.state:
-            rank = int(np.clip(6_000_000 // trained.graph.size, 32, 512))
-            learner = learner.with_settings(rank=min(rank, max(trained.graph.active_users // 2, 2)))
-    return replace(trained, learner=learner)
+    first = learned.pipeline.learner
+    first = replace(first, learner=first.learner.for_export() or first.learner)
+    learned = replace(learned, pipeline=replace(learned.pipeline, learner=first))
+    return replace(model, config=config, learned=learned)
 
 
 def _anonymous_errors(calibration: Calibration) -> Calibration:
@@ -97,17 +82,10 @@ def _anonymous_errors(calibration: Calibration) -> Calibration:
 
 
 def _anonymous_hits(record: HitRecord) -> HitRecord:
-    """Only new users' lists, and only at which places they had hits."""
-    kept = record.basket > 0
-    shuffled = np.random.default_rng(0).permutation(int(record.user.max(initial=0)) + 1)
-    return replace(
-        record,
-        has_items=False,
-        user=-1 - np.unique(shuffled[record.user[kept]], return_inverse=True)[1],
-        basket=record.basket[kept],
-        window=record.window[kept],
-        items=np.minimum(record.items[:, kept], 0),
-        hits=record.hits[:, kept],
-        chances=np.full_like(record.chances[:, kept], np.nan),
-        relevant=record.relevant[:, kept],
-    )
+    """Only at which places the lists had hits."""
+    lists = {}
+    for question, each in record.lists.items():
+        shuffled = np.random.default_rng(0).permutation(int(each.user.max(initial=0)) + 1)
+        user = -1 - np.unique(shuffled[each.user], return_inverse=True)[1]
+        lists[question] = replace(each, user=user, items=np.minimum(each.items, 0))
+    return replace(record, has_items=False, lists=lists)

@@ -1,4 +1,4 @@
-"""Learning from interactions: the first stage, the second, and the record of their hits."""
+"""Learning from interactions: the first stage, the re-rankers, and the record of their hits."""
 
 import math
 from collections.abc import Iterator
@@ -7,111 +7,100 @@ from itertools import chain
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats
+from cfgraph.backtest import queries
+from cfgraph.backtest.splits import continued
+from cfgraph.backtest.splitter import Period, Splitter
+from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.cases import extended_items
+from cfgraph.data.availability import stopped_items
+from cfgraph.data.fees import fees_among
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.splits import Split
-from cfgraph.data.times import DAY, show_moment
+from cfgraph.data.times import DAY
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.model import Implicit
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.second_stage import SecondStage
+from cfgraph.plugin import Learner
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.questions import LATER, NEXT
+from cfgraph.ranking.reasons import lift_table
+from cfgraph.training.first_stage import TuningFolds, tuned, without_dates
+from cfgraph.training.hit_record import replayed
 from cfgraph.training.job import FitJob
-from cfgraph.training.rehearsing import Serving, hit_record
-from cfgraph.training.second_stage import StageTrainer, held_out, same_rounding
-from cfgraph.training.validation import Validation
-from cfgraph.training.windows import Rehearsal, Window, window_of
-from cfgraph.uncertainty.hit_record import DEPTH, HitRecord
+from cfgraph.training.pipeline import PipelineTrainer, same_rounding
+from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 from cfgraph.uncertainty.leave_out import sample_of
+from cfgraph.uncertainty.level import last_years_changes, recent_change
 
 _FILE_USERS = 4000
-_LARGE = 200_000  # pairs
+_LARGE = 200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
+
+_Periods = Iterator[tuple[Period, ItemGraph]]
 
 
 def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
-    with same_rounding(job.chosen.learner or job.config.untuned):
+    with same_rounding(job.config.pipeline):
         return _learned(graph, job)
 
 
 def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
-    config, ratings = job.config, graph.rows.ratings
-    learner, rows = (
-        job.chosen.learner or config.untuned,
-        ratings if job.holds_out else sample_of(graph),
-    )
+    config = job.config
+    ratings = graph.rows.ratings
+    rows = ratings if job.holds_out else sample_of(graph)
     if config.fixed.get("weight") == "count":
         _warn_of_huge_counts(ratings)
-    rehearsal, tuning_rows = Rehearsal.of(rows, config.horizon), rows
-    if ratings.times is not None and not rehearsal.is_dated:
-        _warn_of_stray_dates(ratings)
-    windows: Iterator[tuple[Window, ItemGraph]] = (
-        (window, build_graph(window.train, config.graph))
-        for window in rehearsal.windows(rows, config.graph.seed)
+    fees = np.flatnonzero(fees_among(ratings.items, ratings.titles, ratings.matrix))
+    splitter = Splitter.of(rows, config.horizon)
+    periods: _Periods = (
+        (period, build_graph(period.train, config.graph))
+        for period in splitter.periods(rows, config.graph.seed)
     )
-    tunes = job.tunes and job.chosen.learner is None
-    # On large data, tuning shares the rehearsal's graph, which costs more than all the rest.
-    shares = tunes and not rehearsal.has_repeats and len(rows) > _LARGE
-    if (job.holds_out or shares) and (latest := next(windows, None)) is not None:
-        windows = chain([latest], windows)
-        if job.holds_out:
-            tuning_rows, graph = latest[0].train, latest[1]
-        else:
-            teaching = ~held_out(latest[0], config.graph.seed)
-            learner, tunes = (
-                Validation.of_window(*latest, teaching).tuned(learner, config.fixed),
-                False,
-            )
-        del latest
-    if tunes:
-        learner = Validation.of(tuning_rows, config.graph, graph.feedback.taken_from).tuned(
-            learner, config.fixed
-        )
-    trainer = StageTrainer.of(learner, config.graph, rows, rehearsal, job.tunes)
-    shape = trainer.shape if job.purpose.tuning else None
-    trainer = replace(trainer, shape=shape, refits=not job.holds_out)
-    calibrates = job.calibrates and job.calibrate_on is None
-    served, learned = trainer.rehearse(windows if calibrates or trainer.shape else ())
-    stage, trained, record = trainer.stage(graph, learned), TrainedLearner.of(graph, learner), None
-    trained = replace(trained, graph=replace(trained.graph))  # without what was cached on it
-    if calibrates:
-        about = HitRecord(
-            source="held out" if job.holds_out else "refit",
-            hidden=rehearsal.hidden,
-            days=rehearsal.days,
-        )
-        record = hit_record(served, stage, about, rehearsal.has_repeats)
-    elif job.calibrates and job.calibrate_on is not None:
-        record = _record_on_file(trained, stage, ratings, job.calibrate_on)
-    if record is not None and record.is_dated:
-        record = replace(record, sales=_sales(rows, record.days))
-    return Implicit(trained, record, stage)
+    if job.holds_out and (latest := next(periods, None)) is not None:
+        graph = latest[1]
+        periods = chain([latest], periods)
+    learner = job.chosen.learner or config.untuned
+    if job.tunes and job.chosen.learner is None and splitter.question == LATER:
+        learner, periods = _tuned(learner, job, sample_of(graph), splitter, periods, fees)
+
+    settings = config.pipeline if job.purpose.tuning else replace(config.pipeline, preset="fast")
+    trainer = PipelineTrainer.of(learner, settings, config.graph, splitter, rows, fees, job.tunes)
+    is_tested = trainer.reranked or job.calibrates
+    seasons = last_years_changes(rows, splitter.days) if splitter.is_dated else None
+    rerankers, lists = trainer.backtest(periods if is_tested else (), job.calibrates, seasons)
+    material = trainer.material(graph)
+    pipeline = trainer.served(material, rerankers)
+    stopped = stopped_items(ratings)
+    record = None
+    if job.calibrates:
+        record = HitRecord(source="held out" if job.holds_out else "refit", lists=lists)
+        if splitter.is_dated:
+            level = pipeline.reranker(LATER).level
+            record = replace(record, doubt=recent_change(rows, splitter.days, level))
+    if record is not None and job.calibrate_on is not None:
+        offered = ItemFilter(barred=fees, stopped=np.flatnonzero(stopped))
+        on_file = _on_file(pipeline, ratings, job.calibrate_on, offered)
+        record = HitRecord(source="file", lists={pipeline.question: on_file})
+    lifts = None if settings.preset == "fast" else lift_table(material)
+    return Implicit(pipeline, record, fees, np.flatnonzero(stopped), lifts)
 
 
-def _sales(ratings: Ratings, days: float) -> Floats:
-    rows = ratings.rows()
-    assert rows.time is not None
-    ages, taken = (rows.time.max() - rows.time) / DAY, rows.value >= ratings.meaning.taken_from
-    spans = 3 * days, min(max(days / 4, 7), days)
-    counts = np.array(
-        [np.bincount(rows.item, taken & (ages < span), len(ratings.items)) for span in spans]
-    )
-    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-
-
-def _warn_of_stray_dates(ratings: Ratings) -> None:
-    assert ratings.times is not None
-    usual, last = np.quantile(ratings.times, [0.995, 1], method="lower")
-    if last - usual > 30 * DAY:
-        notice(
-            f"A few rows are dated up to {show_moment(int(last))[:10]}, long after the others end "
-            "on "
-            f"{show_moment(int(usual))[:10]}. Too few users come back in that last period, so the "
-            "model has no chances, and its floors are not about the future. Correct those dates."
-        )
+def _tuned(
+    start: Learner, job: FitJob, rows: Ratings, splitter: Splitter, periods: _Periods, fees: Indices
+) -> tuple[Learner, _Periods]:
+    """Also the periods again, since large data lends tuning the first one's graph."""
+    config = job.config
+    shares = len(rows) > _LARGE and not splitter.has_repeats(LATER) and not job.holds_out
+    if shares and (latest := next(periods, None)) is not None:
+        period, graph = latest
+        known, *new = period.folds
+        # The last users of a fold are not among those whose lists are recorded.
+        known = without_dates(known.take(np.arange(known.size)[::-1]))
+        folds = TuningFolds(period.train, known, new)
+        return tuned(start, config.fixed, folds, graph, fees), chain([latest], periods)
+    folds = TuningFolds.of(rows, rows.meaning.taken_from, config.graph.seed)
+    return tuned(start, config.fixed, folds, build_graph(folds.train, config.graph), fees), periods
 
 
 def _warn_of_huge_counts(ratings: Ratings) -> None:
@@ -126,34 +115,27 @@ def _warn_of_huge_counts(ratings: Ratings) -> None:
         )
 
 
-def _record_on_file(
-    trained: TrainedLearner, stage: SecondStage | None, ratings: Ratings, further: Ratings
-) -> HitRecord:
-    """Items that the model lacks are wanted too, and no list can hold them."""
-    every, items = extended_items(ratings.items, further.items)
-    users = ratings.users.find(further.users.texts)
-    later = further.renumbered(ratings.users, users, every, items)
-    window = window_of(
-        Split(ratings, later, "file", ""), None, _FILE_USERS, trained.graph.config.seed
-    )
-    serving = Serving(
-        trained, stage.sources if stage else None, stage.candidates if stage else DEPTH, True
-    )
-    served = serving.serve(window, np.arange(window.users.size))
-    if not served.relevant[0].any():
+def _on_file(
+    pipeline: Pipeline, ratings: Ratings, further: Ratings, offered: ItemFilter
+) -> ReplayedLists:
+    """Items that the model lacks are in the truth too, and no list can hold them."""
+    split = continued(ratings, further)
+    seed = pipeline.learner.graph.config.seed
+    if pipeline.question == NEXT:
+        fold = queries.next_items(split, _FILE_USERS, seed)
+        fold = replace(
+            fold, owner=np.where(fold.owner < len(ratings.users), fold.owner, -1 - fold.owner)
+        )
+        return replayed(pipeline, fold, offered, Splitter(NEXT))
+    fold = queries.known_users(split, _FILE_USERS, seed)
+    if not fold.relevant(offered).any():
         raise CfgraphError(
             "The calibration file has no known user with an item that is new to them. "
             "Calibrate on a later period than the training rows."
         )
-    days = math.nan
-    if (
-        ratings.times is not None
-        and later.times is not None
-        and later.times.min() >= ratings.times.max()
-    ):
-        days = max(math.ceil((int(later.times.max()) - int(ratings.times.max())) / DAY), 1)
-    about = HitRecord(
-        source="file", hidden="the user's rows in a file like the calibration file", days=days
-    )
-    served = served if stage is None else served.with_chances(stage.trees)
-    return hit_record([served], stage, about, with_own=True)
+    is_dated = ratings.times is not None and further.times is not None
+    if is_dated and np.min(np.asarray(further.times)) >= np.max(np.asarray(ratings.times)):
+        span = int(np.max(np.asarray(further.times))) - int(np.max(np.asarray(ratings.times)))
+        return replayed(pipeline, fold, offered, Splitter(days=max(math.ceil(span / DAY), 1)))
+    lists = replayed(pipeline, fold, offered, Splitter(by_order=True))
+    return replace(lists, hidden="the user has in a file like the calibration file")

@@ -8,8 +8,7 @@ from cfgraph.base.spelling import option
 from cfgraph.data.ratings import Ratings
 from cfgraph.model import FitConfig
 from cfgraph.plugin import Learner
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.ranking.second_stage import SecondStage
+from cfgraph.ranking.pipeline import Pipeline
 
 
 class Purpose(NamedTuple):
@@ -30,17 +29,12 @@ class Purpose(NamedTuple):
 EVERYTHING = Purpose()
 
 
-class Affinity(NamedTuple):
-    trained: TrainedLearner
-    stage: SecondStage | None = None
-
-
 class Chosen(NamedTuple):
     """What an earlier fit settled, and this one takes over."""
 
     learner: Learner | None = None
     choices: int = 1
-    affinity: Learner | Affinity | None = None  # trained already, if on the same rows
+    affinity: Learner | Pipeline | None = None  # trained already, if on the same rows
 
 
 @dataclass(frozen=True, eq=False)

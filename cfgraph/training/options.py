@@ -10,6 +10,7 @@ from cfgraph.base.spelling import option
 from cfgraph.graph.config import GraphConfig, GraphSettings
 from cfgraph.model import FitConfig, Model
 from cfgraph.plugin import GraphBuilder, Learner
+from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.registry import DEFAULT_GRAPH, default_learner, registry
 
 SELECTIONS = ("auto", "error", "bound", "none")
@@ -76,24 +77,46 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
             f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, and "
             "this data holds interactions. Drop them."
         )
-    if feedback != "interactions":
-        if options.horizon is not None:
-            raise CfgraphError(
-                f"{option('horizon')} is for interactions, and this data holds {feedback}. Drop it."
-            )
-        if "preset" in own and "preset" not in {field.name for field in fields(kind.Settings)}:
-            relevance = {"preset": own.pop("preset")} | relevance
+    if feedback != "interactions" and options.horizon is not None:
+        raise CfgraphError(
+            f"{option('horizon')} is for interactions, and this data holds {feedback}. Drop it."
+        )
     own |= {} if options.weight is None else {"weight": options.weight}
+    default = default_learner("interactions")
+    if feedback == "interactions":
+        pipeline = _pipeline_settings(own, kind, default)
+    else:
+        if "preset" in own and not _has_setting(kind, "preset"):
+            relevance = {"preset": own.pop("preset")} | relevance
+        pipeline = _pipeline_settings(relevance, default, default)
     return FitConfig(
+        pipeline=pipeline,
         kind=kind,
         fixed=_typed(kind, own),
-        relevance=_typed(default_learner("interactions"), relevance),
+        relevance=_typed(default, relevance),
         graph=_graph_config(options.graph, graph, int(options.seed)),
         select=kind.select_by if options.select == "auto" else options.select,
         calibrate=bool(options.calibrate),
         refit=bool(options.refit),
         horizon=None if options.horizon is None else int(options.horizon),
     )
+
+
+def _has_setting(kind: type[Learner], name: str) -> bool:
+    return name in {field.name for field in fields(kind.Settings)}
+
+
+def _pipeline_settings(
+    given: dict[str, Any], kind: type[Learner], default: type[Learner]
+) -> PipelineSettings:
+    """Takes them out of a learner's settings. A plugin keeps its own by such a name."""
+    found = {}
+    for name in given.keys() & {field.name for field in fields(PipelineSettings)}:
+        if not _has_setting(kind, name):
+            found[name] = given.pop(name)
+        elif issubclass(kind, default):
+            found[name] = given[name]
+    return make_settings(PipelineSettings, found, "the pipeline")
 
 
 def arguments_of(model: Model) -> dict[str, Any]:
@@ -105,6 +128,9 @@ def arguments_of(model: Model) -> dict[str, Any]:
     graph |= {} if builder is None else asdict(builder.settings)
     settings = config.fixed | {f"graph.{key}": value for key, value in graph.items()}
     settings |= {f"relevance.{key}": value for key, value in config.relevance.items()}
+    prefix = "relevance." if feedback.is_explicit else ""
+    usual = asdict(PipelineSettings())
+    settings |= {prefix + k: v for k, v in asdict(config.pipeline).items() if v != usual[k]}
     declared = feedback.is_explicit and stars.declared and not stars.binary
     return {
         "learner": config.kind.name,

@@ -18,6 +18,8 @@ from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import as_before, read_more
 from cfgraph.model import Explicit, Model
+from cfgraph.ranking.query import Query
+from cfgraph.request import Request
 from cfgraph.training.adding import with_more
 from cfgraph.training.checking import check
 from cfgraph.training.fingerprints import fingerprint_of_all
@@ -26,7 +28,7 @@ from cfgraph.training.forgetting import without
 from cfgraph.training.job import Chosen, FitJob
 from cfgraph.training.supplied import supplied_of, with_table
 from cfgraph.uncertainty.bound import Levels
-from cfgraph.uncertainty.track import TrackRecord
+from cfgraph.uncertainty.track import EVERYONE, TrackRecord
 
 
 class Changes(NamedTuple):
@@ -111,7 +113,11 @@ def _tracked(
     if fresh is None:
         return model.track
     fresh = fresh.without_users(np.isin(np.arange(len(fresh.users)), fresh.users.find(forget)))
-    findings = check(Engine(model), fresh, levels)
+    engine = Engine(model)
+    query = Query(
+        model.users.batch(np.zeros(0, int)), Request(levels=levels), engine.default_filter
+    )
+    findings = [each for each in check(engine, fresh, query) if each.group == EVERYONE]
     for each in findings:
         if model.track.verdict(each) == "violated":
             notice(

@@ -1,42 +1,61 @@
-"""The bounds on lists of interactions, with the status that their premises earn."""
+"""The floors under lists of interactions, with the status that their premises earn."""
 
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats
-from cfgraph.base.errors import CfgraphError, counted
+from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
 from cfgraph.data.users import UserBatch
+from cfgraph.ranking.context import Context
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked
-from cfgraph.uncertainty import wording
+from cfgraph.uncertainty import floor_wording
+from cfgraph.uncertainty.bands import bands_of
 from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
+from cfgraph.uncertainty.floors import METRICS, Floors
 from cfgraph.uncertainty.guarantees import Guarantees
-from cfgraph.uncertainty.hit_record import METRICS, HitRecord, WantedHits
+from cfgraph.uncertainty.hit_record import HitRecord, WantedHits
 
-_Claim = tuple[Bound, list[str]]  # with its sentences
+_MOST_REMEMBERED = 64  # sets of rules
+
+
+class Promised(NamedTuple):
+    """What stands under the lists of users who ask the same question."""
+
+    places: Indices  # of those users
+    question: str
+    bands: Indices
+    chances: Floats  # that each list holds a hit; NaN where the model has no chances
+    values: Floats  # each list's floor
+    bound: Bound  # what all their rows share
+    words: floor_wording.Claim | None
 
 
 class ImplicitGuarantees(Guarantees):
-    """All known users share one bound, and so do new users with about as long a basket."""
+    users_per_job = 256
 
-    users_per_job = 1024
-
-    def __init__(self, record: HitRecord | None, items: int) -> None:
-        self.record, self._items = record, items
-        self._of_group = lru_cache(256)(self._claims)
+    def __init__(self, record: HitRecord | None, ranker: ImplicitRanker, is_dated: bool) -> None:
+        self.record = record
+        self._ranker = ranker
+        self._is_dated = is_dated
+        self._items = len(ranker.support)
+        self._remembered: dict[tuple[object, ...], Floors] = {}
 
     def check(self, query: Query) -> None:
-        options = query.request
-        if options.max_risk is not None:
+        request = query.request
+        if request.max_risk is not None:
             raise CfgraphError(
                 f"{option('max_risk')} needs ratings or likes: interactions hold no dislikes."
             )
-        if options.rank_by != "relevance":
+        if request.rank_by != "relevance":
             raise CfgraphError(
-                f"{option('rank_by', options.rank_by)} needs ratings or likes, not interactions. "
+                f"{option('rank_by', request.rank_by)} needs ratings or likes, not interactions. "
                 "Drop it."
             )
 
@@ -44,127 +63,160 @@ class ImplicitGuarantees(Guarantees):
         return np.full(len(ranked.items), np.nan), np.full(len(ranked.items), np.nan)
 
     def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
-        each = zip(self._of_users(ranked.users, query, 1), ranked.lengths, strict=True)
-        return [bounds[0] for bounds, length in each if length]
+        bounds = self._bounds(ranked, query, METRICS[0])
+        return [bound for bound, length in zip(bounds, ranked.lengths, strict=True) if length]
+
+    def list_chances(self, ranked: Ranked, query: Query) -> Floats:
+        """For each list that is not empty, the chance that it holds a hit."""
+        chances = np.full(ranked.users.size, np.nan)
+        for each in self.promised(ranked.users, self._expected(ranked), query):
+            chances[each.places] = each.chances
+        return chances[ranked.lengths > 0]
 
     def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
-        wanted = kinds is None or "calibrated" in kinds
-        return [
-            own if wanted and own[0].u else [] for own in self._of_users(query.users, query, None)
-        ]
-
-    def _of_users(self, users: UserBatch, query: Query, most: int | None) -> list[list[Bound]]:
-        each = list(zip(users.histories.lengths.tolist(), (users.rows < 0).tolist(), strict=True))
-        found = {key: self.bounds(*key, query)[:most] for key in set(each)}
-        return [found[key] for key in each]
-
-    def bounds(self, m: int, is_new: bool, query: Query) -> list[Bound]:
-        """For a user with m items."""
-        record, filter, options = self.record, query.filter, query.request
-        sizes = () if record is None or not is_new else record.baskets
-        basket = max(size for size in (0, *sizes) if size <= m)
-        mode, allowed = 2 if filter.only_seen else int(filter.include_seen), None
-        faults = ["this user has no history"] * (not m)
-        if filter.is_by_user or filter.is_picked:
-            faults.append("each user has their own candidates, which calibration cannot replay")
-        else:
-            allowed = filter.allowed("", self._items)
-        if record is not None and mode >= len(record.hits):
-            mode = 0
-            faults.append("the data has no repurchases to calibrate such lists on")
-        wanted = WantedHits(int(options.n), mode, options.min_chance, filter.variety)
-        if record is not None and not record.has_items and (allowed is not None or filter.variety):
-            faults.append("an exported model cannot replay filters and rules")
-        elif (
-            record
-            and filter.variety
-            and filter.variety.diversity
-            and not record.holds_pools(wanted, allowed)
-        ):
-            faults.append("calibration keeps too few items to replay diversity on such lists")
-        if is_new and options.min_chance is not None:
-            record = None  # new users have no chances, so nothing is listed
-        bounds = []
-        for bound, claim in self._of_group(
-            basket, wanted, None if allowed is None else allowed.tobytes(), query.levels.delta
-        ):
-            if record is None:
-                bound = bound._replace(value=0.0, vacuous=True, assumes=TOO_FEW)
-            if faults:
-                assumes = f"not a guarantee: {'; '.join(faults)}. It is {bound.assumes}"
-                bound = bound._replace(status="heuristic", assumes=assumes)
-            elif is_new and basket != m and not bound.vacuous:
-                assumes = f"{bound.assumes}; this basket is longer"
-                bound = bound._replace(status="approximate", assumes=assumes)
-            bound = bound._replace(m=m, u=self._items - m)
-            bounds.append(
-                wording.in_words(bound, claim[0], faults, claim[1:]) if options.in_words else bound
-            )
-        return bounds
-
-    def _claims(
-        self, basket: int, wanted: WantedHits, allowed: bytes | None, delta: float
-    ) -> list[_Claim]:
-        record = self.record
-        like = Bound(
-            "calibrated", "list", "", "lower", 0.0, 0.0, delta, "calibrated", True, 0, 0, TOO_FEW
-        )
-        if record is None or not (cases := record.basket == basket).any():
-            return [(like._replace(metric=metric), [""]) for metric in METRICS[:2]]
-        floors = record.floors(
-            wanted, basket, None if allowed is None else np.frombuffer(allowed, bool), delta
-        )
-        taken, note = _event(record, basket)
-        if allowed is not None and record.sales is not None:
-            note = (
-                f"{note.removesuffix(', and no more')}, and for more where the filter is narrow; "
-                "the allowed items must stay on sale"
-            )
-        who = f"new users after their first {basket}" if basket else "known users"
-        those = f"the {who} who take anything that such a list could offer"
-        kind = ("", ", repurchases included,", " of their own items")[wanted.mode]
-        is_plain = allowed is None and wanted.variety is None and wanted.min_chance is None
-        top = f"top-{wanted.n} lists{kind}{'' if is_plain else ' with these filters'}"
-        claims = {
-            "hit_rate": f"at least {{}} of all {top} sent to {who} hold one of {taken}",
-            "recall": f"for {those}, the {top} hold on average at least {{}} of {taken}",
-            "returning_hit_rate": f"for {those}, at least {{}} of the {top} hold one of {taken}",
-        }
-        caveats = [note, *([REFITTED[record.source]] if record.source in REFITTED else [])]
-        like = like._replace(
-            status="approximate" if caveats[1:] else "calibrated", horizon=record.days
-        )
-        found = []
-        for metric in METRICS if record.is_dated else METRICS[:2]:
-            value, users = floors[metric], len(np.unique(record.user[cases]))
-            about = claims[metric].replace("at least {}", "at least this share")
-            assumes = "; ".join(
-                [
-                    f"about an average over users like the {users:,} in calibration: {about}",
-                    *caveats,
-                ]
-            )
-            sentence = claims[metric].replace("{}", wording.share(value, lower=True))
-            bound = like._replace(metric=metric, value=value, vacuous=value < 1e-6, assumes=assumes)
-            found.append(
-                (bound, [f"with {wording.confidence(delta)} confidence, {sentence}", note])
-            )
+        if not query.users.size or (kinds is not None and "calibrated" not in kinds):
+            return [[] for _ in range(query.users.size)]
+        found: list[list[Bound]] = []
+        for ranked in self._ranker.lists(query.users, query):
+            by_metric = (self._bounds(ranked, query, metric) for metric in METRICS)
+            found += [list(own) if own[0].u else [] for own in zip(*by_metric, strict=True)]
         return found
 
+    def _expected(self, ranked: Ranked) -> Floats:
+        """Each list's summed chances. The backtest had no places for new items, so those add 0."""
+        assert ranked.chances is not None
+        is_unsold = unsold_items(self._ranker.pipeline.learner.graph)[ranked.items]
+        chances = np.where(is_unsold & ~np.isnan(ranked.chances), 0, ranked.chances)
+        return np.bincount(ranked.whose, chances, ranked.users.size).astype(float)
 
-def _event(record: HitRecord, basket: int) -> tuple[str, str]:
-    """What counts as a hit, and what the figure can and cannot say about the future."""
-    if record.is_dated:
-        slump = 1 - (1 - record.slump) * record.corrections.floor
-        periods = len(np.unique(record.window))
-        worst = (
-            "the last such period"
-            if periods == 1
-            else f"the worst of the last {periods} such periods"
+    def _bounds(self, ranked: Ranked, query: Query, metric: str) -> list[Bound]:
+        lengths = ranked.users.histories.lengths.tolist()
+        found: dict[int, Bound] = {}
+        for each in self.promised(ranked.users, self._expected(ranked), query, metric):
+            rows = zip(each.places.tolist(), each.values.tolist(), each.chances, strict=True)
+            for place, value, chance in rows:
+                m = lengths[place]
+                value = value if ranked.lengths[place] else 0.0
+                bound = each.bound._replace(
+                    value=value, vacuous=value < 1e-6, m=m, u=self._items - m
+                )
+                if query.request.in_words:
+                    bound = floor_wording.in_words(bound, each.words, chance, query.request)
+                found[place] = bound
+        return [found[place] for place in range(len(lengths))]
+
+    def promised(
+        self, users: UserBatch, expected: Floats, query: Query, metric: str = METRICS[0]
+    ) -> Iterator[Promised]:
+        """`expected` is the sum of the chances on each user's list."""
+        for places, context in self._ranker.contexts(users):
+            yield self._promised(places, context, expected[places], query, metric)
+
+    def _promised(
+        self, places: Indices, context: Context, expected: Floats, query: Query, metric: str
+    ) -> Promised:
+        record = self.record
+        question = context.question
+        lists = None if record is None else record.lists.get(question)
+        bound = Bound(
+            bound="calibrated",
+            scope="list",
+            metric=metric,
+            side="lower",
+            value=0.0,
+            complexity=0.0,
+            delta=query.levels.delta,
+            status="calibrated",
+            vacuous=True,
+            m=0,
+            u=0,
+            assumes=TOO_FEW,
         )
-        return (
-            f"the items that the user takes within {counted(int(record.days), 'day')}",
-            f"that holds unless hits fall more than {slump:.0%} below {worst}",
+        zeros = np.zeros(len(places))
+        unknown = np.full(len(places), np.nan)
+        faults = [] if len(context.users.histories.items) else ["this user has no history"]
+        # On dated data, pairs that were hidden at random say nothing about what comes next.
+        if record is None or lists is None or faults or (self._is_dated and not lists.is_forward):
+            bound = _doubted(bound, faults)
+            return Promised(places, question, zeros.astype(int), unknown, zeros, bound, None)
+        wanted, allowed, faults = self._rules(record, question, query)
+        floors = self._floors(record, question, wanted, allowed, query.levels.delta)
+        bands = bands_of(context, lists.days)
+        if metric == METRICS[0]:
+            values = floors.hit_rate(expected, bands)
+        else:
+            values = floors.among_returning(metric, expected, bands)
+        correction = 1.0 if np.isnan(lists.days) else record.corrections.floor
+        words = floor_wording.Claim(
+            metric, lists, query.request.n, floors.allowance * correction, faults
         )
-    taken = "the user's further items" if basket else f"the items in {record.hidden}"
-    return taken, "it is not measured forward in time, so it promises nothing about the future"
+        caveats = [REFITTED[record.source]] if record.source in REFITTED else []
+        bound = bound._replace(
+            status="approximate" if caveats else "calibrated",
+            assumes="; ".join([words.assumes, *caveats]),
+            horizon=lists.days,
+        )
+        is_measured = ~np.isnan(expected) & np.isin(bands, lists.band[floors.sent.places])
+        chances = np.where(is_measured, floors.chances(expected, bands), np.nan)
+        bound = _doubted(bound, faults)
+        return Promised(places, question, bands, chances, correction * values, bound, words)
+
+    def _rules(
+        self, record: HitRecord, question: str, query: Query
+    ) -> tuple[WantedHits, Flags | None, list[str]]:
+        """The rules to replay, and why the result is no guarantee."""
+        offered = query.filter
+        request = query.request
+        lists = record.lists[question]
+        faults = [record.doubt] if record.doubt else []
+        n = max(int(request.n) - request.new_items, 0)
+        wanted = WantedHits(
+            n, offered.include_seen, offered.only_seen, request.min_chance, offered.variety
+        )
+        allowed = None
+        if offered.is_by_user or offered.is_picked:
+            faults.append("each user has their own candidates, which calibration cannot replay")
+        else:  # each period of the backtest left out what had stopped selling by then
+            allowed = replace(offered, stopped=None).allowed("", self._items)
+        if request.include_unavailable:
+            faults.append("floors are measured on lists of what can be sold")
+        if not lists.has(wanted):
+            wanted = wanted._replace(include_seen=False, only_seen=False)
+            faults.append("the data has no repurchases to calibrate such lists on")
+        if not record.has_items:
+            if (
+                request.candidates is not None
+                or request.exclude is not None
+                or request.where
+                or offered.variety
+            ):
+                faults.append("an exported model cannot replay filters and rules")
+            return wanted._replace(variety=None), None, faults
+        if offered.variety and offered.variety.diversity and not lists.holds_pools(wanted, allowed):
+            faults.append("calibration keeps too few items to replay diversity on such lists")
+        return wanted, allowed, faults
+
+    def _floors(
+        self,
+        record: HitRecord,
+        question: str,
+        wanted: WantedHits,
+        allowed: Flags | None,
+        delta: float,
+    ) -> Floors:
+        key = question, wanted, None if allowed is None else np.packbits(allowed).tobytes(), delta
+        if (floors := self._remembered.get(key)) is None:
+            lists = record.lists[question]
+            odds = 1.0 if np.isnan(lists.days) else record.corrections.odds
+            floors = Floors.of(lists, lists.sent(wanted, allowed, odds), delta)
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered = {}
+            self._remembered[key] = floors
+        return floors
+
+
+def _doubted(bound: Bound, faults: list[str]) -> Bound:
+    if not faults:
+        return bound
+    assumes = f"not a guarantee: {'; '.join(faults)}. It is {bound.assumes}"
+    return bound._replace(status="heuristic", assumes=assumes)

@@ -19,10 +19,12 @@ INTERVALS, USER_BOUND, POPULATION, FLOOR, CHANCES = (
     "floor",
     "chances",
 )
+EVERYONE = "all"
 FEWEST_USERS = 10
 _FALSE_ALARM = 0.01  # for each promise, over a model's whole life
 _STEP, _HALF_STEP_AT = 0.4, 40  # γ, and the number of users at which it is halved
 _NOISE = 0.9  # a level within this share of its target is left alone
+_MOST_SEGMENTS = 10  # that share one more such chance in each batch
 _LONGEST = 1000  # entries
 _ENOUGH_DAYS = 6  # to even out the quiet days of a week
 _ENOUGH_HITS = 5  # that the uncorrected floor asks for
@@ -41,6 +43,7 @@ class Finding(NamedTuple):
     status: str  # of the promise; "estimate" where it is none
     evidence: float = 0.0  # ln of what a bet against the promise was multiplied by
     days: float = _ENOUGH_DAYS  # that the rows cover, where that is only a part of the horizon
+    group: str = EVERYONE  # or a segment, which is judged on this batch alone and not recorded
 
 
 class Pooled(NamedTuple):
@@ -105,11 +108,15 @@ class TrackRecord(NamedTuple):
             return "no promise"
         if (gap if finding.side == "at most" else -gap) <= 0:
             return "holds"
-        is_refuted = self._wealth_after(finding) >= -math.log(_FALSE_ALARM)
+        wealth = self._wealth_after(finding)
+        if finding.group != EVERYONE:
+            wealth = finding.evidence - math.log(_MOST_SEGMENTS)
+        is_refuted = wealth >= -math.log(_FALSE_ALARM)
         return "violated" if is_refuted else "within chance"
 
     def after(self, findings: Sequence[Finding], date: str) -> "TrackRecord":
         findings = [f for f in findings if f.users >= FEWEST_USERS and f.status != "heuristic"]
+        findings = [f for f in findings if f.group == EVERYONE]
         if not findings:
             return self
         entries, corrections, wealth = list(self.entries), self.corrections, dict(self.wealth)

@@ -73,5 +73,7 @@ def test_the_risk_of_all_items_instead_of_the_list(monkeypatch):
 def test_items_shown_at_random_after_a_calibration_on_chosen_ones():
     world, users = p.two_tastes(), np.arange(1400)
     favourites = world._replace(order=np.argsort(np.random.default_rng(0).normal(-world.truth, 1)))
-    found = violated(favourites.rows(users, stop=30), test=world.rows(users, stop=20))
+    chosen = favourites.rows(users, stop=30)
+    shown = world.rows(users, stop=20).merge(chosen[["user", "item"]], "left", indicator="side")
+    found = violated(chosen, test=shown.query("side == 'left_only'").drop(columns="side"))
     assert ("file", "rating", "all users") in found

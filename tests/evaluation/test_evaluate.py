@@ -5,7 +5,7 @@ from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_e
 
 from cfgraph import Recommender
 from cfgraph.evaluation.statistics import clustered_mean
-from cfgraph.uncertainty import calibration, hit_record, transductive
+from cfgraph.uncertainty import calibration, floors, transductive
 from tests.support import SAMPLE, frame_of, stars
 
 
@@ -79,6 +79,8 @@ def test_new_users_are_reported_apart(cli, split):
         "recent popularity",
         "ALS",
         "seasonal ALS",
+        "same-order confidence",
+        "same-order cosine",
     }
     assert found.notna().all(axis=None)
 
@@ -119,7 +121,7 @@ def test_sound_bounds_pass_the_audit(cli):
         (calibration, "conformal_quantile", 0.5, "ratings", "interval"),
         (calibration, "conformal_quantile", 0.5, "ratings", "calibrated"),
         (calibration, "to_metric", 0.5, "ratings", "calibrated"),
-        (hit_record, "mean_lower_bound", 3, "orders", "calibrated"),
+        (floors, "mean_lower_bound", 3, "orders", "calibrated"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

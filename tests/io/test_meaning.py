@@ -6,8 +6,8 @@ import pytest
 from scipy.sparse import csr_matrix
 
 from cfgraph import CfgraphError, Recommender, read_ratings
+from cfgraph.backtest.splits import time_split
 from cfgraph.data import rows as gathering
-from cfgraph.data.splits import time_split
 from tests.support import DATA, QUICK, frame_of, needs_data, stars
 
 

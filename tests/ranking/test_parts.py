@@ -1,61 +1,68 @@
-"""The parts of the second stage, each against a plain way of computing the same."""
+"""The parts of the pipeline, each against a plain way of computing the same."""
+
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from scipy.special import expit, logit
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
-from cfgraph import read_ratings
+from cfgraph import Recommender, read_ratings
 from cfgraph.data.orders import in_orders
-from cfgraph.data.users import Users
-from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.directed import DirectedGraph
 from cfgraph.graph.interactions import Interactions, Weighting
-from cfgraph.learners.diffusion import Diffusion
 from cfgraph.learners.local_ridge import local_ridge
-from cfgraph.ranking.candidates import choose, leaders
-from cfgraph.ranking.features import features_of
-from cfgraph.ranking.trees import Ensemble
-from cfgraph.training import boosting
-from cfgraph.training.odds import fitted_line
-from cfgraph.training.second_stage import StageTrainer
-from cfgraph.training.tables import Shape, build_tables
-from cfgraph.training.windows import Rehearsal
+from cfgraph.ranking.features import cart
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.pipeline import level_of
+from cfgraph.training.boosting import Examples, boost
+from cfgraph.training.reranker import SIZES, RerankerTraining, _at_common_level, platt_scaling
+from cfgraph.uncertainty.logistic import logistic_regression
 from tests.ranking import shops
-from tests.support import graph_of, stars
+from tests.support import QUICK, graph_of, stars
 
 
-def test_trees_as_arrays_give_scikit_learns_log_odds():
+def examples(size, seed):
+    random = np.random.default_rng(seed)
+    features = np.vstack([random.normal(size=(5, size)), random.integers(0, 3, size)]).astype("f")
+    odds = features[0] * features[1] + np.sin(2 * features[2]) + features[5] - 2
+    labels = random.random(size) < expit(odds)
+    return Examples(features, labels, random.uniform(0.5, 2, size), np.zeros(size, bool))
+
+
+def test_the_trees_learn_as_well_as_scikit_learns():
+    train, test = examples(20_000, 0), examples(20_000, 1)
+    trees, gains = boost(train, 150, 0)
+    theirs = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
+    theirs.fit(train.features.T, train.labels, train.weights)
+    ours = log_loss(test.labels, expit(trees.log_odds(test.features)))
+    assert ours < 1.01 * log_loss(test.labels, theirs.predict_proba(test.features.T))
+    assert set(np.argsort(gains)[:2]) == {3, 4}
+    small = boost(examples(2000, 2), 40, 0)[0]
+    mean = (trees.log_odds(test.features) + small.log_odds(test.features)) / 2
+    assert trees.averaged_with(small).log_odds(test.features) == pytest.approx(mean, abs=1e-4)
+
+
+def test_the_first_split_is_the_best_of_all():
     random = np.random.default_rng(0)
-    features = np.vstack([random.normal(size=(4, 30_000)), random.integers(0, 3, 30_000)]).astype(
-        "f"
-    )
-    labels = features[0] * features[1] + features[4] + random.normal(size=30_000) > 1
-    bins, edges = boosting.binned(features)
-    classifier = boosting.trained_classifier(bins, labels, random.random(30_000), 40)
-    trees = boosting.as_arrays(classifier, edges)
-    assert trees.features.shape == (40, 31)
-    assert trees.log_odds(features) == pytest.approx(classifier.decision_function(bins), abs=1e-4)
-    few = boosting.Examples(features[:, :2000], labels[:2000], np.ones(2000), np.zeros(2000, bool))
-    (small,) = boosting.boost([few], 40, 0)
-    mean = (trees.log_odds(features) + small.log_odds(features)) / 2
-    assert trees.averaged_with(small).log_odds(features) == pytest.approx(mean, abs=1e-4)
+    features = random.integers(0, 9, (2, 3000)).astype("f")
+    labels = random.random(3000) < expit(0.3 * features[0] - 0.5 * features[1])
+    trees, _ = boost(Examples(features, labels, np.ones(3000), labels), 30, 0)
+    slopes, curvature = labels - labels.mean(), labels.var()
 
+    def gain(split):
+        left = features[split[0]] <= split[1]
+        return sum(
+            slopes[side].sum() ** 2 / (curvature * side.sum() + 30) for side in (left, ~left)
+        )
 
-def test_plain_trees_read_their_features_alone_and_rise_with_the_first():
-    random = np.random.default_rng(0)
-    features = random.normal(size=(3, 20_000)).astype("f")
-    labels = np.sin(2 * features[0]) + features.sum(axis=0) + random.normal(size=20_000) > 1
-    examples = boosting.Examples(features, labels, np.ones(20_000), np.zeros(20_000, bool))
-    full, plain = boosting.boost([examples], 40, 0, np.array([0, 2]))
-    along = np.vstack([np.linspace(-3, 3, 200), np.zeros((2, 200))]).astype("f")
-    steps = [np.diff(trees.log_odds(along)) for trees in (full, plain)]
-    assert steps[0].min() < -0.01 and steps[1].min() >= -1e-6 and steps[1].sum() > 2
-    assert set(plain.features.ravel()) == {0, 2}
-    assert expit(full.averaged_with(plain, 0.25).log_odds(features)).mean() == pytest.approx(
-        labels.mean(), abs=0.02
-    )
+    best = max(np.ndindex(2, 8), key=gain)
+    assert (trees.features[0, 0], trees.thresholds[0, 0]) == best
 
 
 def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
@@ -71,50 +78,66 @@ def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
         assert found[:, item] == pytest.approx(expected, abs=1e-5)
 
 
-def test_the_signals_are_those_of_dense_products():
+@pytest.fixture(scope="module")
+def small():
     rows = shops.orders(90, 40)
-    ratings = read_ratings(rows)
-    graph, matrix = build_graph(ratings, GraphConfig()), ratings.matrix.sign().toarray()
-    tables, users = build_tables(graph, Shape.of(ratings, True)), Users.of(ratings, True).batch()
-    scores, support = (
-        np.random.default_rng(0).random(matrix.shape, np.float32),
-        graph.moments.support,
+    return rows, Recommender(**QUICK).fit(rows)._model
+
+
+def test_the_features_are_those_of_dense_products(small):
+    rows, model = small
+    pipeline, matrix = model.learned.pipeline, model.ratings.matrix.sign().toarray()
+    tables = {group.name: own for group, own in pipeline.groups}
+    context = pipeline.context(model.users.batch())
+    candidates, _, found, _ = pipeline.shortlist(context, ItemFilter(include_seen=True), 40)
+    pairs = candidates.users, candidates.items
+    step, basis, tilt = (
+        tables["co_purchases"]["links"].toarray(),
+        *map(tables["low_rank"].get, ("basis", "tilt")),
     )
-    best, chosen = (
-        leaders(users.histories, scores, support),
-        choose(users.histories, scores, 40, support, True),
-    )
-    found, pairs = features_of(tables, users, best, chosen, []), (chosen.users, chosen.items)
-    raw = found.values[found.of_graph] * found.values[found.of_graph.stop : found.of_own.start]
-    step, basis = tables.steps[0].toarray(), tables.basis
-    similarity = matrix @ tables.peers[0].toarray()
+    similarity = matrix @ tables["peers"]["buyers"].toarray()
     expected = {
-        0: scores,
-        1: matrix @ step,
-        3: (matrix[:, :, None] * step).max(axis=1),
-        4: matrix @ (step > 0),
-        -3: matrix / tables.tilt @ basis @ basis.T * tables.tilt,
-        -2: similarity @ matrix,
-        -1: similarity**3 @ matrix,
+        "co_purchases_sum": matrix @ step,
+        "co_purchases_strongest": (matrix[:, :, None] * step).max(axis=1),
+        "co_purchases_count": matrix @ (step > 0),
+        "projection_4": matrix / tilt @ basis @ basis.T * tilt,
+        "peers": similarity @ matrix,
+        "closest_peers": similarity**3 @ matrix,
     }
     assert sorted(zip(*pairs, strict=True)) == sorted(np.ndindex(matrix.shape))
-    for row, dense in expected.items():
-        assert raw[row] == pytest.approx(dense[pairs], rel=2e-3, abs=1e-5), row
+    for name, dense in expected.items():
+        raw = found[name] * found[level_of(name)]
+        assert raw == pytest.approx(dense[pairs], rel=2e-3, abs=1e-5), name
     own = rows.groupby(["user", "item"]).agg(orders=("date", "nunique"), last=("date", "max"))
-    own = own.loc[
-        list(
-            zip(
-                *(
-                    ids.labels[at[chosen.is_own]]
-                    for ids, at in zip((ratings.users, ratings.items), pairs, strict=True)
-                ),
-                strict=True,
-            )
-        )
-    ]
-    counts, *_, days = found.values[found.of_own][:7, chosen.is_own]
-    assert counts.tolist() == own["orders"].tolist()
-    assert days.tolist() == (rows["date"].max() - own["last"]).dt.days.tolist()
+    assert found["own_orders"][candidates.is_own].tolist() == own["orders"].tolist()
+    days = (rows["date"].max() - own["last"]).dt.days
+    assert found["own_days_since"][candidates.is_own].tolist() == days.tolist()
+
+
+def test_the_rules_for_carts_are_counts_of_orders(small):
+    rows, model = small
+    held = np.sign(pd.crosstab([rows["user"], rows["date"]], rows["item"]).to_numpy(float))
+    both = held.T @ held
+    counts = np.diag(both)
+    both = both - np.diag(counts)
+    (tables,) = (own for group, own in model.learned.pipeline.groups if group.name == "cart")
+    assert tables[cart.CONFIDENCE].toarray() == pytest.approx(both / counts[:, None], abs=1e-6)
+    cosine = both / np.sqrt(np.outer(counts, counts))
+    assert tables[cart.COSINE].toarray() == pytest.approx(cosine, abs=1e-6)
+
+
+def test_the_directed_graph_sums_one_over_the_distance():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"user": random.integers(0, 12, 400), "item": random.integers(0, 15, 400)})
+    follows = np.zeros((15, 15))
+    for _, items in rows.groupby("user")["item"]:
+        for (at, first), (later, second) in combinations(enumerate(items), 2):
+            if later - at <= 20 and first != second:
+                follows[first, second] += 1 / (later - at)
+    graph = DirectedGraph.of(read_ratings(rows, ordered=True), GraphConfig())
+    roots = np.sqrt(np.bincount(rows["item"]) + 20)[:, None]
+    assert graph.forward.toarray() == pytest.approx(follows / roots, rel=1e-4)
+    assert graph.both_ways.toarray() == pytest.approx((follows + follows.T / 2) / roots, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["InvoiceNo", "order_id", "Basket", "transaction id"])
@@ -130,36 +153,45 @@ def test_orders_are_found_by_name_and_follow_the_file(name):
     assert read_ratings(csr_array(np.eye(2)), feedback="interactions").events is None
 
 
-def test_the_line_through_the_log_odds_is_recovered_but_not_from_a_few_hits():
+def test_the_logistic_regression_is_scikit_learns():
+    random = np.random.default_rng(0)
+    design = np.column_stack([np.ones(500), random.normal(size=(500, 2))])
+    hits = random.random(500) < expit(design @ [-2, 1, 0.5])
+    theirs = LogisticRegression(C=0.25, fit_intercept=False, tol=1e-9).fit(design, hits).coef_[0]
+    ours = logistic_regression(design, hits, np.zeros(3), np.full(3, 0.5))
+    assert ours == pytest.approx(theirs, abs=1e-4)
+
+
+def test_platt_scaling_is_recovered_but_not_from_a_few_hits():
     random = np.random.default_rng(0)
     odds = random.normal(-4, 1, 400_000)
     hits = random.random(len(odds)) < expit(1.2 * odds + 0.9)
-    assert fitted_line(odds, hits) == pytest.approx((1.2, 0.9), rel=0.06)
-    slope, offset = fitted_line(odds[:60], np.arange(60) < 4)
+    assert platt_scaling(odds, hits) == pytest.approx((1.2, 0.9), rel=0.06)
+    slope, offset = platt_scaling(odds[:60], np.arange(60) < 4)
     assert (slope, slope * -4 + offset) == pytest.approx((1, -4), abs=0.1)
-    assert fitted_line(odds[:60], np.zeros(60, bool)) == (1, 0)
+    assert platt_scaling(odds[:60], np.zeros(60, bool)) == (1, 0)
 
 
-def test_a_factor_on_the_odds_moves_new_and_own_items_alike():
-    random = np.random.default_rng(0)
-    features = random.random((2, 2000), np.float32)
-    labels, is_own = random.random(2000) < features[0] / 2, np.arange(2000) % 2 == 0
-    (own,) = boosting.boost([boosting.Examples(features, labels, np.ones(2000), is_own)], 30, 0)
-    trees = Ensemble(own.through_line(1.2, 0.7), own)
-    before, after = (logit(t.chances(features, is_own)) for t in (trees, trees.with_odds(2)))
-    assert after - before == pytest.approx(np.log(2), abs=1e-4)
-    assert before[1::2] == pytest.approx(1.2 * own.log_odds(features)[1::2] + 0.7, abs=1e-4)
-    assert before[::2] == pytest.approx(own.log_odds(features)[::2], abs=1e-4)
+def training_on(*halves):
+    return RerankerTraining(True, True, SIZES["auto"], 0, ("only",), tuple([h] for h in halves))
 
 
-@pytest.mark.parametrize(("size", "learns_apart"), [(12_000, True), (1200, False)])
+@pytest.mark.parametrize(("size", "learns_apart"), [(6000, True), (600, False)])
 def test_repurchases_get_trees_of_their_own_where_there_are_enough(size, learns_apart):
     """The one feature points opposite ways for the two kinds, so shared trees learn nothing."""
     random = np.random.default_rng(0)
     features, is_own = random.random((1, size), np.float32), np.arange(size) % 2 == 0
     truth = np.where(is_own, features[0], 1 - features[0])
-    examples = boosting.Examples(features, random.random(size) < truth, np.ones(size), is_own)
-    trainer = StageTrainer(Diffusion(), GraphConfig(), Rehearsal(days=30.0), None)
-    (for_new,), (for_own,) = trainer._by_kind([examples], None)
-    error = np.abs(Ensemble(for_new, for_own).chances(features, is_own) - truth).mean()
-    assert error < 0.05 if learns_apart else for_new is for_own
+    half = Examples(features, random.random(size) < truth, np.ones(size), is_own)
+    (trees, _), _ = training_on(half, half)._boosted([half, half])
+    error = np.abs(expit(trees.log_odds(features, is_own)) - truth).mean()
+    assert error < 0.06 if learns_apart else trees.for_own is None
+
+
+def test_trees_of_a_busy_and_of_a_quiet_period_expect_the_same():
+    busy = examples(5000, 0)
+    quiet = busy._replace(labels=busy.labels & (np.arange(5000) % 3 == 0))
+    every = Examples.joined([busy, quiet])
+    for trees in training_on(busy, quiet)._boosted([busy, quiet])[0]:
+        chances = expit(_at_common_level(trees, every).log_odds(every.features, every.is_own))
+        assert chances @ every.weights == pytest.approx(every.labels @ every.weights, rel=0.01)

@@ -43,7 +43,8 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, name):
     if name == "ratings":
         assert "Ready to ship" in page.text and "their next 10 ratings" in page.text
     else:
-        assert "Take the fees off" in page.text and "'postage'" in page.text
+        assert "postage" not in page.text.lower().split("the item graph")[0]
+        assert "What the model serves" in page.text
         assert all(
             text in page.text for text in ("own favourites", "within 30 days", "Stated chance")
         )

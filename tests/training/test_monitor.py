@@ -66,7 +66,7 @@ def test_a_floor_is_checked_on_all_lists_and_lowered_when_it_fails():
     rows = shops.orders()
     week = (rows["date"] - shops.START).dt.days // 7
     model = Recommender(select="none").fit(rows[week < 26])
-    calm = model.monitor(rows[week == 26]).set_index("promise")
+    calm = model.monitor(rows[week == 26]).query("group == 'all'").set_index("promise")
     lists = model.recommend()
     hit = lists.merge(rows[week == 26])["user"].nunique() / lists["user"].nunique()
     assert calm["observed"]["floor"] == pytest.approx(hit) and set(calm["verdict"]) == {"holds"}
@@ -75,7 +75,10 @@ def test_a_floor_is_checked_on_all_lists_and_lowered_when_it_fails():
         return rows[(week == number) & (rows["user"] % 25 == 0)]
 
     before = model.recommend(0, with_bound=True)["value"][0]
-    assert model.monitor(slump(26))["verdict"].tolist() == ["violated", "off"]
+    assert model.monitor(slump(26)).query("group == 'all'")["verdict"].tolist() == [
+        "violated",
+        "off",
+    ]
     model.update(slump(26))
     assert model.summary()["corrections"]["odds"] < 0.7
     assert model.recommend(0, with_bound=True)["value"][0] < 0.3 * before

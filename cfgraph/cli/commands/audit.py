@@ -1,14 +1,14 @@
 """The command `audit`."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from cfgraph.cli import options as o
+from cfgraph.request import RULES
 
-_Options: Any = o.some("n", "rank_by", "max_risk", "where", "max_per", "diversity")
+_Options: Any = o.some(*RULES)
 
 
 def audit(
@@ -21,10 +21,6 @@ def audit(
     ] = None,
     split_at: o.SplitAt = None,
     repeats: Annotated[int, o.option("Pool this many seeds. Default 1.", value="N")] = 1,
-    allow: Annotated[
-        str | None, o.option("A file of the only items to list.", value="FILE")
-    ] = None,
-    deny: Annotated[str | None, o.option("A file of items never to list.", value="FILE")] = None,
     rules: _Options,
     levels: o.Levels,
     output: o.Output,
@@ -42,13 +38,18 @@ def audit(
       cfgraph audit sample_data/orders.csv
     """
     from cfgraph.cli import views
+    from cfgraph.cli.inputs import items_or_file
     from cfgraph.cli.output import Sink
     from cfgraph.cli.source import Sources
     from cfgraph.evaluation import api
     from cfgraph.evaluation.audit import failed
 
     sources = Sources(ratings, reading, meaning, fitting, asked=levels)
-    sink = Sink.of(output, sources.files, test, allow, deny)
+    sink = Sink.of(output, sources.files, test, rules.candidates, rules.exclude)
+    lists: dict[str, Any] = {
+        "candidates": items_or_file(rules.candidates, None, "--allow"),
+        "exclude": items_or_file(rules.exclude, None, "--deny"),
+    }
     frame = api.audit(
         ratings,
         learner=learner,
@@ -56,9 +57,7 @@ def audit(
         split=split,
         split_at=split_at,
         repeats=repeats,
-        candidates=allow and Path(allow),
-        exclude=deny and Path(deny),
-        **o.given(rules),
+        **o.given(rules) | lists,
         **asdict(sources.levels),
         **sources.keywords,
     )

@@ -34,7 +34,9 @@ def complete(
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     purpose = Purpose(lists=False, proofs=False)
-    question = Question(sources, whom, output, o.given(options), purpose)
+    question = Question(
+        sources, whom, output, o.given(options) | {"include_unavailable": True}, purpose
+    )
     if scheduler is not None:
         return question.on_cluster(completions, scheduler, running)
     sink, engine, query = question.start()

@@ -10,7 +10,10 @@ def evaluate(
     *,
     test: o.Test = None,
     split: Annotated[
-        str | None, o.option("random (default), time, last (of each user), or users.", value="KIND")
+        str | None,
+        o.option(
+            "time (the default with dates), random, last (of each user), or users.", value="KIND"
+        ),
     ] = None,
     split_at: o.SplitAt = None,
     test_share: Annotated[float, o.option("The share to hide. Default 0.2.", value="SHARE")] = 0.2,

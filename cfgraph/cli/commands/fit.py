@@ -28,9 +28,11 @@ def fit(
     """
     from cfgraph.base.errors import CfgraphError
     from cfgraph.base.files import copying, statuses_of
+    from cfgraph.base.notices import notice
     from cfgraph.cli.output import check_target
     from cfgraph.cli.question import distributed_model
     from cfgraph.cli.source import Sources, save
+    from cfgraph.results.scorecard import scorecard, scorecard_line
     from cfgraph.storage.turns import turn_at
 
     sources = Sources(ratings, reading, meaning, fitting, learner, levels)
@@ -47,3 +49,5 @@ def fit(
             model = distributed.gathered()
     with turn_at(output), copying(statuses_of(*ratings)):
         save(model.with_titles(named), output, sources.levels)
+    if lines := scorecard(model.learned.pipeline):
+        notice(f"NDCG@10 in the backtest, for {'. For '.join(map(scorecard_line, lines))}.")

@@ -12,8 +12,6 @@ def inspect(source: o.Source, *, output: o.Output, meaning: o.Meaning, reading: 
     Example:
       cfgraph inspect sample_data/orders.csv
     """
-    from cfgraph.base.notices import notice
-    from cfgraph.base.spelling import option
     from cfgraph.cli import views
     from cfgraph.cli.output import Sink
     from cfgraph.cli.source import Sources
@@ -24,9 +22,4 @@ def inspect(source: o.Source, *, output: o.Output, meaning: o.Meaning, reading: 
         facts = summary(sources.model(other_files=False)) | asdict(sources.levels)
     else:
         facts = sources.inputs.read().summary()
-    if fees := facts.get("likely_fees"):
-        notice(
-            "Some items look like fees. To drop them, fit with "
-            f"{option('ignore_items', ','.join(fees))}"
-        )
     sink.document(facts, views.facts_frame(facts))

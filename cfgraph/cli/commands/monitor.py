@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from cfgraph.cli import options as o
+from cfgraph.request import RULES
 
-_Options: Any = o.some("n")
+_Options: Any = o.some(*RULES)
 
 
 def monitor(
@@ -31,18 +32,22 @@ def monitor(
     from dataclasses import replace
 
     from cfgraph.cli import views
-    from cfgraph.cli.inputs import reading_keywords
+    from cfgraph.cli.inputs import items_or_file, reading_keywords
     from cfgraph.cli.output import Sink
     from cfgraph.engine import Engine
     from cfgraph.io.options import read_options
+    from cfgraph.request import Request
     from cfgraph.results.monitoring import monitored
     from cfgraph.storage.files import load_model
 
-    sink, (opened, saved) = Sink.of(output, model, ratings), load_model(model)
-    options, asked = read_options(reading_keywords(reading)), replace(saved, **o.given(levels))
-    sink.rows(
-        [frame := monitored(Engine(opened), ratings, options, asked, lists.n or 10)],
-        views.monitoring,
-    )
+    sink = Sink.of(output, model, ratings, lists.candidates, lists.exclude)
+    opened, saved = load_model(model)
+    rules: dict[str, Any] = o.given(lists) | {
+        "candidates": items_or_file(lists.candidates, opened, "--allow"),
+        "exclude": items_or_file(lists.exclude, opened, "--deny"),
+    }
+    request = Request(levels=replace(saved, **o.given(levels)), **rules)
+    frame = monitored(Engine(opened), ratings, read_options(reading_keywords(reading)), request)
+    sink.rows([frame], views.monitoring)
     if (frame["verdict"] == "violated").any():
         raise typer.Exit(1)

@@ -41,5 +41,7 @@ def recommend(
     sink, engine, query = question.start()
     if sink.format == "table":
         because = query.request.because or query.users.size <= _EXPLAINED_USERS
-        query = query.asking(with_bound=True, because=because, in_words=True)
+        query = query.asking(
+            with_bound=True, because=because, in_words=True, in_summary=query.users.size > 1
+        )
     return sink.rows(recommendations(engine, query), views.recommendations)

@@ -15,8 +15,11 @@ def similar(
         list[str] | None, o.option("Repeatable. Default: every item.", "--item", value="ID")
     ] = None,
     by: Annotated[
-        str, o.option("users (default), orders for bought together, or content.", value="WHAT")
-    ] = "users",
+        str,
+        o.option(
+            "orders (the default where they have several lines), users or content.", value="WHAT"
+        ),
+    ] = "auto",
     options: _Options,
     output: o.Output,
     fitting: o.Fitting,

@@ -70,7 +70,7 @@ class DistributedModel:
 def _holding(model: Model, ratings: Ratings, is_whole: bool) -> Model:
     """The same model with more or fewer of its rows at hand."""
     graph = replace(model.graph, source=TrainingRows.of(ratings, is_whole))
-    learned = replace(model.learned, trained=replace(model.learned.trained, graph=graph))
+    learned = model.learned.with_trained(replace(model.learned.trained, graph=graph))
     return replace(model.with_users(ratings), learned=learned)
 
 

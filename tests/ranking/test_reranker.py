@@ -1,8 +1,9 @@
-"""The second stage, chances and floors, through the public interface."""
+"""The re-ranker, chances and floors, through the public interface."""
 
 import io
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.integrations.implicit import GraphRecommender
-from cfgraph.plugin import Learner
-from cfgraph.training import second_stage
+from cfgraph.plugin import Features, Learner
+from cfgraph.training import boosting, reranker
 from tests.ranking import shops
 from tests.support import QUICK, ROOT, SAMPLE
 
@@ -50,7 +51,7 @@ def test_chances_add_up_to_the_hits_and_the_floor_holds_for_all_lists(model, ask
     lists = with_hits(model.recommend(with_bound=True, **asked))
     real = lists.groupby("user")["hit"].any().mean()
     assert 0.8 <= lists["chance"].sum() / lists["hit"].sum() <= 1.25
-    assert 0.4 * real <= lists["value"].max() <= real
+    assert 0.4 * real <= lists.groupby("user")["value"].first().mean() <= real
     assert (set(lists["status"]), set(lists["horizon"])) == ({"approximate"}, {30})
     assert lists["chance"].min() >= asked.get("min_chance", 0)
 
@@ -75,7 +76,6 @@ def test_a_pair_has_one_score_and_chance_under_any_filter(model):
     listed = listed.dropna(subset="chance").reset_index(drop=True)
     assert_frame_equal(model.predict(listed)[["chance"]], listed[["chance"]])
     assert model.predict([("nobody", 1), (1, "nothing")])["chance"].isna().all()
-    assert model.recommend(history=[1, 2])["chance"].isna().all()
 
 
 def test_a_users_further_order_counts_as_their_latest(model):
@@ -91,8 +91,8 @@ def test_explanations_sum_to_the_score_and_name_the_reason(model):
         assert parts["contribution"].sum() == pytest.approx(
             model.predict([(row.user, row.item)])["score"][0]
         )
-        assert ((PAST["user"] == row.user) & (PAST["item"] == int(row.because))).any()
-        assert ("own orders" in set(parts["part"])) == (int(row.because) == row.item)
+        assert row.because in ["", *PAST.loc[PAST["user"] == row.user, "item"].astype(str)]
+        assert ("own orders" in set(parts["part"])) == (row.because == str(row.item))
 
 
 def test_a_reason_is_an_item_that_the_user_liked(shop):
@@ -114,15 +114,15 @@ def test_the_same_from_a_saved_model_from_any_threads_and_after_an_update(model)
         )
 
 
-def test_the_trees_signals_are_trained_with_one_blas_thread(monkeypatch):
+def test_the_trees_are_trained_with_one_blas_thread(monkeypatch):
     """BLAS rounds by its number of threads, and the last bit can move a split."""
-    seen, build = [], second_stage.build_tables
+    seen, build = [], boosting.boost
 
     def watched(*arguments):
         seen.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
         return build(*arguments)
 
-    monkeypatch.setattr(second_stage, "build_tables", watched)
+    monkeypatch.setattr(reranker, "boost", watched)
     with threadpool_limits(2, "blas"):
         Recommender(threads=2, **QUICK).fit(shops.orders(users=200))
     assert set(seen) == {1}
@@ -166,6 +166,50 @@ def test_a_plugin_can_be_a_signal():
     plain = Recommender(**QUICK).fit(shown)
     hits = [len(each.recommend(n=2).merge(rows)) for each in (model, plain)]
     assert hits[0] > 1.5 * hits[1]
+
+
+class BestSellers(Learner):
+    name = "best-sellers alone"
+    feedback = frozenset(["interactions"])
+    needs = frozenset(["prior"])
+
+    def complete(self, task, state):
+        return task.graph.support[task.targets]
+
+
+def test_a_plugin_that_knows_only_popularity_gets_good_lists_and_honest_chances(model):
+    lists = with_hits(Recommender(learner=BestSellers).fit(PAST).recommend(with_bound=True))
+    by_user = lists.groupby("user").agg({"hit": "any", "value": "first"})
+    assert lists["hit"].sum() >= 0.9 * with_hits(model.recommend())["hit"].sum()
+    assert 0.8 <= lists["chance"].sum() / lists["hit"].sum() <= 1.25
+    assert 0.4 * by_user["hit"].mean() <= by_user["value"].mean() <= by_user["hit"].mean()
+
+
+def test_a_plugins_feature_is_learned_named_and_saved():
+    """Each customer's next order holds the item after their last one, which only it can see."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"user": np.arange(400).repeat(7), "step": np.tile(range(7), 400)})
+    rows["item"] = (random.integers(0, 4000, 400).repeat(7) + rows["step"]) % 150
+    rows["date"] = shops.START + pd.to_timedelta(30 * rows.pop("step") + rows["user"] % 30, "D")
+
+    @cfgraph.register
+    class Successor(Features):
+        name = "successor"
+
+        def prepare(self, graph, ids, seed):
+            return {"numbers": np.array(ids, int)}
+
+        def compute(self, batch, users, items, state):
+            latest = [batch.items[a + batch.ages[a:b].argmin()] for a, b in pairwise(batch.indptr)]
+            return {
+                "is_next": (state["numbers"][items] - state["numbers"][latest][users]) % 150 == 1
+            }
+
+    Recommender(**QUICK).fit(rows).save(file := io.BytesIO())
+    model = cfgraph.load(io.BytesIO(file.getvalue()))
+    assert next(iter(model.summary()["main_features"]["later"])) == "successor.is_next"
+    last = rows.groupby("user")["item"].last().to_numpy()
+    assert np.mean(model.recommend(n=1)["item"] == (last + 1) % 150) > 0.95
 
 
 def test_a_shop_of_200_customers_comes_to_no_harm():
@@ -233,4 +277,4 @@ def test_a_calibration_file_is_replayed_with_the_second_stage():
     model = Recommender(select="none").fit(past, calibrate_on=later)
     lists = with_hits(model.recommend(include_seen=True, min_chance=0.3, with_bound=True))
     real = lists.groupby("user")["hit"].any().mean()
-    assert 0.6 * real <= lists["value"].max() <= real
+    assert 0.6 * real <= lists.groupby("user")["value"].first().mean() <= real

@@ -1,16 +1,20 @@
 """Hiding some feedback: at random, after a date, or whole users."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cfgraph.base.arrays import Indices, stream
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
+from cfgraph.data.ids import Vocabulary
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import UNDATED, show_moment
+
+_LATEST_USERS = 0.08
+_MOST_CUT = 40_000  # histories; cutting more would only thin the graph
 
 
 @dataclass(frozen=True)
@@ -106,3 +110,48 @@ def arrival_rank(rows: Rows, seed: int) -> tuple[Rows, Indices]:
     keys = rows.user.astype(np.int64) * (int(rows.item.max(initial=0)) + 1) + rows.item
     rows = rows.take(np.sort(np.unique(keys, return_index=True)[1]))
     return rows, np.arange(len(rows.user)) - np.searchsorted(rows.user, rows.user)
+
+
+def latest_period(ratings: Ratings, share: float) -> Split | None:
+    """None without dates, or where most rows share the latest one."""
+    split = None if ratings.times is None else time_split(ratings, share)
+    return split if split and len(split.train) >= len(ratings) / 2 else None
+
+
+def end_split(ratings: Ratings, seed: int, new_share: float = _LATEST_USERS) -> Split:
+    """Of ordered rows: the latest users whole, and the last tenth of the others' histories.
+
+    A log of sessions is asked about new sessions, and a file of users about their next rows.
+    """
+    rows = ratings.rows()
+    users = len(ratings.users)
+    lengths = np.bincount(rows.user, minlength=users)
+    by_user = np.argsort(rows.user, kind="stable")
+    from_end = np.empty(len(by_user), int)
+    from_end[by_user] = lengths.cumsum()[rows.user[by_user]] - np.arange(len(by_user))
+    first_row = np.full(users, len(by_user))
+    np.minimum.at(first_row, rows.user, np.arange(len(by_user)))
+    is_new = first_row > np.quantile(first_row[lengths > 0], 1 - new_share)
+    is_cut = (lengths > 1) & (stream(seed, "ends").random(users) < _MOST_CUT / users)
+    tail = np.where(is_cut, np.maximum(lengths // 10, 1), 0)
+    hidden = is_new[rows.user] | (from_end <= tail[rows.user])
+    train = ratings.with_rows(rows.take(~hidden))
+    return Split(
+        train, ratings.with_rows(rows.take(hidden)), "last", "the ends of histories hidden"
+    )
+
+
+def continued(train: Ratings, test: Ratings) -> Split:
+    """A model's rows and later ones. Its ids keep their indices, and new ids follow them."""
+    users, user = _extended(train.users, test.users)
+    items, item = _extended(train.items, test.items)
+    train = train.renumbered(users, np.arange(len(train.users)), items, np.arange(len(train.items)))
+    test = replace(test, guests=None).renumbered(users, user, items, item)
+    return Split(train, test, "file", "a test file")
+
+
+def _extended(known: Vocabulary, further: Vocabulary) -> tuple[Vocabulary, Indices]:
+    at = known.find(further.texts)
+    texts = np.append(known.texts, further.texts[at < 0])
+    at[at < 0] = np.arange(len(known), len(texts))
+    return Vocabulary(texts), at

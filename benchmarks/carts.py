@@ -1,0 +1,106 @@
+"""What else goes into a cart, beside simple rules that are computed here from scratch."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from benchmarks import orders
+from benchmarks.common import DATA, Tables
+from benchmarks.shop import ndcg
+from cfgraph import Recommender
+
+SETS = {"online-retail": (orders.retail, "2011-10-01"), "grocer": (orders.grocer, "2017-11-01")}
+_CARTS = 1500
+
+
+def run() -> Tables:
+    columns = {}
+    for name, (read, cutoff) in SETS.items():
+        train, later = orders.sides(read(), cutoff)
+        model = Recommender().fit(train)
+        for size in (1, 3):
+            columns[f"{name}, {size}"] = cart_quality(model, train, later, size)
+    table = pd.DataFrame(columns)
+    table.loc["cfgraph over the best rule"] = table.iloc[0] / table.iloc[1:].max()
+    yield "carts", [["NDCG@10", *table.columns], *table.map("{:.3f}".format).itertuples()]
+
+    products = pd.read_parquet(DATA / "grocer/products.parquet")
+    rows = [["The grocer's product table", "Hits in 30 days", "Lists that follow a new category"]]
+    for label, fitted in (("Without", model), ("With", Recommender().fit(train, items=products))):
+        hits = len(fitted.recommend().merge(later[["user", "item"]].drop_duplicates()))
+        rows.append([label, f"{hits:,}", f"{steered(fitted, train, products):.0%}"])
+    yield "product table", rows
+
+
+def carts(
+    train: pd.DataFrame, later: pd.DataFrame, size: int, least: int = 1
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Random known items of later orders, and the at least `least` others. `user` is the cart."""
+    lines = later[["order", "item"]].drop_duplicates().sample(frac=1, random_state=size)
+    lines = lines.assign(is_known=lines["item"].isin(orders.purchases(train)["item"]))
+    by_order = lines.groupby("order")["is_known"]
+    lines = lines.assign(is_shown=lines["is_known"] & (by_order.cumsum() <= size))
+    lines = lines[
+        (by_order.transform("sum") >= size) & (by_order.transform("size") >= size + least)
+    ]
+    chosen = lines["order"].drop_duplicates().sort_values().sample(frac=1, random_state=0)[:_CARTS]
+    lines = lines[lines["order"].isin(chosen)]
+    lines = lines.assign(user="cart " + lines["order"].astype(str))
+    return tuple(lines.loc[lines["is_shown"] == shown, ["user", "item"]] for shown in (True, False))
+
+
+def cart_quality(
+    model: Recommender, train: pd.DataFrame, later: pd.DataFrame, size: int
+) -> dict[str, float]:
+    shown, rest = carts(train, later, size)
+    found = {"cfgraph": ndcg(model.recommend(history=shown), rest, 10)}
+    lines = orders.purchases(train).drop_duplicates(["order", "item"])
+    item, ids = pd.factorize(lines["item"])
+    held = csr_array((np.ones(len(lines)), (pd.factorize(lines["order"])[0], item)))
+    counts = held.sum(axis=0)
+    is_recent = lines["date"] > lines["date"].max() - pd.Timedelta(days=30)
+    recent = np.bincount(item, is_recent)
+    cart, names = pd.factorize(shown["user"])
+    given = ids.get_indexer(shown["item"])
+
+    def linked(weights: np.ndarray) -> np.ndarray:
+        sources = csr_array((weights[given], (cart, given)), (len(names), len(ids)))
+        return (sources @ held.T @ held).toarray()
+
+    rules = {
+        "Recent best-sellers": lambda: np.zeros((len(names), len(ids))),
+        "Same-order confidence": lambda: linked(1 / counts),
+        "Same-order cosine": lambda: linked(counts**-0.5) * counts**-0.5,
+    }
+    for name, rule in rules.items():
+        scores = rule() + 1e-9 * recent
+        scores[cart, given] = -1
+        top = np.argpartition(-scores, 10, axis=1)[:, :10]
+        top = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1), axis=1), 1)
+        lists = {"user": names.repeat(10), "rank": np.tile(range(1, 11), len(names))}
+        found[name] = ndcg(pd.DataFrame(lists).assign(item=ids[top.ravel()]), rest, 10)
+    return found
+
+
+def steered(model: Recommender, train: pd.DataFrame, products: pd.DataFrame) -> float:
+    """A known customer puts three items of a category that is new to them in the cart.
+
+    The share of such lists that hold another item of that category.
+    """
+    category = products.set_index("product_id")["product_category"]
+    lines = orders.purchases(train)
+    lines = lines.assign(category=lines["item"].map(category)).dropna(subset="category")
+    sales = lines.groupby("category")["item"].value_counts()
+    sizes = lines["category"].value_counts()
+    usual = sizes.index[(sizes >= 300) & (sales.groupby("category").size()[sizes.index] >= 20)]
+    random = np.random.default_rng(0)
+    wanted = {}
+    shown = []
+    for user, own in list(lines.groupby("user")["category"])[:400]:
+        wanted[user] = random.choice(usual.difference(own.unique()))
+        among = sales[wanted[user]]
+        picked = random.choice(among.index, 3, replace=False, p=among / among.sum())
+        shown += [(user, item) for item in picked]
+    lists = model.recommend(history=pd.DataFrame(shown, columns=["user", "item"]))
+    follows = lists["item"].map(category) == lists["user"].map(wanted)
+    return float(follows.groupby(lists["user"]).any().mean())

@@ -1,0 +1,1 @@
+"""Hiding rows, and replaying on the rest the very code that serves."""

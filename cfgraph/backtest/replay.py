@@ -1,0 +1,94 @@
+"""`replay`: serving a fold's users with the code that serves requests, and scoring their lists."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.backtest.fold import Fold
+from cfgraph.backtest.metrics import ndcg
+from cfgraph.base.arrays import Flags, Floats, Indices, slices
+from cfgraph.base.threads import parallel
+from cfgraph.data.histories import holds
+from cfgraph.ranking.context import Context
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.query import Query
+from cfgraph.ranking.ranker import Ranked, Ranker
+from cfgraph.ranking.reranker import Shortlist
+
+
+class Outcomes(NamedTuple):
+    """Each array has a row for each list. A short list ends in -1, misses and NaN."""
+
+    items: Indices
+    hits: Flags
+    chances: Floats
+    relevant: Indices  # how many items of the truth such a list could have held
+
+    @classmethod
+    def of(cls, fold: Fold, lists: Sequence[Ranked], query: Query) -> "Outcomes":
+        n = query.request.n
+        items = np.full((fold.size, n), -1, np.int32)
+        chances = np.full(items.shape, np.nan)
+        first = 0
+        for each in lists:
+            span = slice(first, first + len(each.lengths))
+            filled = np.arange(n) < each.lengths[:, None]
+            items[span][filled] = each.items
+            chances[span][filled] = np.nan if each.chances is None else each.chances
+            first = span.stop
+        return cls(items, fold.hits(items), chances, fold.relevant(query.filter))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def ndcg(self) -> Floats:
+        """0 for a list that had nothing to find."""
+        return ndcg(self.hits, np.maximum(self.relevant, 1))
+
+
+def replay(ranker: Ranker, fold: Fold, query: Query) -> Outcomes:
+    """`query` says which lists are wanted. Its own users play no part."""
+
+    def serve(span: slice) -> list[Ranked]:
+        return list(ranker.lists(fold.users.part(span), query))
+
+    spans = list(slices(fold.size, ranker.users_per_job))
+    jobs = parallel(serve, spans, threaded=ranker.gains_from_threads(fold.users))
+    return Outcomes.of(fold, [each for job in jobs for each in job], query)
+
+
+class Shortlisted(NamedTuple):
+    """A replay that stops before the re-ranker, so that one can be trained on it."""
+
+    fold: Fold
+    context: Context
+    shortlist: Shortlist
+
+    @property
+    def hits(self) -> Flags:
+        candidates = self.shortlist.candidates
+        return holds(self.fold.truth, candidates.users, candidates.items)
+
+    def finished(self, pipeline: Pipeline, query: Query) -> Outcomes:
+        """The rest of the replay."""
+        is_own = self.shortlist.candidates.is_own
+        among = None if query.filter.include_seen else ~is_own
+        ranked = ImplicitRanker(pipeline).from_shortlist(self.context, self.shortlist, query, among)
+        return Outcomes.of(self.fold, [ranked], query)
+
+
+def shortlists(pipeline: Pipeline, fold: Fold, offered: ItemFilter) -> list[Shortlisted]:
+    def serve(span: slice) -> Shortlisted:
+        some = fold.take(np.arange(span.start, span.stop))
+        shortlist = pipeline.shortlist(pipeline.context(some.users), offered, 0)
+        features = {name: row.astype(np.float32) for name, row in shortlist.features.items()}
+        # A new context, without what the first has cached.
+        return Shortlisted(
+            some, pipeline.context(some.users), shortlist._replace(features=features)
+        )
+
+    return list(parallel(serve, list(slices(fold.size, ImplicitRanker.users_per_job)), "Replaying"))

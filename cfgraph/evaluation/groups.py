@@ -1,0 +1,70 @@
+"""The groups of users that `evaluate` reports on: a fold for each question."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.backtest import queries
+from cfgraph.backtest.fold import Fold
+from cfgraph.backtest.splits import Split
+from cfgraph.data.visits import kind_of_visits
+from cfgraph.evaluation.setup import Trial
+from cfgraph.ranking.filters import ItemFilter
+
+NEW_USER_LENGTHS = (0, 1, 3, 10)
+CART_SIZES = (1, 3)
+_CARTS = 1500
+_PREFIXES = 60_000
+_SESSION_PREFIXES = 5000
+
+
+class Group(NamedTuple):
+    name: str
+    ranked: Fold  # whose truth is the relevant items
+    rated: Fold | None = None  # whose truth is every hidden rating
+
+
+def groups_of(trial: Trial, least: int, include_seen: bool) -> list[Group]:
+    """Users with nothing that a list could hold do not count, and nor do fees."""
+    split = trial.split
+    offered = ItemFilter(include_seen=include_seen)
+    if split.train.is_ordered:
+        found = [Group("next item", queries.next_items(split, _PREFIXES, trial.seed))]
+    elif include_seen:
+        found = [Group("next order", queries.next_orders(split))]
+    else:
+        found = _by_history(trial, least) + _visits(split, trial.seed)
+    folds = (group.ranked.without_items(trial.fees) for group in found)
+    return [
+        group._replace(ranked=fold.where(fold.relevant(offered) > 0))
+        for group, fold in zip(found, folds, strict=True)
+    ]
+
+
+def _by_history(trial: Trial, least: int) -> list[Group]:
+    """New users count only with at least `least` items, so that every m has the same users."""
+    split = trial.split
+    is_known = split.train.has_entries
+    is_apart = split.kind in ("time", "users")
+    users = np.flatnonzero(
+        split.test.has_entries & is_known if is_apart else split.test.has_entries
+    )
+    values = trial.relevant_from, -np.inf
+    name = "returning" if is_apart else "all"
+    groups = [Group(name, *(queries.of_users(split, users, value) for value in values))]
+    new = np.flatnonzero(~is_known & (np.diff(split.test.matrix.indptr) >= max(least, 1)))
+    for m in NEW_USER_LENGTHS if is_apart else ():
+        ranked, rated = (queries.baskets(split, m, new, value, trial.seed) for value in values)
+        groups.append(Group(f"new, m = {m}", ranked, rated.where(rated.truth.lengths > 0)))
+    return groups
+
+
+def _visits(split: Split, seed: int) -> list[Group]:
+    """Anonymous ones, so that every rule knows as much as the model does."""
+    if split.train.is_explicit or split.test.events is None:
+        return []
+    kind = kind_of_visits(split.train)
+    if kind == "sessions":
+        return [Group("next click", queries.next_items(split, _SESSION_PREFIXES, seed, 0.0))]
+    sizes = CART_SIZES if kind == "orders" else ()
+    return [Group(f"cart of {m}", queries.carts(split, _CARTS, seed, (m,), 0.0)) for m in sizes]

@@ -1,0 +1,75 @@
+"""The history projected on the graph's leading eigenvectors, at several ranks."""
+
+import numpy as np
+
+from cfgraph.base.arrays import Array
+from cfgraph.base.compiled import compiled
+from cfgraph.graph.interactions import Interactions, Weighting
+from cfgraph.ranking.context import Context
+from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
+from cfgraph.ranking.questions import LATER
+
+_RANKS = (16, 64, 128, 256, 512)
+_MOST_CELLS = 24_000_000  # of the basis, about 100 MB
+_TILT = 0.3  # toward popular items, as a power of their buyers
+
+
+class LowRank(FeatureGroup):
+    name = "low_rank"
+    questions = (LATER,)
+
+    def tables(self, material: Material) -> Tables | None:
+        graph = material.graph
+        shape = material.shape
+        if not graph.config.may_hold_users:  # a basis of high rank gives single users away
+            return None
+        most = min(shape.items // 6, shape.users // 4, _MOST_CELLS // graph.size)
+        ranks = [rank for rank in _RANKS if rank <= most] or [4]
+        rows = Interactions(graph)
+        how = Weighting("binary", None, 0.5, 0.5)
+        vectors = rows.spectrum(how, ranks[-1], graph.config.seed)[1]
+        basis = np.zeros((graph.size, ranks[-1]), np.float32)
+        basis[:, : vectors.shape[1]] = vectors
+        return {"basis": basis, "ranks": ranks, "tilt": (rows.buyers**_TILT).astype(np.float32)}
+
+    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+        histories = context.users.histories
+        ranks = np.array(tables["ranks"], np.int32)
+        found = np.zeros((len(ranks), len(pairs.items)), np.float32)
+        entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
+        _project(tables["basis"], ranks, tables["tilt"], entries, pairs[:2], found)
+        return {f"projection_{rank}": row for rank, row in zip(ranks, found, strict=True)}
+
+    def fits(self, tables: Tables, items: int) -> bool:
+        return super().fits(tables, items) and tables["basis"].ndim == 2
+
+
+@compiled
+def _project(
+    basis: Array,
+    ranks: Array,
+    tilt: Array,
+    entries: tuple[Array, Array],
+    pairs: tuple[Array, Array],
+    found: Array,
+) -> None:
+    indptr, history = entries
+    pair_ptr, items = pairs
+    mixed = np.empty(basis.shape[1], np.float32)
+    for user in range(len(indptr) - 1):
+        mixed[:] = 0
+        for item in history[indptr[user] : indptr[user + 1]]:
+            line = basis[item]
+            weight = np.float32(1 / tilt[item])
+            for at in range(len(mixed)):
+                mixed[at] += weight * line[at]
+        for pair in range(pair_ptr[user], pair_ptr[user + 1]):
+            total = np.float32(0)
+            start = 0
+            for row in range(len(ranks)):
+                line = basis[items[pair], start : ranks[row]]
+                part = mixed[start : ranks[row]]
+                for at in range(len(line)):
+                    total += line[at] * part[at]
+                found[row, pair] = total * tilt[items[pair]]
+                start = ranks[row]

@@ -1,0 +1,122 @@
+"""What tends to follow the user's latest items: the directed graph, and its features."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Floats, Indices, pointers, row_of_entries
+from cfgraph.data.histories import Histories
+from cfgraph.graph.directed import DirectedGraph
+from cfgraph.ranking.context import Context
+from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
+from cfgraph.ranking.links import Sources, link_sums, spread
+from cfgraph.ranking.questions import LATER, NEXT
+from cfgraph.ranking.top import top_n
+
+FILTER = "sequence filter"
+FOLLOWERS = "usual next items"
+NEARBY = "nearby in sequences"
+
+_PLACES = 50  # of a history, from its end, that count
+_TILT = 0.2  # the filter discounts an item by this power of its count
+_TREND = 0.3  # and favours it by this power of its trend
+_HOP_FROM = 20  # the best items of the first hop, from which a second one starts
+_SECOND_HOP = 0.3  # its weight
+_POPULAR = 0.02  # popularity's weight, beside a best score of 1
+_TIE_BREAK = 1e-9
+_STARTS = ("last", "previous", "recent", "all")
+
+
+class Sequence(FeatureGroup):
+    name = "sequence"
+    questions = (LATER, NEXT)
+
+    def tables(self, material: Material) -> Tables | None:
+        if not material.shape.is_sequential:
+            return None
+        graph = DirectedGraph.of(material.ratings, material.graph.config)
+        counts = np.maximum(graph.counts, 5)
+        trend = np.maximum(graph.trend_by_log, graph.trend_by_user)
+        tables = graph._asdict()
+        tables["scale"] = counts**-_TILT * trend**_TREND
+        tables["popular"] = graph.counts / graph.counts.max()
+        return {
+            name: table.astype(np.float32) if isinstance(table, np.ndarray) else table
+            for name, table in tables.items()
+        }
+
+    def scorers(self, tables: Tables, question: str) -> dict[str, int]:
+        if question == LATER:
+            return {FILTER: 30}
+        return {FILTER: 80, NEARBY: 40, FOLLOWERS: 15}
+
+    def score(self, name: str, tables: Tables, context: Context) -> Floats:
+        latest, places = _latest(context.orders)
+        start = _TIE_BREAK * tables["popular"]
+        if name == FOLLOWERS:
+            return spread(tables["next"], Sources.of(latest, places == 1), start)
+        if name == NEARBY:
+            return _dots(_profiles(tables["basis"], latest, 1 / places), tables["basis"])
+        scores = spread(tables["both_ways"], Sources.of(latest, 1 / places), start)
+        scores += _SECOND_HOP * _second_hop(tables, scores)
+        scores *= tables["scale"]
+        scores /= np.maximum(scores.max(axis=1, keepdims=True), 1e-6)
+        scores += _POPULAR * tables["popular"]
+        if tables["repeat_share"] > 0.02:
+            np.add.at(scores, (row_of_entries(latest.indptr), latest.items), 2 * places**-0.5)
+        return scores
+
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+        latest, places = _latest(context.orders)
+        weights = [places == 1, places == 2, 1 / places, np.ones(len(places))]
+        sources = Sources.of(latest, *weights)
+        found: Columns = {}
+        for links in ("next", "forward", "backward", "both_ways"):
+            rows = link_sums(tables[links], sources, pairs)
+            found |= {f"{links}_from_{name}": rows[at] for at, name in enumerate(_STARTS)}
+            found[f"{links}_count"] = rows[len(_STARTS) + 1]
+        basis = tables["basis"]
+        candidates = basis[pairs.items]
+        for name, weighting in zip(_STARTS, weights, strict=True):
+            profiles = _profiles(basis, latest, weighting)
+            found[f"cosine_with_{name}"] = np.einsum("ij,ij->i", candidates, profiles[pairs.users])
+        for name in ("trend_by_log", "trend_by_user", "usual_place"):
+            found[name] = tables[name][pairs.items]
+        last_items = np.append(0, latest.items)[latest.indptr[1:]]
+        found["buyers_of_last_item"] = tables["popular"][last_items][pairs.users]
+        entries = context.entry_of(row_of_entries(latest.indptr), latest.items)
+        since = np.zeros(len(context.entry_users) + 1)
+        since[entries] = places  # of repeated entries, the last is kept
+        asked = context.entry_of(pairs.users, pairs.items)
+        found["own_places_since"] = since[asked]
+        found["own_recent_rows"] = np.bincount(entries, 1 / places, len(since))[asked].astype(float)
+        found["user_rows"] = context.orders.lengths[pairs.users].astype(float)
+        return found
+
+
+def _latest(orders: Histories) -> tuple[Histories, Floats]:
+    """Each user's last rows, and each row's place from the end, which starts at 1."""
+    places = np.repeat(orders.indptr[1:], orders.lengths) - np.arange(len(orders.items))
+    kept = places <= _PLACES
+    indptr = pointers(kept)[orders.indptr]
+    return Histories(indptr, orders.items[kept], orders.values[kept], None), places[kept] * 1.0
+
+
+def _second_hop(tables: Tables, scores: Floats) -> Floats:
+    items, values = top_n(scores, min(_HOP_FROM, scores.shape[1]), tables["popular"])
+    shares = values / np.maximum(values.sum(axis=1, keepdims=True), 1e-9)
+    indptr: Indices = np.arange(len(items) + 1, dtype=np.int32) * items.shape[1]
+    sources = Sources(indptr, items.ravel(), shares.reshape(-1, 1))
+    return spread(tables["both_ways"], sources, np.zeros_like(tables["popular"]))
+
+
+def _profiles(basis: Floats, latest: Histories, weights: Floats) -> Floats:
+    """users × rank, of unit length."""
+    shape = latest.size, len(basis)
+    rows = csr_array((weights.astype(np.float32), latest.items, latest.indptr), shape)
+    profiles = rows @ basis
+    return profiles / np.maximum(np.linalg.norm(profiles, axis=1, keepdims=True), 1e-9)
+
+
+def _dots(profiles: Floats, basis: Floats) -> Floats:
+    """Rounded, because a matrix product's last bits depend on the other users of a batch."""
+    return np.round(profiles @ basis.T, 3)

@@ -1,0 +1,101 @@
+"""Following the links of a sparse items × items table from some of a user's items."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Array, Csr, Floats, Indices, arrays_of
+from cfgraph.base.compiled import compiled
+from cfgraph.data.histories import Histories
+from cfgraph.ranking.features.group import Columns, Pairs
+
+LINKS = 200  # kept per item; weaker ones add nothing that the trees can use
+
+
+class Sources(NamedTuple):
+    """Each user's items to start from, under one or more weightings."""
+
+    indptr: Indices
+    items: Indices
+    weights: Floats  # items × weightings
+
+    @classmethod
+    def of(cls, histories: Histories, *weightings: Floats) -> "Sources":
+        """Every entry counts 1, unless there are weightings."""
+        weights = np.column_stack(weightings or [np.ones(len(histories.items))])
+        return cls(
+            histories.indptr.astype(np.int32),
+            histories.items.astype(np.int32),
+            weights.astype(np.float32),
+        )
+
+
+def spread(links: csr_array, sources: Sources, start: Floats) -> Floats:
+    """users × items: `start`, plus the links under the first weighting."""
+    scores = np.empty((len(sources.indptr) - 1, len(start)), np.float32)
+    scores[:] = start
+    _spread(arrays_of(links), tuple(sources), scores)
+    return scores
+
+
+def link_sums(links: csr_array, sources: Sources, pairs: Pairs) -> Floats:
+    """A row for each weighting, and then the strongest link, the links' number and their roots."""
+    sums = np.zeros((len(pairs.items), sources.weights.shape[1] + 3), np.float32)
+    _sum_links(arrays_of(links), tuple(sources), pairs.indptr, pairs.items, sums)
+    return sums.T
+
+
+def link_columns(name: str, links: csr_array, sources: Sources, pairs: Pairs) -> Columns:
+    """The usual five, for sources that are weighted evenly and by recency."""
+    kinds = "sum", "recent", "strongest", "count", "roots"
+    sums = link_sums(links, sources, pairs)
+    return {f"{name}_{kind}": row for kind, row in zip(kinds, sums, strict=True)}
+
+
+def tilted(links: csr_array, counts: Floats) -> csr_array:
+    """d^-0.8 P d^-0.2, in place: a step of the normalised graph, tilted toward popular items."""
+    links.data *= np.repeat(counts**-0.8, np.diff(links.indptr)).astype(np.float32)
+    links.data *= (counts**-0.2).astype(np.float32)[links.indices]
+    return links
+
+
+@compiled
+def _spread(links: Csr, sources: Csr, scores: Array) -> None:
+    link_ptr, link_item, link_weight = links
+    indptr, items, weights = sources
+    for user in range(len(scores)):
+        line = scores[user]
+        for entry in range(indptr[user], indptr[user + 1]):
+            source = items[entry]
+            weight = weights[entry, 0]
+            for link in range(np.uint32(link_ptr[source]), np.uint32(link_ptr[source + 1])):
+                line[np.uint32(link_item[link])] += weight * link_weight[link]
+
+
+@compiled
+def _sum_links(links: Csr, sources: Csr, pair_ptr: Array, pair_items: Array, sums: Array) -> None:
+    link_ptr, link_item, link_weight = links
+    indptr, items, weights = sources
+    width = weights.shape[1]
+    place = np.full(len(link_ptr) - 1, -1, np.int32)
+    for user in range(len(indptr) - 1):
+        for pair in range(pair_ptr[user], pair_ptr[user + 1]):
+            place[pair_items[pair]] = pair
+        for entry in range(indptr[user], indptr[user + 1]):
+            source = items[entry]
+            for link in range(np.uint32(link_ptr[source]), np.uint32(link_ptr[source + 1])):
+                pair = place[np.uint32(link_item[link])]
+                if pair >= 0:
+                    weight = link_weight[link]
+                    for column in range(width):
+                        sums[pair, column] += weight * weights[entry, column]
+                    sums[pair, width] = max(sums[pair, width], weight)
+                    sums[pair, width + 1] += 1
+                    sums[pair, width + 2] += np.sqrt(weight)
+        for pair in range(pair_ptr[user], pair_ptr[user + 1]):
+            filled = place[pair_items[pair]]  # an item that is there twice was summed once
+            for column in range(width + 3):
+                sums[pair, column] = sums[filled, column]
+        for pair in range(pair_ptr[user], pair_ptr[user + 1]):
+            place[pair_items[pair]] = -1

@@ -1,0 +1,109 @@
+"""A shop's overall level: its forecast, how wrong that may be, and signs that it is void."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.backtest.splitter import PERIODS, YEAR
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import DAY
+
+# A few periods cannot show how far a level can fall, so floors always allow for this much.
+LEAST_FALL = 0.25
+_PRIOR_HITS = 15.0  # draws the level of a period with few hits toward the others'
+_FADING = 0.6  # the weight of a period against the one after it
+_BUNCHING = 2.0  # hits scatter about this many times as much as a Poisson count
+_YEAR_NOISE = 0.12  # how far last year's level may differ, in logarithms, without being a season
+_FEWEST_LATEST = 60  # rows that stand for the present
+_HALVED = 0.5
+
+
+class Levels(NamedTuple):
+    by_age: Floats  # real over expected hits in each period, with last year's at the end
+    forecast: float
+    allowance: float  # the share of the forecast that the next period is taken to reach
+
+
+def levels_of(age: Indices, hits: Floats, expected: Floats, seasons: Floats) -> Levels:
+    """From lists of several periods. `seasons` is what `last_years_changes` gives."""
+    real = np.bincount(age, hits, PERIODS + 1)
+    predicted = np.bincount(age, expected, PERIODS + 1)
+    is_measured = np.bincount(age, minlength=PERIODS + 1) > 0
+    if not real.sum() or not predicted.sum():
+        return Levels(np.ones(PERIODS + 1), 1.0, 1 - LEAST_FALL)
+    overall = real.sum() / predicted.sum()
+    logs = np.log((real + _PRIOR_HITS) / (predicted + _PRIOR_HITS / overall))
+    ages = np.flatnonzero(is_measured[:PERIODS])
+
+    def from_older(than: int) -> float:
+        older = ages[ages > than]
+        return float(np.average(logs[older], weights=_FADING**older))
+
+    forecast = from_older(-1) if len(ages) else float(logs[PERIODS])
+    if is_measured[PERIODS]:
+        # Last year counts as far as it differs by more than noise does (James and Stein, 1961).
+        gap = logs[PERIODS] - forecast
+        noise = _YEAR_NOISE**2 + _BUNCHING / (real[PERIODS] + _PRIOR_HITS)
+        forecast += gap * max(1 - noise / max(gap**2, 1e-12), 0)
+    errors = [np.exp(logs[at] - from_older(at)) / min(seasons[at], 1) for at in ages[:-1]]
+    return Levels(np.exp(logs), float(np.exp(forecast)), float(min(1 - LEAST_FALL, *errors, 1)))
+
+
+def last_years_changes(ratings: Ratings, days: float) -> Floats:
+    """For each period: the users of the same weeks a year earlier, over those of the weeks before.
+
+    A fall that last year foretold is no error of the forecast. 1 where the data are too short.
+    """
+    rows = ratings.rows()
+    assert rows.time is not None
+    length = int(days) * DAY
+    end = int(rows.time.max()) + 1 - YEAR
+    if end - PERIODS * length < rows.time.min():
+        return np.ones(PERIODS)
+    age = (end - 1 - rows.time) // length
+    users = np.array([len(np.unique(rows.user[age == at])) + 1 for at in range(PERIODS)])
+    logs = np.log(users)
+    changes = np.ones(PERIODS)
+    for at in range(PERIODS - 1):
+        weights = _FADING ** np.arange(PERIODS - at - 1)
+        changes[at] = np.exp(logs[at] - np.average(logs[at + 1 :], weights=weights))
+    return changes
+
+
+def recent_change(ratings: Ratings, days: float, forecast: float) -> str:
+    """Why the last days make the backtest no guide to the next ones, or an empty text."""
+    rows = ratings.rows()
+    assert rows.time is not None
+    order = np.argsort(rows.time, kind="stable")
+    times = rows.time[order]
+    items = rows.item[order]
+    length = int(days) * DAY
+    now = int(times[-1]) + 1
+    earlier = [_staying(times, items, now - k * length // 4, length) for k in range(3, 12)]
+    if _staying(times, items, now, length) < _HALVED * np.median(earlier):
+        return (
+            "the range has just changed: most of the latest sales are of items that did not sell "
+            "a few weeks ago"
+        )
+    last = max(length // 4, min(7 * DAY, length // 2))
+    before, start = times.searchsorted([now - last - length, now - last])
+    visitors = [
+        len(np.unique((times[span] // DAY << 32) + rows.user[order][span]))
+        for span in (slice(before, start), slice(start, None))
+    ]
+    expected = visitors[0] * last / length * min(forecast, 1)
+    if visitors[1] + 2 * (_BUNCHING * expected) ** 0.5 < expected and (
+        visitors[1] < _HALVED * expected
+    ):
+        return "sales have just fallen to less than half of what the weeks before led to expect"
+    return ""
+
+
+def _staying(times: Indices, items: Indices, moment: int, length: int) -> float:
+    """The share of the latest rows whose item also sold about one horizon earlier."""
+    first, middle, day, end = times.searchsorted(
+        [moment - 3 * length // 2, moment - length // 2, moment - DAY // 2, moment]
+    )
+    latest = items[max(min(day, end - _FEWEST_LATEST), middle) : end]
+    return float(np.isin(latest, items[first:middle]).mean()) if len(latest) else 0.0

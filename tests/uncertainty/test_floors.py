@@ -1,0 +1,131 @@
+"""Floors are true of the customers who were asked about, and say something."""
+
+import numpy as np
+import pytest
+
+import cfgraph
+from benchmarks import floors, orders, shops
+from cfgraph import Recommender
+from cfgraph.uncertainty import implicit, level
+from cfgraph.uncertainty.floors import _rate_is_above
+
+CUTOFF = "2023-11-01"
+STEADY = shops.shop(items=200)
+
+
+def fitted(rows, cutoff=CUTOFF, **options):
+    return Recommender(select="none", **options).fit(orders.sides(rows, cutoff)[0])
+
+
+@pytest.fixture(scope="module")
+def steady():
+    return fitted(STEADY)
+
+
+def assert_true_and_useful(model, rows, cutoff, least=0.4, **rules):
+    found, _ = floors.segments(model, rows, cutoff, **rules)
+    assert not [name for name, each in found.items() if not each.holds]
+    for name in ("all", "recent"):
+        assert found[name].floor >= least * found[name].real
+        assert found[name].status == "approximate"
+    assert 0.7 <= found["all"].expected_over_real <= 1.4
+    return found
+
+
+@pytest.mark.parametrize(
+    "rules", [{}, {"include_seen": True}, {"candidates": range(0, 200, 4)}], ids=str
+)
+def test_every_segment_of_a_steady_shop(steady, rules):
+    found = assert_true_and_useful(steady, STEADY, CUTOFF, **rules)
+    assert found["idle"].floor < 0.2 * found["recent"].floor
+    assert found["carts of 1"].floor > 0.4 * found["carts of 1"].real
+
+
+def test_a_lists_own_chance_comes_true(steady):
+    lists = steady.recommend(with_bound=True)
+    hits = floors.outcomes(lists, orders.sides(STEADY, CUTOFF)[1])["hits"] > 0
+    chances = lists.astype({"user": str}).groupby("user")["list_chance"].first()
+    for half in (chances > chances.median(), chances <= chances.median()):
+        standard_error = (chances[half].mean() / half.sum()) ** 0.5
+        assert hits[half].mean() == pytest.approx(chances[half].mean(), abs=3 * standard_error)
+
+
+def test_a_first_order_is_not_taken_for_an_open_cart():
+    rows = shops.shop(6000, 200, one_time=0.85)
+    found = assert_true_and_useful(fitted(rows), rows, CUTOFF)
+    assert 0 < found["first orders"].floor < 0.2 * found["carts of 3"].floor
+
+
+@pytest.mark.parametrize("cutoff", ["2024-12-01", "2025-01-01"])
+def test_last_year_foretells_the_season(cutoff):
+    rows = shops.shop(5000, 200, 761, christmas=True)
+    assert_true_and_useful(fitted(rows, cutoff), rows, cutoff, least=0.3)
+
+
+@pytest.mark.parametrize("change", ["range", "sales"])
+def test_the_status_falls_when_the_last_days_look_nothing_like_the_backtest(change):
+    rows = orders.sides(STEADY, CUTOFF)[0].copy()
+    if change == "range":
+        rows.loc[rows["date"] >= "2023-10-31", "item"] += 1000
+    else:
+        rows = rows[(rows["date"] < "2023-10-24") | (rows["order"] % 8 == 0)]
+    bound = fitted(rows, settings={"preset": "fast"}).certify(0).iloc[0]
+    assert bound["status"] == "heuristic" and f"{change} ha" in bound["assumes"]
+
+
+def test_a_fall_in_the_backtest_widens_the_allowance():
+    age, expected = np.arange(4), np.full(4, 1000.0)
+    calm, fallen = (
+        level.levels_of(age, np.array(hits), expected, np.ones(4))
+        for hits in ([1000.0, 1020, 980, 1000], [1000.0, 500, 1000, 1000])
+    )
+    assert calm.allowance == 0.75 and fallen.allowance == pytest.approx(0.5, abs=0.02)
+    foretold = level.levels_of(
+        age, np.array([1000.0, 500, 1000, 1000]), expected, np.array([1, 0.5, 1, 1])
+    )
+    assert foretold.allowance == 0.75
+
+
+def test_the_lower_limit_holds_where_users_have_several_lists():
+    random, users = np.random.default_rng(0), np.arange(150).repeat(4)
+    limits = [
+        _rate_is_above(random.random(600) < random.beta(0.5, 2, 150)[users], users, 0.05)
+        for _ in range(600)
+    ]
+    assert 0.01 < np.mean(np.array(limits) > 0.2) < 0.065
+
+
+def test_the_horizon_grows_where_few_return_and_dated_rows_get_no_undated_figure():
+    rows = shops.shop(500, 100, 1000, one_time=0.6)
+    assert fitted(rows, "2026-01-01", settings={"preset": "fast"}).certify(0)["horizon"][0] > 30
+    once = rows[rows["date"] == rows.groupby("user")["date"].transform("min")]
+    assert fitted(once, "2026-01-01").certify(0)["vacuous"].all()
+
+
+def test_the_audit_checks_segments_and_catches_carts_taken_for_first_orders(monkeypatch):
+    rows = shops.shop(8000, 100, one_time=0.9)
+    options = {"learner": "auto", "select": "none", "settings": {"preset": "fast"}}
+    found = cfgraph.audit(rows, **options)
+    assert {"idle for 120 to 239 days", "first orders", "carts"} <= set(found["group"])
+    assert "violated" not in set(found["verdict"])
+    sound = implicit.ImplicitGuarantees.promised
+
+    def as_carts(self, users, *more):
+        is_new = (users.rows < 0).all()
+        return sound(self, users._replace(visits=users.histories) if is_new else users, *more)
+
+    monkeypatch.setattr(implicit.ImplicitGuarantees, "promised", as_carts)
+    found = cfgraph.audit(rows, **options).query("verdict == 'violated'")
+    assert "first orders" in set(found["group"])
+
+
+def test_monitor_checks_each_segment_under_the_shops_rules(steady):
+    later = orders.sides(STEADY, CUTOFF)[1]
+    rules = {"only_seen": True, "min_chance": 0.02, "n": 3}
+    found = steady.monitor(later, **rules).query("promise == 'floor'").set_index("group")
+    lists = floors.outcomes(steady.recommend(with_bound=True, **rules), later)
+    expected = [lists["value"].mean(), (lists["hits"] > 0).mean()]
+    assert found.loc["all", ["promised", "observed"]].tolist() == pytest.approx(expected)
+    recent = STEADY[STEADY["date"].between("2023-10-02", CUTOFF)]["user"]
+    verdicts = steady.monitor(later[later["user"].isin(recent)]).set_index("group")["verdict"]
+    assert verdicts["idle for 30 to 59 days"] == "violated" != verdicts["idle for 0 to 29 days"]
