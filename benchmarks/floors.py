@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks import orders, shops
+from benchmarks import orders, shop, shops
 from benchmarks.carts import carts
 from benchmarks.common import Tables
 from cfgraph import Recommender
+
+_WORDS = ("BAG", "HEART", "CHRISTMAS", "GARDEN")
 
 
 class Segment(NamedTuple):
@@ -49,12 +51,15 @@ def run() -> Tables:
             "Idle for 120 days",
             "First orders",
             "Carts",
-            "Segments that held",
+            "Segments and ranges that held",
         ]
     ]
     for name, rows, cutoff in cases():
-        model = Recommender().fit(orders.sides(rows, cutoff)[0])
+        train, later = orders.sides(rows, cutoff)
+        model = Recommender().fit(train)
         found, top_fifth = segments(model, rows, cutoff)
+        held = [each.holds for each in found.values()]
+        held += _filters_that_hold(model, later) if name == "online-retail" else []
         shown = (
             found.get(each) for each in ("all", "recent", "idle", "first orders", "carts of 1")
         )
@@ -65,10 +70,21 @@ def run() -> Tables:
                 f"{found['all'].expected_over_real:.2f}",
                 f"{top_fifth:.0%}",
                 *("" if each is None else f"{each.floor:.1%} / {each.real:.1%}" for each in shown),
-                f"{sum(each.holds for each in found.values())} of {len(found)}",
+                f"{sum(held)} of {len(held)}",
             ]
         )
     yield "chances", table
+
+
+def _filters_that_hold(model: Recommender, later: pd.DataFrame) -> list[bool]:
+    """On online-retail: ranges by a word of the title, by price, and as a random stock."""
+    items = shop.retail()[1]
+    rules = [items["title"].str.contains(word) for word in _WORDS]
+    rules += [items["price"].between(*ends) for ends in ((0, 1), (1, 3), (3, 1e6))]
+    rules.append(items.index % 3 == 0)
+    ranges = (items.loc[rule, "StockCode"] for rule in rules)
+    lists = (model.recommend(candidates=each, with_bound=True) for each in ranges)
+    return [segment(outcomes(each, later)).holds for each in lists]
 
 
 def outcomes(lists: pd.DataFrame, taken: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks import peers
+from benchmarks import peers, speed_orders
 from benchmarks.common import PRESETS, Tables, frames, medians
 from benchmarks.synthetic import long_tailed
 from cfgraph import Recommender, read_ratings
@@ -21,7 +21,15 @@ Race = Iterator[tuple[str, str, float, float]]
 
 def run() -> Tables:
     rows = [["Work", "Peer", "cfgraph", "Peer's time", "Ratio"]]
-    for race in (_ratings, _gowalla, _one_user, _reading, _help):
+    for race in (
+        _ratings,
+        _gowalla,
+        speed_orders.grocer,
+        speed_orders.huge_order,
+        _one_user,
+        _reading,
+        _help,
+    ):
         rows += [
             [work, peer, _shown(ours), _shown(theirs), f"{ours / theirs:.2f}"]
             for work, peer, ours, theirs in race()

@@ -13,11 +13,11 @@ from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import beside, once, parallel
-from cfgraph.data.cases import holds
 from cfgraph.data.users import UserBatch
 from cfgraph.model import Explicit, Model
 from cfgraph.prediction.explanation import Part
 from cfgraph.prediction.user import Predictors
+from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
 from cfgraph.ranking.explicit import ExplicitRanker
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.implicit import ImplicitRanker
@@ -79,7 +79,7 @@ class Engine:
         else:
             ranker = ImplicitRanker(learned.pipeline.at_level(corrections.odds), learned.lifts)
             self.ranker = ranker
-            self.guarantees = ImplicitGuarantees(calibration, ranker, model.graph.now is not None)
+            self.guarantees = ImplicitGuarantees(calibration, ranker, lambda: model.ratings)
             self.unavailable = Unavailable.of(model.catalogue, learned.fees, learned.stopped)
 
     @property
@@ -271,23 +271,27 @@ class Engine:
             )
         return self.similar_items.best(items, by, n, filter.allowed("", self.model.graph.size))
 
-    def audience(self, query: Query, item: int, n: int) -> tuple[Indices, Floats]:
-        """The best places in the query for an item, and 2 × those: their scores and chances."""
-        require_count("n", n)
-        users, returned = query.users, query.filter.returned or {}
-        places, items = np.arange(users.size), np.full(users.size, item, np.int32)
-        has_it = holds(users.taken, places, items)
-        sent_back = np.array([item in returned.get(key, ()) for key in users.keys], bool) & ~has_it
-        declined = query.filter.declined or {}
-        sent_back |= np.array([item in declined.get(key, ()) for key in users.keys], bool)
-        is_open = has_it if query.filter.only_seen else ~has_it | bool(query.filter.include_seen)
-        places = np.flatnonzero(is_open & ~sent_back & (users.histories.lengths > 0))
-        users, items = users.take(places), items[places]
-        if (found := self.assess(users, np.arange(len(places)), items)) is None:
-            scores = [self.scores(users.part(s), items[:1])[0] for s in slices(users.size, 1)]
-            found = np.array([scores, [np.nan] * len(scores)])
-        best = np.lexsort((-found[0], -np.nan_to_num(found[1], nan=-1)))[:n]
-        return places[best], found[:, best]
+    def audiences(self, query: Query, items: Indices) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """For each item: the best places in the query, their scores and their chances."""
+        for span in slices(len(items), ITEMS_AT_ONCE):
+            for row in zip(*self._audiences(query, items[span]), strict=True):
+                places, scores, chances = (column[row[1] > -np.inf] for column in row)
+                yield places, scores, chances
+
+    def _audiences(self, query: Query, items: Indices) -> Audiences:
+        n = query.request.n
+
+        def answer(span: slice) -> Audiences:
+            users = query.users.part(span)
+            return Audiences.of(self.ranker, users, span.start, items, query.filter)
+
+        best = Audiences(np.zeros((len(items), 0), int), *np.zeros((2, len(items), 0)))
+        spans = list(slices(query.users.size, self.ranker.users_per_job))
+        for part in parallel(answer, spans, "Predicting"):
+            best = best.joined(part)
+            if best.places.shape[1] > 2 * n:
+                best = best.best(n)
+        return best.best(n)
 
     def _in_jobs(
         self, answer: Callable[[UserBatch], T], users: UserBatch, size: int, label: str

@@ -116,6 +116,10 @@ class Request:
         if self.min_chance is not None and self.min_chance != 0:
             require_share("min_chance", self.min_chance)
 
+    @property
+    def narrows_items(self) -> bool:
+        return self.candidates is not None or self.exclude is not None or bool(self.where)
+
 
 # The options that decide what a list holds. Whatever makes or checks lists takes them all.
 RULES = tuple(name for name, (_, each) in options_of(Request).items() if each.group == _WHICH)

@@ -174,13 +174,12 @@ def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.D
 
 def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
     engine.check(query)
-    n = query.request.n
     min_chance = query.request.min_chance
     if not engine.gives_chances:
         notice("This model has no chances, and its scores compare only roughly between users.")
 
-    def of(item: int) -> pd.DataFrame:
-        places, (scores, chances) = engine.audience(query, item, n)
+    def of(item: int, found: tuple[Indices, Floats, Floats]) -> pd.DataFrame:
+        places, scores, chances = found
         count = len(places) if min_chance is None else int((chances >= min_chance).sum())
         return frame_of(
             {
@@ -194,7 +193,7 @@ def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
 
     if not len(items):
         raise CfgraphError(f"An audience is for an item. Name one with {option('item')}.")
-    return collected(map(of, items.tolist()))
+    return collected(map(of, items.tolist(), engine.audiences(query, items)))
 
 
 def _estimates(rows: Floats | Sequence[Floats]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The floors under lists of interactions, with the status that their premises earn."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
+from cfgraph.base.threads import once
+from cfgraph.data.ratings import Ratings
 from cfgraph.data.users import UserBatch
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.implicit import ImplicitRanker
@@ -21,8 +23,10 @@ from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.uncertainty.floors import METRICS, Floors
 from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hit_record import HitRecord, WantedHits
+from cfgraph.uncertainty.level import LatestSales
 
 _MOST_REMEMBERED = 64  # sets of rules
+_FADED = "the items that these rules leave have just lost most of their sales"
 
 
 class Promised(NamedTuple):
@@ -40,10 +44,13 @@ class Promised(NamedTuple):
 class ImplicitGuarantees(Guarantees):
     users_per_job = 256
 
-    def __init__(self, record: HitRecord | None, ranker: ImplicitRanker, is_dated: bool) -> None:
+    def __init__(
+        self, record: HitRecord | None, ranker: ImplicitRanker, rows: Callable[[], Ratings]
+    ) -> None:
         self.record = record
         self._ranker = ranker
-        self._is_dated = is_dated
+        self._rows = rows
+        self._is_dated = ranker.pipeline.learner.graph.now is not None
         self._items = len(ranker.support)
         self._remembered: dict[tuple[object, ...], Floors] = {}
 
@@ -147,6 +154,9 @@ class ImplicitGuarantees(Guarantees):
         else:
             values = floors.among_returning(metric, expected, bands)
         correction = 1.0 if np.isnan(lists.days) else record.corrections.floor
+        if self._have_faded(record, query):
+            values = zeros
+            faults.append(_FADED)
         words = floor_wording.Claim(
             metric, lists, query.request.n, floors.allowance * correction, faults
         )
@@ -160,6 +170,20 @@ class ImplicitGuarantees(Guarantees):
         chances = np.where(is_measured, floors.chances(expected, bands), np.nan)
         bound = _doubted(bound, faults)
         return Promised(places, question, bands, chances, correction * values, bound, words)
+
+    def _have_faded(self, record: HitRecord, query: Query) -> bool:
+        """The backtest is no guide to rules whose items sold then and hardly sell now."""
+        if not (query.request.narrows_items and record.has_items) or query.filter.is_by_user:
+            return False
+        allowed = query.filter.allowed("", self._items)
+        sales = self._latest_sales
+        return allowed is not None and sales is not None and sales.have_faded(allowed)
+
+    @once
+    def _latest_sales(self) -> LatestSales | None:
+        assert self.record is not None
+        days = [each.days for each in self.record.lists.values() if not np.isnan(each.days)]
+        return LatestSales.of(self._rows(), days[0]) if days else None
 
     def _rules(
         self, record: HitRecord, question: str, query: Query
@@ -184,12 +208,7 @@ class ImplicitGuarantees(Guarantees):
             wanted = wanted._replace(include_seen=False, only_seen=False)
             faults.append("the data has no repurchases to calibrate such lists on")
         if not record.has_items:
-            if (
-                request.candidates is not None
-                or request.exclude is not None
-                or request.where
-                or offered.variety
-            ):
+            if request.narrows_items or offered.variety:
                 faults.append("an exported model cannot replay filters and rules")
             return wanted._replace(variety=None), None, faults
         if offered.variety and offered.variety.diversity and not lists.holds_pools(wanted, allowed):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.backtest.splitter import PERIODS, YEAR
-from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 
@@ -93,11 +93,33 @@ def recent_change(ratings: Ratings, days: float, forecast: float) -> str:
         for span in (slice(before, start), slice(start, None))
     ]
     expected = visitors[0] * last / length * min(forecast, 1)
-    if visitors[1] + 2 * (_BUNCHING * expected) ** 0.5 < expected and (
-        visitors[1] < _HALVED * expected
-    ):
+    if _is_halved(visitors[1], expected):
         return "sales have just fallen to less than half of what the weeks before led to expect"
     return ""
+
+
+class LatestSales(NamedTuple):
+    """Each item's rows in the last quarter of a horizon, and in the horizon before that."""
+
+    latest: Indices
+    before: Indices
+
+    @classmethod
+    def of(cls, ratings: Ratings, days: float) -> "LatestSales":
+        rows = ratings.rows()
+        assert rows.time is not None
+        ages = (rows.time.max() - rows.time) / (days * DAY)
+        spans = ages < 0.25, (ages >= 0.25) & (ages < 1.25)
+        return cls(*(np.bincount(rows.item[span], minlength=len(ratings.items)) for span in spans))
+
+    def have_faded(self, items: Flags) -> bool:
+        """Whether these items' share of the sales has just fallen by more than half."""
+        expected = self.before[items].sum() * self.latest.sum() / max(self.before.sum(), 1)
+        return _is_halved(self.latest[items].sum(), expected)
+
+
+def _is_halved(count: float, expected: float) -> bool:
+    return bool(count < _HALVED * expected and count + 2 * (_BUNCHING * expected) ** 0.5 < expected)
 
 
 def _staying(times: Indices, items: Indices, moment: int, length: int) -> float:

@@ -54,7 +54,9 @@ def in_words(
     bound: Bound, claim: str, faults: Sequence[str] = (), notes: Sequence[str] = ()
 ) -> Bound:
     """`claim` is a sentence without its full stop, and `faults` say why it is no guarantee."""
-    if bound.vacuous:
+    if bound.vacuous and faults:
+        sentences = [f"There is no guarantee of this kind, because {', and '.join(faults)}"]
+    elif bound.vacuous:
         sentences = ["There is too little data for a useful bound of this kind"]
     elif faults:
         sentences = [

@@ -71,7 +71,8 @@ def test_stock_applies_before_the_cut(model):
         == everything[::-20][::-1]
     )
     assert model.recommend(user, candidates=[]).empty
-    assert len(model.recommend(user, n=500, include_seen=True)) == 96 > len(everything)
+    whole = model.recommend(user, n=500, include_seen=True, include_unavailable=True)
+    assert len(whole) == 96 > len(everything)
     own = model.recommend([user, other], n=1, exclude={user: everything[:1]})["item"].tolist()
     assert own == [everything[1], model.recommend(other, n=1)["item"][0]]
     allowed = pd.DataFrame({"user": [user], "item": everything[-1:]})
@@ -93,7 +94,10 @@ def test_an_unknown_user_gets_the_popular_items_within_the_stock(caplog):
 
 
 def test_a_basket_of_bare_items(model, caplog):
-    found = model.recommend(history=["burr-grinder", "tamper", "unicorn"], n=2)
+    """In an open cart, the second place goes to what most orders hold whatever else they do."""
+    n = 2 if model._model.ratings.is_explicit else 1
+    found = model.recommend(history=["burr-grinder", "tamper", "unicorn"], n=n)
+    assert len(found) == n
     assert set(found["item"]) <= {
         "french-press",
         "moka-pot",

@@ -287,6 +287,10 @@ def test_an_audience_is_ordered_by_chances_that_come_true(model, rows):
     assert found["chance"].tolist() == pytest.approx(model.predict(found)["chance"].tolist())
     real = len(found.merge(rows[rows["date"] >= CUTOFF].drop_duplicates(["user", "item"])))
     assert 0.6 < found["chance"].sum() / real < 1.6
+    alone = model.predict(pd.DataFrame({"user": model.recommend(n=1)["user"], "item": 130}))
+    alone = alone[~alone["user"].isin(rows.query("date < @CUTOFF and item == 130")["user"])]
+    best = alone["chance"].nlargest(20).tolist()
+    assert found.query("item == 130")["chance"].tolist() == pytest.approx(best)
 
 
 def test_no_floor_rests_on_items_that_have_stopped_selling(rows):

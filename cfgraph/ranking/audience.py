@@ -1,0 +1,57 @@
+"""Whom to tell about some items. All the items share one pass over the users."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.data.histories import holds
+from cfgraph.data.users import UserBatch
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.ranker import Ranker
+
+ITEMS_AT_ONCE = 100  # no more than the candidates that the re-ranker looks at
+
+
+class Audiences(NamedTuple):
+    """Each array is items × users."""
+
+    places: Indices  # of the users in the query
+    scores: Floats  # minus infinity for a user who cannot be offered the item
+    chances: Floats
+
+    @classmethod
+    def of(
+        cls, ranker: Ranker, users: UserBatch, first: int, items: Indices, offered: ItemFilter
+    ) -> "Audiences":
+        """`first` is the place of the first of these users."""
+        indptr = np.arange(users.size + 1) * len(items)
+        found = ranker.assess(users, indptr, np.tile(items, users.size))
+        if found is None:
+            rows = [ranker.scores(users.part(slice(at, at + 1)), items) for at in range(users.size)]
+            found = np.array([np.ravel(rows), np.full(indptr[-1], np.nan)])
+        scores, chances = found.reshape(2, users.size, len(items))
+        scores = np.where(_is_open(users, items, offered), scores, -np.inf)
+        places = np.tile(first + np.arange(users.size), (len(items), 1))
+        return cls(places, scores.T, chances.T)
+
+    def joined(self, other: "Audiences") -> "Audiences":
+        return Audiences(*map(np.hstack, zip(self, other, strict=True)))
+
+    def best(self, n: int) -> "Audiences":
+        """By chance, and then by score."""
+        keys = -self.scores, -np.nan_to_num(self.chances, nan=-1), np.isneginf(self.scores)
+        order = np.lexsort(keys)[:, :n]
+        return Audiences(*(np.take_along_axis(each, order, axis=1) for each in self))
+
+
+def _is_open(users: UserBatch, items: Indices, offered: ItemFilter) -> Flags:
+    """users × items."""
+    has_it = holds(users.taken, np.arange(users.size)[:, None], np.tile(items, (users.size, 1)))
+    is_open = has_it.copy() if offered.only_seen else ~has_it | offered.include_seen
+    for at, key in enumerate(users.keys):
+        if offered.returned and key in offered.returned:
+            is_open[at] &= has_it[at] | ~np.isin(items, offered.returned[key])
+        if offered.declined and key in offered.declined:
+            is_open[at] &= ~np.isin(items, offered.declined[key])
+    return is_open & (users.histories.lengths > 0)[:, None]
