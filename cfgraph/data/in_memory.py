@@ -25,12 +25,19 @@ def _of_ratings(ratings: Ratings) -> Lines:
     side_lines: dict[str, Any] = {
         name: Lines.of(source, named) for name, named in sides.items() if named is not None
     }
+    price = None
+    if ratings.prices:  # a line's own is not kept
+        usual = np.array([ratings.prices.get(text, np.nan) for text in ratings.items.texts])
+        price = usual[ratings.rows().item]
+        if ratings.guests is not None:
+            side_lines["guests"].price = usual[ratings.guests.item]
     return Lines(
         source,
         ratings.users,
         ratings.items,
         *ratings.rows(),
         is_quantity=not ratings.is_explicit,
+        price=price,
         titles=ratings.titles,
         facts=ratings.reading.get("read_as", {}),
         events=Counter(ratings.reading.get("events", {})),

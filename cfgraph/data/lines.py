@@ -32,6 +32,7 @@ class Lines:
     time: Indices | None = None
     order: Indices | None = None
     is_quantity: bool = False
+    price: Floats | None = None  # of one unit; NaN where a line has none
     titles: dict[str, str] = field(default_factory=dict)
     where: Callable[[int], str] = lambda row: f"entry {row + 1}"
     facts: dict[str, Any] = field(default_factory=dict)
@@ -82,6 +83,7 @@ class Lines:
             value=None if self.value is None else self.value[keep],
             time=None if self.time is None else self.time[keep],
             order=None if self.order is None else self.order[keep],
+            price=None if self.price is None else self.price[keep],
             where=lambda row: where(int(keep[row])),
             uses_every_id=False,
             skipped=self.skipped + Counter({reason: int(unusable.sum())} if reason else {}),
@@ -186,6 +188,9 @@ def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
     time = None
     if first.time is not None and second.time is not None:
         time = np.append(first.time, second.time)
+    price = None
+    if first.price is not None or second.price is not None:
+        price = np.append(_prices(first), _prices(second))
     size, here, there = len(first), first.where, second.where
     return replace(
         first,
@@ -197,6 +202,7 @@ def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
         value=value,
         time=time,
         order=order,
+        price=price,
         is_quantity=first.is_quantity or second.is_quantity,
         titles=first.titles | second.titles,
         where=lambda row: here(row) if row < size else there(row - size),
@@ -204,6 +210,10 @@ def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
         events=first.events + second.events,
         is_graded=first.is_graded or second.is_graded,
     )
+
+
+def _prices(lines: Lines) -> Floats:
+    return np.full(len(lines), np.nan) if lines.price is None else lines.price
 
 
 def _orders(lines: Lines) -> Indices:

@@ -54,6 +54,7 @@ class Ratings:
     forgotten: Forgotten | None = None
     table: ItemTable | None = None
     titles: dict[str, str] = field(default_factory=dict)
+    prices: dict[str, float] = field(default_factory=dict)  # by the text of each item's id
     reading: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

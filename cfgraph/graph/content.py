@@ -48,7 +48,7 @@ class Content:
             [own := _vectors(table), csr_array((1, own.shape[1]))], format="csr"
         )
         vectors, prices = compact(vectors[rows]), np.full(len(items), np.nan)
-        if (name := _price_column(table)) is not None:
+        if (name := price_column(table)) is not None:
             amounts = table.aligned(name, rows)
             prices = np.log(np.where(amounts > 0, amounts, np.nan))
         return cls(rows >= 0, vectors, prices, _links(vectors, prices))
@@ -62,7 +62,7 @@ def signal_columns(table: ItemTable) -> list[str]:
     return [
         name
         for name, cells in table.columns.items()
-        if name == _price_column(table)
+        if name == price_column(table)
         or (
             not _NO_SIGNAL.search(name.lower())
             and (cells.dtype == object or _CATEGORY.search(name.lower()))
@@ -70,7 +70,7 @@ def signal_columns(table: ItemTable) -> list[str]:
     ]
 
 
-def _price_column(table: ItemTable) -> str | None:
+def price_column(table: ItemTable) -> str | None:
     numeric = (name for name, cells in table.columns.items() if cells.dtype != object)
     return min((name for name in numeric if _PRICE.search(name.lower())), key=len, default=None)
 
@@ -78,7 +78,7 @@ def _price_column(table: ItemTable) -> str | None:
 def _vectors(table: ItemTable) -> csr_array:
     size, prose, categories = len(table.items), list[list[str]](), list[list[str]]()
     for name in signal_columns(table):
-        if name != _price_column(table):
+        if name != price_column(table):
             cells = ["" if cell != cell else id_text(cell) for cell in table.columns[name].tolist()]
             is_text = not _CATEGORY.search(name.lower()) and (
                 is_prose(list(dict.fromkeys(cells)), size)

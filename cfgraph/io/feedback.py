@@ -12,6 +12,7 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import NOMINAL, Feedback
 from cfgraph.data.lines import Lines
+from cfgraph.data.prices import usual_prices
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows, gather
 from cfgraph.data.scale import Scale, stray_rating
@@ -83,6 +84,7 @@ def assemble(lines: Lines, meaning: Feedback, is_ordered: bool = False) -> Ratin
         goal=meaning.goal,
         guests=guests,
         titles=lines.titles,
+        prices=usual_prices(lines),
         reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts}
         | ({"events": dict(lines.events)} if lines.events else {}),
         **rows_aside(lines),

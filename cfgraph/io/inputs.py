@@ -32,6 +32,8 @@ class FileArguments(TypedDict, total=False):
     item_column: str | int | None
     rating_column: str | int | None
     quantity_column: str | int | None
+    price_column: str | int | None
+    amount_column: str | int | None
     time_column: str | int | None
     title_column: str | int | None
     order_column: str | int | None

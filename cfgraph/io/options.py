@@ -40,6 +40,8 @@ class ReadOptions:
         "The rating. For any column, none says that there is none."
     )
     quantity_column: str | int | None = _column("The quantity or count.")
+    price_column: str | int | None = _column("The price of one unit.")
+    amount_column: str | int | None = _column("The total of a line, in place of a price.")
     time_column: str | int | None = _column("The date.")
     title_column: str | int | None = _column("The item's title.")
     order_column: str | int | None = _column("The order's number, or the session.")

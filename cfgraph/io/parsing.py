@@ -32,6 +32,7 @@ from cfgraph.io.order_lines import (
     parse_orders,
     status_columns,
 )
+from cfgraph.io.prices import unit_prices
 from cfgraph.io.table import Table
 
 
@@ -78,6 +79,8 @@ def parse_lines(columns: Columns, keeps_bare: bool = False, keeps_open: bool = F
     codes = None if order_of is None else order_codes(user, order_of, hashes[order_of])
     if keeps_open and codes is not None:
         codes = np.where(order_of < 0, -1, codes)
+    quantities = parsed[measure][0] if measure == "quantity" else None
+    prices = None if is_rated else unit_prices(columns, quantities)
     lines = Lines(
         table.source,
         users,
@@ -88,6 +91,7 @@ def parse_lines(columns: Columns, keeps_bare: bool = False, keeps_open: bool = F
         time,
         codes,
         is_quantity=measure == "quantity",
+        price=prices,
         titles=titles_of(table, roles["title"], items, item) if "title" in roles else {},
         where=table.where,
         facts=dict(sorted(table.facts.items())) | {"columns": names},

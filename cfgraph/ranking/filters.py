@@ -28,6 +28,7 @@ class ItemFilter:
     returned: Mapping[str, Indices] | None = None  # by user, unless they have the item after all
     declined: Mapping[str, Indices] | None = None  # by user: disliked, hidden or not interesting
     stopped: Indices | None = None  # no longer sold. Unlike the barred, they were in the past
+    values: Floats | None = None  # of all items, where lists are ranked by chance times value
 
     def barring(self, items: Indices) -> "ItemFilter":
         barred = items if self.barred is None else np.union1d(self.barred, items)

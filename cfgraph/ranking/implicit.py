@@ -88,7 +88,10 @@ class ImplicitRanker(Ranker):
         candidates = shortlist.candidates
         with_own = query.filter.offers_seen
         scores, chances = self.pipeline.ranked(context.question, shortlist, with_own)
-        scores = self.pipeline.list_order(shortlist, scores)
+        if query.filter.values is None:
+            scores = self.pipeline.list_order(shortlist, scores)
+        else:
+            scores = chances * query.filter.values[candidates.items]
         if query.request.min_chance is not None:
             is_likely = chances >= query.request.min_chance
             among = is_likely if among is None else among & is_likely

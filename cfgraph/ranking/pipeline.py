@@ -24,6 +24,7 @@ from cfgraph.ranking.questions import CART, LATER, NEXT
 from cfgraph.ranking.reranker import FIRST_STAGE, TREES, Reranker, Shortlist
 from cfgraph.ranking.signals import affinity, rows_at_once
 from cfgraph.ranking.top import top_n
+from cfgraph.ranking.value import DEAR, times_value
 
 FAVOURITES = "own favourites"
 # The scorer that each question starts from. It serves alone where there are no trees.
@@ -179,6 +180,9 @@ class Pipeline:
             else:
                 open_ = np.where(main > -np.inf, scores[name], main)
                 tops.append(top_n(open_, count, self.support)[0])
+        if offered.values is not None:
+            dear = times_value(main, offered.values)
+            tops.append(top_n(dear, min(max(DEAR, n), main.shape[1]), self.support)[0])
         main[entries] = of_entries
         top = np.hstack(tops)
         own = self._own_entries(context, of_entries, max(n, _MOST_OWN))

@@ -28,6 +28,7 @@ def ratings_tree(ratings: Ratings) -> Tree:
             "titles": [
                 texts_tree(list(part)) for part in (ratings.titles, ratings.titles.values())
             ],
+            "prices": _prices_tree(ratings.prices),
             "table": ratings.table and _table_tree(ratings.table),
         },
         "feedback": {
@@ -86,6 +87,7 @@ def read_rows(tree: Tree) -> Ratings:
         times=users["times"],
         events=users["events"] and Rows(*users["events"]),
         titles=dict(zip(*map(read_texts, catalogue["titles"]), strict=True)),
+        prices=_prices(catalogue.get("prices")),
         reading=users["reading"],
         is_graded=feedback["graded"],
         goal=feedback["goal"],
@@ -99,6 +101,17 @@ def read_rows(tree: Tree) -> Ratings:
     for named in filter(None, aside.values()):  # all have the form of returns
         check_ratings(replace(ratings.without_users_and_rows(), returns=named))
     return ratings
+
+
+def _prices_tree(prices: dict[str, float]) -> list | None:
+    return [texts_tree(list(prices)), np.array(list(prices.values()))] if prices else None
+
+
+def _prices(tree: list | None) -> dict[str, float]:
+    if tree is None:
+        return {}
+    items, prices = tree
+    return dict(zip(read_texts(items), map(float, prices), strict=True))
 
 
 def _named_tree(named: NamedRows | None) -> list | None:

@@ -8,6 +8,7 @@ import numpy as np
 from cfgraph.backtest.fold import Fold
 from cfgraph.backtest.replay import Outcomes, replay
 from cfgraph.backtest.splitter import HIDDEN_PAIRS, Splitter
+from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import counted
 from cfgraph.data.histories import holds
 from cfgraph.ranking.context import Context
@@ -79,13 +80,15 @@ def replayed(
     return _lists(fold, pipeline.context(fold.users), by_mode, splitter, age)
 
 
-def recorded(judged: Sequence[Judged], reranker: Reranker, splitter: Splitter) -> ReplayedLists:
+def recorded(
+    judged: Sequence[Judged], reranker: Reranker, splitter: Splitter, values: Floats | None = None
+) -> ReplayedLists:
     """The lists of trees that had not seen them."""
     parts = []
     for each in judged:
         fold, context, _ = each.part
         modes = _modes(fold.question, splitter)
-        by_mode = [each.outcomes(reranker, DEPTH, with_own) for with_own in modes]
+        by_mode = [each.outcomes(reranker, DEPTH, with_own, values) for with_own in modes]
         parts.append(_lists(fold, context, by_mode, splitter, each.age))
     return ReplayedLists.joined(parts)
 

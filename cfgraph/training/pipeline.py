@@ -26,6 +26,7 @@ from cfgraph.ranking.plugged_features import PluggedFeatures
 from cfgraph.ranking.questions import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.reranker import FIRST_STAGE, Reranker, at_level
 from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.ranking.value import by_value, item_prices
 from cfgraph.registry import registry
 from cfgraph.training.hit_record import measured_level, recorded, replayed
 from cfgraph.training.reranker import SIZES, Judged, RerankerTraining
@@ -52,6 +53,7 @@ class PipelineTrainer:
     shape: DataShape
     fees: Indices
     reranked: tuple[str, ...]  # the questions that get a re-ranker
+    prices: Floats | None  # with which the trees also learn from dear candidates
 
     @classmethod
     def of(
@@ -76,7 +78,7 @@ class PipelineTrainer:
             and settings.preset != "fast"
             and (is_worth_it or splitter.has_repeats(question))
         )
-        return cls(learner, settings, config, splitter, shape, fees, reranked)
+        return cls(learner, settings, config, splitter, shape, fees, reranked, item_prices(ratings))
 
     def pipeline(self, material: Material, questions: Iterable[str | None]) -> Pipeline:
         """With all that these questions read, but without trees."""
@@ -164,7 +166,12 @@ class PipelineTrainer:
         lists_by_question = {name: ReplayedLists.joined(each) for name, each in plain.items()}
         for question, training in trainings.items():
             if training.judged:
-                rerankers[question], lists_by_question[question] = self._finished(training, seasons)
+                rerankers[question], lists = self._finished(training, seasons)
+                lists_by_question[question] = lists
+                if self.prices is not None and rerankers[question].has_chances:
+                    lists_by_question[by_value(question)] = self._by_value(
+                        training, rerankers[question], lists
+                    )
         return rerankers, lists_by_question
 
     def _add(
@@ -176,6 +183,8 @@ class PipelineTrainer:
         offered: ItemFilter,
     ) -> None:
         offered = replace(offered, include_seen=training.has_repeats)
+        if training.has_chances:
+            offered = replace(offered, values=self.prices)
         is_by_period = len(self.splitter.ages) > 1 and fold.question == LATER
         keys = period.train.users.texts[fold.owner]
         halves = (user_hash(keys, self.config.seed, "re-ranker") < 0.5).astype(int)
@@ -211,6 +220,13 @@ class PipelineTrainer:
             lists, chances=at_level(lists.chances.astype(float), level).astype(np.float16)
         )
         return replace(served, level=level), lists
+
+    def _by_value(
+        self, training: RerankerTraining, served: Reranker, plain: ReplayedLists
+    ) -> ReplayedLists:
+        lists = recorded(training.judged, served, self.splitter, self.prices)
+        chances = at_level(lists.chances.astype(float), served.level)
+        return replace(lists, seasons=plain.seasons, chances=chances.astype(np.float16))
 
 
 def _further_learners(settings: PipelineSettings) -> list[type[Learner]]:

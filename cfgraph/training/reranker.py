@@ -54,9 +54,12 @@ class Judged(NamedTuple):
         shortlist = self.part.shortlist._replace(features={}, predicted=predicted)
         return self._replace(part=self.part._replace(shortlist=shortlist))
 
-    def outcomes(self, reranker: Reranker, n: int, with_own: bool) -> Outcomes:
+    def outcomes(
+        self, reranker: Reranker, n: int, with_own: bool, values: Floats | None = None
+    ) -> Outcomes:
         pipeline = replace(self.pipeline, rerankers={self.part.fold.question: reranker})
-        query = Query(self.part.fold.users, Request(n=n), ItemFilter(include_seen=with_own))
+        offered = ItemFilter(include_seen=with_own, values=values)
+        query = Query(self.part.fold.users, Request(n=n), offered)
         return self.part.finished(pipeline, query)
 
 

@@ -1,0 +1,31 @@
+"""What each item is worth to the shop, for lists that are ranked by chance times value."""
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats
+from cfgraph.data.ratings import Ratings
+from cfgraph.graph.content import price_column
+
+DEAR = 40  # further candidates, whose main score times their value is highest
+
+
+def item_prices(ratings: Ratings) -> Floats | None:
+    """The catalogue's price of each item, else the export's, else 0. None if none has one."""
+    texts = ratings.items.texts
+    prices = np.array([ratings.prices.get(text, 0.0) for text in texts])
+    table = ratings.table
+    if table is not None and (name := price_column(table)) is not None:
+        listed = table.aligned(name, table.items.find(texts))
+        prices = np.where(listed > 0, listed, prices)
+    return prices if prices.any() else None
+
+
+def by_value(question: str) -> str:
+    """The name under which calibration keeps a question's lists by chance times price."""
+    return f"{question} by value"
+
+
+def times_value(scores: Floats, values: Floats) -> Floats:
+    """users × items. What cannot be offered keeps its minus infinity."""
+    weighted = np.maximum(scores, 0) * values.astype(np.float32)
+    return np.where(scores > -np.inf, weighted, scores)
