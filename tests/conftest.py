@@ -1,5 +1,6 @@
 import io
 import json
+import logging
 import os
 from copy import deepcopy
 
@@ -25,6 +26,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Which test meets an empty cache is a matter of chance.
+logging.getLogger("cfgraph").addFilter(lambda record: "Compiling" not in record.msg)
 
 
 @pytest.fixture(scope="session")

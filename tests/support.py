@@ -31,6 +31,11 @@ RATED_LEARNERS = ("ltr", "laplacian", "mst", "cm", "llreg", "gmf", "mincut")
 QUICK = {"select": "none", "calibrate": False}
 
 
+def notices_in(stderr):
+    """A process's lines, without the one that an empty cache of compiled code adds."""
+    return [line for line in stderr.splitlines() if b"Compiling" not in line]
+
+
 def stars(users=40, items=15, density=0.5, seed=0):
     """Users × items from 1 to 5, with 0 where there is no rating. The first user rated all."""
     random = np.random.default_rng(seed)

@@ -1,11 +1,13 @@
 """Living in somebody else's process."""
 
 import csv
+import errno
 import io
 import os
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 from pandas.testing import assert_frame_equal
@@ -13,7 +15,7 @@ from threadpoolctl import threadpool_info
 
 import cfgraph
 from cfgraph import Recommender
-from cfgraph.base import machine, threads
+from cfgraph.base import files, machine, threads
 from cfgraph.base.memo import Memo
 from cfgraph.prediction.user import UserPredictor
 from tests.support import frame_of, stars
@@ -94,7 +96,7 @@ def test_the_csv_field_limit_is_put_back():
 
 
 @pytest.mark.parametrize(
-    ("membership", "files"),
+    ("membership", "limits"),
     [
         (
             "0::/pod/box",
@@ -112,8 +114,8 @@ def test_the_csv_field_limit_is_put_back():
     ],
     ids=["version 2", "version 1"],
 )
-def test_a_containers_limit_on_memory(membership, files, tmp_path, monkeypatch):
-    for name, text in (files | {"membership": membership}).items():
+def test_a_containers_limit_on_memory(membership, limits, tmp_path, monkeypatch):
+    for name, text in (limits | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(machine, "_GROUPS", tmp_path)
@@ -127,19 +129,92 @@ def test_the_threads_follow_the_cores_that_joblib_finds(monkeypatch):
     assert threads.thread_count() == 1
 
 
-@pytest.mark.parametrize("damage", ["empty", "a folder"])
-def test_a_damaged_cache_costs_only_a_recompile(damage, tmp_path):
-    script = (
-        "import numpy; from cfgraph.ranking.top import _reaching; "
-        "assert _reaching(numpy.ones(3, 'f'), numpy.float32(0)) == 3"
+@pytest.fixture
+def loops(tmp_path):
+    """Runs a compiled loop that uses another file's loops and constant, in a new process."""
+    start = "from cfgraph.base.compiled import compiled\n"
+    (tmp_path / "constant.py").write_text("STEP = 10\n")
+    (tmp_path / "inner.py").write_text(
+        start + "@compiled\ndef one(): return 1\n@compiled\ndef two(): return 2 * one()\n"
     )
-    for _ in range(2):
-        subprocess.run(
-            [sys.executable, "-c", script],
+    (tmp_path / "outer.py").write_text(
+        start + "from constant import STEP\nfrom inner import two\n"
+        "@compiled\ndef total(): return STEP + two()\n"
+    )
+
+    def run(cache=tmp_path / "cache", first=""):
+        script = f"import sys; sys.path.insert(0, sys.argv[1]); {first}\n"
+        script += "import outer; print(outer.total())"
+        done = subprocess.run(
+            [sys.executable, "-c", script, tmp_path],
             check=True,
-            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+            capture_output=True,
+            text=True,
+            env=os.environ | {"NUMBA_CACHE_DIR": str(cache)},
         )
-        files = list(tmp_path.rglob("*.nb[ic]"))
-        assert files
-        for file in filter(os.path.isfile, files):
-            file.write_bytes(b"") if damage == "empty" else file.unlink() or file.mkdir()
+        return int(done.stdout), done.stderr
+
+    return run
+
+
+def test_compiled_code_is_announced_once_kept_and_never_stale(loops, tmp_path):
+    total, said = loops()
+    assert (total, said.count("Compiling"), "Later runs" in said) == (12, 1, True)
+    assert loops() == (12, "")
+    inner = tmp_path / "inner.py"
+    inner.write_text(inner.read_text().replace("return 1", "return 100"))
+    assert loops()[0] == 210
+    (tmp_path / "constant.py").write_text("STEP = 1000\n")
+    assert loops()[0] == 1200
+
+
+def test_without_a_writable_cache_the_notice_names_the_remedy(loops):
+    read_only = "import os; os.makedirs = lambda *given, **options: os.mkdir('')"
+    total, said = loops(first=read_only)
+    assert (total, said.count("NUMBA_CACHE_DIR")) == (12, 1)
+
+
+def test_a_damaged_cache_costs_only_a_recompile(loops, tmp_path):
+    loops()
+    kept = list((tmp_path / "cache").rglob("*.nb[ic]"))
+    assert kept
+    for file in kept:
+        file.write_bytes(b"")
+    assert loops()[0] == 12
+    for file in kept:
+        file.unlink()
+        file.mkdir()
+    assert loops()[0] == 12
+
+
+def test_only_a_dead_writers_copy_is_removed_under_the_rules_of_nfs(tmp_path, monkeypatch):
+    fcntl = pytest.importorskip("fcntl", reason="Windows has no flock")
+    flock = fcntl.flock
+
+    def as_on_nfs(file, kind):
+        if not (file.writable() if kind & fcntl.LOCK_EX else file.readable()):
+            raise OSError(errno.EBADF, "Bad file descriptor")
+        flock(file, kind)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    target = tmp_path / "model.cfg"
+    dead = tmp_path / ".model.cfg.0123abcd.part"
+    dead.write_bytes(b"a forgotten user")
+    with files.write_atomically(target) as slow:
+        slow.write(b"slow")
+        slow.flush()
+        with files.write_atomically(target) as quick:
+            quick.write(b"quick")
+    assert (list(tmp_path.iterdir()), target.read_bytes()) == ([target], b"slow")
+
+
+@pytest.mark.parametrize(
+    ("platform", "filename", "code"), [("win32", None, 0), ("win32", "a?b", 2), ("linux", None, 2)]
+)
+def test_a_closed_pipe_on_windows_ends_quietly(cli, monkeypatch, platform, filename, code):
+    def write(*given):
+        raise OSError(errno.EINVAL, "Invalid argument", filename)
+
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr("cfgraph.cli.output.Sink.of", write)
+    assert ("Error" in cli("learners", code=code).stderr) == bool(code)

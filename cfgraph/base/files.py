@@ -1,5 +1,6 @@
 """Writing files so that a failure leaves the old one whole."""
 
+import errno
 import glob
 import os
 import secrets
@@ -34,12 +35,23 @@ def statuses_of(*paths: object) -> list[os.stat_result]:
 
 
 @contextmanager
+def closed_pipes_named() -> Iterator[None]:
+    """Windows reports a write to a closed pipe as EINVAL. A bad path is too, but has a filename."""
+    try:
+        yield
+    except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
+        raise
+
+
+@contextmanager
 def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write beside the target and rename over it once everything is on disk."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             # A pipe or a device must not be replaced; a folder fails here.
-            with open(path, "wb") as device:
+            with closed_pipes_named(), open(path, "wb") as device:
                 yield device
         else:
             yield from _replace(Path(os.fsdecode(os.path.realpath(path))))
@@ -53,13 +65,18 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _is_free(file: BinaryIO) -> bool:
-    """Claims the file for as long as it is open. Windows refuses to delete an open one anyway."""
+    """Locks the file for as long as it is open. Windows refuses to delete an open one anyway.
+
+    NFS grants an exclusive lock only on a handle for writing, and a shared one on one for reading
+    (flock(2)). So a writer's lock is exclusive, and a reader's, which finds that one, is shared.
+    """
     if sys.platform == "win32":
         return True
     import fcntl
 
+    kind = fcntl.LOCK_EX if file.writable() else fcntl.LOCK_SH
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except OSError:
         return False
     return True

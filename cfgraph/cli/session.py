@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 from cfgraph.base.errors import CfgraphError, printable
+from cfgraph.base.files import closed_pipes_named
 from cfgraph.base.notices import logger, progress_display
 from cfgraph.base.spelling import on_command_line
 
@@ -73,7 +74,7 @@ def session(quiet: bool, threads: int | None, plugins: list[str]) -> Iterator[No
     from cfgraph.base.threads import using_threads
 
     try:
-        with ExitStack() as stack:
+        with closed_pipes_named(), ExitStack() as stack:
             stack.callback(on_command_line.reset, on_command_line.set(True))
             _attach(stack, quiet)
             stack.enter_context(using_threads(threads))

@@ -13,7 +13,7 @@ from typer.main import get_command
 
 import cfgraph
 from cfgraph.cli import app
-from tests.support import SAMPLE
+from tests.support import SAMPLE, notices_in
 
 COMMAND = [sys.executable, "-m", "cfgraph"]
 
@@ -245,7 +245,7 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(shop_file, how, code):
         else:
             process.send_signal(signal.SIGINT)
             process.stdout.read()
-        assert (process.stderr.read(), process.wait()) == (b"", code)
+        assert (notices_in(process.stderr.read()), process.wait()) == ([], code)
 
 
 def test_a_bar_shows_on_a_terminal_and_has_no_colour_when_asked(monkeypatch):

@@ -20,7 +20,7 @@ import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.storage.container import read_tree, write_tree
 from tests.ranking import shops
-from tests.support import QUICK, SAMPLE, frame_of, stars
+from tests.support import QUICK, SAMPLE, frame_of, notices_in, stars
 
 FAST = {"settings": {"preset": "fast"}, **QUICK}
 
@@ -275,7 +275,7 @@ def test_a_stray_byte_and_a_closed_output(path):
         in subprocess.run(command + b"\xff", shell=True, check=True, capture_output=True).stdout
     )
     closed = subprocess.run(command + b"1 >&-", shell=True, capture_output=True)
-    assert (closed.returncode, closed.stderr.count(b"\n")) == (2, 1)
+    assert (closed.returncode, len(notices_in(closed.stderr))) == (2, 1)
 
 
 @pytest.mark.parametrize("columns", [["OrderNo"], ["OrderDate"], []], ids=str)
