@@ -1,5 +1,6 @@
 """The items that a model knows. It holds nothing about any user."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +10,9 @@ import numpy as np
 from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.memo import Memo
 from cfgraph.data.ids import Vocabulary
+
+# The comma of "1,5 l" or of "Acme, Inc." parts nothing.
+_BETWEEN_TAGS = re.compile(r"\||(?!(?<=\d),\d),(?!\s*(?:inc|llc|ltd|co)\b\.?\s*(?:$|[,|]))")
 
 
 class ItemTable(NamedTuple):
@@ -45,6 +49,8 @@ class Catalogue:
         return table.aligned(name, rows)
 
 
-def tags_of(cell: str) -> list[str]:
-    """A cell may list several categories, as Action|Comedy does."""
-    return list(dict.fromkeys(filter(None, (tag.strip().casefold() for tag in cell.split("|")))))
+def tags_of(cell: str, at_commas: bool = True) -> list[str]:
+    """A cell may list several categories, as "Action|Comedy" and "indoor, sale" do."""
+    cell = cell.casefold()
+    tags = _BETWEEN_TAGS.split(cell) if at_commas else cell.split("|")
+    return list(dict.fromkeys(filter(None, map(str.strip, tags))))

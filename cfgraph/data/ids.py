@@ -1,6 +1,7 @@
 """Ids: one text form for matching, and the caller's own type for results."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,11 +19,11 @@ _FORMULA = r"^('*[=+\-@\t\r])"
 
 
 def id_text(value: Any) -> str:
-    """42, 42.0 and "42" are one id; "007" and "7" are two."""
+    """42, 42.0 and "42" are one id, as are the two ways to store "é". "007" and "7" are two."""
     if isinstance(value, str):
-        return (
-            value if value.isascii() else value.encode(errors="backslashreplace").decode()
-        ).strip()
+        if not value.isascii():
+            value = unicodedata.normalize("NFC", value.encode(errors="backslashreplace").decode())
+        return value.strip()
     if isinstance(value, int):
         return str(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -89,7 +90,10 @@ class Vocabulary:
 
     @once
     def _index(self) -> dict[str, int]:
-        return dict(zip(self.texts.tolist(), range(len(self)), strict=True))
+        texts = self.texts.tolist()
+        # A saved model may spell an accent in two characters, where the reader now gives one.
+        composed = {id_text(text): at for at, text in enumerate(texts) if not text.isascii()}
+        return composed | dict(zip(texts, range(len(self)), strict=True))
 
     @once
     def labels(self) -> Any:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.data.ids import Vocabulary
@@ -12,6 +12,7 @@ from cfgraph.data.ids import Vocabulary
 # What a pair's repeats make. STRONGEST sums the values of 1 or more, or else takes the largest.
 LATEST, SUM, STRONGEST = range(3)
 ID_BITS = 32  # the lowest bits of an order's code are a hash of its number, or 0 where it has none
+_KEY_BITS = 63  # of a signed integer
 
 
 class Rows(NamedTuple):
@@ -74,11 +75,10 @@ def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indic
 
 def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:
     """One entry per pair, with its latest time. Repeats add up, or else the latest wins."""
-    ranked = _row_numbers_by_pair(rows, shape)
-    items = ranked.indices.astype(np.int32, copy=False)
-    indptr = ranked.indptr.astype(np.int32, copy=False)
-    values = np.asarray(rows.value, np.float64)[ranked.data]
-    times = None if rows.time is None else np.asarray(rows.time, np.int64)[ranked.data]
+    ranked, items, indptr = _sorted_by_pair(rows, shape)
+    indptr = indptr.astype(np.int32)
+    values = np.asarray(rows.value, np.float64).take(ranked)
+    times = None if rows.time is None else np.asarray(rows.time, np.int64).take(ranked)
     is_first = np.ones(len(items) + 1, bool)
     is_first[1:-1] = items[1:] != items[:-1]
     is_first[indptr] = True
@@ -114,14 +114,24 @@ def _combined(values: Floats, times: Indices | None, starts: Indices, add: int) 
     return values[np.maximum.reduceat(places, starts)]
 
 
-def _row_numbers_by_pair(rows: Rows, shape: tuple[int, int]) -> csr_array:
-    """Users × items, with an entry for each row that holds its number. Repeats keep their order.
-
-    SciPy transposes with a stable counting sort, so two of them sort by item and then by user.
-    """
+def _sorted_by_pair(rows: Rows, shape: tuple[int, int]) -> tuple[Indices, Indices, Indices]:
+    """The row numbers by user, item and number; their items; and where each user's start."""
     size = len(rows.user)
-    user = np.asarray(rows.user, np.int32)
-    item = np.asarray(rows.item, np.int32)
-    one_a_row = np.arange(size + 1, dtype=np.int32)
-    by_item = csr_array((user, item, one_a_row), shape=(size, shape[1])).tocsc()
-    return csc_array((by_item.indices, by_item.data, by_item.indptr), shape=shape).tocsr()
+    item_bits = int(shape[1]).bit_length()
+    keys = np.left_shift(rows.user, item_bits, dtype=np.int64)
+    keys |= rows.item
+    firsts = np.arange(shape[0] + 1, dtype=np.int64) << item_bits
+    row_bits = size.bit_length()
+    if int(firsts[-1]).bit_length() + row_bits > _KEY_BITS:
+        ranked = np.argsort(keys, kind="stable")
+        return ranked, rows.item[ranked].astype(np.int32), keys[ranked].searchsorted(firsts)
+    # With the row's number in the key's low bits, a plain sort does the work of `argsort` in a
+    # fraction of its time. The steps are in place, since fresh memory costs as much as they do.
+    keys <<= row_bits
+    keys |= np.arange(size, dtype=np.int32)
+    keys.sort()
+    indptr = keys.searchsorted(firsts << row_bits)
+    items = np.right_shift(keys, row_bits, out=np.empty(size, np.int32), casting="unsafe")
+    items &= 2**item_bits - 1
+    keys &= 2**row_bits - 1
+    return keys, items, indptr

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
 
@@ -57,9 +57,9 @@ class Scale:
 
 def stray_rating(values: Floats) -> float | None:
     """A value that is no part of the scale which the others form: a slip, or "not rated"."""
-    counted = pd.Series(values).value_counts(sort=False).sort_index()
-    levels = counted.index.to_numpy()
-    counts = counted.to_numpy()
+    counted = pc.value_counts(values).sort(by="values")
+    levels = counted.field("values").to_numpy()
+    counts = counted.field("counts").to_numpy()
     if len(levels) < 3:
         return None
     for find in (_too_high, _too_low, _frequent_zero):

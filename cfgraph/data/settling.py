@@ -32,6 +32,10 @@ def without_flagged(lines: Lines, flags: Mapping[str, Flags], reason: str | None
         if kind in flags
     }
     lines = lines.without(flags["sales"], reason) if "sales" in flags else lines
+    if reason and "guests" in flags:
+        lines = replace(
+            lines, skipped=lines.skipped + Counter({reason: int(flags["guests"].sum())})
+        )
     return replace(lines, **sides)
 
 
@@ -138,12 +142,8 @@ def within(lines: Lines, sales: Period, returns: Period) -> Lines:
         flags[kind] = period.lacks(own.time)
         if kind != "returns":
             lines = lines.with_aside("misdated", own.only(flags[kind]))
-    count = sum(int(each.sum()) for each in flags.values())
-    if not count:
-        return lines
-    return replace(
-        without_flagged(lines, flags), skipped=lines.skipped + Counter({MISDATED: count})
-    )
+    # Returns were counted as skipped when they were read.
+    return without_flagged(lines, flags, MISDATED) if flags else lines
 
 
 def net_of_returns(lines: Lines) -> Lines:

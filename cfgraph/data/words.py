@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import compact
+from cfgraph.data.catalogue import tags_of
 
 # Chinese and Japanese have no spaces, so there each character is a word.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]{2,}"
@@ -25,5 +26,8 @@ def is_prose(distinct: Sequence[str], rows: int) -> bool:
     """Whether a column's cells are free text, and not categories."""
     if any("|" in text for text in distinct[:200]):
         return False
+    tags = [tag for text in distinct for tag in tags_of(text)]
+    if len(tags) > len(distinct) and len(set(tags)) <= len(tags) / 2:
+        return False  # tags recur in other lists, while the clauses of sentences do not
     words = sum(len(text.split()) for text in distinct) / max(len(distinct), 1)
     return words > 5 or (len(distinct) > 0.5 * rows and (words > 1.2 or rows > 20))

@@ -15,9 +15,9 @@ import pandas as pd
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
-from cfgraph.io.cells import LOOKS_DATED, distinct_texts, is_string
+from cfgraph.io.cells import LOOKS_DATED, cell_texts, is_string
 from cfgraph.io.header import is_number
-from cfgraph.io.names import names_an_order, role_of, simplified
+from cfgraph.io.names import names_an_order, role_name, role_of, simplified
 from cfgraph.io.nested import unnested
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import COUNTED_USERS, Table, text_cells
@@ -26,6 +26,9 @@ Row = Sequence[str]
 _SAMPLE = 300
 _PADDING = {"", "NaN", "nan", "NA", "None", "null", "-1", "-2"}
 _NUMBERED = re.compile(r"(item|product|article|sku)\d+")
+_RECORDS = re.compile(r'\[?\s*\{\s*"[^"]*"\s*:|\[\]$|\{\}$')
+_LIST = re.compile(r"\[.*\]|\{(?![-\w]{36}\}).*\}", re.S)  # but not a GUID in braces
+_PLURAL = re.compile(r"(ids|skus|items|products|baskets?|transactions?|list)$")
 _HEADINGS = {"items", "products", "basket", "baskets", "transaction", "transactions", "itemlist"}
 
 
@@ -62,31 +65,20 @@ def table_of_baskets(
     baskets: Iterable[tuple[str, Row]], source: str, facts: dict[str, Any], is_guess: bool
 ) -> Table:
     """Each basket comes with its place in the source, and becomes a user."""
-    found = [
-        (place, own)
-        for place, row in baskets
-        if (own := [c for c in row if c.strip() not in _PADDING])
-    ]
-    if (
-        all(len(own) == 1 for _, own in found)
-        and sum("," in own[0] for _, own in found) > len(found) / 3
-    ):
+    cleaned = ((place, [c for c in row if c.strip() not in _PADDING]) for place, row in baskets)
+    found = [(place, own) for place, own in cleaned if own]
+    widest = max((len(own) for _, own in found), default=0)
+    if widest == 1 and sum("," in own[0] for _, own in found) > len(found) / 3:
         found = [(place, own[0].split(",")) for place, own in found]  # each line was quoted whole
-    if found and (
-        all(map(_is_heading, found[0][1]))
-        or (
-            len(found[0][1]) == max(len(own) for _, own in found) > 2
-            and _count_up(found[0][1])
-            and not is_number(found[-1][1][0])
-        )
-    ):
+        widest = max(len(own) for _, own in found)
+    first = found[0][1] if found else []
+    is_numbering = len(first) == widest > 2 and _count_up(first) and not is_number(found[-1][1][0])
+    if is_numbering or all(map(_is_heading, first)):
         found = found[1:]
     places, rows = [place for place, _ in found], [row for _, row in found]
     counted = users = list[Any](range(1, len(rows) + 1))
     if (len(rows) >= 20 and _count_up([row[0].strip() for row in rows])) or _have_labels(rows):
-        notice(
-            f"{source}: the first cell of each line is taken as its label, and the rest as items."
-        )
+        notice(f"{source}: each line's first cell is taken as its label, and the rest as items.")
         users = users if LOOKS_DATED.match(rows[0][0]) else [row[0] for row in rows]
         rows = [row[1:] for row in rows]
     elif is_guess:
@@ -144,99 +136,68 @@ def with_a_row_per_item(table: Table, options: ReadOptions) -> Table:
     """Baskets that were padded to one width or packed into a cell. Other tables stay."""
     if options.layout in ("long", "wide") or table.facts.get("layout") or table.records is not None:
         return table
-    if (
-        table.names
-        and sum(role_of(name) is not None for name in table.names)
-        and (packed := _unpacked(table, options))
-    ):
+    if any(map(role_of, table.names or [])) and (packed := _unpacked(table, options)):
         return packed
-    numbered = [
-        at for at, name in enumerate(table.names or []) if _NUMBERED.fullmatch(simplified(name))
-    ]
-    has_own = any(
-        role_of(n) == ("rating", 0)
-        or (role_of(n) == ("item", 0) and simplified(n) not in ("item", "items"))
-        for n in table.names or []
-    )
+    names = table.names or []
+    numbered = [at for at, name in enumerate(names) if _NUMBERED.fullmatch(simplified(name))]
+    others = [role_of(name) for name in names if simplified(name) not in ("item", "items")]
+    has_own = ("rating", 0) in others or ("item", 0) in others
     if len(numbered) > 1 and not has_own:
         return _of_numbered_columns(table, numbered)
-    is_unnamed = not table.names or all(name.isdigit() or not name for name in table.names)
+    is_unnamed = all(name.isdigit() or not name for name in names)
     is_guess = options.layout is None and is_unnamed and options.user_column is None
     if options.layout or (is_guess and look_like_baskets(_rows(table.head(_SAMPLE)))):
-        if table.names and any(map(role_of, table.names)):
+        if any(map(role_of, names)):
             return table
         baskets = ((table.place(at), row) for at, row in enumerate(_rows(table)))
         return table_of_baskets(baskets, table.source, table.facts, is_guess)
     return table
 
 
-def _texts(column: Any) -> list[str]:
-    codes, texts = distinct_texts(column)
-    return np.array([*texts, ""], object)[codes].tolist()
-
-
 def _rows(table: Table) -> list[Row]:
-    return list(zip(*map(_texts, table.columns), strict=True))
+    return list(zip(*map(cell_texts, table.columns), strict=True))
 
 
 def _of_numbered_columns(table: Table, numbered: list[int]) -> Table:
     """item 1, item 2, ...: the columns beside them may name the user, the order and the time."""
-    assert table.names is not None
-    kept = [
-        at
-        for at, name in enumerate(table.names)
-        if (role_of(name) or "-")[0] in ("user", "time") or names_an_order(name)
-    ]
-    rows = zip(*(_texts(table.columns[at]) for at in numbered), strict=True)
+    named = enumerate(table.names or [])
+    kept = {at: n for at, n in named if role_name(n) in ("user", "time") or names_an_order(n)}
+    rows = zip(*(cell_texts(table.columns[at]) for at in numbered), strict=True)
     items = pd.Series([list(filter(None, row)) for row in rows], dtype=object)
-    names, columns = [table.names[at] for at in kept], [table.columns[at] for at in kept]
-    return unnested(
-        replace(table, names=[*names, "item"], columns=[*columns, items]), ReadOptions()
-    )
+    columns = [*(table.columns[at] for at in kept), items]
+    return unnested(replace(table, names=[*kept.values(), "item"], columns=columns), ReadOptions())
 
 
 def _unpacked(table: Table, options: ReadOptions) -> Table | None:
-    """A column whose cells are lists, written as ['a', 'b'] or, under a plural name, as a|b."""
-    assert table.names is not None
-    head = table.head(_SAMPLE)
-    if decoded := _with_json_cells(table):
-        return unnested(decoded, options)
-    for at, name in enumerate(table.names):
-        is_plural = simplified(name) in _HEADINGS or options.layout == "baskets"
-        if ((role_of(name) or "-")[0] != "item" and simplified(name) not in _HEADINGS) or (
-            not is_string(head.columns[at])
-        ):
+    """A column of JSON records, of lists such as ['a', 'b'] or, under a plural name, of a|b."""
+    head, names = table.head(_SAMPLE), list(table.names or [])
+    items = [at for at, name in enumerate(names) if role_name(name) == "item"]
+    items += [at for at, name in enumerate(names) if simplified(name) in _HEADINGS]
+    for at in items or range(len(names)):
+        cells = list(filter(None, cell_texts(head.columns[at])))
+        if not cells or not is_string(head.columns[at]):
             continue
-        if split := _splitter(list(filter(None, _texts(head.columns[at]))), is_plural):
-            columns, names = list(table.columns), list(table.names)
-            columns[at] = pd.Series(list(map(split, _texts(columns[at]))), dtype=object)
-            names[at] = name if (role_of(name) or "-")[0] == "item" else "item"
+        split: Callable[[str], Any] | None = None
+        if any('"' in cell for cell in cells) and all(map(_RECORDS.match, cells)):
+            split = json.loads
+        elif all(map(_LIST.fullmatch, cells)) and (items or not role_of(names[at])):
+            split = _written_list
+        elif items and (_PLURAL.search(simplified(names[at])) or options.layout == "baskets"):
+            split = _splitter(cells, "|;, " if simplified(names[at]).endswith("ids") else "|;,")
+        if split is None:
+            continue
+        with suppress(ValueError, RecursionError):
+            columns = list(table.columns)
+            values = [split(cell) if cell else None for cell in cell_texts(columns[at])]
+            columns[at] = pd.Series(values, dtype=object)
+            if split is not json.loads and role_name(names[at]) != "item":
+                names[at] = "item"
             return unnested(replace(table, names=names, columns=columns), options)
     return None
 
 
-def _with_json_cells(table: Table) -> Table | None:
-    """Records that were written into the cells of a text file, where the items are in them."""
-    names, head = table.names or [], table.head(_SAMPLE)
-    items = [at for at, name in enumerate(names) if (role_of(name) or "-")[0] == "item"]
-    for at in items or range(len(names)) if table.is_text else ():
-        cells = list(filter(None, _texts(head.columns[at])))
-        if cells and all(re.match(r'\[?\s*\{\s*"|\[\]$|\{\}$', cell) for cell in cells):
-            with suppress(ValueError, RecursionError):
-                values = [json.loads(cell or "null") for cell in _texts(table.columns[at])]
-                columns = [
-                    *table.columns[:at],
-                    pd.Series(values, dtype=object),
-                    *table.columns[at + 1 :],
-                ]
-                return replace(table, columns=columns)
-    return None
-
-
-def _splitter(cells: list[str], is_plural: bool) -> Callable[[str], list[Any]] | None:
-    if cells and all(cell[0] + cell[-1] == "[]" for cell in cells):
-        return _written_list
-    for mark in "|;," * is_plural:
+def _splitter(cells: list[str], marks: str) -> Callable[[str], list[Any]] | None:
+    for mark in marks:
         parts = [part.strip() for cell in cells if mark in cell for part in cell.split(mark)]
         wholes = {cell for cell in cells if mark in cell}
         # A name that holds a comma has parts of its own. Items meet again in other baskets.
@@ -246,10 +207,10 @@ def _splitter(cells: list[str], is_plural: bool) -> Callable[[str], list[Any]] |
 
 
 def _written_list(cell: str) -> list[Any]:
+    """As Python, NumPy, JSON and PostgreSQL write one."""
     quoted = re.findall(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"", cell)
+    bare = re.findall(r"[^\s,][^,]*" if "," in cell else r"\S+", cell[1:-1])
     try:
-        return [ast.literal_eval(text) for text in quoted] or re.findall(
-            r"[^\s,\[\]][^,\[\]]*" if "," in cell else r"[^\s\[\]]+", cell
-        )
+        return [ast.literal_eval(text) for text in quoted] or bare
     except (ValueError, SyntaxError):
         return [text[1:-1] for text in quoted]

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
+from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
@@ -18,7 +19,8 @@ from cfgraph.data.ids import Vocabulary, id_text, undefuse
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-EMPTY = frozenset(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>"])
+NEVER_AN_ID = frozenset(["(not set)", "(none)", "(null)", "\\n", "#n/a", "<na>", "undefined"])
+EMPTY = NEVER_AN_ID | {"", "na", "n/a", "nan", "nat", "null", "none", "-", "?"}
 MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n", "?", ""], False
 )
@@ -27,7 +29,7 @@ LOOKS_DATED = re.compile(
 )
 ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"  # as a spreadsheet shows a long number
 _LONG = 10_000  # rows
-_INT64_DIGITS = 18
+_TABLE_DIGITS = 6  # a table of all numbers this long is small, and faster than hashing
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -35,6 +37,10 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
 }
+
+
+def is_filled(text: str) -> bool:
+    return text.lower() not in EMPTY
 
 
 def is_numeric(column: Any) -> bool:
@@ -48,12 +54,19 @@ def is_string(column: Any) -> bool:
 
 def distinct_cells(column: Any) -> tuple[Indices, Any]:
     """Each row's position among the distinct values (-1 for a null), and those values."""
-    if is_string(column) and _are_plain_numbers(column):  # Arrow hashes those much faster
-        codes, numbers = distinct_cells(column.cast(pa.int64()))
-        return codes, numbers.cast(column.type)
+    if is_string(column) and (digits := _digits(column)):
+        if digits > _TABLE_DIGITS:  # Arrow hashes numbers much faster than texts
+            codes, values = distinct_cells(column.cast(pa.int64()))
+            return codes, values.cast(column.type)
+        numbers = column.cast(pa.uint32()).to_numpy()
+        is_used = np.zeros(10**digits, bool)
+        is_used[numbers] = True
+        ranks = is_used.cumsum(dtype=np.int32) - 1
+        return ranks[numbers], pa.array(np.flatnonzero(is_used)).cast(column.type)
     if is_numeric(column) or is_string(column):
         encoded = column.dictionary_encode().combine_chunks()
-        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+        codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+        return codes.to_numpy(), encoded.dictionary
     cells = column if isinstance(column, pd.Series) else pd.Series(column.to_pylist(), dtype=object)
     try:
         codes, values = pd.factorize(cells)
@@ -62,13 +75,15 @@ def distinct_cells(column: Any) -> tuple[Indices, Any]:
     return codes, np.asarray(values, dtype=object)
 
 
-def _are_plain_numbers(column: Any) -> bool:
-    """Whether the texts survive the trip through whole numbers, as "007" would not."""
-    if len(column) < _LONG or not pc.all(pc.ascii_is_decimal(column)).as_py():
-        return False
-    lengths = pc.binary_length(column)
-    is_padded = pc.and_(pc.starts_with(column, "0"), pc.greater(lengths, 1))
-    return pc.max(lengths).as_py() <= _INT64_DIGITS and not pc.any(is_padded).as_py()
+def _digits(column: Any) -> int:
+    """The longest text's length, if all survive the trip through whole numbers, unlike "007"."""
+    if len(column) < _LONG or column.null_count:
+        return 0
+    shortest, longest = pc.min_max(pc.binary_length(column)).as_py().values()
+    texts = (np.frombuffer(chunk.buffers()[2], np.uint8) for chunk in column.chunks if len(chunk))
+    if not shortest or longest > 18 or any(t.min() < ord("0") or t.max() > ord("9") for t in texts):
+        return 0
+    return 0 if {*column.filter(pc.starts_with(column, "0")).unique().tolist()} - {"0"} else longest
 
 
 def distinct_texts(column: Any) -> tuple[Indices, list[str]]:
@@ -76,49 +91,50 @@ def distinct_texts(column: Any) -> tuple[Indices, list[str]]:
     return codes, list(map(id_text, values.tolist()))
 
 
+def per_row(column: Any, test: Callable[[str], object]) -> Flags:
+    """Whether each cell passes. A null does not."""
+    codes, texts = distinct_texts(column)
+    return np.array([*map(test, texts), False], bool)[codes]
+
+
+def cell_texts(column: Any) -> list[str]:
+    codes, texts = distinct_texts(column)
+    return np.array([*texts, ""], object)[codes].tolist()
+
+
 def cell_text(column: Any, row: int) -> str:
-    return id_text(column.iloc[row] if isinstance(column, pd.Series) else column[row].as_py())
+    return cell_texts(column.take([row]))[0]
 
 
 def parse_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
     """The ids of a column and each row's index among them, -1 where the cell is empty."""
     column = table.columns[at]
     codes, values = distinct_cells(column)
-    kind, originals = "text", None
+    kind = np.dtype(column.type.to_pandas_dtype()).name if is_numeric(column) else "text"
+    originals = None if is_numeric(column) or is_string(column) else values
     if is_string(column):
         texts = _tidy(values.cast(pa.string()), table)
     else:
         cells = values.tolist()
         texts = pa.array([None if cell != cell else id_text(cell) or None for cell in cells], "str")
-        if not is_numeric(column):
-            originals = values
-        elif pa.types.is_integer(column.type):
-            kind = np.dtype(column.type.to_pandas_dtype()).name
-        else:
-            kind = "float64"
-            _refuse_rounded(table, at, np.abs(values.to_numpy(zero_copy_only=False)))
+    if kind.startswith("float"):
+        if np.nanmax(np.abs(cells), initial=0) >= 2.0 ** (np.finfo(kind).nmant + 1):
+            raise CfgraphError(
+                f"The ids in {quoted(table.name_of(at))} of {table.source} are floats too large to "
+                "be exact, so distinct ones may have merged. Load them as text or whole numbers."
+            )
+        kind = "float64"
     vocabulary, indices = Vocabulary.of(texts, kind, originals)
-    return vocabulary, _looked_up(np.append(indices, np.int32(-1)), codes)
-
-
-def _refuse_rounded(table: Table, at: int, sizes: Floats) -> None:
-    if np.nanmax(sizes, initial=0) >= 2.0 ** (np.finfo(sizes.dtype).nmant + 1):
-        raise CfgraphError(
-            f"The ids in {quoted(table.name_of(at))} of {table.source} are floats too large to be "
-            "exact, so distinct ones may have merged. Load them as text or as whole numbers."
-        )
-
-
-def _looked_up(table: Array, codes: Indices) -> Array:
-    """table[codes], in steps, because NumPy would first copy all codes to 64 bits."""
-    result = np.empty(len(codes), table.dtype)
-    for span in slices(len(codes), 2**16):
-        table.take(codes[span], out=result[span], mode="wrap")
-    return result
+    is_sorted = np.array_equal(indices, np.arange(len(indices)))
+    return vocabulary, codes if is_sorted and codes.flags.writeable else np.append(
+        indices, np.int32(-1)
+    )[codes]
 
 
 def _tidy(texts: pa.Array, table: Table) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
+    if pc.string_is_ascii(texts).false_count:
+        texts = pa.array(map(id_text, texts.to_pylist()), pa.string())
     if table.is_text:
         # A spreadsheet keeps the zeros of ="007".
         texts = pc.replace_substring_regex(undefuse(texts), r'^="([^"]*)"$', r"\1")
@@ -129,7 +145,7 @@ def _tidy(texts: pa.Array, table: Table) -> pa.Array:
             )
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
     whole = pc.match_substring_regex(texts, r"^-?\d+\.0+$")
-    gap = pc.is_in(texts, pa.array(["nan", "NaN"]))
+    gap = pc.is_in(pc.utf8_lower(texts), pa.array(EMPTY))
     if pc.any(whole).as_py() and pc.all(pc.or_(whole, gap)).as_py():
         # pandas writes whole numbers as floats once a column has a gap.
         return pc.if_else(gap, None, pc.replace_substring_regex(texts, r"\.0+$", ""))
@@ -147,7 +163,7 @@ def parse_numbers(table: Table, at: int, options: ReadOptions) -> tuple[Floats, 
         table.facts["decimal"] = decimal
     parsed = [math.nan if t == options.missing else number_of(t, decimal) for t in texts]
     values, bad = _checked(np.array([*parsed, math.nan]), options)
-    return _looked_up(values, codes), bad[codes] if bad.any() else np.zeros(len(codes), bool)
+    return values[codes], bad[codes] if bad.any() else np.zeros(len(codes), bool)
 
 
 def _checked(values: Floats, options: ReadOptions) -> tuple[Floats, Flags]:

@@ -1,6 +1,7 @@
 """Which column holds the user, the item, the rating and the rest."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -12,16 +13,23 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.scale import stray_rating
 from cfgraph.data.times import DAY
-from cfgraph.io.cells import LOOKS_DATED, MARKS, distinct_texts, parse_numbers
-from cfgraph.io.dates import NO_TIME, parse_times
+from cfgraph.io import names as naming
+from cfgraph.io.cells import LOOKS_DATED, MARKS, distinct_texts, is_filled, parse_numbers
+from cfgraph.io.dates import parse_times
 from cfgraph.io.events import kind_of
-from cfgraph.io.names import could_be_rating, could_be_user, names_an_order, role_of, simplified
-from cfgraph.io.options import ReadOptions
+from cfgraph.io.exports import export_with
+from cfgraph.io.names import role_name, role_of, simplified
+from cfgraph.io.options import ReadOptions, SideOptions
 from cfgraph.io.table import Table
 
 ROLES = ("user", "item", "rating", "quantity", "time", "title", "order", "event")
 _SAMPLE = 5000
-_TELLING = 10  # rows, before their values can speak against a name
+TELLING = 10  # rows, before their values can speak against a name
+_DATED = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d|[a-z]{3}.* (19|20)\d\d$", re.I)
+_TIME_NAME = re.compile(r"time|date|datum|created|epoch|when|^day$")
+_CLICK = re.compile(r"(is|has|was)?(click|clicked|clk)(flag|label)?")
+_OUTCOME = re.compile(r"click|clk|conver|purchased|bought|ordered|watched|viewed")
+_SHARED = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback", "event_weight")
 Roles = dict[str, int]
 
 
@@ -45,6 +53,7 @@ class Columns:
     ) -> None:
         self.table, self.options, self.is_first = table, options, known is None
         self.roles: Roles = {}
+        self.export = export_with(table.names or [])
         self.head, self.settled = table.head(_SAMPLE), set[str]()
         for role in ROLES:
             if (wanted := getattr(options, f"{role}_column")) is not None:
@@ -54,12 +63,10 @@ class Columns:
         if len(set(self.roles.values())) < len(self.roles):
             raise CfgraphError(f"The column options give one column of {table.source} two roles.")
         if known and table.names and {known.get("user"), known.get("item")} <= set(table.names):
-            for role in (role for role in ROLES if known.get(role) in table.names):
-                if (
-                    role not in self.settled
-                    and (at := table.names.index(known[role])) in self.free()
-                ):
-                    self.roles[role] = at
+            for role in [role for role in ROLES if role not in self.settled]:
+                name = known.get(role, "")
+                if name and name in table.names and table.names.index(name) in self.free():
+                    self.roles[role] = table.names.index(name)
                     self.settled.add(role)
         if "quantity" in self.roles:
             self.settled.add("rating")
@@ -68,49 +75,56 @@ class Columns:
         taken = set(self.roles.values())
         return [at for at in range(len(self.table.columns)) if at not in taken]
 
+    def is_open(self, role: str) -> bool:
+        return role not in self.roles and role not in self.settled
+
+    def listed(self, role: str, usual: str = "") -> list[int]:
+        """The free columns that a known export has for a role, best first."""
+        names = self.export.columns.get(role, usual).split()
+        found = {simplified(self.table.name_of(at)): at for at in self.free()[::-1] if names}
+        return [found[name] for name in names if name in found]
+
+    def words(self, kind: str, texts: list[str]) -> dict[str, str]:
+        """What the export means by its "statuses" or "events", which are these."""
+        return getattr(self.export, kind) or getattr(export_with(texts[:50], "speaks"), kind)
+
     def by_name(self, *roles: str) -> None:
         for role in roles:
-            if role not in self.settled and self.table.names:
+            if self.is_open(role) and self.table.names:
                 self._match(role)
 
     def by_position(self, *roles: str) -> None:
         """Give the missing id roles to the first columns that are left."""
-        if not (
-            missing := [role for role in roles if role not in self.roles.keys() | self.settled]
-        ):
+        if not (missing := list(filter(self.is_open, roles))):
             return
         names, wanted = self.table.names, len(missing)
-        usable = (at for at in self.free() if self._could_be_id(at))
+        usable = (at for at in self.free() if self.is_id(at))
         free = list(islice(usable, wanted + 3))
-        if not names and len(free) > wanted + 1 and self._numbers_the_lines(free):
-            free = free[1:]
+        if not names and len(free) > 3 and self.counts_up(free[0]):
+            # Row numbers only if a rating follows in fourth place, or a user's one row is lost.
+            fourth = self._numbers(free[3])
+            free = free if fourth is None or looks_like_counts(fourth) else free[1:]
         unclear = names and len(free) > wanted + (wanted > 1)
-        if names and missing == ["user"] and free and not could_be_user(names[free[0]]):
+        if names and missing == ["user"] and free and not naming.could_be_user(names[free[0]]):
             unclear = True
         if len(free) < wanted or unclear:
             raise self._missing(missing[0])
         for role, at in zip(missing, free, strict=False):
-            self.roles[role] = at
-            if names:
-                self.report(at, role)
+            self._take(at, role)
 
-    def _could_be_id(self, at: int) -> bool:
-        if self._is_index(at) or not self._has_content(at):
+    def is_id(self, at: int) -> bool:
+        if self.is_index(at) or not any(self.texts(at)):
             return False
         texts, numbers = self.texts(at), self._numbers(at)
         if numbers is None:
-            return not all(LOOKS_DATED.match(text) for text in texts[:20] if text)
+            is_dated = all(LOOKS_DATED.match(text) for text in texts[:20] if text)
+            return not (is_dated or (len(self.table.columns) > 2 and self.holds_only_events(at)))
         is_unix_time = (numbers.min() > 9e8 and numbers.max() < 2.1e9) and len(self.free()) > 2
         return not (is_unix_time and at and len(texts) > 5 and self.distinct_share(at) > 0.95)
 
-    def _numbers_the_lines(self, free: list[int]) -> bool:
-        """Only where a rating follows in fourth place, or a user's single row would be lost."""
-        fourth = self._numbers(free[3])
-        return self.counts_up(free[0]) and fourth is not None and not looks_like_counts(fourth)
-
     def _missing(self, role: str) -> CfgraphError:
         remedy = f"Name it with {_option(role)}"
-        orders = [name for name in self.table.names or [] if names_an_order(name)]
+        orders = [name for name in self.table.names or [] if naming.names_an_order(name)]
         if len(self.table.columns) == 1:
             remedy = f"Set {option('sep')}, or {option('layout', 'baskets')} for a basket a line"
         elif role == "user" and orders:
@@ -132,7 +146,7 @@ class Columns:
     def _codes(self, at: int) -> Indices:
         """Of the first rows; -1 is an empty cell."""
         codes, texts = distinct_texts(self.head.columns[at])
-        return np.where(np.array([*map(bool, texts), False])[codes], codes, -1)
+        return np.where(np.array([*map(is_filled, texts), False])[codes], codes, -1)
 
     def filled_share(self, at: int) -> float:
         return float(np.mean(self._codes(at) >= 0))
@@ -144,12 +158,44 @@ class Columns:
     def counts_up(self, at: int) -> bool:
         numbers = self._numbers(at)
         steps = np.zeros(0) if numbers is None else np.diff(numbers)
-        return len(steps) >= _TELLING and bool((steps > 0).all() and np.median(steps) == 1)
+        return len(steps) >= TELLING and bool((steps > 0).all() and np.median(steps) == 1)
 
     def follows_from(self, at: int, other: int) -> bool:
         """Whether each value of the other column goes with only one of this column."""
         pairs = np.unique(np.column_stack([self._codes(other), self._codes(at)]), axis=0)
         return len(pairs) == len(np.unique(pairs[:, 0]))
+
+    def by_values(self) -> None:
+        """A named column that looks like a date, an event or a click is used, or said to be not."""
+        for role in filter(self.is_open, ("time", "event", "rating") if self.table.names else ()):
+            found = [at for at in self.free() if self._may_be(role, at)]
+            if len(sure := [at for at in found if self._is_surely(role, at)]) == 1:
+                self._take(sure[0], role)
+            elif names := list(map(self.table.name_of, found)):
+                self.table.facts["unused"] = self.table.facts.get("unused", []) + names
+                notice(f"Unused: {listed(names)}. If that is the {role}, pass {_option(role)}.")
+
+    def _may_be(self, role: str, at: int) -> bool:
+        name, texts = self.table.name_of(at).lower(), list(filter(is_filled, self.texts(at)))
+        if not texts or re.search("status|state", name):
+            return False
+        if role == "time":
+            is_dated = _TIME_NAME.search(name) or all(map(_DATED.search, texts[:20]))
+            return bool(is_dated) and self._holds_times(at)
+        if role == "event":
+            return role_name(name) == "event" or self.holds_only_events(at)
+        return bool(_OUTCOME.search(name)) and all(text.lower() in MARKS for text in texts)
+
+    def _is_surely(self, role: str, at: int) -> bool:
+        name = simplified(self.table.name_of(at))
+        if role == "time":  # and no birthday or day of release
+            ids = [self.roles[each] for each in ("user", "item") if each in self.roles]
+            is_theirs = any(self.distinct_share(i) < 0.5 and self.follows_from(at, i) for i in ids)
+            return not (naming.OTHER_DATE.search(name) or (is_theirs and "order" not in self.roles))
+        if role == "event":
+            return self.holds_only_events(at) and "view" in map(kind_of, self.texts(at))
+        is_alone = not {"event", "quantity"} & self.roles.keys()
+        return is_alone and bool(_CLICK.fullmatch(name)) and self._numbers(at) is not None
 
     def by_content(self) -> None:
         """Find a rating, a count or a time among the columns whose names say nothing."""
@@ -157,10 +203,8 @@ class Columns:
         if names:
             of_a_shop = {"order", "event"} & self.roles.keys()
             is_open = self.options.feedback != "interactions" and not of_a_shop
-            free = [at for at in free if is_open and could_be_rating(names[at])]
-            if {"rating", "quantity"} & (self.roles.keys() | self.settled):
-                return
-        free = [at for at in free if self._has_content(at) and not self._is_index(at)]
+            free = [at for at in free if is_open and naming.could_be_rating(names[at])]
+        free = [at for at in free if any(self.texts(at)) and not self.is_index(at)]
         if not names:
             free = [at for at in free if at > min(self.roles.values()) or not self.counts_up(at)]
             for role, test in (("time", self._holds_times), ("event", self._holds_events)):
@@ -170,24 +214,19 @@ class Columns:
         if {"rating", "quantity"} & (self.roles.keys() | self.settled) or "event" in self.roles:
             return
         numeric = {at: own for at in free if (own := self._numbers(at)) is not None}
-        ratings = [at for at, values in numeric.items() if not looks_like_counts(values)]
-        amounts = [at for at in ratings if self._is_amount(at, numeric[at])]
-        for at in amounts:
+        if not names and len(self.head) >= TELLING:  # zeros that only fill a column
+            numeric = {at: values for at, values in numeric.items() if values.any()}
+        for at in [at for at, values in numeric.items() if self._is_amount(at, values)]:
             notice(
                 f"{self._quoted(at)} looks like an amount, such as a price, so it is not read "
                 f"({_option('rating')} or {_option('quantity')} overrides it)."
             )
             del numeric[at]
-        ratings = [at for at in ratings if at not in amounts]
-        if not names and len(self.head) >= _TELLING:  # zeros that only fill a column
-            numeric = {at: values for at, values in numeric.items() if values.any()}
-            ratings = [at for at in ratings if at in numeric]
+        ratings = [at for at, values in numeric.items() if not looks_like_counts(values)]
         if len(ratings) > 1:
             raise self._ambiguous("rating", ratings)
         if ratings:
-            self.roles["rating"] = ratings[0]
-            if self.table.names:
-                self.report(ratings[0], "rating")
+            self._take(ratings[0], "rating")
         elif numeric and not self.table.names:
             at = next(iter(numeric))
             self.roles["rating" if self.options.feedback == "ratings" else "quantity"] = at
@@ -196,7 +235,7 @@ class Columns:
 
     def _is_amount(self, at: int, values: Floats) -> bool:
         """Ratings have a few levels, or else fill a scale. Prices and hours have a long tail."""
-        if self.options.feedback != "auto" or self.options.scale or len(values) < _TELLING:
+        if self.options.feedback != "auto" or self.options.scale or len(values) < TELLING:
             return False
         if values.min() < 0 or (values * 2 == np.round(values * 2)).all():
             return False
@@ -213,27 +252,22 @@ class Columns:
             return len(self.table.columns) > 3 and self.is_all_marks(0)
         named = [found[0] for name in names[1:] if (found := role_of(name))]
         if len(names) > 3 and len(named) <= len(names) / 3 and self.is_all_marks(1):
-            return self.distinct_share(0) == 1 or self.is_all_marks(
-                0
-            )  # "beer" can be an item's name
+            # "beer" can be an item's name.
+            return self.distinct_share(0) == 1 or self.is_all_marks(0)
         if len(named) > len(names) / 20 or (role_of(names[0]) or ("user",))[0] != "user":
             return False
         if self.is_all_marks(0):
             return True
         if self.distinct_share(0) < 1 or (len(names) == 3 and not role_of(names[0])):
             return False
-        tried = [at for at in range(1, min(len(names), 50)) if self._has_content(at)]
+        tried = [at for at in range(1, min(len(names), 50)) if any(self.texts(at))]
         numeric = (self._numbers(at) is not None for at in tried)
         return len(tried) > 1 and (self.is_all_marks(1) or all(numeric))
 
     def is_all_marks(self, first: int) -> bool:
         """Whether the cells from this column on only say yes or no."""
         tried = range(first, min(len(self.table.columns), 50))
-        if (
-            not first
-            and self.table.names
-            and ((role_of(self.table.names[0]) or "-")[0] == "user" or self._is_index(0))
-        ):
+        if not first and (role_name(self.table.name_of(0)) == "user" or self.is_index(0)):
             return False
         return all(text.lower() in MARKS for at in tried for text in self.texts(at))
 
@@ -250,14 +284,17 @@ class Columns:
             f"{self._listing()}."
         )
 
-    def candidates(self, role: str) -> dict[int, list[int]]:
-        """The free columns whose names suggest a role, by tier."""
+    def candidates(self, role: str) -> list[int]:
+        """The free columns whose names suggest a role, the surest first."""
+        return [at for _, tier in sorted(self._tiers(role).items()) for at in tier]
+
+    def _tiers(self, role: str) -> dict[int, list[int]]:
         tiers: dict[int, list[int]] = {}
         for at in self.free():
             name = self.table.name_of(at)
             found = role_of(name)
             if role == "order":
-                found = ("order", 0) if names_an_order(name) else None
+                found = ("order", 0) if naming.names_an_order(name) else None
             elif role == "event" and simplified(name) in ("type", "kind", "interaction"):
                 found = "event", 9
             if found and found[0] == role and self._suits(role, found[1], at):
@@ -265,12 +302,16 @@ class Columns:
         return tiers
 
     def _match(self, role: str) -> None:
-        if not (tiers := self.candidates(role)):
+        best = list(filter(self.filled_share, self.listed(role)))
+        if not best and not (tiers := self._tiers(role)):
             return
-        best = tiers[min(tiers)]
+        best = best or tiers[min(tiers)]
+        if role == "order" or best[0] in self.listed(role):  # one may be filled at the till alone
+            self.roles[role] = max(best, key=lambda at: round(self.filled_share(at), 1))
+            return
         if role in ("user", "item") and len(best) > 1:
-            best = [at for at in best if self._has_content(at)] or best
-            if role == "item" and len(self.head) >= _TELLING:  # one may number the order's lines
+            best = [at for at in best if any(self.texts(at))] or best
+            if role == "item" and len(self.head) >= TELLING:  # one may number the order's lines
                 best = [at for at in best if self.distinct_share(at) < 1] or best
             best = [at for at in best if not self.table.name_of(at).endswith("#")] or best
             # Beside "product_id", a bare "product" is its name.
@@ -284,23 +325,27 @@ class Columns:
         if role == "rating" and tier >= 2:  # "note" and "feedback" often hold prose
             return self._numbers(at) is not None
         if role in ("user", "item"):
-            return self._has_content(at) or len(self.head) < len(self.table)
+            return any(self.texts(at)) or len(self.head) < len(self.table)
         if role == "time":  # it may be a time of day
             texts = list(filter(None, self.texts(at)))[:5]
             return bool(texts) and not all(":" in text[:3] for text in texts)
-        return (
-            role != "event"
-            or self._holds_events(at)
-            or (tier < 2 and bool(self.options.event_weight))
-        )
+        is_weighted = tier < 2 and bool(self.options.event_weight)
+        return role != "event" or is_weighted or self._holds_events(at)
 
     def _holds_events(self, at: int) -> bool:
         codes, texts = distinct_texts(self.head.columns[at])
         known = np.array([*(kind_of(text) is not None for text in texts), False])
         return len(texts) < 60 and known[codes].mean() > (0.3 if self.table.names else 0.9)
 
-    def report(self, at: int, role: str) -> None:
-        notice(f"Took {self._quoted(at)} as the {role} ({_option(role)} overrides it).")
+    def holds_only_events(self, at: int) -> bool:
+        texts = list(filter(None, self.texts(at)))
+        is_few = 1 < len(texts) <= min(TELLING, len(self.head) / 3)
+        return is_few and all(kind_of(text) and not re.search(r"[\d@]", text) for text in texts)
+
+    def _take(self, at: int, role: str) -> None:
+        self.roles[role] = at
+        if self.table.names:
+            notice(f"Took {self._quoted(at)} as the {role} ({_option(role)} overrides it).")
 
     def _ambiguous(self, role: str, candidates: list[int]) -> CfgraphError:
         other = f"{option('layout', 'wide')} for a column per item"
@@ -322,13 +367,11 @@ class Columns:
         numbers = self._numbers(at)
         if numbers is not None:
             return bool(np.median(numbers) > 1e7)
-        times, _ = parse_times(self.head, at, self.options.date_format or "dmy")
-        return bool(np.mean((times != NO_TIME) & (times > -30_000 * DAY)) > 0.3)
+        head = self.head.head(200)
+        orders = [self.options.date_format] if self.options.date_format else ["dmy", "mdy"]
+        return any(np.mean(parse_times(head, at, o)[0] > -30_000 * DAY) > 0.3 for o in orders)
 
-    def _has_content(self, at: int) -> bool:
-        return any(distinct_texts(self.head.columns[at])[1])
-
-    def _is_index(self, at: int) -> bool:
+    def is_index(self, at: int) -> bool:
         names = self.table.names
         return names is not None and simplified(names[at]) in ("", "unnamed0", "index")
 
@@ -337,6 +380,17 @@ class Columns:
 
     def _listing(self) -> str:
         return listed(map(self.table.name_of, range(len(self.table.columns)))) or "no columns"
+
+
+def hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
+    """Column options meant for the ratings apply to a side file only where it has the name."""
+    is_meant = isinstance(options, SideOptions)
+    present = {simplified(name) for name in table.names or []}
+    kept = {key: getattr(options, key) for key in (*_SHARED, "status_column")}
+    for key in (f"{role}_column" for role in roles):
+        if (name := getattr(options, key)) and (is_meant or simplified(name) in present):
+            kept[key] = name
+    return Columns(table, ReadOptions(**kept))
 
 
 def _option(role: str) -> str:

@@ -39,6 +39,7 @@ _BAD_ROWS = "with the wrong number of fields"
 class _Text:
     data: bytes
     separator: str
+    source: str = ""
     first_line: int = 1
     start: int = 0  # where that line begins: a slice would copy the whole file
 
@@ -67,18 +68,19 @@ class _Text:
                     return
                 yield from (each for each in batch if each[1])
         except csv.Error as error:
-            raise _BrokenQuote(line) from error
+            raise CfgraphError(
+                f"{self.source}, line {line}: a quote opens and is not closed properly, so the "
+                "rows after it would be lost. Close or remove it."
+            ) from error
 
     def sample(self) -> list[tuple[int, list[str]]]:
         return list(islice(self.rows(), _SAMPLE_ROWS))
 
     def from_line(self, line: int) -> "_Text":
-        ends = list(
-            islice(_LINE_END.finditer(self.data, self.start), max(line - self.first_line, 0))
-        )
-        if len(ends) < line - self.first_line:
-            return _Text(b"", self.separator, line)
-        return _Text(self.data, self.separator, line, ends[-1].end() if ends else self.start)
+        start = self.start
+        for _ in range(self.first_line, line):
+            start = end.end() if (end := _LINE_END.search(self.data, start)) else len(self.data)
+        return replace(self, first_line=line, start=start)
 
 
 @contextmanager
@@ -92,10 +94,6 @@ def _long_fields() -> Iterator[None]:
             csv.field_size_limit(before)
 
 
-class _BrokenQuote(Exception):
-    pass
-
-
 def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
     start = 0
     while len(data) - start > MAX_LINE:
@@ -103,16 +101,6 @@ def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -
         start = (data.rfind(b"\n", start, stop) + 1) or (data.rfind(b"\r", start, stop) + 1)
         if not start:
             raise long_line(source)
-    try:
-        return _read(data, source, options, least)
-    except _BrokenQuote as error:
-        raise CfgraphError(
-            f"{source}, line {error.args[0]}: a quote opens and is not closed properly, so "
-            "the rows after it would be lost. Close or remove it."
-        ) from error
-
-
-def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
     skip = max(options.skip_rows or 0, 0)
     separator = _SPELLED.get(options.sep or "", options.sep)
     if hint := re.match(rb'"?sep=([ -~\t])"?[\r\n]', data):  # Excel's own first line
@@ -121,14 +109,12 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
         raise CfgraphError(
             f"{option('sep')} cannot be {quoted(separator)}; use a character such as ';'."
         )
-    text = _Text(data, separator or _UNIT).from_line(skip + 1)
+    text = _Text(data, separator or _UNIT, source).from_line(skip + 1)
     _require_width(text, source)
     if least > 1 and (table := _blocks(text, source, options) or _baskets(text, source, options)):
         return table
     if not separator:
-        text = replace(
-            text, separator=_separator(data[text.start : text.start + 2**21], options, least)
-        )
+        text = replace(text, separator=_separator(text, options, least))
     sample = text.sample()
     rows = [row for _, row in sample]
     start, has_header = find_start(rows, options, least)
@@ -144,7 +130,7 @@ def _read(data: bytes, source: str, options: ReadOptions, least: int) -> Table:
     skipped = {"above the table": sum(map(bool, map(filled, rows[:start])))}
     columns = _parse_regular(body, width)
     if columns is None:
-        columns, skipped[_BAD_ROWS] = _parse_ragged(body, width, source, options.skip_bad_rows)
+        columns, skipped[_BAD_ROWS] = _parse_ragged(body, width, options.skip_bad_rows)
 
     def place(row: int) -> str:
         lines = (line for line, cells in body.rows() if not filled(cells[width:]))
@@ -162,11 +148,7 @@ def _require_width(text: _Text, source: str) -> None:
 
 
 def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
-    if (
-        options.layout not in (None, "baskets")
-        or options.header
-        or (options.user_column and not options.layout)
-    ):
+    if options.header or (options.layout != "baskets" and (options.layout or options.user_column)):
         return None
     marks = [text.separator] if options.sep else [",", ";", "\t", "|", _SPACES]
     head = text.data[text.start : text.start + 2**16]
@@ -177,11 +159,9 @@ def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
         mark = marks[-1] if all(re.search(rb"\d", word) for word in head.split()[:-1]) else mark
     text = replace(text, separator=mark)
     rows = [row for _, row in text.sample()]
-    if not rows or (
-        any(role_of(c) or names_an_order(c) for c in rows[0][:3]) and filled(rows[0]) > 1
-    ):
+    if not rows or not (options.layout or look_like_baskets(rows)):
         return None
-    if not (options.layout or look_like_baskets(rows)):
+    if filled(rows[0]) > 1 and any(role_of(cell) or names_an_order(cell) for cell in rows[0][:3]):
         return None
     baskets = ((f"line {line}", row) for line, row in text.rows())
     facts = {"format": "text", "separator": _SHOWN.get(mark, mark), "header": False}
@@ -196,7 +176,7 @@ def _blocks(text: _Text, source: str, options: ReadOptions) -> Table | None:
     _, *parts = _BLOCK_HEAD.split(text.data[text.start :].replace(b"\r\n", b"\n"))
     if len(parts) == 2 and not first[1].isdigit():
         return None  # a title
-    mark = options.sep or _separator(b"".join(parts[1:100:2])[: 2**16], options, 2)
+    mark = options.sep or _separator(_Text(b"".join(parts[1:100:2]), _UNIT, source), options, 2)
     mark = "," if mark == _UNIT else _SPELLED.get(mark, mark)
     blocks = (
         re.sub(rb"\n(?=[^\n])", b"\n" + (item + mark.encode()).replace(b"\\", b"\\\\"), rows)
@@ -204,14 +184,14 @@ def _blocks(text: _Text, source: str, options: ReadOptions) -> Table | None:
     )
     data = b"\n" * (text.first_line - 1) + b"".join(blocks)
     plain = replace(options, sep=mark, header=False, skip_rows=None, layout="long")
-    table = _read(data, source, plain, 2)
+    table = read_delimited(data, source, plain, 2)
     item, user, *rest = table.columns
     return replace(table, columns=[user, item, *rest], facts=table.facts | {"layout": "blocks"})
 
 
-def _separator(data: bytes, options: ReadOptions, least: int) -> str:
+def _separator(text: _Text, options: ReadOptions, least: int) -> str:
     def merit(separator: str) -> tuple[bool, bool, float, int]:
-        rows = [row for _, row in _Text(data, separator).sample()]
+        rows = [row for _, row in replace(text, separator=separator).sample()]
         width, share = usual_width(rows)
         named = any(named_roles(row, options) >= 2 for row in rows[:50] if len(row) >= width - 1)
         if width < 2 or (least == 1 and share < 1 and not named):
@@ -231,21 +211,19 @@ def _parse_regular(body: _Text, width: int) -> list[Any] | None:
     has_quotes = data.find(b'"', start) >= 0
     if start == len(data) or not width:
         return None
-    if body.separator == _SPACES and any(
-        data.find(gap, max(start - 1, 0)) >= 0 for gap in (b"\t", b"  ", b"\n ")
-    ):
+    gaps = (b"\t", b"  ", b"\n ") if body.separator == _SPACES else ()
+    if any(data.find(gap, max(start - 1, 0)) >= 0 for gap in gaps):
         return None
     if len(body.separator) > 1:
         data, start = data[start:].replace(body.separator.encode(), _UNIT.encode()), 0
     names = list(map(str, range(width)))
+    threads = thread_count() > 1
     try:
         columns = arrow_csv.read_csv(
             arrow_reader(data, start),
-            arrow_csv.ReadOptions(
-                column_names=names, block_size=MAX_LINE, use_threads=thread_count() > 1
-            ),
+            arrow_csv.ReadOptions(use_threads=threads, block_size=MAX_LINE, column_names=names),
             arrow_csv.ParseOptions(delimiter=body.delimiter, newlines_in_values=has_quotes),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "str")),
         ).columns
     except pa.ArrowInvalid:
         return None
@@ -263,7 +241,7 @@ def _check_quotes(body: _Text, columns: list[Any]) -> None:
             pass
 
 
-def _parse_ragged(body: _Text, width: int, source: str, skip_bad: bool) -> tuple[list[Any], int]:
+def _parse_ragged(body: _Text, width: int, skip_bad: bool) -> tuple[list[Any], int]:
     chunks: list[list[Any]] = [[] for _ in range(width)]
     bad = 0
     rows = body.rows()
@@ -276,9 +254,9 @@ def _parse_ragged(body: _Text, width: int, source: str, skip_bad: bool) -> tuple
                 bad += 1
             else:
                 raise CfgraphError(
-                    f"{source}, line {line}: {quoted(body.separator.join(row))} has {len(row)} "
-                    f"fields where the table has {width}. Quote values that hold the separator, "
-                    f"set {option('sep')}, or skip such rows with {option('skip_bad_rows', True)}."
+                    f"{body.source}, line {line}: {quoted(body.separator.join(row))} has "
+                    f"{len(row)} fields where the table has {width}. Quote values that hold the "
+                    f"separator, set {option('sep')}, or pass {option('skip_bad_rows', True)}."
                 )
         for chunk, cells in zip(chunks, zip(*kept, strict=True), strict=False):
             chunk.append(pa.array(cells, pa.string()))

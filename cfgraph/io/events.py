@@ -19,21 +19,16 @@ _REFUSALS = (
     r"|gefälltmirnicht|ausblenden|ausgeblendet|pasintéress|aimepas|masquer|nomeinteresa|nomegusta"
     r"|ocultar"
 )
+_PURCHASES = r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid"
 # The first pattern that matches decides, so that "remove from cart" is no cart.
 _KINDS = {
     REFUND: (r"refund|return|chargeback", 0.0),
-    "removal ": (
-        rf"^(un|undo|remove|cancel)({_REFUSALS}|block|mute)|({_REFUSALS})(undo|remov)",
-        0.0,
-    ),
+    "removal ": (rf"^(un|undo|remove|cancel)({_REFUSALS}|block|mute)|({_REFUSALS})(undo|remov)", 0),
     DECLINE: (_REFUSALS, 0.0),
     "removal": (r"remov|delet|cancel|unlike|unfav|unsave|skip|undo", 0.0),
     "view": (r"^(cart|basket)view|view(ed)?(cart|basket)", 0.15),
     "wish": (r"wish|fav|save|bookmark|collect|watchlist|^star", 0.4),
-    "purchase": (
-        r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid|checkoutcomplet",
-        1.0,
-    ),
+    "purchase": (rf"{_PURCHASES}|checkoutcomplet", 1.0),
     "cart": (r"cart|basket|bag|checkout|payment|^atc$", 0.5),
     "use": (r"^(play|listen|watch|stream|read|download|install|like|rate|review|booked)", 1.0),
     "view ": (r"view|click|^pv$|visit|impression|detail|brows|open|look|select|seen", 0.15),
@@ -46,14 +41,19 @@ def _plain(name: object) -> str:
     return re.sub(r"[\W_]", "", id_text(name).lower())
 
 
-def kind_of(name: object) -> str | None:
+def kind_of(name: object, words: Mapping[str, str] | None = None) -> str | None:
+    """`words` are the kinds of an export's own events."""
     text = _plain(name)
+    if words and text in words:
+        return words[text]
     if len(text) > 40:
         return None
     return next((k.strip() for k, (pattern, _) in _KINDS.items() if re.search(pattern, text)), None)
 
 
-def weights_of(names: list[str], chosen: Mapping[str, float], source: str) -> list[float]:
+def weights_of(
+    kinds: Mapping[str, str | None], chosen: Mapping[str, float], source: str
+) -> dict[str, float]:
     """Each event's weight against a purchase's 1. `chosen` names events or their kinds."""
     given = {_plain(name): weight for name, weight in chosen.items()}
     for name, own in chosen.items():
@@ -65,18 +65,16 @@ def weights_of(names: list[str], chosen: Mapping[str, float], source: str) -> li
     top = max(tops or [1.0, *(w for name, w in given.items() if kind_of(name) in (None, "use"))])
 
     def weight(name: str) -> float:
-        kind = kind_of(name)
+        kind = kinds[name]
         own = given.get(_plain(name), given.get(kind or ""))
         share = _DEFAULTS[kind or "view"] if own is None else own / top
         return min(share, _ALMOST if kind in ("view", "wish", "cart") else 1.0)
 
-    if unknown := [n for n in names if n and kind_of(n) is None and _plain(n) not in given]:
+    if unknown := [n for n in kinds if kinds[n] is None and _plain(n) not in given]:
         notice(
             f"{source}: the events {listed(unknown, 6)} are of no known kind, so they count as "
             f"views ({option('event_weight')} overrides it)."
         )
     if above := [name for name, own in chosen.items() if own > top]:
-        notice(
-            f"No event counts for more than a purchase, so {listed(above)} counts just under one."
-        )
-    return [weight(name) if name else 1.0 for name in names]
+        notice(f"No event counts more than a purchase, so {listed(above)} counts just under one.")
+    return {name: weight(name) for name in kinds}

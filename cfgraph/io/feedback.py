@@ -138,13 +138,10 @@ def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) ->
     what = "quantity" if lines.is_quantity or not on_request else "value"
     reason = not_positive(what)
     if (guests := lines.guests) is not None and guests.value is not None:
-        guests = replace(
-            guests, value=_against_goal(guests.value, goal) if lines.events else guests.value
-        )
-        guests = guests.without(~(np.asarray(guests.value) > 0), reason)
-        lines = replace(
-            lines, guests=replace(guests, skipped=Counter()), skipped=lines.skipped + guests.skipped
-        )
+        weights = _against_goal(guests.value, goal) if lines.events else guests.value
+        guests = replace(guests, value=weights).without(~(weights > 0), reason)
+        lines = replace(lines, skipped=lines.skipped + guests.skipped)
+        lines = replace(lines, guests=replace(guests, skipped=Counter()))
     return lines.without(np.asarray(lines.value) <= 0, reason)
 
 
@@ -183,15 +180,9 @@ def require_on_scale(lines: Lines, scale: Scale) -> None:
         bad = (lines.value != scale.low) & (lines.value != scale.high)
     if bad.any():
         row = int(np.argmax(bad))
-        remedy = (
-            f"Correct it, widen {option('scale')}, or pass {option('missing')} if it means "
-            "'not rated'."
-        )
+        remedy = f"Correct it, widen {option('scale')}, or skip it with {option('missing')}."
         if scale.binary:
-            remedy = (
-                "Only those two values occur in likes; "
-                f"fit with {option('feedback', 'ratings')} for more."
-            )
+            remedy = f"Likes have two values; fit with {option('feedback', 'ratings')} for more."
         raise CfgraphError(
             f"{lines.where(row)}: the rating {quoted(f'{lines.value[row]:g}')} is outside the "
             f"scale {scale}, which the bounds depend on. {remedy}"

@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,16 +17,11 @@ from cfgraph.io.baskets import look_like_baskets, table_of_lists
 from cfgraph.io.delimited import read_delimited
 from cfgraph.io.header import find_start, named_roles
 from cfgraph.io.json_tables import is_json, read_json
-from cfgraph.io.names import role_of
+from cfgraph.io.names import role_name, role_of
 from cfgraph.io.nested import LISTS, unnested
-from cfgraph.io.options import ReadOptions
+from cfgraph.io.options import ReadOptions, SideOptions
 from cfgraph.io.parquet import decoded, read_parquet
-from cfgraph.io.sources import (
-    is_workbook,
-    read_bytes,
-    source_name,
-    to_utf8,
-)
+from cfgraph.io.sources import is_workbook, read_bytes, source_name, to_utf8
 from cfgraph.io.table import Table, require_width, text_cells
 
 RATINGS_MEMBER = r"ratings?\b|orders?\b|interactions|transactions|u\.data"
@@ -32,6 +29,25 @@ RATINGS_MEMBER = r"ratings?\b|orders?\b|interactions|transactions|u\.data"
 
 def is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike | io.IOBase)
+
+
+def is_frame(source: Any) -> bool:
+    """Single columns speak Arrow's stream protocol too."""
+    is_column = hasattr(source, "dtype") or isinstance(source, pa.ChunkedArray)
+    is_stream = hasattr(source, "__arrow_c_stream__") and not is_column
+    return is_stream or isinstance(source, pd.DataFrame)
+
+
+def is_table(source: Any) -> bool:
+    return is_file(source) or is_frame(source)
+
+
+def side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
+    """A file beside the ratings. Of the options for those, only the columns' names apply."""
+    if isinstance(options, SideOptions):
+        return read_table(source, replace(options, layout=options.layout or "long"), least, **more)
+    names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
+    return read_table(source, ReadOptions(**names, layout="long"), least, **more)
 
 
 def read_table(
@@ -42,13 +58,17 @@ def read_table(
 
 
 def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
-    if isinstance(source, pa.Table):
-        return _from_arrow(source)
     if is_rows(source):
         are_rows = isinstance(source[0], tuple)
         return table_of_lists(source, "the list", lambda row: f"entry {row}", options, are_rows)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the frame")
+    if is_frame(source):
+        # Not by way of pandas, which turns whole numbers beside a null into floats.
+        frame = pa.RecordBatchReader.from_stream(source).read_all()
+        require_width(frame.num_columns, "the frame")
+        columns = list(map(decoded, frame.columns))
+        return Table("the frame", frame.column_names, columns, "row {}".format, {"format": "frame"})
     if not is_file(source):
         raise CfgraphError(
             f"Cannot read a {type(source).__name__}. Pass a path, a DataFrame, a list of "
@@ -63,11 +83,10 @@ def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
         table = _from_workbook(data, name, options, least)
     else:
         data, facts["encoding"] = to_utf8(data, name, options.encoding)
-        if not options.encoding and not facts["encoding"].startswith("utf"):
-            notice(
-                f"{name} is not UTF-8; read as {facts['encoding']} "
-                f"({option('encoding')} overrides it)."
-            )
+        if not options.encoding and not (found := facts["encoding"]).startswith("utf"):
+            notice(f"{name} is not UTF-8; read as {found} ({option('encoding')} overrides it).")
+        if re.match(rb"\s*<(\?xml|!doctype|rss\b|feed\b|html\b)", data[:200], re.I):
+            raise CfgraphError(f"{name} is XML or HTML, which is not read. Export it as CSV.")
         if is_json(data):
             table = read_json(data, name, options)
         else:
@@ -80,7 +99,7 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     require_width(frame.shape[1], name)
     labels = frame.index
     named = any(role_of(level) for level in labels.names if level not in frame.columns)
-    has_ids = any((role_of(column) or ("",))[0] in ("user", "item") for column in frame.columns)
+    has_ids = any(role_name(column) in ("user", "item") for column in frame.columns)
     if named or not (has_ids or pd.api.types.is_integer_dtype(labels)):
         frame = frame.reset_index(allow_duplicates=True)
         if not named and labels.nlevels == 1:
@@ -103,43 +122,28 @@ def _column(series: pd.Series) -> Any:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def _from_arrow(table: pa.Table) -> Table:
-    """Not by way of pandas, which turns whole numbers beside a null into floats."""
-    require_width(table.num_columns, "the table")
-    columns, facts = list(map(decoded, table.columns)), {"format": "frame"}
-    return Table("the table", table.column_names, columns, lambda row: f"row {row}", facts)
-
-
 def is_rows(source: Any) -> bool:
     """A list of lists, unless those are files."""
-    if not (isinstance(source, list | tuple) and source and isinstance(source[0], (tuple, *LISTS))):
+    rows = source if isinstance(source, list | tuple) else []
+    if not rows or not all(isinstance(row, (tuple, *LISTS)) for row in rows):
         return False
-    cells = (cell for row in source if isinstance(row, (tuple, *LISTS)) for cell in row)
-    return all(isinstance(row, (tuple, *LISTS)) for row in source) and not all(
-        isinstance(cell, pd.DataFrame | os.PathLike | io.IOBase)
-        or (isinstance(cell, str) and "." in cell and os.path.isfile(cell))
-        for cell in cells
-    )
-
-
-def _cell(value: Any) -> str:
-    return "" if value is None else id_text(value)
+    cells = (cell for row in rows for cell in row)
+    return not all("." in c and os.path.isfile(c) if type(c) is str else is_table(c) for c in cells)
 
 
 def _from_workbook(data: bytes, name: str, options: ReadOptions, least: int) -> Table:
     calamine = import_extra("python_calamine", "excel", f"Reading the workbook {name}")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = {
-            title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            for title in book.sheet_names
-            if options.sheet in (None, title)
-        }
+        titles = [title for title in book.sheet_names if options.sheet in (None, title)]
+        sheets = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
     except Exception as error:
         raise CfgraphError(
             f"{name} is not a readable workbook ({printable(error)}). Save it again, or as CSV."
         ) from error
-    heads = {t: [list(map(_cell, row)) for row in rows[:200]] for t, rows in sheets.items() if rows}
+    heads = {
+        t: [list(map(id_text, row)) for row in rows[:200]] for t, rows in sheets.items() if rows
+    }
     named = [t for t, rows in heads.items() if any(named_roles(r, options) >= 2 for r in rows)]
     chosen = named or list(heads)
     if len(chosen) != 1:
@@ -149,9 +153,8 @@ def _from_workbook(data: bytes, name: str, options: ReadOptions, least: int) -> 
     skip = max(options.skip_rows or 0, 0)
     rows, head = sheets[chosen[0]][skip:], heads[chosen[0]][skip:]
     start, has_header = find_start(head, options, least)
-    if least > 1 and (
-        options.layout == "baskets" or (not options.layout and look_like_baskets(head))
-    ):
+    are_baskets = options.layout == "baskets" or (not options.layout and look_like_baskets(head))
+    if least > 1 and are_baskets:
         start, has_header = 0, bool(head) and named_roles(head[0], options) > 0
     names = head[start] if has_header and head else None
     first = start + bool(names)

@@ -12,9 +12,10 @@ from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
+from cfgraph.data.catalogue import tags_of
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.words import is_prose, word_vectors
-from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers
+from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers, per_row
 from cfgraph.io.columns import Columns
 from cfgraph.io.formats import read_table
 from cfgraph.io.names import role_of, simplified
@@ -32,10 +33,8 @@ def read_edges(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
     table = _table(source, _PLAIN)
     if not table.names and simplified(cell_text(table.columns[0], 0)) in _EDGE_NAMES - {"a", "i"}:
         table = _table(source, ReadOptions(header=True, layout="long"))
-    weighted = (
-        at for at, name in enumerate(table.names or []) if simplified(name) in _WEIGHT_NAMES
-    )
-    weight_at = next(weighted, 2)
+    names = map(simplified, table.names or [])
+    weight_at = next((at for at, name in enumerate(names) if name in _WEIGHT_NAMES), 2)
     ends = [at for at in range(len(table.columns)) if at != weight_at]
     if len(ends) < 2:
         raise CfgraphError(f"{table.source} needs two columns of items.")
@@ -66,9 +65,7 @@ def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
     named, order = parse_ids(heads, 0)
     columns = items.find(named.texts)[order]
     if sorted(columns) != list(range(len(items))):
-        raise CfgraphError(
-            f"{table.source} must list the same items in its header and first column."
-        )
+        raise CfgraphError(f"{table.source} needs the same items in its header and first column.")
     matrix = np.zeros((len(items), len(items)))
     for at, column in enumerate(columns, 1):
         matrix[rows, column] = np.nan_to_num(_numbers(table, at))
@@ -78,8 +75,8 @@ def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
 def read_features(source: Any) -> tuple[Vocabulary, Floats]:
     """One row per item, scaled so that two items are at a mean squared distance of 2.
 
-    Numbers are standardised. Short text is a category, or several separated by "|". Free text is
-    compared by its words, and titles count only where there is nothing else.
+    Numbers are standardised. Short text is a category, or several separated by "|" or commas.
+    Free text is compared by its words, and titles count only where there is nothing else.
     """
     if isinstance(source, np.ndarray):
         source = pd.DataFrame(source).rename_axis("item").reset_index()
@@ -108,8 +105,8 @@ def _feature(table: Table, at: int) -> Floats:
     if is_prose(texts, len(table)):
         notice(f"{table.source}: {quoted(table.name_of(at))} is read as free text.")
         return _topics(word_vectors([*texts, ""]))[codes]
-    tags = pd.Series([*texts, ""]).str.split("|").explode().str.strip()
-    which, names = pd.factorize(tags.where(tags != ""))
+    tags = pd.Series([*texts, ""]).map(tags_of).explode()
+    which, names = pd.factorize(tags)
     notice(f"{table.source}: {quoted(table.name_of(at))} is read as {len(names):,} categories.")
     work = f"The feature {quoted(table.name_of(at))}, with {len(names):,} categories,"
     require_memory(32 * len(table) * len(names), work, "Remove that column.")
@@ -136,15 +133,11 @@ def _table(source: Any, options: ReadOptions) -> Table:
         raise CfgraphError(f"{table.source} needs at least one row and two columns for a graph.")
     filled = np.zeros(len(table), bool)
     for column in table.columns:
-        codes, texts = distinct_texts(column)
-        if (filled := filled | np.array([*map(bool, texts), False])[codes]).all():
+        if (filled := filled | per_row(column, bool)).all():
             return table
     kept, place = np.flatnonzero(filled), table.place
-    return replace(
-        table,
-        columns=[column.take(kept) for column in table.columns],
-        place=lambda row: place(kept[row]),
-    )
+    columns = [column.take(kept) for column in table.columns]
+    return replace(table, columns=columns, place=lambda row: place(kept[row]))
 
 
 def _ids(table: Table, at: int, distinct: bool = False) -> tuple[Vocabulary, Indices]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cfgraph.io.cells import MARKS
-from cfgraph.io.names import role_of, simplified
+from cfgraph.io.names import role_name, role_of, simplified
 from cfgraph.io.options import ReadOptions
 
 Row = Sequence[str]
@@ -54,31 +54,24 @@ def find_start(rows: Sequence[Row], options: ReadOptions, least: int) -> tuple[i
                     return at, True
     width, _ = usual_width(rows)
     enough = 1 if options.skip_rows is not None else max(min(least, width), min(width, 2))
-    starts = (
-        i
-        for i, row in enumerate(rows)
-        if filled(row) >= enough
-        and len(row) >= min(width - 1, 3 if any(map(is_number, row[2:3])) else width)
-    )
-    start = next(starts, 0)
+
+    def is_data(row: Row) -> bool:
+        shortest = 3 if any(map(is_number, row[2:3])) else width
+        return filled(row) >= enough and len(row) >= min(width - 1, shortest)
+
+    start = next((at for at, row in enumerate(rows) if is_data(row)), 0)
     if options.header is not None:
         return start, options.header
     return start, bool(rows) and _is_header(rows[start], rows[start + 1 :], options)
 
 
 def _is_header(row: Row, below: Sequence[Row], options: ReadOptions) -> bool:
-    columns = [
-        [other[at] for other in below if at < len(other) and other[at].strip()]
-        for at in range(len(row))
-    ]
-    roles = {found[0] for cell in row if (found := role_of(cell))}
-    if roles & {"user", "item"} or options.layout == "wide":
+    columns = [[r[at] for r in below if r[at:] and r[at].strip()] for at in range(len(row))]
+    names_ids = any(role_name(cell) in ("user", "item") or cell.lower() == "id" for cell in row)
+    if names_ids or options.layout == "wide":
         return True
-    if (
-        len(row) > 2
-        and len(below) > 2
-        and all(cell.strip().lower() in MARKS for own in columns[1:] for cell in own)
-    ):
+    are_marks = all(cell.strip().lower() in MARKS for own in columns[1:] for cell in own)
+    if len(row) > 2 and len(below) > 2 and are_marks:
         return sum(cell.strip().lower() not in MARKS for cell in row[1:]) == len(row) - 1
     numeric = [bool(c) and sum(map(is_number, c)) > 0.9 * len(c) for c in columns]
     if len(row) > 3 and not row[0].strip() and filled(row) == len(row) - 1:

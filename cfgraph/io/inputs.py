@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import IO, TypeAlias, TypedDict
+from typing import IO, Any, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,14 @@ from scipy.sparse import sparray, spmatrix
 
 from cfgraph.data.ratings import Ratings
 
+
+class ArrowFrame(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
 Id: TypeAlias = Hashable  # usually text or a whole number
 FilePath: TypeAlias = str | os.PathLike[str]
-TableSource: TypeAlias = FilePath | IO[bytes] | IO[str] | pd.DataFrame
+TableSource: TypeAlias = FilePath | IO[bytes] | IO[str] | pd.DataFrame | ArrowFrame
 Baskets: TypeAlias = Sequence[Collection[Id]]
 RatingsSource: TypeAlias = (
     TableSource | Sequence[TableSource] | Baskets | sparray | spmatrix | Ratings
@@ -40,6 +45,7 @@ class FileArguments(TypedDict, total=False):
     status_column: str | int | None
     event_column: str | int | None
     event_weight: Mapping[str, float] | None
+    guest_id: str | int | None
     ignore_items: Ids | None
     ordered: bool
     sep: str | None

@@ -1,86 +1,192 @@
 """Reading a catalogue: a row for each item, with any columns."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Array
+from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
-from cfgraph.base.spelling import option
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary
-from cfgraph.io.cells import distinct_texts, parse_ids, parse_numbers
-from cfgraph.io.columns import Columns
-from cfgraph.io.lists import ITEMS_MEMBER, hinted, side_table
+from cfgraph.io.cells import EMPTY, cell_texts, distinct_texts, parse_ids, parse_numbers
+from cfgraph.io.columns import Columns, hinted
+from cfgraph.io.formats import side_table
+from cfgraph.io.names import role_name, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import titles_of
 from cfgraph.io.table import Table, text_cells
 
-_CURRENCY = r"^[$€£¥₹]\s*|\s*([$€£¥₹]|USD|EUR|GBP)$"
+_ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
 _UNNAMED = ("title", "category")  # the usual second and third column of a file without a header
+_ID = re.compile(r"(g|url|post|entity)?(id|handle)|code|key|slug|ref(erence)?")
+_PRICE = re.compile(r"price|preis|prix|precio|prezzo|preco|prijs|pris|cena|cost|msrp|amount")
+_OF_A_VARIANT = re.compile(
+    r"^variant|^option\d|sku|barcode|price|cost|inventory|stock|qty|quantity"
+)
+_SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
+_LINKS = {"group": "handle itemgroupid productid", "parent": "parent parentid parentsku"}
 
 
 def read_item_table(
     source: Any, known: Vocabulary, options: ReadOptions
 ) -> tuple[ItemTable, dict[str, str]]:
     """The table and its titles. The items are in the column that has most of the `known` ids."""
-    if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source.columns):
-        source = source.reset_index()
-    table = side_table(source, replace(options, layout="long"), 1, prefer=ITEMS_MEMBER)
-    if not len(table):
-        raise CfgraphError(
-            f"{table.source} lists no items. {option('items')} needs a row for each."
-        )
-    columns = hinted(table, options, ("title",))
-    columns.roles["item"] = at = _item_column(columns, known)
-    items, rows = parse_ids(table, at)
+    columns = _read(source, known, options, 1)
+    table = columns.table
+    items, rows = parse_ids(table, columns.roles["item"])
     first = np.flatnonzero(rows >= 0)[np.unique(rows[rows >= 0], return_index=True)[1]]
     if repeats := int((rows >= 0).sum()) - len(first):
         notice(f"{table.source}: {counted(repeats, 'row')} repeat an item; its first row counts.")
-    others = [each for each in range(len(table.columns)) if each != at]
-    names = [table.name_of(each) for each in others]
+    others = [at for at in range(len(table.columns)) if at != columns.roles["item"]]
+    names = [table.name_of(at) for at in others]
     if not table.names:
         names[:2] = _UNNAMED[: len(names)]
         columns.roles |= {"title": others[0]} if others else {}
+    found = {name: _values(table, at)[first] for name, at in zip(names, others, strict=True)}
+    title = columns.roles.get("title")
+    return ItemTable(items, found), {} if title is None else titles_of(table, title, items, rows)
+
+
+def read_title_table(source: Any, known: Vocabulary | None, options: ReadOptions) -> dict[str, str]:
+    columns = _read(source, known, options, 2)
+    worded = (at for at in columns.free() if _could_be_titles(columns, at))
+    if (title := columns.roles.get("title", next(worded, None))) is None:
+        raise CfgraphError(f"{columns.table.source} has no column of titles. Head one 'title'.")
+    return titles_of(columns.table, title, *parse_ids(columns.table, columns.roles["item"]))
+
+
+def _could_be_titles(columns: Columns, at: int) -> bool:
+    name = columns.table.name_of(at)
+    if _ID.fullmatch(simplified(name)) or re.search("(id|sku|code|isbn)$", simplified(name)):
+        return False
+    is_last = not columns.table.names and at == columns.free()[-1]
+    worded = [text for text in columns.texts(at) if not re.fullmatch(r"\S*\d\S*|", text)]
+    return is_last or len(worded) > len(columns.texts(at)) / 5
+
+
+def _read(source: Any, known: Vocabulary | None, options: ReadOptions, least: int) -> Columns:
+    if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source.columns):
+        source = source.reset_index()
+    table = side_table(source, replace(options, layout="long"), least, prefer=_ITEMS_MEMBER)
+    if not len(table):
+        raise CfgraphError(f"{table.source} lists no items. It needs a row for each.")
+    if table.facts.get("header") is False:
+        table = _with_plain_header(table, known)
+    columns = hinted(table, options, ("title",) if known else ("item", "title"))
+    if "item" not in columns.roles:
+        columns.roles["item"] = _item_column(columns, known)
     columns.by_name("title")
-    found = {name: _values(table, each)[first] for name, each in zip(names, others, strict=True)}
-    titles = (
-        titles_of(table, columns.roles["title"], items, rows) if "title" in columns.roles else {}
+    columns.table = _inheriting(columns)
+    return columns
+
+
+def _with_plain_header(table: Table, known: Vocabulary | None) -> Table:
+    """A first row of words that never recur, above codes or categories, names the columns."""
+    cells = [cell_texts(column[:200]) for column in table.columns]
+    names = [own[0] for own in cells]
+    is_data = any(re.search(r"\d", own[0]) or own[0] in own[1:] for own in cells)
+    is_typed = any(
+        len(set(own[1:])) <= len(own) / 2 or all(re.search(r"\d", cell) for cell in own[1:])
+        for own in cells
     )
-    return ItemTable(items, found), titles
+    if is_data or not is_typed or len(table) < 3 or (known and (known.find(names) >= 0).any()):
+        return table
+    return replace(table, names=names, columns=[column[1:] for column in table.columns])
 
 
-def _item_column(columns: Columns, known: Vocabulary) -> int:
-    table = columns.table
-    named = [at for _, tier in sorted(columns.candidates("item").items()) for at in tier]
-    for tried in ([*named, 0], range(min(len(table.columns), 50))):
-        ids = {at: distinct_texts(table.columns[at])[1] for at in tried}
-        shared = {at: int((known.find(t.strip('="') for t in ids[at]) >= 0).sum()) for at in ids}
-        # A column of prices or stock holds some small numbers too, but it repeats.
-        shared = {
-            at: n
-            for at, n in shared.items()
-            if at in named or len(ids[at]) > 0.9 * len(table) or not at
-        }
-        if shared and max(shared.values()):
-            return max(shared, key=shared.__getitem__)
+def _id_columns(columns: Columns) -> list[int]:
+    named = [at for at in columns.free() if _ID.fullmatch(simplified(columns.table.name_of(at)))]
+    return [*columns.listed("item"), *columns.candidates("item"), *named]
+
+
+def _item_column(columns: Columns, known: Vocabulary | None) -> int:
+    table, named = columns.table, _id_columns(columns)
+    others = [at for at in columns.free()[:50] if not (named and _numbers_rows(columns, at))]
+    if known is None:
+        return min(named or others, key=lambda at: not named and columns.is_index(at))
+
+    def merit(at: int) -> float:
+        ids = distinct_texts(table.columns[at])[1]
+        if at not in (*named, 0) and len(ids) <= 0.9 * len(table):
+            return 0  # prices and stock hold some small numbers too, but they repeat
+        shared = int((known.find(text.strip('="') for text in ids) >= 0).sum())
+        # Row numbers hold every small id by accident, so any real rival beats them.
+        is_doubtful = _numbers_rows(columns, at) and role_name(table.name_of(at)) != "item"
+        return shared / 2 if is_doubtful else shared
+
+    for tried in (named, others):
+        if tried and merit(best := max(tried, key=merit)):
+            return best
     raise CfgraphError(
         f"No column of {table.source} holds any of the known items, such as "
         f"{listed(known.texts[:3])}. Check that it uses the same ids."
     )
 
 
+def _numbers_rows(columns: Columns, at: int) -> bool:
+    texts = columns.texts(at)
+    return columns.is_index(at) or any(
+        texts == [str(start + row) for row in range(len(columns.head))] for start in (0, 1)
+    )
+
+
+def _inheriting(columns: Columns) -> Table:
+    """A variant's empty cells are those of its product."""
+    table = columns.table
+    if (link := _products(columns)) is None:
+        return table
+    role, product = link
+    filled = list(table.columns)
+    for at in {*range(len(filled))} - {columns.roles["item"]}:
+        # The first row of a group is itself a variant, whose price and stock are its own.
+        if role != "group" or not _OF_A_VARIANT.search(simplified(table.name_of(at))):
+            cells = np.array(cell_texts(filled[at]), object)
+            filled[at] = text_cells(np.where(cells == "", cells[product], cells))
+    return replace(table, columns=filled)
+
+
+def _products(columns: Columns) -> tuple[str, Indices] | None:
+    """How variants are tied to their products, and the row of each row's product."""
+    table = columns.table
+    for role in ("variants", "parent", "group"):
+        for at in columns.listed(role, _LINKS.get(role, ""))[:1]:
+            keys = [cell.removeprefix("id:") for cell in cell_texts(table.columns[at])]
+            rows = {key: row for row, key in reversed(list(enumerate(keys)))}
+            if role == "variants":
+                rows = {sku: rows[k] for k in rows for sku in re.findall(r"sku=([^,|]+)", k)}
+                keys = cell_texts(table.columns[columns.roles["item"]])
+            if role == "parent":
+                ids = (
+                    table.columns[each] for each in [*_id_columns(columns), columns.roles["item"]]
+                )
+                rows = {key: row for own in ids for row, key in enumerate(cell_texts(own))}
+            rows.pop("", None)
+            return role, np.array([rows.get(key, row) for row, key in enumerate(keys)])
+    return None
+
+
 def _values(table: Table, at: int) -> Array:
     codes, texts = distinct_texts(table.columns[at])
-    plain = pd.Series(texts, dtype=str).str.replace(_CURRENCY, "", regex=True)
+    is_price = bool(_PRICE.search(simplified(table.name_of(at))))
+    sign = rf"{_SIGN}|[^\W\d]{{1,4}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
+    currency = re.compile(rf"^({sign})\s*(?=-?\d)|[.,]-+(?=\s|$)|(?<=[\d\s])({sign})$")
+    plain = [currency.sub("", text).strip() for text in texts]
+    signs = {re.sub(r"[-\d\s.,']", "", text) for text in texts if text.lower() not in EMPTY}
+    is_european = table.facts.get("separator") == ";"
+    marked = [text for text in plain if re.search("[.,]", text)]
+    decimal = None
+    if marked and all(re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text) for text in marked):
+        decimal = "," if is_european else "."
+        if is_price and (is_european or any(map(str.isdigit, plain))):
+            decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
     cells = Table(table.source, None, [text_cells(plain)], lambda _: table.name_of(at))
-    try:
-        numbers, bad = parse_numbers(cells, 0, ReadOptions())
-    except CfgraphError:  # 1,200 and nothing to say which mark that is
-        numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal="."))
-    if bad.any() or np.isnan(numbers).all() or plain.str.match(r"0\d").any():
+    numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal=decimal))
+    is_code = any(re.match(r"0\d", text) for text in plain)
+    # Amounts in several currencies cannot be compared.
+    if bad.any() or np.isnan(numbers).all() or is_code or (is_price and len(signs - {""}) > 1):
         return np.array([*texts, ""], object)[codes]
     return np.append(numbers, np.nan)[codes]

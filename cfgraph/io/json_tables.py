@@ -9,7 +9,7 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.io.baskets import table_of_lists
-from cfgraph.io.names import role_of
+from cfgraph.io.names import role_name
 from cfgraph.io.nested import columns_of
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
@@ -124,7 +124,7 @@ def _is_list_of(value: Any, kind: type) -> bool:
 
 
 def _names_ids(keys: Any, *roles: str) -> bool:
-    return any((role_of(key) or "-")[0] in (roles or ("user", "item")) for key in list(keys)[:200])
+    return any(role_name(key) in (roles or ("user", "item")) for key in list(keys)[:200])
 
 
 def _count_up(keys: Any) -> bool:

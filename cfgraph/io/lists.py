@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,54 +23,27 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.settling import net_of_returns
 from cfgraph.data.times import UNDATED
 from cfgraph.io.baskets import with_a_row_per_item
-from cfgraph.io.cells import parse_ids, parse_numbers
-from cfgraph.io.columns import Columns
+from cfgraph.io.cells import parse_ids, parse_numbers, per_row
+from cfgraph.io.columns import Columns, hinted
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.feedback import conform, report_skipped
-from cfgraph.io.formats import is_file, read_table
+from cfgraph.io.formats import is_table, side_table
+from cfgraph.io.item_table import read_title_table
 from cfgraph.io.layout import name_columns
 from cfgraph.io.names import simplified
-from cfgraph.io.options import ReadOptions, SideOptions
-from cfgraph.io.parsing import parse_lines, titles_of
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.parsing import parse_lines
 from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 
+_STOCK = re.compile(r"stock|inventory|available|onhand|^(quantity|qty)$")
 _ENTRY_KEYS = ("item", "event", "time", "order", "quantity", "rating")
-ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
-
-
-def hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
-    """Column options meant for the ratings apply here only where the name is present."""
-    meant = isinstance(options, SideOptions)
-    present = {simplified(name) for name in table.names or []}
-    hints = {f"{role}_column": getattr(options, f"{role}_column") for role in roles}
-    kept = {
-        key: name for key, name in hints.items() if name and (meant or simplified(name) in present)
-    }
-    shared = (
-        "decimal",
-        "date_format",
-        "skip_bad_rows",
-        "missing",
-        "feedback",
-        "event_weight",
-        "status_column",
-    )
-    return Columns(table, ReadOptions(**kept, **{key: getattr(options, key) for key in shared}))
-
-
-def _plain(columns: Columns) -> Columns:
-    """Every row counts, whatever its status."""
-    columns.options = replace(columns.options, status_column="none")
-    return columns
 
 
 def _warn_of_stock(columns: Columns) -> None:
     table = columns.table
     for at in columns.free() if table.names else ():
-        if re.search(
-            r"stock|inventory|available|onhand|^(quantity|qty)$", simplified(table.name_of(at))
-        ):
+        if _STOCK.search(simplified(table.name_of(at))):
             values = parse_numbers(table, at, ReadOptions(decimal="."))[0]
             if count := int((values <= 0).sum()):
                 rule = option("where", f"{table.name_of(at)} > 0")
@@ -78,13 +52,6 @@ def _warn_of_stock(columns: Columns) -> None:
                     f"{quoted(table.name_of(at))} is 0: an allow list only names items. Remove "
                     f"those rows, or use {rule} on a model with this file as {option('items')}."
                 )
-
-
-def side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
-    if isinstance(options, SideOptions):
-        return read_table(source, replace(options, layout=options.layout or "long"), least, **more)
-    names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
-    return read_table(source, ReadOptions(**names, layout="long"), least, **more)
 
 
 class Baskets(NamedTuple):
@@ -100,7 +67,7 @@ class Baskets(NamedTuple):
 
 def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: ReadOptions) -> Lines:
     """A list of entries, a mapping from items to ratings, or a table with or without users."""
-    if isinstance(source, Iterator):
+    if isinstance(source, Iterator) and not is_table(source):
         source = list(source)
     if isinstance(source, Baskets):
         lines = source.lines()
@@ -108,7 +75,7 @@ def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: Rea
         lines = lines_in_memory(source)
         if isinstance(source, Ratings) and source.stars is not None:
             like = like._replace(stars=None)
-    elif is_file(source) or isinstance(source, pd.DataFrame):
+    elif is_table(source):
         options = replace(options, feedback=like.kind)
         lines = _history_table(side_table(source, options, 1), catalogue, like, options)
     elif isinstance(source, list | tuple) and any(isinstance(each, Mapping) for each in source):
@@ -150,23 +117,14 @@ def _history_values(source: Any) -> Lines:
     if isinstance(source, Mapping):
         values = np.array([_rating(item, value) for item, value in source.items()], float)
     order = np.arange(len(texts), dtype=np.int32)
-    return Lines(
-        "the history",
-        nobody(),
-        Vocabulary(texts),
-        np.zeros_like(order),
-        order,
-        values,
-        where=lambda row: f"the history, item {quoted(texts[row])}",
-    )
+    lines = Lines("the history", nobody(), Vocabulary(texts), np.zeros_like(order), order, values)
+    return replace(lines, where=lambda row: f"the history, item {quoted(texts[row])}")
 
 
 def _rating(item: Any, value: Any) -> float:
-    try:
+    with suppress(TypeError, ValueError):
         if abs(number := float(value)) < 1e15:
             return number
-    except (TypeError, ValueError):
-        pass
     raise CfgraphError(f"The history rates {quoted(item)} {quoted(value)}, which is not a number.")
 
 
@@ -175,38 +133,25 @@ def _history_table(
 ) -> Lines:
     if not len(table):
         return _history_values([])
-    columns = hinted(
-        table, options, ("user", "item", "rating", "quantity", "time", "order", "event")
-    )
+    columns = hinted(table, options, ("user", *_ENTRY_KEYS))
     if columns.is_wide():
         return wide_lines(columns)
-    if (
-        table.names
-        and (longer := with_a_row_per_item(table, replace(options, layout=None))) is not table
-    ):
+    longer = with_a_row_per_item(table, replace(options, layout=None)) if table.names else table
+    if longer is not table:
         return _history_table(longer, catalogue, like, options)
-    items = catalogue.ids
     _choose_the_item(columns, catalogue)
     name_columns(columns)
-    if "item" in columns.roles and "order" not in columns.roles:
-        columns.by_name("order")
-    width = len(table.columns)
-    if not table.names and (
-        width > 2 or (width == 2 and _second_is_item(table, items, like, options))
-    ):
+    columns.by_name("order")
+    width = 0 if table.names else len(table.columns)
+    if width > 2 or (width == 2 and _second_is_item(table, catalogue.ids, like, options)):
         columns.by_position("user", "item")
     columns.by_position("item")
     columns.by_content()
     scale, is_one_persons = like.stars or like.scale, "user" not in columns.roles
     keeps_bare = is_one_persons and like.kind == "ratings"
     lines = parse_lines(columns, keeps_bare, keeps_open=not like.is_explicit)
-    if (
-        is_one_persons
-        and like.is_explicit
-        and scale.low > 0
-        and lines.value is not None
-        and (zeros := lines.value == 0).any()
-    ):
+    may_be_unrated = is_one_persons and like.is_explicit and scale.low > 0
+    if may_be_unrated and lines.value is not None and (zeros := lines.value == 0).any():
         notice(f"{table.source}: a rating of 0 is below the scale, so it means 'not rated'.")
         lines = replace(lines, value=np.where(zeros, np.nan, lines.value))
         lines = lines if keeps_bare else lines.without(zeros, None)
@@ -215,12 +160,7 @@ def _history_table(
 
 def _choose_the_item(columns: Columns, catalogue: Catalogue) -> None:
     """Of several columns that name the item, the one that holds the model's ids."""
-    named = [
-        at
-        for role in ("item", "title")
-        for tier in columns.candidates(role).values()
-        for at in tier
-    ]
+    named = columns.candidates("item") + columns.candidates("title")
     if "item" in columns.settled or len(named) < 2:
         return
     ids = {at: parse_ids(columns.head, at)[0].texts for at in named}
@@ -262,7 +202,7 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
     """Users and items, one row for each row given, with their times if they have readable ones."""
     if isinstance(source, Ratings):
         return lines_in_memory(source)
-    if not is_file(source) and not isinstance(source, pd.DataFrame):
+    if not is_table(source):
         pairs = list(source) if isinstance(source, Iterable) else [source]
         is_pair = [isinstance(p, Iterable) and not isinstance(p, str | bytes) for p in pairs]
         if isinstance(source, tuple) and len(source) == 2 and not any(is_pair):
@@ -274,57 +214,42 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
     table = side_table(source, options, 2)
     if not len(table):
         return _history_values([])
-    columns = hinted(table, options, ("user", "item"))
+    columns = hinted(table, replace(options, status_column="none"), ("user", "item"))
     columns.by_name("user", "item")
     columns.by_position("user", "item")
-    lines = parse_lines(_plain(columns))
+    lines = parse_lines(columns)
     times = _times_of_pairs(table, options) if len(lines) == len(table) else None
-    for role in ("user", "item"):
-        if f"without {'a user' if role == 'user' else 'an item'}" in lines.skipped:
-            mine, other = (parse_ids(table, columns.roles[r])[1] for r in (role, _other(role)))
-            row = int(np.argmax((mine < 0) & (other >= 0)))
-            raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
+    if {"without a user", "without an item"} & lines.skipped.keys():
+        has_user = per_row(table.columns[columns.roles["user"]], bool)
+        has_item = per_row(table.columns[columns.roles["item"]], bool)
+        row = int(np.argmax(has_user != has_item))
+        role = "item" if has_user[row] else "user"
+        raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
     return replace(lines, time=times)
 
 
 def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:
     """A pair needs no time, so one that cannot be read counts as none."""
-    try:
+    with suppress(CfgraphError):
         columns = hinted(table, options, ("time",))
         columns.by_name("time")
-        if "time" not in columns.roles:
-            return None
-        times = parse_times(table, columns.roles["time"], options.date_format)[0]
-    except CfgraphError:
-        return None
-    return np.where(times == NO_TIME, UNDATED, times)
+        if "time" in columns.roles:
+            times = parse_times(table, columns.roles["time"], options.date_format)[0]
+            return np.where(times == NO_TIME, UNDATED, times)
+    return None
 
 
-def _other(role: str) -> str:
-    return "item" if role == "user" else "user"
-
-
-def read_titles(source: Any, options: ReadOptions) -> dict[str, str]:
+def read_titles(source: Any, options: ReadOptions, ids: Vocabulary | None = None) -> dict[str, str]:
     if isinstance(source, Mapping | pd.Series):
         return {id_text(item): str(title) for item, title in source.items()}
-    table = side_table(source, options, 2, prefer=ITEMS_MEMBER)
-    columns = hinted(table, options, ("item", "title"))
-    columns.by_name("item", "title")
-    roles = columns.roles
-    for role, at in zip(
-        [r for r in ("item", "title") if r not in roles], columns.free(), strict=False
-    ):
-        roles[role] = at
-    if len(roles) < 2:
-        raise CfgraphError(f"{table.source} needs a column of items and a column of titles.")
-    return titles_of(table, roles["title"], *parse_ids(table, roles["item"]))
+    return read_title_table(source, ids, options)
 
 
 def read_ids(source: Any, role: str, options: ReadOptions) -> list[Any]:
     """A list of users or items, in order. In the library a single string is one id."""
-    if isinstance(source, str) or not (is_file(source) or isinstance(source, Iterable)):
+    if isinstance(source, str) or not (is_table(source) or isinstance(source, Iterable)):
         return [source]
-    if not is_file(source) and not isinstance(source, pd.DataFrame):
+    if not is_table(source):
         return list(source)
     table = side_table(source, options, 1)
     if not len(table):
@@ -341,12 +266,12 @@ def read_item_lists(
     """Item indices (-1 where unknown) for everyone, or for each user by the text of their id."""
     if isinstance(source, Mapping):
         return {id_text(u): items.find(read_ids(ids, "item", options)) for u, ids in source.items()}
-    if isinstance(source, str) or not (is_file(source) or isinstance(source, pd.DataFrame)):
+    if isinstance(source, str) or not is_table(source):
         return items.find(read_ids(source, "item", options))
     table = side_table(source, options, 1)
     if not len(table):
         return np.zeros(0, np.int32)
-    columns = hinted(table, options, ("user", "item"))
+    columns = hinted(table, replace(options, status_column="none"), ("user", "item"))
     columns.by_name("user", "item")
     if not table.names and len(table.columns) > 1:
         columns.by_position("user", "item")
@@ -356,7 +281,7 @@ def read_item_lists(
         columns.roles["item"] = columns.free()[0]
     if warns_of_stock:
         _warn_of_stock(columns)
-    lines = parse_lines(_plain(columns))
+    lines = parse_lines(columns)
     found = items.find(lines.items.texts)[lines.item]
     if "user" not in columns.roles:
         return found

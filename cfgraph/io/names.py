@@ -3,16 +3,16 @@
 import re
 import unicodedata
 
-_ID_ENDINGS = ("id", "key", "no", "nr", "number", "code", "idx", "index", "uuid", "", "s")
+_ID_ENDINGS = ("id", "key", "no", "nr", "number", "code", "idx", "index", "uuid", "", "s", "ids")
 
 
-def _ids(stems: str, more: str) -> list[str]:
+def _ids(stems: str, more: str) -> str:
     names = [stem + ending for ending in _ID_ENDINGS for stem in stems.split()]
-    return [*names, *(f"id{stem}" for stem in stems.split()), *more.split()]
+    return " ".join([*names, *(f"id{stem}" for stem in stems.split()), more])
 
 
 # Each role has tiers. Two columns in the best tier that is present are ambiguous.
-_TIERS: dict[str, list[list[str]]] = {
+_TIERS = {
     "user": [
         _ids(
             "user customer client reviewer visitor household member shopper buyer cust person "
@@ -20,78 +20,66 @@ _TIERS: dict[str, list[list[str]]] = {
             "kunden benutzer nutzer utilisateur cliente usuario klant",
             "uid cid customeruniqueid userpseudoid distinctid kundennummer",
         ),
-        ["username", "customername", "email", "customeremail", "emailaddress", "reviewername"],
+        "username customername email customeremail emailaddress reviewername",
         _ids("session author basket cart", "profilename anonymousid billingemail buyeremail"),
     ],
     "item": [
         _ids(
             "item product movie book article artist track song film anime business joke recipe "
-            "game video news course beer restaurant listing prod "
-            "artikel produkt produit producto articulo",
+            "game video news course beer restaurant listing prod artikel produkt produit producto "
+            "articulo",
             "iid pid aid sku stockcode asin isbn isbn13 upc ean gtin barcode lineitemsku "
-            "productsku "
-            "itemsku variantsku skuid artikelnummer",
+            "productsku itemsku variantsku skuid artikelnummer",
         ),
-        ["parentasin", "variantid", "const"],
+        "parentasin variantid const",
     ],
     "title": [
-        ["title", "productname", "itemname", "lineitemname", "producttitle", "itemtitle"],
-        ["movietitle", "booktitle", "moviename", "artistname", "trackname"],
-        ["description", "productdescription", "itemdescription", "name"],
+        "title productname itemname lineitemname producttitle itemtitle",
+        "movietitle booktitle moviename artistname trackname",
+        "description productdescription itemdescription name",
     ],
     "rating": [
-        ["rating", "ratings", "stars", "star", "starrating", "bookrating", "userrating"],
-        [
-            "overall",
-            "reviewscore",
-            "reviewrating",
-            "reviewoverall",
-            "overallrating",
-            "myrating",
-            "yourrating",
-        ],
-        ["score", "grade", "vote", "rate", "bewertung", "sterne", "note", "nota", "calificacion"],
-        ["like", "liked", "likes", "label", "preference", "feedback", "thumbs", "recommended"],
+        "rating ratings stars star starrating bookrating userrating",
+        "overall reviewscore reviewrating reviewoverall overallrating myrating yourrating",
+        "score grade vote rate bewertung sterne note nota calificacion",
+        "like liked likes label preference feedback thumbs recommended",
     ],
     "quantity": [
-        [
-            "quantity",
-            "qty",
-            "lineitemquantity",
-            "quantityordered",
-            "orderquantity",
-            "units",
-            "qtyordered",
-            "quantitypurchased",
-        ],
-        ["count", "counts", "plays", "playcount", "listencount", "listens", "clicks", "views"],
-        ["purchases", "visits", "weight", "frequency", "menge", "anzahl", "quantite", "cantidad"],
+        "quantity qty lineitemquantity quantityordered orderquantity units qtyordered "
+        "quantitypurchased productquantity productqty itemquantity itemqty",
+        "count counts plays playcount listencount listens clicks views",
+        "purchases visits weight frequency menge anzahl quantite cantidad",
     ],
     "time": [
-        ["timestamp", "datetime", "unixreviewtime", "invoicedate", "transactiontimestamp", "ts"],
-        ["date", "orderdate", "createdat", "eventtime", "ratedat", "reviewdate", "purchasedate"],
-        ["time", "reviewtime", "transactiondate", "transactiondt", "tdat", "datum", "fecha"],
+        "timestamp datetime unixreviewtime invoicedate transactiontimestamp ts",
+        "date orderdate createdat eventtime ratedat reviewdate purchasedate",
+        "time reviewtime transactiondate transactiondt tdat datum fecha",
     ],
     "event": [
-        ["event", "eventtype", "eventname", "action", "actiontype", "interactiontype"],
-        ["behavior", "behaviour", "behaviortype", "behaviourtype", "feedbacktype", "activity"],
+        "event eventtype eventname action actiontype interactiontype",
+        "behavior behaviour behaviortype behaviourtype feedbacktype activity",
     ],
 }
 _RANKS = {
     name: (role, rank)
     for role, tiers in _TIERS.items()
     for rank, tier in enumerate(tiers)
-    for name in tier
+    for name in tier.split()
 }
 # These are the item only where nothing else is: a shop's export has them beside its products.
 LAST_RESORT = 6
-_RANKS |= dict.fromkeys(_ids("app place venue location content", "videos"), ("item", LAST_RESORT))
+_RANKS |= dict.fromkeys(_ids("app place venue location content", "").split(), ("item", LAST_RESORT))
 # Beside a user's column. Without one, "basket" or "session" is the user.
 _VISITS = _ids("session visit sitzung besuch visite sesion", "gasessionid sessiontoken usersession")
-_ORDERS = _VISITS + _ids(
+_ORDERS = _ids(
     "order invoice transaction basket cart receipt ticket checkout bestellung rechnung "
     "commande pedido",
-    "bestellnummer rechnungsnummer ordername orderref orderreference incrementid amazonorderid",
+    "bestellnummer rechnungsnummer ordername orderref orderreference incrementid amazonorderid "
+    + _VISITS,
+)
+OTHER_DATE = re.compile(
+    r"birth|dob|update|modif|release|publish|ship|deliver|sign|regist|join|since|expir|due|cancel"
+    r"|return|refund|candidate"
 )
 _NOT_A_RATING = re.compile(
     r"(id|key|no|nr|number|code|index|idx)$|^unnamed|^column\d|price|amount|total|cost|revenue"
@@ -122,18 +110,21 @@ def role_of(name: object) -> tuple[str, int] | None:
         return _RANKS[key]
     if path := _path(name):
         within, last = role_of("".join(path)), role_of(path[1])
-        if re.match(r"item|product|av|mean", path[0]) and (last or "-")[0] == "rating":
+        if re.match(r"item|product|av|mean", path[0]) and last and last[0] == "rating":
             return None  # what everybody thinks of the item
         return within if "".join(path) in _RANKS else last and (last[0], last[1] + 3)
-    if re.search(r"(date|timestamp|datetime|(ed|paid)at)$", key) and not re.search(
-        r"birth|update|release|ship|deliver|sign|expir|cancel|return|refund|candidate", key
-    ):
+    if re.search(r"(date|timestamp|datetime|(ed|paid)at)$", key) and not OTHER_DATE.search(key):
         return "time", 9
     if re.search(r"(sku|productid)$", key):
         return "item", 4
     if key.endswith("rating") and not re.match(r"av|mean|num|total", key):
         return "rating", 9
     return None
+
+
+def role_name(name: object) -> str | None:
+    found = role_of(name)
+    return found[0] if found else None
 
 
 def names_an_order(name: object) -> bool:
@@ -144,10 +135,12 @@ def names_a_visit(name: object) -> bool:
     return _is_among(name, _VISITS)
 
 
-def _is_among(name: object, known: list[str]) -> bool:
+def _is_among(name: object, known: str) -> bool:
     path = _path(name)
     keys = [simplified(name), *(("".join(path), path[1]) if path else ())]
-    return any(key in known and not key.endswith("s") for key in keys)  # "orders" counts them
+    return any(
+        key in known.split() and not key.endswith("s") for key in keys
+    )  # "orders" counts them
 
 
 def could_be_user(name: object) -> bool:

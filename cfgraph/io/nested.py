@@ -1,7 +1,7 @@
 """Records inside records become columns with dotted names, and a list of items becomes rows."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from cfgraph.base.memory import require_memory
 from cfgraph.data.ids import id_text
-from cfgraph.io.names import role_of, simplified
+from cfgraph.io.cells import cell_texts
+from cfgraph.io.names import role_name, role_of, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parquet import ParquetColumns
 from cfgraph.io.table import Table, require_width, text_cells
@@ -41,7 +42,7 @@ def unnested(table: Table, options: ReadOptions) -> Table:
     if not table.names or not _needs_it(table, options):
         return table
     columns, rows = list(zip(table.names, table.columns, strict=True)), None
-    records = None
+    records = within = None
     for _ in range(_DEEPEST):
         columns = [flat for column in columns for flat in _flattened(column, table.source)]
         if any(_holds(column, dict) for _, column in columns):
@@ -51,23 +52,21 @@ def unnested(table: Table, options: ReadOptions) -> Table:
         chosen = min(lists, key=tiers.__getitem__, default=None)
         if chosen is None or tiers[chosen] == _NO_ITEM or tiers[chosen] > min(tiers.values()) + 3:
             break
+        within = columns[chosen][0]
         columns, records = _exploded(columns, chosen, lists)
         rows = records if rows is None else rows[records]
+    columns = columns if within is None else _united(columns, within)
     place = table.place
-    return replace(
-        table,
-        names=[name for name, _ in columns],
-        columns=[_joined(column) if _holds(column, LISTS) else column for _, column in columns],
-        place=place if rows is None else lambda row: place(int(rows[row])),
-        records=records,
-    )
+    flat = [_joined(column) if _holds(column, LISTS) else column for _, column in columns]
+    table = replace(table, names=[name for name, _ in columns], columns=flat, records=records)
+    return table if rows is None else replace(table, place=lambda row: place(int(rows[row])))
 
 
 def _needs_it(table: Table, options: ReadOptions) -> bool:
     if not isinstance(table.columns, ParquetColumns):
         return any(_holds(column, (dict, *LISTS)) for column in table.columns)
     flat = [each.name for each in table.columns.schema if not pa.types.is_nested(each.type)]
-    roles = {(role_of(name) or "-")[0] for name in flat}
+    roles = {role_name(name) for name in flat}
     asked = [str(name) for key, name in vars(options).items() if key.endswith("_column") and name]
     is_enough = roles >= {"user", "item"} and all(name in flat or name == "none" for name in asked)
     return len(flat) < len(table.columns) and not is_enough
@@ -106,11 +105,9 @@ def _item_tier(name: str, column: Any, options: ReadOptions) -> int:
 
 def _tier_within(name: str, value: Any, depth: int) -> int:
     if isinstance(value, (dict, *LISTS)):
-        inner = (
-            ((f"{name}.{k}", v) for k, v in value.items())
-            if isinstance(value, dict)
-            else ((name, v) for v in islice(value, 200))
-        )
+        inner = [(name, each) for each in islice(value, 200)]
+        if isinstance(value, dict):
+            inner = [(f"{name}.{key}", each) for key, each in value.items()]
         tiers = (_tier_within(*each, depth + 1) for each in inner if depth < _DEEPEST)
         return min(tiers, default=_NO_ITEM)
     role, tier = ("item", 1) if simplified(name) in _BASKETS else role_of(name) or ("", 0)
@@ -124,18 +121,34 @@ def _as_list(cell: Any) -> list[Any]:
 
 
 def _exploded(columns: list[_Column], chosen: int, lists: list[int]) -> tuple[list[_Column], Any]:
-    """Lists of quantities or ratings that run alongside go with the items."""
+    """Lists that run alongside go with the items. A record with an empty list keeps one row."""
     each = {at: list(map(_as_list, _cells(columns[at][1]))) for at in lists}
     lengths = list(map(len, each[chosen]))
-    records, found = np.arange(len(lengths)).repeat(lengths), []
+    records, found = np.arange(len(lengths)).repeat(np.maximum(lengths, 1)), []
     for at, (name, column) in enumerate(columns):
         if at == chosen or (at in each and list(map(len, each[at])) == lengths):
-            column = column_of([inner for cell in each[at] for inner in cell])
+            column = column_of([inner for cell in each[at] for inner in cell or [None]])
             is_plain = at == chosen and simplified(name) in _BASKETS and not _holds(column, dict)
             found.append((f"{name}.item" if is_plain else name, column))
         else:
             found.append((name, column.take(records)))
     return found, records
+
+
+def _united(columns: list[_Column], within: str) -> list[_Column]:
+    """A view names its item itself and an order in a list. Those are one column, not two."""
+    named = dict(columns)
+    for role in ("item", "quantity", "title"):
+        own = [n for n in named if role_name(n) == role and not _holds(named[n], LISTS)]
+        inner = [name for name in own if f"{name}.".startswith(f"{within}.")]
+        for name, other in product(inner, [name for name in own if name not in inner]):
+            is_namesake = name.rpartition(".")[2] == other.rpartition(".")[2]
+            if other in named and (is_namesake or len(own) == 2):
+                pairs = list(zip(cell_texts(named[name]), cell_texts(named[other]), strict=True))
+                if not any(map(all, pairs)):
+                    named[name] = text_cells(first or second for first, second in pairs)
+                    del named[other]
+    return list(named.items())
 
 
 def _joined(column: Any) -> Any:

@@ -14,7 +14,7 @@ from cfgraph.base.options import declared, options_of
 from cfgraph.base.spelling import option
 
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(["sep", "encoding", "date_format", "sheet", "member"], str),
+    **dict.fromkeys(["sep", "encoding", "date_format", "sheet", "member", "guest_id"], str),
     "skip_rows": numbers.Integral,
     "event_weight": Mapping,
 }
@@ -32,26 +32,21 @@ def _column(help: str) -> Any:
 class ReadOptions:
     """Columns are named, or numbered from 1; "none" says that there is no such column."""
 
-    user_column: str | int | None = _column(
-        "The user. A column is given by name, or by its number from 1."
-    )
+    user_column: str | int | None = _column("The user, by name or by number from 1.")
     item_column: str | int | None = _column("The item.")
-    rating_column: str | int | None = _column(
-        "The rating. For any column, none says that there is none."
-    )
+    rating_column: str | int | None = _column("The rating. Any column may be none.")
     quantity_column: str | int | None = _column("The quantity or count.")
     price_column: str | int | None = _column("The price of one unit.")
     amount_column: str | int | None = _column("The total of a line, in place of a price.")
     time_column: str | int | None = _column("The date.")
     title_column: str | int | None = _column("The item's title.")
     order_column: str | int | None = _column("The order's number, or the session.")
-    status_column: str | int | None = _column(
-        "The column that says an order was cancelled or refunded."
-    )
+    status_column: str | int | None = _column("Whether an order was cancelled or refunded.")
     event_column: str | int | None = _column("The column of kinds of event: view, cart, purchase.")
     event_weight: Mapping[str, float] | None = _file(
         "Such as view=0.3, where a purchase is 1. Repeatable.", "KIND=WEIGHT", text=list[str]
     )
+    guest_id: str | None = _file("The customer that stands for all guests, or none.", "ID")
     ignore_items: Any = _file(  # noqa: RUF009
         "Drop the rows of these items, such as postage.", "FILE|ITEMS", text=list[str]
     )
@@ -68,9 +63,7 @@ class ReadOptions:
     skip_rows: int | None = _file("Lines to ignore at the top.", "N")
     decimal: str | None = _file("The decimal mark: . or ,", "MARK")
     date_format: str | None = _file("Such as %d/%m/%Y.", "FORMAT")
-    layout: str | None = _file(
-        "long, wide (a column per item) or baskets (a basket per line).", "KIND"
-    )
+    layout: str | None = _file("long, wide (a column per item) or baskets (one a line).", "KIND")
     sheet: str | None = _file("The sheet of a workbook.", "NAME")
     member: str | None = _file("The file inside a zip.", "NAME")
     missing: str | None = _file("The value that means 'not rated'.", "VALUE")
@@ -78,7 +71,7 @@ class ReadOptions:
     feedback: str = _file("auto, ratings, likes or interactions.", "KIND", default="auto")
     scale: tuple[float, float] | None = _file("The lowest and highest possible rating.", "LO HI")
     like_threshold: float | None = _file("The lowest like. Default: 3/4 up the scale.", "RATING")
-    usual_date_order: str | None = None  # "dmy" or "mdy", as a model's first file had it
+    usual_date_order: str | None = None  # "dmy", "mdy" or "ymd", as a model's first file had it
 
     def __post_init__(self) -> None:
         require_choice("feedback", self.feedback, ("auto", "ratings", "likes", "interactions"))
@@ -111,9 +104,8 @@ def read_options(given: Mapping[str, Any]) -> ReadOptions:
     known = list(options_of(ReadOptions))
     if unknown := given.keys() - known:
         raise TypeError(f"Unknown reading option {listed(unknown)}; use {listed(known, 30)}.")
-    if given.get("missing") is not None:
-        given = {**given, "missing": str(given["missing"])}
-    return ReadOptions(**given)
+    texts = {key: str(given[key]) for key in ("missing", "guest_id") if given.get(key) is not None}
+    return ReadOptions(**{**given, **texts})
 
 
 def _is_finite(value: object) -> bool:

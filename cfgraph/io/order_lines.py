@@ -12,7 +12,7 @@ from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.overlap import SHORT_BITS
-from cfgraph.io.cells import EMPTY, MARKS, distinct_texts, parse_numbers
+from cfgraph.io.cells import MARKS, distinct_texts, is_filled, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
 
@@ -26,7 +26,8 @@ _UNITS = re.compile(
 _FLAG = re.compile(r"(is|was)?(cancell?ed|cancell?ation|voided|refunded|returned)(at|on|date)?")
 _SENT_BACK = re.compile(r"refund|return(?!ing)|chargeback|erstattet|retour|rembours|reembols")
 _CALLED_OFF = re.compile(r"cancel|void|reject|fraud|trash|storn|annul|anulad|abgebroch")
-_FAILED = re.compile(r"fail|declin")
+_FAILED = re.compile(r"fail|declin|unpaid|(pending|awaiting) payment|payment pending|draft|abandon")
+_FATES = {"paid": 0, "unpaid": UNPAID, "cancelled": CANCELLED, "refunded": REFUNDED}
 _STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
 
 
@@ -37,7 +38,7 @@ def parse_orders(column: Any) -> tuple[Indices, Array]:
     # Neither the low nor the high bits are ever 0.
     low = sums % (2**SHORT_BITS - 1) + 1
     high = np.maximum(sums >> SHORT_BITS, 1)
-    named = np.array([*map(bool, texts), False])
+    named = np.array([*map(is_filled, texts), False])
     return np.where(named[codes], codes, -1), np.append((high << SHORT_BITS) + low, 0)
 
 
@@ -49,7 +50,7 @@ def first_lines(user: Indices, is_undated: Flags | None, order: Indices | None) 
         bare &= order < 0
     # Without an order's number, only a missing date tells a further line from a guest's.
     if (order is not None or is_undated is not None) and bare.any():
-        dated = is_undated is None or not is_undated[user >= 0].any()
+        dated = is_undated is None or 2 * is_undated[user >= 0].sum() <= (user >= 0).sum()
         if dated and bare.mean() > 0.1:
             heads = np.maximum.accumulate(np.where(bare, 0, rows))
     if order is not None:
@@ -77,11 +78,8 @@ def status_columns(columns: Columns) -> list[int]:
     if wanted is not None:
         return [] if str(wanted).lower() == "none" else [columns.named(wanted, "status")]
     keys = {at: simplified(names[at].rpartition(".")[2]) for at in columns.free() if names}
-    return [
-        at
-        for at, key in keys.items()
-        if _STATUS.match(key) or _FLAG.fullmatch(key) or _UNITS.fullmatch(key)
-    ]
+    patterns = (_STATUS, _FLAG, _UNITS)
+    return [at for at, key in keys.items() if any(each.fullmatch(key) for each in patterns)]
 
 
 def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
@@ -91,33 +89,20 @@ def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
         codes, texts = distinct_texts(table.columns[at])
         key = simplified(table.name_of(at).rpartition(".")[2])
         if _FLAG.fullmatch(key):
-            is_set = [MARKS.get(t.lower(), t.lower() not in EMPTY and _is_date(t)) for t in texts]
-            texts = [
-                key if flag else text and "no" for flag, text in zip(is_set, texts, strict=True)
-            ]
-        is_filled = np.array([*map(bool, texts), False])[codes]
+            texts = [key if _is_set(text) else text and "no" for text in texts]
+        words = columns.words("statuses", texts)
+        meant = [_FATES.get(words.get(simplified(text), ""), _fate(text)) for text in texts]
+        own = np.array([*meant, 0], np.int8)[codes]
+        is_given = np.array([*map(is_filled, texts), False])[codes]
         is_of_lines = re.match("return|refund|line|item", key) and "order" in columns.roles
-        if (
-            heads is not None
-            and not is_of_lines
-            and not is_filled[heads != np.arange(len(heads))].any()
-        ):
-            codes = np.where(is_filled, codes, codes[heads])
-        own = np.array([*map(_fate, texts), 0], np.int8)[codes]
+        if heads is not None and not is_of_lines and _is_of_orders(own, is_given, heads):
+            own = np.where(is_given, own, own[heads])
         if _UNITS.fullmatch(key) and "quantity" in columns.roles:
-            undone, ordered = (
-                parse_numbers(table, each, columns.options)[0]
-                for each in (at, columns.roles["quantity"])
-            )
-            own = (np.abs(undone) >= np.where(ordered > 0, ordered, np.inf)) * np.int8(
-                _fate(key.replace("qty", ""))
-            )
-        if (
-            columns.is_first
-            and columns.options.status_column is None
-            and len(own) >= 20
-            and np.mean(own == REFUNDED) > 0.6
-        ):
+            undone = parse_numbers(table, at, columns.options)[0]
+            ordered = parse_numbers(table, columns.roles["quantity"], columns.options)[0]
+            own = np.where((np.abs(undone) >= ordered) & (ordered > 0), _fate(key), 0).astype("i1")
+        is_guess = columns.is_first and columns.options.status_column is None
+        if is_guess and len(own) >= 20 and np.mean(own == REFUNDED) > 0.6:
             notice(
                 f"{table.source}: most rows count as returned by {quoted(table.name_of(at))}, as "
                 f"loans do, so it is not read ({option('status_column')} overrides it)."
@@ -127,8 +112,17 @@ def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
     return found
 
 
-def _is_date(text: str) -> bool:
-    return len(re.findall(r"\d", text)) > 5 and not re.fullmatch(r"\d+[.,]\d+", text)
+def _is_of_orders(fate: Indices, is_given: Flags, heads: Indices) -> bool:
+    """Whether few orders have lines with a fate of their own, beside those that leave it empty."""
+    speak_alone = np.unique(heads[is_given[heads] & ~is_given])
+    differ = np.unique(heads[is_given & (fate != fate[heads])])
+    return 2 * len(differ) < len(speak_alone)
+
+
+def _is_set(text: str) -> bool:
+    """A flag says yes, or holds the date at which it was set."""
+    is_date = len(re.findall(r"\d", text)) > 5 and not re.fullmatch(r"\d+[.,]\d+", text)
+    return MARKS.get(text.lower(), is_date and not text.startswith("0000"))
 
 
 def _fate(status: str) -> int:

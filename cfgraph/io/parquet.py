@@ -77,11 +77,8 @@ class ParquetColumns(LazyColumns):
             column = next(self._file.iter_batches(rows, columns=[self.schema[at].name])).column(0)
             column.validate(full=True)
             if pa.types.is_dictionary(column.type) and column.dictionary.type in _TEXT:
-                cut = (
-                    pc.utf8_slice_codeunits
-                    if column.dictionary.type in _TEXT[:2]
-                    else pc.binary_slice
-                )
+                is_text = column.dictionary.type in _TEXT[:2]
+                cut = pc.utf8_slice_codeunits if is_text else pc.binary_slice
                 column = cut(column.dictionary, 0, _GUESSED_FROM).take(column.indices)
             return decoded(pa.chunked_array([column]))
 
@@ -96,5 +93,7 @@ def _decoded_size(chunk: pa.Array) -> int:
 
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
-        return column.cast(column.type.value_type)
-    return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
+        # Arrow cannot look values up among string views, which is how polars holds categories.
+        kind = decoded(pa.chunked_array([], column.type.value_type)).type
+        return column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,30 +19,28 @@ from cfgraph.data.ids import Vocabulary, undefuse
 from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.period import plausible_period, visits_of
 from cfgraph.data.rows import order_codes
-from cfgraph.data.times import UNDATED
-from cfgraph.io.cells import ROUNDED_ID, cell_text, distinct_texts, parse_ids, parse_numbers
+from cfgraph.data.times import DAY, UNDATED
+from cfgraph.io import cells, order_lines
+from cfgraph.io.checks import guest_account, markers, without_ids
 from cfgraph.io.columns import Columns, Roles
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.events import DECLINE, REFUND, kind_of, weights_of
 from cfgraph.io.names import names_a_visit
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.order_lines import (
-    REFUNDED,
-    UNPAID,
-    fates,
-    first_lines,
-    parse_orders,
-    status_columns,
-)
 from cfgraph.io.prices import unit_prices
 from cfgraph.io.table import Table
 
 
-def parse_lines(columns: Columns, keeps_bare: bool = False, keeps_open: bool = False) -> Lines:
+def parse_lines(
+    columns: Columns,
+    keeps_bare: bool = False,
+    keeps_open: bool = False,
+    is_export: bool = False,
+) -> Lines:
     """Without a user column, every row belongs to one user whose id is empty.
 
     `keeps_bare` keeps the rows that have no rating. `keeps_open` is for a visit in progress: a row
-    without a time gets `UNDATED`, and one without an order -1.
+    without a time gets `UNDATED`, and one without an order -1. In an export, NULL may be no id.
     """
     table, roles, options = columns.table, dict(columns.roles), columns.options
     order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
@@ -52,89 +52,88 @@ def parse_lines(columns: Columns, keeps_bare: bool = False, keeps_open: bool = F
         measure = measure if measure in roles else None
     parsed = _parsed(table, roles, measure, options)
     (users, user), (items, item) = parsed["user"], parsed["item"]
+    if is_export:
+        items, item = without_ids(items, item, markers(items, is_rated))
+        users, user = without_ids(users, user, markers(users, is_rated))
     time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
-    if (
-        order_of is None
-        and table.records is not None
-        and not is_rated
-        and not _are_sequences(columns, user)
-    ):
+    is_unnumbered = order_of is None and not is_rated
+    if is_unnumbered and table.records is not None and not _are_sequences(columns, user):
         order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
     if "order" in roles and _is_log_of_visits(table, roles):
         hashes = np.zeros_like(hashes)
-    statuses, heads = [] if is_rated else status_columns(columns), None
+    statuses, heads = [] if is_rated else order_lines.status_columns(columns), None
     if not is_rated and "user" in roles and (statuses or (user < 0).any() or time is not None):
-        heads = first_lines(user, None if time is None else time == NO_TIME, order_of)
+        heads = order_lines.first_lines(user, None if time is None else time == NO_TIME, order_of)
     if heads is not None:
         user = np.where(user < 0, user[heads], user)
         time = None if time is None else np.where(time == NO_TIME, time[heads], time)
         order_of = None if order_of is None else np.where(order_of < 0, order_of[heads], order_of)
-    if not is_rated and "user" in roles and order_of is not None:
-        users, user = _without_guest_account(columns, users, user)
-    names = {
-        role: table.name_of(at)
-        for role, at in roles.items()
-        if role in parsed or role in ("title", "event")
-    }
-    codes = None if order_of is None else order_codes(user, order_of, hashes[order_of])
-    if keeps_open and codes is not None:
-        codes = np.where(order_of < 0, -1, codes)
-    quantities = parsed[measure][0] if measure == "quantity" else None
-    prices = None if is_rated else unit_prices(columns, quantities)
-    lines = Lines(
-        table.source,
-        users,
-        items,
-        user,
-        item,
-        parsed[measure][0] if measure else None,
-        time,
-        codes,
-        is_quantity=measure == "quantity",
-        price=prices,
-        titles=titles_of(table, roles["title"], items, item) if "title" in roles else {},
-        where=table.where,
-        facts=dict(sorted(table.facts.items())) | {"columns": names},
-        skipped=+Counter(table.skipped),
-        uses_every_id=True,
-    )
+    is_screened = is_export and (not is_rated or options.guest_id)
+    if is_screened and (guest := guest_account(columns, users, user, order_of)):
+        table.facts["guest_id"] = guest
+        users, user = without_ids(users, user, [] if guest == "none" else [guest])
+    used = {*parsed, "title", "event"}
+    names = {role: table.name_of(at) for role, at in roles.items() if role in used}
+    codes = None
+    if order_of is not None:
+        # Rows without a number are one order a day, and not one for the user's whole history.
+        days = 0 if time is None else pd.factorize(time // DAY)[0]
+        numbers = np.where(order_of < 0, len(hashes) + days, order_of)
+        codes = order_codes(user, numbers, hashes[order_of])
+        codes = np.where(order_of < 0, -1, codes) if keeps_open else codes
+    values = parsed[measure][0] if measure else None
+    lines = Lines(table.source, users, items, user, item, values, time, codes, uses_every_id=True)
+    lines.is_quantity = measure == "quantity"
+    if not is_rated:
+        lines.price = unit_prices(columns, values if lines.is_quantity else None)
+    lines.titles = titles_of(table, roles["title"], items, item) if "title" in roles else {}
+    lines.where = table.where
+    lines.facts = dict(sorted(table.facts.items())) | {"columns": names}
+    lines.skipped = +Counter(table.skipped)
     blank = (item < 0) & ((user < 0) | ("user" not in roles))
-    if lines.value is not None:
-        blank &= np.isnan(lines.value)
     is_guest = np.False_ if is_rated or order_of is None else (user < 0) & (order_of >= 0)
-    unusable: dict[str | None, Flags] = {
-        None: blank | _repeats_header(table, roles, lines),
+    unusable: dict[str, Flags] = {
+        "without a user or an item": blank,
+        "that repeat the header": _repeats_header(table, roles, lines),
         "without a user": (user < 0) & ~is_guest,
         "without an item": item < 0,
     }
+    for at in columns.listed("parent"):
+        is_part = cells.per_row(
+            table.columns[at], lambda text: text.lower() not in {*cells.EMPTY, "0"}
+        )
+        unusable["that are a variant or a part of another line"] = is_part
     if table.is_text:
         unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, options)
-    dropped = np.logical_or.reduce(list(unusable.values()))
+    dropped = reduce(np.logical_or, unusable.values())
     for role in [role for role in ("rating", "quantity", "time") if role in parsed]:
         bad = unusable[f"with an unreadable {role}"] = parsed[role][1] & ~dropped
         refuse_bad(table, roles[role], role, bad, options)
         dropped = dropped | bad
     refunds = None
     if events is not None:
-        is_declined = _declines(events)
+        texts = cells.distinct_texts(events)[1]
+        words = columns.words("events", texts)
+        kinds = {text: kind_of(text, words) for text in texts}
+        is_declined = cells.per_row(events, lambda text: kinds[text] == DECLINE)
         declined = replace(lines, value=None).only(is_declined & ~dropped & (user >= 0))
         lines = lines.with_aside("declined", _undated_as_latest(declined))
         if is_rated:  # a rating beside it still counts
             is_declined &= np.isnan(lines.named_rows().rows.value)
         unusable["that decline an item, which is then never offered to that user"] = is_declined
     if "event" in roles:
-        lines, refunds = _weighted(lines, events, ~dropped, options)
+        lines, refunds = _weighted(lines, events, kinds, ~dropped, options)
         is_idle = ~(lines.named_rows().rows.value > 0)
         unusable["that show no interest, such as removals and refunds"] = is_idle
     if statuses:
-        fate = fates(columns, statuses, heads)
+        fate = order_lines.fates(columns, statuses, heads)
         lines.facts["statuses"] = list(map(table.name_of, statuses))
         unusable["of cancelled or refunded orders"] = fate > 0
         lines = _with_withdrawn(lines, np.where(dropped, 0, fate))
         if refunds is None:
             refunds = np.full(len(lines), np.nan)
         is_negative = lines.named_rows().rows.value < 0
-        refunds[fate == REFUNDED] = 0
+        refunds[fate == order_lines.REFUNDED] = 0
         if lines.value is not None and lines.is_quantity:
             refunds[is_negative & (fate > 0)] = -lines.value[is_negative & (fate > 0)]
     if lines.value is not None and not keeps_bare:
@@ -157,7 +156,7 @@ def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
     """Such an id may stand for many customers, or many items."""
     found = np.zeros(len(lines), bool)
     for ids, indices in ((lines.users, lines.user), (lines.items, lines.item)):
-        matches = pc.match_substring_regex(pa.array(ids.texts, pa.string()), ROUNDED_ID)
+        matches = pc.match_substring_regex(pa.array(ids.texts, pa.string()), cells.ROUNDED_ID)
         if not matches.true_count:
             continue
         found |= np.append(matches, False)[indices]
@@ -171,11 +170,6 @@ def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
     return found
 
 
-def _declines(events: Any) -> Flags:
-    codes, names = distinct_texts(events)
-    return np.array([*(kind_of(name) == DECLINE for name in names), False])[codes]
-
-
 def _is_log_of_visits(table: Table, roles: Roles) -> bool:
     """A visit may have an item many times, so there the time tells lines apart, not the number."""
     return "time" in roles and ("event" in roles or names_a_visit(table.name_of(roles["order"])))
@@ -186,68 +180,46 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
     if lines.time is None and lines.order is None:
         return lines  # nothing tells which purchase was cancelled
     quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
-    marked = replace(lines, value=np.where(fate == UNPAID, 0, quantities))
+    marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities))
     withdrawn = _guests_apart(_undated_as_latest(marked.only((fate > 0) & (quantities > 0))))
     for each in filter(None, (replace(withdrawn, guests=None), withdrawn.guests)):
         lines = lines.with_aside("withdrawn", each)
     return lines
 
 
-def _without_guest_account(
-    columns: Columns, users: Vocabulary, user: Indices
-) -> tuple[Vocabulary, Indices]:
-    """A shop may book all guests under "guest", or under 0 beside their differing e-mails."""
-    for at in np.flatnonzero(np.isin(users.texts, ["0", "-1", "guest", "Guest", "GUEST"])):
-        others = [
-            each
-            for tier in columns.candidates("user").values()
-            for each in tier
-            if "mail" in columns.table.name_of(each).lower()
-        ]
-        emails = (distinct_texts(columns.table.columns[each])[0][user == at] for each in others)
-        if users.texts[at].isalpha() or any(len(np.unique(own)) > 2 for own in emails):
-            kept = np.arange(len(users)) != at
-            return users.take(kept), np.where(user == at, -1, user - (user > at)).astype(np.int32)
-    return users, user
-
-
-def _parsed(
-    table: Table, roles: Roles, measure: str | None, options: ReadOptions
-) -> dict[str, Any]:
+def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOptions) -> dict:
     nameless = nobody(), np.zeros(len(table), np.int32)
     parsers: dict[str, Callable[[], Any]] = {
-        "user": lambda: parse_ids(table, roles["user"]) if "user" in roles else nameless,
-        "item": lambda: parse_ids(table, roles["item"]),
+        "user": lambda: cells.parse_ids(table, roles["user"]) if "user" in roles else nameless,
+        "item": lambda: cells.parse_ids(table, roles["item"]),
     }
     if measure:
-        parsers[measure] = lambda: parse_numbers(table, roles[measure], options)
+        parsers[measure] = lambda: cells.parse_numbers(table, roles[measure], options)
     if "time" in roles:
-        parsers["time"] = lambda: parse_times(
-            table, roles["time"], options.date_format, options.usual_date_order
-        )
+        formats = options.date_format, options.usual_date_order
+        parsers["time"] = lambda: parse_times(table, roles["time"], *formats)
     if "order" in roles:
-        parsers["order"] = lambda: parse_orders(table.columns[roles["order"]])
+        parsers["order"] = lambda: order_lines.parse_orders(table.columns[roles["order"]])
     results = parallel(lambda job: job(), list(parsers.values()), threaded=len(table) > 10**5)
     return dict(zip(parsers, results, strict=True))
 
 
 def _weighted(
-    lines: Lines, column: Any, usable: Flags, options: ReadOptions
+    lines: Lines, column: Any, kinds: dict[str, str | None], usable: Flags, options: ReadOptions
 ) -> tuple[Lines, Floats]:
     """With each event's weight as its value; and the quantity of each refund, or NaN."""
-    codes, names = distinct_texts(column)
-    counts = np.bincount(codes[usable] + 1, minlength=len(names) + 1)[1:]
-    names = [name if count else "" for name, count in zip(names, counts, strict=True)]
-    weights = np.array([*weights_of(names, options.event_weight or {}, lines.source), 1.0])[codes]
+    codes, names = cells.distinct_texts(column)
+    counts = np.bincount(codes[usable] + 1, minlength=len(names) + 1)[1:].tolist()
+    seen = [(name, count) for name, count in zip(names, counts, strict=True) if name and count]
+    by_name = weights_of({n: kinds[n] for n, _ in seen}, options.event_weight or {}, lines.source)
+    weights = np.array([*(by_name.get(name, 1.0) for name in names), 1.0])[codes]
     given = np.ones(len(lines)) if lines.value is None else np.nan_to_num(lines.value, nan=1.0)
-    is_refund = np.array([*(kind_of(name) == REFUND for name in names), False])[codes]
+    is_refund = np.array([*(kinds[name] == REFUND for name in names), False])[codes]
     is_refund |= (weights >= 1) & (given < 0)
-    events: Counter[str] = Counter()
-    for name, count in zip(names, counts.tolist(), strict=True):
-        events[kind_of(name) or name] += count if name else 0
+    totals = sum((Counter({kinds[name] or name: count}) for name, count in seen), Counter[str]())
     quantities = np.maximum(np.abs(given), 1)
     values = np.where(is_refund, 0, np.where(weights >= 1, quantities, weights))
-    weighted = replace(lines, value=values, is_quantity=True, events=+events)
+    weighted = replace(lines, value=values, is_quantity=True, events=totals)
     return weighted, np.where(is_refund, quantities, np.nan)
 
 
@@ -263,13 +235,13 @@ def _guests_apart(lines: Lines) -> Lines:
     return replace(lines.without(lines.user < 0, None), guests=guests if len(guests) else None)
 
 
-def drop_unusable(lines: Lines, unusable: dict[str | None, Flags]) -> Lines:
+def drop_unusable(lines: Lines, unusable: dict[str, Flags]) -> Lines:
     """Each row is counted under the first reason that applies."""
     dropped = np.zeros(len(lines), bool)
     for reason, flags in unusable.items():
-        if reason and flags.any():
+        if flags.any():
             lines.skipped += Counter({reason: int((flags & ~dropped).sum())})
-        dropped |= flags
+            dropped |= flags
     return lines.without(dropped, None)
 
 
@@ -289,15 +261,11 @@ def _fill_times(lines: Lines, keeps_open: bool) -> Lines:
 
 def _repeats_header(table: Table, roles: Roles, lines: Lines) -> Flags:
     """Exports that were joined end to end have their header again in the middle."""
-    repeats = np.full(len(table), bool(table.names) and table.is_text)
-    for role, vocabulary, indices in (
-        ("item", lines.items, lines.item),
-        ("user", lines.users, lines.user),
-    ):
-        if role in roles and repeats.any():
-            (same,) = np.nonzero(vocabulary.texts == table.name_of(roles[role]))
-            repeats &= indices == same[0] if len(same) else False
-    return repeats
+    item = lines.items.find([table.name_of(roles["item"])])[0]
+    if item < 0 or not (table.names and table.is_text):
+        return np.zeros(len(table), bool)
+    user = lines.users.find([table.name_of(roles["user"])])[0] if "user" in roles else 0
+    return (lines.item == item) & (lines.user == user) & (user >= 0)
 
 
 def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOptions) -> None:
@@ -308,20 +276,20 @@ def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOption
             kind = "a date"
             remedy = f"Set {option('date_format')} or {option('time_column', 'none')}"
         others = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
+        text = quoted(cells.cell_text(table.columns[at], row))
         raise CfgraphError(
-            f"{table.where(row)}: the {role} {quoted(cell_text(table.columns[at], row))} is not "
-            f"{kind}{others}. {remedy}, or skip such rows with {option('skip_bad_rows', True)}."
+            f"{table.where(row)}: the {role} {text} is not {kind}{others}. {remedy}, or skip such "
+            f"rows with {option('skip_bad_rows', True)}."
         )
 
 
 def titles_of(table: Table, at: int, items: Vocabulary, item: Indices) -> dict[str, str]:
     """Each item's most frequent title: exports also put remarks such as "damaged" there."""
-    codes, texts = distinct_texts(table.columns[at])
+    codes, texts = cells.distinct_texts(table.columns[at])
     if table.is_text:
         texts = undefuse(pa.array(texts, pa.string())).to_pylist()
     usable = (item >= 0) & np.array([*map(bool, texts), False])[codes]
-    pairs, counts = np.unique(
-        item[usable].astype(np.int64) * len(texts) + codes[usable], return_counts=True
-    )
+    keys = item[usable].astype(np.int64) * len(texts) + codes[usable]
+    pairs, counts = np.unique(keys, return_counts=True)
     by_frequency = pairs[np.argsort(counts, kind="stable")].tolist()
     return {items.texts[pair // len(texts)]: texts[pair % len(texts)] for pair in by_frequency}

@@ -57,21 +57,16 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
     keep_ids = sparse.issparse(source) or isinstance(source, Ratings)
     chosen = with_ignored_ids(chosen)
     lines = read_lines(source, chosen)
-    if unknown := [
-        i
-        for i in chosen.ignore_items or ()
-        if lines.items.find([i])[0] < 0
-        and not (lines.guests and lines.guests.items.find([i])[0] >= 0)
-    ]:
+    present = [each.items for each in (lines, lines.guests) if each is not None]
+    ignored = chosen.ignore_items or ()
+    if unknown := [i for i in ignored if all(items.find([i])[0] < 0 for items in present)]:
         notice(f"{option('ignore_items')}: {lines.source} has no item {listed(unknown, 5)}.")
     if chosen.event_weight and not lines.events:
         raise CfgraphError(
             f"{option('event_weight')} needs kinds of event, and {lines.source} has none. "
             f"Name their column with {option('event_column')}."
         )
-    return remembering(
-        interpret(lines, chosen, keep_ids and not chosen.ignore_items), chosen, source
-    )
+    return remembering(interpret(lines, chosen, keep_ids and not ignored), chosen, source)
 
 
 def with_ignored_ids(options: ReadOptions) -> ReadOptions:
@@ -79,9 +74,8 @@ def with_ignored_ids(options: ReadOptions) -> ReadOptions:
     if (given := options.ignore_items) is None:
         return options
     given = Path(given) if isinstance(given, str) and os.path.isfile(given) else given
-    return replace(
-        options, ignore_items=tuple(map(id_text, read_ids(given, "item", ReadOptions())))
-    )
+    ids = read_ids(given, "item", ReadOptions())
+    return replace(options, ignore_items=tuple(map(id_text, ids)))
 
 
 def remembering(ratings: Ratings, options: ReadOptions, source: Any = None) -> Ratings:
@@ -114,9 +108,7 @@ def more_lines(source: RatingsSource, like: Ratings, options: ReadOptions) -> Li
     if isinstance(source, Ratings) and source.stars is not None:
         meaning = meaning._replace(stars=None)  # already turned into likes
     options = replace(as_before(options, like.reading), feedback=meaning.kind)
-    if (order := like.reading.get("read_as", {}).get("dates")) in ("dmy", "mdy"):
-        # One night's dates may fit both.
-        options = replace(options, usual_date_order=order)
+    options = _as_found(options, like.reading.get("read_as", {}))
     lines = read_lines(source, options, known)
     if meaning.is_explicit:
         refuse_new_zeros(lines, meaning.stars or meaning.scale)
@@ -126,6 +118,13 @@ def more_lines(source: RatingsSource, like: Ratings, options: ReadOptions) -> Li
     if is_unreadable or (like.is_explicit and len(lines) and lines.value is None):
         raise CfgraphError(f"There are no {like.feedback} in {lines.source}. Check its columns.")
     return without_forgotten(lines, like.forgotten)
+
+
+def _as_found(options: ReadOptions, facts: Mapping[str, Any]) -> ReadOptions:
+    """With what an earlier file showed, since one night's rows may not show it."""
+    order = facts.get("dates") if facts.get("dates") in ("dmy", "mdy", "ymd") else None
+    guest = options.guest_id or facts.get("guest_id")
+    return replace(options, usual_date_order=options.usual_date_order or order, guest_id=guest)
 
 
 def read_more(source: RatingsSource, like: Ratings, options: ReadOptions) -> Ratings:
@@ -164,6 +163,7 @@ def read_lines(source: Any, options: ReadOptions, known: Mapping[str, str] | Non
         if options.ordered:
             _require_in_order(parts[-1])
         known = known or parts[-1].facts.get("columns")
+        options = _as_found(options, parts[-1].facts)
     return without_items(merged(parts), options.ignore_items)
 
 

@@ -29,14 +29,9 @@ _OPENERS: dict[bytes, tuple[str, Any]] = {
     b"\xfd7zXZ\x00": ("xz", lzma.open),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # What Windows, spreadsheets and older shop systems write. Rarer ones win by chance on short text.
 _CODE_PAGES = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp874", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp850", "mac-roman", "iso8859-2", "koi8-r"),
     *("cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs"),
@@ -44,19 +39,17 @@ _CODE_PAGES = (
 
 
 def source_name(source: Any) -> str:
-    if isinstance(source, str | os.PathLike):
-        return "standard input" if str(source) == "-" else printable(source)
-    return "the stream" if hasattr(source, "read") else "the frame"
+    if hasattr(source, "read"):
+        return "the stream"
+    return "standard input" if str(source) == "-" else printable(source)
 
 
 def read_bytes(source: Any, member: str | None, prefer: str, facts: dict[str, Any]) -> bytes:
     """The content, out of any compression. `prefer` picks among the files of a zip."""
     name = source_name(source)
     try:
-        if hasattr(source, "read"):
-            data = _drain(source, name)
-        elif str(source) == "-":
-            data = _drain(sys.stdin.buffer, name)
+        if hasattr(source, "read") or str(source) == "-":
+            data = _drain(source if hasattr(source, "read") else sys.stdin.buffer, name)
         else:
             with open(os.path.expanduser(source), "rb") as file:
                 data = _drain(file, name)
@@ -64,8 +57,7 @@ def read_bytes(source: Any, member: str | None, prefer: str, facts: dict[str, An
         raise CfgraphError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
     try:
         for _ in range(3):  # a zip may hold gzipped files
-            unpacked = _unpack(data, name, member, prefer, facts)
-            if unpacked is None:
+            if (unpacked := _unpack(data, name, member, prefer, facts)) is None:
                 break
             data = unpacked
     except CfgraphError:
@@ -101,9 +93,13 @@ def size_limit() -> float:
 
 
 def too_large(name: str) -> CfgraphError:
+    remedy = either(
+        python="Split it into files, and give those to the command line, which can use a cluster.",
+        command="Split it into files and use --scheduler.",
+    )
     return CfgraphError(
         f"{name} holds more than {size_limit() / GIB:.2f} GiB when decompressed, the limit here "
-        f"(a quarter of memory or of {LIMIT_VARIABLE}, at most 16 GiB). {too_large_remedy()}"
+        f"(a quarter of memory or of {LIMIT_VARIABLE}, at most 16 GiB). {remedy}"
     )
 
 
@@ -173,12 +169,10 @@ def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
     """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
     encoding = declared or _encoding(data, name)
     try:
-        if declared or encoding != "utf-8":
+        if declared or not (encoding == "utf-8" and data.isascii()):
             data = data.decode(encoding).encode()
     except LookupError:
-        raise CfgraphError(
-            f"{option('encoding')} {quoted(encoding)} is unknown; try cp1252."
-        ) from None
+        raise CfgraphError(f"The encoding {quoted(encoding)} is unknown; try cp1252.") from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise CfgraphError(
@@ -186,56 +180,25 @@ def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
             f"Name the right one with {option('encoding')}."
         ) from error
     if b"\0" in data:
-        raise _not_text(name)
+        raise CfgraphError(
+            f"{name} is neither text (it holds binary data) nor an intact cfgraph model. "
+            "Use CSV, TSV, JSON Lines, Parquet or xlsx."
+        )
     # Files that were joined with `cat` keep their marks in the middle.
     if codecs.BOM_UTF8[:1] in data:
         data = data.replace(codecs.BOM_UTF8, b"")
     return data.removesuffix(b"\x1a"), encoding
 
 
-def _not_text(name: str) -> CfgraphError:
-    return CfgraphError(
-        f"{name} is neither text (it holds binary data) nor an intact cfgraph model. "
-        "Use CSV, TSV, JSON Lines, Parquet or xlsx."
-    )
-
-
 def _encoding(data: bytes, name: str) -> str:
-    for mark, encoding in _BOMS.items():
-        if data.startswith(mark):
-            return encoding
-    head = data[:4096]
-    for start, encoding in enumerate(("utf-16-be", "utf-16-le")):
-        if head[start::2].count(0) > len(head) / 4 > 4 * head[1 - start :: 2].count(0):
-            return encoding
-    if b"\0" in head:
-        raise _not_text(name)
-    try:
-        if not data.isascii():
-            data.decode()
-    except UnicodeDecodeError as error:
-        return _legacy_encoding(data, error.start, name)
-    return "utf-8"
-
-
-def _legacy_encoding(data: bytes, trouble: int, name: str) -> str:
-    lines = data[max(trouble - 2**16, 0) : trouble + 2**20].splitlines()
-    accented = [line for line in lines if not line.isascii()]
-    valid = sum(line.decode(errors="ignore").encode() == line for line in accented)
-    if valid > len(accented) / 2:
-        return "utf-8"  # UTF-8 with a damaged line, which decoding then names
+    if b"\0" not in data[:4096]:
+        if data.isascii():
+            return "utf-8"
+        # UTF-8 with a damaged line stays UTF-8, so that decoding names the line.
+        text = data.decode(errors="replace")
+        if 2 * text.count("\ufffd") < len(text) - len(text.encode("ascii", "ignore")):
+            return "utf-8"
     import chardet
 
-    guess = chardet.detect(
-        data, max_bytes=len(data), include_encodings=_CODE_PAGES, no_match_encoding=None
-    )
-    if guess["encoding"] is None:
-        raise CfgraphError(f"The encoding of {name} is unclear. Name it with {option('encoding')}.")
-    return codecs.lookup(guess["encoding"]).name
-
-
-def too_large_remedy() -> str:
-    return either(
-        python="Split it into files, and give those to the command line, which can use a cluster.",
-        command="Split it into files and use --scheduler.",
-    )
+    guess = chardet.detect(data, max_bytes=len(data), include_encodings=_CODE_PAGES)
+    return codecs.lookup(guess["encoding"] or "latin-1").name  # none is binary, which has NULs

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from cfgraph.base.arrays import Indices
@@ -61,17 +60,10 @@ class Table:
         def first(at: int) -> Any:
             if isinstance(columns, LazyColumns):
                 return columns.head(at, rows)
-            return (
-                columns[at].iloc[:rows]
-                if isinstance(columns[at], pd.Series)
-                else columns[at][:rows]
-            )
+            return getattr(columns[at], "iloc", columns[at])[:rows]
 
-        return replace(
-            self,
-            columns=LazyColumns(len(columns), min(rows, len(self)), first),
-            facts=dict(self.facts),
-        )
+        cut = LazyColumns(len(columns), min(rows, len(self)), first)
+        return replace(self, columns=cut, facts=dict(self.facts))
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.place(row)}"

@@ -12,7 +12,7 @@ from cfgraph.base.spelling import option
 from cfgraph.data.lines import Lines
 from cfgraph.io.cells import MARKS, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns, looks_like_counts
-from cfgraph.io.names import role_of
+from cfgraph.io.names import role_name
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import drop_unusable, refuse_bad
 from cfgraph.io.table import COUNTED_USERS, Table, text_cells
@@ -44,31 +44,18 @@ def wide_lines(columns: Columns) -> Lines:
         rows.append(np.flatnonzero(~np.isnan(numbers)))
         values.append(numbers[rows[-1]])
     row = np.concatenate([np.zeros(0, int), *rows])
-    lines = Lines(
-        table.source,
-        users,
-        items,
-        user[row],
-        np.repeat(item, list(map(len, rows))),
-        np.concatenate([np.zeros(0), *values]),
-        where=lambda entry: table.where(int(row[entry])),
-        facts=table.facts | {"layout": "wide"} | ({} if has_users else COUNTED_USERS),
-        skipped=skipped,
-    )
+    lines = Lines(table.source, users, items, user[row], np.repeat(item, list(map(len, rows))))
+    lines.value = np.concatenate([np.zeros(0), *values])
+    lines.where = lambda entry: table.where(int(row[entry]))
+    lines.facts = table.facts | {"layout": "wide"} | ({} if has_users else COUNTED_USERS)
+    lines.skipped = skipped
     is_full = len(row) >= 0.98 * len(table) * len(others) or not has_users
     lines = lines.without(lines.user == _MARGIN, None)
     if is_full:
         lines = _without_filling(lines, options)
-    unusable: dict[str | None, Flags] = {
-        "without a user": lines.user < 0,
-        "without an item": lines.item < 0,
-    }
+    unusable = {"without a user": lines.user < 0, "without an item": lines.item < 0}
     lines = drop_unusable(lines, unusable)
-    if (
-        has_users
-        and "user" not in columns.roles
-        and (role_of(table.name_of(0)) or "-")[0] == "item"
-    ):
+    if has_users and "user" not in columns.roles and role_name(table.name_of(0)) == "item":
         return replace(lines, users=items, user=lines.item, items=users, item=lines.user)
     return lines
 
@@ -99,11 +86,9 @@ def _without_filling(lines: Lines, options: ReadOptions) -> Lines:
     are_counts = is_marks or counts[1:].argmax() == 0 or looks_like_counts(values[values > 0])
     are_counts = are_counts and options.feedback != "ratings" and options.scale is None
     if options.feedback != "interactions":
-        meaning, other = (
-            ("not bought", "likes" if is_marks else "ratings")
-            if are_counts
-            else ("not rated", "interactions")
-        )
+        meaning = "not bought" if are_counts else "not rated"
+        other = "likes" if is_marks else "ratings"
+        other = other if are_counts else "interactions"
         notice(
             f"{lines.source}: the zeros that fill the table are read as {meaning} "
             f"({option('feedback', other)} reads the table as {other})."

@@ -4,6 +4,7 @@ import numbers
 import operator
 import re
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ MaxPer: TypeAlias = Mapping[str, int] | str | Iterable[str] | None
 
 _OPERATOR = re.compile(r"<=|>=|!=|==|=|<|>|(?<=\s)(?:not in|in|contains)(?=\s)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_JOINT = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*')|\s(and|or)\s|(&&?|\|\|)""", re.I)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _VALUE = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)""")
 
@@ -35,7 +37,8 @@ def barred_by(where: Where, catalogue: Catalogue) -> Indices | None:
     """The items that fail any of the rules."""
     if not (rules := _texts(where, "where")):
         return None
-    passes = np.logical_and.reduce([_passing(rule, catalogue) for rule in rules])
+    parts = [part for rule in rules for part in _comparisons(rule, catalogue)]
+    passes = np.logical_and.reduce([_passing(part, catalogue) for part in parts])
     if not passes.any():
         notice(f"No item passes {option('where')} {listed(rules)}.")
     return np.flatnonzero(~passes)
@@ -121,12 +124,17 @@ def _named(name: str, catalogue: Catalogue, keyword: str) -> str:
     return found
 
 
-def _groups(catalogue: Catalogue, name: str) -> tuple[csr_array, dict[str, int]]:
+def _groups(
+    catalogue: Catalogue, name: str, at_commas: bool = True
+) -> tuple[csr_array, dict[str, int]]:
     """items × the distinct values of a column, and the place of each value."""
 
     def compute() -> tuple[csr_array, dict[str, int]]:
         codes, cells = pd.factorize(catalogue.column(name))
-        tags, places = [*(tags_of(id_text(cell)) for cell in cells), []], dict[str, int]()
+        tags, places = (
+            [*(tags_of(id_text(cell), at_commas) for cell in cells), []],
+            dict[str, int](),
+        )
         index = [places.setdefault(tag, len(places)) for own in tags for tag in own]
         indptr = pointers(np.array(list(map(len, tags))))
         table = csr_array(
@@ -134,7 +142,30 @@ def _groups(catalogue: Catalogue, name: str) -> tuple[csr_array, dict[str, int]]
         )
         return table[codes], places
 
-    return catalogue.memo.get(("groups", name), compute)
+    return catalogue.memo.get(("groups", name, at_commas), compute)
+
+
+def _comparisons(rule: str, catalogue: Catalogue) -> list[str]:
+    """The parts between each "and". One that no comparison follows is text, as in Bed and Bath."""
+    names = _columns(catalogue, "where")
+    joints = [joint for joint in _JOINT.finditer(rule) if joint.lastindex]
+    for joint, following in zip_longest(joints, joints[1:]):
+        rest = rule[joint.end() :]
+        own = rule[joint.end() : following.start()] if following else rest
+        is_named = any(_find(rest[: sign.start()], names) for sign in _OPERATOR.finditer(rest))
+        if not _OPERATOR.search(rule[: joint.start()]) or not (is_named or re.search("[<>=]", own)):
+            continue
+        if joint[0].strip().lower() in ("or", "||"):
+            raise CfgraphError(
+                f"{option('where')} has no 'or', as in {quoted(rule)}. For several values of one "
+                "column, write 'category in pots, tools'."
+            )
+        if _OPERATOR.match(rest.lstrip()):
+            raise CfgraphError(
+                f"Each comparison of {quoted(rule)} needs its column: 'price > 5 and price < 9'."
+            )
+        return [rule[: joint.start()], *_comparisons(rest, catalogue)]
+    return [rule]
 
 
 def _passing(rule: str, catalogue: Catalogue) -> Flags:
@@ -181,7 +212,14 @@ def _of_numbers(name: str, sign: str, values: list[str], cells: Array) -> Flags:
 
 
 def _of_text(name: str, sign: str, values: list[str], catalogue: Catalogue) -> Flags:
-    (groups, places), wanted = _groups(catalogue, name), [value.casefold() for value in values]
+    groups, places = _groups(catalogue, name)
+    wanted = [id_text(value).casefold() for value in values]
+    if sign not in _ORDERINGS and any("," in value for value in wanted):
+        groups, places = _groups(catalogue, name, at_commas=False)  # as in "Home, Garden"
+        # The other values of a list may still be single tags.
+        if plain := [value for value in values if "," not in value]:
+            whole = _of_text(name, "in", [value for value in values if "," in value], catalogue)
+            return whole | _of_text(name, "in", plain, catalogue)
     if sign in _ORDERINGS:
         if not (_DATE.match(values[0]) and all(map(_DATE.match, places))):
             odd = [text for text in places if not np.isfinite(number_of(text, "."))]

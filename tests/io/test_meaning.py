@@ -144,7 +144,9 @@ def test_a_cutoff_keeps_equal_times_together_and_all_64_bits():
 
 @pytest.mark.parametrize("add", [False, True])
 @pytest.mark.parametrize("spread", [1, 37])
-def test_gathering_rows_agrees_with_pandas(add, spread):
+@pytest.mark.parametrize("key_bits", [63, 0])
+def test_gathering_rows_agrees_with_pandas(add, spread, key_bits, monkeypatch):
+    monkeypatch.setattr(gathering, "_KEY_BITS", key_bits)
     rows = gathering.Rows(*np.random.default_rng(0).integers(0, [[8], [16], [5], [4]], (4, 300)))
     rows = rows._replace(user=rows.user * spread, item=rows.item * spread)
     matrix, times = gathering.gather(rows, (8 * spread, 16 * spread), add)
@@ -176,7 +178,7 @@ def test_a_raw_order_export():
     }
 
 
-@pytest.mark.parametrize("odd", ["007", "0", "9" * 19, "+7", ""])
+@pytest.mark.parametrize("odd", ["007", "0", "9" * 19, "9" * 12, "+7", "0x7", ""])
 def test_a_long_column_of_numbers_keeps_its_texts(odd):
     ids = [*map(str, range(1, 10_001)), odd]
     ratings = read("user,item\n" + "".join(f"{user},x\n" for user in ids))

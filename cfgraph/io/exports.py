@@ -1,0 +1,34 @@
+"""Recognising the exports that `exports.toml` describes."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+from cfgraph.io.names import simplified
+
+
+@dataclass(frozen=True)
+class Export:
+    name: str = ""
+    known_by: Sequence[str] = ()
+    speaks: Sequence[str] = ()
+    columns: dict[str, str] = field(default_factory=dict)
+    statuses: dict[str, str] = field(default_factory=dict)
+    events: dict[str, str] = field(default_factory=dict)
+    guest: str | None = None
+
+
+_TABLE = tomllib.loads(files("cfgraph.io").joinpath("exports.toml").read_text("utf-8"))
+_EXPORTS = [Export(name, **facts) for name, facts in _TABLE.items()]
+
+
+def export_with(texts: Sequence[str], signs: str = "known_by") -> Export:
+    """The export with these column names, or that `speaks` these words; else a nameless one."""
+    lines = "\n".join([*texts, *map(simplified, texts)])
+    for export in _EXPORTS:
+        patterns = getattr(export, signs)
+        if patterns and all(re.search(f"^({each})$", lines, re.M) for each in patterns):
+            return export
+    return Export()
