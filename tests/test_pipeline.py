@@ -76,7 +76,6 @@ def test_top_n_is_recommend_without_a_frame(name, request, monkeypatch):
     for asked in ({"user": user}, {"history": ["wok", "whisk"], "exclude": ["kettle"], "n": 4}):
         expected = model.recommend(asked.get("user"), **{k: asked[k] for k in asked if k != "user"})
         with monkeypatch.context() as patch:
-            patch.setattr("cfgraph.results.frames.frame_of", None)
             patch.setattr(pd.DataFrame, "__init__", None)
             found = model.top_n(**asked)
         assert all(isinstance(column, np.ndarray) for column in found)

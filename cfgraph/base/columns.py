@@ -1,6 +1,5 @@
 """Columns of results."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,3 @@ def text_column(texts: Any) -> Any:
 
 def repeated_text(text: str, count: int) -> Any:
     return text_column([text] * count)
-
-
-def frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame(columns, copy=False)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
-from cfgraph.data.rows import NamedRows, Rows
+from cfgraph.data.rows import Rows
 
-Returns = NamedRows
 _ROUNDING = 1e-9  # quantities may be fractions
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.columns import frame_of, repeated_text
+from cfgraph.base.columns import repeated_text
 from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.base.spelling import option
 from cfgraph.engine import Engine
@@ -50,6 +50,7 @@ def _frames(
             "learner": repeated_text(engine.model.learner.name, len(users)),
         }
         bounds = [bound for own in found for bound in own]
-        yield frame_of(
-            who | bound_columns(bounds, np.ones(len(users), int), COLUMNS + sentence_column(query))
+        yield pd.DataFrame(
+            who | bound_columns(bounds, np.ones(len(users), int), COLUMNS + sentence_column(query)),
+            copy=False,
         )

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Floats, Indices, pointers
-from cfgraph.base.columns import frame_of, text_column
+from cfgraph.base.columns import text_column
 from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.histories import holds
+from cfgraph.data.lines import Lines
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine, Lists
 from cfgraph.io.inputs import Id
-from cfgraph.io.lines import Lines
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.questions import LATER
@@ -53,7 +53,7 @@ def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
 
 def recommendations(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     _note_unavailable(engine, query)
-    return map(frame_of, list_columns(engine, query))
+    return (pd.DataFrame(columns, copy=False) for columns in list_columns(engine, query))
 
 
 def _note_unavailable(engine: Engine, query: Query) -> None:
@@ -115,7 +115,9 @@ def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     ids = engine.model.catalogue.ids
     for span, (users, items, estimates) in engine.complete(query):
         pairs = {"user": user_column(query, span.start + users), "item": ids.column(items)}
-        yield frame_of(pairs | _estimates(estimates) | titled("title", items, ids, query.titles))
+        yield pd.DataFrame(
+            pairs | _estimates(estimates) | titled("title", items, ids, query.titles), copy=False
+        )
 
 
 def predictions(engine: Engine, query: Query, pairs: Lines) -> pd.DataFrame:
@@ -133,7 +135,7 @@ def predictions(engine: Engine, query: Query, pairs: Lines) -> pd.DataFrame:
     columns = given | _estimates(estimates) | titled("title", items, ids, query.titles)
     if (assessed := engine.assess(query.users, pairs.user, items)) is not None:
         columns |= {"score": assessed[0], "chance": assessed[1]}
-    return frame_of(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
@@ -152,7 +154,7 @@ def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
         "value": np.array(values, float),
         "contribution": np.array(sizes, float),
     }
-    return frame_of(columns | titled("title", np.array(sources), ids, query.titles))
+    return pd.DataFrame(columns | titled("title", np.array(sources), ids, query.titles), copy=False)
 
 
 def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.DataFrame:
@@ -167,8 +169,9 @@ def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.D
         "similarity": similarity,
         **titled("title", others, ids, query.titles),
     }
-    return frame_of(
-        columns | (titled("item_title", own, ids, query.titles) if len(items) > 1 else {})
+    return pd.DataFrame(
+        columns | (titled("item_title", own, ids, query.titles) if len(items) > 1 else {}),
+        copy=False,
     )
 
 
@@ -181,14 +184,15 @@ def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
     def of(item: int, found: tuple[Indices, Floats, Floats]) -> pd.DataFrame:
         places, scores, chances = found
         count = len(places) if min_chance is None else int((chances >= min_chance).sum())
-        return frame_of(
+        return pd.DataFrame(
             {
                 "item": engine.model.catalogue.ids.column(np.full(count, item)),
                 "rank": np.arange(1, count + 1),
                 "user": user_column(query, places[:count]),
                 "score": scores[:count],
                 "chance": chances[:count],
-            }
+            },
+            copy=False,
         )
 
     if not len(items):

@@ -10,9 +10,9 @@ from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.lines import Lines
 from cfgraph.engine import Engine
 from cfgraph.io.inputs import Id, Ids, ItemLists
-from cfgraph.io.lines import Lines
 from cfgraph.io.lists import read_history, read_ids, read_item_lists, read_titles
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model

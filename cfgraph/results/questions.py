@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Indices, pointers
-from cfgraph.base.columns import frame_of, repeated_text, text_column
+from cfgraph.base.columns import repeated_text, text_column
 from cfgraph.base.errors import CfgraphError, counted, listed, require_count
 from cfgraph.base.notices import notice, progress
 from cfgraph.base.options import options_of
@@ -49,7 +49,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     terms = np.array([terms_of(model.learner.name, own.pool) for own in asked.values()], object)
     terms = terms.repeat(lengths)
     sealed = users.keys[places], ranks.tolist(), ids.texts[items], predictions.tolist(), terms
-    return frame_of(
+    return pd.DataFrame(
         {
             "user": user_column(query, places),
             "rank": ranks,
@@ -58,7 +58,8 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
             **titled("title", items, ids, query.titles),
             "terms": text_column(terms),
             "seal": text_column(seals(list(map(Row._make, zip(*sealed, strict=True))))),
-        }
+        },
+        copy=False,
     )
 
 
@@ -112,7 +113,7 @@ def answered(
     }
     names = (*COLUMNS, "sentence") if request.in_words else COLUMNS
     bounds = [bound for own in found for bound in own]
-    return frame_of(who | bound_columns(bounds, np.ones(len(places), int), names))
+    return pd.DataFrame(who | bound_columns(bounds, np.ones(len(places), int), names), copy=False)
 
 
 def _require_nothing_else(request: Request, kinds: Collection[str] | None) -> None:

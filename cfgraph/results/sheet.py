@@ -19,11 +19,11 @@ import pandas as pd
 from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.spelling import option
+from cfgraph.data.lines import Lines
 from cfgraph.data.scale import Scale
 from cfgraph.io.cells import parse_ids, parse_numbers
 from cfgraph.io.feedback import conform
 from cfgraph.io.formats import is_file
-from cfgraph.io.lines import Lines
 from cfgraph.io.lists import side_table
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table

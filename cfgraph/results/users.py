@@ -8,10 +8,10 @@ from cfgraph.base.arrays import Array, Flags, Indices, entries_of_rows, pointers
 from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.lines import Lines
 from cfgraph.data.rows import ID_BITS, STRONGEST, Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
-from cfgraph.io.lines import Lines
 from cfgraph.model import Model
 
 ANONYMOUS = "new"
