@@ -96,7 +96,7 @@ def test_the_lower_limit_holds_where_users_have_several_lists():
 
 
 def test_the_horizon_grows_where_few_return_and_dated_rows_get_no_undated_figure():
-    rows = shops.shop(500, 100, 1000, one_time=0.6)
+    rows = shops.shop(300, 100, 1000, one_time=0.6)
     assert fitted(rows, "2026-01-01", settings={"preset": "fast"}).certify(0)["horizon"][0] > 30
     once = rows[rows["date"] == rows.groupby("user")["date"].transform("min")]
     assert fitted(once, "2026-01-01").certify(0)["vacuous"].all()

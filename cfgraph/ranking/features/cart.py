@@ -1,8 +1,10 @@
 """The simple rules for what else goes into a cart."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, row_of_entries
+from cfgraph.data.histories import Histories
 from cfgraph.data.times import DAY
 from cfgraph.graph.together import together
 from cfgraph.ranking.context import Context
@@ -66,7 +68,7 @@ class Cart(FeatureGroup):
         lines = np.maximum(context.visit.lengths, 1)[pairs.users]
         prior = tables["prior"][pairs.items]
         confidence, best_confidence, linked, _ = link_sums(tables[FILTER], sources, pairs)
-        cosine, best_cosine, _, _ = link_sums(tables[COSINE], sources, pairs)
+        cosine, best_cosine, close, _ = link_sums(tables[COSINE], sources, pairs)
         return {
             "cart_lines": lines,
             "cart_rarity": self._doubt(tables, context)[pairs.users] / lines,
@@ -76,7 +78,11 @@ class Cart(FeatureGroup):
             "cart_best_lift": best_confidence / np.maximum(prior, 1e-9),
             "cart_mean_cosine": cosine / lines,
             "cart_best_cosine": best_cosine,
+            "cart_other_cosines": cosine - best_cosine,
+            "cart_lines_close": close,
             "share_of_orders": prior,
+            "cart_coherence": _coherence(tables[COSINE], context.visit)[pairs.users],
+            "cart_novelty": _novelty(context)[pairs.users],
         }
 
     def _doubt(self, tables: Tables, context: Context) -> Floats:
@@ -84,3 +90,19 @@ class Cart(FeatureGroup):
         visit = context.visit
         weights = tables["prior_weight"][visit.items]
         return np.bincount(row_of_entries(visit.indptr), weights, visit.size).astype(np.float32)
+
+
+def _coherence(cosine: csr_array, visit: Histories) -> Floats:
+    """The mean cosine between two items of each cart: whether it is on one theme."""
+    carts = row_of_entries(visit.indptr)
+    own = Pairs(visit.indptr.astype(np.int32), visit.items.astype(np.int32), carts)
+    totals = np.bincount(carts, link_sums(cosine, Sources.of(visit), own)[0], visit.size)
+    return totals / np.maximum(visit.lengths * (visit.lengths - 1), 1)
+
+
+def _novelty(context: Context) -> Floats:
+    """The share of each cart that its customer has not had before."""
+    visit = context.visit
+    carts = row_of_entries(visit.indptr)
+    orders = np.append(context.per_entry(), 0)[context.entry_of(carts, visit.items)]
+    return np.bincount(carts, orders <= 1, visit.size) / np.maximum(visit.lengths, 1)

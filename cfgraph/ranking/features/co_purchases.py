@@ -9,8 +9,8 @@ from cfgraph.graph.shards import Shard
 from cfgraph.graph.together import latest_entries
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.links import LINKS, Sources, link_columns, spread, tilted
-from cfgraph.ranking.questions import LATER
+from cfgraph.ranking.links import LINKS, Sources, link_columns, link_sums, spread, tilted
+from cfgraph.ranking.questions import CART, LATER
 
 _RULE = "co-purchases"
 _TIE_BREAK = 1e-9  # items without a link follow by popularity
@@ -31,6 +31,18 @@ class CoPurchases(FeatureGroup):
         histories = context.users.histories
         sources = Sources.of(histories, np.ones(len(histories.items)), context.recency)
         return link_columns("co_purchases", tables["links"], sources, pairs)
+
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+        """Few orders hold two kinds of one product, but their buyers overlap."""
+        if context.question != CART:
+            return {}
+        total, strongest, linked, _ = link_sums(tables["links"], Sources.of(context.visit), pairs)
+        lines = np.maximum(context.visit.lengths, 1)[pairs.users]
+        return {
+            "cart_mean_co_purchases": total / lines,
+            "cart_best_co_purchases": strongest,
+            "cart_lines_with_same_buyers": linked / lines,
+        }
 
     def scorers(self, tables: Tables, question: str) -> dict[str, int]:
         return {_RULE: 40} if question == LATER and tables["is_source"] else {}
