@@ -134,7 +134,11 @@ def _of_mean(
     value, realised = float(seen.value.mean()), realised_of(seen.realised)
     error = clustered_mean(seen.realised, seen.user)[1]
     error /= 2 * realised if check.metric == "rmse" and realised else 1
-    users, excess = len(np.unique(seen.user)), sign * (realised - value)
+    if check.metric.endswith("hit_rate"):
+        # Lists without any hit do not vary, but lists that just met their floor would.
+        error = max(error, (value * (1 - value) / len(seen.user)) ** 0.5)
+    users = len(np.unique(seen.user))
+    excess = sign * (realised - value)
     # With few users a standard error of zero proves nothing.
     floor = abs(value - realised) / users**0.5
     doubted, refuted = (

@@ -57,8 +57,8 @@ def by_content(candidates: Candidates, scores: Floats, match: Floats, unsold: Fl
     users = candidates.users[places]
     by_match = places[np.lexsort((match[places], users))]
     rising = scores[places[np.lexsort((scores[places], users))]].astype(np.float32)
-    # Equal scores would leave the order to the ids, so each is a little above the one before.
-    steps = np.arange(len(places)) - users.searchsorted(users)
+    # Equal scores would leave the order to the ids, so each is a little below the next.
+    steps = users.searchsorted(users, "right") - 1 - np.arange(len(places))
     scores = scores.copy()
-    scores[by_match] = rising + 4 * steps * np.spacing(np.abs(rising))
+    scores[by_match] = rising - 4 * steps * np.spacing(np.abs(rising))
     return scores
