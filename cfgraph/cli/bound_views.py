@@ -62,7 +62,7 @@ def _block(rows: pd.DataFrame, notes: dict[str, int]) -> Iterator[str]:
     if len(vacuous):
         kinds = vacuous.groupby("bound", sort=False)["metric"].unique()
         names = ", ".join(f"{name} ({', '.join(metrics)})" for name, metrics in kinds.items())
-        yield paragraph(f"Vacuous, with too little data to say more than the scale does: {names}.")
+        yield paragraph(f"Vacuous, which means no better than the scale alone allows: {names}.")
 
 
 def _sentences(rows: pd.DataFrame) -> Iterator[str]:

@@ -81,6 +81,11 @@ class Sink:
             )
         return cls(chosen, path)
 
+    @property
+    def is_terminal(self) -> bool:
+        stream = sys.stdout
+        return self.path is None and stream is not None and not stream.closed and stream.isatty()
+
     def rows(self, frames: Iterable[pd.DataFrame], view: View = plain_tables) -> None:
         if self.format == "parquet":
             with write_atomically(str(self.path)) as file:

@@ -1,5 +1,6 @@
 """How each command's result reads as a table."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, starmap
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import counted, printable
 from cfgraph.cli.tables import aligned, paragraph
 from cfgraph.results.columns import ESTIMATES
@@ -15,36 +17,54 @@ from cfgraph.uncertainty.floor_wording import FLOOR, percent
 from cfgraph.uncertainty.wording import share
 
 _SHOWN_ENTRIES = 12
+_NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start
+_CARTS = "cart of "
 Frames = Iterable[pd.DataFrame]
 
 
-def recommendations(frames: Frames) -> Iterator[str]:
-    """A block for each user. It ends in their bound, unless one summary stands for all lists."""
-    shown = False
+def recommendations(frames: Frames, room: float = math.inf) -> Iterator[str]:
+    """A block for each user. It ends in their bound, unless one summary stands for all lists.
+
+    No block starts after `room` lines. The summary is about all lists, shown or not.
+    """
+    lists = 0
+    shown = 0
     summaries: dict[str, list[pd.DataFrame]] = {}
     for frame in frames:
         if frame.empty:
             continue
-        header, *lines = aligned(_list_table(frame))
         starts = np.flatnonzero(frame["rank"] == 1)
-        firsts = frame.iloc[starts]
-        for (start, stop), first in zip(
-            pairwise([*starts, len(frame)]), firsts.itertuples(), strict=True
-        ):
-            is_summed = FLOOR in str(first.sentence)
-            yield "\n" * shown + f"User {printable(first.user)}{_remark(first, is_summed)}"
-            ending = [] if is_summed else [paragraph(str(first.sentence))]
-            yield "\n".join([header, *lines[start:stop], *ending])
-            shown = True
+        lists += len(starts)
+        blocks = _blocks(frame, starts)
+        while room > 0 and (block := next(blocks, None)) is not None:
+            yield f"\n{block}" if shown else block
+            room -= block.count("\n") + 2
+            shown += 1
         chances = frame["chance"].to_numpy() if "chance" in frame else np.full(len(frame), np.nan)
-        totals = firsts[["sentence", "value"]].assign(expected=np.add.reduceat(chances, starts))
+        totals = frame.iloc[starts][["sentence", "value"]]
+        totals = totals.assign(expected=np.add.reduceat(chances, starts))
         for sentence, part in totals.groupby("sentence", sort=False):
             if FLOOR in str(sentence):
                 summaries.setdefault(str(sentence), []).append(part[["value", "expected"]])
+    if shown < lists:
+        yield "\n" + paragraph(
+            f"Showing {shown:,} of {lists:,} lists. To get them all, add -o lists.csv, or "
+            "--format table to print them here."
+        )
     for sentence, parts in summaries.items():
         yield "\n" + paragraph(_summary(sentence, pd.concat(parts)))
-    if not shown:
+    if not lists:
         yield "There is nothing to recommend: no item passes the filters and limits."
+
+
+def _blocks(frame: pd.DataFrame, starts: Indices) -> Iterator[str]:
+    header, *lines = aligned(_list_table(frame))
+    spans = pairwise([*starts, len(frame)])
+    for (start, stop), first in zip(spans, frame.iloc[starts].itertuples(), strict=True):
+        is_summed = FLOOR in str(first.sentence)
+        heading = f"User {printable(first.user)}{_remark(first, is_summed)}"
+        ending = [] if is_summed else [paragraph(str(first.sentence))]
+        yield "\n".join([heading, header, *lines[start:stop], *ending])
 
 
 def _list_table(frame: pd.DataFrame) -> pd.DataFrame:
@@ -78,7 +98,7 @@ def _remark(first: Any, is_summed: bool) -> str:
 def _summary(sentence: str, lists: pd.DataFrame) -> str:
     counts = counted(len(lists), "list")
     if lists["expected"].notna().all():
-        counts += f", with {lists['expected'].sum():,.1f} hits expected"
+        counts += f", with {lists['expected'].sum():,.1f} hits (listed items taken) expected"
     floor = share(float(lists["value"].mean()), lower=True)
     return f"{counts}. {sentence.replace(FLOOR, floor)}"
 
@@ -104,10 +124,18 @@ def evaluation(frames: Frames) -> Iterator[str]:
             wide = wide.loc[part["learner"].unique(), part["metric"].unique()]
             main = part[part["metric"].isin(["rmse", "ndcg"])].set_index("learner")
             wide[f"{main['metric'].iloc[0]} minus {main.index[0]}'s"] = main["gap"].iloc[1:]
-            yield f"Users: {group} ({part['users'].iloc[0]:,})"
+            yield f"{_group_in_words(str(group))} ({part['users'].iloc[0]:,})"
             yield from aligned(wide.reset_index())
             yield ""
     yield "± is one standard error over users. That of a difference is paired, user by user."
+
+
+def _group_in_words(group: str) -> str:
+    if group.startswith(_NEW_USERS):
+        return f"New users, from {counted(int(group.removeprefix(_NEW_USERS)), 'item')} of theirs"
+    if group.startswith(_CARTS):
+        return f"The rest of a cart, from {counted(int(group.removeprefix(_CARTS)), 'item')} in it"
+    return f"The {group}" if group.startswith("next") else f"{group.capitalize()} users"
 
 
 def audit(frames: Frames) -> Iterator[str]:
@@ -132,7 +160,7 @@ def audit(frames: Frames) -> Iterator[str]:
         "violated is the share of trials in which the bound failed, with its 95% interval; for "
         "intervals, coverage is 100% minus that. tightness is value / realised. strained marks a "
         "group that falls short but had no promise of its own; suspect, a shortfall that chance "
-        "can explain among this many checks."
+        "can explain among this many checks. m is the number of items in a user's history."
     )
     count = int((frame["verdict"] == "violated").sum())
     yield (

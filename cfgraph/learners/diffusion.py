@@ -158,7 +158,7 @@ class Diffusion(Learner):
             else:
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
             if chosen == "step" and is_sparse(rows) and self.settings.preset == "fast":
-                grid["local_ridge"] = (0.5, 1.0, 4.0)  # a second stage learns the blend itself
+                grid["local_ridge"] = (0.5, 1.0, 4.0)  # a re-ranker learns the blend itself
             elif chosen == "step" and is_sparse(rows) and rows.buyers.mean() < _FEW_BUYERS:
                 grid["projection"] = (0.0, 1.0, 3.0, 9.0)
             if chosen == "polynomial":
@@ -166,7 +166,7 @@ class Diffusion(Learner):
         if rows.is_dated:
             grid["dormant_season"] = (0.0, 0.4, 0.75, 1.0)
             grid["season"] = (0.0, 0.25, 0.5, 0.75, 1.0)
-            if self.settings.preset == "fast":  # a second stage learns what age means itself
+            if self.settings.preset == "fast":  # a re-ranker learns what age means itself
                 grid["half_life"] = (120.0, None)
         return grid
 

@@ -45,9 +45,9 @@ def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
         yield span, found
     if short:
         notice(
-            f"At {option('max_risk', query.request.max_risk)}, abstaining from some or all of the "
-            f"list for {counted(len(short), 'user')} ({listed(query.users.keys[short], 5)}): "
-            "the calibration data cannot show that more of their most relevant items are that safe."
+            f"{option('max_risk', query.request.max_risk)} leaves a short or empty list for "
+            f"{counted(len(short), 'user')} ({listed(query.users.keys[short], 5)}): past ratings "
+            "cannot show that more of their best items are that safe."
         )
 
 

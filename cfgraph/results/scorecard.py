@@ -33,8 +33,8 @@ def scorecard(pipeline: Pipeline) -> list[dict[str, Any]]:
 
 def scorecard_line(line: dict[str, Any]) -> str:
     return (
-        f"{line['question']}: cfgraph {line['cfgraph']:.3f}, {line['best_rule']} "
-        f"{line['rule']:.3f}; serving {line['served']}"
+        f"{line['question']}: cfgraph {line['cfgraph']:.3f}, best simple rule {line['rule']:.3f} "
+        f"({line['best_rule']}); serving {line['served']}"
     )
 
 

@@ -42,7 +42,7 @@ def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tu
     if strangers.any():
         notice(
             f"{counted(int(strangers.sum()), 'unknown user')} ({listed(keys[strangers], 5)}): "
-            "with no history to go on, they get the popular items and the items' own means."
+            "with no history to go on, they get the popular items."
         )
     return users, labels
 

@@ -96,7 +96,7 @@ def _settled(old: Ratings, whole: Lines, fresh: Lines | None, applied: tuple[str
         latest = show_moment(int(np.max(np.asarray(kept.misdated.time))))
         notice(
             f"Set aside {counted(misdated, 'row')} with a date far from all the others, such as "
-            f"{latest}. If later rows bear a date out, its rows count."
+            f"{latest}. Such rows count again if later ones show that the date was real."
         )
     ratings = reassembled(without_traces(net_of_returns(kept), old.forgotten), old)
     if vouched is not None and sales != periods(visits_in(whole))[0]:

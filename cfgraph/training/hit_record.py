@@ -37,7 +37,10 @@ def event_of(question: str, splitter: Splitter) -> str:
         return f"the user takes in the next {counted(int(splitter.days), 'day')}"
     if splitter.by_order:
         return "the user takes in an order that the model has not seen"
-    return f"is among a hidden {HIDDEN_PAIRS:.0%} of a known user's items, or a new user's others"
+    return (
+        f"the user took and the model was not shown (a random {HIDDEN_PAIRS:.0%} of a known "
+        "user's items, or the rest of a new user's)"
+    )
 
 
 def _modes(question: str, splitter: Splitter) -> tuple[bool, ...]:

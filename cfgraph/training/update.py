@@ -121,9 +121,9 @@ def _tracked(
     for each in findings:
         if model.track.verdict(each) == "violated":
             notice(
-                f"On the new rows a promise was violated: {each.promise.replace('_', ' ')}, "
-                f"{each.metric.replace('_', ' ')} {each.observed:.3f} against {each.side} "
-                f"{each.promised:.3f}. The updated model corrects for that."
+                f"On the new rows a promise was violated: {each.about}. It was "
+                f"{each.observed:.3f}, and {each.side} {each.promised:.3f} was promised. The "
+                "updated model corrects for that."
             )
     is_dated = fresh.times is not None and len(fresh)
     return model.track.after(

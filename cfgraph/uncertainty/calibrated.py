@@ -19,7 +19,7 @@ from cfgraph.uncertainty.list_record import Threshold, WantedList
 from cfgraph.uncertainty.premises import off_scale, omits_rated
 from cfgraph.uncertainty.typical import typical_error
 
-_PICKED = "it is about the items that users choose themselves, and these candidates were picked"
+_PICKED = "it is about the items that users choose themselves, and another system chose these"
 
 
 def _ratings_between(low: int, high: int) -> str:

@@ -34,8 +34,11 @@ class Claim(NamedTuple):
     @property
     def premise(self) -> str:
         if not self.lists.is_forward:
-            return "it is not measured forward in time, so it promises nothing about the future"
-        return f"that holds unless hits fall more than {1 - self.allowance:.0%} below the forecast"
+            return "it was not tested on later dates, so it promises nothing about the future"
+        return (
+            f"that holds unless demand for the listed items falls more than "
+            f"{1 - self.allowance:.0%} below cfgraph's forecast"
+        )
 
     @property
     def assumes(self) -> str:
@@ -61,7 +64,7 @@ def in_words(bound: Bound, claim: Claim | None, chance: float, request: Request)
     )
     notes = [claim.premise]
     if claim.metric == "hit_rate" and not math.isnan(chance):
-        notes.insert(0, f"this list's own chance of that is about {percent(chance)}")
+        notes.append(f"this list's own chance of holding one is about {percent(chance)}")
     return wording.in_words(bound, sentence, claim.faults, notes)
 
 

@@ -7,8 +7,8 @@ from cfgraph.base.errors import counted
 from cfgraph.uncertainty.bound import Bound
 
 _STATUSES = {
-    "calibrated": "measured on this very model",
-    "approximate": "approximate: measured on a slightly different fit",
+    "calibrated": "measured on rows that this model never saw",
+    "approximate": "approximate: the model was fitted again after it was measured",
 }
 NOT_THE_BEST = "that is an average over all of them, and no promise about a list of the best"
 NOT_EACH_USER = "that is an average in which each user counts alike, and no promise about any one"

@@ -13,6 +13,7 @@ from typer.main import get_command
 
 import cfgraph
 from cfgraph.cli import app
+from cfgraph.cli.output import Sink
 from tests.support import SAMPLE, notices_in
 
 COMMAND = [sys.executable, "-m", "cfgraph"]
@@ -34,6 +35,21 @@ def test_version_and_completion(cli):
     assert subprocess.run(COMMAND, env=asked, capture_output=True, text=True).stdout.split() == [
         "--max-risk"
     ]
+
+
+def test_a_terminal_gets_a_screenful_and_everything_else_all_lists(cli, orders_file, monkeypatch):
+    def lists_in(*options):
+        text = cli("recommend", orders_file, *options).stdout
+        return text, re.findall(r"(?m)^User (\d+)", text)
+
+    piped, everyone = lists_in()
+    monkeypatch.setattr(Sink, "is_terminal", True)
+    shown, few = lists_in()
+    assert few == everyone[:2] and len(shown.splitlines()) < 40
+    assert f"Showing 2 of {len(everyone)} lists" in shown and "Showing" not in piped
+    assert shown.split("\n\n")[-1] == piped.split("\n\n")[-1]  # the summary of all lists
+    assert lists_in("--format", "table")[0] == piped
+    assert lists_in(*(f"--user={user}" for user in everyone[:4]))[1] == everyone[:4]
 
 
 def test_the_table_has_titles_reasons_and_a_sentence(cli, shop_file):

@@ -61,7 +61,7 @@ def test_the_bound_on_all_users_and_the_risk_filter_hold(model, world):
 
 def test_an_impossible_risk_abstains_and_says_so(shop, caplog):
     assert shop.recommend("u001", max_risk=0.001).empty
-    assert "abstaining" in caplog.text
+    assert "short or empty list" in caplog.text
 
 
 def test_ranking_by_the_lower_end(shop):

@@ -123,7 +123,7 @@ def test_a_filter_that_leaves_only_risky_items_abstains(bestsellers, caplog):
     _, model = bestsellers
     assert model.recommend(range(50), max_risk=0.2, candidates=range(20)).empty
     assert model.recommend(max_risk=0.2, candidates=dict.fromkeys(range(50), range(20))).empty
-    assert "abstaining" in caplog.text
+    assert "short or empty list" in caplog.text
 
 
 def test_a_filter_of_each_users_own_is_no_guarantee(bestsellers, caplog):

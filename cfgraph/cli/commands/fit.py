@@ -50,4 +50,6 @@ def fit(
     with turn_at(output), copying(statuses_of(*ratings)):
         save(model.with_titles(named), output, sources.levels)
     if lines := scorecard(model.learned.pipeline):
-        notice(f"NDCG@10 in the backtest, for {'. For '.join(map(scorecard_line, lines))}.")
+        notice("How well the lists did on past rows (NDCG@10, from 0 to 1; higher is better):")
+        for line in lines:
+            notice(f"  {scorecard_line(line)}")

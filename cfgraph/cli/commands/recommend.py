@@ -1,8 +1,11 @@
 """The command `recommend`."""
 
+from functools import partial
+
 from cfgraph.cli import options as o
 
 _EXPLAINED_USERS = 1000
+_SCREENFUL = 24  # lines
 
 
 def recommend(
@@ -20,7 +23,9 @@ def recommend(
     scheduler: o.Scheduler = None,
     running: o.Running,
 ) -> None:
-    """Each user's best items, with predictions and a bound on their error.
+    """Each user's best items, with their chances or predicted ratings, and a bound.
+
+    A terminal shows the first few lists. A file, a pipe or --format gets them all.
 
     \b
     Examples:
@@ -28,6 +33,7 @@ def recommend(
       cfgraph recommend sample_data/orders.csv --history cast-iron-skillet,whisk -n 5
     """
     from cfgraph.cli import views
+    from cfgraph.cli.output import View
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
     from cfgraph.results.frames import recommendations
@@ -44,4 +50,7 @@ def recommend(
         query = query.asking(
             with_bound=True, because=because, in_words=True, in_summary=query.users.size > 1
         )
-    return sink.rows(recommendations(engine, query), views.recommendations)
+    view: View = views.recommendations
+    if sink.is_terminal and output.format is None and not whom.user:
+        view = partial(views.recommendations, room=_SCREENFUL)
+    return sink.rows(recommendations(engine, query), view)
