@@ -9,21 +9,24 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Use it:
-      - orders.md
+  - Tasks:
+      - mailing.md
+      - carts.md
       - ratings.md
-      - merchandising.md
+      - ask.md
       - evaluating.md
       - production.md
+      - plugins.md
+      - pipelines.md
+  - Reference:
+      - glossary.md
+      - files.md
+      - orders.md
+      - merchandising.md
       - floors.md
       - guarantees.md
-      - files.md
-  - Go further:
-      - pipelines.md
       - learners.md
-      - plugins.md
       - scale.md
-  - Reference:
       - cli.md
       - api.md
       - benchmarks.md

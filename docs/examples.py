@@ -8,6 +8,7 @@ A comment on the line before a block of code says how to treat it:
 
 A block of text that follows `<!-- output -->` holds what the code before it prints. With
 `<!-- output: trees -->`, its figures come from boosted trees, and so vary between processors.
+`<!-- output: notices -->` holds what the last command wrote to standard error instead.
 """
 
 import io
@@ -20,6 +21,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,15 +32,23 @@ import httpx
 from typer.testing import CliRunner
 
 from cfgraph.cli import app
+from cfgraph.plugin import Learner
+from cfgraph.registry import registry
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(r"(?:<!-- ([^\n]*) -->\n)?```(sh|python|text)\n(.*?)```", re.S)
 _WIDTH = "90"
 
+
+class Printed(NamedTuple):
+    output: str
+    notices: str = ""
+
+
 # Slow commands that several pages repeat, with what they printed and the file that they wrote.
 _REPEATED = ("fit", "audit", "report")
-_done: dict[tuple[str, ...], tuple[str, bytes]] = {}
+_done: dict[tuple[str, ...], tuple[Printed, bytes]] = {}
 
 
 class Result(NamedTuple):
@@ -49,7 +59,10 @@ class Result(NamedTuple):
 def run(page: Path) -> Result:
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory())
-        shutil.copytree(ROOT / "sample_data", Path(folder, "sample_data"))
+        for name in ("sample_data", "plugins"):
+            shutil.copytree(ROOT / name, Path(folder, name))
+        registry.all(Learner)  # installed plugins stay, and a page's own end with the page
+        stack.enter_context(patch.object(registry, "_found", deepcopy(registry._found)))
         stack.enter_context(chdir(folder))
         stack.enter_context(patch.object(sys, "path", [folder, *sys.path]))
         reader = _Reader(stack)
@@ -61,7 +74,7 @@ class _Reader:
         self.examples = 0
         self._stack = stack
         self._names: dict[str, Any] = {}
-        self._printed = ""
+        self._printed = Printed("")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = probe.getsockname()[1]
 
@@ -69,7 +82,8 @@ class _Reader:
         remark, language, code = block.groups("")
         kind, _, subject = remark.partition(": ")
         if kind == "output":
-            return f"<!-- {remark} -->\n```text\n{self._printed}```"
+            text = self._printed.notices if subject == "notices" else self._printed.output
+            return f"<!-- {remark} -->\n```text\n{text}```"
         if language == "text" or kind == "not run" or (kind == "needs" and not find_spec(subject)):
             return block[0]
         self.examples += 1
@@ -79,35 +93,36 @@ class _Reader:
         elif language == "python":
             with redirect_stdout(io.StringIO()) as printed:
                 exec(code, self._names)
-            self._printed = printed.getvalue()
+            self._printed = Printed(printed.getvalue())
         else:
-            self._printed = "".join(map(self._shell, code.replace("\\\n", "").splitlines()))
+            each = list(map(self._shell, code.replace("\\\n", "").splitlines()))
+            self._printed = Printed("".join(one.output for one in each), each[-1].notices)
         return block[0]
 
-    def _shell(self, line: str) -> str:
+    def _shell(self, line: str) -> Printed:
         program, *arguments = shlex.split(line, comments=True)
         if program == "curl" and not shutil.which(program):  # other examples request in Python
-            return ""
+            return Printed("")
         if program != "cfgraph":
-            return subprocess.check_output(line, shell=True, text=True)
+            return Printed(subprocess.check_output(line, shell=True, text=True))
         if arguments[0] == "serve":
             foreground = [each for each in arguments if each != "&"]
             self._stack.enter_context(_serving(foreground, self._port))
-            return ""
+            return Printed("")
         is_repeatable = arguments[0] in _REPEATED and arguments[1].startswith("sample_data/")
         return _once(arguments) if is_repeatable else _command(arguments)
 
 
-def _command(arguments: list[str]) -> str:
+def _command(arguments: list[str]) -> Printed:
     result = CliRunner().invoke(app, arguments, env={"COLUMNS": _WIDTH}, catch_exceptions=False)
     if result.exit_code:
         raise RuntimeError(f"cfgraph {shlex.join(arguments)} failed:\n{result.output}")
-    return result.stdout
+    return Printed(result.stdout, result.stderr)
 
 
-def _once(arguments: list[str]) -> str:
+def _once(arguments: list[str]) -> Printed:
     target = arguments[arguments.index("-o") + 1] if "-o" in arguments else None
-    key = tuple(each for each in arguments if each != target)
+    key = tuple(arguments)
     if key not in _done:
         _done[key] = _command(arguments), Path(target).read_bytes() if target else b""
     elif target:

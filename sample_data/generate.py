@@ -134,12 +134,30 @@ def orders(
     return lines
 
 
+def clicks(shop: pd.DataFrame, random: np.random.Generator, visits: int) -> pd.DataFrame:
+    """A site's log. Visitors mostly follow links to the next few products, and seldom buy."""
+    rows = []
+    for minute in np.sort(random.integers(60 * 24 * 28, size=visits)):
+        time = START + pd.Timedelta(minutes=minute)
+        visitor = f"v{random.integers(visits):04d}"
+        item = random.integers(len(shop))
+        for _ in range(2 + random.poisson(2)):
+            rows.append((visitor, time, shop["item"][item], "view"))
+            if random.random() < 0.1:
+                rows.append((visitor, time + pd.Timedelta(seconds=9), shop["item"][item], "buy"))
+            time += pd.Timedelta(seconds=random.integers(20, 200))
+            step = random.geometric(0.5) if random.random() < 0.8 else random.integers(len(shop))
+            item = (item + step) % len(shop)
+    return pd.DataFrame(rows, columns=["visitor", "time", "item", "event"])
+
+
 def write(folder: Path) -> None:
     shop, random = products(), np.random.default_rng(2025)
     traits = random.normal(0, [[0.35], [0.6], [0.5]], (3, len(shop)))  # quality, fanciness, fame
     rated = ratings(shop, traits, random, 400)
     asked = survey(shop, traits, np.random.default_rng(2026), 200, 15)
     asked.to_csv(folder / "survey.csv", index=False)
+    clicks(shop, np.random.default_rng(2027), 600).to_csv(folder / "clicks.csv", index=False)
     latest = rated["date"] >= "2025-12-29"
     (items := catalogue(shop, random)).to_csv(folder / "products.csv", index=False)
     rated[~latest].to_csv(folder / "ratings.csv", index=False)

@@ -10,7 +10,7 @@ from docs import generate
 from docs.examples import PAGES, run
 from tests.support import ROOT, SAMPLE
 
-WITHOUT_EXAMPLES = ("api", "architecture", "benchmarks", "floors", "glossary", "index")
+WITHOUT_EXAMPLES = ("api", "benchmarks", "floors", "glossary", "index", "CONTRIBUTING")
 STALE = "run `python -m docs.generate`"
 
 
@@ -22,9 +22,10 @@ def portable(text):
 
     def masked(found):
         rows = re.sub(r"(?m)^ +\d+  .*$", "a row", found[0])
+        rows = re.sub(r"(?m)\(.*\); serving .*$", "the winners", rows)
         return " ".join(re.sub(r"\d[\d,.]*", "0", rows).split())
 
-    return re.sub(r"(?s)<!-- output: trees -->.*?\n```\n", masked, text)
+    return re.sub(r"(?s)<!-- output: (trees|notices) -->.*?\n```\n", masked, text)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_the_page_of_commands_is_current():
 def test_the_sample_data_is_what_its_script_writes(tmp_path):
     subprocess.run([sys.executable, SAMPLE / "generate.py", tmp_path], check=True)
     written = list(tmp_path.iterdir())
-    assert len(written) == 6
+    assert len(written) == 7
     assert all(path.read_text() == (SAMPLE / path.name).read_text() for path in written)
 
 

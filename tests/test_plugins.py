@@ -6,7 +6,7 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender, registry
-from cfgraph.plugin import BoundMethod, GraphBuilder, Learner, hookimpl
+from cfgraph.plugin import Batch, BoundMethod, Features, GraphBuilder, Learner, hookimpl
 from cfgraph.testing import check_learner
 from tests.support import QUICK, ROOT, SAMPLE, frame_of, stars
 
@@ -63,6 +63,15 @@ def test_an_example_plugin_conforms_and_gets_every_command(cli, name, tmp_path):
         ]
         == "a number above 0"
     )
+
+
+def test_the_example_feature_counts_a_users_items_of_the_candidates_family():
+    cfgraph.register(ROOT / "plugins/features/same_family.py")
+    feature = registry.registry.find(Features, "family")()
+    state = feature.prepare(None, ["tea-caddy", "wok", "tea-cosy", "tea"], 0)
+    batch = Batch(graph=None, indptr=np.array([0, 2, 2, 3]), items=[0, 2, 1], counts=1, ages=None)
+    found = feature.compute(batch, np.array([0, 0, 1, 2, 2]), np.array([3, 1, 3, 1, 0]), state)
+    assert found["items_had"].tolist() == [2, 0, 0, 1, 0]
 
 
 def test_a_model_names_the_plugin_that_it_needs(tmp_path):
