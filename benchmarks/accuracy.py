@@ -16,6 +16,7 @@ PREDICTORS = {
     "Surprise SVD, 150 factors, 60 epochs": lambda: peers.surprise(
         "SVD", n_factors=150, n_epochs=60, lr_all=0.01, reg_all=0.1, random_state=0
     ),
+    "User and item biases": lambda: peers.surprise("BaselineOnly"),
 }
 _ALS = {"gowalla": (128, 30, 20), "yelp2018": (128, 30, 20), "movielens-small": (64, 30, 3)}
 RANKERS = {
@@ -30,6 +31,7 @@ RANKERS = {
         peers.cosine(clicks), clicks
     ),
     "EASE, λ = 200": lambda clicks, _: peers.ease_lists(clicks),
+    "Popularity": lambda clicks, _: peers.popular_lists(clicks),
 }
 
 
@@ -126,6 +128,8 @@ def _relevance() -> list[list[str]]:
             inputs, (32, 64), ((10, 1), (30, 3), (60, 3), (100, 10))
         )
     )
+    rules = peers.implicit_lists(peers.cosine(clicks), clicks), peers.popular_lists(clicks)
+    rule = max(peers.ranking_quality(lists, relevant)[1] for lists in rules)
     found = command("evaluate", *files("movielens-small"), "--learner", "ltr").query(
         "metric == 'ndcg'"
     )
@@ -133,4 +137,5 @@ def _relevance() -> list[list[str]]:
         ["", "NDCG@20"],
         ["cfgraph", f"{found['value'].iloc[0]:.4f}"],
         ["implicit ALS, the best of 24 settings", f"{best:.4f}"],
+        ["The better of item cosine and popularity", f"{rule:.4f}"],
     ]

@@ -29,7 +29,20 @@ def run() -> Tables:
     for label, fitted in (("Without", model), ("With", Recommender().fit(train, items=products))):
         hits = len(fitted.recommend().merge(later[["user", "item"]].drop_duplicates()))
         rows.append([label, f"{hits:,}", f"{steered(fitted, train, products):.0%}"])
+    rows.append(["Recent best-sellers", f"{best_sellers_hits(train, later):,}", ""])
     yield "product table", rows
+
+
+def best_sellers_hits(train: pd.DataFrame, later: pd.DataFrame) -> int:
+    """Of each customer's ten new items with the most buyers in the last 30 days."""
+    lines = orders.purchases(train)
+    recent = lines[lines["date"] > lines["date"].max() - pd.Timedelta(days=30)]
+    ranking = recent.groupby("item")["user"].nunique().sort_values(ascending=False).index
+    taken = later.groupby("user")["item"].agg(set)
+    return sum(
+        len(taken.get(user, set()) & set(ranking[~ranking.isin(own)][:10]))
+        for user, own in lines.groupby("user")["item"]
+    )
 
 
 def carts(

@@ -106,6 +106,16 @@ def ease_lists(clicks: csr_matrix, ridge: float = 200) -> np.ndarray:
     return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
 
 
+def popular_lists(clicks: csr_matrix, n: int = 20) -> np.ndarray:
+    """The items with the most users, but for each user's own."""
+    ranking = np.argsort(-clicks.getnnz(axis=0), kind="stable")
+    lists = []
+    for own in np.split(clicks.indices, clicks.indptr[1:-1]):
+        first = ranking[: n + len(own)]
+        lists.append(first[~np.isin(first, own)][:n])
+    return np.array(lists)
+
+
 def our_lists(matrix: csr_matrix, **options: Any) -> np.ndarray:
     from cfgraph import Recommender
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from benchmarks import sequence_rules
 from benchmarks.common import DATA, Tables
 from cfgraph import Recommender
 
@@ -23,6 +24,9 @@ def run() -> Tables:
         [name, *(f"{a:.4f} / {b:.4f}" for a, b in (sports(o), sports(o, True), diginetica(o)))]
         for name, o in MODELS.items()
     ]
+    by_rule = _sports_rules(False), _sports_rules(True), _diginetica_rules()
+    for name in by_rule[0]:
+        rows.append([name, *("{:.4f} / {:.4f}".format(*each[name]) for each in by_rule)])
     yield "sequences", [header, *rows]
 
 
@@ -37,26 +41,54 @@ def _ranks(lists: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
     return truth.astype({"user": str}).merge(lists, "left")["rank"].fillna(np.inf).to_numpy()
 
 
+def _sports_rows() -> tuple[pd.DataFrame, pd.Series]:
+    (rows,) = _renamed(pd.read_csv(DATA / "sports/sequences.csv.gz"))
+    return rows, rows.groupby("user").cumcount(ascending=False)
+
+
+def _at_10(ranks: np.ndarray) -> tuple[float, float]:
+    """The hit rate and NDCG."""
+    return float(np.mean(ranks <= 10)), float(np.mean((ranks <= 10) / np.log2(ranks + 1)))
+
+
+def _at_20(ranks: np.ndarray) -> tuple[float, float]:
+    """The hit rate and MRR."""
+    return float(np.mean(ranks <= 20)), float(np.mean((ranks <= 20) / ranks))
+
+
 def sports(options: dict, strict: bool = False) -> tuple[float, float]:
     """Strict keeps the second-last item out of the fit too, and gives it as history."""
-    (rows,) = _renamed(pd.read_csv(DATA / "sports/sequences.csv.gz"))
-    from_end = rows.groupby("user").cumcount(ascending=False)
+    rows, from_end = _sports_rows()
     model = Recommender(**options).fit(rows[from_end > strict], ordered=True)
     history = rows[from_end == 1] if strict else None
-    ranks = _ranks(model.recommend(history=history), rows[from_end == 0])
-    return float(np.mean(ranks <= 10)), float(np.mean(1 / np.log2(ranks + 1)))
+    return _at_10(_ranks(model.recommend(history=history), rows[from_end == 0]))
 
 
-def diginetica(options: dict) -> tuple[float, float]:
-    """Every prefix of a test session is a query, and repeats are allowed."""
+def _sports_rules(strict: bool) -> dict[str, tuple[float, float]]:
+    rows, from_end = _sports_rows()
+    sides = rows[from_end > strict], rows[from_end > 0], rows[from_end == 0]
+    return {name: _at_10(each) for name, each in sequence_rules.ranks(*sides, False).items()}
+
+
+def _diginetica_rows() -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The training rows; and for every prefix of a test session, its rows and the next one."""
     files = (pd.read_csv(DATA / f"diginetica/{part}.csv.gz") for part in ("train", "test"))
     train, test = _renamed(*files)
-    model = Recommender(**options).fit(train, ordered=True)
     test = test.assign(place=test.groupby("user").cumcount())
     truth = test[test["place"] > 0].reset_index(names="query")
     shown = truth[["query", "user", "place"]].merge(test, on="user", suffixes=("", "_shown"))
     shown = shown[shown["place_shown"] < shown["place"]].sort_values(["query", "place_shown"])
     shown, truth = (each.assign(user="q" + each["query"].astype(str)) for each in (shown, truth))
-    lists = model.recommend(history=shown[["user", "item"]], n=20, include_seen=True)
-    ranks = _ranks(lists, truth[["user", "item"]])
-    return float(np.mean(ranks <= 20)), float(np.mean(1 / ranks))
+    return train, shown[["user", "item"]], truth[["user", "item"]]
+
+
+def diginetica(options: dict) -> tuple[float, float]:
+    """Repeats are allowed."""
+    train, shown, truth = _diginetica_rows()
+    model = Recommender(**options).fit(train, ordered=True)
+    return _at_20(_ranks(model.recommend(history=shown, n=20, include_seen=True), truth))
+
+
+def _diginetica_rules() -> dict[str, tuple[float, float]]:
+    found = sequence_rules.ranks(*_diginetica_rows(), True)
+    return {name: _at_20(each) for name, each in found.items()}

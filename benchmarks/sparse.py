@@ -26,4 +26,7 @@ def _column(train: csr_matrix, test: csr_matrix) -> dict[str, str]:
         "cfgraph, `preset=fast`": best([peers.our_lists(train, settings={"preset": "fast"})]),
         "implicit ALS, the better of 2": best(peers.implicit_lists(m, train) for m in factorised),
         "EASE, the better of 2": best(peers.ease_lists(train, ridge) for ridge in (30, 150)),
+        "The better of item cosine and popularity": best(
+            [peers.implicit_lists(peers.cosine(train), train), peers.popular_lists(train)]
+        ),
     }
