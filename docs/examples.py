@@ -117,7 +117,7 @@ def _command(arguments: list[str]) -> Printed:
     result = CliRunner().invoke(app, arguments, env={"COLUMNS": _WIDTH}, catch_exceptions=False)
     if result.exit_code:
         raise RuntimeError(f"cfgraph {shlex.join(arguments)} failed:\n{result.output}")
-    return Printed(result.stdout, result.stderr)
+    return Printed(result.stdout, re.sub(r"Note: Compiling .*\n", "", result.stderr))
 
 
 def _once(arguments: list[str]) -> Printed:

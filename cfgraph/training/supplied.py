@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Indices, compact
-from cfgraph.base.errors import CfgraphError, counted
+from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
@@ -85,10 +85,10 @@ def with_table(ratings: Ratings, source: Any, options: ReadOptions) -> Ratings:
     """With a catalogue in place of any earlier one."""
     table, titles = read_item_table(source, ratings.items, options)
     table = table.without(ratings.reading.get("ignored_items", ()))
-    if lacking := int((table.items.find(ratings.items.texts) < 0).sum()):
+    if len(lacking := ratings.items.texts[table.items.find(ratings.items.texts) < 0]):
         notice(
-            f"The catalogue lacks {counted(lacking, 'known item')}. They can still be recommended, "
-            f"but pass no rule of {option('where')} except one with !=."
+            f"The catalogue has no row for {counted(len(lacking), 'item')} ({listed(lacking, 3)}). "
+            f"Such items pass no rule of {option('where')} except one with != or not in."
         )
     return replace(ratings, table=table, titles=ratings.titles | titles)
 

@@ -8,7 +8,7 @@ from cfgraph.uncertainty.bound import Bound
 
 _STATUSES = {
     "calibrated": "measured on rows that this model never saw",
-    "approximate": "approximate: the model was fitted again after it was measured",
+    "approximate": "approximate: measured before the model's last fit",
 }
 NOT_THE_BEST = "that is an average over all of them, and no promise about a list of the best"
 NOT_EACH_USER = "that is an average in which each user counts alike, and no promise about any one"
