@@ -20,7 +20,6 @@ SALES = ("sales", "guests")
 # Rows can be the same line only within a family.
 _FAMILIES = {"sales": 0, "guests": 0, "withdrawn": 0, "returns": 1, "declined": 2}
 KINDS = tuple(_FAMILIES)
-SHORT_BITS = 20  # a hash below 2²⁰ is only the low bits of a whole one, as older models kept
 _SECOND = 10**9
 _DAY = 86_400  # seconds
 _NEAR = 2 * _DAY  # another time zone and a dropped time of day move a date no further
@@ -32,22 +31,18 @@ class Clues(NamedTuple):
 
     are_dated: bool
     are_numbered: bool
-    bits: int  # of the hashes of order numbers
 
     @classmethod
     def of(cls, export: Export) -> "Clues":
-        numbers = [_numbers(named.rows, ID_BITS) for named in export.values()]
-        is_short = any(((own > 0) & (own < 2**SHORT_BITS)).any() for own in numbers)
         return cls(
             all(named.rows.time is not None for named in export.values()),
-            all(own.all() for own in numbers),
-            SHORT_BITS if is_short else ID_BITS,
+            all(_numbers(named.rows).all() for named in export.values()),
         )
 
     @classmethod
     def common(cls, each: Sequence["Clues"]) -> "Clues":
-        are_dated, are_numbered, bits = zip(*each, strict=True)
-        return cls(all(are_dated), all(are_numbered), min(bits))
+        are_dated, are_numbered = zip(*each, strict=True)
+        return cls(all(are_dated), all(are_numbered))
 
 
 class Verdict(NamedTuple):
@@ -134,7 +129,7 @@ def with_one_code_per_order(rows: Rows) -> Rows:
     order, codes = pd.factorize(rows.order)
     first = np.unique(order, return_index=True)[1]
     heads = rows.take(first)
-    numbers = _numbers(heads, ID_BITS)
+    numbers = _numbers(heads)
     seconds = np.zeros(len(first), np.int64) if heads.time is None else heads.time // _SECOND
     orders = pd.DataFrame({"code": codes, "second": seconds})
     earliest = orders.groupby([heads.user, numbers]).transform("first")
@@ -142,10 +137,10 @@ def with_one_code_per_order(rows: Rows) -> Rows:
     return rows._replace(order=np.where(is_same, earliest["code"], codes)[order])
 
 
-def _numbers(rows: Rows, bits: int) -> Indices:
+def _numbers(rows: Rows) -> Indices:
     if rows.order is None:
         return np.zeros(len(rows.user), np.int64)
-    return rows.order.astype(np.int64, copy=False) & (2**bits - 1)
+    return rows.order.astype(np.int64, copy=False) & (2**ID_BITS - 1)
 
 
 def _hashes(ids: Vocabulary) -> Indices:
@@ -162,7 +157,7 @@ def _mixed(*columns: Array) -> Indices:
 
 def _keys(named: NamedRows, clues: Clues) -> list[Indices]:
     rows = named.rows
-    keys = [] if rows.order is None else [_numbers(rows, clues.bits)]
+    keys = [] if rows.order is None else [_numbers(rows)]
     if rows.time is not None and clues.are_dated and not clues.are_numbered:
         user = _hashes(named.users)[rows.user]
         keys.append(_mixed(user, _hashes(named.items)[rows.item], rows.time // _SECOND))
@@ -181,7 +176,7 @@ def _table(named: NamedRows, kind: str, export: int, clues: Clues) -> pd.DataFra
             "is_final": (rows.value > 0) & is_withdrawn,  # a failed payment may yet succeed
             "user": _hashes(named.users)[rows.user],
             "item": _hashes(named.items)[rows.item],
-            "number": _numbers(rows, clues.bits),
+            "number": _numbers(rows),
             "second": np.asarray(rows.time) // _SECOND if clues.are_dated else 0,
             "value": rows.value.astype(float),
         }

@@ -23,16 +23,15 @@ _Factors = tuple[Array, Array, Array]  # all items', and the first two of `_OwnR
 class LowRankBackend(KernelBackend):
     """A user's own part is taken out of their items' factors, but the directions have seen them.
 
-    So leaving a user out is only approximate. Without `moments`, the sums that the factors were
-    built from, it is not tried: models of format version 1 did not.
+    So leaving a user out is only approximate. `moments` are the sums that the factors came from.
     """
 
     name = "lowrank"
 
-    def __init__(self, factors: Floats, rest: Floats, moments: Moments | None) -> None:
+    def __init__(self, factors: Floats, rest: Floats, moments: Moments) -> None:
         self.factors = factors  # items × rank: the first half for `who`, the second for `how`
         self.rest = rest  # items × 2: what the factors miss of each one's diagonal
-        self.features = None if moments is None else moments.features()
+        self.features = moments.features()
         values = np.einsum("ij,ij->j", factors, factors, dtype=float)
         self.inverse_values = np.divide(1, values, np.zeros(len(values)), where=values > 1e-9)
 
@@ -58,7 +57,7 @@ class LowRankBackend(KernelBackend):
 
         V is not kept, since V[u] = A[:, u]ᵀF over the eigenvalues.
         """
-        if user is None or self.features is None:
+        if user is None:
             return _OwnRows(np.zeros(0, np.int32), self.factors[:0].copy(), self.rest[:0])
         offset, who, how, *diagonal = self.features[:, user.items]
         own = np.column_stack([who, (user.values - centring.mean(*user[1:]) - offset) * how])

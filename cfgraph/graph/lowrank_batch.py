@@ -42,7 +42,6 @@ class RidgeBatch:
         residuals = (histories.values - prior) * self.is_known
         self.lengths = np.bincount(whose, self.is_known, count).astype(int)
 
-        assert backend.features is not None
         offset, who, how, *diagonal = backend.features[:, items]
         parts = np.column_stack([who, (d - offset) * how, *diagonal])
         width = len(self._kernel[2]) + len(self._scales)

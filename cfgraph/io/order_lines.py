@@ -11,7 +11,6 @@ from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.overlap import SHORT_BITS
 from cfgraph.io.cells import MARKS, distinct_texts, is_filled, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
@@ -35,11 +34,8 @@ def parse_orders(column: Any) -> tuple[Indices, Array]:
     """Each row's order, or -1; and for each order a hash of its id, followed by 0."""
     codes, texts = distinct_texts(column)
     sums = np.array([zlib.crc32(text.removesuffix(".0").encode()) for text in texts], np.int64)
-    # Neither the low nor the high bits are ever 0.
-    low = sums % (2**SHORT_BITS - 1) + 1
-    high = np.maximum(sums >> SHORT_BITS, 1)
     named = np.array([*map(is_filled, texts), False])
-    return np.where(named[codes], codes, -1), np.append((high << SHORT_BITS) + low, 0)
+    return np.where(named[codes], codes, -1), np.append(np.maximum(sums, 1), 0)
 
 
 def first_lines(user: Indices, is_undated: Flags | None, order: Indices | None) -> Indices | None:

@@ -37,7 +37,7 @@ class BatchPredictor:
         """None for any other learner or graph, and for users with more than the graph holds."""
         trained, histories = predictors.trained, users.histories
         backend = trained.graph.backend
-        if not isinstance(backend, LowRankBackend) or backend.features is None:
+        if type(backend) is not LowRankBackend:
             return None
         if trained.graph.config.content is not None:
             return None

@@ -4,23 +4,32 @@ from dataclasses import asdict, replace
 
 from cfgraph.base.component import Component
 from cfgraph.data.feedback import Feedback
-from cfgraph.graph.backend import KernelBackend
+from cfgraph.graph.backend import KernelBackend, LeftOut
 from cfgraph.graph.building import with_parts
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig, GraphSettings
 from cfgraph.graph.content import Content
 from cfgraph.graph.dense import DenseBackend
 from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.lowrank import LowRankBackend
 from cfgraph.graph.moments import Moments
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.similarity import ItemSimilarity
+from cfgraph.graph.terms import Weights
 from cfgraph.plugin import GraphBuilder, Learner
 from cfgraph.prediction.choice import ChoiceTerm
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.registry import registry
 from cfgraph.storage.checks import check_sums, check_trained
 from cfgraph.storage.values import Tree
+
+
+class _FactorsOfVersion1(LowRankBackend):
+    """They were used with the user's own part in them. That lasts until the model is updated."""
+
+    def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel:
+        return super().kernel(moments, None, weights)
 
 
 def _component_tree(component: Component) -> Tree:
@@ -98,13 +107,14 @@ def _lowrank_tree(backend: LowRankBackend) -> Tree:
     return {
         "factors": backend.factors,
         "rest": backend.rest,
-        "leaves_out": backend.features is not None,
+        "leaves_out": not isinstance(backend, _FactorsOfVersion1),
     }
 
 
 def _backend(tree: Tree, moments: Moments) -> KernelBackend | None:
     if (own := tree["lowrank"]) is not None:
-        return LowRankBackend(own["factors"], own["rest"], moments if own["leaves_out"] else None)
+        kind = LowRankBackend if own["leaves_out"] else _FactorsOfVersion1
+        return kind(own["factors"], own["rest"], moments)
     return None if tree["pair_sums"] is None else DenseBackend(tree["pair_sums"])
 
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.forgotten import Forgotten
-from cfgraph.data.overlap import SHORT_BITS
 from cfgraph.data.ratings import ASIDE, Ratings
-from cfgraph.data.rows import ID_BITS, NamedRows, Rows
+from cfgraph.data.rows import NamedRows, Rows
 from cfgraph.storage.checks import check_ratings
 from cfgraph.storage.values import (
     Tree,
@@ -50,26 +49,6 @@ def ratings_tree(ratings: Ratings) -> Tree:
             **{name: _named_tree(getattr(ratings, name)) for name in ASIDE},
         },
     }
-
-
-def rows_of_version_2(tree: Tree) -> Tree:
-    """The keys of `ratings_tree`, from a tree of format version 2."""
-    users = {"ordered": False, "forgotten": None, **dict.fromkeys(ASIDE), **tree["users"]}
-    for name in ("events", "guests"):
-        users[name] = users[name] and _with_wide_codes(users[name])
-    if users["returns"]:
-        *ids, rows = users["returns"]
-        users["returns"] = [*ids, _with_wide_codes(rows)]
-    return {"catalogue": tree["catalogue"], "feedback": tree["feedback"], "users": users}
-
-
-def _with_wide_codes(columns: list) -> list:
-    """Version 2 gave fewer bits of an order's code to the hash of its number."""
-    rows = Rows(*columns)
-    if rows.order is None:
-        return columns
-    sequence = np.unique(rows.order >> SHORT_BITS, return_inverse=True)[1].astype(np.int64)
-    return list(rows._replace(order=(sequence << ID_BITS) + rows.order % 2**SHORT_BITS))
 
 
 def read_rows(tree: Tree) -> Ratings:

@@ -3,15 +3,24 @@
 Its re-ranker read features by position, and its floors were one number for everybody. Neither can
 be carried over, so both are learned again. An exported model has no rows for that: it answers
 with its first stage, and promises no floor.
+
+It kept a hash of each order's number that is too short to tell a shop's orders apart. So its
+orders stay orders, but have no number: their lines are known by user, item, time and quantity.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
+from cfgraph.data.ratings import ASIDE
+from cfgraph.data.rows import ID_BITS, Rows
 from cfgraph.model import Model
 from cfgraph.storage import version3
-from cfgraph.storage.ratings import rows_of_version_2
 from cfgraph.storage.relearning import relearned
 from cfgraph.storage.values import Tree
+from cfgraph.training.fingerprints import fingerprint_of_all
+
+_HASH_BITS = 20  # the lowest of an order's code
 
 
 def model_of(tree: Tree) -> Model:
@@ -49,12 +58,40 @@ def carried_over(tree: Tree) -> Model:
             "depth": 120,
             "reads_time": False,
         },
+        "users": _users(tree["users"]),
         "hits": None,
         "fees": nothing,
         "stopped": nothing,
         "lifts": None,
     }
-    return version3.model_of(tree | rows_of_version_2(tree) | changed)
+    model = version3.model_of(tree | changed)
+    if _had_only_order_numbers(tree["users"]):
+        # With this, an export that starts with all the held rows is still recognised.
+        applied = (fingerprint_of_all(model.ratings), *(model.applied or ("",)))
+        return replace(model, applied=applied)
+    return model
+
+
+def _users(tree: Tree) -> Tree:
+    users = {"ordered": False, "forgotten": None, **dict.fromkeys(ASIDE), **tree}
+    for name in ("events", "guests"):
+        users[name] = users[name] and _without_order_numbers(users[name])
+    if users["returns"]:
+        *ids, rows = users["returns"]
+        users["returns"] = [*ids, _without_order_numbers(rows)]
+    return users
+
+
+def _without_order_numbers(columns: list) -> list:
+    rows = Rows(*columns)
+    if rows.order is None:
+        return columns
+    sequence = np.unique(rows.order >> _HASH_BITS, return_inverse=True)[1].astype(np.int64)
+    return list(rows._replace(order=sequence << ID_BITS))
+
+
+def _had_only_order_numbers(users: Tree) -> bool:
+    return users["events"] is not None and users["times"] is None
 
 
 def _without_signals(settings: Tree) -> Tree:

@@ -140,6 +140,7 @@ def outputs(data, folder):
         ("certify", [saved, "--user", user], []),
         ("explain", [saved, "--user", user, "--item", item], ["--titles"]),
         ("similar", [saved, "--item", item], ["--titles"]),
+        ("audience", [saved, "--item", item], []),
         ("inspect", [saved], []),
         ("learners", [], []),
         ("evaluate", [file, "--select", "none"], []),
@@ -160,6 +161,7 @@ def outputs(data, folder):
         ("certify()", partial(model.certify, user), []),
         ("explain({})", partial(model.explain, user, item), ["titles"]),
         ("similar({})", partial(model.similar, item), ["titles"]),
+        ("audience()", partial(model.audience, item), []),
         ("Ratings.to_frame()", cfgraph.read_ratings(file).to_frame, []),
     ]:
         for chosen in _subsets(extras):
@@ -231,7 +233,8 @@ def answers(model, asked):
     if " rules" in lists:
         floors = model.certify(asked["users"][0], where="stock > 0")
         found["floors"] = _named(floors, ["metric", "status"], "value")
-    found["similar"] = _rows(model.similar(item, n=3), "similar", "similarity")
+    similar = model.similar(item, n=3, include_unavailable=True)
+    found["similar"] = _rows(similar, "similar", "similarity")
     return found
 
 

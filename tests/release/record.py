@@ -1,12 +1,17 @@
-"""Records a release's interface, models and answers, for the tests beside this file.
+"""Records sample models and a release's interface, for the tests beside this file.
 
-    PYTHONPATH=<checkout of the release> python tests/release/record.py <format> [<its commit>]
+    python tests/release/record.py models
+    PYTHONPATH=<checkout of a release> python tests/release/record.py interface <its commit>
 
-It writes `answers-v<format>.json`, `models/v<format>-*.cfg` and `interface-<commit>.json`, and
-leaves any that exist as they are: when a test here fails, the code is what has to change.
+The first writes `models/v<format>-*.cfg` and `answers-v<format>.json` for the current format.
+Run it until that format is released, and never afterwards: when a test of a released model or
+interface fails, the code is what has to change.
 """
 
+import inspect
 import json
+import pkgutil
+import re
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -16,12 +21,13 @@ from types import SimpleNamespace
 import describe
 import numpy as np
 import pandas as pd
-from describe import FIRST_MODELS, HERE, MODELS, sample
+from describe import HERE, MODELS, sample
 from scipy.sparse import csr_matrix
 
 import cfgraph
 from cfgraph import Recommender
 from cfgraph.integrations.implicit import GraphRecommender
+from cfgraph.storage.container import VERSION
 
 MODULES = ["cfgraph", "cfgraph.plugin", "cfgraph.testing"]
 MODULES += [f"cfgraph.integrations.{name}" for name in ("implicit", "surprise", "lenskit")]
@@ -66,50 +72,66 @@ def interface():
     }
 
 
+def documented(found, checkout):
+    """Only what the user docs show: by name, or on the page that is made of the docstrings."""
+    pages = [checkout / "README.md", *(checkout / "docs").glob("*.md")]
+    text = "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
+    words = set(re.findall(r"\w+", text))
+    generated = tuple(f"{path}." for path in re.findall(r"^::: (\S+)", text, re.MULTILINE))
+
+    def is_shown(module, name):
+        parts = {part for part in name.split(".") if not part.startswith("__")}
+        if parts <= words:
+            return True
+        return f"{module}.{name}.".startswith(generated) and has_docstring(module, name)
+
+    exports = {
+        module: {name: what for name, what in names.items() if is_shown(module, name)}
+        for module, names in found["exports"].items()
+    }
+    keys = {
+        data: {
+            name: [key for key in keys if set(key.split(".")) <= words]
+            for name, keys in cases.items()
+        }
+        for data, cases in found["keys"].items()
+    }
+    return found | {"exports": exports, "keys": keys}
+
+
+def has_docstring(module, name):
+    owner, _, member = name.partition(".")
+    thing = pkgutil.resolve_name(f"{module}:{owner}")
+    if member:
+        thing = getattr(thing, member, None)
+    return (callable(thing) or isinstance(thing, property)) and bool(inspect.getdoc(thing))
+
+
 def fitted_models():
-    # A file grows with its ratings, and calibration needs users: so, many users and few items.
-    many, orders, random = sample("ratings", 170), sample("orders", 150), np.random.default_rng(0)
-    items = pd.Series(sorted(many["item"].value_counts().index[:24]), name="item")
-    many = many[many["item"].isin(items)]
-    few = many[many["user"] <= "u060"]
-    features = pd.DataFrame(random.normal(0, 0.6, (len(items), 3)), columns=["a", "b", "c"])
-    ends = [(a, b) for a in items for b in items if a < b and random.random() < 0.25]
-    edges = pd.DataFrame(ends, columns=["source", "target"]).assign(weight=random.random(len(ends)))
-    later = random.random(len(many)) < 0.25
-
-    def rated(rows, inputs=None, **options):
-        return Recommender(scale=(1, 5), **options).fit(rows, **inputs or {})
-
-    sparse = {"graph.form": "sparse"}
-    yield "dated", rated(many, settings=sparse)
-    yield "no-refit", rated(many, refit=False, delta=0.1, coverage=0.8)
-    yield "calibrate-on", rated(many[~later], {"calibrate_on": many[later]})
-    yield "laplacian", rated(few, learner="laplacian")
-    yield "bm25", rated(few, graph="bm25")
-    yield "edges", rated(few, {"edges": edges}, learner="gmf")
-    yield "features", rated(few, {"features": pd.concat([items, features], axis=1)})
-    yield "dense", rated(few.drop(columns="date"), settings={"graph.form": "dense"})
-    yield "orders-step", Recommender(settings={"filter": "step"}).fit(orders)
-    yield "orders-no-refit", Recommender(refit=False).fit(orders)
-    pairs = cfgraph.read_ratings(orders).to_frame()
-    where = tuple(pd.factorize(pairs[column], sort=True)[0] for column in ("user", "item"))
-    (adapter := GraphRecommender()).fit(csr_matrix((pairs["count"], where)), show_progress=False)
-    yield "implicit", adapter
-    yield from with_a_catalogue(few, orders, random)
-
-
-def with_a_catalogue(ratings, orders, random):
-    """What format 2 added: catalogues, guests, returns, events, trees, track records, exports."""
+    """Few and small, and between them every part of the format."""
     catalogue = describe.SAMPLE / "products.csv"
-    yield "catalogue", (rated := Recommender(scale=(1, 5)).fit(ratings, items=catalogue))
+    ratings = sample("ratings", 60)
+    ratings = ratings[ratings["item"].isin(ratings["item"].value_counts().index[:24])]
+    rated = Recommender(scale=(1, 5)).fit(ratings, items=catalogue)
+    yield "catalogue", rated
     yield "exported", rated.export()
-    kinds = random.choice(["view", "cart", "purchase"], len(orders))
-    yield "events", Recommender().fit(orders.drop(columns="quantity").assign(event=kinds))
-    shop = Recommender().fit(
-        describe.SAMPLE / "orders.csv", items=catalogue, ignore_items=["postage"]
-    )
-    yield "shop", shop.update(describe.SAMPLE / "new_orders.csv")
+
+    orders = pd.read_csv(describe.SAMPLE / "orders.csv", dtype={"CustomerID": str})
+    customers = orders["CustomerID"].dropna().drop_duplicates().sort_values()[:150]
+    is_guest = orders["CustomerID"].isna() & (orders.index < len(orders) // 4)
+    orders = orders[orders["CustomerID"].isin(customers) | is_guest]
+    is_late = orders["OrderDate"] >= orders["OrderDate"].sort_values().iloc[-200]
+    shop = Recommender().fit(orders[~is_late], items=catalogue)
+    yield "shop", shop.update(orders[is_late], forget=customers.iloc[0])
     yield "shop-exported", shop.export()
+
+    clicks = sample("orders", 100)[["user", "item"]]
+    yield "sequences", Recommender().fit(clicks, ordered=True)
+
+    where = tuple(pd.factorize(clicks[column], sort=True)[0] for column in ("user", "item"))
+    adapter = GraphRecommender()
+    adapter.fit(csr_matrix((np.ones(len(clicks)), where)), show_progress=False)
+    yield "implicit", adapter
 
 
 def questions(model):
@@ -127,13 +149,11 @@ def questions(model):
     }
 
 
-def answers(version):
-    MODELS.mkdir(exist_ok=True)
-    for name, model in fitted_models():
-        if not (path := MODELS / f"v{version}-{name}.cfg").exists():
-            model.save(path)
+def answers():
     found = {"models": {}, "implicit": {}}
-    for path in sorted(p for at in (FIRST_MODELS, MODELS) for p in at.glob(f"v{version}-*.cfg")):
+    for name, model in fitted_models():
+        path = MODELS / f"v{VERSION}-{name}.cfg"
+        model.save(path)
         if path.stem.endswith("implicit"):
             found["implicit"][path.name] = describe.implicit_answers(GraphRecommender.load(path))
         else:
@@ -155,9 +175,13 @@ def as_text(value, indent=""):
 
 
 if __name__ == "__main__":
-    version, *commit = sys.argv[1:]
-    print(f"Recording {Path(cfgraph.__file__).parent}")
-    if commit and not (target := HERE / f"interface-{commit[0]}.json").exists():
-        target.write_text(as_text(interface()) + "\n")
-    if not (target := HERE / f"answers-v{version}.json").exists():
-        target.write_text(as_text(answers(version)) + "\n")
+    checkout = Path(cfgraph.__file__).parents[1]
+    print(f"Recording {checkout}")
+    match sys.argv[1:]:
+        case ["models"]:
+            (HERE / f"answers-v{VERSION}.json").write_text(as_text(answers()) + "\n")
+        case ["interface", commit]:
+            shown = documented(interface(), checkout)
+            (HERE / f"interface-{commit}.json").write_text(as_text(shown) + "\n")
+        case _:
+            sys.exit(__doc__)

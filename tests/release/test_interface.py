@@ -1,7 +1,8 @@
-"""The released interface can grow, and nothing is taken away."""
+"""What the user docs of a release show can grow, and nothing is taken away."""
 
 import ast
 import json
+from functools import cache
 
 import pytest
 
@@ -9,7 +10,7 @@ import cfgraph
 from cfgraph.plugin import BoundMethod, GraphBuilder, Learner, hookimpl
 from tests.release import describe
 
-RELEASED = json.loads((describe.HERE / "interface-54d542a.json").read_text())
+RELEASES = [json.loads(path.read_text()) for path in sorted(describe.HERE.glob("interface-*.json"))]
 READING = {
     "user_column": "user",
     "item_column": 2,
@@ -17,6 +18,11 @@ READING = {
     "quantity_column": "none",
     "time_column": "date",
     "title_column": "none",
+    "order_column": "none",
+    "status_column": "none",
+    "event_column": "none",
+    "event_weight": None,
+    "ignore_items": None,
     "sep": ",",
     "encoding": "utf-8",
     "header": True,
@@ -32,6 +38,15 @@ READING = {
     "scale": (1, 5),
     "like_threshold": 4,
 }
+
+
+def names_of(part):
+    return sorted({name for release in RELEASES for name in release[part]})
+
+
+def released(part, name):
+    """What each release had under this name."""
+    return [release[part][name] for release in RELEASES if name in release[part]]
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +72,8 @@ def parameters(signature):
 def takes_every_call(now, then):
     placed, keywords, defaults, stars = parameters(now)
     old_placed, old_keywords, old_defaults, old_stars = parameters(then)
+    if READING.keys() <= {*keywords}:  # they are all that ** stood for
+        stars.add("**")
     return (
         placed[: len(old_placed)] == old_placed
         and {*old_keywords} <= {*keywords}
@@ -95,14 +112,15 @@ def test_growth_is_told_from_a_break(now, kept):
     assert keeps(now, "(a, b=1, *, c=2, **more)") == kept
 
 
-@pytest.mark.parametrize("module", RELEASED["exports"])
+@pytest.mark.parametrize("module", names_of("exports"))
 def test_exports_keep_their_members_and_signatures(module):
     if module.endswith("lenskit"):
         pytest.importorskip("lenskit", reason="the extra 'lenskit' is not installed")
     now = describe.exports(module)
     broken = [
         f"{name} was {then}, and is {now.get(name, 'gone')}"
-        for name, then in RELEASED["exports"][module].items()
+        for exports in released("exports", module)
+        for name, then in exports.items()
         if not keeps(now.get(name), then)
     ]
     assert not broken, "\n".join(broken)
@@ -128,9 +146,15 @@ def test_hooks_are_called_by_their_names(cli, hook, base, method):
     assert "offered" in [entry["name"] for entry in cli.json("learners")]
 
 
-@pytest.mark.parametrize("command", RELEASED["commands"])
+@pytest.mark.parametrize("command", names_of("commands"))
 def test_commands_keep_their_arguments_and_flags(cli, command):
-    now, then = describe.commands()[command], RELEASED["commands"][command]
+    for then in released("commands", command):
+        assert_takes_every_command_line(describe.commands()[command], then)
+    for flag in ("-h", "--help"):
+        assert "Usage" in cli(*[command] * (command != "cfgraph"), flag).stdout
+
+
+def assert_takes_every_command_line(now, then):
     count = len(then["arguments"])
     assert now["arguments"][:count] == then["arguments"]
     assert all(each.startswith("optional") for each in now["arguments"][count:])
@@ -142,13 +166,12 @@ def test_commands_keep_their_arguments_and_flags(cli, command):
         optional = what.removesuffix(", required")
         assert takes.get(flag) in (what, optional, f"{optional}, repeatable"), flag
     assert not [flag for flag in takes.keys() - took if "required" in takes[flag]]
-    for flag in ("-h", "--help"):
-        assert "Usage" in cli(*[command] * (command != "cfgraph"), flag).stdout
 
 
-@pytest.mark.parametrize("choice", RELEASED["settings"])
+@pytest.mark.parametrize("choice", names_of("settings"))
 def test_settings_are_accepted_with_their_released_defaults(cli, choice, ratings_file, tmp_path):
-    given, model = RELEASED["settings"][choice], tmp_path / "model.cfg"
+    given = {key: value for each in released("settings", choice) for key, value in each.items()}
+    model = tmp_path / "model.cfg"
     flags = [word for key, value in given.items() for word in ("--set", f"{key}={value}")]
     cli("fit", ratings_file, *choice.split(), *flags, "--no-calibrate", "-o", model)
     facts = cli.json("inspect", model)
@@ -162,8 +185,11 @@ def test_settings_are_accepted_with_their_released_defaults(cli, choice, ratings
 def outputs(request, tmp_path_factory):
     """For columns and for keys: each output's name, and what it has now and had then."""
     cases = describe.outputs(request.param, tmp_path_factory.mktemp("outputs"))
+    now = cache(lambda kind, name: cases[kind][name]())
     return lambda kind: (
-        (name, cases[kind][name](), then) for name, then in RELEASED[kind][request.param].items()
+        (name, now(kind, name), then)
+        for each in released(kind, request.param)
+        for name, then in each.items()
     )
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,13 @@ import pytest
 
 import cfgraph
 from cfgraph.integrations.implicit import GraphRecommender
+from cfgraph.storage.container import read_tree
+from cfgraph.storage.values import read_texts
 from tests.release import describe
 
-FIRST, SECOND = (json.loads((describe.HERE / f"answers-v{v}.json").read_text()) for v in (1, 2))
-RELEASED = {kind: FIRST[kind] | SECOND[kind] for kind in FIRST}
+RECORDS = [json.loads(path.read_text()) for path in sorted(describe.HERE.glob("answers-v*.json"))]
+FIRST = RECORDS[0]
+RELEASED = {kind: {k: v for each in RECORDS for k, v in each[kind].items()} for kind in FIRST}
 resaved = pytest.mark.parametrize("saves", [0, 1], ids=["as released", "saved again"])
 
 
@@ -22,6 +26,18 @@ def opened(load, name, saves=0):
         model.save(file := io.BytesIO())
         model = load(io.BytesIO(file.getvalue()))
     return model
+
+
+@cache
+def converted(name):
+    """In the current format, so that what has to be learned again is learned once."""
+    model = opened(cfgraph.load, name)
+    model.save(file := io.BytesIO())
+    return model, file.getvalue()
+
+
+def reopened(name):
+    return cfgraph.load(io.BytesIO(converted(name)[1]))
 
 
 def assert_same(now, then):
@@ -53,8 +69,7 @@ def shared_items(now, then, column):
 @pytest.mark.parametrize("name", RELEASED["models"])
 def test_a_model_keeps_its_predictions_and_answers_every_question(name):
     asked, then = RELEASED["models"][name].values()
-    model = opened(cfgraph.load, name)
-    now = describe.answers(model, asked)
+    now = describe.answers(converted(name)[0], asked)
     if "predict" in then:
         kept = 3 if name in FIRST["models"] else 5  # version 1's intervals were too hopeful
         for answers in (now, then):
@@ -62,9 +77,8 @@ def test_a_model_keeps_its_predictions_and_answers_every_question(name):
         same = ["predictions", "user: explain", "history: explain", "similar"]
         assert_same(now, {question: then[question] for question in same})
     assert shared_items(now, then, lambda key: 2 if key.startswith("users") else 1) > 0.5
-    model.save(file := io.BytesIO())
     del now["predictions" if "predict" in then else "similar"]
-    assert_same(describe.answers(cfgraph.load(io.BytesIO(file.getvalue())), asked), now)
+    assert_same(describe.answers(reopened(name), asked), now)
 
 
 @resaved
@@ -76,7 +90,7 @@ def test_a_model_of_the_implicit_adapter_answers_as_it_did(name, saves):
 
 @pytest.mark.parametrize("name", [name for name in RELEASED["models"] if "exported" not in name])
 def test_a_model_takes_new_rows_and_forgets(name):
-    model, asked = opened(cfgraph.load, name), RELEASED["models"][name]["asked"]
+    model, asked = reopened(name), RELEASED["models"][name]["asked"]
     before, history, (user, other) = model.summary(), asked["history"], asked["users"]
     rows = pd.DataFrame({"user": "newcomer", "item": list(history), "date": "2026-01-02"})
     rated = isinstance(history, dict)
@@ -99,12 +113,46 @@ def test_a_model_takes_new_rows_and_forgets(name):
 
 
 @pytest.mark.parametrize("name", FIRST["models"])
-def test_a_model_of_version_1_is_calibrated_again_and_says_so(name, caplog):
-    model = opened(cfgraph.load, name)
-    assert "learned again" in caplog.text
+def test_a_model_of_version_1_is_calibrated_again(name):
     user = RELEASED["models"][name]["asked"]["users"][0]
-    assert "heuristic" not in set(model.certify(user, bounds=["calibrated"])["status"])
-    model.save(file := io.BytesIO())
+    assert "heuristic" not in set(reopened(name).certify(user, bounds=["calibrated"])["status"])
+
+
+@pytest.mark.parametrize("name", ["v1-dense.cfg", "v2-orders-no-refit.cfg"])
+def test_a_model_says_that_it_is_learned_again_until_it_is_saved(name, caplog):
+    opened(cfgraph.load, name)
+    assert "learned again" in caplog.text
+    converted(name)
     caplog.clear()
-    cfgraph.load(io.BytesIO(file.getvalue()))
+    reopened(name)
     assert not caplog.text
+
+
+@pytest.mark.parametrize("name", RELEASED["models"])
+def test_rows_ids_and_settings_survive(name):
+    """Compared with the file's own arrays, which no migration has touched."""
+    with open(describe.model_file(name), "rb") as file:
+        version, tree = read_tree(file)
+    rows = tree["ratings"] if version == 1 else tree["users"]
+    users = rows["users" if version == 1 else "ids"]
+    items = rows["items"] if version == 1 else tree["catalogue"]["ids"]
+    model = reopened(name)
+    held = model._model.ratings
+    assert held.users.texts.tolist() == read_texts(users[0]).tolist()
+    assert held.items.texts.tolist() == read_texts(items[0]).tolist()
+    assert (held.matrix != rows["matrix"]).nnz == 0
+    assert np.array_equal(held.times, rows["times"])
+    if version > 1 and (table := tree["catalogue"]["table"]):
+        assert model.summary()["catalogue"]["columns"] == list(table["columns"])
+    trained = tree.get("fitted") or tree.get("trained") or tree["pipeline"]["learner"]
+    assert trained["learner"]["settings"].items() <= model.summary()["settings"].items()
+
+
+def test_a_model_of_version_2_recognises_its_order_lines():
+    model, rows = reopened("v2-shop.cfg"), pd.read_csv(describe.SAMPLE / "orders.csv")
+    before = model._model
+    assert model.update(rows)._model is before
+    once = rows[rows.groupby("CustomerID")["OrderNo"].transform("nunique") == 1]
+    theirs = once[once["OrderNo"] == once["OrderNo"].iloc[0]]
+    model.update(theirs.assign(Status="cancelled"))
+    assert model.summary()["users"] == len(before.users) - 1
