@@ -108,6 +108,8 @@ class Request:
     in_summary: bool = False  # and that sentence about all the lists together
 
     def __post_init__(self) -> None:
+        for name in _SWITCHES:  # None is off, as anywhere in Python
+            vars(self)[name] = bool(vars(self)[name])
         require_count("n", self.n)
         require_count("new_items", self.new_items, least=0)
         require_choice("rank_by", self.rank_by, ORDERS)
@@ -121,6 +123,7 @@ class Request:
         return self.candidates is not None or self.exclude is not None or bool(self.where)
 
 
+_SWITCHES = [name for name, (field, _) in options_of(Request).items() if field.type is bool]
 # The options that decide what a list holds. Whatever makes or checks lists takes them all.
 RULES = tuple(name for name, (_, each) in options_of(Request).items() if each.group == _WHICH)
 # Those of them that bar items whoever the user is, and so also apply to similar items.

@@ -11,9 +11,11 @@ orders stay orders, but have no number: their lines are known by user, item, tim
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from cfgraph.data.ratings import ASIDE
-from cfgraph.data.rows import ID_BITS, Rows
+from cfgraph.data.ratings import ASIDE, Ratings
+from cfgraph.data.returns import pair_keys
+from cfgraph.data.rows import ID_BITS, NamedRows, Rows
 from cfgraph.model import Model
 from cfgraph.storage import version3
 from cfgraph.storage.relearning import relearned
@@ -65,6 +67,7 @@ def carried_over(tree: Tree) -> Model:
         "lifts": None,
     }
     model = version3.model_of(tree | changed)
+    model = model.with_users(_with_spent_returns(model.ratings))
     if _had_only_order_numbers(tree["users"]):
         # With this, an export that starts with all the held rows is still recognised.
         applied = (fingerprint_of_all(model.ratings), *(model.applied or ("",)))
@@ -88,6 +91,22 @@ def _without_order_numbers(columns: list) -> list:
         return columns
     sequence = np.unique(rows.order >> _HASH_BITS, return_inverse=True)[1].astype(np.int64)
     return list(rows._replace(order=sequence << ID_BITS))
+
+
+def _with_spent_returns(ratings: Ratings) -> Ratings:
+    """A return that had cancelled its purchase was left with the quantity 0.
+
+    It gets 1 again, so that the purchase stays cancelled when an overlapping export brings it back.
+    """
+    returns = ratings.returns
+    if returns is None or returns.rows.time is None:
+        return ratings
+    bought = NamedRows(ratings.users, ratings.items, ratings.rows())
+    held = bought.over(returns.users, returns.items)
+    first = pd.Series(held.time, pair_keys(held)).groupby(level=0).min()
+    follows_one = first.reindex(pair_keys(returns.rows)).to_numpy() <= returns.rows.time
+    value = np.where((returns.rows.value == 0) & ~follows_one, 1.0, returns.rows.value)
+    return replace(ratings, returns=returns._replace(rows=returns.rows._replace(value=value)))
 
 
 def _had_only_order_numbers(users: Tree) -> bool:

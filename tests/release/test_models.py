@@ -7,11 +7,15 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
 import cfgraph
 from cfgraph.integrations.implicit import GraphRecommender
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import as_before
 from cfgraph.storage.container import read_tree
 from cfgraph.storage.values import read_texts
+from cfgraph.training.adding import with_more
 from tests.release import describe
 
 RECORDS = [json.loads(path.read_text()) for path in sorted(describe.HERE.glob("answers-v*.json"))]
@@ -151,7 +155,9 @@ def test_rows_ids_and_settings_survive(name):
 def test_a_model_of_version_2_recognises_its_order_lines():
     model, rows = reopened("v2-shop.cfg"), pd.read_csv(describe.SAMPLE / "orders.csv")
     before = model._model
-    assert model.update(rows)._model is before
+    # The file has a purchase whose return came only with a later one.
+    again = with_more(before, rows, as_before(ReadOptions(), before.ratings.reading))
+    assert_frame_equal(again.ratings.to_frame(), before.ratings.to_frame())
     once = rows[rows.groupby("CustomerID")["OrderNo"].transform("nunique") == 1]
     theirs = once[once["OrderNo"] == once["OrderNo"].iloc[0]]
     model.update(theirs.assign(Status="cancelled"))

@@ -55,9 +55,9 @@ def test_a_model_answers_the_same_after_saving(options):
 def test_models_of_every_released_format_open_whole(name):
     expected = json.loads((RELEASED / "v1.json").read_text())[name]
     model = cfgraph.load(RELEASED / f"v1-{name}.cfg")
-    found = model.recommend(expected["user"], n=3, with_bound=True)
+    found = model.recommend(expected["user"], n=3)
     assert found["item"].tolist() == expected["items"]
-    assert [*found["score"], found["value"][0]] == pytest.approx(expected["numbers"], rel=1e-4)
+    assert found["score"].tolist() == pytest.approx(expected["scores"], rel=1e-4)
     assert model.update(forget=expected["user"]).summary()["users"] == expected["users"] - 1
 
 

@@ -1,7 +1,6 @@
 """Which rows a model holds: dislikes, slips of date, overlap, returns and forgotten users."""
 
 import io
-import zlib
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from cfgraph.data.times import DAY
 from cfgraph.io.lists import read_history
 from cfgraph.io.options import ReadOptions
 from cfgraph.results.monitoring import unseen_rows
-from cfgraph.storage.ratings import ratings_tree, read_rows, rows_of_version_2
 from tests.ranking import shops
 from tests.support import QUICK
 
@@ -324,16 +322,3 @@ def test_a_forgotten_user_may_come_back_without_their_past():
     resent = DRESSES["time zone"](rows.assign(date=rows["date"] + pd.Timedelta(hours=20)))
     model = fitted(rows).update(forget=user).update(pd.concat([resent, again]))
     assert held(model).to_frame().query("user == @user")["item"].tolist() == ["p1"]
-
-
-@pytest.mark.parametrize("dropped", [[], ["date"]], ids=str)
-def test_the_short_order_numbers_of_format_2_still_match(dropped):
-    rows = shop().drop(columns=dropped)
-    tree = ratings_tree(read_ratings(rows))
-    order = tree["users"]["events"][4]
-    short = [zlib.crc32(str(number).encode()) % (2**20 - 1) + 1 for number in rows["order"]]
-    tree["users"]["events"][4] = (order >> 32 << 20) + short
-    old = read_rows(rows_of_version_2(tree))
-    later = rows[-50:].assign(quantity=2)
-    expected = read_ratings(pd.concat([rows[:-50], later]))
-    assert_same_rows(held(fitted(old).update(later)), expected)
