@@ -7,7 +7,7 @@ from benchmarks.common import DATA
 RETAIL_FEES = ("POST", "DOT", "M", "m", "C2", "D", "S", "B", "BANK CHARGES", "AMAZONFEE", "CRUK")
 
 
-def retail() -> pd.DataFrame:
+def retail(*further: str) -> pd.DataFrame:
     """With its guests and returns, but without fees, which count for nobody."""
     rows = pd.read_csv(
         DATA / "online-retail/orders.csv.gz",
@@ -16,10 +16,10 @@ def retail() -> pd.DataFrame:
     )
     names = {"InvoiceNo": "order", "CustomerID": "user", "StockCode": "item", "InvoiceDate": "date"}
     rows = rows.rename(columns=names | {"Quantity": "quantity"})
-    return rows.loc[~rows["item"].isin(RETAIL_FEES), [*names.values(), "quantity"]]
+    return rows.loc[~rows["item"].isin(RETAIL_FEES), [*names.values(), "quantity", *further]]
 
 
-def grocer() -> pd.DataFrame:
+def grocer(*further: str) -> pd.DataFrame:
     rows = pd.read_parquet(DATA / "grocer/transactions.parquet")
     names = {
         "basket_id": "order",
@@ -27,7 +27,7 @@ def grocer() -> pd.DataFrame:
         "product_id": "item",
         "transaction_timestamp": "date",
     }
-    return rows.rename(columns=names)[[*names.values(), "quantity"]]
+    return rows.rename(columns=names)[[*names.values(), "quantity", *further]]
 
 
 def tweets() -> pd.DataFrame:

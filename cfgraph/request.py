@@ -7,15 +7,16 @@ made from these fields. `results/query.py` resolves a request against a model.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cfgraph.base.errors import require_choice, require_count, require_share
+from cfgraph.base.errors import CfgraphError, require_choice, require_count, require_share
 from cfgraph.base.options import declared, options_of
+from cfgraph.base.spelling import option
 
 if TYPE_CHECKING:
     from cfgraph.io.inputs import HistorySource, Ids, ItemLists, Titles
     from cfgraph.io.options import ReadOptions
     from cfgraph.results.rules import MaxPer, Where
 
-ORDERS = ("relevance", "rating", "lower")
+ORDERS = ("relevance", "rating", "lower", "value")
 _WHOM = "Whom to serve"
 _WHICH = "Which items"
 
@@ -87,8 +88,15 @@ class Request:
     )
     rank_by: str = declared(
         "relevance",
-        "For ratings: relevance (default), rating (the prediction) or lower (its lower end).",
+        "relevance (default). For dated orders also value (chance times price); for ratings also "
+        "rating (the prediction) or lower (its lower end).",
         value="WHAT",
+        group=_WHICH,
+    )
+    value_column: str | None = declared(
+        None,
+        "To rank by value: the catalogue's column to use for the price, such as margin.",
+        value="COLUMN",
         group=_WHICH,
     )
     max_risk: float | None = declared(
@@ -113,6 +121,8 @@ class Request:
         require_count("n", self.n)
         require_count("new_items", self.new_items, least=0)
         require_choice("rank_by", self.rank_by, ORDERS)
+        if self.value_column is not None and self.rank_by != "value":
+            raise CfgraphError(f"{option('value_column')} needs {option('rank_by', 'value')}.")
         if self.max_risk is not None:
             require_share("max_risk", self.max_risk)
         if self.min_chance is not None and self.min_chance != 0:

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Flags, Floats, Indices, entries_of_rows, slices
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.spelling import option
 from cfgraph.data.histories import holds
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.explanation import Part, explain_score
@@ -64,6 +66,16 @@ class ImplicitRanker(Ranker):
 
     def _rank(self, context: Context, query: Query) -> Ranked:
         n = min(query.request.n, len(self.support))
+        has_chances = self.pipeline.reranker(context.question).has_chances
+        if (
+            query.filter.values is not None
+            and context.users.histories.items.size
+            and not has_chances
+        ):
+            raise CfgraphError(
+                f"{option('rank_by', 'value')} needs chances, and this model has none for the "
+                f"question {quoted(context.question)}. Drop it."
+            )
         if self._uses_trees(context, query.filter.offers_seen):
             shortlist = self.pipeline.shortlist(context, query.filter, n)
             return self.from_shortlist(context, shortlist, query)

@@ -92,7 +92,8 @@ class Ranker(ABC):
             yield from self.rank(users, query.asking(n=depth))
             return
         unsold = unsold_items(self.pipeline.learner.graph)
-        of_new = replace(query, filter=query.filter.barring(np.flatnonzero(~unsold)))
+        by_match = replace(query.filter, values=None)
+        of_new = replace(query, filter=by_match.barring(np.flatnonzero(~unsold)))
         of_sold = replace(query, filter=query.filter.barring(np.flatnonzero(unsold)))
         both = self.rank(users, of_new.asking(n=places)), self.rank(users, of_sold.asking(n=depth))
         for new, sold in zip(*both, strict=True):

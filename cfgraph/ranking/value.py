@@ -10,14 +10,14 @@ DEAR = 40  # further candidates, whose main score times their value is highest
 
 
 def item_prices(ratings: Ratings) -> Floats | None:
-    """The catalogue's price of each item, else the export's, else 0. None if none has one."""
+    """The catalogue's price of each item, else the export's, else NaN. None if none has one."""
     texts = ratings.items.texts
-    prices = np.array([ratings.prices.get(text, 0.0) for text in texts])
+    prices = np.array([ratings.prices.get(text, np.nan) for text in texts])
     table = ratings.table
     if table is not None and (name := price_column(table)) is not None:
         listed = table.aligned(name, table.items.find(texts))
         prices = np.where(listed > 0, listed, prices)
-    return prices if prices.any() else None
+    return None if np.isnan(prices).all() else prices
 
 
 def by_value(question: str) -> str:

@@ -20,7 +20,7 @@ from cfgraph.ranking.filters import ItemFilter, ItemIndices
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.query import Query
 from cfgraph.request import Request
-from cfgraph.results.rules import barred_by, variety_of
+from cfgraph.results.rules import barred_by, item_values, variety_of
 from cfgraph.results.users import identify
 
 
@@ -65,6 +65,7 @@ def resolve(engine: Engine, request: Request) -> Query:
             usual.declined, None if history is None else history.declined, model, users.keys
         ),
         stopped=usual.stopped,
+        values=item_values(engine, request),
     )
     if (failing := barred_by(request.where, catalogue)) is not None:
         offered = offered.barring(failing)

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Flags, Indices, compact, pointers
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, compact, pointers
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import either, option
@@ -21,7 +21,9 @@ from cfgraph.data.ids import id_text
 from cfgraph.engine import Engine
 from cfgraph.io.cells import number_of
 from cfgraph.io.names import simplified
+from cfgraph.ranking.value import item_prices
 from cfgraph.ranking.variety import Variety
+from cfgraph.request import Request
 
 Where: TypeAlias = str | Iterable[str] | None
 MaxPer: TypeAlias = Mapping[str, int] | str | Iterable[str] | None
@@ -65,6 +67,36 @@ def variety_of(max_per: MaxPer, diversity: float | None, engine: Engine) -> Vari
         if diversity
         else compact(csr_array((size, size)), np.float32),
     )
+
+
+def item_values(engine: Engine, request: Request) -> Floats | None:
+    """What each item's chance is multiplied by, if lists are ranked by value."""
+    if request.rank_by != "value":
+        return None
+    if not engine.gives_chances:
+        raise CfgraphError(
+            f"{option('rank_by', 'value')} needs chances, and this model has none. They come from "
+            "dated orders with enough returning customers, and a preset other than fast."
+        )
+    catalogue = engine.model.catalogue
+    if request.value_column is None:
+        values = catalogue.memo.get("prices", lambda: item_prices(engine.model.ratings))
+    else:
+        name = _named(request.value_column, catalogue, "value_column")
+        values = catalogue.column(name)
+        if values.dtype == object or not (values > 0).any():
+            raise CfgraphError(
+                f"The catalogue's column {quoted(name)} must hold only numbers, and some above 0, "
+                "to rank by it. Correct it, or name another."
+            )
+    if values is None:
+        raise CfgraphError(
+            f"{option('rank_by', 'value')} needs prices, and this model has none. Fit it with "
+            f"{option('price_column')}, or with a catalogue that has prices ({option('items')})."
+        )
+    if len(lacking := catalogue.ids.texts[np.isnan(values)]):
+        notice(f"No value is known for {listed(lacking, 5)}, so it counts as 0.")
+    return np.nan_to_num(values)
 
 
 def _texts(given: Any, name: str) -> list[str]:

@@ -11,6 +11,7 @@ from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
 from cfgraph.data import overlap
 from cfgraph.data.lines import Lines, joined
+from cfgraph.data.prices import usual_prices
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.settling import (
@@ -103,6 +104,8 @@ def _settled(old: Ratings, whole: Lines, fresh: Lines | None, applied: tuple[str
         ratings = replace(ratings, reading=ratings.reading | {"vouched_time": vouched})
     if fresh is None:
         return Added(ratings, None, applied, True)
+    # Every held line carries its item's usual price, and they would outvote a new one for ever.
+    ratings = replace(ratings, prices=ratings.prices | usual_prices(fresh))
     fresh = replace(net_of_returns(within(fresh, sales, returns)), guests=None).trimmed()
     with muted():
         rows = assemble(fresh, old.meaning, old.is_ordered) if fresh else None

@@ -78,7 +78,10 @@ class PipelineTrainer:
             and settings.preset != "fast"
             and (is_worth_it or splitter.has_repeats(question))
         )
-        return cls(learner, settings, config, splitter, shape, fees, reranked, item_prices(ratings))
+        prices = item_prices(ratings)
+        if prices is not None:
+            prices = np.nan_to_num(prices)
+        return cls(learner, settings, config, splitter, shape, fees, reranked, prices)
 
     def pipeline(self, material: Material, questions: Iterable[str | None]) -> Pipeline:
         """With all that these questions read, but without trees."""

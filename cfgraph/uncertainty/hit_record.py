@@ -75,6 +75,25 @@ class ReplayedLists:
         }
         return replace(parts[0], **columns)
 
+    def by_value(self, others: "ReplayedLists", values: Floats) -> "ReplayedLists":
+        """The best by chance times value of these lists' items, and those of the same users'."""
+        pooled = {
+            name: np.concatenate([getattr(self, name), getattr(others, name)], axis=2)
+            for name in _BY_PLACE
+        }
+        items = pooled["items"]
+        by_item = np.argsort(items, axis=2, kind="stable")
+        repeats = np.diff(np.take_along_axis(items, by_item, axis=2), axis=2, prepend=-1) == 0
+        is_void = np.empty(items.shape, bool)
+        np.put_along_axis(is_void, by_item, repeats, axis=2)
+        worth = np.where(is_void, -np.inf, pooled["chances"] * values[items])
+        pooled["items"] = np.where(is_void, -1, items)
+        best = np.argsort(-worth, axis=2, kind="stable")[:, :, :DEPTH]
+        columns: dict[str, Any] = {
+            name: np.take_along_axis(column, best, axis=2) for name, column in pooled.items()
+        }
+        return replace(self, **columns)
+
     def has(self, wanted: WantedHits) -> bool:
         return len(self.items) > wanted.with_own
 

@@ -17,6 +17,7 @@ from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked
+from cfgraph.ranking.value import by_value
 from cfgraph.uncertainty import floor_wording
 from cfgraph.uncertainty.bands import bands_of
 from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
@@ -60,7 +61,7 @@ class ImplicitGuarantees(Guarantees):
             raise CfgraphError(
                 f"{option('max_risk')} needs ratings or likes: interactions hold no dislikes."
             )
-        if request.rank_by != "relevance":
+        if request.rank_by not in ("relevance", "value"):
             raise CfgraphError(
                 f"{option('rank_by', request.rank_by)} needs ratings or likes, not interactions. "
                 "Drop it."
@@ -147,7 +148,7 @@ class ImplicitGuarantees(Guarantees):
             bound = _doubted(bound, faults)
             return Promised(places, question, zeros.astype(int), unknown, zeros, bound, None)
         wanted, allowed, faults = self._rules(record, question, query)
-        floors = self._floors(record, question, wanted, allowed, query.levels.delta)
+        floors = self._floors(record, question, wanted, allowed, query)
         bands = bands_of(context, lists.days)
         if metric == METRICS[0]:
             values = floors.hit_rate(expected, bands)
@@ -207,7 +208,11 @@ class ImplicitGuarantees(Guarantees):
         if not lists.has(wanted):
             wanted = wanted._replace(include_seen=False, only_seen=False)
             faults.append("the data has no repurchases to calibrate such lists on")
+        if offered.values is not None and by_value(question) not in record.lists:
+            faults.append("calibration had no prices, and so tried no dear items")
         if not record.has_items:
+            if request.value_column is not None:
+                faults.append("an exported model replays lists by price, and by no other value")
             if request.narrows_items or offered.variety:
                 faults.append("an exported model cannot replay filters and rules")
             return wanted._replace(variety=None), None, faults
@@ -221,11 +226,17 @@ class ImplicitGuarantees(Guarantees):
         question: str,
         wanted: WantedHits,
         allowed: Flags | None,
-        delta: float,
+        query: Query,
     ) -> Floors:
-        key = question, wanted, None if allowed is None else np.packbits(allowed).tobytes(), delta
+        delta = query.levels.delta
+        values = query.filter.values
+        arrays = (None if each is None else each.tobytes() for each in (allowed, values))
+        key = question, wanted, *arrays, delta
         if (floors := self._remembered.get(key)) is None:
             lists = record.lists[question]
+            if values is not None:
+                by_price = record.lists.get(by_value(question), lists)
+                lists = by_price.by_value(lists, values) if record.has_items else by_price
             odds = 1.0 if np.isnan(lists.days) else record.corrections.odds
             floors = Floors.of(lists, lists.sent(wanted, allowed, odds), delta)
             if len(self._remembered) >= _MOST_REMEMBERED:
