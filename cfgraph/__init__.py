@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from cfgraph.base.errors import CfgraphError
     from cfgraph.data.ratings import Ratings
     from cfgraph.evaluation.api import audit, evaluate
+    from cfgraph.experiment.api import lift
     from cfgraph.io.read import read_ratings
     from cfgraph.recommender import Recommender, load
     from cfgraph.registry import register
@@ -22,6 +23,7 @@ __all__ = [
     "TopN",
     "audit",
     "evaluate",
+    "lift",
     "load",
     "read_ratings",
     "register",
@@ -37,6 +39,7 @@ _HOMES = {
     "TopN": "cfgraph.results.values",
     "audit": "cfgraph.evaluation.api",
     "evaluate": "cfgraph.evaluation.api",
+    "lift": "cfgraph.experiment.api",
     "load": "cfgraph.recommender",
     "read_ratings": "cfgraph.io.read",
     "register": "cfgraph.registry",

@@ -16,6 +16,7 @@ from cfgraph.base.locks import Lock
 from cfgraph.base.options import taking
 from cfgraph.base.threads import using_threads
 from cfgraph.engine import Engine
+from cfgraph.experiment.control import Draw
 from cfgraph.io.inputs import (
     GraphSource,
     HistorySource,
@@ -244,20 +245,32 @@ class Recommender:
         return self
 
     @taking(Request, ["history", *RULES, *EXTRAS])
-    def recommend(self, users: Ids | None = None, **options: Any) -> pd.DataFrame:
+    def recommend(
+        self,
+        users: Ids | None = None,
+        *,
+        control: float | None = None,
+        sent: object = None,
+        **options: Any,
+    ) -> pd.DataFrame:
         """Each user's best items.
 
         Args:
             users: An id or a list of ids. By default, the history's users, or else everyone.
+            control: The share of the users to hold back at random. The result is then the record
+                for `lift`: mail only the rows whose `group` is "send".
+            sent: The date of that mailing. By default, just after the model's last row.
             **options: The options of a list, such as `n`, `history`, `where` and `because`.
 
         Returns:
             A row per listed item, with `user, rank, item, score, prediction, lower, upper`. Orders
             have no predictions, and add `chance`, the probability that the user takes the item.
         """
+        draw = Draw.of(control, sent)
         engine, query = self._ask(users=users, **options)
         with using_threads(self.threads):
-            return collected(frames.recommendations(engine, query))
+            lists = collected(frames.recommendations(engine, query))
+        return lists if draw is None else draw.record(engine, query, lists)
 
     @taking(Request, ["history", *RULES])
     def top_n(self, user: Id | None = None, **options: Any) -> TopN:
@@ -348,11 +361,12 @@ class Recommender:
             history=history,
             candidates=candidates,
             is_picked=True,
+            rank_by=rank_by,
             include_unavailable=include_unavailable,
         )
         longest = query.filter.longest(engine.model.graph.size)
         with using_threads(self.threads):
-            every = query.asking(n=longest, rank_by=rank_by)
+            every = query.asking(n=longest)
             ranked = collected(frames.recommendations(engine, every))
         return Completion(ranked, lambda: self._certify(engine, query))
 

@@ -15,6 +15,7 @@ COMMANDS = (
     "explain",
     "similar",
     "audience",
+    "lift",
     "fit",
     "monitor",
     "update",

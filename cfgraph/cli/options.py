@@ -13,6 +13,7 @@ from cfgraph.cli.reading import Reading as Reading
 
 _fit = section("Fitting")
 _whom = section("Whom to serve")
+_held = section("Control group")
 _out = section("Output")
 _run = section("Running")
 
@@ -124,6 +125,19 @@ class Whom:
         _whom("Repeatable. Default: the history's users, else everyone.", value="ID"),
     ] = None
     users: Annotated[str | None, _whom("A file of users.", value="FILE")] = None
+
+
+@dataclass
+class Control:
+    control: Annotated[
+        float | None, _held("Leave a random share of the users out of the output.", value="SHARE")
+    ] = None
+    record: Annotated[
+        str | None, _held("Write everyone's list and group here, for `lift`.", value="FILE")
+    ] = None
+    sent: Annotated[
+        str | None, _held("The date of the mailing. Default: after the last order.", value="DATE")
+    ] = None
 
 
 @dataclass

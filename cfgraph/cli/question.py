@@ -35,7 +35,7 @@ class Question:
     purpose: Purpose = EVERYTHING  # of a model that is fitted just for this question
     files: list[str] = field(default_factory=list)  # further inputs of the command
 
-    def _others(self) -> list[str]:
+    def others(self) -> list[str]:
         named = list(self.files)
         for name in ("candidates", "exclude", "history"):
             named += self.flags.get(name, [])
@@ -61,8 +61,8 @@ class Question:
 
     def open(self) -> tuple[Sink, Engine]:
         Request(**self.flags)  # a wrong value is refused before a long fit
-        sink = Sink.of(self.output, self.sources.files, self._others())
-        return sink, Engine(self.sources.model(self.purpose, bool(self._others())))
+        sink = Sink.of(self.output, self.sources.files, self.others())
+        return sink, Engine(self.sources.model(self.purpose, bool(self.others())))
 
     def start(self) -> tuple[Sink, Engine, Query]:
         sink, engine = self.open()

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from cfgraph.base.errors import CfgraphError
 from cfgraph.cli import options as o
 
 _EXPLAINED_USERS = 1000
@@ -15,6 +16,7 @@ def recommend(
     levels: o.Levels,
     whom: o.Whom,
     lists: o.Lists,
+    held_back: o.Control,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -36,13 +38,21 @@ def recommend(
     from cfgraph.cli.output import View
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
+    from cfgraph.results.columns import collected
     from cfgraph.results.frames import recommendations
     from cfgraph.training.job import Purpose
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     purpose = Purpose(max_risk=lists.max_risk is not None)
     question = Question(sources, whom, output, o.given(extras, lists), purpose)
+    mailing = None
+    if o.given(held_back):
+        from cfgraph.cli.mailing import Mailing
+
+        mailing = Mailing.of(held_back, output, sources.files, question.others())
     if scheduler is not None:
+        if mailing is not None:
+            raise CfgraphError("--control needs a single machine. Drop --scheduler.")
         return question.on_cluster(recommendations, scheduler, running)
     sink, engine, query = question.start()
     if sink.format == "table":
@@ -53,4 +63,7 @@ def recommend(
     view: View = views.recommendations
     if sink.is_terminal and output.format is None and not whom.user:
         view = partial(views.recommendations, room=_SCREENFUL)
-    return sink.rows(recommendations(engine, query), view)
+    frames = recommendations(engine, query)
+    if mailing is not None:
+        frames = iter([mailing.to_send(engine, query, collected(frames))])
+    return sink.rows(frames, view)

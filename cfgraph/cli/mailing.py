@@ -1,0 +1,64 @@
+"""`recommend --control`: the record goes to its file, and only the others' lists to the output."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cfgraph.base.errors import CfgraphError, printable
+from cfgraph.base.notices import muted
+from cfgraph.cli.options import Control, Output
+from cfgraph.cli.output import Sink
+from cfgraph.engine import Engine
+from cfgraph.experiment.control import Draw
+from cfgraph.experiment.record import CONTROL, SEND, read_record
+from cfgraph.ranking.query import Query
+
+_FORMATS = (".csv", ".tsv", ".json", ".parquet")
+
+
+@dataclass(frozen=True)
+class Mailing:
+    draw: Draw
+    path: str
+    sink: Sink
+
+    @classmethod
+    def of(cls, flags: Control, output: Output, *inputs: Any) -> "Mailing":
+        draw = Draw.of(flags.control, flags.sent)
+        path = flags.record
+        if draw is None or path is None:
+            raise CfgraphError(
+                "--control and --record go together, as in --control 0.2 --record record.csv: "
+                "`cfgraph lift` needs the record of who was held back."
+            )
+        if not path.lower().removesuffix(".gz").endswith(_FORMATS):
+            raise CfgraphError(f"--record takes a file that ends in {', '.join(_FORMATS)}.")
+        if output.output is not None and Path(output.output).resolve() == Path(path).resolve():
+            raise CfgraphError("--record and -o name the same file. Give each its own.")
+        return cls(draw, path, Sink.of(Output(output=path), *inputs))
+
+    def to_send(self, engine: Engine, query: Query, lists: pd.DataFrame) -> pd.DataFrame:
+        """The record is written first, so that there is no mailing without one."""
+        record = self.draw.record(engine, query, lists)
+        self._require_no_other_draw(record)
+        self.sink.rows([record.drop(columns="sentence", errors="ignore")])
+        return lists[record["group"] == SEND].reset_index(drop=True)
+
+    def _require_no_other_draw(self, record: pd.DataFrame) -> None:
+        """Nothing could restore the record of a mailing that has gone out."""
+        if not Path(self.path).is_file() or not Path(self.path).stat().st_size:
+            return
+        try:
+            with muted():
+                old = read_record(self.path, None, None, None)
+            held = old.users.find(record.loc[record["group"] == CONTROL, "user"].unique())
+            is_same = sorted(held) == old.is_control.nonzero()[0].tolist()
+        except CfgraphError:
+            is_same = False
+        if not is_same:
+            raise CfgraphError(
+                f"{printable(self.path)} exists, and is not the record of this draw. Choose "
+                "another name, or delete it if it was never mailed."
+            )

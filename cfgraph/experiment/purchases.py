@@ -1,0 +1,201 @@
+"""What each customer of a record bought after the mailing, and before it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.errors import CfgraphError, counted, listed, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines
+from cfgraph.data.prices import usual_prices
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.returns import pair_keys
+from cfgraph.data.settling import net_of_returns, not_positive
+from cfgraph.data.times import DAY
+from cfgraph.experiment.record import Record
+from cfgraph.io.feedback import as_interactions, report_skipped
+from cfgraph.io.inputs import RatingsSource
+from cfgraph.io.options import ReadOptions
+from cfgraph.io.read import read_lines, with_ignored_ids
+
+PAST = 180 * DAY  # of spending: long enough for occasional buyers, and still about today's
+_PADDING = re.compile(r"^0+(?=\d+$)")
+
+
+@dataclass(frozen=True, eq=False)
+class Purchases:
+    """Each array has an entry for each customer of the record."""
+
+    outcomes: dict[str, Floats]  # by metric
+    clues: list[Floats]  # from before the mailing
+    period: tuple[int, int] | None  # of the orders that count
+    is_empty: bool  # there is no such order, of anybody
+
+    @classmethod
+    def of(cls, record: Record, orders: Lines) -> "Purchases":
+        later = orders
+        clues = list(record.clues)
+        if record.moment is not None and orders.time is not None:
+            later = _during(orders, record.moment, np.iinfo(np.int64).max)
+            earlier = _during(orders, record.moment - PAST, record.moment)
+        else:
+            earlier = orders.only(np.zeros(len(orders), bool))
+        owners = _Owners(record, orders)
+        kept = net_of_returns(later)
+        outcomes = {}
+        if record.offers is not None:
+            outcomes["listed_items"] = _listed_items(record, kept, owners)
+        outcomes["buyers"] = (owners.total(kept, np.ones(len(kept))) > 0).astype(float)
+        clues.append(owners.total(earlier, np.ones(len(earlier))))
+        if orders.price is not None:
+            outcomes["revenue"] = _revenue(later, owners)
+            clues.append(_revenue(earlier, owners))
+        period = None
+        if later.time is not None and len(later):
+            period = int(later.time.min()), int(later.time.max())
+        # A few customers spend most of the money, and the chance to buy at all levels off.
+        clues += [np.sqrt(np.maximum(clue, 0)) for clue in clues]
+        return cls(outcomes, clues, period, not len(later))
+
+
+def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
+    """Purchases with their quantities and prices, and the returns beside them."""
+    lines = read_lines(source, with_ignored_ids(replace(options, feedback="interactions")))
+    skipped = Counter(lines.skipped)
+    del skipped[not_positive("quantity")]  # returns are not skipped here
+    report_skipped(replace(lines, skipped=skipped, guests=None))
+    if lines.guests:
+        notice(
+            f"{lines.source}: {counted(len(lines.guests), 'row')} without a customer, which count "
+            "for neither group."
+        )
+    quantities = np.ones(len(lines))
+    if lines.is_quantity and lines.value is not None:
+        quantities = lines.value
+    price = None if isinstance(source, Ratings) else lines.price  # it keeps only usual prices
+    if price is not None:  # a refund or a voucher may have its minus sign in either column
+        quantities = np.where(price < 0, -np.abs(quantities), quantities)
+    lines = as_interactions(replace(lines, value=quantities, is_quantity=True, price=price))
+    if lines.is_graded:
+        lines = lines.without(np.asarray(lines.value) < 1, None)
+    lines = _without_second_refunds(replace(lines, guests=None, misdated=None))
+    lines = lines.with_restored(lines.returned)
+    return _priced(replace(lines, returned=None))
+
+
+def _without_second_refunds(lines: Lines) -> Lines:
+    """An order that is marked as refunded is gone already, and its credit note takes off no more."""
+    if not (lines.returns and lines.withdrawn):
+        return lines
+    returns = lines.returns
+    gone = lines.withdrawn.named_rows().over(returns.users, returns.items)
+    is_second = np.isin(pair_keys(returns.named_rows().rows), pair_keys(gone))
+    return replace(lines, returns=returns.only(~is_second))
+
+
+def _priced(lines: Lines) -> Lines:
+    """A line without a price gets its item's usual one."""
+    if lines.price is None:
+        return lines
+    usual = usual_prices(lines)
+
+    def filled(some: Lines) -> Lines:
+        prices = np.array([usual.get(text, np.nan) for text in some.items.texts])[some.item]
+        if some.price is not None:
+            prices = np.where(np.isnan(some.price), prices, np.abs(some.price))
+        return replace(some, price=prices)
+
+    if lacking := int(np.isnan(lines.price).sum()):
+        notice(
+            f"{lines.source}: {counted(lacking, 'row')} without a price, counted at the item's "
+            "usual one, or else at 0."
+        )
+    return replace(filled(lines), returns=lines.returns and filled(lines.returns))
+
+
+def _during(lines: Lines, start: int, end: int) -> Lines:
+    def inside(some: Lines) -> Lines:
+        times = np.asarray(some.time)
+        return some.only((times >= start) & (times <= end - 1))
+
+    return replace(inside(lines), returns=lines.returns and inside(lines.returns))
+
+
+class _Owners:
+    """Finds the record's customers and items among those of the orders."""
+
+    def __init__(self, record: Record, orders: Lines) -> None:
+        self._size = len(record.users)
+        self.users = _Matching(record.users, orders.users)
+        self.items = _Matching(record.items, orders.items)
+        if len(orders) and (self.users.places(orders.users) < 0).all():
+            raise CfgraphError(
+                f"No customer of {record.source} ({listed(record.users.texts, 2)}) is in "
+                f"{orders.source} ({listed(orders.users.texts, 2)}). If their ids are in another "
+                f"column, name it with {option('user_column')}. If not, nobody has ordered yet, "
+                "and it is too early to tell."
+            )
+        if (
+            record.offers is not None
+            and len(orders)
+            and (self.items.places(orders.items) < 0).all()
+        ):
+            notice(
+                f"No listed item, such as {quoted(record.items.texts[0])}, is in {orders.source}. "
+                f"If their ids are in another column, name it with {option('item_column')}."
+            )
+
+    def total(self, lines: Lines, values: Floats) -> Floats:
+        owner = self.users.places(lines.users)[lines.user]
+        return np.bincount(owner + 1, values, self._size + 1)[1:].astype(float)
+
+
+class _Matching:
+    """A spreadsheet turns 007 into 7. Where only one file has such zeros, they do not count."""
+
+    def __init__(self, own: Vocabulary, other: Vocabulary) -> None:
+        self._own = own
+        self._is_loose = _are_padded(own.texts).any() != _are_padded(other.texts).any()
+        if self._is_loose:
+            self._own = Vocabulary(_unpadded(own.texts))
+            for ids in (own, other):
+                if (is_twin := pd.Index(_unpadded(ids.texts)).duplicated(keep=False)).any():
+                    raise CfgraphError(
+                        f"Only one of the files has ids with leading zeros, and without them "
+                        f"{listed(ids.texts[is_twin], 2)} cannot be told apart. Give both files "
+                        "as they were first written."
+                    )
+
+    def places(self, ids: Vocabulary) -> Indices:
+        return self._own.find(_unpadded(ids.texts) if self._is_loose else ids.texts)
+
+
+def _unpadded(texts: np.ndarray) -> np.ndarray:
+    return np.array([_PADDING.sub("", text) for text in texts], object)
+
+
+def _are_padded(texts: np.ndarray) -> Flags:
+    return _unpadded(texts) != texts
+
+
+def _listed_items(record: Record, kept: Lines, owners: _Owners) -> Floats:
+    assert record.offers is not None
+    user = owners.users.places(kept.users)[kept.user]
+    item = owners.items.places(kept.items)[kept.item]
+    taken = pd.DataFrame({"user": user, "item": item}).drop_duplicates()
+    hits = taken.merge(record.offers.drop_duplicates())
+    return np.bincount(hits["user"], minlength=len(record.users)).astype(float)
+
+
+def _revenue(lines: Lines, owners: _Owners) -> Floats:
+    def amounts(some: Lines) -> Floats:
+        return owners.total(some, np.nan_to_num(np.asarray(some.value) * np.asarray(some.price)))
+
+    refunds = amounts(lines.returns) if lines.returns else 0
+    return (amounts(lines) - refunds).round(6)  # so that a full return leaves exactly nothing
