@@ -17,6 +17,7 @@ SECTIONS = (
     "carts",
     "sequences",
     "floors",
+    "lift",
     "shop",
     "drift",
     "export",

@@ -2,10 +2,10 @@
 
 1. Each customer's outcome is foretold from what was known before the draw, by least squares on all
    the other customers. That takes no notice of the groups.
-2. The estimate is the difference between the groups' mean residuals (Rosenbaum, 2002).
+2. The estimate is the difference between the groups' mean residuals.
 3. The interval's ends are quantiles of the studentised difference over new random groups, in place
    of the normal's. So without an effect it holds zero in 95% of draws, however heavy the tails.
-   With an effect that varies between customers it is right for large groups (Janssen, 1997).
+   With an effect that varies between customers it is right for large groups.
 """
 
 import math
@@ -36,32 +36,47 @@ class Estimate(NamedTuple):
     head_start: float
 
 
+class Comparison:
+    """All that does not depend on who is in which group."""
+
+    def __init__(self, outcomes: Floats, clues: Sequence[Floats], control: int) -> None:
+        """`clues` were known of each customer before the draw. `control` is that group's size."""
+        self._outcomes = outcomes
+        self._sizes = control, len(outcomes) - control
+        self._moments = None
+        if np.count_nonzero(outcomes) < FEWEST_EVENTS or not np.ptp(outcomes):
+            return
+        residuals = _residuals(outcomes, clues)
+        moments = np.column_stack([residuals, residuals**2])
+        random = np.random.default_rng(0)
+        draws = (
+            random.choice(len(outcomes), control, replace=False, shuffle=False)
+            for _ in range(_REDRAWS)
+        )
+        sums = np.array([np.ones(control) @ moments.take(draw, axis=0) for draw in draws])
+        gaps, errors = _gap(sums.T, moments.sum(axis=0), *self._sizes)
+        self._moments = moments
+        self._low = np.quantile(gaps / errors, _TAIL, method="lower") - _TIE
+        self._high = np.quantile(gaps / errors, 1 - _TAIL, method="higher") + _TIE
+
+    def between(self, is_control: Flags) -> Estimate:
+        send = float(self._outcomes[~is_control].mean())
+        control = float(self._outcomes[is_control].mean())
+        if (moments := self._moments) is None:
+            return Estimate(send, control, send - control, math.nan, math.nan, 0.0)
+        gap, error = _gap(moments[is_control].sum(axis=0), moments.sum(axis=0), *self._sizes)
+        return Estimate(
+            send=send,
+            control=control,
+            difference=float(gap),
+            lower=float(gap - self._high * error),
+            upper=float(gap - self._low * error),
+            head_start=round(float(send - control - gap), 12) + 0.0,  # and no negative zero
+        )
+
+
 def estimate(outcomes: Floats, is_control: Flags, clues: Sequence[Floats] = ()) -> Estimate:
-    """`clues` are what was known about each customer before the draw."""
-    send = float(outcomes[~is_control].mean())
-    control = float(outcomes[is_control].mean())
-    if np.count_nonzero(outcomes) < FEWEST_EVENTS or not np.ptp(outcomes):
-        return Estimate(send, control, send - control, math.nan, math.nan, 0.0)
-    residuals = _residuals(outcomes, clues)
-    moments = np.column_stack([residuals, residuals**2])
-    total = moments.sum(axis=0)
-    size = int(is_control.sum())
-    random = np.random.default_rng(0)
-    draws = (random.choice(len(moments), size, replace=False) for _ in range(_REDRAWS))
-    redrawn = np.array([moments.take(draw, axis=0).sum(axis=0) for draw in draws])
-    gaps, errors = _gap(redrawn.T, total, size, len(moments) - size)
-    ratios = gaps / errors
-    low = np.quantile(ratios, _TAIL, method="lower") - _TIE
-    high = np.quantile(ratios, 1 - _TAIL, method="higher") + _TIE
-    gap, error = _gap(moments[is_control].sum(axis=0), total, size, len(moments) - size)
-    return Estimate(
-        send=send,
-        control=control,
-        difference=float(gap),
-        lower=float(gap - high * error),
-        upper=float(gap - low * error),
-        head_start=float(send - control - gap),
-    )
+    return Comparison(outcomes, clues, int(is_control.sum())).between(is_control)
 
 
 def _gap(of_control: Floats, total: Floats, control: int, send: int) -> tuple[Floats, Floats]:

@@ -90,7 +90,7 @@ def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
 
 
 def _without_second_refunds(lines: Lines) -> Lines:
-    """An order that is marked as refunded is gone already, and its credit note takes off no more."""
+    """An order marked as refunded is gone already, so its credit note takes off no more."""
     if not (lines.returns and lines.withdrawn):
         return lines
     returns = lines.returns

@@ -163,7 +163,7 @@ def _moment(table: Table, date_format: str | None) -> int | None:
         raise CfgraphError(f"{error} Or {remedy}.") from error
     if is_bad.any():
         raise CfgraphError(
-            f"{table.where(int(is_bad.argmax()))}: the date cannot be read. Correct it, or {remedy}."
+            f"{table.where(int(is_bad.argmax()))}: that is no date. Correct it, or {remedy}."
         )
     times = times[times != NO_TIME]
     if not len(times):

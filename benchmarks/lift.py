@@ -1,0 +1,139 @@
+"""Lists by value, and `lift` over random groups of real customers, whom no mailing reached."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import orders
+from benchmarks.common import Tables
+from benchmarks.floors import outcomes, segment
+from cfgraph import Recommender
+from cfgraph.data.prices import usual_prices
+from cfgraph.experiment.estimate import Comparison, estimate
+from cfgraph.experiment.purchases import Purchases, read_orders
+from cfgraph.experiment.record import read_record
+from cfgraph.io.options import ReadOptions
+
+_DAYS = 30
+_DRAWS = 2000
+_PLANTED_DRAWS = 200
+_GROUP = 1500
+_PLANTED_ITEMS = 0.2
+_PLANTED_REVENUE = 0.2  # of what each customer spends
+
+
+class Shop(NamedTuple):
+    name: str
+    rows: pd.DataFrame  # until 30 days after the cutoff
+    cutoff: str
+
+    def fit(self) -> Recommender:
+        return Recommender().fit(orders.sides(self.rows, self.cutoff)[0])
+
+    def purchases(self, model: Recommender) -> Purchases:
+        record = read_record(model.recommend(control=0.5), None, None, None)
+        return Purchases.of(record, read_orders(self.rows, ReadOptions()))
+
+
+def shops() -> Iterator[Shop]:
+    for name, rows, cutoff in (
+        ("online-retail", orders.retail("UnitPrice"), "2011-09-01"),
+        ("grocer", orders.grocer("sales_value"), "2017-11-01"),
+    ):
+        yield Shop(
+            name, rows[rows["date"] < pd.Timestamp(cutoff) + pd.Timedelta(days=_DAYS)], cutoff
+        )
+
+
+def by_value(shop: Shop, model: Recommender) -> Iterator[list[str]]:
+    """A hit is worth one unit, at the price of the month in which it was taken."""
+    later = orders.sides(shop.rows, shop.cutoff, _DAYS)[1]
+    prices = usual_prices(read_orders(later, ReadOptions()))
+    taken = later[["user", "item"]].astype(str).drop_duplicates()
+    worths = []
+    for rank_by in ("relevance", "value"):
+        lists = model.recommend(rank_by=rank_by, with_bound=True)
+        hits = lists[["user", "item"]].astype(str).merge(taken)
+        worths.append(hits["item"].map(prices).sum())
+        found = segment(outcomes(lists, later))
+        yield [
+            shop.name,
+            f"`{rank_by}`",
+            f"{len(hits):,}",
+            f"{worths[-1]:,.0f} ({worths[-1] / worths[0]:.2f})",
+            f"{found.expected_over_real:.2f}",
+            f"{found.floor:.1%} / {found.real:.1%}",
+        ]
+
+
+def without_effect(shop: Shop, bought: Purchases) -> Iterator[list[str]]:
+    random = np.random.default_rng(1)
+    for share in (0.5, 0.1):
+        cells = []
+        for values in bought.outcomes.values():
+            size = round(share * len(values))
+            draws = [random.permutation(len(values)) < size for _ in range(_DRAWS)]
+            found, plain = (
+                pd.DataFrame(map(Comparison(values, clues, size).between, draws))
+                for clues in (bought.clues, [])
+            )
+            holds = ((found["lower"] <= 0) & (found["upper"] >= 0)).mean()
+            narrowing = _width(found) / _width(plain)
+            cells.append(f"{holds:.1%}; ±{_width(found) / 2:.3g} ({narrowing:.2f})")
+        yield [shop.name, f"{size:,} of {len(values):,}", *cells]
+
+
+def _width(found: pd.DataFrame) -> float:
+    return (found["upper"] - found["lower"]).mean()
+
+
+def with_effect(shop: Shop, bought: Purchases) -> Iterator[list[str]]:
+    """A shop with too few customers lends some of them more than once."""
+    random = np.random.default_rng(2)
+    for metric, control in (
+        ("listed_items", _GROUP),
+        ("revenue", _GROUP),
+        ("revenue", _GROUP // 5),
+    ):
+        values = bought.outcomes[metric]
+        is_control = np.arange(2 * _GROUP) < control
+        rows = []
+        for _ in range(_PLANTED_DRAWS):
+            who = random.choice(len(values), 2 * _GROUP, replace=len(values) < 2 * _GROUP)
+            effects = _PLANTED_REVENUE * values[who]
+            if metric == "listed_items":
+                effects = random.poisson(_PLANTED_ITEMS, len(who))
+            clues = [clue[who] for clue in bought.clues]
+            found = estimate(values[who] + effects * ~is_control, is_control, clues)
+            truth = effects.mean()
+            rows.append(
+                [truth, found.difference, found.lower > 0, found.lower <= truth <= found.upper]
+            )
+        truth, difference, shown, holds = np.array(rows).T
+        error = (difference - truth).std() / np.sqrt(len(rows))
+        yield [
+            shop.name,
+            f"`{metric}`",
+            f"{control:,}",
+            f"{truth.mean():.3g}",
+            f"{difference.mean():.3g} ±{error:.2g}",
+            f"{shown.mean():.0%}",
+            f"{holds.mean():.0%}",
+        ]
+
+
+def run() -> Tables:
+    value = [["Shop", "Ranked by", "Hits", "Their prices", "Expected / real hits", "Floor / real"]]
+    null = [["Shop", "Held back", "`listed_items`", "`buyers`", "`revenue`"]]
+    planted = [["Shop", "Metric", "Held back", "Planted", "Measured", "Shown", "Interval holds it"]]
+    for shop in shops():
+        model = shop.fit()
+        bought = shop.purchases(model)
+        value += by_value(shop, model)
+        null += without_effect(shop, bought)
+        planted += with_effect(shop, bought)
+    yield "value", value
+    yield "no effect", null
+    yield "planted effect", planted
