@@ -3,8 +3,7 @@
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
-from cfgraph.data.histories import Histories
-from cfgraph.data.histories import holds as holds
+from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cfgraph.backtest import metrics
 from cfgraph.backtest.fold import Fold
+from cfgraph.backtest.metrics import clustered_mean
 from cfgraph.backtest.replay import replay
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError
@@ -19,7 +20,7 @@ from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines, si
 from cfgraph.evaluation.compared import Compared
 from cfgraph.evaluation.groups import Group, groups_of
 from cfgraph.evaluation.setup import Trial
-from cfgraph.evaluation.statistics import catalogue_coverage, clustered_mean, coverage_difference
+from cfgraph.evaluation.statistics import catalogue_coverage, coverage_difference
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.query import Query
 from cfgraph.request import Request

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from cfgraph.backtest.metrics import clustered_mean as clustered_mean
 from cfgraph.base.arrays import Indices
 
 

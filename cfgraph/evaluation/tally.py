@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from cfgraph.backtest.metrics import clustered_mean
 from cfgraph.backtest.splits import Split
 from cfgraph.base.arrays import Floats
-from cfgraph.evaluation.statistics import clustered_mean, rate_limits
+from cfgraph.evaluation.statistics import rate_limits
 from cfgraph.model import Model
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.formulas.losses import to_metric

@@ -8,6 +8,8 @@ from cfgraph.base.compiled import compiled
 from cfgraph.base.memory import require_memory
 from cfgraph.base.threads import parallel
 
+NOT_ITEMS = -1  # as `first`, for rows that stand for something else, such as users
+
 
 def strongest_products(
     left: csr_array, right: csr_array, count: int, scale: Floats, first: int = 0
@@ -62,7 +64,8 @@ def _strongest(
                 found += len(index)
             for step in range(len(index)):
                 sums[np.uint32(index[step])] += weight * value[step]
-        sums[first + row] = 0.0
+        if first != NOT_ITEMS:
+            sums[first + row] = 0.0
         kept = 0
         for step in range(found if work < size else size):
             column = touched[step] if work < size else step

@@ -77,11 +77,7 @@ class Diffusion(Learner):
     def _filter(self, rows: Interactions) -> str:
         if self.settings.filter != "auto":
             return self.settings.filter
-        if rows.has_similarity:
-            return "step"
-        if not is_sparse(rows):
-            return "ridge"
-        return "step"
+        return "step" if rows.has_similarity or is_sparse(rows) else "ridge"
 
     def prepare(self, graph: GraphView, seed: int) -> State:
         rows = graph.interactions

@@ -35,8 +35,13 @@ def spread(links: csr_array, sources: Sources, start: Floats) -> Floats:
     """users × items: `start`, plus the links under the first weighting."""
     scores = np.empty((len(sources.indptr) - 1, len(start)), np.float32)
     scores[:] = start
-    _spread(arrays_of(links), tuple(sources), scores)
+    add_links(links, sources, scores)
     return scores
+
+
+def add_links(links: csr_array, sources: Sources, scores: Floats) -> None:
+    """The same, onto scores that are there already."""
+    _spread(arrays_of(links), tuple(sources), scores)
 
 
 def link_sums(links: csr_array, sources: Sources, pairs: Pairs) -> Floats:

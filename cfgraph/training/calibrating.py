@@ -11,8 +11,8 @@ from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.memo import Memo
 from cfgraph.base.notices import notice
-from cfgraph.data.cases import extended_items, holds
-from cfgraph.data.histories import Histories, History
+from cfgraph.data.cases import extended_items
+from cfgraph.data.histories import Histories, History, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.prediction.choice import ChoiceTerm
 from cfgraph.prediction.learner import TrainedLearner

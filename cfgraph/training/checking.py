@@ -12,7 +12,7 @@ from cfgraph.backtest.splits import continued
 from cfgraph.base.arrays import Floats, stream
 from cfgraph.base.errors import counted
 from cfgraph.base.threads import parallel
-from cfgraph.data.cases import holds
+from cfgraph.data.histories import holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.engine import Engine

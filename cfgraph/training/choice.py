@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, compact, slices, stream, with_values
 from cfgraph.base.compiled import compiled
 from cfgraph.base.threads import beside, parallel
-from cfgraph.data.cases import holds
-from cfgraph.data.histories import Histories
+from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.shards import LocalShardSet, Shard
 from cfgraph.graph.spectrum import leading_spectrum

@@ -122,13 +122,7 @@ class RerankerTraining:
             return each.with_predictions(unseen.predict(each.part.shortlist))
 
         self.judged = list(parallel(predicted, self.judged))
-        import os
-
-        return (
-            self._calibrated(reranker)
-            if self.has_chances and not os.environ.get("NOPLATT")
-            else reranker
-        )
+        return self._calibrated(reranker) if self.has_chances else reranker
 
     def _boosted(self, halves: list[Examples]) -> tuple[list[Ensemble], Floats]:
         """Trees that are shared between new and own items go mostly to the repurchases."""

@@ -19,7 +19,7 @@ from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import as_before, read_more
 from cfgraph.model import Explicit, Model
 from cfgraph.ranking.query import Query
-from cfgraph.request import Request
+from cfgraph.request import Levels, Request
 from cfgraph.training.adding import with_more
 from cfgraph.training.checking import check
 from cfgraph.training.fingerprints import fingerprint_of_all
@@ -27,7 +27,6 @@ from cfgraph.training.fit import fit
 from cfgraph.training.forgetting import without
 from cfgraph.training.job import Chosen, FitJob
 from cfgraph.training.supplied import supplied_of, with_table
-from cfgraph.uncertainty.bound import Levels
 from cfgraph.uncertainty.track import EVERYONE, TrackRecord
 
 

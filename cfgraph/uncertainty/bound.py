@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-from cfgraph.request import Levels as Levels
-
 REFITTED = {
     "refit": "the model was refitted after calibration",
     "stale": "the model was updated after calibration",

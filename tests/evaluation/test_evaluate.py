@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
 
 from cfgraph import Recommender
-from cfgraph.evaluation.statistics import clustered_mean
+from cfgraph.backtest.metrics import clustered_mean
 from cfgraph.uncertainty import calibration, floors, transductive
 from tests.support import SAMPLE, frame_of, stars
 

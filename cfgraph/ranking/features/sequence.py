@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Floats, Indices, pointers, row_of_entries
+from cfgraph.base.arrays import Floats, compact, pointers, row_of_entries
 from cfgraph.data.histories import Histories
 from cfgraph.graph.directed import DirectedGraph
+from cfgraph.graph.products import NOT_ITEMS, strongest_products
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.links import Sources, link_sums, spread
+from cfgraph.ranking.links import Sources, add_links, link_sums, spread
 from cfgraph.ranking.questions import LATER, NEXT
-from cfgraph.ranking.top import top_n
 
 FILTER = "sequence filter"
 FOLLOWERS = "usual next items"
@@ -57,7 +57,7 @@ class Sequence(FeatureGroup):
         if name == NEARBY:
             return _dots(_profiles(tables["basis"], latest, 1 / places), tables["basis"])
         scores = spread(tables["both_ways"], Sources.of(latest, 1 / places), start)
-        scores += _SECOND_HOP * _second_hop(tables, scores)
+        add_links(tables["both_ways"], _first_hop(tables, latest, places), scores)
         scores *= tables["scale"]
         scores /= np.maximum(scores.max(axis=1, keepdims=True), 1e-6)
         scores += _POPULAR * tables["popular"]
@@ -74,6 +74,9 @@ class Sequence(FeatureGroup):
             rows = link_sums(tables[links], sources, pairs)
             found |= {f"{links}_from_{name}": rows[at] for at, name in enumerate(_STARTS)}
             found[f"{links}_count"] = rows[len(_STARTS) + 1]
+        hop = link_sums(tables["both_ways"], _first_hop(tables, latest, places), pairs)
+        found["second_hop"] = hop[0]
+        found["second_hop_count"] = hop[2]
         basis = tables["basis"]
         candidates = basis[pairs.items]
         for name, weighting in zip(_STARTS, weights, strict=True):
@@ -101,12 +104,15 @@ def _latest(orders: Histories) -> tuple[Histories, Floats]:
     return Histories(indptr, orders.items[kept], orders.values[kept], None), places[kept] * 1.0
 
 
-def _second_hop(tables: Tables, scores: Floats) -> Floats:
-    items, values = top_n(scores, min(_HOP_FROM, scores.shape[1]), tables["popular"])
-    shares = values / np.maximum(values.sum(axis=1, keepdims=True), 1e-9)
-    indptr: Indices = np.arange(len(items) + 1, dtype=np.int32) * items.shape[1]
-    sources = Sources(indptr, items.ravel(), shares.reshape(-1, 1))
-    return spread(tables["both_ways"], sources, np.zeros_like(tables["popular"]))
+def _first_hop(tables: Tables, latest: Histories, places: Floats) -> Sources:
+    """Each user's best items after one step, from which the second one starts."""
+    links = tables["both_ways"]
+    shape = latest.size, links.shape[0]
+    rows = compact(csr_array((1 / places, latest.items, latest.indptr), shape), np.float32)
+    best = strongest_products(rows, links, _HOP_FROM, np.ones(shape[1]), NOT_ITEMS)
+    users = row_of_entries(best.indptr)
+    shares = best.data / np.bincount(users, best.data)[users]
+    return Sources.of(Histories(best.indptr, best.indices, shares, None), _SECOND_HOP * shares)
 
 
 def _profiles(basis: Floats, latest: Histories, weights: Floats) -> Floats:
