@@ -2,7 +2,6 @@ import io
 import json
 import logging
 import os
-from copy import deepcopy
 
 # The tests run side by side, so BLAS threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -14,9 +13,7 @@ from typer.testing import CliRunner
 
 import cfgraph
 from cfgraph.cli import app
-from cfgraph.plugin import Learner
-from cfgraph.registry import registry
-from tests.support import SAMPLE
+from tests.support import SAMPLE, forget_registrations
 
 settings.register_profile(
     "seeded",
@@ -54,8 +51,7 @@ def orders_file(orders, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def registrations_end_with_the_test(monkeypatch):
-    registry.all(Learner)
-    monkeypatch.setattr(registry, "_found", deepcopy(registry._found))
+    forget_registrations(monkeypatch)
 
 
 class Cli:

@@ -1,5 +1,6 @@
 """Small data sets and shortcuts that the tests share."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,12 @@ QUICK = {"select": "none", "calibrate": False}
 def notices_in(stderr):
     """A process's lines, without the one that an empty cache of compiled code adds."""
     return [line for line in stderr.splitlines() if b"Compiling" not in line]
+
+
+def forget_registrations(monkeypatch):
+    """Those that are made while it lasts."""
+    registry.all(Learner)
+    monkeypatch.setattr(registry, "_found", deepcopy(registry._found))
 
 
 def stars(users=40, items=15, density=0.5, seed=0):

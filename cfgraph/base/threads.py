@@ -8,6 +8,7 @@ from contextvars import Context, ContextVar, copy_context
 from typing import Any, Generic, TypeVar
 
 from cfgraph.base.blas import limit_blas, limit_own_blas
+from cfgraph.base.checkpoints import checkpoint
 from cfgraph.base.errors import require_count
 from cfgraph.base.locks import Lock
 from cfgraph.base.machine import has_quota, usable_cores
@@ -59,7 +60,9 @@ def parallel(
 
 def _run(work: Callable[[T], R], jobs: Sequence[T], count: int) -> Iterator[R]:
     if count < 2:
-        yield from map(work, jobs)
+        for job in jobs:
+            checkpoint()
+            yield work(job)
         return
     pending: deque[Future[R]] = deque()
     with limit_blas(1):
@@ -106,6 +109,7 @@ def _in_worker(caller: Context, workers: int, work: Callable[[T], R], job: T) ->
     def run() -> R:
         _threads.set(max(thread_count() // workers, 1))
         progress_display.set(None)
+        checkpoint()
         with limit_own_blas(1):
             return work(job)
 

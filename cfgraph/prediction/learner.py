@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices, slices
+from cfgraph.base.checkpoints import checkpoint
 from cfgraph.base.errors import PluginError
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import once
@@ -125,6 +126,7 @@ class TrainedLearner:
 
     def ask(self, method: str, task: Task | Batch, shape: tuple[int, ...], *more: Any) -> Any:
         """Call a method of the learner, and insist on finite numbers of the right shape."""
+        checkpoint()
         if self.is_built_in:
             return getattr(self.learner, method)(task, self.state, *more)
         if isinstance(task, Task):

@@ -8,6 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.checkpoints import checkpoint
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.users import UserBatch
 from cfgraph.graph.backend import LeftOut
@@ -100,6 +101,7 @@ class Predictors:
     in_graph: Histories  # what the graph holds of each user
 
     def of(self, row: int, history: History, candidates: Indices | None = None) -> UserPredictor:
+        checkpoint()
         view = self.trained.view(left_out(self.in_graph, row))
         return UserPredictor.of(self.trained, view, history.rated(), candidates)
 

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, slices
+from cfgraph.base.checkpoints import checkpoint
 from cfgraph.data.users import UserBatch
 from cfgraph.prediction.batch import BatchPredictor
 from cfgraph.prediction.explanation import Part
@@ -116,6 +117,7 @@ class Ranker(ABC):
         full = variety.attainable(allowed, n)
         for some in slices(users.size, _MOST_ENTRIES // min(depth, size)):
             for ranked in self._drawn(users.part(some), query, depth):
+                checkpoint()
                 places = variety.choose(ranked.lengths, ranked.items, n)
                 if query.request.new_items:
                     places = self._reordered(ranked, places)

@@ -3,33 +3,31 @@
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from typing import Any
 
-import anyio
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-import cfgraph
+from cfgraph import __version__
 from cfgraph.base.errors import CfgraphError, PluginError
-from cfgraph.base.notices import muted
-from cfgraph.base.spelling import on_command_line
-from cfgraph.base.threads import using_threads, within_threads
+from cfgraph.base.threads import using_threads
+from cfgraph.registry import register
 from cfgraph.server import answers, bodies
-from cfgraph.server.gate import Gate, Metrics, refusal
-from cfgraph.server.gathering import Gathering
-from cfgraph.server.names import SETTINGS, TOKEN
+from cfgraph.server.endpoint import Endpoint
+from cfgraph.server.gate import Gate, error_reply
+from cfgraph.server.limits import Refusal
+from cfgraph.server.metrics import Metrics
+from cfgraph.server.page import page_of
+from cfgraph.server.scheduler import Scheduler
+from cfgraph.server.settings import SETTINGS, Settings, token
 from cfgraph.server.watching import Watched
 
-T = TypeVar("T")
-_SLOW_AT_ONCE = 4
 _ROUTES: dict[str, tuple[Callable[..., bytes], type[bodies.Body]]] = {
     "/v1/recommend": (answers.recommend, bodies.Recommend),
     "/v1/predict": (answers.predict, bodies.Predict),
@@ -41,111 +39,85 @@ _ROUTES: dict[str, tuple[Callable[..., bytes], type[bodies.Body]]] = {
 
 def from_environment() -> ASGIApp:
     """In each of several workers."""
-    settings = json.loads(os.environ[SETTINGS])
+    settings = Settings(**json.loads(os.environ[SETTINGS]))
     logging.getLogger("cfgraph").setLevel(logging.WARNING)
-    for path in settings["plugins"]:
-        cfgraph.register(path)
-    return make_app(settings["model"], os.environ.get(TOKEN, "").strip(), settings["threads"])
+    for path in settings.plugins:
+        register(path)
+    return make_app(settings)
 
 
-def make_app(path: str, token: str, threads: int) -> ASGIApp:
+def make_app(settings: Settings) -> ASGIApp:
     """The model is open and warm when this returns."""
     metrics = Metrics()
-    watched = Watched(path, lambda outcome: metrics.reloads.labels(outcome).inc())
+    watched = Watched(
+        settings.model, settings.threads, lambda outcome: metrics.reloads.labels(outcome).inc()
+    )
+    scheduler = Scheduler(settings.time_limit)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.slow = anyio.CapacityLimiter(_SLOW_AT_ONCE)
-        with using_threads(threads), watched:
+        with using_threads(settings.threads), watched, closing(scheduler):
             yield
 
-    app = FastAPI(title="cfgraph", version=cfgraph.__version__, lifespan=lifespan, redoc_url=None)
+    app = FastAPI(
+        title="cfgraph", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
+    )
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """The server has a warm model."""
+        """The server has a warm model. HEAD works too."""
         found = {"status": "ok", "loaded": watched.served.since}
-        return found | {"warning": watched.problem} if watched.problem else found
+        if watched.problem:
+            found["warning"] = watched.problem
+        return found
+
+    for path, (answer, kind) in _ROUTES.items():
+        endpoint = Endpoint(kind, answer, watched, scheduler, settings.threads)
+        _add_route(app, path, kind, endpoint)
 
     @app.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
         """Counts and times of requests, and reloads, for Prometheus."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    replies: dict[int | str, Any] = {200: {"model": bodies.Rows}, "4XX": {"model": bodies.Error}}
-    for route, (answer, kind) in _ROUTES.items():
-        endpoint = _endpoint(app, watched, answer, threads)
-        endpoint.__annotations__["body"] = kind
-        app.router.add_api_route(
-            route,
-            endpoint,
-            methods=["POST"],
-            name=answer.__name__,
-            description=kind.__doc__,
-            responses=replies,
-            route_class_override=_BodyOnly,
-        )
-    app.add_exception_handler(CfgraphError, _refused)
-    app.add_exception_handler(RequestValidationError, _refused)
-    app.add_exception_handler(HTTPException, _refused)
-    app.add_exception_handler(Exception, _refused)
-    return Gate(app, token, metrics, {*_ROUTES, "/health", "/metrics"})
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return HTMLResponse(page_of(app.openapi()))
+
+    for error in (Refusal, CfgraphError, HTTPException, Exception):
+        app.add_exception_handler(error, _refused)
+    return Gate(app, token(), settings.hosts, metrics, {*_ROUTES, "/health", "/metrics"})
 
 
-class _BodyOnly(APIRoute):
-    """A good body skips FastAPI's search for parameters, which is slow beside the answer."""
+def _add_route(app: FastAPI, path: str, kind: type[bodies.Body], endpoint: Endpoint) -> None:
+    """FastAPI only describes the body. It would parse it on the event loop, and slowly."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, kind = super().get_route_handler(), self.endpoint.__annotations__["body"]
+    class Route(APIRoute):
+        def get_route_handler(self) -> Any:
+            return endpoint.handle
 
-        async def handle(request: Request) -> Response:
-            body = None
-            if request.headers.get("content-type") == "application/json":
-                with suppress(ValidationError):
-                    body = kind.model_validate_json(await request.body())
-            return await (usual(request) if body is None else self.endpoint(body))
+    def described(body: kind) -> None:  # type: ignore[valid-type]
+        pass
 
-        return handle
-
-
-def _endpoint(
-    app: FastAPI, watched: Watched, answer: Callable[..., bytes], threads: int
-) -> Callable[..., Awaitable[Response]]:
-    def work(how: Callable[..., T], body: object) -> T:
-        on_command_line.set(False)
-        with muted(), within_threads(threads):
-            return how(watched.served, body)
-
-    baskets = Gathering(partial(work, answers.recommend_each))
-
-    async def endpoint(body: bodies.Body) -> Response:
-        if not answers.is_quick(body):
-            found = await anyio.to_thread.run_sync(work, answer, body, limiter=app.state.slow)
-        elif answers.is_basket(body):
-            found = await baskets.ask(body)
-        else:
-            found = work(answer, body)
-        return Response(found, media_type="application/json")
-
-    return endpoint
-
-
-async def _refused(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        return refusal(422, _in_words(error))
-    if isinstance(error, HTTPException):
-        return refusal(error.status_code, f"{error.detail}. See /docs.")
-    if isinstance(error, CfgraphError) and not isinstance(error, PluginError):
-        return refusal(400, str(error))
-    return refusal(
-        500, str(error) if isinstance(error, PluginError) else "The server failed. See its log."
+    app.router.add_api_route(
+        path,
+        described,
+        methods=["POST"],
+        name=path.rpartition("/")[2],
+        description=kind.__doc__,
+        responses={200: {"model": bodies.Rows}, "4XX": {"model": bodies.Error}},
+        route_class_override=Route,
     )
 
 
-def _in_words(error: RequestValidationError) -> str:
-    """Of the ways that a value fails to be one of several types, a limit says most."""
-    first = min(error.errors(), key=lambda each: each["type"].endswith("_type"))
-    if first["type"] == "json_invalid" or isinstance(first.get("input"), bytes):
-        return "The body must be a JSON object, sent with Content-Type: application/json."
-    name = "".join(f"{str(part)[:60]}: " for part in first["loc"][1:2])
-    return f"{name}{first['msg'].removeprefix('Value error, ')}. See /docs."
+async def _refused(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return error_reply(error.status, str(error))
+    if isinstance(error, HTTPException):
+        return error_reply(error.status_code, f"{error.detail}. See /docs.")
+    if isinstance(error, PluginError):
+        return error_reply(500, str(error))
+    if isinstance(error, CfgraphError):
+        return error_reply(400, str(error))
+    return error_reply(500, "The server failed. See its log.")

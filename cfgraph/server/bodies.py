@@ -15,22 +15,22 @@ from typing_extensions import TypedDict
 
 from cfgraph.base.options import options_of
 from cfgraph.request import EXTRAS, ITEM_RULES, ORDERS, RULES, Request
+from cfgraph.server.limits import MAX_CERTIFIED, MAX_HISTORY, MAX_LIST, MAX_N, MAX_RULES, MAX_USERS
 
-MAX_BODY = 2**20  # bytes
-MAX_LIST = 10_000  # candidates, exclusions or pairs
-MAX_HISTORY = 2000
-MAX_N = 1000
-MAX_USERS = 100  # or items, for similar
-MAX_CERTIFIED = 10  # users
-MAX_RULES = 20
+
+def _length(most: int, least: int | None = None) -> Any:
+    """Of a list. Its check stops at the first bad entry, so that a bad list costs little."""
+    return Field(min_length=least, max_length=most, fail_fast=True)
+
 
 Text = Annotated[StrictStr, Field(max_length=1000)]
 Id = Text | StrictInt
-Ids = Annotated[list[Id], Field(max_length=MAX_LIST)]
-Some = Id | Annotated[list[Id], Field(min_length=1, max_length=MAX_USERS)]
+Ids = Annotated[list[Id], _length(MAX_LIST)]
+Some = Id | Annotated[list[Id], _length(MAX_USERS, least=1)]
 Count = Annotated[StrictInt, Field(ge=1, le=MAX_N)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Rules = Text | Annotated[list[Text], Field(max_length=MAX_RULES)]
+Texts = Annotated[list[Text], _length(MAX_RULES)]
+Rules = Text | Texts
 
 
 class Entry(TypedDict, total=False):
@@ -39,21 +39,23 @@ class Entry(TypedDict, total=False):
     __pydantic_config__ = ConfigDict(extra="forbid")  # type: ignore[misc]
 
     item: Required[Id]
-    event: Text
-    time: Text | StrictInt
-    order: Id
-    quantity: Number
-    rating: Number
+    event: Annotated[Text | None, Field(description="Such as view, cart or purchase.")]
+    time: Annotated[Id | Number | None, Field(description="A date, or a Unix time.")]
+    order: Id | None
+    quantity: Number | None
+    rating: Number | None
 
 
 History = (
-    Annotated[list[Id | Entry], Field(max_length=MAX_HISTORY)]
+    Annotated[list[Id | Entry], _length(MAX_HISTORY)]
     | Annotated[dict[Text, Number], Field(max_length=MAX_HISTORY)]
 )
 
 
 def as_list(some: Id | list[Id] | None) -> list[Id] | None:
-    return some if some is None or isinstance(some, list) else [some]
+    if some is None or isinstance(some, list):
+        return some
+    return [some]
 
 
 # Where JSON must be stricter than the library, or has a limit.
@@ -66,7 +68,19 @@ _TYPES: dict[str, Any] = {
     "max_per": Annotated[dict[Text, StrictInt], Field(max_length=MAX_RULES)] | Rules | None,
     "rank_by": Literal[ORDERS],
 }
-_STRICT: dict[Any, Any] = {int: StrictInt, str: Text, float | None: Number | None}
+_STRICT: dict[Any, Any] = {
+    int: StrictInt,
+    str: Text,
+    str | None: Text | None,
+    float | None: Number | None,
+}
+# Where the command line's help speaks of files.
+_HELP = {
+    "history": "What the model has not seen: items, entries, or an object of items and ratings. "
+    "Items without a time are the visit in progress, latest last.",
+    "candidates": "The only items to offer.",
+    "exclude": "Items never to offer.",
+}
 _DECLARED = options_of(Request)
 
 
@@ -85,7 +99,7 @@ def _taking(*names: str) -> Any:
     for name in names:
         field, option = _DECLARED[name]
         kind = _TYPES.get(name) or _STRICT.get(field.type, field.type)
-        fields[name] = kind, Field(field.default, description=option.help)
+        fields[name] = kind, Field(field.default, description=_HELP.get(name, option.help))
     return create_model("Options", __base__=Body, **fields)
 
 
@@ -140,9 +154,11 @@ class Answer(BaseModel):
 class Certify(Lists):
     """The arguments of `Recommender.certify`."""
 
-    bounds: Annotated[list[Text], Field(max_length=MAX_RULES)] | None = None
+    bounds: Texts | None = Field(None, description="The only kinds of bound to compute.")
     scope: Literal["user", "population", "list"] | None = None
-    answers: Annotated[list[Answer], Field(min_length=1, max_length=MAX_LIST)] | None = None
+    answers: Annotated[list[Answer], _length(MAX_LIST, least=1)] | None = Field(
+        None, description="The rows of `/v1/ask` in their order, each with its `rating`."
+    )
 
     @property
     def is_about_nobody(self) -> bool:
@@ -171,7 +187,7 @@ class Pair(Body):
 class Predict(_PairOptions):
     """The arguments of `Recommender.predict`."""
 
-    pairs: list[tuple[Id, Id] | Pair] = Field(max_length=MAX_LIST, description="Users and items.")
+    pairs: Annotated[list[tuple[Id, Id] | Pair], _length(MAX_LIST)]
 
     @property
     def tuples(self) -> list[tuple[Id, Id]]:

@@ -1,111 +1,143 @@
-"""What every request passes first: the token, the limit on its size, and the metrics."""
+"""What every request passes first: the token or the host name, the size limit, and the metrics."""
 
+import asyncio
 import hmac
-import os
 import time
 from collections.abc import Collection
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cfgraph.server.bodies import MAX_BODY
-from cfgraph.server.names import SHARED_METRICS, is_loopback
+from cfgraph.base.errors import quoted
+from cfgraph.server.connections import Connection
+from cfgraph.server.limits import CLIENT_LEFT, MAX_BODY, Refusal
+from cfgraph.server.metrics import Metrics
+from cfgraph.server.settings import TOKEN, host_name, is_loopback
 
 _OPEN = ("/health", "/docs", "/openapi.json")  # they say nothing of the data
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_TOO_LARGE = f"The body is larger than the limit of {MAX_BODY:,} bytes. Split it."
 
 
-class Metrics:
-    def __init__(self) -> None:
-        self._registry = own = CollectorRegistry()
-        self.requests = Counter(
-            "cfgraph_requests", "Requests answered.", ["path", "status"], registry=own
-        )
-        self.seconds = Histogram(
-            "cfgraph_request_seconds", "Time to answer.", ["path"], buckets=_SECONDS, registry=own
-        )
-        self.reloads = Counter(
-            "cfgraph_reloads", "Replaced model files.", ["outcome"], registry=own
-        )
-
-    def text(self) -> bytes:
-        """Of all workers together."""
-        if SHARED_METRICS not in os.environ:
-            return generate_latest(self._registry)
-        multiprocess.MultiProcessCollector(everyone := CollectorRegistry())
-        return generate_latest(everyone)
-
-
-def refusal(status: int, message: str) -> JSONResponse:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)
+def error_reply(status: int, message: str) -> JSONResponse:
+    text = message.encode(errors="replace").decode()
+    return JSONResponse({"error": text}, status, _HEADERS.get(status))
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, token: str, metrics: Metrics, paths: Collection[str]) -> None:
-        self._app, self._token, self._metrics, self._paths = app, token.encode(), metrics, paths
+    def __init__(
+        self,
+        app: ASGIApp,
+        token: str,
+        hosts: Collection[str],
+        metrics: Metrics,
+        paths: Collection[str],
+    ) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._hosts = hosts
+        self._metrics = metrics
+        self._paths = paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start, status = time.perf_counter(), 500
-
-        async def noting(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
+        start = time.perf_counter()
+        exchange = _Exchange(Connection.of(scope), receive, send)
         try:
-            body = self._refusal(scope) or await _whole_body(receive)
-            if isinstance(body, JSONResponse):
-                return await body(scope, receive, noting)
-            return await self._app(scope, _replay(body, receive), noting)
+            await self._answer(scope, exchange)
+        except asyncio.CancelledError:  # uvicorn does this once the time to finish is over
+            if exchange.status is None:
+                await error_reply(503, "The server is stopping.")(scope, receive, exchange.send)
         finally:
+            exchange.connection.reply_ended()
             path = scope["path"] if scope["path"] in self._paths else "other"
-            self._metrics.requests.labels(path, status).inc()
+            self._metrics.requests.labels(path, exchange.status or 500).inc()
             self._metrics.seconds.labels(path).observe(time.perf_counter() - start)
+        return None
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    async def _answer(self, scope: Scope, exchange: "_Exchange") -> None:
+        try:
+            self._admit(scope)
+            await exchange.read_body()
+        except Refusal as refusal:
+            await exchange.refuse(refusal)
+        else:
+            await self._app(scope, exchange.receive, exchange.send)
+
+    def _admit(self, scope: Scope) -> None:
         headers = dict(scope["headers"])
-        if self._token and scope["path"] not in _OPEN:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if not (
-                hmac.compare_digest(token.strip(), self._token) and scheme.lower() == b"bearer"
-            ):
-                return refusal(401, "Send the server's token, as Authorization: Bearer TOKEN.")
-        # A web page can reach loopback under a name of its own.
-        elif not self._token and not _names_loopback(headers.get(b"host", b"localhost")):
-            return refusal(
-                403, "Under another host name this server needs CFGRAPH_TOKEN to be set."
+        if scope["path"] not in _OPEN:
+            if self._token:
+                self._require_token(headers.get(b"authorization", b""))
+            else:
+                self._require_known(host_name(headers.get(b"host", b"localhost").decode("latin-1")))
+        if int(headers.get(b"content-length", 0)) > MAX_BODY:
+            raise Refusal(413, _TOO_LARGE)
+
+    def _require_token(self, authorization: bytes) -> None:
+        scheme, _, token = authorization.partition(b" ")
+        if not (hmac.compare_digest(token.strip(), self._token) and scheme.lower() == b"bearer"):
+            raise Refusal(401, "Send the server's token, as Authorization: Bearer TOKEN.")
+
+    def _require_known(self, host: str) -> None:
+        """By DNS rebinding a web page reaches loopback under its own name, with any X-Forwarded."""
+        if not (host in self._hosts or is_loopback(host)):
+            raise Refusal(
+                403,
+                f"This server does not answer as {quoted(host)}. Behind a proxy, start it with "
+                f"--allow-host and that name, or with a token in {TOKEN}.",
             )
-        return _too_large() if int(headers.get(b"content-length", 0)) > MAX_BODY else None
 
 
-def _names_loopback(host: bytes) -> bool:
-    name = host[1:].partition(b"]")[0] if host.startswith(b"[") else host.partition(b":")[0]
-    return is_loopback(name.decode("latin-1"))
+class _Exchange:
+    """One request and its reply."""
 
+    def __init__(self, connection: Connection, receive: Receive, send: Send) -> None:
+        self.connection = connection
+        self.status: int | None = None
+        self._receive = receive
+        self._send = send
+        self._has_more = True
+        self._unread: list[Message] = []
+        connection.head_arrived()
 
-def _too_large() -> JSONResponse:
-    return refusal(413, f"The body is larger than the limit of {MAX_BODY:,} bytes. Split it.")
+    async def _next_part(self) -> bytes:
+        message = await self._receive()
+        self._has_more = message.get("more_body", False)
+        if message["type"] == "http.disconnect" and self.status is None:
+            raise Refusal(CLIENT_LEFT, "The client left.")
+        return message.get("body", b"")
 
+    async def read_body(self) -> None:
+        body = bytearray()
+        while self._has_more:
+            body += await self._next_part()
+            if len(body) > MAX_BODY:
+                raise Refusal(413, _TOO_LARGE)
+        self._unread.append({"type": "http.request", "body": bytes(body)})
+        self.connection.body_arrived()
 
-async def _whole_body(receive: Receive) -> bytes | JSONResponse:
-    body = bytearray()
-    while True:
-        message = await receive()
-        body += message.get("body", b"")
-        if len(body) > MAX_BODY:
-            return _too_large()
-        if not message.get("more_body"):
-            return bytes(body)
+    async def receive(self) -> Message:
+        """The whole body, and then the news that the client has left."""
+        if self._unread:
+            return self._unread.pop()
+        return await self._receive()
 
+    async def send(self, message: Message) -> None:
+        if self.status is None:
+            self.status = message["status"]
+            self.connection.reply_began()
+        await self._send(message)
 
-def _replay(body: bytes, receive: Receive) -> Receive:
-    left = [{"type": "http.request", "body": body}]
-
-    async def again() -> Message:
-        return left.pop() if left else await receive()
-
-    return again
+    async def refuse(self, refusal: Refusal) -> None:
+        """Replies at once and then reads on, because closing with unread input loses the reply."""
+        reply = error_reply(refusal.status, str(refusal))
+        headers = [*reply.raw_headers, (b"connection", b"close")]
+        await self.send(
+            {"type": "http.response.start", "status": refusal.status, "headers": headers}
+        )
+        await self.send({"type": "http.response.body", "body": reply.body, "more_body": True})
+        while self._has_more:
+            await self._next_part()
+        await self.send({"type": "http.response.body"})

@@ -2,23 +2,36 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from typing import Any
 
+from cfgraph.base.checkpoints import Stopped
 from cfgraph.base.errors import CfgraphError, import_extra, quoted, require_count
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.io.inputs import FilePath
-from cfgraph.recommender import load
 from cfgraph.registry import register
-from cfgraph.server.names import SETTINGS, SHARED_METRICS, TOKEN, is_loopback
+from cfgraph.server.limits import GRACE
+from cfgraph.server.settings import (
+    SETTINGS,
+    SHARED_METRICS,
+    TOKEN,
+    Settings,
+    host_name,
+    is_loopback,
+    token,
+)
+from cfgraph.storage.files import load_model
 
-_GRACE = 20  # seconds for open requests to finish
+_HOST_NAME = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?")
+_WORKER_STARTS_WITHIN = 120  # seconds, since a first run compiles
 
 
 def serve(
@@ -29,6 +42,8 @@ def serve(
     workers: int = 1,
     threads: int | None = None,
     plugin: Sequence[FilePath] = (),
+    allow_host: str | Sequence[str] = (),
+    time_limit: float = 5,
 ) -> None:
     """Answer HTTP requests from a model file, until the process is told to stop.
 
@@ -42,45 +57,78 @@ def serve(
         workers: The number of processes that answer. Each holds the model in memory.
         threads: The threads that one request may use. The default is 1.
         plugin: Python files with the learners that the model needs.
+        allow_host: Host names that a proxy forwards. Without a token, the server answers under
+            no other name but loopback's.
+        time_limit: The seconds of CPU after which a request is refused.
     """
-    for name, count, least in (
-        ("port", port, 0),
-        ("workers", workers, 1),
-        ("threads", threads or 1, 1),
-    ):
-        require_count(name, count, least)
-    token = os.environ.get(TOKEN, "").strip()
-    if not (token or is_loopback(host)):
+    require_count("port", port, least=0)
+    require_count("workers", workers)
+    require_count("threads", threads or 1)
+    if not (isinstance(time_limit, int | float) and time_limit > 0):
+        raise CfgraphError(
+            f"{option('time_limit')} must be a positive number, not {quoted(time_limit)}."
+        )
+    if not (token() or is_loopback(host)):
         raise CfgraphError(
             f"{option('host', host)} can be reached from other machines, so it needs a token. "
             f"Put a long random text in the environment variable {TOKEN}."
         )
-    *_, uvicorn = (
-        import_extra(each, "server", "The server")
-        for each in ("fastapi", "prometheus_client", "uvicorn")
+    settings = Settings(
+        model=os.path.abspath(model),
+        threads=threads or 1,
+        plugins=list(map(os.path.abspath, plugin)),
+        hosts=_host_names(allow_host),
+        time_limit=time_limit,
     )
-    for each in plugin:
-        register(each)
-    path, (host, port) = os.path.abspath(model), _free_address(host, port)
-    options = {"host": host, "port": port, "log_level": "warning", "access_log": False}
-    options |= {"timeout_graceful_shutdown": _GRACE, "server_header": False}
+    for each in ("fastapi", "prometheus_client", "uvicorn"):
+        import_extra(each, "server", "The server")
+    for path in settings.plugins:
+        register(path)
+    _run(settings, *_free_address(host, port), workers)
+
+
+def _run(settings: Settings, host: str, port: int, workers: int) -> None:
+    import uvicorn
+
     with ExitStack() as stack:
         app: Any = "cfgraph.server.app:from_environment"
         if workers == 1:
             from cfgraph.server.app import make_app
 
-            app = make_app(path, token, threads or 1)
+            app = make_app(settings)
         else:
-            load(path)  # so that a bad file is refused once
-            plugins = list(map(os.path.abspath, plugin))
-            settings = json.dumps({"model": path, "threads": threads or 1, "plugins": plugins})
+            load_model(settings.model)  # so that a bad file is refused once
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            stack.enter_context(_environment({SETTINGS: settings, SHARED_METRICS: folder}))
-            options |= {"factory": True, "workers": workers, "timeout_worker_healthcheck": 120}
+            shared = {SETTINGS: json.dumps(asdict(settings)), SHARED_METRICS: folder}
+            stack.enter_context(_environment(shared))
         name = f"[{host}]" if ":" in host else host
-        notice(f"Serving on http://{name}:{port} (see /docs). Ctrl-C stops it.")
         with _stopping_quietly():
-            uvicorn.run(app, **options)
+            notice(f"Serving on http://{name}:{port} (see /docs). Ctrl-C stops it.")
+            uvicorn.run(
+                app,
+                host=host,
+                port=port,
+                workers=workers,
+                factory=workers > 1,
+                http="cfgraph.server.connections:Connection",
+                ws="none",
+                log_level="warning",
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=GRACE,
+                timeout_worker_healthcheck=_WORKER_STARTS_WITHIN,
+            )
+
+
+def _host_names(given: str | Sequence[str]) -> list[str]:
+    hosts = [given] if isinstance(given, str) else given
+    for host in hosts:
+        if not _HOST_NAME.fullmatch(host):
+            raise CfgraphError(
+                f"{option('allow_host')} takes a host name such as shop.example, not "
+                f"{quoted(host)}. To answer under any name, put a token in {TOKEN}."
+            )
+    return list(map(host_name, hosts))
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:
@@ -117,16 +165,12 @@ def _stopping_quietly() -> Iterator[None]:
     before = {number: signal.signal(number, _stop) for number in numbers}
     try:
         yield
-    except _Stopped:
+    except Stopped:
         pass
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
-class _Stopped(BaseException):
-    pass
-
-
 def _stop(*arguments: object) -> None:
-    raise _Stopped
+    raise Stopped

@@ -1,36 +1,36 @@
-"""Holding the model of a file, warm, and following the file when it is replaced."""
+"""Holding the model of a file, and following the file when it is replaced."""
 
+import gc
 import logging
 import os
 import threading
-import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 
+from cfgraph.base.checkpoints import Stopped, supervised_by
 from cfgraph.base.errors import printable
-from cfgraph.base.notices import muted
-from cfgraph.engine import Engine
-from cfgraph.server.answers import Served, warm
-from cfgraph.storage.files import load_model
+from cfgraph.base.threads import using_threads
+from cfgraph.model import Model
+from cfgraph.server.warming import opened
 
 _EVERY = 0.25  # seconds
+_COLLECT_EVERY = 8  # looks at the file, while a request still uses an old model
 logger = logging.getLogger("cfgraph.server")
 
 
 class Watched:
-    def __init__(self, path: str, on_reload: Callable[[str], None] = lambda outcome: None) -> None:
-        self._path, self._on_reload, self._seen = path, on_reload, _state(path)
-        self.served, self.problem = self._opened(), ""
+    def __init__(self, path: str, threads: int, on_reload: Callable[[str], None]) -> None:
+        self._path = path
+        self._threads = threads
+        self._on_reload = on_reload
+        self._seen = _state(path)
+        self._retired: weakref.WeakSet[Model] = weakref.WeakSet()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def _opened(self) -> Served:
-        """Not mapped: somebody may write over the file."""
-        model, levels = load_model(self._path, may_map=False)
-        served = Served(Engine(model), levels, time.time())
-        with muted():
-            warm(served)
-        return served
+        with using_threads(threads):
+            self.served = opened(path)
+        self.problem = ""
 
     def __enter__(self) -> None:
         self._thread.start()
@@ -40,17 +40,35 @@ class Watched:
         self._thread.join()
 
     def _watch(self) -> None:
-        while not self._stopped.wait(_EVERY):
-            if (state := _state(self._path)) == self._seen:
-                continue
-            self._seen = state
-            try:
-                self.served, self.problem = self._opened(), ""
-                logger.warning("Now serving the new %s.", printable(self._path))
-            except Exception as error:  # whatever is wrong with the new file, the old model stays
-                self.problem = "The model file was replaced by one that cannot be opened."
-                logger.warning("Still serving the old model. %s", printable(error))
-            self._on_reload("failed" if self.problem else "loaded")
+        with suppress(Stopped), supervised_by(self._stop_if_told), using_threads(self._threads):
+            looks = 0
+            while not self._stopped.wait(_EVERY):
+                looks += 1
+                if (state := _state(self._path)) != self._seen:
+                    self._seen = state
+                    self._reload()
+                elif self._retired and looks % _COLLECT_EVERY == 0:
+                    gc.collect()
+
+    def _stop_if_told(self) -> None:
+        if self._stopped.is_set():
+            raise Stopped
+
+    def _reload(self) -> None:
+        try:
+            new = opened(self._path)
+        except Exception as error:  # whatever is wrong with the new file, the old model stays
+            self.problem = "The model file was replaced by one that cannot be opened."
+            logger.warning("Still serving the old model. %s", printable(error))
+        else:
+            self._retired.add(self.served.engine.model)
+            self.served = new
+            self.problem = ""
+            logger.warning("Now serving the new %s.", printable(self._path))
+        # A model's caches refer to their owners. Python collects cycles by the number of new
+        # objects, and a model is few objects however large it is.
+        gc.collect()
+        self._on_reload("failed" if self.problem else "loaded")
 
 
 def _state(path: str) -> tuple[int, ...] | None:

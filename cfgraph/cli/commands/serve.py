@@ -1,8 +1,11 @@
 """The command `serve`."""
 
+import gc
 from typing import Annotated
 
 from cfgraph.cli import options as o
+
+_USUAL_THRESHOLD = gc.get_threshold()[0]
 
 
 def serve(
@@ -14,6 +17,13 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, o.option("Default 8000; 0 takes a free one.", value="N")] = 8000,
     workers: Annotated[int, o.option("Processes that answer. Default 1.", value="N")] = 1,
+    allow_host: Annotated[
+        list[str] | None,
+        o.option("A host name that a proxy forwards. With a token, any is taken.", value="NAME"),
+    ] = None,
+    time_limit: Annotated[
+        float, o.option("The CPU time that one request may use. Default 5.", value="SECONDS")
+    ] = 5,
     running: o.Running,
 ) -> None:
     """Answer over HTTP, and pick up the model file when it is replaced. Needs the extra `server`.
@@ -26,6 +36,10 @@ def serve(
     """
     from cfgraph.server.running import serve as run
 
+    # `main` tunes the collector for a short life. Here garbage must go, and the imports need no
+    # second look.
+    gc.freeze()
+    gc.set_threshold(_USUAL_THRESHOLD)
     run(
         model,
         host=host,
@@ -33,4 +47,6 @@ def serve(
         workers=workers,
         threads=running.threads,
         plugin=running.plugin or (),
+        allow_host=allow_host or (),
+        time_limit=time_limit,
     )
