@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import cfgraph
 from cfgraph.cli import app
+from tests.ranking.shops import walks
 from tests.support import SAMPLE, forget_registrations
 
 settings.register_profile(
@@ -35,6 +36,22 @@ def shop():
 @pytest.fixture(scope="session")
 def orders():
     return cfgraph.Recommender().fit(SAMPLE / "orders.csv", ignore_items="postage")
+
+
+@pytest.fixture(scope="session")
+def stocked():
+    return cfgraph.Recommender().fit(SAMPLE / "orders.csv", items=SAMPLE / "products.csv")
+
+
+@pytest.fixture(scope="session")
+def walker():
+    return cfgraph.Recommender().fit(walks(), ordered=True)
+
+
+@pytest.fixture(scope="session")
+def stocked_file(stocked, tmp_path_factory):
+    stocked.save(path := tmp_path_factory.mktemp("models") / "stocked.cfg")
+    return path
 
 
 @pytest.fixture(scope="session")

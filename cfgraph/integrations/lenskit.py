@@ -12,6 +12,7 @@ from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.base.notices import muted
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.rows import Rows
+from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
@@ -46,7 +47,10 @@ class GraphConfig:
 
 
 class GraphScorer(Component[ItemList], Trainable):
-    """Scores items from the query's history, or else from the user's training rows."""
+    """Scores items from the query's history, or else from the user's training rows.
+
+    For purchases and clicks, its session items and context items are the visit in progress.
+    """
 
     config: GraphConfig
     _engine: Engine | None = None
@@ -80,16 +84,37 @@ class GraphScorer(Component[ItemList], Trainable):
     def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
         if self._engine is None:
             raise CfgraphError("This GraphScorer is not trained. Train its pipeline first.")
-        engine, model, query = self._engine, self._engine.model, RecQuery.create(query)
-        row = np.array([-1]) if query.user_id is None else model.users.ids.find([query.user_id])
-        user = model.users.batch(row)
-        if query.query_items is not None:
-            history = _history(model, user.histories, query.query_items)
-            if history is not user.histories:
-                user = user._replace(histories=history, orders=None)
+        engine = self._engine
+        user = _user(engine.model, RecQuery.create(query))
         score = engine.ratings if self.config.score == "rating" else engine.scores
-        targets = model.catalogue.ids.find(items.ids().tolist())
+        targets = engine.model.catalogue.ids.find(items.ids().tolist())
         return ItemList(items, scores=score(user, targets).astype(np.float32))
+
+
+def _user(model: Model, query: RecQuery) -> UserBatch:
+    row = np.array([-1])
+    if query.user_id is not None:
+        row = model.users.ids.find([query.user_id])
+    user = model.users.batch(row)
+    if model.feedback.is_explicit or query.query_source is not None:
+        return _with_history(model, user, query.query_items)
+    user = _with_history(model, user, query.history_items)
+    given = [each for each in (query.session_items, query.context_items) if each is not None]
+    items = model.catalogue.ids.find([item for each in given for item in each.ids().tolist()])
+    items = items[items >= 0]
+    if not len(items):
+        return user
+    visit = Rows(np.zeros(len(items), int), items, np.ones(len(items)), None)
+    return user.extended(None, visit, model.feedback.adds_up, model.graph.now is not None)
+
+
+def _with_history(model: Model, user: UserBatch, given: ItemList | None) -> UserBatch:
+    if given is None:
+        return user
+    history = _history(model, user.histories, given)
+    if history is user.histories:
+        return user
+    return user._replace(histories=history, orders=None)
 
 
 def _history(model: Model, own: Histories, given: ItemList) -> Histories:

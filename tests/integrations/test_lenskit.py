@@ -11,7 +11,7 @@ from lenskit.testing import BasicComponentTests, ScorerTests
 
 from cfgraph import Recommender
 from cfgraph.integrations.lenskit import GraphScorer
-from tests.support import frame_of, stars
+from tests.support import SAMPLE, frame_of, stars
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +63,23 @@ def test_a_pipeline_lists_what_the_library_does(ml_ratings, columns):
         recommend(pipeline, basket, n=5).ids().tolist()
         == model.recommend(history=[3, 9], n=5)["item"].tolist()
     )
+
+
+def test_context_items_are_the_cart_in_progress():
+    frame = pd.read_csv(SAMPLE / "orders.csv").dropna().query("Quantity > 0 and SKU != 'postage'")
+    frame = pd.DataFrame(
+        {
+            "user_id": frame["CustomerID"].astype(int),
+            "item_id": frame["SKU"],
+            "timestamp": pd.to_datetime(frame["OrderDate"]),
+        }
+    ).drop_duplicates(["user_id", "item_id"])
+    scorer = GraphScorer()
+    scorer.train(from_interactions_df(frame))
+    model = Recommender(calibrate=False).fit(frame)
+    cart = ["whisk", "wok"]
+    for user in (None, 10116):
+        expected = model.top_n(user, history=cart).items
+        query = RecQuery(user_id=user, context_items=ItemList(cart))
+        scores = scorer(query, ItemList(expected)).scores()
+        assert (np.diff(scores) <= 0).all()

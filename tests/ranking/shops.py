@@ -28,3 +28,11 @@ def clicks(users=2000, items=600, seed=0):
     keys = taste + random.normal(0, 1.2, items) + random.gumbel(size=taste.shape)
     user, item = np.nonzero(keys >= np.sort(keys)[:, [-12]])
     return pd.DataFrame({"user": user, "item": item})
+
+
+def walks(users=500, items=120, seed=0):
+    """Each click is mostly one or two items further on than the last."""
+    random = np.random.default_rng(seed)
+    steps = random.choice([1, 2, 17], (users, 6), p=[0.7, 0.2, 0.1])
+    item = (random.integers(0, items, (users, 1)) + steps.cumsum(axis=1)) % items
+    return pd.DataFrame({"user": np.arange(users).repeat(6), "item": item.ravel()})

@@ -11,6 +11,7 @@ import cfgraph
 from benchmarks import carts, orders
 from benchmarks import shops as simulated
 from cfgraph import Recommender
+from tests.ranking.shops import walks
 from tests.support import QUICK
 
 ROWS = simulated.shop(1500, 200)
@@ -20,19 +21,6 @@ PAST, LATER = orders.sides(ROWS, "2023-11-01")
 @pytest.fixture(scope="module")
 def model():
     return Recommender(select="none").fit(PAST)
-
-
-def walks(users=500, items=120, seed=0):
-    """Each click is mostly one or two items further on than the last."""
-    random = np.random.default_rng(seed)
-    steps = random.choice([1, 2, 17], (users, 6), p=[0.7, 0.2, 0.1])
-    item = (random.integers(0, items, (users, 1)) + steps.cumsum(axis=1)) % items
-    return pd.DataFrame({"user": np.arange(users).repeat(6), "item": item.ravel()})
-
-
-@pytest.fixture(scope="module")
-def walker():
-    return Recommender().fit(walks(), ordered=True)
 
 
 @pytest.mark.parametrize("size", [1, 3])

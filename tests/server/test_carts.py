@@ -1,16 +1,116 @@
 """Carts and sessions get the same answers from a model, its file, its export and the server."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
 import cfgraph
 from cfgraph.request import Levels
 from cfgraph.server.answers import Served, recommend, recommend_each
 from cfgraph.server.batching import AT_ONCE, Batching
 from cfgraph.server.bodies import Recommend
+from tests.server.running import records, serving, until
 from tests.support import SAMPLE
+
+VIEW = {"item": "wok", "event": "view"}
+VISITS = [
+    {"history": ["whisk", "loaf-tin"]},
+    {"history": ["loaf-tin", "whisk", "wok"], "with_bound": True, "because": True},
+    {"history": [VIEW, "whisk"], "n": 200},
+    {"history": [{"item": "whisk", "time": "2025-06-01"}, {"item": "wok", "time": None}]},
+]
+SESSIONS = [{"history": [3, 4, 5]}, {"history": [5, 4, 3], "with_bound": True}]
+
+
+@pytest.fixture(scope="module")
+def server(stocked_file):
+    with serving(stocked_file) as started:
+        yield started
+
+
+def lists(server, **body):
+    reply = server.client.post("/v1/recommend", json=body)
+    assert reply.status_code == 200, reply.text
+    return pd.DataFrame(reply.json()["rows"])
+
+
+def test_baskets_under_load_get_the_librarys_answers(stocked, server):
+    asked = [{"history": own, "n": 3 + at % 2} for at, own in enumerate(baskets(stocked))]
+    asked += [{"history": ["whisk"], "where": "colour == 'red'"}] * 2
+    with ThreadPoolExecutor(16) as pool:
+        replies = list(
+            pool.map(lambda body: server.client.post("/v1/recommend", json=body), asked * 8)
+        )
+    expected = [{"rows": records(stocked.recommend(**body))} for body in asked[:-2]]
+    assert [reply.status_code for reply in replies] == ([200] * AT_ONCE + [400] * 2) * 8
+    assert [reply.json() for reply in replies if reply.status_code == 200] == expected * 8
+
+
+def test_entries_say_what_is_finished_and_what_was_only_viewed(server):
+    offered = set(lists(server, history=[VIEW, "whisk"], n=200)["item"])
+    assert "wok" in offered and "whisk" not in offered
+    cart = lists(server, history=[{"item": "whisk"}], with_bound=True)
+    assert cart.equals(lists(server, history=["whisk"], with_bound=True))
+    assert "in this order" in cart["assumes"][0]
+    for time in ("2025-06-01", 1748736000, 1748736000.5):
+        finished = lists(server, history=[{"item": "whisk", "time": time}], with_bound=True)
+        assert "in the next 30 days" in finished["assumes"][0]
+    known = [lists(server, user="10116", history=cart)["item"] for cart in (None, ["wok"])]
+    assert not known[0].equals(known[1])
+
+
+def test_an_answer_says_when_it_is_only_the_popular_items(server):
+    for whom in ({"user": "nobody"}, {"history": []}, {"history": ["no such item"]}):
+        assert set(lists(server, **whom)["fallback"]) == {"popular items"}
+    assert "fallback" not in lists(server, history=["whisk"])
+
+
+def test_unavailable_and_unsold_items_come_only_when_asked_for(server):
+    products = pd.read_csv(SAMPLE / "products.csv")
+    gone = {"postage", *products.query("stock == 0")["item"]}
+    every = {"history": ["whisk"], "n": 200}
+    assert not gone & set(lists(server, **every)["item"])
+    assert gone < set(lists(server, **every, include_unavailable=True)["item"])
+    for is_included in (False, True):
+        body = {"item": "whisk", "n": 200, "by": "users", "include_unavailable": is_included}
+        rows = server.client.post("/v1/similar", json=body).json()["rows"]
+        assert bool(gone & {row["similar"] for row in rows}) == is_included
+    sold = set(pd.read_csv(SAMPLE / "orders.csv")["SKU"])
+    for places in (0, 2):
+        listed = lists(server, history=["whisk"], new_items=places)["item"]
+        assert listed.isin(sold).tolist() == [True] * (10 - places) + [False] * places
+
+
+def test_each_list_has_its_own_chance(server):
+    found = lists(server, users=["10116", "10708"], with_bound=True)
+    chances = found.groupby("user")["list_chance"].unique().map(np.ndarray.item)
+    assert chances.between(0, 1).all() and chances.nunique() == 2
+
+
+def test_a_model_its_file_and_its_export_are_served_as_they_answer(stocked, walker, tmp_path):
+    path = tmp_path / "model.cfg"
+    cases = [(stocked, VISITS), (walker, SESSIONS)]
+    cases += [(model.export(), questions) for model, questions in cases]
+    cases[0][0].save(path)
+    with serving(path) as server:
+        for reloads, (model, questions) in enumerate(cases):
+            if reloads:
+                model.save(path)
+            until(lambda done=reloads: server.count('reloads_total{outcome="loaded"}') == done)
+            saved = cfgraph.load(path)
+            for body in questions:
+                assert_frame_equal(saved.recommend(**body), model.recommend(**body))
+                served = server.client.post("/v1/recommend", json=body).json()["rows"]
+                assert served == records(model.recommend(**body))
+    for (model, questions), (exported, _) in zip(cases[:2], cases[2:], strict=True):
+        for body in questions:
+            ours, theirs = (each.recommend(**body)["item"][:10] for each in (model, exported))
+            print(body, ours.tolist(), theirs.tolist())
+            assert ours.isin(theirs).sum() >= 8
 
 
 @pytest.mark.parametrize("filter", ["step", "ridge", "polynomial", "exact ridge"])
