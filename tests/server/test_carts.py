@@ -109,7 +109,6 @@ def test_a_model_its_file_and_its_export_are_served_as_they_answer(stocked, walk
     for (model, questions), (exported, _) in zip(cases[:2], cases[2:], strict=True):
         for body in questions:
             ours, theirs = (each.recommend(**body)["item"][:10] for each in (model, exported))
-            print(body, ours.tolist(), theirs.tolist())
             assert ours.isin(theirs).sum() >= 8
 
 

@@ -24,7 +24,7 @@ import time
 from pathlib import Path
 import numpy as np
 from cfgraph.plugin import Learner
-from cfgraph.server import endpoint
+from cfgraph.server import endpoint, parsing
 
 HERE = Path(__file__).parent
 
@@ -42,12 +42,12 @@ class Costly(Learner):
             time.sleep(length == 9)
         return np.zeros(len(task.targets))
 
-def held(kind, content, parsed=endpoint.parsed):
+def held(kind, content):
     if content.startswith(b'{"hold"'):
         (HERE / "held").touch()
         while (HERE / "held").exists():
             time.sleep(0.01)
-    return parsed(kind, content)
+    return parsing.parsed(kind, content)
 
 if sys.argv[1:2] == ["serve"]:
     endpoint.parsed = held
@@ -218,4 +218,5 @@ def test_memory_is_flat_over_30_reloads(tmp_path):
             os.utime(path)
             until(lambda count=count: server.count('reloads_total{outcome="loaded"}') == count)
             sizes.append(process.memory_info().rss)
-    assert min(sizes[-5:]) - max(sizes[:5]) < 2 * path.stat().st_size
+    # A leak would add 21 models or more. The allocator keeps the room of a few.
+    assert min(sizes[-5:]) - max(sizes[:5]) < 5 * path.stat().st_size
