@@ -12,7 +12,7 @@ from cfgraph.base.spelling import on_command_line
 from cfgraph.base.threads import within_threads
 from cfgraph.server.answers import Served, recommend_each
 from cfgraph.server.batching import Batching
-from cfgraph.server.bodies import Body
+from cfgraph.server.bodies import Body, Recommend
 from cfgraph.server.parsing import parsed, require_json
 from cfgraph.server.quick import QUICK_BODY, is_basket, is_quick
 from cfgraph.server.scheduler import Scheduler
@@ -46,7 +46,7 @@ class Endpoint:
         if len(content) > QUICK_BODY:
             return await self._in_thread(request, partial(parsed, self._kind, content))
         body = parsed(self._kind, content)
-        if not is_quick(self._watched.served, body):
+        if not (isinstance(body, Recommend) and is_quick(self._watched.served, body)):
             return await self._in_thread(request, lambda: body)
         if is_basket(body):
             return await self._baskets.ask(body)

@@ -1,9 +1,7 @@
 """Which requests the event loop answers itself, because a thread would cost more than they do."""
 
-from typing import TypeGuard
-
 from cfgraph.server.answers import Served
-from cfgraph.server.bodies import Body, Recommend
+from cfgraph.server.bodies import Recommend
 
 QUICK_BODY = 4096  # bytes
 QUICK_SECONDS = 0.02  # of CPU, for the sample request that decides `Served.is_fast`
@@ -17,8 +15,8 @@ _CHEAP_OPTIONS = {
 }
 
 
-def is_quick(served: Served, body: Body) -> TypeGuard[Recommend]:
-    if not (served.is_fast and isinstance(body, Recommend)):
+def is_quick(served: Served, body: Recommend) -> bool:
+    if not served.is_fast:
         return False
     if not body.model_fields_set <= _CHEAP_OPTIONS or body.n > _QUICK_N:
         return False

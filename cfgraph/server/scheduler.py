@@ -9,9 +9,10 @@ import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from functools import partial
 from operator import attrgetter
+from typing import Any
 
 from cfgraph.base.checkpoints import Stopped, supervised_by
 from cfgraph.server.limits import CLIENT_LEFT, MAX_LONG, Refusal
@@ -19,6 +20,8 @@ from cfgraph.server.limits import CLIENT_LEFT, MAX_LONG, Refusal
 _SLICE = 0.1  # seconds of CPU
 # A waiting job may hold a lock that the running one needs, so no wait is endless.
 _WAIT_PER_JOB = 0.5  # seconds
+_LAST_STEP = 1  # second for the threads to end when the server stops
+_Outcome = bytes | Exception
 _USED = attrgetter("used")
 
 
@@ -29,54 +32,61 @@ class _Job:
         self.refusal: Refusal | None = None
         self._clocks: dict[threading.Thread, float] = {}
 
-    def start_clock(self) -> None:
-        self._clocks[threading.current_thread()] = time.thread_time()
-
     def read_clock(self) -> None:
-        """Any thread but the first was started for this job, so all its time counts."""
-        thread = threading.current_thread()
-        now = time.thread_time()
-        self.used += now - self._clocks.get(thread, 0.0)
-        self._clocks[thread] = now
+        """Each of its threads was started for it, so all their time counts."""
+        self._clocks[threading.current_thread()] = time.thread_time()
+        self.used = sum(list(self._clocks.values()))
 
 
 class Scheduler:
     def __init__(self, time_limit: float) -> None:
         self._time_limit = time_limit
-        self._pool = ThreadPoolExecutor(2 * MAX_LONG)  # so half are always left for short ones
+        self._room = asyncio.Semaphore(2 * MAX_LONG)  # so half is always left for short ones
+        self._running: set[Future[_Outcome]] = set()
         self._long: list[_Job] = []
         self._changed = threading.Condition()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        """The threads are daemons, so a step that takes longer does not keep the process alive."""
+        wait(self._running, _LAST_STEP)
 
-    async def run(self, work: Callable[[], bytes], client_leaving: Awaitable[object]) -> bytes:
+    async def run(self, work: Callable[[], bytes], client_leaving: Awaitable[Any]) -> bytes:
         """The work stops at its next checkpoint once nobody waits for it."""
         job = _Job()
-        result = asyncio.wrap_future(self._pool.submit(self._work, job, work))
+        result = asyncio.create_task(self._in_thread(job, work))
         left = asyncio.ensure_future(client_leaving)
         try:
             await asyncio.wait([result, left], return_when=asyncio.FIRST_COMPLETED)
             if not result.done():
                 raise Refusal(CLIENT_LEFT, "The client left.")
-            found = result.result()
         finally:
             result.cancel()
             left.cancel()
             self._end(job, Refusal(CLIENT_LEFT, "The client left."))
-        if isinstance(found, Refusal):
-            raise found
-        return found
+        outcome = result.result()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    def _work(self, job: _Job, work: Callable[[], bytes]) -> bytes | Refusal:
-        """A refusal is returned, because a traceback would keep the work's arrays alive."""
-        job.start_clock()
+    async def _in_thread(self, job: _Job, work: Callable[[], bytes]) -> _Outcome:
+        await self._room.acquire()
+        outcome: Future[_Outcome] = Future()
+        self._running.add(outcome)
+        ended = asyncio.wrap_future(outcome)
+        ended.add_done_callback(lambda _: self._running.discard(outcome))
+        ended.add_done_callback(lambda _: self._room.release())
+        threading.Thread(target=self._work, args=(job, work, outcome), daemon=True).start()
+        return await asyncio.shield(ended)  # its room is taken until the thread ends
+
+    def _work(self, job: _Job, work: Callable[[], bytes], outcome: "Future[_Outcome]") -> None:
         try:
             with supervised_by(partial(self._check, job)):
-                return work()
+                outcome.set_result(work())
         except Stopped:
             assert job.refusal is not None
-            return job.refusal
+            outcome.set_result(job.refusal)
+        except Exception as error:
+            outcome.set_result(error)
 
     def _check(self, job: _Job) -> None:
         job.read_clock()

@@ -38,27 +38,30 @@ def _popular_history(served: Served, length: int) -> Any:
 
 
 def _ask_one_of_each(served: Served) -> None:
+    """The bodies go unchecked, because a model's own ids may be longer than a request's."""
     history = _popular_history(served, 3)
     items = list(history)
     askers: list[dict[str, Any]] = [{"history": history}]
     askers += [{"user": user} for user in served.engine.model.users.ids.texts[:1]]
     for whom in askers:
         for options in _LIST_OPTIONS:
-            answers.recommend(served, bodies.Recommend(**whom, **options))
-        answers.certify(served, bodies.Certify(**whom))
-    baskets = [bodies.Recommend(history=each) for each in (history, [], history)]
-    answers.recommend_each(served, baskets)
-    answers.predict(served, bodies.Predict(pairs=[("new", items[0])], history=history))
+            answers.recommend(served, bodies.Recommend.model_construct(**whom, **options))
+        answers.certify(served, bodies.Certify.model_construct(**whom))
+    basket = bodies.Recommend.model_construct(history=history)
+    answers.recommend_each(served, [basket, bodies.Recommend(history=[]), basket])
+    answers.predict(
+        served, bodies.Predict.model_construct(pairs=[("new", items[0])], history=history)
+    )
     for by in ("auto", "users", "orders", "content"):
         with suppress(CfgraphError):  # a model need not offer them all
-            answers.similar(served, bodies.Similar(item=items[0], by=by))
-            answers.similar(served, bodies.Similar(item=items, by=by))
+            answers.similar(served, bodies.Similar.model_construct(item=items[0], by=by))
+            answers.similar(served, bodies.Similar.model_construct(item=items, by=by))
 
 
 def _seconds_for_a_list(served: Served) -> float:
     """Of CPU, the second time, for the longest history that would count as quick."""
     length = min(QUICK_ENTRIES, max(served.engine.model.graph.size // 2, 1))
-    body = bodies.Recommend(history=_popular_history(served, length))
+    body = bodies.Recommend.model_construct(history=_popular_history(served, length))
     answers.recommend(served, body)
     start = time.thread_time()
     answers.recommend(served, body)

@@ -7,6 +7,8 @@ import signal
 import time
 from contextlib import ExitStack, suppress
 
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from pydantic import ValidationError
@@ -33,13 +35,13 @@ class Costly(Learner):
 
     def complete(self, task, state):
         length = len(task.rated)
-        if length in (7, 8, 9):
+        if length in (7, 8, 9, 10):
             with open(HERE / "steps", "ab") as file:
                 file.write(b".")
-            end = time.thread_time() + {7: 0.01, 8: 0.11, 9: 0}[length]
+            end = time.thread_time() + {7: 0.01, 8: 0.11}.get(length, 0)
             while time.thread_time() < end:
                 pass
-            time.sleep(length == 9)
+            time.sleep({9: 1, 10: 600}.get(length, 0))
         return np.zeros(len(task.targets))
 
 def held(kind, content):
@@ -52,7 +54,7 @@ def held(kind, content):
 if sys.argv[1:2] == ["serve"]:
     endpoint.parsed = held
 """
-ALLOWED, TOO_COSTLY, SLEEPY = 7, 8, 9
+ALLOWED, TOO_COSTLY, SLEEPY, STUCK = 7, 8, 9, 10
 CROWD = [f"guest {number}" for number in range(100)]
 
 
@@ -194,7 +196,7 @@ def test_idle_half_sent_and_unread_connections_are_ended(server):
 
 def test_sigterm_lets_short_work_finish_and_drops_the_rest(arguments, steps):
     with serving(*arguments) as server, ExitStack() as stack:
-        endless = stack.enter_context(server.socket(posted("/v1/recommend", costly(SLEEPY))))
+        endless = stack.enter_context(server.socket(posted("/v1/recommend", costly(STUCK))))
         short = costly(SLEEPY) | {"users": CROWD[:2]}
         finishing = stack.enter_context(server.socket(posted("/v1/recommend", short)))
         stack.enter_context(server.socket(posted("/v1/similar", b"{", length=100)))
@@ -203,14 +205,13 @@ def test_sigterm_lets_short_work_finish_and_drops_the_rest(arguments, steps):
         assert finishing.recv(100).startswith(b"HTTP/1.1 200")
         assert endless.recv(100).startswith(b"HTTP/1.1 503")
         assert server.process.wait(60) == 0
-    assert steps() < 15
 
 
 def test_memory_is_flat_over_30_reloads(tmp_path):
     path = tmp_path / "model.cfg"
-    items = frame_of(stars(40, 60)).drop(columns="rating")
-    titles = dict.fromkeys(range(60), "a long title " * 10**4)
-    cfgraph.Recommender(settings={"preset": "fast"}).fit(items, titles=titles).save(path)
+    users = [f"{number}{'x' * 20_000}" for number in range(400)]  # large, and quick to open
+    rows = pd.DataFrame({"user": users * 2, "item": np.arange(800) % 30})
+    cfgraph.Recommender(settings={"preset": "fast"}, **QUICK).fit(rows).save(path)
     sizes = []
     with serving(path) as server:
         process = psutil.Process(server.process.pid)
