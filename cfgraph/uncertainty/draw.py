@@ -20,11 +20,12 @@ _TRAITS = (
     ("better liked by others than", "less liked by others than"),
     ("nearer to the rater's own taste than", "farther from the rater's own taste than"),
     ("more often shared among them than", "less often shared among them than"),
+    ("rated higher at first than", "rated lower at first than"),
 )
 # A random draw reaches such odds about once in that many tests, however often it is read (Ville).
 _ODDS_OF_A_GROUP = 1e3
 _ODDS_OF_A_MEMBER = 1e6  # each user of a large call is tested alone too
-_MINORITY = 0.1  # the share of users who choose, in the bet on users who lean in different ways
+_CHOOSING = np.array([0.1, 0.6])  # shares of the users, in the bets on leans that differ
 _MOST_USERS = 500
 
 
@@ -36,11 +37,11 @@ def tested_places(lengths: Indices, seed: int) -> Indices:
 def refutation(users: Iterable[UserPredictor], references: References) -> str | None:
     """How these users' rated items differ from independent uniform draws, if they plainly do.
 
-    It bets both on a lean that they all share, and on a minority with leans of their own.
+    It bets both on a lean that they all share, and on some users with leans of their own.
     """
     shared = np.zeros((len(_TRAITS), len(TILTS)))
     strongest = np.full(shared.shape, -np.inf)
-    minority = 0.0
+    own = np.zeros((len(_TRAITS), len(_CHOOSING)))
     raters = None
     for user in users:
         if raters is None:
@@ -49,11 +50,13 @@ def refutation(users: Iterable[UserPredictor], references: References) -> str | 
         raters[user.task.rated] += 1
         shared += evidence
         strongest = np.maximum(strongest, evidence)
-        minority += np.logaddexp(math.log1p(-_MINORITY), math.log(_MINORITY) + log_mean(evidence))
+        by_trait = np.array([[log_mean(row)] for row in evidence])
+        own += np.logaddexp(np.log1p(-_CHOOSING), np.log(_CHOOSING) + by_trait)
         if log_mean(shared) >= math.log(2 * _ODDS_OF_A_GROUP):
             return _in_words(shared)
-        if minority >= math.log(2 * _ODDS_OF_A_GROUP):
-            return _in_words(strongest)
+        if log_mean(own) >= math.log(2 * _ODDS_OF_A_GROUP):
+            is_best = own.max(axis=1, keepdims=True) == own.max()
+            return _in_words(np.where(is_best, strongest, -np.inf))
     return None
 
 
@@ -83,6 +86,9 @@ def _evidence(user: UserPredictor, references: References, raters: Floats) -> Fl
         is_open = np.append(~half.kept[0], np.ones(len(unrated), bool))
         taste = half.predictions[0] - refitter.prior
         evidence[2] = log_evidence(taste[is_open], is_rated[is_open])
+    if task.times is not None:
+        # Where ratings follow a mood, those given so far say little about the ones to come.
+        evidence[4] = log_evidence(task.residuals, task.times < np.median(task.times))
     return evidence
 
 

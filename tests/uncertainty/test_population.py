@@ -263,6 +263,19 @@ def test_one_training_user_is_refuted_with_the_others(choice):
     assert set(model.certify(history=stranger, bounds=KINDS)["status"]) <= {"proved"}
 
 
+@pytest.mark.parametrize(("mood", "status"), [(0, "proved"), (1, "heuristic")])
+def test_ratings_that_follow_the_mood_of_a_day_are_refuted(mood, status):
+    random = np.random.default_rng(0)
+    rows = rated(OLD, 16)
+    day = random.integers(0, 2, len(rows))
+    shifts = mood * random.choice([-1, 1], (len(OLD), 2))[rows["user"], day]
+    rows = rows.assign(
+        rating=(rows["rating"] + shifts).clip(1, 5),
+        date=pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D"),
+    )
+    assert set(fit(rows).certify([3], bounds=KINDS)["status"]) == {status}
+
+
 def test_random_draws_are_not_refuted():
     for seed in range(6):
         keys = np.random.default_rng(seed).random(TRUTH.shape)
