@@ -1,12 +1,15 @@
 """What cannot be sold: items that the catalogue marks as unavailable, and those that stopped."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags, pointers
+from cfgraph.base.errors import quoted
+from cfgraph.base.notices import notice
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
@@ -45,13 +48,21 @@ class Stock(NamedTuple):
 
 
 def stock_of(catalogue: Catalogue) -> Stock:
-    none_left = np.zeros(len(catalogue), bool)
+    names = catalogue.table.columns if catalogue.table else ()
+    return stock_in(names, catalogue.column, len(catalogue))
+
+
+def stock_in(names: Iterable[str], column: Callable[[str], Array], rows: int) -> Stock:
+    """What the columns of these names say. Only those that are about stock are looked at."""
+    none_left = np.zeros(rows, bool)
     on_backorder = none_left.copy()
     withdrawn = none_left.copy()
     in_stock = none_left.copy()
-    for name in catalogue.table.columns if catalogue.table else ():
+    for name in names:
         key = _plain(name)
-        cells = catalogue.column(name)
+        if not any(each.fullmatch(key) for each in (_BACKORDERS, _RETIRED, _STOCK, _STATE)):
+            continue
+        cells = column(name)
         is_number = cells.dtype != object
         if _BACKORDERS.fullmatch(key):
             on_backorder |= cells > 0 if is_number else _matching(cells, _YES)
@@ -61,6 +72,8 @@ def stock_of(catalogue: Catalogue) -> Stock:
             if (cells > 0).any():  # a shop that does not count its stock exports zeros
                 none_left |= cells <= 0
                 in_stock |= cells > 0
+            else:
+                notice(f"No item has {quoted(name)} above 0, so it is taken as not counted.")
         elif is_number and _STATE.fullmatch(key):
             if (cells == 1).any():
                 withdrawn |= cells <= 0

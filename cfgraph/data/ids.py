@@ -115,6 +115,14 @@ class Vocabulary:
         is_text = self.kind == "text" and self._originals is None
         return (self.texts if is_text else self.labels)[indices]
 
+    def without(self, texts: list[str], indices: Indices) -> tuple["Vocabulary", Indices]:
+        """The other ids, and the indices among them. Those of these ids become -1."""
+        if not texts:
+            return self, indices
+        kept = ~np.isin(self.texts, texts)
+        places = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32)
+        return self.take(kept), places[indices]
+
     def find(self, ids: Iterable[Any]) -> Indices:
         """Each id's index, or -1 where it is unknown."""
         get = self._index.get

@@ -1,7 +1,7 @@
 """`Lines`: rows as they were read, and several files of them joined."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -88,6 +88,23 @@ class Lines:
             uses_every_id=False,
             skipped=self.skipped + Counter({reason: int(unusable.sum())} if reason else {}),
         )
+
+    def without_any(self, unusable: Mapping[str, Flags]) -> "Lines":
+        """Each row is counted under the first reason that applies."""
+        dropped = np.zeros(len(self), bool)
+        skipped = self.skipped
+        for reason, flags in unusable.items():
+            if flags.any():
+                skipped = skipped + Counter({reason: int((flags & ~dropped).sum())})
+                dropped |= flags
+        return replace(self, skipped=skipped).without(dropped, None)
+
+    def with_guests_apart(self) -> "Lines":
+        """A guest's row has the user -1."""
+        guests = self.only(self.user < 0)
+        user = np.zeros(len(guests), np.int32)
+        guests = replace(guests, users=nobody(), user=user, events=Counter())
+        return replace(self.without(self.user < 0, None), guests=guests or None)
 
     def only(self, kept: Flags) -> "Lines":
         """Some rows, without what was counted or set aside."""

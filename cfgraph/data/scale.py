@@ -104,3 +104,12 @@ def _frequent_zero(levels: Floats, counts: Indices) -> float | None:
     # Where low ratings are the usual ones, 0 may well be the most usual of all.
     times = 3 if counts[1:].argmax() == 0 else 1.5
     return 0.0 if counts[0] > times * neighbours + 2 * np.sqrt(counts[0]) else None
+
+
+def looks_like_counts(values: Floats) -> bool:
+    """Whole numbers with a long upper tail, as plays and quantities have."""
+    if not len(values) or (values != np.round(values)).any():
+        return False
+    if np.median(values) > values[values >= 0].min(initial=np.inf) + 1 and stray_rating(values):
+        return False  # ratings with a slip among them, while counts are mostly 1
+    return bool(values.max() > 100 or (values.max() > 12 and values.max() > 5 * np.median(values)))

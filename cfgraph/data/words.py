@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import compact
+from cfgraph.base.arrays import Floats, compact
 from cfgraph.data.catalogue import tags_of
 
 # Chinese and Japanese have no spaces, so there each character is a word.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]{2,}"
+_TOPICS = 128
 
 
 def word_vectors(texts: Sequence[str]) -> csr_array:
@@ -20,6 +22,16 @@ def word_vectors(texts: Sequence[str]) -> csr_array:
         return compact(words.fit_transform(texts))
     except ValueError:  # no word at all
         return compact(csr_array((len(texts), 1)))
+
+
+def topics(words: csr_array) -> Floats:
+    """The leading directions of the texts, at unit length."""
+    from sklearn.decomposition import TruncatedSVD
+
+    if words.shape[1] <= _TOPICS:
+        return words.toarray()
+    found = TruncatedSVD(min(_TOPICS, words.shape[0]), random_state=0).fit_transform(words)
+    return found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
 
 
 def is_prose(distinct: Sequence[str], rows: int) -> bool:

@@ -11,6 +11,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.assembly import report_skipped
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.data.prices import usual_prices
@@ -19,7 +20,7 @@ from cfgraph.data.returns import pair_keys
 from cfgraph.data.settling import net_of_returns, not_positive
 from cfgraph.data.times import DAY
 from cfgraph.experiment.record import Record
-from cfgraph.io.feedback import as_interactions, report_skipped
+from cfgraph.io.feedback import as_interactions
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import read_lines, with_ignored_ids

@@ -16,19 +16,19 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
 from cfgraph.io.cells import LOOKS_DATED, cell_texts, is_string
-from cfgraph.io.header import is_number
+from cfgraph.io.header import Row, count_up, is_number
 from cfgraph.io.names import names_an_order, role_name, role_of, simplified
-from cfgraph.io.nested import unnested
+from cfgraph.io.nested import LIST_NAMES, unnested
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import COUNTED_USERS, Table, text_cells
 
-Row = Sequence[str]
 _SAMPLE = 300
 _PADDING = {"", "NaN", "nan", "NA", "None", "null", "-1", "-2"}
 _NUMBERED = re.compile(r"(item|product|article|sku)\d+")
 _RECORDS = re.compile(r'\[?\s*\{\s*"[^"]*"\s*:|\[\]$|\{\}$')
 _LIST = re.compile(r"\[.*\]|\{(?![-\w]{36}\}).*\}", re.S)  # but not a GUID in braces
-_PLURAL = re.compile(r"(ids|skus|items|products|baskets?|transactions?|list)$")
+_PLURAL = re.compile(r"(ids|skus|items|products|baskets?|transactions?|list|history|sequence)$")
+_TUPLE = re.compile(r"^c?\((.*)\)$")
 _HEADINGS = {"items", "products", "basket", "baskets", "transaction", "transactions", "itemlist"}
 
 
@@ -72,12 +72,12 @@ def table_of_baskets(
         found = [(place, own[0].split(",")) for place, own in found]  # each line was quoted whole
         widest = max(len(own) for _, own in found)
     first = found[0][1] if found else []
-    is_numbering = len(first) == widest > 2 and _count_up(first) and not is_number(found[-1][1][0])
+    is_numbering = len(first) == widest > 2 and count_up(first) and not is_number(found[-1][1][0])
     if is_numbering or all(map(_is_heading, first)):
         found = found[1:]
     places, rows = [place for place, _ in found], [row for _, row in found]
     counted = users = list[Any](range(1, len(rows) + 1))
-    if (len(rows) >= 20 and _count_up([row[0].strip() for row in rows])) or _have_labels(rows):
+    if (len(rows) >= 20 and count_up([row[0].strip() for row in rows])) or _have_labels(rows):
         notice(f"{source}: each line's first cell is taken as its label, and the rest as items.")
         users = users if LOOKS_DATED.match(rows[0][0]) else [row[0] for row in rows]
         rows = [row[1:] for row in rows]
@@ -102,11 +102,6 @@ def _have_labels(rows: Sequence[Row]) -> bool:
 
 def _is_heading(cell: str) -> bool:
     return simplified(cell) in _HEADINGS or bool(_NUMBERED.fullmatch(simplified(cell)))
-
-
-def _count_up(cells: list[str]) -> bool:
-    start = int(cells[0]) if cells[0] in ("0", "1") else -1
-    return all(cell == str(at) for at, cell in enumerate(cells, start))
 
 
 def table_of_lists(
@@ -173,6 +168,7 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
     head, names = table.head(_SAMPLE), list(table.names or [])
     items = [at for at, name in enumerate(names) if role_name(name) == "item"]
     items += [at for at, name in enumerate(names) if simplified(name) in _HEADINGS]
+    items = items or [at for at, name in enumerate(names) if simplified(name) in LIST_NAMES]
     for at in items or range(len(names)):
         cells = list(filter(None, cell_texts(head.columns[at])))
         if not cells or not is_string(head.columns[at]):
@@ -184,6 +180,9 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
             split = _written_list
         elif items and (_PLURAL.search(simplified(names[at])) or options.layout == "baskets"):
             split = _splitter(cells, "|;, " if simplified(names[at]).endswith("ids") else "|;,")
+        elif items:  # under a singular name, only if the parts are drawn from one set
+            split = _splitter(cells, "|;")
+            split = split if split and look_like_baskets(list(map(split, cells))) else None
         if split is None:
             continue
         with suppress(ValueError, RecursionError):
@@ -197,6 +196,8 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
 
 
 def _splitter(cells: list[str], marks: str) -> Callable[[str], list[Any]] | None:
+    if any(_TUPLE.match(cell) and "," in cell for cell in cells):  # as Python and R write one
+        return lambda cell: _written_list(_TUPLE.sub(r"[\1]", cell)) if cell[-1] == ")" else [cell]
     for mark in marks:
         parts = [part.strip() for cell in cells if mark in cell for part in cell.split(mark)]
         wholes = {cell for cell in cells if mark in cell}
@@ -208,6 +209,7 @@ def _splitter(cells: list[str], marks: str) -> Callable[[str], list[Any]] | None
 
 def _written_list(cell: str) -> list[Any]:
     """As Python, NumPy, JSON and PostgreSQL write one."""
+    cell = re.sub(r"np\.\w+\((.*?)\)", r"\1", cell)
     quoted = re.findall(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"", cell)
     bare = re.findall(r"[^\s,][^,]*" if "," in cell else r"\S+", cell[1:-1])
     try:

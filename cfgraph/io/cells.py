@@ -19,7 +19,8 @@ from cfgraph.data.ids import Vocabulary, id_text, undefuse
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-NEVER_AN_ID = frozenset(["(not set)", "(none)", "(null)", "\\n", "#n/a", "<na>", "undefined"])
+NEVER_AN_ID = {"(not set)", "(none)", "(null)", "(blank)", "<null>", "<na>", "#n/a", "\\n"}
+NEVER_AN_ID |= {"(empty)", "[null]", "undefined"}
 EMPTY = NEVER_AN_ID | {"", "na", "n/a", "nan", "nat", "null", "none", "-", "?"}
 MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n", "?", ""], False
@@ -126,9 +127,9 @@ def parse_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
         kind = "float64"
     vocabulary, indices = Vocabulary.of(texts, kind, originals)
     is_sorted = np.array_equal(indices, np.arange(len(indices)))
-    return vocabulary, codes if is_sorted and codes.flags.writeable else np.append(
-        indices, np.int32(-1)
-    )[codes]
+    if is_sorted and codes.flags.writeable:
+        return vocabulary, codes
+    return vocabulary, np.append(indices, np.int32(-1))[codes]
 
 
 def _tidy(texts: pa.Array, table: Table) -> pa.Array:
@@ -164,6 +165,17 @@ def parse_numbers(table: Table, at: int, options: ReadOptions) -> tuple[Floats, 
     parsed = [math.nan if t == options.missing else number_of(t, decimal) for t in texts]
     values, bad = _checked(np.array([*parsed, math.nan]), options)
     return values[codes], bad[codes] if bad.any() else np.zeros(len(codes), bool)
+
+
+def parse_values(table: Table, at: int, options: ReadOptions) -> tuple[Floats, Flags]:
+    """As `parse_numbers`, but a column of marks such as Y and N holds 1 and 0."""
+    numbers, bad = parse_numbers(table, at, options)
+    if bad.any():
+        codes, texts = distinct_texts(table.columns[at])
+        if all(text.lower() in MARKS for text in texts):
+            marks = [float(MARKS[text.lower()]) if text else np.nan for text in texts]
+            return np.array([*marks, np.nan])[codes], np.zeros(len(codes), bool)
+    return numbers, bad
 
 
 def _checked(values: Floats, options: ReadOptions) -> tuple[Floats, Flags]:

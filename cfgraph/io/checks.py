@@ -11,15 +11,18 @@ from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.data.times import DAY
-from cfgraph.io.cells import EMPTY, NEVER_AN_ID, distinct_texts, is_filled, per_row
+from cfgraph.io.cells import EMPTY, NEVER_AN_ID, distinct_texts, is_filled
 from cfgraph.io.columns import TELLING, Columns
 from cfgraph.io.names import role_of
 
 _ENOUGH = 2 * TELLING  # rows, before a pattern in them is no accident
 _JUDGED = 100_000  # rows, evenly spread
 _MOSTLY_ONE = 0.7  # of quantities; on a scale of ratings the lowest is rare
+_WEEK = 7 * DAY  # longer than any one order or visit lasts
 _EARLY = 1000 * DAY  # counters, durations and times in too small a unit end before this
-_LIST = re.compile(r"[\[({].*[\])}]|(\S*\d\S* ){2,}\S*\d\S*")
+_LIST = re.compile(r"c?[\[({].*,.*[\])}]")
+_LIST_OR_CODES = re.compile(rf"{_LIST.pattern}|(\S*\d\S* ){{2,}}\S*\d\S*")
+_CODE = re.compile(r"[\d@]")
 _GUEST = re.compile(r"guest|gast|anonym(ous)?|unknown|walk.?in( customer)?", re.I)
 # A customer with this share of all orders, and this many times those of the next, is no person.
 _LARGE_SHARE = 0.2
@@ -44,14 +47,22 @@ def _fault(columns: Columns, role: str, lines: Lines) -> str | None:
         if columns.holds_only_events(at):
             return f"it holds kinds of event, such as {listed(columns.texts(at), 3)}"
         is_unique = not table.names and columns.distinct_share(at) == 1
-        if is_unique and any(map(columns.is_id, columns.free())):
+        if is_unique and ("quantity" in columns.roles or any(map(columns.is_id, columns.free()))):
             return "it never repeats, as a row's number does, and other columns are left over"
-    if role == "item" and table.is_text and not role_of(table.name_of(at)):
-        lists = list(filter(_LIST.fullmatch, columns.texts(at)))
+    if role == "item" and table.is_text:
+        pattern = _LIST if role_of(table.name_of(at)) else _LIST_OR_CODES
+        lists = list(filter(pattern.fullmatch, columns.texts(at)))
         if len(lists) > len(columns.texts(at)) / 2:
             return f"it holds lists such as {quoted(lists[0])}, which need the header item_ids"
-    if role == "order" and columns.is_first and not (lines.events or columns.filled_share(at)):
-        return None if per_row(table.columns[at], is_filled).any() else "it is empty"
+    if role == "order" and columns.is_first and not lines.events and len(columns.texts(at)) < 2:
+        numbers = list(filter(is_filled, distinct_texts(table.columns[at])[1]))
+        is_long = lines.time is not None and np.ptp(lines.time) > _WEEK
+        if not numbers or (len(numbers) == 1 and is_long and len(lines) >= _ENOUGH):
+            return "it has one value on all dates" if numbers else "it is empty"
+    if role == "quantity" and not table.names and len(lines) >= _ENOUGH:
+        counts = lines.named_rows().rows.value
+        if counts.min() > max(TELLING, counts.max() / 2):
+            return "none of its numbers is small, so they may be ids"
     if role == "time" and lines.time is not None and len(lines) >= _ENOUGH:
         times = lines.time[:: len(lines) // _JUDGED + 1]
         if np.mean((times >= 0) & (times < _EARLY)) > 0.5 and (times % DAY).any():
@@ -77,21 +88,13 @@ def _of_rating(columns: Columns, at: int, lines: Lines) -> str | None:
     return None
 
 
-def without_ids(ids: Vocabulary, index: Indices, texts: list[str]) -> tuple[Vocabulary, Indices]:
-    """Their cells become empty."""
-    if not texts:
-        return ids, index
-    kept = ~np.isin(ids.texts, texts)
-    return ids.take(kept), np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype("i4")[index]
-
-
-def markers(ids: Vocabulary, is_rated: bool) -> list[str]:
+def markers(ids: Vocabulary, is_rated: bool, are_buyers: bool = False) -> list[str]:
     """Markers of no value. Among names that people chose, "NA" or "null" may be one more."""
     if EMPTY.isdisjoint(map(str.lower, ids.texts)):
         return []
     found = [text for text in ids.texts if not is_filled(text)]
     others = list(filter(is_filled, ids.texts))
-    are_codes = all(re.search(r"[\d@]", text) for text in others)
+    are_codes = (are_buyers and not is_rated) or all(map(_CODE.search, others))
     forms = {"@" if "@" in text else re.sub(r"[1-9]\d*", "1", text) for text in others}
     if are_codes and (not is_rated or len(forms) == 1 or len(set(map(len, others))) == 1):
         return found
@@ -122,7 +125,9 @@ def guest_account(
     if most < max(TELLING, _LARGE_SHARE * len(whose), _LARGE_LEAD * second):
         return None
     text = users.texts[counts.argmax()]
-    if order is None and not (text.lower() in EMPTY or _GUEST.fullmatch(text)):
+    is_odd = not _CODE.search(text) and sum(not _CODE.search(t) for t in users.texts) == 1
+    is_odd |= text == "-1" or (text == "0" and "time" in columns.roles)
+    if order is None and not (is_odd or text.lower() in EMPTY or _GUEST.fullmatch(text)):
         return None  # a keen listener may have most of the plays
     raise CfgraphError(
         f"The customer {quoted(text)} has {most / len(whose):.0%} of the orders in "

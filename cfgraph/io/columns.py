@@ -11,7 +11,7 @@ from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.scale import stray_rating
+from cfgraph.data.scale import looks_like_counts
 from cfgraph.data.times import DAY
 from cfgraph.io import names as naming
 from cfgraph.io.cells import LOOKS_DATED, MARKS, distinct_texts, is_filled, parse_numbers
@@ -26,20 +26,14 @@ ROLES = ("user", "item", "rating", "quantity", "time", "title", "order", "event"
 _SAMPLE = 5000
 TELLING = 10  # rows, before their values can speak against a name
 _DATED = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d|[a-z]{3}.* (19|20)\d\d$", re.I)
-_TIME_NAME = re.compile(r"time|date|datum|created|epoch|when|^day$")
+_TIME_NAME = re.compile(r"time|date|datum|created|epoch|when|^day$", re.I)
+_UNIX_TIME = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")  # 2001 to 2033, in any unit
+_NUMBERS_THINGS = re.compile(r"(id|no|number|code|sku|isbn|ean|upc|phone)$")
+_MUST_BE_SEEN = ("time", "event", "rating")
 _CLICK = re.compile(r"(is|has|was)?(click|clicked|clk)(flag|label)?")
 _OUTCOME = re.compile(r"click|clk|conver|purchased|bought|ordered|watched|viewed")
 _SHARED = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback", "event_weight")
 Roles = dict[str, int]
-
-
-def looks_like_counts(values: Floats) -> bool:
-    """Whole numbers with a long upper tail, as plays and quantities have."""
-    if not len(values) or (values != np.round(values)).any():
-        return False
-    if np.median(values) > values[values >= 0].min(initial=np.inf) + 1 and stray_rating(values):
-        return False  # ratings with a slip among them, while counts are mostly 1
-    return bool(values.max() > 100 or (values.max() > 12 and values.max() > 5 * np.median(values)))
 
 
 class Columns:
@@ -166,36 +160,46 @@ class Columns:
         return len(pairs) == len(np.unique(pairs[:, 0]))
 
     def by_values(self) -> None:
-        """A named column that looks like a date, an event or a click is used, or said to be not."""
-        for role in filter(self.is_open, ("time", "event", "rating") if self.table.names else ()):
+        """Take the one named column, if any, that surely holds dates, events or clicks."""
+        for role in filter(self.is_open, _MUST_BE_SEEN if self.table.names else ()):
             found = [at for at in self.free() if self._may_be(role, at)]
             if len(sure := [at for at in found if self._is_surely(role, at)]) == 1:
                 self._take(sure[0], role)
-            elif names := list(map(self.table.name_of, found)):
+
+    def name_unused(self) -> None:
+        for role in filter(self.is_open, _MUST_BE_SEEN if self.table.names else ()):
+            if names := [self.table.name_of(at) for at in self.free() if self._may_be(role, at)]:
                 self.table.facts["unused"] = self.table.facts.get("unused", []) + names
                 notice(f"Unused: {listed(names)}. If that is the {role}, pass {_option(role)}.")
 
     def _may_be(self, role: str, at: int) -> bool:
-        name, texts = self.table.name_of(at).lower(), list(filter(is_filled, self.texts(at)))
+        name = self.table.name_of(at).lower()
+        texts = list(filter(is_filled, self.texts(at)))
         if not texts or re.search("status|state", name):
             return False
         if role == "time":
-            is_dated = _TIME_NAME.search(name) or all(map(_DATED.search, texts[:20]))
-            return bool(is_dated) and self._holds_times(at)
+            is_unix = all(map(_UNIX_TIME.fullmatch, texts)) and not _NUMBERS_THINGS.search(name)
+            return (is_unix or self._looks_dated(at)) and self._holds_times(at)
         if role == "event":
-            return role_name(name) == "event" or self.holds_only_events(at)
-        return bool(_OUTCOME.search(name)) and all(text.lower() in MARKS for text in texts)
+            is_coded = name == "type" and all(map(str.isdigit, texts))
+            return is_coded or role_name(name) == "event" or self.holds_only_events(at)
+        is_flag = bool(_OUTCOME.search(name)) and all(text.lower() in MARKS for text in texts)
+        return is_flag or at in self.listed("value") or role_of(name) == ("rating", 0)
+
+    def _looks_dated(self, at: int) -> bool:
+        texts = list(filter(is_filled, self.texts(at)))[:20]
+        return bool(_TIME_NAME.search(self.table.name_of(at))) or all(map(_DATED.search, texts))
 
     def _is_surely(self, role: str, at: int) -> bool:
         name = simplified(self.table.name_of(at))
         if role == "time":  # and no birthday or day of release
             ids = [self.roles[each] for each in ("user", "item") if each in self.roles]
             is_theirs = any(self.distinct_share(i) < 0.5 and self.follows_from(at, i) for i in ids)
-            return not (naming.OTHER_DATE.search(name) or (is_theirs and "order" not in self.roles))
+            is_other = naming.OTHER_DATE.search(name) or (is_theirs and "order" not in self.roles)
+            return self._looks_dated(at) and not is_other
         if role == "event":
             return self.holds_only_events(at) and "view" in map(kind_of, self.texts(at))
-        is_alone = not {"event", "quantity"} & self.roles.keys()
-        return is_alone and bool(_CLICK.fullmatch(name)) and self._numbers(at) is not None
+        return bool(_CLICK.fullmatch(name)) and not {"event", "quantity"} & self.roles.keys()
 
     def by_content(self) -> None:
         """Find a rating, a count or a time among the columns whose names say nothing."""
@@ -339,7 +343,8 @@ class Columns:
 
     def holds_only_events(self, at: int) -> bool:
         texts = list(filter(None, self.texts(at)))
-        is_few = 1 < len(texts) <= min(TELLING, len(self.head) / 3)
+        fewest = 2 if self.table.names else 1
+        is_few = fewest <= len(texts) <= min(TELLING, len(self.head) / 3)
         return is_few and all(kind_of(text) and not re.search(r"[\d@]", text) for text in texts)
 
     def _take(self, at: int, role: str) -> None:

@@ -23,12 +23,14 @@ _HAS_DATE = re.compile(r"\d\d.*\d")  # without one, pandas would take today's
 _LATEST = 9.2e18
 _NEVER = ("0000-00-00", "0001-01-01")  # no date, as MySQL and Go write it
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by digits
-_SHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
+_SHEET_DAYS = (30_000, 80_000)  # 1982 to 2119, so that days counted from 1970 are not among them
 _SHEET_1970 = 25_569
 _UNIT_LIMITS = (1e11, 1e14, 1e17)  # no time after 1973 is below these in the next finer unit
 _ZONE = re.compile(
-    r"(?P<clock>\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?(?:(?![AP]M)(?P<name>[A-Z]{2,5})\b(?![+-])"
-    r"|(?:GMT|UTC)? ?(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?\b(?: [A-Z]+| ?[(\[].*)?)"
+    r"(?P<clock>\d:\d\d(?:[.,]\d+)?(?:\s?[ap]\.?m\b\.?)?+)\s?\(?"
+    r"(?:(?P<name>[a-z]{2,5})\b(?![+/-])|(?:GMT|UTC)? ?(?P<sign>[+-])(?P<hours>\d\d?):?"
+    r"(?P<minutes>\d\d)?\b(?: [a-z]+| ?[(\[].*)?)\)?",
+    re.I,
 )
 # Hours ahead of UTC. IST and AST each name several zones, and so does CST without CDT beside it.
 _ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1}
@@ -146,15 +148,16 @@ def _from_texts(
 
 def _offset(found: re.Match[str], zones: dict[str, int], table: Table) -> str:
     """The zone in ISO's form. The parser takes GMT+8 for eight hours behind, and knows no names."""
+    clock = re.sub(r"(?i)(?<=[apm])\.", "", found["clock"])
     if found["sign"]:
-        return f"{found['clock']} {found['sign']}{found['hours']:0>2}{found['minutes'] or '00'}"
-    if found["name"] not in zones:
+        return f"{clock} {found['sign']}{found['hours']:0>2}{found['minutes'] or '00'}"
+    if found["name"].upper() not in zones:
         raise CfgraphError(
             f"{table.source}: the time zone in {quoted(found.string)} is unknown or ambiguous. "
             f"Write an offset such as +08:00, or take it for UTC with a {option('date_format')} "
             f"that ends in {found['name']}."
         )
-    return f"{found['clock']} {zones[found['name']]:+03}00"
+    return f"{clock} {zones[found['name'].upper()]:+03}00"
 
 
 def _parsed(texts: list[str], date_format: str | None, table: Table) -> Indices:

@@ -20,6 +20,7 @@ _REFUSALS = (
     r"|ocultar"
 )
 _PURCHASES = r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid"
+_USES = "play|listen|watch|stream|read|download|install|like|rate|rating|review|booked"
 # The first pattern that matches decides, so that "remove from cart" is no cart.
 _KINDS = {
     REFUND: (r"refund|return|chargeback", 0.0),
@@ -30,7 +31,7 @@ _KINDS = {
     "wish": (r"wish|fav|save|bookmark|collect|watchlist|^star", 0.4),
     "purchase": (rf"{_PURCHASES}|checkoutcomplet", 1.0),
     "cart": (r"cart|basket|bag|checkout|payment|^atc$", 0.5),
-    "use": (r"^(play|listen|watch|stream|read|download|install|like|rate|review|booked)", 1.0),
+    "use": (rf"^({_USES})", 1.0),
     "view ": (r"view|click|^pv$|visit|impression|detail|brows|open|look|select|seen", 0.15),
 }
 _DEFAULTS = {kind.strip(): weight for kind, (_, weight) in _KINDS.items()}

@@ -18,6 +18,8 @@ class Export:
     statuses: dict[str, str] = field(default_factory=dict)
     events: dict[str, str] = field(default_factory=dict)
     guest: str | None = None
+    is_catalogue: bool = False
+    cells: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 _TABLE = tomllib.loads(files("cfgraph.io").joinpath("exports.toml").read_text("utf-8"))

@@ -14,7 +14,7 @@ from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
 from cfgraph.data.catalogue import tags_of
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.words import is_prose, word_vectors
+from cfgraph.data.words import is_prose, topics, word_vectors
 from cfgraph.io.cells import cell_text, distinct_texts, parse_ids, parse_numbers, per_row
 from cfgraph.io.columns import Columns
 from cfgraph.io.formats import read_table
@@ -23,7 +23,6 @@ from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
 _PLAIN = ReadOptions(layout="long")
-_TOPICS = 128
 _WEIGHT_NAMES = {"weight", "similarity", "score", "strength"}
 _EDGE_NAMES = {"source", "from", "src", "item1", "itema", "a", "i", "node1", "left"}
 
@@ -104,7 +103,7 @@ def _feature(table: Table, at: int) -> Floats:
     codes, texts = distinct_texts(table.columns[at])
     if is_prose(texts, len(table)):
         notice(f"{table.source}: {quoted(table.name_of(at))} is read as free text.")
-        return _topics(word_vectors([*texts, ""]))[codes]
+        return topics(word_vectors([*texts, ""]))[codes]
     tags = pd.Series([*texts, ""]).map(tags_of).explode()
     which, names = pd.factorize(tags)
     notice(f"{table.source}: {quoted(table.name_of(at))} is read as {len(names):,} categories.")
@@ -113,16 +112,6 @@ def _feature(table: Table, at: int) -> Floats:
     flags = np.zeros((len(texts) + 1, len(names) + 1))
     flags[tags.index, which] = 1
     return flags[codes, :-1]
-
-
-def _topics(words: sparse.csr_array) -> Floats:
-    """The leading directions of the texts, at unit length."""
-    from sklearn.decomposition import TruncatedSVD
-
-    if words.shape[1] <= _TOPICS:
-        return words.toarray()
-    found = TruncatedSVD(min(_TOPICS, words.shape[0]), random_state=0).fit_transform(words)
-    return found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
 
 
 def _table(source: Any, options: ReadOptions) -> Table:
@@ -135,9 +124,7 @@ def _table(source: Any, options: ReadOptions) -> Table:
     for column in table.columns:
         if (filled := filled | per_row(column, bool)).all():
             return table
-    kept, place = np.flatnonzero(filled), table.place
-    columns = [column.take(kept) for column in table.columns]
-    return replace(table, columns=columns, place=lambda row: place(kept[row]))
+    return table.take(np.flatnonzero(filled))
 
 
 def _ids(table: Table, at: int, distinct: bool = False) -> tuple[Vocabulary, Indices]:

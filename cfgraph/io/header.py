@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cfgraph.io.cells import MARKS
 from cfgraph.io.names import role_name, role_of, simplified
@@ -16,6 +16,12 @@ _LIST_HEADERS = {"user", "userid", "customerid", "item", "itemid", "productid", 
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
+
+
+def count_up(cells: Iterable[str], starts: Sequence[int] = (0, 1)) -> bool:
+    """Whether they number the rows."""
+    cells = list(cells)
+    return any(all(cell == str(at) for at, cell in enumerate(cells, first)) for first in starts)
 
 
 def filled(row: Row) -> int:

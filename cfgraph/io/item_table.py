@@ -10,14 +10,18 @@ import pandas as pd
 from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.availability import stock_in
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary
-from cfgraph.io.cells import EMPTY, cell_texts, distinct_texts, parse_ids, parse_numbers
+from cfgraph.io.cells import cell_texts, distinct_texts, parse_ids
 from cfgraph.io.columns import Columns, hinted
 from cfgraph.io.formats import side_table
+from cfgraph.io.header import count_up
 from cfgraph.io.names import role_name, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import titles_of
+from cfgraph.io.prices import parse_amounts
 from cfgraph.io.table import Table, text_cells
 
 _ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
@@ -27,7 +31,6 @@ _PRICE = re.compile(r"price|preis|prix|precio|prezzo|preco|prijs|pris|cena|cost|
 _OF_A_VARIANT = re.compile(
     r"^variant|^option\d|sku|barcode|price|cost|inventory|stock|qty|quantity"
 )
-_SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
 _LINKS = {"group": "handle itemgroupid productid", "parent": "parent parentid parentsku"}
 
 
@@ -80,6 +83,11 @@ def _read(source: Any, known: Vocabulary | None, options: ReadOptions, least: in
     if "item" not in columns.roles:
         columns.roles["item"] = _item_column(columns, known)
     columns.by_name("title")
+    cells = list(table.columns)
+    for name, meant in columns.export.cells.items():
+        for at in columns.listed(name, name):
+            cells[at] = text_cells(meant.get(cell, cell) for cell in cell_texts(cells[at]))
+    columns.table = replace(table, columns=cells)
     columns.table = _inheriting(columns)
     return columns
 
@@ -128,10 +136,7 @@ def _item_column(columns: Columns, known: Vocabulary | None) -> int:
 
 
 def _numbers_rows(columns: Columns, at: int) -> bool:
-    texts = columns.texts(at)
-    return columns.is_index(at) or any(
-        texts == [str(start + row) for row in range(len(columns.head))] for start in (0, 1)
-    )
+    return columns.is_index(at) or count_up(cell_texts(columns.head.columns[at]))
 
 
 def _inheriting(columns: Columns) -> Table:
@@ -160,33 +165,32 @@ def _products(columns: Columns) -> tuple[str, Indices] | None:
                 rows = {sku: rows[k] for k in rows for sku in re.findall(r"sku=([^,|]+)", k)}
                 keys = cell_texts(table.columns[columns.roles["item"]])
             if role == "parent":
-                ids = (
-                    table.columns[each] for each in [*_id_columns(columns), columns.roles["item"]]
-                )
-                rows = {key: row for own in ids for row, key in enumerate(cell_texts(own))}
+                ids = [*_id_columns(columns), columns.roles["item"]]
+                rows = {k: row for at in ids for row, k in enumerate(cell_texts(table.columns[at]))}
             rows.pop("", None)
             return role, np.array([rows.get(key, row) for row, key in enumerate(keys)])
     return None
 
 
 def _values(table: Table, at: int) -> Array:
-    codes, texts = distinct_texts(table.columns[at])
     is_price = bool(_PRICE.search(simplified(table.name_of(at))))
-    sign = rf"{_SIGN}|[^\W\d]{{1,4}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
-    currency = re.compile(rf"^({sign})\s*(?=-?\d)|[.,]-+(?=\s|$)|(?<=[\d\s])({sign})$")
-    plain = [currency.sub("", text).strip() for text in texts]
-    signs = {re.sub(r"[-\d\s.,']", "", text) for text in texts if text.lower() not in EMPTY}
-    is_european = table.facts.get("separator") == ";"
-    marked = [text for text in plain if re.search("[.,]", text)]
-    decimal = None
-    if marked and all(re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text) for text in marked):
-        decimal = "," if is_european else "."
-        if is_price and (is_european or any(map(str.isdigit, plain))):
-            decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
-    cells = Table(table.source, None, [text_cells(plain)], lambda _: table.name_of(at))
-    numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal=decimal))
-    is_code = any(re.match(r"0\d", text) for text in plain)
-    # Amounts in several currencies cannot be compared.
-    if bad.any() or np.isnan(numbers).all() or is_code or (is_price and len(signs - {""}) > 1):
+    numbers, bad = parse_amounts(table, at, is_price)
+    codes, texts = distinct_texts(table.columns[at])
+    is_code = any(re.match(r"0\d", text) for text in texts)
+    if bad.any() or np.isnan(numbers).all() or is_code:
         return np.array([*texts, ""], object)[codes]
-    return np.append(numbers, np.nan)[codes]
+    return numbers
+
+
+def available_rows(columns: Columns) -> Table:
+    """Without the rows that a catalogue's stock or status would leave out of a list."""
+    table = columns.table
+    places = {table.name_of(at): at for at in columns.free()}
+    is_out = stock_in(places, lambda name: _values(table, places[name]), len(table)).is_out
+    if not is_out.any():
+        return table
+    notice(
+        f"Left out {counted(int(is_out.sum()), 'row')} that {table.source} marks as out of stock "
+        f"or unavailable. {option('include_unavailable')} offers them too."
+    )
+    return table.take(np.flatnonzero(~is_out))

@@ -9,6 +9,7 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.io.baskets import table_of_lists
+from cfgraph.io.header import count_up
 from cfgraph.io.names import role_name
 from cfgraph.io.nested import columns_of
 from cfgraph.io.options import ReadOptions
@@ -76,7 +77,7 @@ def _records(value: Any) -> list[Any]:
         index = value.get("index")
         if not isinstance(index, list) or (_names_ids(keys, "user") and _names_ids(keys, "item")):
             return rows
-        if _count_up(map(str, index)):
+        if count_up(map(str, index), [0]):
             return rows
         name = "user" if _names_ids(keys, "item") else "item" if _names_ids(keys) else ""
         return [{name: label} | row for label, row in zip(index, rows, strict=False)]
@@ -101,10 +102,10 @@ def _of_mappings(value: dict[str, dict[str, Any]]) -> list[Any]:
     first = next(iter(value.values()))
     is_regular = all(each.keys() == first.keys() for each in value.values())
     is_named = is_regular and not any(map(str.isdigit, first))
-    if _names_ids(first) or (is_named and _count_up(value) and len(first) < 20):
+    if _names_ids(first) or (is_named and count_up(value, [0]) and len(first) < 20):
         return list(value.values())
     if _names_ids(value) or (
-        is_regular and _count_up(first) and not _count_up(value) and len(value) < 20
+        is_regular and count_up(first, [0]) and not count_up(value, [0]) and len(value) < 20
     ):
         labels = dict.fromkeys(label for column in value.values() for label in column)
         return [{key: column.get(label) for key, column in value.items()} for label in labels]
@@ -125,7 +126,3 @@ def _is_list_of(value: Any, kind: type) -> bool:
 
 def _names_ids(keys: Any, *roles: str) -> bool:
     return any(role_name(key) in (roles or ("user", "item")) for key in list(keys)[:200])
-
-
-def _count_up(keys: Any) -> bool:
-    return all(key == str(at) for at, key in enumerate(keys))

@@ -21,6 +21,7 @@ from cfgraph.io.table import COUNTED_USERS, Table, text_cells
 from cfgraph.io.wide import wide_lines
 
 _TELLING = 20  # rows
+_ACTS = ("user", "order", "rating", "event")  # a catalogue has no such column
 _OF_AN_ORDER = re.compile(r"total|amount|sum|tax|disc|time|date|day|hour|week|method|payment")
 
 
@@ -33,6 +34,11 @@ def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None
         return wide_lines(columns)
     table = _with_record_numbers(with_a_row_per_item(table, options), options)
     columns = Columns(table, options, known)
+    if columns.export.is_catalogue and not (columns.roles or any(map(columns.candidates, _ACTS))):
+        raise CfgraphError(
+            f"{table.source} is a catalogue ({columns.export.name}), and has no orders or ratings. "
+            f"Give it as {option('items')}, beside a file of those."
+        )
     name_columns(columns)
     if columns.is_first and "item" in columns.roles and "item" not in columns.settled:
         _check_the_item(columns)
@@ -40,6 +46,7 @@ def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None
     columns.by_position("user", "item")
     columns.by_values()
     columns.by_content()
+    columns.name_unused()
     if columns.export.name:
         table.facts["export"] = columns.export.name
     if not table.names and not columns.settled >= {"user", "item"} and "layout" not in table.facts:
@@ -58,6 +65,9 @@ def name_columns(columns: Columns) -> None:
     if columns.listed("order"):  # before a "Name" is taken for the title
         columns.by_name("order")
     columns.by_name("user", "item", "rating", "quantity", "time", "title", "event")
+    is_log = columns.export.name and {"event", "rating"} <= roles.keys() - columns.settled
+    if is_log and columns.filled_share(roles["rating"]) < 0.5:
+        del roles["rating"]  # of the few reviews among a shop's events
     if "item" not in roles and "title" in roles:
         roles["item"] = roles.pop("title")
     if not {"user", "item"} <= roles.keys():
@@ -86,11 +96,8 @@ def _find_the_tills_orders(columns: Columns) -> None:
         roles["user"] = roles["order"]
         _say_each_is_a_user(table, "order")
     name = "" if "users" in table.facts else table.name_of(roles["user"])
-    if (
-        names.names_an_order(name)
-        and not names.names_a_visit(name)
-        and "order" not in columns.settled
-    ):
+    is_order = names.names_an_order(name) and not names.names_a_visit(name)
+    if is_order and "order" not in columns.settled:
         roles.setdefault("order", roles["user"])
 
 

@@ -1,6 +1,5 @@
 """The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from cfgraph.base.arrays import Indices
-from cfgraph.base.errors import CfgraphError, counted, listed, quoted
+from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
-from cfgraph.base.spelling import option
+from cfgraph.data.assembly import report_skipped
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary, id_text
@@ -26,9 +25,9 @@ from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.cells import parse_ids, parse_numbers, per_row
 from cfgraph.io.columns import Columns, hinted
 from cfgraph.io.dates import NO_TIME, parse_times
-from cfgraph.io.feedback import conform, report_skipped
+from cfgraph.io.feedback import conform
 from cfgraph.io.formats import is_table, side_table
-from cfgraph.io.item_table import read_title_table
+from cfgraph.io.item_table import available_rows, read_title_table
 from cfgraph.io.layout import name_columns
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions
@@ -36,22 +35,7 @@ from cfgraph.io.parsing import parse_lines
 from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 
-_STOCK = re.compile(r"stock|inventory|available|onhand|^(quantity|qty)$")
 _ENTRY_KEYS = ("item", "event", "time", "order", "quantity", "rating")
-
-
-def _warn_of_stock(columns: Columns) -> None:
-    table = columns.table
-    for at in columns.free() if table.names else ():
-        if _STOCK.search(simplified(table.name_of(at))):
-            values = parse_numbers(table, at, ReadOptions(decimal="."))[0]
-            if count := int((values <= 0).sum()):
-                rule = option("where", f"{table.name_of(at)} > 0")
-                notice(
-                    f"{table.source} allows {counted(count, 'item')} whose "
-                    f"{quoted(table.name_of(at))} is 0: an allow list only names items. Remove "
-                    f"those rows, or use {rule} on a model with this file as {option('items')}."
-                )
 
 
 class Baskets(NamedTuple):
@@ -261,7 +245,7 @@ def read_ids(source: Any, role: str, options: ReadOptions) -> list[Any]:
 
 
 def read_item_lists(
-    source: Any, items: Vocabulary, options: ReadOptions, warns_of_stock: bool = False
+    source: Any, items: Vocabulary, options: ReadOptions, if_available: bool = False
 ) -> Indices | dict[str, Indices]:
     """Item indices (-1 where unknown) for everyone, or for each user by the text of their id."""
     if isinstance(source, Mapping):
@@ -279,8 +263,8 @@ def read_item_lists(
         raise CfgraphError(f"{table.source} has no item column, only {listed(table.names or [])}.")
     if "item" not in columns.roles:
         columns.roles["item"] = columns.free()[0]
-    if warns_of_stock:
-        _warn_of_stock(columns)
+    if if_available:
+        columns.table = available_rows(columns)
     lines = parse_lines(columns)
     found = items.find(lines.items.texts)[lines.item]
     if "user" not in columns.roles:

@@ -138,9 +138,7 @@ def names_a_visit(name: object) -> bool:
 def _is_among(name: object, known: str) -> bool:
     path = _path(name)
     keys = [simplified(name), *(("".join(path), path[1]) if path else ())]
-    return any(
-        key in known.split() and not key.endswith("s") for key in keys
-    )  # "orders" counts them
+    return any(key in known.split() and key[-1] != "s" for key in keys)  # "orders" counts them
 
 
 def could_be_user(name: object) -> bool:

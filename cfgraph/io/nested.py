@@ -18,7 +18,7 @@ from cfgraph.io.table import Table, require_width, text_cells
 
 LISTS = (list, set, frozenset, np.ndarray)  # a tuple can be an id
 _DEEPEST, _NO_ITEM = 8, 99
-_BASKETS = {"basket", "cart", "skus", "productids", "itemids", "history", "purchases", "sequence"}
+LIST_NAMES = {"basket", "cart", "skus", "productids", "itemids", "history", "purchases", "sequence"}
 _Column = tuple[str, Any]
 
 
@@ -110,7 +110,7 @@ def _tier_within(name: str, value: Any, depth: int) -> int:
             inner = [(f"{name}.{key}", each) for key, each in value.items()]
         tiers = (_tier_within(*each, depth + 1) for each in inner if depth < _DEEPEST)
         return min(tiers, default=_NO_ITEM)
-    role, tier = ("item", 1) if simplified(name) in _BASKETS else role_of(name) or ("", 0)
+    role, tier = ("item", 1) if simplified(name) in LIST_NAMES else role_of(name) or ("", 0)
     return tier if role == "item" and value is not None else _NO_ITEM
 
 
@@ -128,7 +128,7 @@ def _exploded(columns: list[_Column], chosen: int, lists: list[int]) -> tuple[li
     for at, (name, column) in enumerate(columns):
         if at == chosen or (at in each and list(map(len, each[at])) == lengths):
             column = column_of([inner for cell in each[at] for inner in cell or [None]])
-            is_plain = at == chosen and simplified(name) in _BASKETS and not _holds(column, dict)
+            is_plain = at == chosen and simplified(name) in LIST_NAMES and not _holds(column, dict)
             found.append((f"{name}.item" if is_plain else name, column))
         else:
             found.append((name, column.take(records)))

@@ -21,7 +21,7 @@ from cfgraph.data.period import plausible_period, visits_of
 from cfgraph.data.rows import order_codes
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.io import cells, order_lines
-from cfgraph.io.checks import guest_account, markers, without_ids
+from cfgraph.io.checks import guest_account, markers
 from cfgraph.io.columns import Columns, Roles
 from cfgraph.io.dates import NO_TIME, parse_times
 from cfgraph.io.events import DECLINE, REFUND, kind_of, weights_of
@@ -32,10 +32,7 @@ from cfgraph.io.table import Table
 
 
 def parse_lines(
-    columns: Columns,
-    keeps_bare: bool = False,
-    keeps_open: bool = False,
-    is_export: bool = False,
+    columns: Columns, keeps_bare: bool = False, keeps_open: bool = False, is_export: bool = False
 ) -> Lines:
     """Without a user column, every row belongs to one user whose id is empty.
 
@@ -53,8 +50,8 @@ def parse_lines(
     parsed = _parsed(table, roles, measure, options)
     (users, user), (items, item) = parsed["user"], parsed["item"]
     if is_export:
-        items, item = without_ids(items, item, markers(items, is_rated))
-        users, user = without_ids(users, user, markers(users, is_rated))
+        items, item = items.without(markers(items, is_rated), item)
+        users, user = users.without(markers(users, is_rated, "order" in roles), user)
     time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
     is_unnumbered = order_of is None and not is_rated
     if is_unnumbered and table.records is not None and not _are_sequences(columns, user):
@@ -71,7 +68,7 @@ def parse_lines(
     is_screened = is_export and (not is_rated or options.guest_id)
     if is_screened and (guest := guest_account(columns, users, user, order_of)):
         table.facts["guest_id"] = guest
-        users, user = without_ids(users, user, [] if guest == "none" else [guest])
+        users, user = users.without([] if guest == "none" else [guest], user)
     used = {*parsed, "title", "event"}
     names = {role: table.name_of(at) for role, at in roles.items() if role in used}
     codes = None
@@ -84,7 +81,7 @@ def parse_lines(
     values = parsed[measure][0] if measure else None
     lines = Lines(table.source, users, items, user, item, values, time, codes, uses_every_id=True)
     lines.is_quantity = measure == "quantity"
-    if not is_rated:
+    if is_export and not is_rated:
         lines.price = unit_prices(columns, values if lines.is_quantity else None)
     lines.titles = titles_of(table, roles["title"], items, item) if "title" in roles else {}
     lines.where = table.where
@@ -99,9 +96,7 @@ def parse_lines(
         "without an item": item < 0,
     }
     for at in columns.listed("parent"):
-        is_part = cells.per_row(
-            table.columns[at], lambda text: text.lower() not in {*cells.EMPTY, "0"}
-        )
+        is_part = cells.per_row(table.columns[at], lambda id_: id_ != "0" and cells.is_filled(id_))
         unusable["that are a variant or a part of another line"] = is_part
     if table.is_text:
         unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, options)
@@ -141,9 +136,9 @@ def parse_lines(
     if refunds is not None:
         sent_back = replace(lines, value=refunds).only(~np.isnan(refunds) & ~dropped & (user >= 0))
         lines = lines.with_aside("returns", _undated_as_latest(sent_back))
-    lines = drop_unusable(lines, unusable)
+    lines = lines.without_any(unusable)
     lines = _fill_times(lines, keeps_open)
-    return _guests_apart(lines) if is_guest.any() else lines
+    return lines.with_guests_apart() if is_guest.any() else lines
 
 
 def _are_sequences(columns: Columns, user: Indices) -> bool:
@@ -181,7 +176,7 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
         return lines  # nothing tells which purchase was cancelled
     quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
     marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities))
-    withdrawn = _guests_apart(_undated_as_latest(marked.only((fate > 0) & (quantities > 0))))
+    withdrawn = _undated_as_latest(marked.only((fate > 0) & (quantities > 0))).with_guests_apart()
     for each in filter(None, (replace(withdrawn, guests=None), withdrawn.guests)):
         lines = lines.with_aside("withdrawn", each)
     return lines
@@ -194,7 +189,7 @@ def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOption
         "item": lambda: cells.parse_ids(table, roles["item"]),
     }
     if measure:
-        parsers[measure] = lambda: cells.parse_numbers(table, roles[measure], options)
+        parsers[measure] = lambda: cells.parse_values(table, roles[measure], options)
     if "time" in roles:
         formats = options.date_format, options.usual_date_order
         parsers["time"] = lambda: parse_times(table, roles["time"], *formats)
@@ -227,22 +222,6 @@ def _undated_as_latest(lines: Lines) -> Lines:
     if lines.time is None:
         return lines
     return replace(lines, time=np.where(lines.time == NO_TIME, UNDATED, lines.time))
-
-
-def _guests_apart(lines: Lines) -> Lines:
-    guests = lines.only(lines.user < 0)
-    guests = replace(guests, users=nobody(), user=np.zeros(len(guests), np.int32), events=Counter())
-    return replace(lines.without(lines.user < 0, None), guests=guests if len(guests) else None)
-
-
-def drop_unusable(lines: Lines, unusable: dict[str, Flags]) -> Lines:
-    """Each row is counted under the first reason that applies."""
-    dropped = np.zeros(len(lines), bool)
-    for reason, flags in unusable.items():
-        if flags.any():
-            lines.skipped += Counter({reason: int((flags & ~dropped).sum())})
-            dropped |= flags
-    return lines.without(dropped, None)
 
 
 def _fill_times(lines: Lines, keeps_open: bool) -> Lines:

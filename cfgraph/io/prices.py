@@ -1,61 +1,63 @@
-"""The price of each line of an order export."""
+"""Amounts of money: the numbers of a catalogue, and the price of each line of an order."""
 
-from dataclasses import replace
+import re
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats
+from cfgraph.base.arrays import Flags, Floats
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.io.cells import distinct_texts, is_numeric, parse_numbers
+from cfgraph.io.cells import distinct_texts, is_filled, is_numeric, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table, text_cells
 
 # Best first. A bare "total" or "amount" is as often the whole order's, so it must be named.
-_OF_A_LINE = [
-    "linetotal",
-    "rowtotal",
-    "lineamount",
-    "linevalue",
-    "salesvalue",
-    "salesamount",
-    "itemrevenue",
-]
-_OF_A_UNIT = [
-    "unitprice",
-    "priceeach",
-    "priceperunit",
-    "lineitemprice",
-    "price",
-    "itemprice",
-    "productprice",
-    "saleprice",
-    "sellingprice",
-    "einzelpreis",
-    "preis",
-    "prixunitaire",
-    "prix",
-    "preciounitario",
-    "precio",
-]
-_CURRENCY = "$€£¥₹"
+_OF_A_LINE = "linetotal rowtotal lineamount linevalue salesvalue salesamount itemrevenue"
+_OF_A_UNIT = (
+    "unitprice priceeach priceperunit lineitemprice price itemprice productprice saleprice "
+    "sellingprice einzelpreis preis prixunitaire prix preciounitario precio"
+)
+_SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
+
+
+def parse_amounts(
+    table: Table, at: int, is_price: bool, decimal: str | None = None
+) -> tuple[Floats, Flags]:
+    """As `parse_numbers`, with a currency's sign. Prices in several currencies are all bad."""
+    if is_numeric(table.columns[at]):
+        return parse_numbers(table, at, ReadOptions())
+    codes, texts = distinct_texts(table.columns[at])
+    sign = rf"{_SIGN}|[^\W\d]{{1,4}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
+    currency = re.compile(rf"^({sign})\s*(?=-?\d)|[.,]-+(?=\s|$)|(?<=[\d\s])({sign})$")
+    plain = [currency.sub("", text).strip() for text in texts]
+    is_european = table.facts.get("separator") == ";"
+    marked = [text for text in plain if re.search("[.,]", text)]
+    if not decimal and marked and all(re.fullmatch(r"[1-9]\d?\d?([.,]\d{3})+", t) for t in marked):
+        decimal = "," if is_european else "."
+        if is_price and (is_european or any(map(str.isdigit, plain))):
+            decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
+    cells = Table(table.source, None, [text_cells([*plain, ""])], lambda _: table.name_of(at))
+    numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal=decimal))
+    amounts = (text for text, is_bad in zip(texts, bad, strict=False) if not is_bad)
+    signs = {re.sub(r"[-+\d\s.,'()]", "", text) for text in amounts if is_filled(text)}
+    bad = bad | (is_price and len(signs - {""}) > 1)
+    return np.where(bad, np.nan, numbers)[codes], bad[codes]
 
 
 def unit_prices(columns: Columns, quantities: Floats | None) -> Floats | None:
     """NaN where a line has none. None if no column holds prices."""
-    table = columns.table
     at, is_of_line = _price_column(columns)
     if at is None:
         return None
     try:
-        prices = _amounts(table, at, columns.options)
+        prices = parse_amounts(columns.table, at, True, columns.options.decimal)[0]
     except CfgraphError as error:  # most commands need no prices, and must not fail for them
         notice(f"Prices are not read. {error}")
         return None
-    table.facts["amounts" if is_of_line else "prices"] = table.name_of(at)
+    columns.table.facts["amounts" if is_of_line else "prices"] = columns.table.name_of(at)
     if is_of_line and quantities is not None:
         return prices / np.where(quantities == 0, np.nan, quantities)
     return prices
@@ -72,16 +74,5 @@ def _price_column(columns: Columns) -> tuple[int | None, bool]:
             return at, role == "amount"
     names = columns.table.names
     free = {simplified(names[at].rpartition(".")[2]): at for at in columns.free() if names}
-    best = next((name for name in _OF_A_LINE + _OF_A_UNIT if name in free), "")
-    return free.get(best), best in _OF_A_LINE
-
-
-def _amounts(table: Table, at: int, options: ReadOptions) -> Floats:
-    options = replace(options, missing=None)
-    if is_numeric(table.columns[at]):
-        return parse_numbers(table, at, options)[0]
-    codes, texts = distinct_texts(table.columns[at])
-    signs = str.maketrans("", "", _CURRENCY)
-    bare = text_cells(text.translate(signs) for text in texts)
-    distinct = Table(table.source, None, [bare], lambda _: table.name_of(at))
-    return np.append(parse_numbers(distinct, 0, options)[0], np.nan)[codes]
+    best = next((name for name in f"{_OF_A_LINE} {_OF_A_UNIT}".split() if name in free), "")
+    return free.get(best), best in _OF_A_LINE.split()

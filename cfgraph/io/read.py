@@ -12,13 +12,14 @@ from scipy import sparse
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.assembly import assemble
 from cfgraph.data.ids import id_text
 from cfgraph.data.ignored import without_forgotten, without_items
 from cfgraph.data.in_memory import lines_in_memory
 from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.settling import merged, settled
-from cfgraph.io.feedback import assemble, conform, interpret, refuse_new_zeros
+from cfgraph.io.feedback import conform, interpret, refuse_new_zeros
 from cfgraph.io.formats import is_rows, read_table
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.layout import lines_of

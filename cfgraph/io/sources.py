@@ -11,6 +11,7 @@ import sys
 import zipfile
 import zlib
 from contextlib import suppress
+from itertools import filterfalse, islice
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ MODEL_MAGIC = b"\x89cfgraph"
 MAX_BYTES = 16 * GIB
 MAX_LINE = 16 * 2**20
 _CHUNK = 2 * MAX_LINE
+_TELLING_LINES = 500  # enough to know a code page; a damaged line after them is named
 _OPENERS: dict[bytes, tuple[str, Any]] = {
     b"\x1f\x8b": ("gzip", gzip.open),
     **{b"BZh%d1AY&SY" % level: ("bzip2", bz2.open) for level in range(1, 10)},
@@ -167,7 +169,7 @@ def _member(names: list[str], name: str, wanted: str | None, prefer: str) -> str
 
 def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
     """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
-    encoding = declared or _encoding(data, name)
+    encoding = declared or _encoding(data)
     try:
         if declared or not (encoding == "utf-8" and data.isascii()):
             data = data.decode(encoding).encode()
@@ -190,14 +192,13 @@ def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
     return data.removesuffix(b"\x1a"), encoding
 
 
-def _encoding(data: bytes, name: str) -> str:
-    if b"\0" not in data[:4096]:
-        if data.isascii():
-            return "utf-8"
-        # UTF-8 with a damaged line stays UTF-8, so that decoding names the line.
-        text = data.decode(errors="replace")
-        if 2 * text.count("\ufffd") < len(text) - len(text.encode("ascii", "ignore")):
-            return "utf-8"
+def _encoding(data: bytes) -> str:
+    """Judged by the lines that are not ASCII, since the others would drown a few accents."""
+    telling = islice(filterfalse(bytes.isascii, io.BytesIO(data)), _TELLING_LINES)
+    if b"\0" not in data:  # UTF-16 cannot be cut into lines as bytes
+        data = b"" if data.isascii() else b"".join(telling)
+    if not data:
+        return "utf-8"
     import chardet
 
     guess = chardet.detect(data, max_bytes=len(data), include_encodings=_CODE_PAGES)

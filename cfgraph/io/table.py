@@ -65,6 +65,10 @@ class Table:
         cut = LazyColumns(len(columns), min(rows, len(self)), first)
         return replace(self, columns=cut, facts=dict(self.facts))
 
+    def take(self, rows: Indices) -> "Table":
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, place=lambda row: self.place(rows[row]), records=None)
+
     def where(self, row: int) -> str:
         return f"{self.source}, {self.place(row)}"
 

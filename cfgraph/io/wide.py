@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats
+from cfgraph.base.arrays import Array
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.lines import Lines
-from cfgraph.io.cells import MARKS, distinct_texts, parse_ids, parse_numbers
-from cfgraph.io.columns import Columns, looks_like_counts
+from cfgraph.data.scale import looks_like_counts
+from cfgraph.io.cells import parse_ids, parse_values
+from cfgraph.io.columns import Columns
 from cfgraph.io.names import role_name
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.parsing import drop_unusable, refuse_bad
-from cfgraph.io.table import COUNTED_USERS, Table, text_cells
+from cfgraph.io.parsing import refuse_bad
+from cfgraph.io.table import COUNTED_USERS, text_cells
 
 _TOTAL = re.compile(r"all|(grand )?total|sum", re.I)
 _MARGIN = -2  # the row of totals
@@ -38,7 +39,7 @@ def wide_lines(columns: Columns) -> Lines:
     values: list[Array] = []
     skipped = +Counter(table.skipped)
     for at in others:
-        numbers, bad = _cells(table, at, options)
+        numbers, bad = parse_values(table, at, options)
         refuse_bad(table, at, "rating", bad, options)
         skipped += Counter({"with an unreadable rating": int(bad.sum())})
         rows.append(np.flatnonzero(~np.isnan(numbers)))
@@ -54,20 +55,10 @@ def wide_lines(columns: Columns) -> Lines:
     if is_full:
         lines = _without_filling(lines, options)
     unusable = {"without a user": lines.user < 0, "without an item": lines.item < 0}
-    lines = drop_unusable(lines, unusable)
+    lines = lines.without_any(unusable)
     if has_users and "user" not in columns.roles and role_name(table.name_of(0)) == "item":
         return replace(lines, users=items, user=lines.item, items=users, item=lines.user)
     return lines
-
-
-def _cells(table: Table, at: int, options: ReadOptions) -> tuple[Floats, Flags]:
-    numbers, bad = parse_numbers(table, at, options)
-    if bad.any():
-        codes, texts = distinct_texts(table.columns[at])
-        if all(text.lower() in MARKS for text in texts):
-            marks = [float(MARKS[text.lower()]) if text else np.nan for text in texts]
-            return np.array([*marks, np.nan])[codes], np.zeros(len(codes), bool)
-    return numbers, bad
 
 
 def _without_filling(lines: Lines, options: ReadOptions) -> Lines:

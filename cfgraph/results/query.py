@@ -38,7 +38,8 @@ def resolve(engine: Engine, request: Request) -> Query:
             replace(reading, event_weight=reading.event_weight or weights) if weights else reading
         )
         history = read_history(request.history, catalogue, model.feedback, reading)
-    allow, unknown = _item_indices(request.candidates, model, reading, True)
+    if_available = not request.include_unavailable
+    allow, unknown = _item_indices(request.candidates, model, reading, if_available)
     if unknown:
         notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
     if isinstance(allow, dict) and named is None and history is None:
@@ -119,12 +120,12 @@ def find_items(model: Model, items: Ids | None, reading: ReadOptions) -> Indices
 
 
 def _item_indices(
-    source: ItemLists | None, model: Model, reading: ReadOptions, is_allowed: bool = False
+    source: ItemLists | None, model: Model, reading: ReadOptions, if_available: bool = False
 ) -> tuple[ItemIndices, int]:
     """The known items, and the number of unknown ones."""
     if source is None:
         return None, 0
-    found = read_item_lists(source, model.catalogue.ids, reading, is_allowed)
+    found = read_item_lists(source, model.catalogue.ids, reading, if_available)
 
     def known(items: Indices) -> Indices:
         return np.unique(items[items >= 0])

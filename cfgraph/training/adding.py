@@ -10,6 +10,7 @@ from cfgraph.base.arrays import Flags
 from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
 from cfgraph.data import overlap
+from cfgraph.data.assembly import assemble, report_skipped
 from cfgraph.data.lines import Lines, joined
 from cfgraph.data.prices import usual_prices
 from cfgraph.data.ratings import Ratings
@@ -26,7 +27,6 @@ from cfgraph.data.settling import (
     without_flagged,
 )
 from cfgraph.data.times import show_moment
-from cfgraph.io.feedback import assemble, report_skipped
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import more_lines, parts_of

@@ -10,6 +10,7 @@ import numpy as np
 from cfgraph.base.arrays import Flags
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.notices import muted
+from cfgraph.data.assembly import assemble
 from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ids import id_text
 from cfgraph.data.ignored import without_items, without_lost_titles
@@ -18,7 +19,6 @@ from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.settling import unsettled
 from cfgraph.data.times import DAY, UNDATED
-from cfgraph.io.feedback import assemble
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import remembering
 

@@ -79,6 +79,7 @@ EXPORTS = {
             for event, properties in [
                 ("Product Viewed", {"product_id": "mug"}),
                 ("Products Searched", {"query": "pots"}),
+                ("Product Reviewed", {"product_id": "mug", "rating": 4}),
                 ("Order Completed", {"order_id": 1, "products": [{"product_id": "jug"}]}),
             ]
         ),
@@ -135,6 +136,17 @@ def test_a_model_remembers_the_guests_account():
 CATEGORY = SHOP["sku"].str[1].astype(int) % 3 + 1
 IMPLAUSIBLE = {
     "is empty": (SHOP.assign(order_id=""), "--order-column none", {"users": 8}),
+    "one value on all dates": (SHOP.assign(order_id=0), "--order-column none", {"users": 8}),
+    "50% of the orders": (
+        PLAIN.assign(customer_id=SHOP["customer_id"].where(SHOP["order_id"] < 112, "visitor")),
+        "--guest-id visitor",
+        {"users": 8, "skipped": {"without a user": 24}},
+    ),
+    "holds lists": (
+        PLAIN.assign(sku=[f"({at % 7}, 'red')" for at in range(48)]),
+        "--item-column 2",
+        {"items": 7},
+    ),
     "67% of the orders": (
         SHOP.assign(customer_id=SHOP["customer_id"].where(SHOP["order_id"] < 108, 999)),
         "--guest-id 999",
@@ -178,12 +190,17 @@ def test_without_a_header_events_and_row_numbers_are_no_users():
     assert read(rows.to_csv(index=False, header=False)).summary()["users"] == 8
     with pytest.raises(CfgraphError, match="never repeats"):
         read(PLAIN.to_csv(header=False))
+    with pytest.raises(CfgraphError, match="may be ids"):
+        read(SHOP.assign(sku=5000 + CATEGORY).to_csv(index=False, header=False))
 
 
 def test_a_column_that_may_matter_is_used_or_named(caplog):
     assert facts(SHOP.rename(columns={"date": "stamp"}))["period"] == PERIOD
     assert facts(PLAIN.assign(what=["view", "buy"] * 24))["events"] == {"view": 24, "purchase": 24}
     assert facts(PLAIN.assign(is_clicked=[0, 1, 1] * 16))["feedback"] == "likes"
+    assert facts(PLAIN.assign(clicked=["Y", "N"] * 24))["feedback"] == "likes"
+    assert facts(PLAIN.assign(t=1741966200 + SHOP["order_id"]))["read_as"]["unused"] == ["t"]
+    assert "unused" not in facts(PLAIN.assign(bought=[0, 1] * 24))["read_as"]
     found = facts(
         PLAIN.assign(shipped=SHOP["date"], event_type=[1, 2] * 24, bought=["y", "n"] * 24)
     )
@@ -205,10 +222,39 @@ def test_one_odd_order_leaves_the_statuses_of_the_others_whole():
     assert facts(SHOP.assign(status=status))["skipped"] == {"of cancelled or refunded orders": 12}
 
 
-@pytest.mark.parametrize("cell", ["[7, 8]", "['7', '8']", "[7 8]", "{7,8}", "7|8", "7 8"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[7, 8]",
+        "['7', '8']",
+        "[7 8]",
+        "{7,8}",
+        "7|8",
+        "7 8",
+        "(7, 8)",
+        "[np.int64(7), 8]",
+    ],
+)
 def test_a_list_in_a_cell(cell):
     rows = pd.DataFrame({"user": ["a", "b"], "item_ids": [cell, cell.replace("8", "9")]})
     assert pairs(read(rows.to_csv(index=False))) == [("a", "7"), ("a", "8"), ("b", "7"), ("b", "9")]
+
+
+def test_under_a_singular_name_only_parts_of_one_set_are_a_list():
+    joined = ["a|b", "b|c|a", "c", "c|a|b", "b|a", "a"]
+    assert len(read(lines([("user", "item"), *enumerate(joined)])).items) == 3
+    variants = ["tee|red", "tee|blue", "cap|red", "cap|blue", "tee", "cap"]
+    assert len(read(lines([("user", "item"), *enumerate(variants)])).items) == 6
+
+
+def test_a_few_accents_in_a_long_file_tell_its_code_page():
+    text = "user,item,title\n" + "1,2,Kettle\n" * 30_000 + "1,3,Чайная ложка\n"
+    assert read(text.encode("cp1251")).titles["3"] == "Чайная ложка"
+
+
+def test_a_damaged_line_of_a_long_file_is_named():
+    with pytest.raises(CfgraphError, match="line 1002, is not valid utf-8"):
+        read(("user,item\n" + "1,thé\n" * 1000).encode() + b"2,caf\xc3\n")
 
 
 def test_an_accent_is_the_same_however_it_is_stored():
@@ -226,6 +272,8 @@ def test_an_accent_is_the_same_however_it_is_stored():
         "2025-03-14 23:30 GMT+8",
         "2025-03-14 21:00:00 UTC+5:30",
         "Mar 14 2025 8:30:00 AM PDT",
+        "Mar 14 2025 11:30:00 a.m. EDT",
+        "2025-03-14 23:30 (gmt+8)",
         "14.03.2025 16:30 CET",
         "Fri Mar 14 11:30:00 EDT 2025",
         "Fri Mar 14 2025 23:30:00 GMT+0800 (China Standard Time)",
@@ -319,6 +367,15 @@ CATALOGUES = [
         'pot,Pots,"sku=a1,size=S|sku=b2,size=L"\n',
         {"categories = pots": "ab"},
     ),
+    (
+        "ID,Type,SKU,Name,Stock,Parent\n1,variable,pot,Pot,4,\n2,variation,a1,S,parent,pot\n"
+        "3,variation,b2,L,0,pot\n4,simple,c3,Rake,1,\n5,simple,d4,Hoe,0,\n",
+        {"Stock > 0": "ac"},
+    ),
+    (
+        "sku,attribute_set_code,product_online\na1,Default,1\nb2,Default,2\n",
+        {"product_online = 0": "b"},
+    ),
     ("ware,state\na1,live\nb2,gone\nc3,live\nd4,gone\n", {"state = live": "ac"}),
     (TAGS, {"tags = sale": "ab", "tags != sale && tags != Bed and Bath": "d"}),
     (TAGS, {"tags = Acme, Inc.": "d", "tags in 'new, sale', 'Bed and Bath'": "bc"}),
@@ -351,6 +408,27 @@ def test_row_numbers_are_no_ids(head):
 def test_what_a_rule_cannot_do_is_refused(catalogue, rule, words):
     with pytest.raises(CfgraphError, match=re.escape(words)):
         passing(catalogue, rule)
+
+
+def test_a_catalogue_in_place_of_orders_is_named():
+    with pytest.raises(CfgraphError, match=r"catalogue \(Shopify products\).*items"):
+        read(CATALOGUES[0][0])
+
+
+def test_an_allow_list_offers_what_its_stock_says_can_be_sold(caplog):
+    def offered(model, *stock, **options):
+        allowed = pd.DataFrame({"sku": ["p1", "p2", "p3"], "units in stock": stock})
+        return sorted(model.top_n(history=[], candidates=allowed, **options).items)
+
+    uncounted = pd.DataFrame({"sku": [f"p{at}" for at in range(7)], "stock": 0})
+    model = Recommender(**QUICK).fit(PLAIN, items=uncounted)
+    assert offered(model, 4, 0, 1) == ["p1", "p3"]
+    assert "Left out 1 row" in caplog.text
+    assert offered(model, 4, 0, 1, include_unavailable=True) == ["p1", "p2", "p3"]
+    assert offered(model, 0, 0, 0) == ["p1", "p2", "p3"]
+    assert "No item has 'units in stock' above 0" in caplog.text
+    withdrawn = pd.DataFrame({"sku": ["p1"], "status": ["draft"]})
+    assert model.recommend(history=[], candidates=withdrawn).empty
 
 
 def test_tags_between_commas_are_categories_of_the_content():

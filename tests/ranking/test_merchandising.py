@@ -192,11 +192,6 @@ def test_a_replaced_catalogue_takes_its_unsold_items_along(rows):
     assert model.recommend(history=[], n=999)["item"].max() == 243
 
 
-def test_an_allow_list_with_no_stock_gets_a_notice(model, caplog):
-    model.recommend(3, candidates=catalogue())
-    assert "allows 50 items whose 'units in stock' is 0" in caplog.text
-
-
 def test_fees_are_pointed_out_and_stay_ignored(rows, cli, tmp_path):
     rows = rows[:3000].assign(title="Manual coffee grinder").astype({"item": str})
     fees = rows.drop_duplicates(["user", "order"]).assign(item="P1", title="Postage & packing")

@@ -16,6 +16,7 @@ from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
 from cfgraph.data import overlap
+from cfgraph.data.assembly import report_skipped, rows_aside
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, joined
@@ -36,7 +37,7 @@ from cfgraph.data.settling import (
 from cfgraph.graph.rows import guest_shards
 from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.io.feedback import conform, interpret, report_skipped, require_on_scale, rows_aside
+from cfgraph.io.feedback import conform, interpret, require_on_scale
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import parts_of, read_lines, remembering, with_ignored_ids
 
