@@ -20,6 +20,7 @@ _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b,?(.
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
 _CLOCK = re.compile(r"(?<![\d:])\d{1,2}:\d\d(:\d\d)?([.,]\d+)?(\s*[+-]\d\d:?\d\d)?")
 _HAS_DATE = re.compile(r"\d\d.*\d")  # without one, pandas would take today's
+_FEW_SLIPS = 5  # rows, which are set aside like any mistyped date
 _LATEST = 9.2e18
 _NEVER = ("0000-00-00", "0001-01-01")  # no date, as MySQL and Go write it
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by digits
@@ -48,7 +49,7 @@ def parse_times(
     """
     column = table.columns[at]
     if date_format is None and (times := _cast(column, table)) is not None:
-        return _without_zeros(times), np.zeros(len(times), bool)
+        return _without_zeros(times, table), np.zeros(len(times), bool)
     codes, texts = distinct_texts(column)
     present = np.array([is_filled(t) and not t.startswith(_NEVER) for t in texts], bool)
     numeric = np.array([bool(_NUMBER.fullmatch(text)) for text in texts], bool)
@@ -58,13 +59,16 @@ def parse_times(
         times[:-1][numeric] = _from_numbers(numbers.to_numpy(), table)
     else:
         times[:-1] = _from_texts(texts, codes, table, date_format, usual)
-    return _without_zeros(times[codes]), (np.append(present, False) & (times == NO_TIME))[codes]
+    bad = np.append(present, False) & (times == NO_TIME)
+    return _without_zeros(times[codes], table), bad[codes]
 
 
-def _without_zeros(times: Indices) -> Indices:
-    """Among recent dates, the first instant of 1970 stands for none."""
+def _without_zeros(times: Indices, table: Table) -> Indices:
+    """Among recent dates, Unix time 0 stands for none. Written out a few times, it is a slip."""
     is_recent = times.max(initial=0) > _UNIT_LIMITS[0] * 10**6
-    return np.where(times == 0, NO_TIME, times) if is_recent and not times.all() else times
+    slips = 0 if "Unix" in table.facts.get("dates", "") else _FEW_SLIPS
+    zeros = times == 0
+    return np.where(zeros, NO_TIME, times) if is_recent and zeros.sum() > slips else times
 
 
 def parse_moment(value: object, name: str) -> int:

@@ -288,6 +288,8 @@ def test_compact_dates_day_numbers_and_zones(date):
 def test_odd_times():
     found = read("user,item,ts\na,x,1741966200\nb,x,1741966201000\nc,x,0\n").summary()
     assert (found["period"][1], found["read_as"]["undated_rows"]) == ("2025-03-14 15:30:01", 1)
+    unknown = SHOP["date"].where(SHOP["order_id"] % 4 > 0, "1970-01-01 00:00")
+    assert facts(SHOP.assign(date=unknown))["read_as"]["undated_rows"] == 12
     text = "user,item,date\na,x,2025-03-14 15:30 IST\n"
     with pytest.raises(CfgraphError, match=r"zone.*IST"):
         read(text)
