@@ -47,7 +47,7 @@ class Printed(NamedTuple):
 
 
 # Slow commands that several pages repeat, with what they printed and the file that they wrote.
-_REPEATED = ("fit", "audit", "report")
+_REPEATED = ("fit", "evaluate", "audit", "report")
 _done: dict[tuple[str, ...], tuple[Printed, bytes]] = {}
 
 
