@@ -548,7 +548,7 @@ class Recommender:
                 self._origin, self._is_updated = stamp, False
 
     def export(self, path: Target | None = None) -> "Recommender":
-        """Make a model without any user's id or rows.
+        """Make a model that keeps nothing that fewer than five users stand behind.
 
         Args:
             path: Where to save it, if anywhere.
@@ -557,7 +557,7 @@ class Recommender:
             A recommender that answers histories only, and cannot be updated.
         """
         with using_threads(self.threads):
-            anonymous = holding(exported(self._model), self._levels)
+            anonymous = holding(exported(self._model, self._levels), self._levels)
         anonymous._sources = self._sources
         if path is not None:
             anonymous.save(path)

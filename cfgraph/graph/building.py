@@ -28,6 +28,7 @@ _FEW_ITEMS = 4096
 _DENSE_SHARE = 1 / 8  # of the memory: calibration holds three such graphs
 _DENSE_PAIRS = 1e10
 _SPARSE_RATINGS = 600_000
+_EXPORTED_LINKS = 100  # of a builder's graph, whose own features may be single users'
 _FACTOR_WORK, _FACTOR_CELLS = 2.6e9, 40e6  # ratings and items, each times the rank
 
 
@@ -47,6 +48,9 @@ def build_graph(
     similarity = similarity or config.supplied
     if similarity is None and config.builder is not None:
         similarity = build_similarity(config.builder, rows.matrix, config.seed)
+        if not config.may_hold_users:
+            links = similarity.strongest(_EXPORTED_LINKS).multiply(rows.backed)
+            similarity = ItemSimilarity("edges", compact(links.maximum(links.T)))
     backend: str = config.settings.form if similarity is None else ItemSimilarity.name
     backend = _suitable_form(moments, users, pairs, rows.is_whole) if backend == "auto" else backend
     return ItemGraph(
@@ -96,6 +100,8 @@ def _backend(graph: ItemGraph) -> KernelBackend:
         return DenseBackend.build(graph.rows, graph.moments.centring)
     if graph.backend_name == SparseBackend.name:
         return SparseBackend(graph.rows.matrix, graph.moments.centring)
+    if not graph.config.may_hold_users:
+        return LowRankBackend.backed(graph.rows, graph.moments, rank_for(graph), graph.config.seed)
     return LowRankBackend.build(
         graph.rows.shards, graph.moments, rank_for(graph), graph.config.seed
     )

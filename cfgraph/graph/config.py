@@ -33,7 +33,7 @@ class GraphConfig:
     declared: Flags | None = None  # the items of the supplied graph
     seed: int = 0
     content: Content | None = None
-    may_hold_users: bool = True  # False while a model is made for export
+    may_hold_users: bool = True  # False in an exported model, which keeps to `graph.backing`
 
     @property
     def listed(self) -> Flags | None:

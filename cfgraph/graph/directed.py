@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from cfgraph.base.arrays import Floats, Indices, compact
+from cfgraph.base.arrays import Floats, Indices, compact, row_of_entries
 from cfgraph.data.orders import in_orders
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
+from cfgraph.graph.backing import backed_by_owners
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.shards import LocalShardSet
 from cfgraph.graph.similarity import strongest_entries
@@ -49,6 +50,10 @@ class DirectedGraph(NamedTuple):
         counts = np.bincount(items, minlength=size).astype(float)
         adjacent = _following(items, from_end, size, 1)
         follows = _following(items, from_end, size, _REACH)
+        if not config.may_hold_users:
+            users = row_of_entries(sequences.indptr)
+            adjacent = adjacent.multiply(_backed(items, users, from_end, size, 1))
+            follows = follows.multiply(_backed(items, users, from_end, size, _REACH))
         by_root = diags_array((counts + _SHRINKAGE) ** -0.5)
 
         if rows.time is None:
@@ -81,6 +86,17 @@ def _following(items: Indices, from_end: Indices, size: int, reach: int) -> csr_
         weights = np.where(first == second, 0, 1 / distance).astype(np.float32)
         total = total + csr_array((weights, (first, second)), (size, size))
     return total
+
+
+def _backed(items: Indices, users: Indices, from_end: Indices, size: int, reach: int) -> csr_array:
+    """The pairs where the second follows the first within `reach` for enough users."""
+
+    def ahead(distance: int) -> csr_array:
+        rows = np.flatnonzero(from_end >= distance)
+        ones = np.ones(len(rows), np.float32)
+        return csr_array((ones, (rows, items[rows + distance])), (len(items), size))
+
+    return backed_by_owners(ahead(0), sum(map(ahead, range(1, reach + 1))), users)
 
 
 def _basis(symmetric: csr_array, config: GraphConfig) -> Floats:

@@ -11,7 +11,7 @@ from cfgraph.data.times import DAY
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.products import column_sums
 from cfgraph.graph.shards import Shard, ShardSet
-from cfgraph.graph.spectrum import leading_spectrum
+from cfgraph.graph.spectrum import backed_spectrum, leading_spectrum
 
 T = TypeVar("T")
 
@@ -88,8 +88,8 @@ class Interactions:
 
     @property
     def is_local(self) -> bool:
-        """Whether all rows are in this process, so that `matrix` works."""
-        return self._graph.rows.is_whole
+        """Whether all rows are in this process, and a state may hold their `matrix`."""
+        return self._graph.rows.is_whole and self._graph.config.may_hold_users
 
     @property
     def has_similarity(self) -> bool:
@@ -112,7 +112,8 @@ class Interactions:
 
     def co_occurrence(self, how: Weighting, count: int, discount: float = 0.0) -> csr_array:
         """Each item's `count` entries of AᵀA that are largest over buyers to the `discount`."""
-        return self._shards(how).strongest(count, self.buyers**-discount)
+        scale = self.buyers**-discount
+        return self._graph.strongest_pairs(count, scale, _weighted, *self._scaling(how))
 
     def spectrum(
         self, how: Weighting, rank: int, seed: int, passes: int = 3
@@ -120,7 +121,10 @@ class Interactions:
         """The leading eigenvalues and eigenvectors of AᵀA, and the mean of its diagonal."""
         shards = self._shards(how)
         diagonal = shards.total(column_sums, 2)
-        values, vectors = leading_spectrum(shards, self._graph.size, rank, seed, passes)
+        if self._graph.config.may_hold_users:
+            values, vectors = leading_spectrum(shards, self._graph.size, rank, seed, passes)
+        else:
+            values, vectors = backed_spectrum(self.matrix(how), self._graph.rows.backed, rank, seed)
         return values, vectors, float(diagonal.sum() / max(np.count_nonzero(diagonal), 1))
 
     def cached(self, compute: Callable[..., T], *arguments: Hashable) -> T:

@@ -13,6 +13,7 @@ from cfgraph.base.memo import Memo
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.scale import Scale
 from cfgraph.graph.backend import KernelBackend
+from cfgraph.graph.backing import backed_by_users, strongest_among
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.moments import Moments, how_features, who_features
@@ -79,8 +80,20 @@ class ItemGraph:
         """Each item's most similar items, by the similarity terms alone."""
         if self.similarity is not None:
             return self.similarity.strongest(count)
-        features = self.rows.shards.map(_features, *self._recipe())
-        return features.strongest(count, np.ones(self.size))
+        return self.strongest_pairs(count, np.ones(self.size), _features, *self._recipe())
+
+    def strongest_pairs(
+        self, count: int, scale: Floats, weighted: Callable[..., csr_array], *arguments: Any
+    ) -> csr_array:
+        """`strongest_products` of AᵀA, where A is `weighted(shard, *arguments)` of every shard.
+
+        A's first rows are the users'.
+        """
+        if self.config.may_hold_users:
+            return self.rows.shards.map(weighted, *arguments).strongest(count, scale)
+        matrix = compact(weighted(self.rows.whole, *arguments), np.float32)
+        backed = backed_by_users(matrix[: len(self.rows.ratings.users)])
+        return strongest_among(compact(matrix.T, np.float32), matrix, count, scale, backed)
 
     def similarity_to(self, item: int) -> Floats:
         """One whole row of what `strongest` cuts short."""

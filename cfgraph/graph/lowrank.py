@@ -1,8 +1,10 @@
 """The low-rank back end: a few factors per item, plus the rest of its own similarity."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
@@ -11,12 +13,14 @@ from cfgraph.graph.backend import KernelBackend, LeftOut, TermKernel
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.kernel import Kernel, Ridge
 from cfgraph.graph.moments import Moments, how_features, who_features
+from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import ShardSet
-from cfgraph.graph.spectrum import leading_spectrum
+from cfgraph.graph.spectrum import backed_spectrum, leading_spectrum
 from cfgraph.graph.terms import SIMILARITY_TERMS, TRAIT_TERMS, Weights, weights_of
 
 _ROWS_AT_ONCE = 4096
 _TRAITS = len(TRAIT_TERMS)
+_Spectrum = Callable[[Callable[..., csr_array], int], tuple[Floats, Floats]]
 _Factors = tuple[Array, Array, Array]  # all items', and the first two of `_OwnRows`
 
 
@@ -38,13 +42,31 @@ class LowRankBackend(KernelBackend):
     @classmethod
     def build(cls, data: ShardSet, moments: Moments, rank: int, seed: int) -> "LowRankBackend":
         features = moments.features()
+
+        def spectrum(kind: Callable[..., csr_array], count: int) -> tuple[Floats, Floats]:
+            shards = data.map(kind, features, moments.centring)
+            return leading_spectrum(shards, features.shape[1], count, seed)
+
+        return cls._of(spectrum, moments, rank)
+
+    @classmethod
+    def backed(cls, rows: TrainingRows, moments: Moments, rank: int, seed: int) -> "LowRankBackend":
+        """From the pairs that enough users rated. The rows' own factors would show single users."""
+
+        def spectrum(kind: Callable[..., csr_array], count: int) -> tuple[Floats, Floats]:
+            matrix = kind(rows.whole, moments.features(), moments.centring)
+            return backed_spectrum(matrix, rows.backed, count, seed)
+
+        return cls._of(spectrum, moments, rank)
+
+    @classmethod
+    def _of(cls, spectrum: _Spectrum, moments: Moments, rank: int) -> "LowRankBackend":
+        features = moments.features()
         size = features.shape[1]
         half = min(max(rank // 2, 1), size)
         factors, rest = np.zeros((size, 2, half), np.float32), np.zeros((size, 2))
         for part, kind in enumerate((who_features, how_features)):
-            values, vectors = leading_spectrum(
-                data.map(kind, features, moments.centring), size, half, seed
-            )
+            values, vectors = spectrum(kind, half)
             factors[:, part, : len(values)] = vectors * np.sqrt(values)
             rest[:, part] = np.maximum(features[3 + part] - (factors[:, part] ** 2).sum(axis=1), 0)
         return cls(factors.reshape(size, -1), rest, moments)

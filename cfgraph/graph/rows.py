@@ -8,7 +8,9 @@ from scipy.sparse import csr_array, vstack
 
 from cfgraph.base.arrays import compact
 from cfgraph.base.errors import CfgraphError
+from cfgraph.base.threads import once
 from cfgraph.data.ratings import Ratings
+from cfgraph.graph.backing import backed_by_users
 from cfgraph.graph.shards import LocalShardSet, Shard, ShardSet
 
 LONGEST_ORDER = 50
@@ -38,6 +40,11 @@ class TrainingRows:
             times = None if own.times is None else np.append(own.times, np.asarray(guests.times))
             own = Shard(compact(vstack([own.matrix, guests.matrix], format="csr")), times)
         return own
+
+    @once
+    def backed(self) -> csr_array:
+        """The pairs of items that enough users have."""
+        return backed_by_users(self.ratings.matrix)
 
     @property
     def matrix(self) -> csr_array:

@@ -3,15 +3,18 @@
 from functools import reduce
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Floats, slices, stream
+from cfgraph.base.arrays import Floats, compact, slices, stream
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import progress
 from cfgraph.base.threads import parallel
+from cfgraph.graph.backing import products_among
 from cfgraph.graph.products import gram_times
 from cfgraph.graph.shards import ShardSet
 
 _EXTRA_VECTORS = 8
+_DENSE_FROM = 1 / 8  # of the cells, where a dense product is several times faster
 _BLOCK = 2048  # rows; fixed, so that rounding does not depend on the number of threads
 
 
@@ -28,6 +31,25 @@ def leading_spectrum(
             basis = _orthonormal(matrix.total(gram_times, basis))
     small = _inner(basis, matrix.total(gram_times, basis)).astype(np.float64)
     values, rotation = np.linalg.eigh((small + small.T) / 2)
+    keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
+    return values[keep], _product(basis, rotation[:, keep].astype(np.float32))
+
+
+def backed_spectrum(
+    rows: csr_array, backed: csr_array, rank: int, seed: int
+) -> tuple[Floats, Floats]:
+    """The same from AᵀA at the backed pairs alone, without the negative eigenvalues that gives."""
+    size = rows.shape[1]
+    known = products_among(compact(rows.T, np.float32), rows, backed)
+    matrix = known.toarray() if known.nnz > _DENSE_FROM * size**2 else known
+    width = rank + rank // 4 + _EXTRA_VECTORS  # some go to large negative eigenvalues
+    if width < size:
+        basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
+        for _ in range(3):
+            basis = _orthonormal(matrix @ basis)
+    else:
+        basis = np.eye(size, dtype=np.float32)
+    values, rotation = np.linalg.eigh(_inner(basis, matrix @ basis).astype(np.float64))
     keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
     return values[keep], _product(basis, rotation[:, keep].astype(np.float32))
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 from cfgraph.base.arrays import Floats, Indices, compact, keep_entries, row_of_entries, with_values
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
+from cfgraph.graph.backing import backed_by_owners, strongest_among
 from cfgraph.graph.products import strongest_products
 from cfgraph.graph.rows import LONGEST_ORDER, guest_shards
 
@@ -20,9 +21,12 @@ _MOST_LINES = 300  # a longer order is a restocking, whose pairs cost much and s
 class OrderTable(NamedTuple):
     matrix: csr_array  # orders × items, of ones: the users' orders and then the guests'
     times: Indices | None
+    backed: csr_array | None  # for an exported model: the pairs in enough users' orders
 
     @classmethod
-    def of(cls, ratings: Ratings, least: float = -np.inf) -> "OrderTable":
+    def of(
+        cls, ratings: Ratings, least: float = -np.inf, may_hold_users: bool = True
+    ) -> "OrderTable":
         """Values below `least` are left out."""
         rows = ratings.rows()
         keys = (rows.user.astype(np.int64) << 32) + order_numbers(rows).astype(int)
@@ -37,13 +41,26 @@ class OrderTable(NamedTuple):
         matrix = compact(vstack(parts, format="csr"), np.float32)
         matrix = keep_entries(matrix, matrix.data > 0)
         lines = np.diff(matrix.indptr)
-        kept = np.flatnonzero((lines > 0) & (lines <= _MOST_LINES))
-        return cls(compact(matrix[kept], np.float32), None if times is None else times[kept])
+        matrix = keep_entries(matrix, np.repeat(lines <= _MOST_LINES, lines))
+        backed = None
+        if not may_hold_users:
+            owners = np.full(len(lines), -1)
+            owners[: len(first_rows)] = rows.user[first_rows]
+            backed = backed_by_owners(matrix, matrix, owners)
+            matrix = keep_entries(matrix, backed.diagonal()[matrix.indices] > 0)
+        kept = np.flatnonzero(np.diff(matrix.indptr))
+        return cls(
+            compact(matrix[kept], np.float32), None if times is None else times[kept], backed
+        )
 
 
-def together(held: csr_array, weights: Floats, count: int, scale: Floats) -> csr_array:
+def together(
+    held: csr_array, weights: Floats, count: int, scale: Floats, backed: csr_array | None
+) -> csr_array:
     """The summed weights of the orders that hold both items, for the largest times `scale`."""
     weighted = compact((diags_array(weights) @ held).T, np.float32)
+    if backed is not None:
+        return strongest_among(weighted, held, count, scale, backed)
     return strongest_products(weighted, held, count, scale)
 
 
@@ -62,9 +79,8 @@ def latest_entries(matrix: csr_array, times: Indices | None) -> csr_array:
     return compact(keep_entries(ones, is_kept), np.float32)
 
 
-def order_features(ratings: Ratings) -> tuple[csr_array, csr_array]:
+def order_features(held: csr_array) -> tuple[csr_array, csr_array]:
     """F transposed and F, where FᵀF is the shrunken cosine of two items' orders."""
-    held = OrderTable.of(ratings, ratings.meaning.taken_from).matrix
     weights = np.minimum(_USUAL_ORDER / np.maximum(np.diff(held.indptr), 1), 1)
     features = diags_array(weights**0.5) @ held @ diags_array((weights @ held + _SHRINKAGE) ** -0.5)
     return compact(features.T), compact(features)

@@ -137,8 +137,10 @@ class Diffusion(Learner):
         check_filter(state, items)
 
     def for_export(self) -> "Diffusion":
-        """The step holds links between items, and neither rows nor a basis that could show them."""
-        return self.with_settings(filter="step", local_ridge=0.0, projection=0.0)
+        """The polynomial keeps the rows, and the local ridge regresses on them."""
+        is_polynomial = self.settings.filter == "polynomial"
+        chosen = "step" if is_polynomial else self.settings.filter
+        return self.with_settings(filter=chosen, local_ridge=0.0)
 
     def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
         rows = graph.interactions

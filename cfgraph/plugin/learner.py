@@ -65,7 +65,11 @@ class Learner(Component):
         """
 
     def for_export(self) -> "Learner | None":
-        """This learner with settings under which its state holds no user's rows, if any exist."""
+        """This learner with settings under which its state holds no user's rows, if any exist.
+
+        In an exported model, per-item sums, `co_occurrence`, `most_similar` and `spectrum` keep to
+        what five users stand behind. `matrix` and `sample` are the rows themselves.
+        """
         return None if "ratings" in self.needs else self
 
     def complete_batch(self, batch: Batch, state: State) -> Floats | None:

@@ -35,6 +35,8 @@ class TrainedLearner:
 
     @classmethod
     def of(cls, graph: ItemGraph, learner: Learner) -> "TrainedLearner":
+        if not graph.config.may_hold_users:
+            learner = learner.for_export() or learner
         graph = with_parts(graph, learner.needs)
         learner = learner.with_settings()  # a copy, in case it keeps something on itself
         with learner.blamed("preparing"):

@@ -18,7 +18,9 @@ class PluggedFeatures(FeatureGroup):
         self._plugin = plugin
         self._learner = learner
 
-    def tables(self, material: Material) -> Tables:
+    def tables(self, material: Material) -> Tables | None:
+        if not material.graph.config.may_hold_users:  # its tables may be single users' rows
+            return None
         view = GraphView(material.graph, None, PARTS - {"kernel", "neighbours"})
         ids = material.ratings.items.texts.tolist()
         with self._plugin.blamed("preparing"):

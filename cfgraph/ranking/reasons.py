@@ -21,6 +21,7 @@ from cfgraph.base.arrays import (
 )
 from cfgraph.base.compiled import compiled
 from cfgraph.data.users import UserBatch
+from cfgraph.graph.backing import backed_by_users
 from cfgraph.graph.similarity import strongest_entries
 from cfgraph.graph.together import latest_entries, together
 from cfgraph.ranking.features.group import Material
@@ -36,9 +37,11 @@ _OF_USERS = 0.25  # sharing customers says less than sharing orders
 def lift_table(material: Material) -> csr_array:
     """items × items: in each item's row, the strength of each possible reason for it."""
     graph = material.graph
-    table = _OF_USERS * _excess(latest_entries(material.ratings.matrix, material.ratings.times))
+    latest = latest_entries(material.ratings.matrix, material.ratings.times)
+    backed = None if graph.config.may_hold_users else backed_by_users(latest)
+    table = _OF_USERS * _excess(latest, backed)
     if material.shape.has_orders:
-        table = table.maximum(_excess(material.orders.matrix))
+        table = table.maximum(_excess(material.orders.matrix, material.orders.backed))
     if graph.config.content is not None:
         links = graph.config.content.links
         of_unsold = keep_entries(links, unsold_items(graph)[row_of_entries(links.indptr)])
@@ -46,14 +49,14 @@ def lift_table(material: Material) -> csr_array:
     return compact(table, np.float32)
 
 
-def _excess(held: csr_array) -> csr_array:
+def _excess(held: csr_array, backed: csr_array | None) -> csr_array:
     """(meetings - expected) / √(n_i n_j), where the meetings are clearly more than expected.
 
     The rows of `held` are baskets. The expectation keeps their sizes and the items' counts.
     """
     counts = np.maximum(held.sum(axis=0), 1).astype(float)
     sizes = np.diff(held.indptr).astype(float)
-    met = together(held, np.ones(len(sizes)), _KEPT, counts**-0.5)
+    met = together(held, np.ones(len(sizes)), _KEPT, counts**-0.5, backed)
     products = counts[row_of_entries(met.indptr)] * counts[met.indices]
     expected = products * (sizes @ (sizes - 1)) / max(sizes.sum(), 1) ** 2
     excess = met.data - expected

@@ -15,7 +15,7 @@ from cfgraph.base.threads import once, parallel
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.visits import kind_of_visits
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.together import order_features
+from cfgraph.graph.together import OrderTable, order_features
 from cfgraph.ranking.candidates import Candidates
 
 SOURCES = ("users", "orders", "content")
@@ -34,12 +34,16 @@ class SimilarItems:
         self, items: Indices, by: str, n: int, allowed: Flags | None
     ) -> tuple[Indices, Indices, Floats]:
         """Each item's number of neighbours; and those and their similarities, end to end."""
+        falls_back = by == "auto" and "orders" in self.kept
         by = self._default if by == "auto" else by
         self._require(by)
         size, support = self.graph.size, self.graph.moments.support
 
         def of(span: slice) -> tuple[Indices, Indices, Floats]:
             rows = self._rows(items[span], by)
+            if falls_back:  # many items share no order with another for enough users
+                is_alone = np.diff(rows.indptr) == 0
+                rows = rows + sparse.diags_array(is_alone * 1.0) @ self._rows(items[span], "users")
             open_ = (rows.data > 1e-12) & (rows.indices != items[span][row_of_entries(rows.indptr)])
             open_ &= True if allowed is None else allowed[rows.indices]
             found = Candidates(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), open_)
@@ -60,6 +64,11 @@ class SimilarItems:
             return "orders" if "orders" in self.kept else "users"
         return "orders" if kind_of_visits(self.ratings) == "orders" else "users"
 
+    @once
+    def _orders(self) -> OrderTable:
+        least = self.ratings.meaning.taken_from
+        return OrderTable.of(self.ratings, least, self.graph.config.may_hold_users)
+
     def _offers(self, by: str) -> bool:
         if by == "orders":
             return by in self.kept or self.ratings.events is not None
@@ -78,13 +87,17 @@ class SimilarItems:
         if by in self.kept or not len(items):
             return self.kept[by][items] if len(items) else csr_array((0, self.graph.size))
         if by == "orders":
-            by_item, by_order = self._memo.get(by, lambda: order_features(self.ratings))
+            by_item, by_order = self._memo.get(by, lambda: order_features(self._orders.matrix))
             rows = by_item[items] @ by_order
+            if self._orders.backed is not None:
+                rows = rows.multiply(self._orders.backed[items])
         elif by == "content":
             assert content is not None
             return content.cosines(items)
         else:
             rows = self.graph.similarities(items)
+            if not self.graph.config.may_hold_users and self.graph.similarity is None:
+                rows = rows.multiply(self.graph.rows.backed[items])
         if content is None:
             return rows
         # An item without users has only its content to go by.

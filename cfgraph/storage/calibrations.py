@@ -7,6 +7,7 @@ from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.hidden_errors import HiddenErrors
 from cfgraph.uncertainty.list_record import ListRecord
 from cfgraph.uncertainty.rules import ListRules, Rules
+from cfgraph.uncertainty.tabulated import CalibrationTable, TabulatedCalibration
 from cfgraph.uncertainty.track import Corrections, Entry, Pooled, TrackRecord
 
 # From the key of each array in a file to the field that holds it.
@@ -21,6 +22,7 @@ _ERRORS = {
     "ratings": "rating",
     "error_scales": "error_scale",
 }
+_TABLE = ("levels", "intervals", "by_user", "population", "users", "drawn", "longest")
 _LISTS = {
     "users": "user",
     "lengths": "length",
@@ -36,6 +38,9 @@ _LISTS = {
 
 def calibration_tree(calibration: Calibration) -> Tree:
     rules, errors = calibration.rules, calibration.errors
+    table = None
+    if isinstance(calibration, TabulatedCalibration):
+        table = {key: getattr(calibration.table, key) for key in _TABLE}
     return {
         "source": calibration.source,
         "rules": {
@@ -50,6 +55,7 @@ def calibration_tree(calibration: Calibration) -> Tree:
         },
         "errors": {key: getattr(errors, name) for key, name in _ERRORS.items()},
         "lists": calibration.lists and _lists_tree(calibration.lists),
+        "table": table,
     }
 
 
@@ -71,7 +77,10 @@ def read_calibration(tree: Tree, scale: Scale) -> Calibration:
         "errors": HiddenErrors(**{name: tree["errors"][key] for key, name in _ERRORS.items()}),
         "lists": tree["lists"] and _lists(tree["lists"]),
     }
-    return Calibration(**parts)
+    if tree["table"] is None:
+        return Calibration(**parts)
+    table = CalibrationTable(**{key: tree["table"][key] for key in _TABLE})
+    return TabulatedCalibration(**parts, table=table)
 
 
 def _lists_tree(record: ListRecord) -> Tree:

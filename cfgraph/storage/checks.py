@@ -19,8 +19,10 @@ from cfgraph.ranking.pipeline import MAIN_SCORERS, Pipeline
 from cfgraph.ranking.trees import LEAVES
 from cfgraph.uncertainty import bands
 from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.formulas.losses import METRICS
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 from cfgraph.uncertainty.list_record import ListRecord
+from cfgraph.uncertainty.tabulated import TabulatedCalibration
 
 _KINDS = {"f": "f", "i": "iu", "b": "b"}
 _Size = int | None  # None is any
@@ -194,6 +196,13 @@ def _calibration(calibration: Calibration, size: int, users: int) -> None:
         _array(what, column, "f", ratings)
     if calibration.lists is not None:
         _lists(calibration.lists, size)
+    if isinstance(calibration, TabulatedCalibration):
+        table = calibration.table
+        _array(what, table.levels, "f", None)
+        rows = len(table.levels) + 1
+        _array(what, table.intervals, "f", rows, len(rules.bands))
+        _array(what, table.by_user, "f", rows, len(METRICS), len(rules.bands), 6)
+        _array(what, table.population, "f", rows, len(METRICS))
 
 
 def _lists(record: ListRecord, size: int) -> None:

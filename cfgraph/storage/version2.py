@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cfgraph.base.notices import notice
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.returns import pair_keys
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows
@@ -30,7 +31,13 @@ def model_of(tree: Tree) -> Model:
     is_too_hopeful = bool((tree.get("calibration") or {}).get("legacy_thresholds"))
     model = carried_over(tree | {"calibration": None} if is_too_hopeful else tree)
     is_whole = model.feedback.is_explicit and tree["second_stage"] is None and not is_too_hopeful
-    return model if is_whole or model.is_exported else relearned(model, is_too_hopeful)
+    if model.is_exported:
+        notice(
+            "An earlier cfgraph exported this model. It can show what single users had, and its "
+            "lists are plainer than they were. Export the original again."
+        )
+        return model
+    return model if is_whole else relearned(model, is_too_hopeful)
 
 
 def carried_over(tree: Tree) -> Model:
@@ -61,6 +68,7 @@ def carried_over(tree: Tree) -> Model:
             "reads_time": False,
         },
         "users": _users(tree["users"]),
+        "calibration": tree.get("calibration") and tree["calibration"] | {"table": None},
         "hits": None,
         "fees": nothing,
         "stopped": nothing,

@@ -49,7 +49,8 @@ def _with_choice(
 ) -> tuple[TrainedLearner, ChoiceExamples | None]:
     """With the choice term, for a learner that has the setting `choice`."""
     config, learner, weight = job.config, trained.learner, None
-    if trained.offers("leave_one_out"):
+    # The term's directions can be single users' rows.
+    if trained.offers("leave_one_out") and config.graph.may_hold_users:
         weight = getattr(learner.settings, "choice", None)
     tunes = job.tunes and job.chosen.learner is None and "choice" not in config.fixed
     tunes = tunes and config.select == "error" and not config.is_fast

@@ -1,91 +1,102 @@
-"""A model without users: fitted again so that nothing in it is a row of one."""
+"""A model without users: fitted again, from nothing that fewer than five users stand behind.
+
+Rare items go here. Rare pairs go wherever links are built, by `graph.backing`, so that the
+re-ranker and the calibration learn from the very links that are served.
+"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import DAY
 from cfgraph.data.users import Users
 from cfgraph.engine import Engine
+from cfgraph.graph.backing import FEWEST_USERS
 from cfgraph.graph.rows import TrainingRows
-from cfgraph.model import Explicit, Model
+from cfgraph.model import Explicit, Implicit, Model
+from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.request import Levels
+from cfgraph.training.job import Purpose
 from cfgraph.training.update import refitted
-from cfgraph.uncertainty.calibration import Calibration
-from cfgraph.uncertainty.hit_record import HitRecord
+from cfgraph.uncertainty.pooled_hits import pooled_hits
 from cfgraph.uncertainty.references import References
+from cfgraph.uncertainty.tabulated import tabulated
 
-_FEW_ITEMS = 1000
+_PURPOSE = Purpose(proofs=False, max_risk=False)  # both need users' rows
 
 
-def exported(model: Model) -> Model:
+def exported(model: Model, levels: Levels) -> Model:
     if model.is_exported:
         return model
     _require_no_rows(model)
+    graph = model.config.graph
+    graph = replace(graph, settings=replace(graph.settings, form="lowrank"), may_hold_users=False)
+    recipe = replace(model, config=replace(model.config, graph=graph))
     with muted():
-        fitted = refitted(_without_rows_in_its_parts(model), model.ratings, False, None)
-    ratings, learned = fitted.ratings, fitted.learned
-    empty = ratings.without_users_and_rows()
-    trained = replace(
-        learned.trained, graph=replace(learned.trained.graph, source=TrainingRows.of(empty))
-    )
-    learned = learned.with_trained(trained)
-    parts: dict[str, Any] = {}
-    if isinstance(learned, Explicit):
-        parts["references"] = References(learned.references.untuned)
-        parts["calibration"] = learned.calibration and _anonymous_errors(learned.calibration)
-    else:
-        parts["calibration"] = learned.calibration and _anonymous_hits(learned.calibration)
+        fitted = refitted(recipe, _without_rare_items(model.ratings), False, None, _PURPOSE)
+    fitted = replace(fitted, track=model.track)
+    empty = fitted.ratings.without_users_and_rows()
+    titles = {item: empty.titles[item] for item in empty.items.texts if item in empty.titles}
+    # A history's events are read as the model's were.
+    reading = {key: value for key, value in model.ratings.reading.items() if key == "event_weights"}
+    empty = replace(empty, titles=titles, reading=reading)
+    learned = _without_users(fitted, levels, TrainingRows.of(empty))
     return replace(
         fitted,
+        catalogue=replace(fitted.catalogue, titles=titles),
         users=Users(empty, bool(learned.pipeline.groups) and not empty.is_explicit),
-        learned=replace(learned, **parts),
+        learned=learned,
         links=Engine(fitted).similar_items.to_keep(),
-        track=model.track,
     )
 
 
 def _require_no_rows(model: Model) -> None:
-    builder = model.config.graph.builder
     for each in (model.learned.trained, *model.learned.pipeline.further):
         if not each.is_built_in and each.learner.for_export() is None:
             raise CfgraphError(
                 f"The learner '{each.learner.name}' reads the users' rows, and may keep them, so "
                 "it cannot be exported. Fit with a built-in learner."
             )
-    if builder is not None and builder.name != "als":
+
+
+def _without_rare_items(ratings: Ratings) -> Ratings:
+    """Fitting brings those of a catalogue or a supplied graph back, as items that nobody has."""
+    stays = np.bincount(ratings.matrix.indices, minlength=len(ratings.items)) >= FEWEST_USERS
+    if not stays.any():
         raise CfgraphError(
-            f"The graph '{builder.name}' may hold a column for each user, so it cannot be "
-            "exported. Fit with the default graph."
+            f"An exported model keeps only items that {FEWEST_USERS} users have, and there is "
+            "none. Fit on more rows."
         )
+    if (guests := ratings.guests) is not None:
+        is_kept = stays[guests.item]
+        ratings = replace(ratings, guests=guests.take(is_kept) if is_kept.any() else None)
+    items = ratings.items.take(stays)
+    prices = {item: ratings.prices[item] for item in items.texts if item in ratings.prices}
+    ratings = replace(ratings, prices=prices)
+    same_users = np.arange(len(ratings.users))
+    places = np.where(stays, np.cumsum(stays) - 1, -1)
+    return ratings.renumbered(ratings.users, same_users, items, places)
 
 
-def _without_rows_in_its_parts(model: Model) -> Model:
-    """The same settings, but for those that make a learner or a kernel keep the users' rows."""
-    graph, learned = model.config.graph, model.learned
-    is_small = model.graph.backend_name == "dense" and model.graph.size <= _FEW_ITEMS
-    settings = replace(graph.settings, form="dense" if is_small else "lowrank")
-    config = replace(model.config, graph=replace(graph, settings=settings, may_hold_users=False))
-    first = learned.pipeline.learner
-    first = replace(first, learner=first.learner.for_export() or first.learner)
-    learned = replace(learned, pipeline=replace(learned.pipeline, learner=first))
-    return replace(model, config=config, learned=learned)
+def _without_users(model: Model, levels: Levels, nobody: TrainingRows) -> Explicit | Implicit:
+    def bare(trained: TrainedLearner) -> TrainedLearner:
+        now = trained.graph.now and trained.graph.now // DAY * DAY  # the moment is one user's
+        return replace(trained, graph=replace(trained.graph, source=nobody, now=now))
 
-
-def _anonymous_errors(calibration: Calibration) -> Calibration:
-    """The errors name neither items nor users. The replayed lists do, so they go."""
-    errors = calibration.errors
-    return replace(
-        calibration, lists=None, errors=replace(errors, user=np.full_like(errors.user, -1))
+    learned = model.learned
+    pipeline = learned.pipeline
+    pipeline = replace(
+        pipeline, learner=bare(pipeline.learner), further=tuple(map(bare, pipeline.further))
     )
-
-
-def _anonymous_hits(record: HitRecord) -> HitRecord:
-    """Only at which places the lists had hits."""
-    lists = {}
-    for question, each in record.lists.items():
-        shuffled = np.random.default_rng(0).permutation(int(each.user.max(initial=0)) + 1)
-        user = -1 - np.unique(shuffled[each.user], return_inverse=True)[1]
-        lists[question] = replace(each, user=user, items=np.minimum(each.items, 0))
-    return replace(record, has_items=False, lists=lists)
+    if isinstance(learned, Implicit):
+        record = learned.calibration and pooled_hits(learned.calibration)
+        return replace(learned, pipeline=pipeline, calibration=record)
+    calibration = learned.calibration
+    if calibration is not None:
+        corrected = replace(calibration, corrections=model.track.corrections.applied)
+        calibration = tabulated(corrected, levels)
+    references = References(learned.references.untuned)
+    return Explicit(bare(learned.trained), pipeline, calibration, references, learned.choices)

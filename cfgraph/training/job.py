@@ -12,7 +12,7 @@ from cfgraph.ranking.pipeline import Pipeline
 
 
 class Purpose(NamedTuple):
-    """What a model will be asked. Only one that is never saved may leave something out."""
+    """What a model will be asked. Only one that is exported or never saved leaves anything out."""
 
     lists: bool = True
     intervals: bool = True

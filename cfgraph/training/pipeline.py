@@ -130,7 +130,9 @@ class PipelineTrainer:
         )
 
     def material(self, graph: ItemGraph) -> Material:
-        return Material(graph, sample_of(graph), self.shape)
+        # In a sample, fewer users would stand behind an item than an exported model needs.
+        ratings = sample_of(graph) if self.config.may_hold_users else graph.rows.ratings
+        return Material(graph, ratings, self.shape)
 
     def backtest(
         self,

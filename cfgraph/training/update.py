@@ -25,7 +25,7 @@ from cfgraph.training.checking import check
 from cfgraph.training.fingerprints import fingerprint_of_all
 from cfgraph.training.fit import fit
 from cfgraph.training.forgetting import without
-from cfgraph.training.job import Chosen, FitJob
+from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.training.supplied import supplied_of, with_table
 from cfgraph.uncertainty.track import EVERYONE, TrackRecord
 
@@ -74,13 +74,20 @@ def _fingerprints_without_users(ratings: Ratings, applied: Sequence[str]) -> tup
     return fingerprint_of_all(ratings), *[""] * (len(applied) - 1)
 
 
-def refitted(model: Model, ratings: Ratings, retune: bool, further: Ratings | None) -> Model:
+def refitted(
+    model: Model,
+    ratings: Ratings,
+    retune: bool,
+    further: Ratings | None,
+    purpose: Purpose = EVERYTHING,
+) -> Model:
     record = model.learned.calibration
     config = replace(model.config, calibrate=model.config.calibrate or further is not None)
     stale = further is None and record is not None and record.source in ("file", "stale")
     job = FitJob(
         replace(config, calibrate=False, refit=True) if stale else config,
         further,
+        purpose,
         chosen=Chosen() if retune else _chosen_by(model),
     )
     new = fit(ratings, job, supplied_of(config.graph, model.catalogue.ids))

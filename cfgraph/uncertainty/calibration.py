@@ -86,6 +86,10 @@ class Calibration:
         misses = self.corrections.misses
         return self._factor(m, coverage if misses == 1 else 1 - (1 - coverage) * misses)
 
+    def interval_users(self, m: int, coverage: float) -> int:
+        """How many users `interval_factor` rests on."""
+        return self._of_ratings(coverage)[0][self.rules.band_of(m)].users
+
     def _factor(self, m: int, coverage: float) -> float:
         quantiles, drift = self._of_ratings(coverage)
         return quantiles[self.rules.band_of(m)].value * drift[m >= self.rules.long]

@@ -213,9 +213,10 @@ class ImplicitGuarantees(Guarantees):
         if not record.has_items:
             if request.value_column is not None:
                 faults.append("an exported model replays lists by price, and by no other value")
-            if request.narrows_items or offered.variety:
+            if request.narrows_items or offered.variety or wanted.only_seen:
                 faults.append("an exported model cannot replay filters and rules")
-            return wanted._replace(variety=None), None, faults
+            plain = wanted._replace(variety=None, include_seen=wanted.with_own, only_seen=False)
+            return plain, None, faults
         if offered.variety and offered.variety.diversity and not lists.holds_pools(wanted, allowed):
             faults.append("calibration keeps too few items to replay diversity on such lists")
         return wanted, allowed, faults

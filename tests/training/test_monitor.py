@@ -162,9 +162,15 @@ def test_an_exported_model_has_no_users_and_answers_histories_alike(kind, reques
     }
     history = model._model.ratings.to_frame()[:600].assign(user=lambda rows: "new" + rows["user"])
     ours, theirs = (each.recommend(history=history, with_bound=True) for each in (public, model))
-    assert len(ours.merge(theirs, on=["user", "item"])) > 0.75 * len(ours)
+    if kind == "shop":
+        assert len(ours.merge(theirs, on=["user", "item"])) > 0.75 * len(ours)
+    else:  # another seed's trees also change a quarter of the items, for others nearly as good
+        chances = model.predict(ours[["user", "item"]], history=history)["chance"]
+        assert chances.sum() > 0.9 * theirs["chance"].sum()
     assert set(ours["status"]) == {"approximate"}
-    assert public.similar("wok")["similar"].tolist() == model.similar("wok")["similar"].tolist()
+    # No item shares an order with the wok for five users.
+    alike = model.similar("wok", by="users", n=5)["similar"].tolist()
+    assert public.similar("wok", n=5)["similar"].tolist() == alike
     for refused in (public.recommend, lambda: public.update(history)):
         with pytest.raises(CfgraphError, match="exported"):
             refused()

@@ -25,8 +25,8 @@ def export(
     check_target(output, [model])
     opened, levels = load_model(model)
     with copying(statuses_of(model)):
-        save_model(exported(opened), output, levels)
+        save_model(exported(opened, levels), output, levels)
     notice(
-        f"Saved {output} without users. It still shows how popular each item is and which items "
-        "go together, and for an item with very few users that says something about them."
+        f"Saved {output} without users. It shows how popular items are and which go together, "
+        "where at least five users stand behind that."
     )

@@ -31,7 +31,7 @@ class Cart(FeatureGroup):
     questions = (CART,)
 
     def tables(self, material: Material) -> Tables:
-        held, times = material.orders
+        held, times, backed = material.orders
         lines = np.diff(held.indptr)
         orders = np.maximum(held.sum(axis=0), 1)
         even = np.ones(len(orders))
@@ -40,11 +40,11 @@ class Cart(FeatureGroup):
         recent = 0.5 ** (3 * ages / _HALF_LIFE) / np.sqrt(lines)
         totals = weights @ held + _PRIOR_ORDERS
 
-        smoothed = together(held, weights, LINKS, even)
+        smoothed = together(held, weights, LINKS, even, backed)
         smoothed.data /= totals[row_of_entries(smoothed.indptr)]
-        confidence = together(held, np.ones(len(lines)), LINKS, even)
+        confidence = together(held, np.ones(len(lines)), LINKS, even, backed)
         confidence.data /= orders[row_of_entries(confidence.indptr)]
-        cosine = together(held, np.ones(len(lines)), LINKS, orders**-0.5)
+        cosine = together(held, np.ones(len(lines)), LINKS, orders**-0.5, backed)
         cosine.data /= np.sqrt(orders[row_of_entries(cosine.indptr)] * orders[cosine.indices])
         return {
             FILTER: smoothed,

@@ -21,7 +21,7 @@ class CoPurchases(FeatureGroup):
 
     def tables(self, material: Material) -> Tables:
         rows = Interactions(material.graph)
-        links = material.graph.rows.shards.map(_normalised).strongest(LINKS, rows.buyers**-0.2)
+        links = material.graph.strongest_pairs(LINKS, rows.buyers**-0.2, _normalised)
         start = (_TIE_BREAK * rows.popularity).astype(np.float32)
         # Without dates, the built-in learner's candidates hold these already.
         is_source = material.shape.is_dated or material.shape.has_plugin_learner

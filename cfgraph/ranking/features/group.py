@@ -29,7 +29,7 @@ class Material:
 
     @once
     def orders(self) -> OrderTable:
-        return OrderTable.of(self.ratings)
+        return OrderTable.of(self.ratings, may_hold_users=self.graph.config.may_hold_users)
 
 
 class Pairs(NamedTuple):

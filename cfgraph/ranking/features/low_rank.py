@@ -21,8 +21,6 @@ class LowRank(FeatureGroup):
     def tables(self, material: Material) -> Tables | None:
         graph = material.graph
         shape = material.shape
-        if not graph.config.may_hold_users:  # a basis of high rank gives single users away
-            return None
         most = min(shape.items // 6, shape.users // 4, _MOST_CELLS // graph.size)
         ranks = [rank for rank in _RANKS if rank <= most] or [4]
         rows = Interactions(graph)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
+from cfgraph.graph.backing import pooled_by_item
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 
@@ -23,10 +24,12 @@ class Popularity(FeatureGroup):
         tables = {"buyers": buyers / buyers[buyers > 0].mean()}
         sales = buyers / buyers.max()
         if ratings.times is not None:
-            is_recent = ratings.times > ratings.times.max() - _RECENT_DAYS * DAY
+            since_last = _days_since(ratings.times, material)
+            is_recent = since_last < _RECENT_DAYS
             sales = sales + np.bincount(ratings.matrix.indices, is_recent, len(buyers))
-        if material.shape.is_dated:
-            tables |= _trends(ratings, buyers > 0)
+            if material.shape.is_dated:
+                since_first = _days_since(_first_times(ratings), material)
+                tables |= _trends(ratings.matrix.indices, since_last, since_first, buyers > 0)
         tables[BEST_SELLERS] = sales
         return {name: table.astype(np.float32) for name, table in tables.items()}
 
@@ -45,13 +48,20 @@ class Popularity(FeatureGroup):
         return tables[BEST_SELLERS]
 
 
-def _trends(ratings: Ratings, is_sold: Flags) -> dict[str, Floats]:
-    """Recent buyers against the average item's and against each other; days on sale and unsold."""
+def _days_since(times: Array, material: Material) -> Floats:
+    """For each entry of the matrix. An item's first and last sale are each one user's."""
+    ratings = material.ratings
     assert ratings.times is not None
-    items = ratings.matrix.indices
-    now = float(ratings.times.max())
-    since_last = (now - ratings.times) / DAY
-    since_first = (now - _first_times(ratings)) / DAY
+    days = (float(ratings.times.max()) - times) / DAY
+    if material.graph.config.may_hold_users:
+        return days
+    return pooled_by_item(ratings.matrix.indices, days)
+
+
+def _trends(
+    items: Indices, since_last: Floats, since_first: Floats, is_sold: Flags
+) -> dict[str, Floats]:
+    """Recent buyers against the average item's and against each other; days on sale and unsold."""
 
     def buyers(ages: Floats, half_life: float) -> Floats:
         counts = np.bincount(items, 0.5 ** (ages / half_life), len(is_sold)) + _SMOOTHING

@@ -18,7 +18,9 @@ class SameOrder(FeatureGroup):
             return None
         held = material.orders.matrix
         orders = np.maximum(held.sum(axis=0), 1)
-        links = together(held, 1 / np.diff(held.indptr), LINKS, orders**-0.2)
+        links = together(
+            held, 1 / np.diff(held.indptr), LINKS, orders**-0.2, material.orders.backed
+        )
         buyers = np.bincount(material.ratings.matrix.indices, minlength=len(orders))
         return {"links": tilted(links, orders), "orders_per_buyer": (orders + 5) / (buyers + 5)}
 

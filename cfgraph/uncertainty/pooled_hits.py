@@ -1,0 +1,107 @@
+"""The backtest's lists for an exported model: statistics of groups, and no user's own row.
+
+Similar lists of at least five users form a group. It keeps the mean chance at each place, and for
+each length the histogram of the number of hits. Those are laid out as lists again, in rising order,
+so that floors are computed as in any other model.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Indices, stream
+from cfgraph.graph.backing import FEWEST_USERS, pooled_by_item
+from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
+
+_SHOWN = 10  # places, whose chances say which lists are similar
+_STRATUM = 40  # lists that are alike without the user's own items, and are then sorted with them
+
+
+def pooled_hits(record: HitRecord) -> HitRecord:
+    pooled = {question: _pooled(each) for question, each in record.lists.items()}
+    lists = {question: each for question, each in pooled.items() if each is not None}
+    return replace(record, has_items=False, lists=lists)
+
+
+def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
+    cells = np.unique(np.column_stack([lists.band, lists.age]), axis=0)
+    groups = [
+        group
+        for band, age in cells
+        for group in _groups(lists, np.flatnonzero((lists.band == band) & (lists.age == age)))
+    ]
+    if not groups:
+        return None
+    new_taken = _blurred(lists.new_taken)
+    all_taken = np.maximum(_blurred(lists.new_taken + lists.own_taken), new_taken)
+    parts = [_summed_up(lists, group, new_taken[group], all_taken[group]) for group in groups]
+    pooled = ReplayedLists.joined(parts)
+    return replace(pooled, user=_stand_ins(pooled.user, pooled.band))
+
+
+def _groups(lists: ReplayedLists, places: Indices) -> list[Indices]:
+    """None if these lists belong to too few users."""
+    expected = np.nansum(lists.chances[:, places, :_SHOWN].astype(float), axis=2)
+    stratum = np.argsort(np.argsort(expected[0], kind="stable")) // _STRATUM
+    places = places[np.lexsort((expected[-1], stratum))]
+    ends = []
+    users = set()
+    for at, user in enumerate(lists.user[places].tolist()):
+        users.add(user)
+        if len(users) == FEWEST_USERS:
+            ends.append(at + 1)
+            users = set()
+    return np.split(places, ends[:-1]) if ends else []
+
+
+def _blurred(taken: Indices) -> Indices:
+    """Zeros stay. Rounding up can only lower the floor on recall."""
+    is_taker = taken > 0
+    blurred = np.zeros_like(taken)
+    one_item = np.zeros(is_taker.sum(), int)
+    blurred[is_taker] = np.ceil(pooled_by_item(one_item, taken[is_taker].astype(float)))
+    return blurred
+
+
+def _summed_up(
+    lists: ReplayedLists, group: Array, new_taken: Indices, all_taken: Indices
+) -> ReplayedLists:
+    """The most hits go with the most items taken, which is the worst case for recall."""
+    own = lists.take(group)
+
+    def for_all(row: Array) -> Array:
+        return row[:, None].repeat(len(group), axis=1)
+
+    found = np.sort(own.hits.cumsum(axis=2), axis=1)
+    new_taken = np.maximum(np.sort(new_taken), found[0, :, -1])
+    all_taken = np.maximum.reduce([np.sort(all_taken), found[-1, :, -1], new_taken])
+    is_listed = own.items >= 0
+    chances = own.chances
+    if not np.isnan(chances).all():
+        chances = np.where(is_listed, chances, 0)
+    chances = chances.mean(axis=1, dtype=float)
+    return replace(
+        own,
+        new_taken=new_taken.astype(np.int32),
+        own_taken=(all_taken - new_taken).astype(np.int32),
+        items=for_all(np.where(is_listed.any(axis=1), 0, -1).astype(np.int8)),
+        hits=np.diff(found, axis=2, prepend=0) > 0,
+        chances=for_all(chances.astype(own.chances.dtype)),
+        is_own=np.zeros_like(own.is_own),
+    )
+
+
+def _stand_ins(users: Indices, bands: Indices) -> Indices:
+    """As many users in each band as there were, since one user's lists count for less than many's.
+
+    Each gets lists that stand together, and so are at least as alike as a real user's.
+    """
+    names = -1 - stream(0, "stand-ins").permutation(len(np.unique(users)))
+    found = np.empty(len(users), np.int32)
+    used = 0
+    for band in np.unique(bands):
+        places = np.flatnonzero(bands == band)
+        count = len(np.unique(users[places]))
+        found[places] = names[(used + np.arange(len(places)) * count // len(places)) % len(names)]
+        used += count
+    return found
