@@ -11,6 +11,7 @@ nav:
   - index.md
   - Tasks:
       - mailing.md
+      - lift.md
       - carts.md
       - ratings.md
       - ask.md

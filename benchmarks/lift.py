@@ -64,6 +64,7 @@ def by_value(shop: Shop, model: Recommender) -> Iterator[list[str]]:
             f"{len(hits):,}",
             f"{worths[-1]:,.0f} ({worths[-1] / worths[0]:.2f})",
             f"{found.expected_over_real:.2f}",
+            f"{lists['score'].sum():,.0f}" if rank_by == "value" else "",
             f"{found.floor:.1%} / {found.real:.1%}",
         ]
 
@@ -125,7 +126,17 @@ def with_effect(shop: Shop, bought: Purchases) -> Iterator[list[str]]:
 
 
 def run() -> Tables:
-    value = [["Shop", "Ranked by", "Hits", "Their prices", "Expected / real hits", "Floor / real"]]
+    value = [
+        [
+            "Shop",
+            "Ranked by",
+            "Hits",
+            "Their prices",
+            "Expected / real hits",
+            "Summed `score`",
+            "Floor / real",
+        ]
+    ]
     null = [["Shop", "Held back", "`listed_items`", "`buyers`", "`revenue`"]]
     planted = [["Shop", "Metric", "Held back", "Planted", "Measured", "Shown", "Interval holds it"]]
     for shop in shops():
