@@ -12,7 +12,8 @@ from cfgraph.cli.options import Control, Output
 from cfgraph.cli.output import Sink
 from cfgraph.engine import Engine
 from cfgraph.experiment.control import Draw
-from cfgraph.experiment.record import CONTROL, SEND, read_record
+from cfgraph.experiment.record import read_record
+from cfgraph.experiment.terms import CONTROL, SEND
 from cfgraph.ranking.query import Query
 
 _FORMATS = (".csv", ".tsv", ".json", ".parquet")

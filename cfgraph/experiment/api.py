@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cfgraph.base.errors import counted
@@ -52,7 +53,12 @@ def lift(
     rows = []
     for metric, outcomes in purchases.outcomes.items():
         found = estimate(outcomes, mailing.is_control, purchases.clues)
-        rows.append({"metric": metric, **found._asdict(), "sentence": verdict(metric, found)})
+        if metric == "buyers":
+            found = found._replace(
+                lower=np.maximum(found.lower, -1), upper=np.minimum(found.upper, 1)
+            )
+        sentence = verdict(metric, found, purchases.has_control)
+        rows.append({"metric": metric, **found._asdict(), "sentence": sentence})
     return pd.DataFrame(rows)
 
 

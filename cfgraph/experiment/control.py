@@ -15,8 +15,7 @@ from cfgraph.data.ids import id_text
 from cfgraph.data.times import DAY, UNDATED, show_moment
 from cfgraph.engine import Engine
 from cfgraph.experiment.estimate import FEWEST_IN_A_GROUP, smallest_lift
-from cfgraph.experiment.purchases import PAST
-from cfgraph.experiment.record import CONTROL, DRAWN, SEND, SPENDING
+from cfgraph.experiment.terms import CONTROL, DRAWN, PAST, SEND, SPENDING
 from cfgraph.experiment.wording import before_sending
 from cfgraph.io.dates import parse_moment
 from cfgraph.model import Model
@@ -26,6 +25,7 @@ from cfgraph.ranking.value import item_prices
 from cfgraph.uncertainty.hit_record import HitRecord, WantedHits
 
 _MINUTE = 60 * 10**9
+_MOSTLY = 0.9  # of the listed items need a chance, for their sum to speak for the mailing
 _WIDEST_SHARE = 0.25  # the largest variance of a yes or no
 
 
@@ -50,9 +50,7 @@ class Draw:
         model = engine.model
         user, labels = pd.factorize(lists["user"])
         keys = np.array(list(map(id_text, labels)), object)
-        moment = _after_the_rows(model, query)
-        if self.sent is not None:
-            moment = parse_moment(self.sent, "sent")
+        moment = self._moment(_after_the_rows(model, query))
         is_control = self._drawn(keys, f"{model.config.graph.seed} {moment}", lists)
         control = int(is_control.sum())
         send = len(keys) - control
@@ -63,13 +61,26 @@ class Draw:
             record[SPENDING] = np.append(spending, 0)[model.users.ids.find(keys)][user].round(2)
         record[DRAWN[SEND]] = send
         record[DRAWN[CONTROL]] = control
-        expected = lists["chance"].sum() / len(keys) if "chance" in lists else 0.0
+        expected = 0.0
+        if "chance" in lists and lists["chance"].notna().mean() >= _MOSTLY:
+            expected = lists["chance"].sum() / len(keys)
         items = None
         if expected and (dispersion := _dispersion(model, query)):
             items = smallest_lift(dispersion * expected, send, control, is_count=True)
         buyers = smallest_lift(_WIDEST_SHARE, send, control)
         notice(before_sending(send, control, buyers, items, expected, engine.horizon))
         return record
+
+    def _moment(self, earliest: int | None) -> int | None:
+        if self.sent is None:
+            return earliest
+        moment = parse_moment(self.sent, "sent")
+        if earliest is not None and moment < earliest - DAY:
+            raise CfgraphError(
+                f"{option('sent')} {show_moment(moment)} is before the model's last order. A "
+                "control group must be drawn before its mailing goes out, so give a later date."
+            )
+        return moment if earliest is None else max(moment, earliest)
 
     def _drawn(self, keys: np.ndarray, seed: str, lists: pd.DataFrame) -> Flags:
         """The same campaign gives the same group, in any order of its customers."""
@@ -122,6 +133,8 @@ def _dispersion(model: Model, query: Query) -> float | None:
     """
     record = model.learned.calibration
     if not isinstance(record, HitRecord) or LATER not in record.lists:
+        return None
+    if query.users.visits is not None:  # their chances are about one order, and not the next days
         return None
     lists = record.lists[LATER]
     wanted = WantedHits(query.request.n, query.filter.include_seen, query.filter.only_seen)

@@ -18,7 +18,7 @@ from scipy.special import ndtri
 from cfgraph.base.arrays import Flags, Floats
 
 FEWEST_IN_A_GROUP = 2  # to have a variance
-FEWEST_EVENTS = 10  # customers whose outcome is not 0; with fewer, a group's spread is unknown
+_FEWEST_EVENTS = 5  # outcomes other than 0 that are due to the smaller group, to tell its spread
 _TAIL = 0.025
 _POWER = 0.8
 _REDRAWS = 1999  # move an end by about 3% of its distance from the estimate
@@ -44,7 +44,8 @@ class Comparison:
         self._outcomes = outcomes
         self._sizes = control, len(outcomes) - control
         self._moments = None
-        if np.count_nonzero(outcomes) < FEWEST_EVENTS or not np.ptp(outcomes):
+        due = np.count_nonzero(outcomes) * min(self._sizes) / len(outcomes)
+        if due < _FEWEST_EVENTS or not np.ptp(outcomes):
             return
         residuals = _residuals(outcomes, clues)
         moments = np.column_stack([residuals, residuals**2])

@@ -18,14 +18,14 @@ from cfgraph.data.prices import usual_prices
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.returns import pair_keys
 from cfgraph.data.settling import net_of_returns, not_positive
-from cfgraph.data.times import DAY
+from cfgraph.data.times import DAY, UNDATED
 from cfgraph.experiment.record import Record
+from cfgraph.experiment.terms import PAST
 from cfgraph.io.feedback import as_interactions
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import read_lines, with_ignored_ids
 
-PAST = 180 * DAY  # of spending: long enough for occasional buyers, and still about today's
 _PADDING = re.compile(r"^0+(?=\d+$)")
 
 
@@ -37,14 +37,18 @@ class Purchases:
     clues: list[Floats]  # from before the mailing
     period: tuple[int, int] | None  # of the orders that count
     is_empty: bool  # there is no such order, of anybody
+    has_control: bool  # the export has an order of the control group, at any date
 
     @classmethod
     def of(cls, record: Record, orders: Lines) -> "Purchases":
         later = orders
         clues = list(record.clues)
         if record.moment is not None and orders.time is not None:
-            later = _during(orders, record.moment, np.iinfo(np.int64).max)
-            earlier = _during(orders, record.moment - PAST, record.moment)
+            start = record.moment
+            if not (orders.time % DAY).any():  # without a time of day, the mailing's day counts
+                start -= start % DAY
+            later = _during(orders, start, UNDATED)
+            earlier = _during(orders, start - PAST, start - 1)
         else:
             earlier = orders.only(np.zeros(len(orders), bool))
         owners = _Owners(record, orders)
@@ -52,6 +56,14 @@ class Purchases:
         outcomes = {}
         if record.offers is not None:
             outcomes["listed_items"] = _listed_items(record, kept, owners)
+            is_whole = outcomes["listed_items"] == np.bincount(
+                record.offers["user"], minlength=len(record.users)
+            )
+            if orders.price is None and orders.time is None and is_whole[~record.is_control].all():
+                raise CfgraphError(
+                    f"{orders.source} holds every item that was mailed, and no date or price, so "
+                    "it looks like the mailing itself. Give the export of orders."
+                )
         outcomes["buyers"] = (owners.total(kept, np.ones(len(kept))) > 0).astype(float)
         clues.append(owners.total(earlier, np.ones(len(earlier))))
         if orders.price is not None:
@@ -62,12 +74,19 @@ class Purchases:
             period = int(later.time.min()), int(later.time.max())
         # A few customers spend most of the money, and the chance to buy at all levels off.
         clues += [np.sqrt(np.maximum(clue, 0)) for clue in clues]
-        return cls(outcomes, clues, period, not len(later))
+        has_control = owners.total(orders, np.ones(len(orders)))[record.is_control].any()
+        return cls(outcomes, clues, period, not len(later), bool(has_control))
 
 
 def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
     """Purchases with their quantities and prices, and the returns beside them."""
     lines = read_lines(source, with_ignored_ids(replace(options, feedback="interactions")))
+    names = lines.facts.get("columns", {})
+    if "order" in names and names["order"] == names.get("user"):
+        raise CfgraphError(
+            f"{lines.source} names no customer, so its orders belong to neither group. Name the "
+            f"customers' column with {option('user_column')}, or export it too."
+        )
     skipped = Counter(lines.skipped)
     del skipped[not_positive("quantity")]  # returns are not skipped here
     report_skipped(replace(lines, skipped=skipped, guests=None))
@@ -120,10 +139,10 @@ def _priced(lines: Lines) -> Lines:
     return replace(filled(lines), returns=lines.returns and filled(lines.returns))
 
 
-def _during(lines: Lines, start: int, end: int) -> Lines:
+def _during(lines: Lines, first: int, last: int) -> Lines:
     def inside(some: Lines) -> Lines:
         times = np.asarray(some.time)
-        return some.only((times >= start) & (times <= end - 1))
+        return some.only((times >= first) & (times <= last))
 
     return replace(inside(lines), returns=lines.returns and inside(lines.returns))
 
@@ -190,7 +209,7 @@ def _listed_items(record: Record, kept: Lines, owners: _Owners) -> Floats:
     user = owners.users.places(kept.users)[kept.user]
     item = owners.items.places(kept.items)[kept.item]
     taken = pd.DataFrame({"user": user, "item": item}).drop_duplicates()
-    hits = taken.merge(record.offers.drop_duplicates())
+    hits = taken.merge(record.offers)
     return np.bincount(hits["user"], minlength=len(record.users)).astype(float)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binomtest, fisher_exact
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted, require_share
@@ -12,6 +13,7 @@ from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.times import DAY, show_moment
 from cfgraph.experiment.estimate import FEWEST_IN_A_GROUP
+from cfgraph.experiment.terms import CONTROL, DRAWN, SEND, SPENDING
 from cfgraph.io.cells import ROUNDED_ID, cell_text, distinct_texts, parse_ids, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.dates import NO_TIME, parse_moment, parse_times
@@ -20,13 +22,9 @@ from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-SEND = "send"
-CONTROL = "control"
-SPENDING = "past_spending"
-DRAWN = {SEND: "drawn_send", CONTROL: "drawn_control"}  # the columns of the groups' sizes
-
 _GROUP = ("group", "arm", "variant", "testgroup")
 _DATE = ("date", "sent", "sentat", "senton", "sentdate", "senddate", "datesent", "campaigndate")
+_CAMPAIGN = ("campaign", "campaignid", "campaignname")
 _SENT = (SEND, "sent", "mailed", "treatment", "treated", "test")
 _HELD = (CONTROL, "holdout", "heldout")
 _UNLIKELY = 0.001  # the share of honest records that each check of the sizes may refuse
@@ -42,7 +40,7 @@ class Record:
     moment: int | None  # from which orders count
     clues: list[Floats]  # what was known about each customer
     items: Vocabulary
-    offers: pd.DataFrame | None  # `user` and `item`, unless a group has no lists
+    offers: pd.DataFrame | None  # `user` and `item`, unless one group lacks lists
 
 
 def read_record(source: Any, sent: object, share: float | None, date_format: str | None) -> Record:
@@ -56,6 +54,10 @@ def read_record(source: Any, sent: object, share: float | None, date_format: str
             f"and has {listed(table.names or []) or 'no header'}. Give the record first, and not "
             "the file that was mailed."
         )
+    if (campaign := _find(table, *_CAMPAIGN)) is not None:
+        names = list(filter(None, distinct_texts(table.columns[campaign])[1]))
+        if len(names) > 1:
+            raise CfgraphError(f"{table.source} has the campaigns {listed(names, 3)}. {_APART}")
     users, user = _ids(table, columns.roles["user"])
     is_control = _groups(table, group, users, user)
     _require_drawn_sizes(table, is_control, share)
@@ -63,9 +65,10 @@ def read_record(source: Any, sent: object, share: float | None, date_format: str
     offers = None
     if "item" in columns.roles:
         items, item = _ids(table, columns.roles["item"])
-        offers = pd.DataFrame({"user": user, "item": item}).query("user >= 0 and item >= 0")
+        offers = pd.DataFrame({"user": user, "item": item})[(user >= 0) & (item >= 0)]
+        offers = offers.drop_duplicates()
         has_list = np.isin(np.arange(len(users)), offers["user"])
-        if not (has_list[is_control].any() and has_list[~is_control].any()):
+        if not (has_list[is_control].any() and _are_alike(has_list, is_control)):
             offers = None
     moment = _moment(table, date_format) if sent is None else parse_moment(sent, "sent")
     clues = _clues(table, user, is_control)
@@ -110,8 +113,6 @@ def _groups(table: Table, at: int, users: Vocabulary, user: Indices) -> Flags:
 
 def _require_drawn_sizes(table: Table, is_control: Flags, share: float | None) -> None:
     """Customers may have been taken out, as long as that struck both groups alike."""
-    from scipy.stats import binomtest, fisher_exact  # slow to import, and no list needs it
-
     control = int(is_control.sum())
     send = len(is_control) - control
     found = f"{table.source} has {send:,} customers in '{SEND}' and {control:,} in '{CONTROL}'"
@@ -135,6 +136,11 @@ def _require_drawn_sizes(table: Table, is_control: Flags, share: float | None) -
         )
 
 
+def _are_alike(is_so: Flags, is_control: Flags) -> bool:
+    counts = np.bincount(2 * is_so + is_control, minlength=4).reshape(2, 2)
+    return bool(fisher_exact(counts).pvalue >= _UNLIKELY)
+
+
 def _numbers(table: Table, name: str) -> pd.Series:
     """All NaN where there is no such column."""
     if (at := _find(table, name)) is None:
@@ -148,7 +154,7 @@ def _clues(table: Table, user: Indices, is_control: Flags) -> list[Floats]:
     chances = _numbers(table, "chance")[is_row].groupby(user[is_row]).sum()
     spending = _numbers(table, SPENDING)[is_row].groupby(user[is_row]).max().fillna(0)
     clues = [chances.to_numpy(), spending.to_numpy()]
-    return [clue for clue in clues if clue[is_control].any() and clue[~is_control].any()]
+    return [clue for clue in clues if _are_alike(clue != 0, is_control)]
 
 
 def _moment(table: Table, date_format: str | None) -> int | None:

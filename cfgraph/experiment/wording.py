@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from cfgraph.base.errors import counted
-from cfgraph.experiment.estimate import FEWEST_EVENTS, Estimate
+from cfgraph.experiment.estimate import Estimate
 
 _DIGITS = 2  # an interval is never sharper than that
+_HOPELESS = 0.5  # further buyers per customer, which no mailing brings
 
 
 def figure(value: float) -> str:
@@ -21,9 +22,9 @@ def before_sending(
     send: int, control: int, buyers: float, items: float | None, expected: float, days: float
 ) -> str:
     text = f"Send to {counted(send, 'customer')}, and hold back {control:,}. "
-    if buyers >= 1:
+    if buyers > _HOPELESS:
         return text + "Groups this small are unlikely to show any lift."
-    text += "Four times in five, groups of this size show a lift of "
+    text += "Groups of this size have a chance of 80% or more to show a lift of "
     if items is not None:
         text += (
             f"about {figure(items)} listed items per customer, on top of the {figure(expected)} "
@@ -34,7 +35,8 @@ def before_sending(
     )
 
 
-def verdict(metric: str, found: Estimate) -> str:
+def verdict(metric: str, found: Estimate, has_control: bool) -> str:
+    """`has_control` says whether the export has any order of the control group, at any date."""
     what, unit, scale = {
         "listed_items": ("purchases of listed items", "items per customer mailed", 1),
         "buyers": ("the number of buyers", "buyers per 100 customers mailed", 100),
@@ -44,11 +46,13 @@ def verdict(metric: str, found: Estimate) -> str:
     if math.isnan(found.lower):
         if found.send == found.control != 0:
             return f"There is no telling whether the mailing changed {what}: all did the same."
-        return f"{undecided}: fewer than {FEWEST_EVENTS} customers have any such purchase."
+        return f"{undecided}: these orders show too few such purchases to compare the groups."
     lower = figure(abs(scale * found.lower))
     upper = figure(abs(scale * found.upper))
     if found.lower > 0:
-        return f"The mailing raised {what}, with 95% confidence by {lower} to {upper} {unit}."
+        text = f"The mailing raised {what}, with 95% confidence by {lower} to {upper} {unit}"
+        doubt = ", but only if this export is whole: it has no order of the control group"
+        return f"{text}." if has_control else f"{text}{doubt}."
     if found.upper < 0:
         return f"The mailing lowered {what}, with 95% confidence by {upper} to {lower} {unit}."
     return (

@@ -67,6 +67,7 @@ _TYPES: dict[str, Any] = {
     "where": Rules | None,
     "max_per": Annotated[dict[Text, StrictInt], Field(max_length=MAX_RULES)] | Rules | None,
     "rank_by": Literal[ORDERS],
+    "value_column": Text | None,
 }
 _STRICT: dict[Any, Any] = {
     int: StrictInt,

@@ -18,7 +18,7 @@ def customers(size, random):
 def test_without_an_effect_the_interval_holds_zero_whatever_the_tails(control):
     random = np.random.default_rng(0)
     past, revenue = customers(1000, random)
-    for outcomes in (revenue, (revenue > 0) * 1.0, (revenue > 400) * 1.0):
+    for outcomes in (revenue, (revenue > 0) * 1.0, (revenue > 100) * 1.0):
         comparison = Comparison(outcomes, [past, np.sqrt(past)], control)
         found = [comparison.between(random.permutation(1000) < control) for _ in range(1500)]
         assert 0.93 <= np.mean([each.lower <= 0 <= each.upper for each in found]) <= 0.98

@@ -110,9 +110,36 @@ def test_groups_that_were_not_drawn_so_are_refused(record, later):
         (record.drop(columns="group"), "not the file that was mailed"),
         (pd.concat([record, moved]), "in both groups"),
         (pd.concat([record, record.assign(date="2025-04-20")]), "each campaign"),
+        (record.assign(campaign=["spring", "summer"] * 200), "has the campaigns"),
         (record.replace("send", "B"), "the group is 'B'"),
         (record.assign(user="c" + record["user"]), "No customer of"),
     ]:
         with pytest.raises(CfgraphError, match=words):
             lift(changed, later)
     assert len(lift(record[40:-40], later)) == 3
+
+
+def test_what_is_not_all_the_orders_proves_nothing(record):
+    mailed = record[record["group"] == "send"]
+    with pytest.raises(CfgraphError, match="the mailing itself"):
+        lift(record, mailed[["user", "item"]])
+    with pytest.raises(CfgraphError, match="names no customer"):
+        lift(record, bought(USERS[:50]).rename(columns={"customer_id": "order_id"}))
+    with_code = lift(record, bought(USERS[:99]))
+    assert with_code["sentence"].str.contains("only if this export is whole").all()
+    assert with_code["upper"][1] == 1
+
+
+def test_a_few_held_back_give_no_interval(record, later):
+    found = lift(record[:206], later)
+    assert found["lower"].isna().all()
+
+
+def test_the_day_of_the_mailing_counts_where_orders_have_no_time(record, later):
+    assert means(lift(record, later, sent="2025-03-25 09:00")) == means(lift(record, later))
+
+
+def test_an_export_with_a_row_per_order(record):
+    rows = pd.DataFrame({"OrderNo": range(901, 951), "customer": USERS[::4], "Total": 20.0})
+    named = {"amount_column": "Total", "item_column": "OrderNo", "order_column": "none"}
+    assert means(lift(record, rows, **named))[1:] == [[0.25, 0.25], [5, 5]]

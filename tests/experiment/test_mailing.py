@@ -80,6 +80,8 @@ def test_the_draw_is_seeded_and_differs_between_campaigns(orders):
     for other in ({"n": 3}, {"n": 2, "sent": "2026-01-05"}):
         shared = held(orders.recommend(control=0.25, **other)) & held(record)
         assert 0.15 < len(shared) / len(held(record)) < 0.35
+    with pytest.raises(CfgraphError, match="must be drawn before"):
+        orders.recommend(n=1, control=0.25, sent="2025-12-01")
 
 
 def test_from_a_mailing_to_its_result(cli, orders_file, tmp_path):
