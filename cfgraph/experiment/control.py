@@ -1,7 +1,9 @@
 """Drawing a control group, and the record from which a mailing's lift is measured later."""
 
 import hashlib
+import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +53,7 @@ class Draw:
         user, labels = pd.factorize(lists["user"])
         keys = np.array(list(map(id_text, labels)), object)
         moment = self._moment(_after_the_rows(model, query))
-        is_control = self._drawn(keys, f"{model.config.graph.seed} {moment}", lists)
+        is_control = self._drawn(keys, [model.config.graph.seed, moment, *_campaign(query)])
         control = int(is_control.sum())
         send = len(keys) - control
         record = lists.assign(group=text_column(np.where(is_control, CONTROL, SEND)[user]))
@@ -82,7 +84,7 @@ class Draw:
             )
         return moment if earliest is None else max(moment, earliest)
 
-    def _drawn(self, keys: np.ndarray, seed: str, lists: pd.DataFrame) -> Flags:
+    def _drawn(self, keys: np.ndarray, campaign: list[Any]) -> Flags:
         """The same campaign gives the same group, in any order of its customers."""
         size = round(self.share * len(keys))
         if min(size, len(keys) - size) < FEWEST_IN_A_GROUP:
@@ -91,13 +93,25 @@ class Draw:
                 f"leaves fewer than {FEWEST_IN_A_GROUP} in a group. Serve more customers, or "
                 "choose a share nearer to 0.5."
             )
-        pairs = lists[["user", "item"]].astype(str)
-        contents = pd.util.hash_pandas_object(pairs, index=False).to_numpy().sum()
-        digest = hashlib.sha256(f"{seed} {contents}".encode()).digest()
+        text = json.dumps([sorted(keys), campaign], sort_keys=True, default=lambda x: x.tolist())
+        digest = hashlib.sha256(text.encode()).digest()
         places = np.random.default_rng(list(digest)).permutation(len(keys))[:size]
         is_control = np.zeros(len(keys), bool)
         is_control[np.argsort(keys)[places]] = True
         return is_control
+
+
+def _campaign(query: Query) -> list[Any]:
+    """What decides the lists. They would not do themselves, as rounding can move them."""
+    request = query.request
+    offered = query.filter
+    return [
+        len(query.users.histories.items),
+        [request.n, request.new_items, request.rank_by, request.value_column],
+        [float(limit or 0) for limit in (request.min_chance, request.max_risk, request.diversity)],
+        [offered.allow, offered.deny, offered.barred, offered.include_seen, offered.only_seen],
+        offered.variety and offered.variety.limits,
+    ]
 
 
 def _after_the_rows(model: Model, query: Query) -> int | None:
