@@ -137,7 +137,8 @@ def _past_spending(model: Model) -> Floats | None:
     rows = rows.take(rows.value >= ratings.meaning.taken_from)
     if rows.time is not None:
         rows = rows.take(rows.time > rows.time.max(initial=0) - PAST)
-    return np.bincount(rows.user, np.nan_to_num(rows.value * prices[rows.item]), len(ratings.users))
+    amounts = np.nan_to_num(rows.value * prices[rows.item])
+    return np.bincount(rows.user, amounts, len(ratings.users)).astype(float)
 
 
 def _dispersion(model: Model, query: Query) -> float | None:

@@ -113,7 +113,7 @@ def _residuals(outcomes: Floats, clues: Sequence[Floats]) -> Floats:
     return best - best.mean()
 
 
-def _left_out(outcomes: Floats, columns: list[Floats]) -> Floats:
+def _left_out(outcomes: Floats, columns: Sequence[Floats]) -> Floats:
     """Each residual of a fit without that customer, who could otherwise explain their lift away."""
     design = np.column_stack(columns)
     weights = design @ np.linalg.pinv(design.T @ design)

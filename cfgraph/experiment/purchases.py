@@ -95,7 +95,7 @@ def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
             f"{lines.source}: {counted(len(lines.guests), 'row')} without a customer, which count "
             "for neither group."
         )
-    quantities = np.ones(len(lines))
+    quantities: Floats = np.ones(len(lines))
     if lines.is_quantity and lines.value is not None:
         quantities = lines.value
     price = None if isinstance(source, Ratings) else lines.price  # it keeps only usual prices

@@ -9,6 +9,9 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError
+from cfgraph.ranking.questions import LATER
+from cfgraph.ranking.value import by_value
+from cfgraph.uncertainty.hit_record import DEPTH
 from tests.support import SAMPLE
 
 PRODUCTS = pd.read_csv(SAMPLE / "products.csv", index_col="item")
@@ -46,6 +49,22 @@ def test_a_list_by_value_is_the_best_of_all_items(orders):
     every = orders.recommend("10116", n=1000)
     worth = every["chance"] * every["item"].map(PRODUCTS["price"])
     assert found["item"].tolist() == every["item"][worth.nlargest(5).index].tolist()
+
+
+def test_the_floor_replays_each_list_by_value(orders):
+    kept = orders._model.learned.calibration.lists
+    both = kept[by_value(LATER)], kept[LATER]
+    values = np.random.default_rng(0).lognormal(size=len(orders._model.catalogue))
+    replayed = both[0].by_value(both[1], values)
+
+    def entries(lists, at):
+        columns = (column[0, at].tolist() for column in (lists.items, lists.chances, lists.hits))
+        return [entry for entry in zip(*columns, strict=True) if entry[0] >= 0]
+
+    for at in range(0, len(replayed.user), 50):
+        pool = {*entries(both[0], at), *entries(both[1], at)}
+        best = sorted(pool, key=lambda entry: -entry[1] * values[entry[0]])
+        assert entries(replayed, at) == best[:DEPTH]
 
 
 def test_an_update_brings_a_new_price(orders):
