@@ -115,6 +115,15 @@ class Vocabulary:
         is_text = self.kind == "text" and self._originals is None
         return (self.texts if is_text else self.labels)[indices]
 
+    def alike(self) -> list[str]:
+        """The ids that another one equals but for the case or the width of its letters."""
+        texts = pa.array(self.texts, pa.string())
+        texts = texts.filter(pc.invert(pc.ascii_is_decimal(texts)))
+        keys = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
+        counts = keys.value_counts()
+        shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        return sorted(texts.filter(pc.is_in(keys, shared)).to_pylist(), key=str.casefold)
+
     def without(self, texts: list[str], indices: Indices) -> tuple["Vocabulary", Indices]:
         """The other ids, and the indices among them. Those of these ids become -1."""
         if not texts:

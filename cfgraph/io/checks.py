@@ -7,6 +7,7 @@ import pandas as pd
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
@@ -15,7 +16,7 @@ from cfgraph.io.cells import EMPTY, NEVER_AN_ID, distinct_texts, is_filled
 from cfgraph.io.columns import TELLING, Columns
 from cfgraph.io.names import role_of
 
-_ENOUGH = 2 * TELLING  # rows, before a pattern in them is no accident
+ENOUGH = 2 * TELLING  # rows, before a pattern in them is no accident
 _JUDGED = 100_000  # rows, evenly spread
 _MOSTLY_ONE = 0.7  # of quantities; on a scale of ratings the lowest is rare
 _WEEK = 7 * DAY  # longer than any one order or visit lasts
@@ -30,6 +31,9 @@ _LARGE_LEAD = 4
 
 
 def check_guesses(columns: Columns, lines: Lines) -> None:
+    for ids in (lines.users, lines.items):
+        if alike := listed(ids.alike(), 4):
+            notice(f"{lines.source}: ids that differ in letter case or width stay apart: {alike}.")
     for role, at in columns.roles.items():
         if role not in columns.settled and len(lines) and (fault := _fault(columns, role, lines)):
             name, flag = columns.table.name_of(at), f"{role}_column"
@@ -57,13 +61,13 @@ def _fault(columns: Columns, role: str, lines: Lines) -> str | None:
     if role == "order" and columns.is_first and not lines.events and len(columns.texts(at)) < 2:
         numbers = list(filter(is_filled, distinct_texts(table.columns[at])[1]))
         is_long = lines.time is not None and np.ptp(lines.time) > _WEEK
-        if not numbers or (len(numbers) == 1 and is_long and len(lines) >= _ENOUGH):
+        if not numbers or (len(numbers) == 1 and is_long and len(lines) >= ENOUGH):
             return "it has one value on all dates" if numbers else "it is empty"
-    if role == "quantity" and not table.names and len(lines) >= _ENOUGH:
+    if role == "quantity" and not table.names and len(lines) >= ENOUGH:
         counts = lines.named_rows().rows.value
         if counts.min() > max(TELLING, counts.max() / 2):
             return "none of its numbers is small, so they may be ids"
-    if role == "time" and lines.time is not None and len(lines) >= _ENOUGH:
+    if role == "time" and lines.time is not None and len(lines) >= ENOUGH:
         times = lines.time[:: len(lines) // _JUDGED + 1]
         if np.mean((times >= 0) & (times < _EARLY)) > 0.5 and (times % DAY).any():
             return f"its dates land in or near 1970 ({option('date_format')} takes a pattern)"
@@ -72,7 +76,7 @@ def _fault(columns: Columns, role: str, lines: Lines) -> str | None:
 
 def _of_rating(columns: Columns, at: int, lines: Lines) -> str | None:
     is_told = columns.options.feedback != "auto" or columns.options.scale
-    if is_told or lines.value is None or len(lines) < _ENOUGH:
+    if is_told or lines.value is None or len(lines) < ENOUGH:
         return None
     step = len(lines) // _JUDGED + 1
     values = lines.value[::step]
@@ -83,7 +87,7 @@ def _of_rating(columns: Columns, at: int, lines: Lines) -> str | None:
         return None
     levels = pd.Series(values).groupby(lines.item[::step]).nunique()
     pairs = pd.Series(lines.user[::step]).groupby(lines.item[::step]).nunique().sum()
-    if levels.max() == 1 and pairs - len(levels) >= _ENOUGH:
+    if levels.max() == 1 and pairs - len(levels) >= ENOUGH:
         return "it follows from the item, as a category, a price or an average does"
     return None
 

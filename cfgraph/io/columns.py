@@ -119,7 +119,10 @@ class Columns:
     def _missing(self, role: str) -> CfgraphError:
         remedy = f"Name it with {_option(role)}"
         orders = [name for name in self.table.names or [] if naming.names_an_order(name)]
-        if len(self.table.columns) == 1:
+        named = [at for at in self.free() if role_name(self.table.name_of(at)) == role]
+        if named and not any(self.texts(named[0])):
+            remedy = f"{self._quoted(named[0])} is empty. Fill it, or pass {_option(role)}"
+        elif len(self.table.columns) == 1:
             remedy = f"Set {option('sep')}, or {option('layout', 'baskets')} for a basket a line"
         elif role == "user" and orders:
             remedy += f". For orders without customers, pass {option('user_column', orders[0])}"

@@ -194,7 +194,8 @@ def _separator(text: _Text, options: ReadOptions, least: int) -> str:
         rows = [row for _, row in replace(text, separator=separator).sample()]
         width, share = usual_width(rows)
         named = any(named_roles(row, options) >= 2 for row in rows[:50] if len(row) >= width - 1)
-        if width < 2 or (least == 1 and share < 1 and not named):
+        is_headed = any(len(row) == width and named_roles(row, options) for row in rows[:2])
+        if width < 2 or (least == 1 and share < 1 and not (named or is_headed)):
             return False, False, 0.0, 0
         # "Red mug" in a list of items is one id, not two fields.
         usable = separator != _SPACES or (named and share > 0.8) or (least > 1 and share > 0.5)

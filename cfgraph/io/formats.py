@@ -21,9 +21,10 @@ from cfgraph.io.names import role_name, role_of
 from cfgraph.io.nested import LISTS, unnested
 from cfgraph.io.options import ReadOptions, SideOptions
 from cfgraph.io.parquet import decoded, read_parquet
-from cfgraph.io.sources import is_workbook, read_bytes, source_name, to_utf8
+from cfgraph.io.sources import read_bytes, source_name, to_utf8
 from cfgraph.io.table import Table, require_width, text_cells
 
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how xlsx and xls begin
 RATINGS_MEMBER = r"ratings?\b|orders?\b|interactions|transactions|u\.data"
 
 
@@ -79,7 +80,7 @@ def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
     data = read_bytes(source, options.member, prefer, facts)
     if data.startswith(b"PAR1"):
         table = read_parquet(data, name)
-    elif is_workbook(data):
+    elif data.startswith(_WORKBOOKS):
         table = _from_workbook(data, name, options, least)
     else:
         data, facts["encoding"] = to_utf8(data, name, options.encoding)

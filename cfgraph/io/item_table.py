@@ -18,7 +18,7 @@ from cfgraph.io.cells import cell_texts, distinct_texts, parse_ids
 from cfgraph.io.columns import Columns, hinted
 from cfgraph.io.formats import side_table
 from cfgraph.io.header import count_up
-from cfgraph.io.names import role_name, simplified
+from cfgraph.io.names import TOTAL, role_name, simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import titles_of
 from cfgraph.io.prices import parse_amounts
@@ -41,6 +41,9 @@ def read_item_table(
     columns = _read(source, known, options, 1)
     table = columns.table
     items, rows = parse_ids(table, columns.roles["item"])
+    last = items.texts[rows[rows >= 0][-1]]
+    if (TOTAL.fullmatch(last) or last == "```") and known.find([last])[0] < 0:
+        items, rows = items.without([last], rows)
     first = np.flatnonzero(rows >= 0)[np.unique(rows[rows >= 0], return_index=True)[1]]
     if repeats := int((rows >= 0).sum()) - len(first):
         notice(f"{table.source}: {counted(repeats, 'row')} repeat an item; its first row counts.")

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
 from cfgraph.base.errors import CfgraphError, quoted
@@ -32,7 +31,13 @@ def read_json(data: bytes, name: str, options: ReadOptions) -> Table:
     records = values if len(values) > 1 else _records(values[0])
     if records and all(isinstance(record, list) for record in records):
         return table_of_lists(records, name, place, options, are_rows=len(values) == 1)
-    return _table(records, name, place)
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise CfgraphError(
+                f"{name}, {place(row)}: {quoted(record)} is not a JSON object. Remove it."
+            )
+    named = columns_of(records, name)
+    return Table(name, [k for k, _ in named], [c for _, c in named], place, {"format": "json"})
 
 
 def _values(data: bytes, name: str) -> tuple[list[Any], list[int]]:
@@ -54,17 +59,6 @@ def _values(data: bytes, name: str) -> tuple[list[Any], list[int]]:
                 "not valid JSON. Correct it, or export the file again."
             ) from error
     return values, lines
-
-
-def _table(records: list[Any], name: str, place: Callable[[int], str]) -> Table:
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise CfgraphError(
-                f"{name}, {place(row)}: {quoted(record)} is not a JSON object. Remove it."
-            )
-    named = columns_of(records, name)
-    names, columns = [key for key, _ in named], [column for _, column in named]
-    return Table(name, names, columns, place, {"format": "json"})
 
 
 def _records(value: Any) -> list[Any]:

@@ -13,14 +13,13 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.io import names
 from cfgraph.io.baskets import with_a_row_per_item
-from cfgraph.io.checks import check_guesses
+from cfgraph.io.checks import ENOUGH, check_guesses
 from cfgraph.io.columns import Columns
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import parse_lines
 from cfgraph.io.table import COUNTED_USERS, Table, text_cells
 from cfgraph.io.wide import wide_lines
 
-_TELLING = 20  # rows
 _ACTS = ("user", "order", "rating", "event")  # a catalogue has no such column
 _OF_AN_ORDER = re.compile(r"total|amount|sum|tax|disc|time|date|day|hour|week|method|payment")
 
@@ -131,7 +130,7 @@ def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
 def _check_the_item(columns: Columns) -> None:
     """An item must repeat, and differ. An id that never repeats only numbers the lines."""
     at, table = columns.roles["item"], columns.table
-    if len(table) < _TELLING or "user" not in columns.roles:
+    if len(table) < ENOUGH or "user" not in columns.roles:
         return
     named = columns.candidates("item")
     named += [columns.roles["title"]] if "title" in columns.roles else []

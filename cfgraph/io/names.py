@@ -77,6 +77,7 @@ _ORDERS = _ids(
     "bestellnummer rechnungsnummer ordername orderref orderreference incrementid amazonorderid "
     + _VISITS,
 )
+TOTAL = re.compile(r"all|(grand )?totals?|sum", re.I)
 OTHER_DATE = re.compile(
     r"birth|dob|update|modif|release|publish|ship|deliver|sign|regist|join|since|expir|due|cancel"
     r"|return|refund|candidate"

@@ -52,7 +52,8 @@ def first_lines(user: Indices, is_undated: Flags | None, order: Indices | None) 
     if order is not None:
         order = order[heads]
         starts = np.append(True, order[1:] != order[:-1]) | (order < 0)
-        starts[1:] |= (user[1:] >= 0) & (user[1:] != _carried(user)[:-1])
+        latest = user[np.maximum.accumulate(np.where(user >= 0, rows, 0))]
+        starts[1:] |= (user[1:] >= 0) & (user[1:] != latest[:-1])
         heads = np.maximum.accumulate(np.where(starts, heads, 0))
         # A sorted export parts an order's lines. They are still its one customer's.
         strays = (user[heads] < 0) & (order >= 0)
@@ -63,10 +64,6 @@ def first_lines(user: Indices, is_undated: Flags | None, order: Indices | None) 
             head[named["order"]] = named.index
             heads = np.where(strays & (head[order] >= 0), head[order], heads)
     return None if (heads == rows).all() else heads
-
-
-def _carried(user: Indices) -> Indices:
-    return user[np.maximum.accumulate(np.where(user >= 0, np.arange(len(user)), 0))]
 
 
 def status_columns(columns: Columns) -> list[int]:

@@ -86,10 +86,6 @@ def arrow_reader(data: bytes, start: int = 0) -> pa.BufferReader:
     return pa.BufferReader(buffer)
 
 
-def is_workbook(data: bytes) -> bool:
-    return data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-
-
 def size_limit() -> float:
     return min(MAX_BYTES, memory_limit() / 4)
 

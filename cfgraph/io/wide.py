@@ -1,6 +1,5 @@
 """Tables with a row for each user or basket, and a column for each item."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
@@ -13,12 +12,11 @@ from cfgraph.data.lines import Lines
 from cfgraph.data.scale import looks_like_counts
 from cfgraph.io.cells import parse_ids, parse_values
 from cfgraph.io.columns import Columns
-from cfgraph.io.names import role_name
+from cfgraph.io.names import TOTAL, role_name
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import refuse_bad
 from cfgraph.io.table import COUNTED_USERS, text_cells
 
-_TOTAL = re.compile(r"all|(grand )?total|sum", re.I)
 _MARGIN = -2  # the row of totals
 
 
@@ -29,9 +27,9 @@ def wide_lines(columns: Columns) -> Lines:
     counted = replace(table, columns=[text_cells(range(1, len(table) + 1))])
     users, user = parse_ids(table, user_at) if has_users else parse_ids(counted, 0)
     others = [at for at in range(len(table.columns)) if at != user_at]
-    if _TOTAL.fullmatch(table.name_of(others[-1])):
+    if TOTAL.fullmatch(table.name_of(others[-1])):
         others.pop()
-        totals = [at for at, text in enumerate(users.texts) if _TOTAL.fullmatch(text)]
+        totals = [at for at, text in enumerate(users.texts) if TOTAL.fullmatch(text)]
         user = np.where(np.isin(user, totals), _MARGIN, user)
     heads = [table.names[at] if table.names else str(at) for at in others]
     items, item = parse_ids(replace(table, columns=[text_cells(heads)]), 0)

@@ -247,6 +247,16 @@ def test_under_a_singular_name_only_parts_of_one_set_are_a_list():
     assert len(read(lines([("user", "item"), *enumerate(variants)])).items) == 6
 
 
+def test_ids_that_differ_in_case_alone_are_pointed_out(caplog):
+    assert len(read("user,item\n1,mug\n2,MUG\n2,jug\n").items) == 3
+    assert "stay apart: 'MUG', 'mug'." in caplog.text
+
+
+def test_an_empty_column_is_named():
+    with pytest.raises(CfgraphError, match="'item' is empty"):
+        read("user,item,rating\na,,4\nb,,5\n")
+
+
 def test_a_few_accents_in_a_long_file_tell_its_code_page():
     text = "user,item,title\n" + "1,2,Kettle\n" * 30_000 + "1,3,Чайная ложка\n"
     assert read(text.encode("cp1251")).titles["3"] == "Чайная ложка"
@@ -410,6 +420,13 @@ def test_row_numbers_are_no_ids(head):
 def test_what_a_rule_cannot_do_is_refused(catalogue, rule, words):
     with pytest.raises(CfgraphError, match=re.escape(words)):
         passing(catalogue, rule)
+
+
+@pytest.mark.parametrize("footer", ["Total,10", "```"])
+def test_a_footer_is_no_item(footer):
+    catalogue = io.StringIO(f"sku,stock\np1,4\nnew,6\n{footer}\n")
+    model = Recommender(**QUICK).fit(PLAIN, items=catalogue)
+    assert set(model._model.catalogue.ids.texts) == {*PLAIN["sku"], "new"}
 
 
 def test_a_catalogue_in_place_of_orders_is_named():
