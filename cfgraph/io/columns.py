@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -48,7 +49,9 @@ class Columns:
         self.table, self.options, self.is_first = table, options, known is None
         self.roles: Roles = {}
         self.export = export_with(table.names or [])
-        self.head, self.settled = table.head(_SAMPLE), set[str]()
+        self.settled = set[str]()
+        self.head = head = table.head(_SAMPLE)
+        self._distinct = cache(lambda at: distinct_texts(head.columns[at]))
         for role in ROLES:
             if (wanted := getattr(options, f"{role}_column")) is not None:
                 self.settled.add(role)
@@ -138,11 +141,11 @@ class Columns:
 
     def texts(self, at: int) -> list[str]:
         """The distinct cells of a column's first rows."""
-        return distinct_texts(self.head.columns[at])[1]
+        return self._distinct(at)[1]
 
     def _codes(self, at: int) -> Indices:
         """Of the first rows; -1 is an empty cell."""
-        codes, texts = distinct_texts(self.head.columns[at])
+        codes, texts = self._distinct(at)
         return np.where(np.array([*map(is_filled, texts), False])[codes], codes, -1)
 
     def filled_share(self, at: int) -> float:
@@ -340,7 +343,7 @@ class Columns:
         return role != "event" or is_weighted or self._holds_events(at)
 
     def _holds_events(self, at: int) -> bool:
-        codes, texts = distinct_texts(self.head.columns[at])
+        codes, texts = self._distinct(at)
         known = np.array([*(kind_of(text) is not None for text in texts), False])
         return len(texts) < 60 and known[codes].mean() > (0.3 if self.table.names else 0.9)
 

@@ -141,7 +141,7 @@ def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -
 
 def _require_width(text: _Text, source: str) -> None:
     """Before any guessing, which would take long on such a line."""
-    first = _LINE_END.split(text.data[text.start : text.start + MAX_LINE], 1)[0]
+    first = text.data[text.start : text.from_line(text.first_line + 1).start]
     if len(first) > MAX_COLUMNS:
         outside_quotes = b"".join(first.split(b'"')[::2])
         require_width(max(map(outside_quotes.count, b",;\t|")) + 1, source)

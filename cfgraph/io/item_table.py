@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,8 @@ _ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.i
 _UNNAMED = ("title", "category")  # the usual second and third column of a file without a header
 _ID = re.compile(r"(g|url|post|entity)?(id|handle)|code|key|slug|ref(erence)?")
 _PRICE = re.compile(r"price|preis|prix|precio|prezzo|preco|prijs|pris|cena|cost|msrp|amount")
-_OF_A_VARIANT = re.compile(
-    r"^variant|^option\d|sku|barcode|price|cost|inventory|stock|qty|quantity"
-)
+_OF_A_VARIANT = re.compile(r"^variant|^option\d|sku|barcode|price|cost|inventory|stock|qty|quanti")
+_DIGIT = re.compile(r"\d")
 _LINKS = {"group": "handle itemgroupid productid", "parent": "parent parentid parentsku"}
 
 
@@ -59,8 +59,9 @@ def read_item_table(
 
 def read_title_table(source: Any, known: Vocabulary | None, options: ReadOptions) -> dict[str, str]:
     columns = _read(source, known, options, 2)
-    worded = (at for at in columns.free() if _could_be_titles(columns, at))
-    if (title := columns.roles.get("title", next(worded, None))) is None:
+    worded = [at for at in columns.free() if _could_be_titles(columns, at)]
+    varied = (at for at in worded if columns.distinct_share(at) > 0.5)  # unlike a category
+    if (title := columns.roles.get("title", next(chain(varied, worded), None))) is None:
         raise CfgraphError(f"{columns.table.source} has no column of titles. Head one 'title'.")
     return titles_of(columns.table, title, *parse_ids(columns.table, columns.roles["item"]))
 
@@ -70,7 +71,7 @@ def _could_be_titles(columns: Columns, at: int) -> bool:
     if _ID.fullmatch(simplified(name)) or re.search("(id|sku|code|isbn)$", simplified(name)):
         return False
     is_last = not columns.table.names and at == columns.free()[-1]
-    worded = [text for text in columns.texts(at) if not re.fullmatch(r"\S*\d\S*|", text)]
+    worded = [text for text in columns.texts(at) if not re.fullmatch(r"\S*[\d/]\S*|", text)]
     return is_last or len(worded) > len(columns.texts(at)) / 5
 
 
@@ -99,11 +100,9 @@ def _with_plain_header(table: Table, known: Vocabulary | None) -> Table:
     """A first row of words that never recur, above codes or categories, names the columns."""
     cells = [cell_texts(column[:200]) for column in table.columns]
     names = [own[0] for own in cells]
-    is_data = any(re.search(r"\d", own[0]) or own[0] in own[1:] for own in cells)
-    is_typed = any(
-        len(set(own[1:])) <= len(own) / 2 or all(re.search(r"\d", cell) for cell in own[1:])
-        for own in cells
-    )
+    is_data = any(_DIGIT.search(own[0]) or own[0] in own[1:] for own in cells)
+    is_typed = any(len({*c[1:]}) <= len(c) / 2 or all(map(_DIGIT.search, c[1:])) for c in cells)
+    is_typed |= bool(known and (known.find(cells[0][1:]) >= 0).all())  # all others are items
     if is_data or not is_typed or len(table) < 3 or (known and (known.find(names) >= 0).any()):
         return table
     return replace(table, names=names, columns=[column[1:] for column in table.columns])

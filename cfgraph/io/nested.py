@@ -57,7 +57,9 @@ def unnested(table: Table, options: ReadOptions) -> Table:
         rows = records if rows is None else rows[records]
     columns = columns if within is None else _united(columns, within)
     place = table.place
-    flat = [_joined(column) if _holds(column, LISTS) else column for _, column in columns]
+    flat = [column for _, column in columns]
+    for at in [at for at, column in enumerate(flat) if _holds(column, LISTS)]:
+        flat[at] = text_cells("|".join(map(id_text, _as_list(cell))) for cell in _cells(flat[at]))
     table = replace(table, names=[name for name, _ in columns], columns=flat, records=records)
     return table if rows is None else replace(table, place=lambda row: place(int(rows[row])))
 
@@ -149,7 +151,3 @@ def _united(columns: list[_Column], within: str) -> list[_Column]:
                     named[name] = text_cells(first or second for first, second in pairs)
                     del named[other]
     return list(named.items())
-
-
-def _joined(column: Any) -> Any:
-    return text_cells("|".join(map(id_text, _as_list(cell))) for cell in _cells(column))

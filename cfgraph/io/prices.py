@@ -20,6 +20,7 @@ _OF_A_UNIT = (
     "unitprice priceeach priceperunit lineitemprice price itemprice productprice saleprice "
     "sellingprice einzelpreis preis prixunitaire prix preciounitario precio"
 )
+_HAS_MILLS = re.compile("KWD|BHD|OMR|JOD|TND|LYD|KD|DT")  # currencies with three decimals
 _SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
 
 
@@ -30,14 +31,15 @@ def parse_amounts(
     if is_numeric(table.columns[at]):
         return parse_numbers(table, at, ReadOptions())
     codes, texts = distinct_texts(table.columns[at])
-    sign = rf"{_SIGN}|[^\W\d]{{1,4}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
+    sign = rf"{_SIGN}|[^\W\d]{{1,7}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
     currency = re.compile(rf"^({sign})\s*(?=-?\d)|[.,]-+(?=\s|$)|(?<=[\d\s])({sign})$")
     plain = [currency.sub("", text).strip() for text in texts]
     is_european = table.facts.get("separator") == ";"
     marked = [text for text in plain if re.search("[.,]", text)]
     if not decimal and marked and all(re.fullmatch(r"[1-9]\d?\d?([.,]\d{3})+", t) for t in marked):
         decimal = "," if is_european else "."
-        if is_price and (is_european or any(map(str.isdigit, plain))):
+        is_signed = plain != texts and not any(map(_HAS_MILLS.search, texts))
+        if is_price and (is_european or is_signed or any(map(str.isdigit, plain))):
             decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
     cells = Table(table.source, None, [text_cells([*plain, ""])], lambda _: table.name_of(at))
     numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal=decimal))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from cfgraph import CfgraphError, Recommender, read_ratings
 from cfgraph.data.ids import Vocabulary
-from tests.io.test_exports import json_lines, lines, pairs, read
+from tests.io.test_exports import GOODS, json_lines, lines, pairs, read
 from tests.support import QUICK, SHARED, needs_data
 
 # 8 customers with 3 orders of 2 lines each.
@@ -393,6 +393,10 @@ CATALOGUES = [
     (TAGS, {"tags = Acme, Inc.": "d", "tags in 'new, sale', 'Bed and Bath'": "bc"}),
     (column("price", "R$ 4,50", "R$ 1.200,00", "R$ 9", ""), {"price < 10 AND price > 5": "c"}),
     (column("price", "4.50 zł", "12 zł", "1 200 zł", "9,- zł"), {"price < 10": "ad"}),
+    (column("price", "₹1,29,999", "₹499", "₹1,200", ""), {"price > 1000": "ac"}),
+    (column("price", "Rp 15.000", "Rp 150.000", "", ""), {"price > 20000": "b"}),
+    (column("price", "1.250 KWD", "3.000 KWD", "", ""), {"price < 2": "a"}),
+    ("ware,maker\na1,Acme\nb2,Bolt\nc3,Cog\nd4,Dax\n", {"maker = Cog": "c"}),
     (column("Preis", "1.299", "550", "12", "3", mark=";"), {"Preis > 600": "a"}),
 ]
 
@@ -463,6 +467,8 @@ def test_a_title_is_never_an_id():
         return Recommender(**QUICK).fit(PLAIN, titles=io.StringIO(text))._model.ratings.titles
 
     assert titles("id,sku,ean,label\n1,p1,4001,Mug\n2,p2,4002,Jug\n") == {"p1": "Mug", "p2": "Jug"}
+    rows = [(f"p{at}", f"shop/{name}", "cups", name) for at, name in enumerate(GOODS)]
+    assert titles(lines([("sku", "link", "aisle", "ware"), *rows]))["p2"] == GOODS[2]
     with pytest.raises(CfgraphError, match="no column of titles"):
         titles("sku,product_id\np1,11\np2,12\n")
 
