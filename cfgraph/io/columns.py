@@ -55,7 +55,7 @@ class Columns:
         for role in ROLES:
             if (wanted := getattr(options, f"{role}_column")) is not None:
                 self.settled.add(role)
-                if str(wanted).lower() != "none":
+                if str(wanted).lower() != "none" or role == "item":
                     self.roles[role] = self.named(wanted, role)
         if len(set(self.roles.values())) < len(self.roles):
             raise CfgraphError(f"The column options give one column of {table.source} two roles.")

@@ -252,6 +252,11 @@ def test_ids_that_differ_in_case_alone_are_pointed_out(caplog):
     assert "stay apart: 'MUG', 'mug'." in caplog.text
 
 
+def test_there_must_be_an_item_column():
+    with pytest.raises(CfgraphError, match=r"'none' is not in.*'user', 'item'"):
+        read("user,item\na,x\n", item_column="none")
+
+
 def test_an_empty_column_is_named():
     with pytest.raises(CfgraphError, match="'item' is empty"):
         read("user,item,rating\na,,4\nb,,5\n")
