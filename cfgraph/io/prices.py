@@ -8,7 +8,7 @@ from cfgraph.base.arrays import Flags, Floats
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.io.cells import distinct_texts, is_filled, is_numeric, parse_numbers
+from cfgraph.io.cells import distinct_texts, is_numeric, parse_numbers
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions
@@ -21,6 +21,7 @@ _OF_A_UNIT = (
     "sellingprice einzelpreis preis prixunitaire prix preciounitario precio"
 )
 _HAS_MILLS = re.compile("KWD|BHD|OMR|JOD|TND|LYD|KD|DT")  # currencies with three decimals
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d\d)*([.,]\d{3})+")
 _SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
 
 
@@ -36,15 +37,14 @@ def parse_amounts(
     plain = [currency.sub("", text).strip() for text in texts]
     is_european = table.facts.get("separator") == ";"
     marked = [text for text in plain if re.search("[.,]", text)]
-    if not decimal and marked and all(re.fullmatch(r"[1-9]\d?\d?([.,]\d{3})+", t) for t in marked):
+    if not decimal and marked and all(map(_THOUSANDS.fullmatch, marked)):
         decimal = "," if is_european else "."
         is_signed = plain != texts and not any(map(_HAS_MILLS.search, texts))
         if is_price and (is_european or is_signed or any(map(str.isdigit, plain))):
             decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
     cells = Table(table.source, None, [text_cells([*plain, ""])], lambda _: table.name_of(at))
     numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal=decimal))
-    amounts = (text for text, is_bad in zip(texts, bad, strict=False) if not is_bad)
-    signs = {re.sub(r"[-+\d\s.,'()]", "", text) for text in amounts if is_filled(text)}
+    signs = {re.sub(r"[-+\d\s.,'()]", "", texts[k]) for k in np.flatnonzero(~np.isnan(numbers))}
     bad = bad | (is_price and len(signs - {""}) > 1)
     return np.where(bad, np.nan, numbers)[codes], bad[codes]
 

@@ -472,7 +472,7 @@ def test_a_title_is_never_an_id():
         return Recommender(**QUICK).fit(PLAIN, titles=io.StringIO(text))._model.ratings.titles
 
     assert titles("id,sku,ean,label\n1,p1,4001,Mug\n2,p2,4002,Jug\n") == {"p1": "Mug", "p2": "Jug"}
-    rows = [(f"p{at}", f"shop/{name}", "cups", name) for at, name in enumerate(GOODS)]
+    rows = [(f"p{at}", f"shop/{name.split()[0]}", "cups", name) for at, name in enumerate(GOODS)]
     assert titles(lines([("sku", "link", "aisle", "ware"), *rows]))["p2"] == GOODS[2]
     with pytest.raises(CfgraphError, match="no column of titles"):
         titles("sku,product_id\np1,11\np2,12\n")
