@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cfgraph.results.values import Completion, TopN
     from cfgraph.server.running import serve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CfgraphError",
     "Completion",
