@@ -26,6 +26,7 @@ from scipy.sparse import csr_matrix
 
 import cfgraph
 from cfgraph import Recommender
+from cfgraph.base.notices import muted
 from cfgraph.integrations.implicit import GraphRecommender
 from cfgraph.storage.container import VERSION
 
@@ -117,11 +118,12 @@ def fitted_models():
     yield "exported", rated.export()
 
     orders = pd.read_csv(describe.SAMPLE / "orders.csv", dtype={"CustomerID": str})
-    customers = orders["CustomerID"].dropna().drop_duplicates().sort_values()[:150]
-    is_guest = orders["CustomerID"].isna() & (orders.index < len(orders) // 4)
+    customers = orders["CustomerID"].dropna().drop_duplicates().sort_values()[:70]
+    is_guest = orders["CustomerID"].isna() & (orders.index < len(orders) // 20)
     orders = orders[orders["CustomerID"].isin(customers) | is_guest]
-    is_late = orders["OrderDate"] >= orders["OrderDate"].sort_values().iloc[-200]
+    is_late = orders["OrderDate"] >= orders["OrderDate"].sort_values().iloc[-80]
     shop = Recommender().fit(orders[~is_late], items=catalogue)
+    assert shop.summary()["second_stage"], "the sample must hold trees"
     yield "shop", shop.update(orders[is_late], forget=customers.iloc[0])
     yield "shop-exported", shop.export()
 
@@ -179,7 +181,8 @@ if __name__ == "__main__":
     print(f"Recording {checkout}")
     match sys.argv[1:]:
         case ["models"]:
-            (HERE / f"answers-v{VERSION}.json").write_text(as_text(answers()) + "\n")
+            with muted():
+                (HERE / f"answers-v{VERSION}.json").write_text(as_text(answers()) + "\n")
         case ["interface", commit]:
             shown = documented(interface(), checkout)
             (HERE / f"interface-{commit}.json").write_text(as_text(shown) + "\n")

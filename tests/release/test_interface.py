@@ -38,6 +38,15 @@ READING = {
     "scale": (1, 5),
     "like_threshold": 4,
 }
+MEANING = {"feedback", "scale", "like_threshold"}  # where a model has these, its methods do not
+# Parts of released signatures, and what stands in their place.
+REPLACED = {
+    "Recommender.similar": {"by='users'": "by='auto'"},  # see the changelog
+    "audit": {  # its ** takes them
+        "n=10, max_risk=0.2, rank_by='relevance', candidates=None, exclude=None, ": "",
+        "where=None, max_per=None, diversity=None, ": "",
+    },
+}
 
 
 def names_of(part):
@@ -72,7 +81,7 @@ def parameters(signature):
 def takes_every_call(now, then):
     placed, keywords, defaults, stars = parameters(now)
     old_placed, old_keywords, old_defaults, old_stars = parameters(then)
-    if READING.keys() <= {*keywords}:  # they are all that ** stood for
+    if READING.keys() - MEANING <= {*keywords}:  # they are all that ** stood for
         stars.add("**")
     return (
         placed[: len(old_placed)] == old_placed
@@ -121,9 +130,35 @@ def test_exports_keep_their_members_and_signatures(module):
         f"{name} was {then}, and is {now.get(name, 'gone')}"
         for exports in released("exports", module)
         for name, then in exports.items()
-        if not keeps(now.get(name), then)
+        if not keeps(now.get(name), as_replaced(name, then))
     ]
     assert not broken, "\n".join(broken)
+
+
+def as_replaced(name, signature):
+    for old, new in REPLACED.get(name, {}).items():
+        signature = signature.replace(old, new)
+    return signature
+
+
+def test_audit_takes_the_released_rules(ratings_file):
+    items = describe.sample("ratings", 30)["item"].unique().tolist()
+    found = cfgraph.audit(
+        ratings_file,
+        learner="ltr",
+        split="random",
+        select="none",
+        items=describe.SAMPLE / "products.csv",
+        n=5,
+        max_risk=0.3,
+        rank_by="rating",
+        candidates=items[:50],
+        exclude=items[:2],
+        where="price > 0",
+        max_per={"category": 3},
+        diversity=0.1,
+    )
+    assert len(found)
 
 
 def test_reading_keywords_are_accepted(ratings_file):
