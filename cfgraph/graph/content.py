@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csr_array
 
@@ -58,7 +59,7 @@ class Content:
 
 
 def signal_columns(table: ItemTable) -> list[str]:
-    """Stock and the like are for rules alone."""
+    """Stock and the like are for rules alone. A constant column would dilute the others."""
     return [
         name
         for name, cells in table.columns.items()
@@ -66,6 +67,7 @@ def signal_columns(table: ItemTable) -> list[str]:
         or (
             not _NO_SIGNAL.search(name.lower())
             and (cells.dtype == object or _CATEGORY.search(name.lower()))
+            and len(pd.unique(cells)) > 1
         )
     ]
 

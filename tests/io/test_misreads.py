@@ -467,6 +467,17 @@ def test_tags_between_commas_are_categories_of_the_content():
     assert cosines[1] == pytest.approx(1) and 0 < cosines[2] < 1 and cosines[3] == 0
 
 
+def test_an_empty_or_constant_column_changes_no_likeness():
+    def cosines(**more):
+        items = pd.DataFrame({"sku": IDS, "title": ["red mug", "red jug", "pot", "big mug"]})
+        items = items.assign(category=["cups", "jugs", "pots", "cups"], **more)
+        orders = pd.DataFrame({"user": [0, 0, 1, 1], "item": IDS})
+        model = Recommender(**QUICK).fit(orders, items=items)._model
+        return model.config.graph.content.cosines(np.arange(4)).toarray()
+
+    np.testing.assert_allclose(cosines(remarks="checked", spare=""), cosines())
+
+
 def test_a_title_is_never_an_id():
     def titles(text):
         return Recommender(**QUICK).fit(PLAIN, titles=io.StringIO(text))._model.ratings.titles
