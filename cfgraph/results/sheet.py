@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 import numpy as np
-import pandas as pd
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, listed, quoted
@@ -23,7 +22,7 @@ from cfgraph.data.lines import Lines
 from cfgraph.data.scale import Scale
 from cfgraph.io.cells import parse_ids, parse_numbers
 from cfgraph.io.feedback import conform
-from cfgraph.io.formats import is_file
+from cfgraph.io.formats import is_table
 from cfgraph.io.lists import side_table
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
@@ -99,7 +98,7 @@ def _seal(previous: str, row: Row, is_last: bool) -> str:
 
 def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, list[Answers]]:
     """The users' ids, and their answers. Several whole sheets may follow each other."""
-    if not (is_file(source) or isinstance(source, pd.DataFrame)):
+    if not is_table(source):
         raise CfgraphError(f"{option('answers')} takes a frame or a file. {_RESTORE}")
     table = side_table(source, reading, 1)
     at = _columns(table, reading)

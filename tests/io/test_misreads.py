@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from cfgraph import CfgraphError, Recommender, read_ratings
 from cfgraph.data.ids import Vocabulary
 from tests.io.test_exports import GOODS, json_lines, lines, pairs, read
-from tests.support import QUICK, SHARED, needs_data
+from tests.support import QUICK, SHARED, frame_of, needs_data, stars
 
 # 8 customers with 3 orders of 2 lines each.
 SHOP = pd.DataFrame(
@@ -503,6 +503,13 @@ def test_polars_wherever_a_frame_is_taken():
 
     for found, expected in zip(answers(pl.DataFrame), answers(pd.DataFrame), strict=True):
         pd.testing.assert_frame_equal(found, expected)
+
+
+def test_answers_may_be_an_arrow_frame():
+    model = Recommender(scale=(1, 5), **QUICK).fit(frame_of(stars()))
+    answers = model.ask(n=5).assign(rating=3.0)
+    found = model.certify(answers=pl.from_pandas(answers))
+    pd.testing.assert_frame_equal(found, model.certify(answers=answers))
 
 
 def test_the_types_of_an_arrow_stream():
