@@ -85,7 +85,7 @@ def test_lists_of_interactions_have_a_floor_for_known_users_and_for_baskets(orde
     ]
     assert 0 < known["value"][0] < known["value"][2]
     assert known["value"][0] < orders.certify("10001", n=40)["value"][0]
-    assert "after their first 1" in basket["assumes"][0]
+    assert "goes on to add in this order" in basket["assumes"][0]
     assert set(orders.certify("10001", candidates={"10001": ["wok"]})["status"]) == {"heuristic"}
 
 
