@@ -58,18 +58,18 @@ class _SparseKernel(RatingsKernel):
 
     def _similarity(self, rows: Indices, columns: Indices) -> Floats:
         block = np.zeros((len(rows), len(columns)))
-        _sparse_block(self._shared, as_index(rows), as_index(columns), rows is columns, block)
+        sparse_block(self._shared, as_index(rows), as_index(columns), rows is columns, block)
         return block
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         result = self._apply_rank_one(rows, weights, targets)
         weights = np.ascontiguousarray(weights, np.float64)
-        _sparse_apply(self._shared, as_index(rows), weights, as_index(targets), result)
+        sparse_apply(self._shared, as_index(rows), weights, as_index(targets), result)
         return result
 
 
 @compiled
-def _sparse_block(
+def sparse_block(
     raters: _Raters, rows: Array, columns: Array, symmetric: bool, block: Array
 ) -> None:
     (indptr, rater, deviation), (users, skip), features = raters
@@ -109,7 +109,7 @@ def _sparse_block(
 
 
 @compiled
-def _sparse_apply(
+def sparse_apply(
     raters: _Raters, rows: Array, weights: Array, targets: Array, result: Array
 ) -> None:
     (indptr, rater, deviation), (users, skip), features = raters

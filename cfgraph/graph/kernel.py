@@ -107,7 +107,9 @@ class Ridge:
         self.weights: Floats = np.zeros(0)
         if len(rated):
             block = kernel.block(rated, rated)
-            self._factor = cholesky(block if extra is None else block + extra, ridge)
+            if extra is not None:
+                block += extra
+            self._factor = cholesky(block, ridge)
             self.weights = self.solve(residuals)
 
     def solve(self, right: Floats) -> Floats:

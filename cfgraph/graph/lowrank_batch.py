@@ -125,27 +125,41 @@ def _regress(rows: Array, right: Array, factor: Array, direction: Array) -> floa
     """Among the ratings or among the factors, whichever are fewer."""
     is_dual = len(rows) < rows.shape[1]
     gram = rows @ rows.T if is_dual else rows.T @ rows
-    for i in range(len(gram)):
-        line = factor[i]
-        for j in range(i + 1):
-            other, total = factor[j], gram[i, j]
-            for k in range(j):
-                total -= line[k] * other[k]
-            line[j] = total * other[j] if j < i else 1 / np.sqrt(total + 1)  # the diagonal inverted
+    factorise(gram, 1.0, factor)
     solution = right.copy() if is_dual else right @ rows
-    explained = _forward(factor, solution)
-    for i in range(len(gram) - 1, -1, -1):
-        line = factor[i]
-        solution[i] = value = solution[i] * line[i]
-        for k in range(i):
-            solution[k] -= value * line[k]
+    explained = solve_in_place(factor, solution)
     for k, value in enumerate(solution @ rows if is_dual else solution):
         direction[k] = value
     return explained if is_dual else right @ right - explained
 
 
 @compiled
-def _forward(factor: Array, vector: Array) -> float:
+def factorise(gram: Array, ridge: float, factor: Array) -> None:
+    """The lower Cholesky factor of gram + ridge · I, with its diagonal inverted. It may be gram."""
+    for i in range(len(gram)):
+        line = factor[i]
+        for j in range(i + 1):
+            other = factor[j]
+            total = gram[i, j]
+            for k in range(j):
+                total -= line[k] * other[k]
+            line[j] = total * other[j] if j < i else 1 / np.sqrt(total + ridge)
+
+
+@compiled
+def solve_in_place(factor: Array, vector: Array) -> float:
+    """(factor factorᵀ)⁻¹ vector. Returns its product with the vector that was given."""
+    product = forward(factor, vector)
+    for i in range(len(vector) - 1, -1, -1):
+        line = factor[i]
+        vector[i] = value = vector[i] * line[i]
+        for k in range(i):
+            vector[k] -= value * line[k]
+    return product
+
+
+@compiled
+def forward(factor: Array, vector: Array) -> float:
     """factor⁻¹ vector, in place. Returns its squared length."""
     length = 0.0
     for i in range(len(vector)):
@@ -186,7 +200,7 @@ def _variances(
         _features(kernel, items[at], traits[at], features)
         rows, factor = solved[0][starts[users[at]] : starts[users[at] + 1]], solved[1][users[at]]
         if len(rows) >= len(features):
-            left = _forward(factor, features)
+            left = forward(factor, features)
         else:
-            left = features @ features - (_forward(factor, rows @ features) if len(rows) else 0.0)
+            left = features @ features - (forward(factor, rows @ features) if len(rows) else 0.0)
         found[at] = max(left + kernel[1][items[at]] @ kernel[3], 0.0)

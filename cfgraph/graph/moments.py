@@ -101,11 +101,14 @@ class Moments:
 
     def features(self) -> Floats:
         """5 × items: offset, the scales of `who` and `how`, and their squared lengths."""
-        features = np.empty((5, self.sums.shape[1]))
-        _features(
-            self.sums, _ENERGY_SHRINKAGE * self.std**2, self.centring.item_shrinkage, features
-        )
-        return features
+        return features_of(self.sums, np.array([self.std]), self.centring)
+
+
+def features_of(sums: Floats, stds: Floats, centring: Centring) -> Floats:
+    """`Moments.features`, with one σ for all the columns of `sums` or one for each."""
+    features = np.empty((5, sums.shape[1]))
+    _features(sums, _ENERGY_SHRINKAGE * stds**2, centring.item_shrinkage, features)
+    return features
 
 
 def _overall(shard: Shard, scale: Scale) -> Floats:
@@ -152,13 +155,13 @@ def _traits(
 
 
 @compiled
-def _features(sums: Array, floor: float, shrinkage: float, features: Array) -> None:
+def _features(sums: Array, floors: Array, shrinkage: float, features: Array) -> None:
     for item in range(sums.shape[1]):
         count, total, squares = sums[0, item], sums[1, item], sums[2, item]
         who = 1.0 / (count + _SUPPORT_SHRINKAGE)
         offset = total / (count + shrinkage)
         energy = max(squares - offset * (2 * total - count * offset), 0.0)
-        how = 1.0 / (energy + floor)
+        how = 1.0 / (energy + floors[item if len(floors) > 1 else 0])
         features[0, item], features[1, item], features[2, item] = offset, np.sqrt(who), np.sqrt(how)
         features[3, item], features[4, item] = count * who, energy * how
 

@@ -105,13 +105,15 @@ class LTR(Learner):
 
     def _description(self) -> KernelRidge:
         s = self.settings
+        mood = s.minute + s.hour + s.month
+        moods = tuple((getattr(s, name), span) for name, span in time_terms.SPANS.items())
         return KernelRidge(
-            _weights(s), s.ridge, s.ridge + s.minute + s.hour + s.month, s.variance_prior
+            _weights(s), s.ridge, s.ridge + mood, s.variance_prior, moods if mood else ()
         )
 
     def as_kernel_ridge(self) -> KernelRidge | None:
-        is_plain = not (self.settings.pseudo_weight or time_terms.time_weights(self.settings).any())
-        return self._description() if is_plain and type(self) is LTR else None
+        is_plain = type(self) is LTR and not self.settings.pseudo_weight
+        return self._description() if is_plain else None
 
     def variance(self, task: Task, state: State) -> Floats:
         """A target's time does not narrow it, so intervals hold as calibrated with or without."""

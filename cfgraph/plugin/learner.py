@@ -23,6 +23,8 @@ class KernelRidge(NamedTuple):
     ridge: float
     noise: float  # in the kernel's units
     belief: float  # ratings' worth of belief that a user is as predictable as anyone
+    # Each (w, τ in days) adds w · exp(-|t - t′| / τ). Only the last reaches a rating given now.
+    moods: tuple[tuple[float, float], ...] = ()
 
     def variance(self, posterior: Any, misfit: Any, ratings: Any, spread: Any) -> Any:
         """The posterior variance of a Gaussian process, times the user's own shrunken scale."""

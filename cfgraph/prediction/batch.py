@@ -42,7 +42,7 @@ class BatchPredictor:
         if trained.graph.config.content is not None:
             return None
         ridge, held = trained.learner.as_kernel_ridge(), predictors.in_graph.take(users.rows)
-        if ridge is None or np.isnan(histories.values).any():
+        if ridge is None or ridge.moods or np.isnan(histories.values).any():
             return None
         theirs = (held.lengths > 0)[row_of_entries(histories.indptr)]
         same = np.array_equal(histories.items[theirs], held.items)

@@ -4,7 +4,7 @@ It is the learner's standard deviation times the item's difficulty. Its shape on
 tight intervals are: calibration makes them valid.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,10 +27,15 @@ class ErrorShape(NamedTuple):
 
 def plain_variance(moments: Moments, residuals: Floats, shape: ErrorShape) -> float:
     """For a learner without one: the user's scatter, shrunken, and wider for a short history."""
-    m = len(residuals)
-    scatter = residuals @ residuals - residuals.sum() ** 2 / max(m, 1)
-    shrunken = (scatter + shape.user_prior * moments.std**2) / (m + shape.user_prior + 2)
-    return float(shrunken * (1 + 1 / (1 + m)))
+    sums = residuals.sum(), residuals @ residuals
+    return float(shrunken_scatter(len(residuals), *sums, moments.std, shape))
+
+
+def shrunken_scatter(m: Any, total: Any, squares: Any, std: Any, shape: ErrorShape) -> Any:
+    """The same from the sums of m residuals, for one user or for arrays of them."""
+    scatter = squares - total**2 / np.maximum(m, 1)
+    shrunken = (scatter + shape.user_prior * std**2) / (m + shape.user_prior + 2)
+    return shrunken * (1 + 1 / (1 + m))
 
 
 def error_scale(

@@ -23,7 +23,7 @@ from cfgraph.registry import registry
 _OWN_COPIES = ("rated", "ratings", "residuals")
 _NOTHING = np.zeros(0, np.int32)
 # Beyond these sizes a learner spends most of its time in compiled code, so threads help.
-_MANY_ITEMS, _LONG_HISTORY = 2000, 120
+_MANY_ITEMS, LONG_HISTORY = 2000, 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +73,13 @@ class TrainedLearner:
         """For users with histories of these lengths."""
         if "kernel" not in self.learner.needs and self.graph.size > _MANY_ITEMS:
             return True
-        return float(np.square(lengths, dtype=float).sum()) > _LONG_HISTORY**2 * len(lengths)
+        return float(np.square(lengths, dtype=float).sum()) > LONG_HISTORY**2 * len(lengths)
 
     def jobs(self, lengths: Array, size: int) -> tuple[list[Indices], list[Indices]]:
         """Users with histories of these lengths, as the light and the heavy jobs of `beside`."""
-        is_heavy = (lengths > _LONG_HISTORY) | self.gains_from_threads(lengths[:0])
+        is_heavy = (lengths > LONG_HISTORY) | self.gains_from_threads(lengths[:0])
         light, heavy = np.flatnonzero(~is_heavy), np.flatnonzero(is_heavy)
-        heavy = heavy[np.argsort(-np.maximum(lengths[heavy], _LONG_HISTORY), kind="stable")]
+        heavy = heavy[np.argsort(-np.maximum(lengths[heavy], LONG_HISTORY), kind="stable")]
         return (
             [light[span] for span in slices(len(light), size)],
             [heavy[span] for span in slices(len(heavy), max(size // 4, 1))],

@@ -85,7 +85,7 @@ class UserPredictor:
         self, items: Indices, predictions: Floats, shape: ErrorShape, times: Indices | None = None
     ) -> Floats:
         trained, moments = self.trained, self.task.graph._moments
-        stand_ins = np.where(items < 0, trained.graph.derived(_rarest, trained.graph), items)
+        stand_ins = np.where(items < 0, trained.graph.derived(rarest, trained.graph), items)
         about = self.task.about(stand_ins, trained.days(times))
         variance = trained.ask("variance", about, (len(items),))
         if variance is None:
@@ -134,5 +134,5 @@ def left_out(histories: Histories, row: int) -> LeftOut | None:
     return LeftOut(row, *histories.history(row)[:2])
 
 
-def _rarest(graph: ItemGraph) -> int:
+def rarest(graph: ItemGraph) -> int:
     return int(np.argmin(graph.moments.support))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
+from cfgraph.graph.moments import Moments
 from cfgraph.prediction.error_scale import ErrorShape, error_scale, plain_variance
 from cfgraph.prediction.user import UserPredictor
 from cfgraph.ranking.relevance import relevance
@@ -25,14 +26,28 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, user: UserPredictor, affinity: Floats, items: Indices, shape: ErrorShape) -> "Pool":
         """The margin does without the learner's own variance, which costs too much to replay."""
-        moments, support = user.task.graph._moments, user.trained.graph.moments.support
-        predictions, scores = user.predict(items), affinity[items].astype(float)
-        if len(user.history.items):
-            scores = relevance(scores, predictions, user.trained.graph.moments)
+        moments = user.task.graph._moments
+        predictions = user.predict(items)
         variance = np.full(len(items), plain_variance(moments, user.task.residuals, shape))
         scales = error_scale(moments, items, predictions, variance, shape)
+        whole = user.trained.graph.moments
+        return cls.ranked(items, affinity, predictions, scales, whole, len(user.history.items) > 0)
+
+    @classmethod
+    def ranked(
+        cls,
+        items: Indices,
+        affinity: Floats,
+        predictions: Floats,
+        scales: Floats,
+        moments: Moments,
+        has_history: bool,
+    ) -> "Pool":
+        scores = affinity[items].astype(float)
+        if has_history:
+            scores = relevance(scores, predictions, moments)
         margins = (predictions - moments.scale.like_threshold) / scales
-        order = in_order(items, scores, support)
+        order = in_order(items, scores, moments.support)
         return cls(items[order], scores[order], predictions[order], margins[order])
 
     def order(self, rank_by: str) -> Indices:

@@ -1,6 +1,5 @@
 """Calibrating a learner of ratings: on training users, on held-out users, or on a file."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -12,16 +11,16 @@ from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.memo import Memo
 from cfgraph.base.notices import notice
 from cfgraph.data.cases import extended_items
-from cfgraph.data.histories import Histories, History, holds
+from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.prediction.choice import ChoiceTerm
 from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.prediction.user import Predictors, UserPredictor
+from cfgraph.prediction.user import left_out
 from cfgraph.training import calibration_users as choose
 from cfgraph.training.affinity import affinity_like
 from cfgraph.training.choice import ChoiceExamples
 from cfgraph.uncertainty.calibration import Calibration
-from cfgraph.uncertainty.episodes import Episodes, hidden_errors, replayed_lists
+from cfgraph.uncertainty.episodes import Episodes, Source, hidden_errors, replayed_lists
 from cfgraph.uncertainty.holdout import MOST_USERS, HoldoutUser, holdout, in_order
 from cfgraph.uncertainty.leave_out import LeaveUserOut, graph_like, user_hash
 from cfgraph.uncertainty.rules import LATER, LATEST_SHARES, Rules
@@ -37,8 +36,9 @@ def held_out_users(ratings: Ratings, seed: int) -> Flags:
     return held & (~held & ratings.has_entries).any()
 
 
-def _predictors(trained: TrainedLearner) -> Predictors:
-    return Predictors(trained, Histories.of(trained.graph.rows.ratings))
+def _without_user(trained: TrainedLearner) -> Source:
+    held = Histories.of(trained.graph.rows.ratings)
+    return lambda row: (trained, left_out(held, row))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Calibrator:
             ]
         return self._calibration("refit", rules, errors, lists)
 
-    def _without_hidden(self, users: list[HoldoutUser]) -> Callable[[int, History], UserPredictor]:
+    def _without_hidden(self, users: list[HoldoutUser]) -> Source:
         """Whatever cannot leave a user out has seen their history, as it has when they are served.
 
         The other users keep their hidden ratings where they can, or the newest items would lose
@@ -93,14 +93,14 @@ class Calibrator:
         """
         graph, shown = self.others.graph, choose.without_hidden(self.others.sample, users)
         if self.others.uses_folds:
-            return self._trained_on(shown).of
+            return self._trained_on(shown)
         if graph.moments.centring.is_raw:
             return self._leaving_out(None)
         centring = graph_like(graph, shown).moments.centring
         graph = graph_like(graph, self.others.sample, centring)
         return self._leaving_out(TrainedLearner.of(graph, self.served.learner))
 
-    def _leaving_out(self, on: TrainedLearner | None) -> Callable[[int, History], UserPredictor]:
+    def _leaving_out(self, on: TrainedLearner | None) -> Source:
         others = self.others
 
         @cache
@@ -108,7 +108,7 @@ class Calibrator:
             trained = on or others.trained(self.served.learner, fold if others.uses_folds else None)
             return replace(trained, choice=self._choice_without(fold))
 
-        return lambda row, history: others.predictor(without(int(others.folds[row])), row, history)
+        return lambda row: (without(int(others.folds[row])), others.held(row))
 
     def _choice_without(self, fold: int) -> ChoiceTerm | None:
         if (examples := self.examples) is None:
@@ -147,7 +147,7 @@ class Calibrator:
         return self._by_served_model("file", Rules.of(choose.has_sequence(further)), users)
 
     def _by_served_model(self, source: str, rules: Rules, users: list[HoldoutUser]) -> Calibration:
-        predictor = _predictors(self.served).of
+        predictor = _without_user(self.served)
         errors = [
             Episodes(users, predictor, len(users)),
             Episodes(self._cut(users, rules), predictor),
@@ -182,10 +182,10 @@ class Calibrator:
                 continue
             drawn, earlier = self._fewer(_DRAWN // 2), self._trained_on(split.train)
             users = choose.later_users(split, self._seed, drawn, LATER + 2 * at)
-            errors = [*errors, Episodes(users, earlier.of, drawn)]
+            errors = [*errors, Episodes(users, earlier, drawn)]
             if lists:
                 users, affinity = list(map(choose.for_lists, users)), self._affinity_on(split.train)
-                lists = [*lists, Episodes(users, earlier.of, affinity=affinity)]
+                lists = [*lists, Episodes(users, earlier, affinity=affinity)]
         return Calibration(
             scale=self.served.graph.scale,
             rules=rules,
@@ -194,10 +194,10 @@ class Calibrator:
             lists=replayed_lists(lists, self.served, rules) if lists else None,
         )
 
-    def _trained_on(self, ratings: Ratings) -> Predictors:
+    def _trained_on(self, ratings: Ratings) -> Source:
         trained = TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)
         choice = None if self.examples is None else self.examples.within(self._choice, ratings)
-        return _predictors(replace(trained, choice=choice))
+        return _without_user(replace(trained, choice=choice))
 
     def _affinity_on(self, ratings: Ratings) -> TrainedLearner:
         assert self.affinity is not None

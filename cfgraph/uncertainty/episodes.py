@@ -1,14 +1,18 @@
 """Running episodes: predicting hidden ratings, and replaying lists, as they would be served."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Indices, row_of_entries
+from cfgraph.base.arrays import Array, Floats, Indices, pointers, row_of_entries
 from cfgraph.base.threads import beside
-from cfgraph.data.histories import Histories, History
+from cfgraph.data.histories import Histories
+from cfgraph.graph.backend import LeftOut
 from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.prediction.short_histories import ShortHistories
 from cfgraph.prediction.user import UserPredictor, solved_together
 from cfgraph.ranking.pool import Pool
 from cfgraph.ranking.relevance import interest
@@ -18,35 +22,110 @@ from cfgraph.uncertainty.hidden_errors import HiddenErrors
 from cfgraph.uncertainty.holdout import HoldoutUser
 from cfgraph.uncertainty.list_record import DISLIKED, LIKED, ListRecord
 from cfgraph.uncertainty.rules import ListRules, Rules
-from cfgraph.uncertainty.typical import with_typical
+from cfgraph.uncertainty.typical import unrated_typical, with_typical
 
 T = TypeVar("T")
 _MOST_HIDDEN = 50
+
+
+Source = Callable[[int], tuple[TrainedLearner, LeftOut | None]]
+
+
+class _Errors(NamedTuple):
+    """Of one episode."""
+
+    length: int  # of the histories that it speaks for
+    typical: float
+    predictions: Floats
+    scales: Floats
 
 
 class Episodes(NamedTuple):
     """Users, and a model that knows nothing of their hidden ratings."""
 
     users: Sequence[HoldoutUser]  # those of one user stand together
-    predictor: Callable[[int, History], UserPredictor]
+    source: Source  # for a user's row: the learner, and what its graph holds of them
     drawn: int = 0  # so many of the first were drawn at random
     affinity: TrainedLearner | None = None  # for lists
 
-    def served(self, places: Indices) -> Iterator[tuple[HoldoutUser, UserPredictor, int]]:
+    def errors(self, places: Indices, rules: Rules) -> Iterator[_Errors]:
+        episodes = [self.users[at] for at in places]
+        hidden = [each.hidden.items[:_MOST_HIDDEN] for each in episodes]
+        if (batch := self._batch(episodes)) is None:
+            for (user, length), items in zip(self._served(episodes), hidden, strict=True):
+                predictions = user.predict(items)
+                scales, typical = with_typical(
+                    user, items, predictions, rules.shape, rules.typical_items
+                )
+                yield _Errors(length, typical, predictions, scales)
+            return
+        graph = batch.graph
+        asked = []
+        for each, items in zip(episodes, hidden, strict=True):
+            asked += [items, unrated_typical(graph, each.history.items, rules.typical_items)]
+        parts, items = _end_to_end(asked)
+        users = parts // 2
+        predictions, variances = batch.predict(users, items, with_variances=True)
+        predictions = np.where(parts % 2, graph.moments.prior(np.maximum(items, 0)), predictions)
+        scales = batch.error_scale(users, items, predictions, variances, rules.shape)
+        ends = pointers(np.array([len(each) for each in asked])).tolist()
+        for at, length in enumerate(_lengths(batch, episodes)):
+            own = slice(ends[2 * at], ends[2 * at + 1])
+            usual = scales[own.stop : ends[2 * at + 2]]
+            yield _Errors(
+                length, (usual @ usual / len(usual)) ** 0.5, predictions[own], scales[own]
+            )
+
+    def pools(
+        self, places: Indices, signals: list[Floats], items: list[Indices], rules: Rules
+    ) -> Iterator[tuple[Pool, int]]:
         """Also the length of the histories that each one speaks for."""
         episodes = [self.users[at] for at in places]
+        if (batch := self._batch(episodes)) is None:
+            for at, (user, length) in enumerate(self._served(episodes)):
+                yield Pool.of(user, signals[at], items[at], rules.shape), length
+            return
+        users, every = _end_to_end(items)
+        predictions = batch.predict(users, every, with_variances=False).ratings
+        variances = batch.plain_variances(rules.shape)[users]
+        scales = batch.error_scale(users, every, predictions, variances, rules.shape)
+        ends = pointers(np.array([len(each) for each in items])).tolist()
+        for at, length in enumerate(_lengths(batch, episodes)):
+            own = slice(ends[at], ends[at + 1])
+            about = predictions[own], scales[own], batch.graph.moments
+            has_history = len(episodes[at].history.items) > 0
+            yield Pool.ranked(items[at], signals[at], *about, has_history), length
+
+    def _batch(self, episodes: list[HoldoutUser]) -> ShortHistories | None:
+        longest = max((len(each.history.items) for each in episodes), default=None)
+        if longest is None or not ShortHistories.suit(self.source(episodes[0].row)[0], longest):
+            return None
+        trained, held = zip(*(self.source(each.row) for each in episodes), strict=True)
+        rows = np.array([-1 if own is None else own.row for own in held])
+        return ShortHistories(trained, rows, Histories.together([e.history for e in episodes]))
+
+    def _served(self, episodes: list[HoldoutUser]) -> Iterator[tuple[UserPredictor, int]]:
         for each, user in zip(episodes, solved_together(self._predictors(episodes)), strict=True):
             taken = 0 if each.is_whole else int((~user.is_cold(each.hidden.items)).sum())
-            yield each, user, user.length + taken
+            yield user, user.length + taken
 
     def _predictors(self, episodes: list[HoldoutUser]) -> Iterator[UserPredictor]:
-        row, user = None, None
-        for each in episodes:
-            if user is None or each.row != row:
-                row, user = each.row, self.predictor(each.row, each.history)
-            else:
-                user = UserPredictor.of(user.trained, user.task.graph, each.history)
-            yield user
+        for row, own in groupby(episodes, attrgetter("row")):
+            trained, held = self.source(row)
+            view = trained.view(held)
+            yield from (UserPredictor.of(trained, view, each.history) for each in own)
+
+
+def _end_to_end(parts: list[Indices]) -> tuple[Indices, Indices]:
+    """Each item's part, and the items."""
+    return np.arange(len(parts)).repeat([len(each) for each in parts]), np.concatenate(parts)
+
+
+def _lengths(batch: ShortHistories, episodes: list[HoldoutUser]) -> list[int]:
+    taken = [each.hidden.items[: 0 if each.is_whole else None] for each in episodes]
+    users, items = _end_to_end(taken)
+    known = np.bincount(users[~batch.is_cold(users, items)], minlength=len(episodes))
+    return (batch.lengths + known).tolist()
 
 
 def _run(
@@ -74,24 +153,11 @@ def _run(
 def hidden_errors(groups: Sequence[Episodes], served: TrainedLearner, rules: Rules) -> HiddenErrors:
     def predict(group: Episodes, places: Indices) -> list[tuple[Any, ...] | None]:
         found: list[tuple[Any, ...] | None] = []
-        for at, (each, user, length) in zip(places, group.served(places), strict=True):
-            items, ratings, _ = each.hidden.take(slice(_MOST_HIDDEN))
-            predictions = user.predict(items)
-            scales, typical = with_typical(
-                user, items, predictions, rules.shape, rules.typical_items
-            )
-            found.append(
-                (
-                    each.row,
-                    length,
-                    each.kind,
-                    at < group.drawn,
-                    typical,
-                    predictions,
-                    ratings,
-                    scales,
-                )
-            )
+        for at, errors in zip(places, group.errors(places, rules), strict=True):
+            each = group.users[at]
+            about = each.row, errors.length, each.kind, at < group.drawn, errors.typical
+            ratings = each.hidden.values[:_MOST_HIDDEN]
+            found.append((*about, errors.predictions, ratings, errors.scales))
         return found
 
     found = _run(predict, groups, served, 32)
@@ -136,8 +202,10 @@ def replayed_lists(groups: Sequence[Episodes], served: TrainedLearner, rules: Ru
         # A pool that holds none of the hidden items says nothing, and needs no predictions.
         telling = [k for k, at in enumerate(places) if outcomes(group.users[at], pools[k]).any()]
         found: list[tuple[Any, ...] | None] = [None] * len(places)
-        for k, (each, user, length) in zip(telling, group.served(places[telling]), strict=True):
-            pool = Pool.of(user, signals[k], pools[k], rules.shape)
+        asked = [signals[k] for k in telling], [pools[k] for k in telling]
+        ranked = group.pools(places[telling], *asked, rules)
+        for k, (pool, length) in zip(telling, ranked, strict=True):
+            each = group.users[places[k]]
             about = each.row, length, each.kind, len(each.hidden.items), pool.items
             levels = thresholds.searchsorted(pool.margins, "right")
             orders = pool.order("rating"), pool.order("lower")

@@ -10,6 +10,7 @@ from cfgraph.base.memo import Memo
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
+from cfgraph.graph.backend import LeftOut
 from cfgraph.graph.building import build_graph, rank_for, with_parts
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.item_graph import ItemGraph
@@ -92,8 +93,11 @@ class LeaveUserOut:
         """
         fold = int(self.folds[row]) if self.uses_folds else None
         trained = self.trained(learner, fold) if isinstance(learner, Learner) else learner
-        own = None if self.uses_folds else left_out(Histories.of(self.sample), row)
-        return UserPredictor.of(trained, trained.view(own), history)
+        return UserPredictor.of(trained, trained.view(self.held(row)), history)
+
+    def held(self, row: int) -> LeftOut | None:
+        """What a sampled user's view has to leave out."""
+        return None if self.uses_folds else left_out(Histories.of(self.sample), row)
 
     def _graph(self, fold: int | None) -> ItemGraph:
         def build() -> ItemGraph:

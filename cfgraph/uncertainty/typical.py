@@ -18,11 +18,10 @@ def _typical_items(graph: ItemGraph, count: int) -> Indices:
     return order[np.searchsorted(np.cumsum(support[order]), steps)].astype(np.int32)
 
 
-def _unrated_typical(user: UserPredictor, count: int) -> Indices:
+def unrated_typical(graph: ItemGraph, own: Indices, count: int) -> Indices:
     """A rated item is predicted almost without error, and will not be rated again."""
-    graph = user.trained.graph
     items, rated = graph.derived(_typical_items, graph, _SPARE * count), np.zeros(graph.size, bool)
-    rated[user.history.items] = True
+    rated[own] = True
     found = items[~rated[items]]
     if not len(found):
         found = items if rated.all() else np.flatnonzero(~rated).astype(np.int32)
@@ -33,7 +32,7 @@ def with_typical(
     user: UserPredictor, items: Indices, predictions: Floats, shape: ErrorShape, count: int
 ) -> tuple[Floats, float]:
     """The items' error scales, and the root mean square of those of `count` typical items."""
-    sample = _unrated_typical(user, count)
+    sample = unrated_typical(user.trained.graph, user.history.items, count)
     prior = user.trained.graph.moments.prior(sample)
     scales = user.error_scale(
         np.concatenate([items, sample]), np.concatenate([predictions, prior]), shape

@@ -4,7 +4,7 @@ import numpy as np
 
 import cfgraph
 from cfgraph.training import calibrating
-from cfgraph.uncertainty import holdout, typical
+from cfgraph.uncertainty import holdout
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.list_record import ListRecord
 from tests.uncertainty import populations as p
@@ -46,7 +46,9 @@ def test_a_top_band_without_an_end(monkeypatch):
     world = p.two_tastes()
     rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
     monkeypatch.setattr(Calibration, "longest", 10**6)
-    monkeypatch.setattr(typical, "_unrated_typical", lambda user, count: np.arange(count))
+    for module in ("typical", "episodes"):
+        name = f"cfgraph.uncertainty.{module}.unrated_typical"
+        monkeypatch.setattr(name, lambda graph, own, count: np.arange(count))
     replacing(
         monkeypatch, Calibration, "user_factor", lambda metric, m, delta: (metric, m, 5 * delta)
     )
