@@ -48,8 +48,12 @@ def without_forgotten(lines: Lines, forgotten: Forgotten | None) -> Lines:
 def without_lost_titles(lines: Lines, earlier: Lines) -> Lines:
     """Without the titles of the items that only the earlier rows had."""
     lost = _items_in(earlier) - _items_in(lines)
-    titles = {item: title for item, title in lines.titles.items() if item not in lost}
-    return replace(lines, titles=titles)
+
+    def cleared(own: Lines) -> Lines:
+        titles = {item: title for item, title in own.titles.items() if item not in lost}
+        return replace(own, titles=titles)
+
+    return cleared(lines).with_sides(cleared)  # the guests' rows carry the whole file's titles
 
 
 def _items_in(lines: Lines) -> set[str]:

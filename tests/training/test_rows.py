@@ -304,9 +304,11 @@ def test_a_forgotten_user_stays_forgotten(dropped):
         line("leaver", "secret", 9001, "2024-02-21", -1, title="Private thing"),
         line("leaver", "p2", 9002, "2052-02-21", title="Pot"),
     ]
-    others = shop().assign(title="Thing").drop(columns=dropped)
+    guest = line(None, order=9004, date="2024-02-20")
+    others = pd.concat([shop(), guest]).assign(title="Thing").drop(columns=dropped)
     rows = pd.concat([others, pd.concat(theirs).drop(columns=dropped)])
-    news = line("z", order=9003, title="Mug").drop(columns=dropped)
+    rows["price"] = 9.5
+    news = line("z", order=9003, title="Mug", price=9.5).drop(columns=dropped)
     model = reopened(fitted(rows).update(forget="leaver"))
     for step in ({"forget": "leaver"}, {"ratings": pd.concat([rows, news])}):
         model.update(**step)
