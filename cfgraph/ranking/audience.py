@@ -36,13 +36,14 @@ class Audiences(NamedTuple):
         return cls(places, scores.T, chances.T)
 
     def joined(self, other: "Audiences") -> "Audiences":
-        return Audiences(*map(np.hstack, zip(self, other, strict=True)))
+        return Audiences._make(np.hstack(both) for both in zip(self, other, strict=True))
 
     def best(self, n: int) -> "Audiences":
         """By chance, and then by score."""
         keys = -self.scores, -np.nan_to_num(self.chances, nan=-1), np.isneginf(self.scores)
         order = np.lexsort(keys)[:, :n]
-        return Audiences(*(np.take_along_axis(each, order, axis=1) for each in self))
+        items = np.arange(len(order))[:, None]
+        return Audiences._make(column[items, order] for column in self)
 
 
 def _is_open(users: UserBatch, items: Indices, offered: ItemFilter) -> Flags:

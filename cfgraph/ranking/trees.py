@@ -26,11 +26,6 @@ class Trees(NamedTuple):
     leaves: Floats  # float32, from left to right
     baseline: float
 
-    def rescaled(self, slope: float, offset: float) -> "Trees":
-        """Trees whose log odds are `slope` times these, plus `offset`."""
-        leaves = self.leaves * np.float32(slope)
-        return self._replace(leaves=leaves, baseline=slope * self.baseline + offset)
-
     def averaged_with(self, other: "Trees", share: float = 0.5) -> "Trees":
         width = max(self.features.shape[1], other.features.shape[1])
 

@@ -10,26 +10,22 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from cfgraph.backtest.replay import Outcomes, Shortlisted
-from cfgraph.backtest.splitter import PERIODS
 from cfgraph.base.arrays import Flags, Floats, stream
 from cfgraph.base.threads import parallel
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.query import Query
-from cfgraph.ranking.reranker import TREES, Reranker, Score
+from cfgraph.ranking.reranker import Reranker
 from cfgraph.ranking.trees import Ensemble, Trees
 from cfgraph.request import Request
 from cfgraph.training.boosting import Examples, boost
-from cfgraph.uncertainty.logistic import logistic_regression
 
 _MISSES_PER_HIT = 12
 _FEWEST_HITS = 15  # in each half
 _FEWEST_APART = 500  # hits of each kind in each half, for repurchases to get trees of their own
-_CALIBRATED_DEPTH = 20
-_CALIBRATION_DOUBT = 0.15  # the prior's standard deviation around "no change"
 
 
 class Size(NamedTuple):
@@ -122,7 +118,7 @@ class RerankerTraining:
             return each.with_predictions(unseen.predict(each.part.shortlist))
 
         self.judged = list(parallel(predicted, self.judged))
-        return self._calibrated(reranker) if self.has_chances else reranker
+        return reranker
 
     def _boosted(self, halves: list[Examples]) -> tuple[list[Ensemble], Floats]:
         """Trees that are shared between new and own items go mostly to the repurchases."""
@@ -137,33 +133,6 @@ class RerankerTraining:
         trees, gains = zip(*parallel(train, jobs, "Training"), strict=True)
         shares = np.sum([each / max(each.sum(), 1e-30) for each in gains], axis=0)
         return [Ensemble(*trees[half::2]) for half in (0, 1)], shares
-
-    def _calibrated(self, reranker: Reranker) -> Reranker:
-        """Platt scaling (1999) of new items' chances, on the tops of the judged lists."""
-        assert reranker.trees is not None
-        by_trees = replace(reranker, scorecard=(Score.serving(TREES, False),))
-        recent = (each for each in self.judged if each.age < PERIODS)
-        found = Outcomes.joined(
-            [each.outcomes(by_trees, _CALIBRATED_DEPTH, False) for each in recent]
-        )
-        is_listed = found.items >= 0
-        slope, offset = platt_scaling(_log_odds(found.chances[is_listed]), found.hits[is_listed])
-
-        def rescaled(each: Judged) -> Judged:
-            candidates, _, _, predicted = each.part.shortlist
-            assert predicted is not None
-            of_new = expit(slope * _log_odds(predicted) + offset)
-            return each.with_predictions(np.where(candidates.is_own, predicted, of_new))
-
-        self.judged = list(map(rescaled, self.judged))
-        for_new, for_own = reranker.trees
-        return replace(
-            reranker, trees=Ensemble(for_new.rescaled(slope, offset), for_own or for_new)
-        )
-
-
-def _log_odds(chances: Floats) -> Floats:
-    return logit(chances.clip(1e-12, 1 - 1e-12))
 
 
 def _teaches(labels: Flags, fewest: int) -> bool:
@@ -181,17 +150,5 @@ def _at_common_level(ensemble: Ensemble, every: Examples) -> Ensemble:
             chances = expit(log_odds + offset)
             slope = examples.weights @ (chances * (1 - chances))
             offset += float(np.clip(examples.weights @ (examples.labels - chances) / slope, -1, 1))
-        shifted.append(trees.rescaled(1.0, offset))
+        shifted.append(trees._replace(baseline=trees.baseline + offset))
     return Ensemble(*shifted)
-
-
-def platt_scaling(log_odds: Floats, hits: Flags) -> tuple[float, float]:
-    """A slope and an offset for the log odds. Few hits leave them as they are."""
-    if not hits.any():
-        return 1.0, 0.0
-    centre = float(log_odds[hits].mean())
-    design = np.column_stack([np.ones(len(hits)), log_odds - centre])
-    doubts = np.full(2, _CALIBRATION_DOUBT)
-    level, slope = logistic_regression(design, hits, np.array([centre, 1.0]), doubts)
-    slope = float(np.clip(slope, 0.5, 1.5))
-    return slope, float(level) - slope * centre

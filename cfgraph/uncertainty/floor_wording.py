@@ -18,14 +18,14 @@ class Claim(NamedTuple):
     allowance: float
     faults: list[str]
 
-    def about(self, which: str, share: str) -> str:
+    def about(self, which: str, share: str, hold: str = "hold") -> str:
         event = self.lists.hidden
         if self.metric == "hit_rate":
-            return f"at least {share} of {which} hold an item that {event}"
+            return f"at least {share} of {which} {hold} an item that {event}"
         those = "among users who take anything that such a list could offer"
         if self.metric == "recall":
             return f"{those}, {which} hold on average at least {share} of what {event}"
-        return f"{those}, at least {share} of {which} hold an item that {event}"
+        return f"{those}, at least {share} of {which} {hold} an item that {event}"
 
     @property
     def like_this(self) -> str:
@@ -54,7 +54,8 @@ def in_words(bound: Bound, claim: Claim | None, chance: float, request: Request)
         return wording.in_words(bound, "")
     confidence = f"with {wording.confidence(bound.delta)} confidence"
     if request.in_summary:
-        sentence = f"{confidence}, {claim.about('these lists', FLOOR)}"
+        # A few lists may all miss by luck, so the claim is about their expected share.
+        sentence = f"{confidence}, {claim.about('these lists', FLOOR, 'are expected to hold')}"
         told = wording.in_words(
             bound._replace(vacuous=False), sentence, claim.faults, [claim.premise]
         )

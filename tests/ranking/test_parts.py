@@ -21,7 +21,7 @@ from cfgraph.ranking.features import cart
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pipeline import level_of
 from cfgraph.training.boosting import Examples, boost
-from cfgraph.training.reranker import SIZES, RerankerTraining, _at_common_level, platt_scaling
+from cfgraph.training.reranker import SIZES, RerankerTraining, _at_common_level
 from cfgraph.uncertainty.logistic import logistic_regression
 from tests.ranking import shops
 from tests.support import QUICK, graph_of, stars
@@ -160,16 +160,6 @@ def test_the_logistic_regression_is_scikit_learns():
     theirs = LogisticRegression(C=0.25, fit_intercept=False, tol=1e-9).fit(design, hits).coef_[0]
     ours = logistic_regression(design, hits, np.zeros(3), np.full(3, 0.5))
     assert ours == pytest.approx(theirs, abs=1e-4)
-
-
-def test_platt_scaling_is_recovered_but_not_from_a_few_hits():
-    random = np.random.default_rng(0)
-    odds = random.normal(-4, 1, 400_000)
-    hits = random.random(len(odds)) < expit(1.2 * odds + 0.9)
-    assert platt_scaling(odds, hits) == pytest.approx((1.2, 0.9), rel=0.06)
-    slope, offset = platt_scaling(odds[:60], np.arange(60) < 4)
-    assert (slope, slope * -4 + offset) == pytest.approx((1, -4), abs=0.1)
-    assert platt_scaling(odds[:60], np.zeros(60, bool)) == (1, 0)
 
 
 def training_on(*halves):
