@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import logging
@@ -5,6 +6,10 @@ import os
 
 # The tests run side by side, so BLAS threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Dask's workers would sample their own stacks a hundred times a second.
+os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+os.environ.setdefault("DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL", "1s")
 
 import pandas as pd
 import pytest
@@ -14,6 +19,7 @@ from typer.testing import CliRunner
 import cfgraph
 from cfgraph.cli import app
 from tests.ranking.shops import walks
+from tests.sharing import sharing_fits
 from tests.support import SAMPLE, forget_registrations
 
 settings.register_profile(
@@ -28,24 +34,61 @@ settings.load_profile("seeded")
 logging.getLogger("cfgraph").addFilter(lambda record: "Compiling" not in record.msg)
 
 
-@pytest.fixture(scope="session")
-def shop():
-    return cfgraph.Recommender(scale=(1, 5)).fit(SAMPLE / "ratings.csv")
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all that was imported
 
 
 @pytest.fixture(scope="session")
-def orders():
-    return cfgraph.Recommender().fit(SAMPLE / "orders.csv", ignore_items="postage")
+def fits_folder(tmp_path_factory):
+    """One for all the workers of this run, and no other run."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+    (folder / "fits").mkdir(exist_ok=True)
+    return folder / "fits"
+
+
+@pytest.fixture
+def shared_fits(fits_folder):
+    with sharing_fits(fits_folder):
+        yield
 
 
 @pytest.fixture(scope="session")
-def stocked():
-    return cfgraph.Recommender().fit(SAMPLE / "orders.csv", items=SAMPLE / "products.csv")
+def fit_once(fits_folder):
+    """For a fixture's model, which each worker would otherwise fit again."""
+
+    def fit(recommender, rows, **options):
+        with sharing_fits(fits_folder):
+            return recommender.fit(rows, **options)
+
+    return fit
+
+
+@pytest.fixture
+def few_draws(monkeypatch):
+    """For a test of an audit that is not about the proved bounds, which take half of its time."""
+    monkeypatch.setattr("cfgraph.evaluation.audit_proved._MOST_DRAWS", 20)
 
 
 @pytest.fixture(scope="session")
-def walker():
-    return cfgraph.Recommender().fit(walks(), ordered=True)
+def shop(fit_once):
+    return fit_once(cfgraph.Recommender(scale=(1, 5)), SAMPLE / "ratings.csv")
+
+
+@pytest.fixture(scope="session")
+def orders(fit_once):
+    return fit_once(cfgraph.Recommender(), SAMPLE / "orders.csv", ignore_items="postage")
+
+
+@pytest.fixture(scope="session")
+def stocked(fit_once):
+    return fit_once(cfgraph.Recommender(), SAMPLE / "orders.csv", items=SAMPLE / "products.csv")
+
+
+@pytest.fixture(scope="session")
+def walker(fit_once):
+    return fit_once(cfgraph.Recommender(), walks(), ordered=True)
 
 
 @pytest.fixture(scope="session")

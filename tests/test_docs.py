@@ -31,7 +31,7 @@ def portable(text):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.stem not in WITHOUT_EXAMPLES], ids=lambda p: p.stem
 )
-def test_the_examples_run(page):
+def test_the_examples_run(page, shared_fits):
     text, examples = run(page)
     assert examples
     assert portable(text) == portable(page.read_text("utf-8")), STALE

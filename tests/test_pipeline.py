@@ -66,7 +66,7 @@ def test_a_saved_calibration_keeps_the_constants_that_it_was_made_under(
     monkeypatch.setattr(Rules.__new__, "__defaults__", (None,) * len(Rules._field_defaults))
     assert_frame_equal(cfgraph.load(shop_file).recommend("u001"), shop.recommend("u001"))
     with open(shop_file, "rb") as file:
-        assert container.read_tree(file)[0] == 2
+        assert container.read_tree(file)[0] == 3
 
 
 @pytest.mark.parametrize("name", ["shop", "orders"])
@@ -91,7 +91,7 @@ def test_top_n_answers_for_exactly_one_user(shop):
 
 
 @pytest.mark.parametrize("command", ["evaluate", "audit"])
-def test_the_library_returns_the_commands_frames(cli, command):
+def test_the_library_returns_the_commands_frames(cli, few_draws, command):
     printed = cli.json(command, RATINGS, "--learner", "ltr", "--select", "none", "--set", "ridge=1")
     returned = getattr(cfgraph, command)(
         pd.read_csv(RATINGS), learner="ltr", select="none", settings={"ridge": 1}

@@ -22,6 +22,7 @@ def test_the_public_surface():
         "TopN",
         "audit",
         "evaluate",
+        "lift",
         "load",
         "read_ratings",
         "register",

@@ -13,9 +13,17 @@ def usual_prices(lines: Lines) -> dict[str, float]:
     of_guests = usual_prices(lines.guests) if lines.guests else {}
     if lines.price is None:
         return of_guests
-    rows = np.flatnonzero(lines.price > 0)
-    if lines.time is not None:
-        rows = rows[np.argsort(lines.time[rows], kind="stable")]
-    sold = pd.DataFrame({"item": lines.item[rows], "price": lines.price[rows]})
-    medians = sold.groupby("item").tail(_LATEST).groupby("item")["price"].median()
+    sold = latest_sales(lines)
+    medians = pd.Series(sold.price).groupby(sold.item).median()
     return of_guests | dict(zip(lines.items.texts[medians.index], medians.tolist(), strict=True))
+
+
+def latest_sales(lines: Lines) -> Lines:
+    """The lines that decide the prices, in their order. Those of several files can be joined."""
+    is_latest = np.zeros(len(lines), bool)
+    if lines.price is not None:
+        rows = np.flatnonzero(lines.price > 0)
+        if lines.time is not None:
+            rows = rows[np.argsort(lines.time[rows], kind="stable")]
+        is_latest[pd.Series(rows).groupby(lines.item[rows]).tail(_LATEST).to_numpy()] = True
+    return lines.only(is_latest)

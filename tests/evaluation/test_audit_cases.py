@@ -23,15 +23,16 @@ def replacing(monkeypatch, owner, name, change):
     monkeypatch.setattr(owner, name, lambda self, *given: sound(self, *change(*given)))
 
 
-def test_ratings_hidden_at_random(monkeypatch):
+def test_ratings_hidden_at_random(monkeypatch, request):
     rows = p.dated(p.sittings().rows(np.arange(1500)))
     assert not violated(rows)
+    request.getfixturevalue("few_draws")
     monkeypatch.setattr(holdout, "in_order", holdout.shuffled)
     monkeypatch.setattr(calibrating, "latest_period", lambda *_: None)
     assert {("time", "user", "all users"), ("last", "user", "all users")} <= violated(rows)
 
 
-def test_short_bands_that_hold_only_long_histories(monkeypatch):
+def test_short_bands_that_hold_only_long_histories(monkeypatch, few_draws):
     rows = p.noisy_newcomers().rows(np.arange(4000))
     sound = calibrating.choose.filling_bands
     monkeypatch.setattr(
@@ -42,7 +43,7 @@ def test_short_bands_that_hold_only_long_histories(monkeypatch):
     assert ("random", "user", "m 0 to 7") in violated(rows)
 
 
-def test_a_top_band_without_an_end(monkeypatch):
+def test_a_top_band_without_an_end(monkeypatch, few_draws):
     world = p.two_tastes()
     rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
     monkeypatch.setattr(Calibration, "longest", 10**6)
@@ -55,13 +56,13 @@ def test_a_top_band_without_an_end(monkeypatch):
     assert ("file", "user", "m 50 to 149") in violated(rows, test=new)
 
 
-def test_one_threshold_for_all_lengths(monkeypatch):
+def test_one_threshold_for_all_lengths(monkeypatch, few_draws):
     rows = p.two_tastes().rows(np.arange(1400))
     replacing(monkeypatch, ListRecord, "threshold", lambda m, *more: (60, *more))
     assert ("random", "list", "--max-risk 0.2, new, m = 1") in violated(rows)
 
 
-def test_the_risk_of_all_items_instead_of_the_list(monkeypatch):
+def test_the_risk_of_all_items_instead_of_the_list(monkeypatch, few_draws):
     rows, asked = p.disliked_bestsellers().rows(np.arange(2000)), {"candidates": range(300), "n": 8}
     replacing(
         monkeypatch,
@@ -72,7 +73,7 @@ def test_the_risk_of_all_items_instead_of_the_list(monkeypatch):
     assert ("random", "list", "--max-risk 0.2") in violated(rows, **asked)
 
 
-def test_items_shown_at_random_after_a_calibration_on_chosen_ones():
+def test_items_shown_at_random_after_a_calibration_on_chosen_ones(few_draws):
     world, users = p.two_tastes(), np.arange(1400)
     favourites = world._replace(order=np.argsort(np.random.default_rng(0).normal(-world.truth, 1)))
     chosen = favourites.rows(users, stop=30)

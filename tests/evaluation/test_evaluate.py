@@ -116,24 +116,23 @@ def test_sound_bounds_pass_the_audit(cli):
 
 
 @pytest.mark.parametrize(
-    ("module", "function", "factor", "source", "bound"),
+    ("module", "function", "factor", "source", "bounds"),
     [
-        (calibration, "conformal_quantile", 0.5, "ratings", "interval"),
-        (calibration, "conformal_quantile", 0.5, "ratings", "calibrated"),
-        (calibration, "to_metric", 0.5, "ratings", "calibrated"),
-        (floors, "mean_lower_bound", 3, "orders", "calibrated"),
+        (calibration, "conformal_quantile", 0.5, "ratings", {"interval", "calibrated"}),
+        (calibration, "to_metric", 0.5, "ratings", {"calibrated"}),
+        (floors, "mean_lower_bound", 3, "orders", {"calibrated"}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bound_made_too_strong_fails_the_audit(
-    cli, monkeypatch, module, function, factor, source, bound
+    cli, monkeypatch, few_draws, module, function, factor, source, bounds
 ):
     sound = getattr(module, function)
     monkeypatch.setattr(module, function, lambda *parts: factor * sound(*parts))
     found = cli.frame(
         "audit", SAMPLE / f"{source}.csv", "--learner", "auto", "--select", "none", code=1
     )
-    assert bound in set(found.query("verdict == 'violated'")["bound"])
+    assert bounds <= set(found.query("verdict == 'violated'")["bound"])
 
 
 def test_a_halved_sequential_bound_fails_the_audit(cli, monkeypatch, tmp_path):

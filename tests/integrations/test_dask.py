@@ -7,6 +7,8 @@ from cfgraph.integrations.dask import shards
 from cfgraph.uncertainty import leave_out
 from tests.support import SAMPLE
 
+pytestmark = pytest.mark.usefixtures("shared_fits")  # a cluster's fit never goes that way
+
 # It also closes the first worker that serves with it, once, if told where to leave a mark.
 PLUGIN = """
 import os
@@ -100,6 +102,22 @@ def test_a_model_is_fitted_and_served_on_a_cluster(cli, cluster, sampled, tmp_pa
     cli("fit", parts, "-o", model := tmp_path / "m.cfg", "--scheduler", address)
     assert_frame_equal(cli.frame("recommend", model), cli.frame("recommend", parts), atol=2e-4)
     assert_same_on(address, cli, tmp_path, "recommend", model, "-n", 3)
+
+
+@pytest.mark.parametrize("name", ["orders", "clicks"])
+def test_a_model_from_a_cluster_answers_carts_and_sessions_alike(
+    cli, cluster, sampled, tmp_path, name
+):
+    parts = in_parts(tmp_path, name, "parquet")
+    cli("fit", parts, "-o", tmp_path / "here.cfg")
+    cli("fit", parts, "-o", tmp_path / "there.cfg", "--scheduler", cluster.scheduler_address)
+    for visit in ("whisk", "whisk,loaf-tin,wok", "wok,loaf-tin,whisk"):
+        here, there = (
+            cli.frame("recommend", tmp_path / model, "--history", visit, "--with-bound")
+            for model in ("here.cfg", "there.cfg")
+        )
+        assert "fallback" not in here
+        assert_frame_equal(there, here, atol=2e-4)
 
 
 def test_a_plugin_works_and_a_worker_may_be_lost_mid_run(cli, cluster, sampled, tmp_path):

@@ -17,6 +17,7 @@ def test_overlap_slips_returns_and_refusals_on_a_cluster(tmp_path):
     from cfgraph.integrations.dask.reading import read_distributed
 
     rows = with_returns().sort_values("date").assign(status="paid")
+    rows["price"] = 1 + np.arange(len(rows)) % 17
     rows["user"] = rows["user"].mask(rows["order"] % 7 == 0)
     later = DRESSES["time zone"](rows[rows["date"] > "2024-02-01"])
     later.loc[later["order"] % 11 == 0, "status"] = "cancelled"
@@ -35,5 +36,6 @@ def test_overlap_slips_returns_and_refusals_on_a_cluster(tmp_path):
     expected = read_ratings(paths)
     assert_same_rows(found, expected)
     assert found.reading["skipped"] == expected.reading["skipped"]
+    assert found.prices == expected.prices != {}
     for name in ASIDE:
         assert len(getattr(found, name).rows.user) == len(getattr(expected, name).rows.user), name

@@ -30,7 +30,7 @@ def report(cli, source, tmp_path, *options):
 
 
 @pytest.mark.parametrize("name", ["ratings", "orders"])
-def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, name):
+def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, few_draws, name):
     titles = pd.read_csv(SAMPLE / "products.csv").assign(
         title=lambda f: "<script>$\\x$&" + f["title"]
     )
@@ -70,7 +70,7 @@ def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     assert "were not checked" in text and "Did the promises hold?" not in text
 
 
-def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch):
+def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws):
     frame_of(stars(12, 10)).to_csv(tiny := tmp_path / "tiny.csv", index=False)
     assert "Too little data to decide" in report(cli, tiny, tmp_path).text
     sound = calibration.conformal_quantile

@@ -21,6 +21,7 @@ from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, joined
 from cfgraph.data.period import Period
+from cfgraph.data.prices import latest_sales, usual_prices
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.returns import cancelled_by, pair_keys
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
@@ -140,8 +141,10 @@ def read_distributed(
     report_skipped(replace(aside, source=", ".join(paths[:3])))
     set_aside = rows_aside(aside)
     set_aside["returned"] = _returned_rows(headings, first_orders)
+    sold = joined(cluster.gather([submit(_latest_sales, lines) for lines in files]))
     outline = replace(
         outline,
+        prices=usual_prices(replace(sold, guests=guests)),
         users=users,
         items=items,
         titles={item: title for heading in headings for item, title in heading.titles.items()},
@@ -183,6 +186,7 @@ def _probe(lines: Lines, part: int) -> Lines:
         value=values,
         time=None if lines.time is None else rows.astype(np.int64),
         order=None,
+        price=None,
         titles={},
         where=partial(_name, lines.source),
         skipped=lines.skipped,
@@ -262,6 +266,10 @@ def _less(lines: Lines, returns: Lines, cancelled: Flags) -> Lines:
     dropped = _has_return(lines, returns)
     dropped[dropped] = cancelled
     return without_returned(lines, dropped).trimmed()
+
+
+def _latest_sales(lines: Lines) -> Lines:
+    return latest_sales(lines).trimmed()
 
 
 def _order_count(lines: Lines) -> int:
