@@ -1,13 +1,13 @@
 """What cannot be sold: items that the catalogue marks as unavailable, and those that stopped."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Array, Flags, pointers
+from cfgraph.base.arrays import Array, Flags, Indices, pointers
 from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.data.catalogue import Catalogue
@@ -94,24 +94,44 @@ def _matching(cells: Array, pattern: re.Pattern[str]) -> Flags:
     return np.array([bool(pattern.fullmatch(_plain(text))) for text in distinct])[codes]
 
 
-def stopped_items(ratings: Ratings) -> Flags:
+class DailySales(NamedTuple):
+    """The number of rows of an item on a day. Those of several parts of the rows can be joined."""
+
+    item: Indices
+    day: Indices
+    rows: Indices
+
+    @classmethod
+    def of(cls, rows: Rows) -> "DailySales":
+        assert rows.time is not None
+        days = rows.time // DAY
+        first = days.min(initial=0)
+        span = days.max(initial=0) - first + 1
+        keys = rows.item.astype(np.int64) * span + days - first
+        pairs, counts = np.unique(keys, return_counts=True)
+        item, day = np.divmod(pairs, span)
+        return cls(item, day + first, counts)
+
+
+def stopped_items(ratings: Ratings, sold_to_users: Sequence[DailySales] | None = None) -> Flags:
     """The items that sold regularly, and have been silent for too long for that to be chance.
 
     Time is counted in the shop's own rows, so a holiday or a quiet season stops nothing. If n sales
     took the time T, a steady seller stays silent for a further G with probability (T/(T+G))^(n-1).
     Sales come in bursts, so the silence must also be the item's longest.
+
+    `sold_to_users` stands for the users' rows where `ratings` holds only a sample of them.
     """
     stopped = np.zeros(len(ratings.items), bool)
     if ratings.is_explicit or ratings.times is None or not len(ratings):
         return stopped
-    rows = ratings.rows()
+    parts = list(sold_to_users or [DailySales.of(ratings.rows())])
     if ratings.guests is not None and ratings.guests.time is not None:
-        rows = Rows.joined(rows, ratings.guests)
-    assert rows.time is not None
-    days = rows.time // DAY
+        parts.append(DailySales.of(ratings.guests))
+    items, days, counts = map(np.concatenate, zip(*parts, strict=True))
     days -= days.min()
-    clock = np.bincount(days).cumsum()
-    item, day = np.divmod(np.unique(rows.item.astype(np.int64) * len(clock) + days), len(clock))
+    clock = np.bincount(days, counts).astype(np.int64).cumsum()
+    item, day = np.divmod(np.unique(items * len(clock) + days), len(clock))
     sales = np.bincount(item, minlength=len(stopped))
     sold = np.flatnonzero(sales)
     indptr = pointers(sales[sold])

@@ -7,8 +7,6 @@ from cfgraph.integrations.dask import shards
 from cfgraph.uncertainty import leave_out
 from tests.support import SAMPLE
 
-pytestmark = pytest.mark.usefixtures("shared_fits")  # a cluster's fit never goes that way
-
 # It also closes the first worker that serves with it, once, if told where to leave a mark.
 PLUGIN = """
 import os

@@ -6,6 +6,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.memory import require_memory
+from cfgraph.data.availability import DailySales, stopped_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.rows import TrainingRows, guest_shards
@@ -13,7 +14,7 @@ from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.integrations.dask.reading import DistributedRatings
 from cfgraph.integrations.dask.shards import ClusterShardSet
-from cfgraph.model import Model
+from cfgraph.model import Implicit, Model
 from cfgraph.training.fit import fit_graph
 from cfgraph.training.job import FitJob
 from cfgraph.training.supplied import with_content
@@ -45,7 +46,14 @@ class DistributedModel:
         at_hand = outline.with_rows(ratings.collect(sampled))
         # Where all rows are here anyway, they are summed in one machine's order, to the last bit.
         rows = TrainingRows.of(at_hand) if sampled.all() else TrainingRows(at_hand, shards, False)
-        return cls(fit_graph(build_graph(rows, job.config.graph), job), ratings)
+        model = fit_graph(build_graph(rows, job.config.graph), job)
+        if isinstance(model.learned, Implicit) and at_hand.times is not None and not rows.is_whole:
+            # A sample of the users cannot tell which items have stopped selling.
+            cluster = ratings.cluster
+            sales = cluster.gather([cluster.submit(DailySales.of, part) for part in ratings.rows])
+            stopped = np.flatnonzero(stopped_items(at_hand, sales))
+            model = replace(model, learned=replace(model.learned, stopped=stopped))
+        return cls(model, ratings)
 
     @classmethod
     def of(cls, cluster: Cluster, model: Model) -> "DistributedModel":
