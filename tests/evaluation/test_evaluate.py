@@ -5,6 +5,8 @@ from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_e
 
 from cfgraph import Recommender
 from cfgraph.backtest.metrics import clustered_mean
+from cfgraph.plugin import Learner
+from cfgraph.registry import registry
 from cfgraph.uncertainty import calibration, floors, transductive
 from tests.support import SAMPLE, frame_of, stars
 
@@ -92,9 +94,10 @@ def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
 
 
 def test_sound_bounds_pass_the_audit(cli):
+    for name in ("als-ltr", "neighbour-mean"):  # installed in CI, and audited in test_plugins.py
+        registry._found[Learner].pop(name, None)
     found = cli.frame("audit", SAMPLE / "ratings.csv", "--split", "random", "--split", "time")
-    installed_in_ci = {"als-ltr", "neighbour-mean"}
-    assert set(found["learner"]) - installed_in_ci == {"ltr", "laplacian", "mst"}
+    assert set(found["learner"]) == {"ltr", "laplacian", "mst"}
     assert set(found["bound"]) == {
         "interval",
         "calibrated",
