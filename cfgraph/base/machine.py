@@ -36,6 +36,7 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
+@cache
 def has_quota() -> bool:
     """Whether this process may use fewer cores than the machine has."""
     return usable_cores() < (os.cpu_count() or 1)

@@ -74,6 +74,8 @@ class Histories(NamedTuple):
         """The chosen users; -1 stands for one without entries."""
         if len(rows) == 1 and rows[0] >= 0:
             return self.part(slice(rows[0], rows[0] + 1))
+        if len(rows) == 1:
+            return Histories(np.zeros(2, np.int32), *History(*self[1:]).take(slice(0)))
         indptr, at = entries_of_rows(self.indptr, rows[rows >= 0])
         indptr = indptr[pointers(rows >= 0)]
         times = None if self.times is None else self.times[at]

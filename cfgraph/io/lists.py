@@ -106,9 +106,12 @@ def _history_values(source: Any) -> Lines:
 
 
 def _rating(item: Any, value: Any) -> float:
-    with suppress(TypeError, ValueError):
-        if abs(number := float(value)) < 1e15:
-            return number
+    try:  # `suppress` would take longer than the rest of reading a history
+        number = float(value)
+    except (TypeError, ValueError):
+        number = np.nan
+    if abs(number) < 1e15:
+        return number
     raise CfgraphError(f"The history rates {quoted(item)} {quoted(value)}, which is not a number.")
 
 
