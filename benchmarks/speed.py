@@ -42,11 +42,11 @@ def _shown(seconds: float) -> str:
 
 
 def _ratings() -> Race:
-    train, test = frames("movielens-small")
+    train, test = frames("movielens-small", dated=True)
     contestants = peers.ours(**PRESETS["`preset=fast`"]), peers.ours(), peers.myfm
     *ours, myfm = medians(*(lambda each=each: each(train, test) for each in contestants))
     for name, seconds in zip(PRESETS, ours, strict=True):
-        yield f"Fit and predict movielens-small, {name}", "myFM", seconds, myfm
+        yield f"Fit and predict movielens-small with its dates, {name}", "myFM", seconds, myfm
 
 
 def _gowalla() -> Race:

@@ -72,9 +72,8 @@ class Episodes(NamedTuple):
         for at, length in enumerate(_lengths(batch, episodes)):
             own = slice(ends[2 * at], ends[2 * at + 1])
             usual = scales[own.stop : ends[2 * at + 2]]
-            yield _Errors(
-                length, (usual @ usual / len(usual)) ** 0.5, predictions[own], scales[own]
-            )
+            typical = float(usual @ usual / len(usual)) ** 0.5
+            yield _Errors(length, typical, predictions[own], scales[own])
 
     def pools(
         self, places: Indices, signals: list[Floats], items: list[Indices], rules: Rules
