@@ -11,8 +11,10 @@ from cfgraph.data.times import DAY
 
 # A few periods cannot show how far a level can fall, so floors always allow for this much.
 LEAST_FALL = 0.25
+_LEAST_FALL_IF_SHORT = 0.4  # with fewer periods than the backtest asks for
 _PRIOR_HITS = 15.0  # draws the level of a period with few hits toward the others'
 _FADING = 0.6  # the weight of a period against the one after it
+_FADING_IN_A_FALL = 0.35  # a fall is followed sooner than a rise, which may be a season's peak
 _BUNCHING = 2.0  # hits scatter about this many times as much as a Poisson count
 _YEAR_NOISE = 0.12  # how far last year's level may differ, in logarithms, without being a season
 _FEWEST_LATEST = 60  # rows that stand for the present
@@ -38,7 +40,8 @@ def levels_of(age: Indices, hits: Floats, expected: Floats, seasons: Floats) -> 
 
     def from_older(than: int) -> float:
         older = ages[ages > than]
-        return float(np.average(logs[older], weights=_FADING**older))
+        fadings = _FADING, _FADING_IN_A_FALL
+        return min(float(np.average(logs[older], weights=each**older)) for each in fadings)
 
     forecast = from_older(-1) if len(ages) else float(logs[PERIODS])
     if is_measured[PERIODS]:
@@ -47,7 +50,8 @@ def levels_of(age: Indices, hits: Floats, expected: Floats, seasons: Floats) -> 
         noise = _YEAR_NOISE**2 + _BUNCHING / (real[PERIODS] + _PRIOR_HITS)
         forecast += gap * max(1 - noise / max(gap**2, 1e-12), 0)
     errors = [np.exp(logs[at] - from_older(at)) / min(seasons[at], 1) for at in ages[:-1]]
-    return Levels(np.exp(logs), float(np.exp(forecast)), float(min(1 - LEAST_FALL, *errors, 1)))
+    least_fall = LEAST_FALL if len(ages) == PERIODS else _LEAST_FALL_IF_SHORT
+    return Levels(np.exp(logs), float(np.exp(forecast)), float(min([1 - least_fall, *errors])))
 
 
 def last_years_changes(ratings: Ratings, days: float) -> Floats:

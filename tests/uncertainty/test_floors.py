@@ -84,6 +84,21 @@ def test_a_fall_in_the_backtest_widens_the_allowance():
         age, np.array([1000.0, 500, 1000, 1000]), expected, np.array([1, 0.5, 1, 1])
     )
     assert foretold.allowance == 0.75
+    assert level.levels_of(age[:3], expected[:3], expected[:3], np.ones(4)).allowance == 0.6
+
+
+def test_the_forecast_follows_a_fall_sooner_than_a_rise():
+    age, expected = np.arange(4), np.full(4, 1000.0)
+    fall, rise = (
+        level.levels_of(age, np.array([latest, 1000, 1000, 1000.0]), expected, np.ones(4)).forecast
+        for latest in (500, 2000)
+    )
+    assert 0.5 < fall < 0.9 / rise < 0.9
+
+
+def test_a_list_is_no_less_likely_to_hit_than_its_best_item(steady):
+    lists = steady.recommend(n=1, with_bound=True).dropna(subset="list_chance")
+    assert lists["list_chance"].to_numpy() == pytest.approx(lists["chance"].to_numpy())
 
 
 def test_the_lower_limit_holds_where_users_have_several_lists():
