@@ -1,9 +1,11 @@
 """`Model`: everything that a fit produces, complete and frozen."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Indices
@@ -91,6 +93,7 @@ class Model:
     config: FitConfig
     learned: Explicit | Implicit
     applied: tuple[str, ...] = ()  # fingerprints of what went in, unless that is just `ratings`
+    ancestor: str = ""  # the `lineage` of the model that this one is an update or export of
     track: TrackRecord = TrackRecord()  # noqa: RUF009
     links: Mapping[str, csr_array] | None = None  # similar items, where the users are gone
 
@@ -110,6 +113,15 @@ class Model:
     def with_titles(self, titles: Mapping[str, str]) -> "Model":
         known = {**self.catalogue.titles, **titles}
         return replace(self, catalogue=replace(self.catalogue, titles=known))
+
+    @property
+    def lineage(self) -> str:
+        """A checksum of the first fit's ratings per item, which updates and exports keep."""
+        if self.ancestor:
+            return self.ancestor
+        matrix = self.users.rows.matrix
+        totals = np.bincount(matrix.indices, np.round(1000 * matrix.data), matrix.shape[1])
+        return hashlib.sha256(np.sort(totals).astype("<i8").tobytes()).hexdigest()[:12]
 
     @property
     def is_exported(self) -> bool:

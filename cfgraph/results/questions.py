@@ -20,7 +20,7 @@ from cfgraph.ranking.query import Query
 from cfgraph.request import Request
 from cfgraph.results.bounds import checked_kinds
 from cfgraph.results.columns import bound_columns, titled, user_column
-from cfgraph.results.sheet import Row, read_answers, seals, terms_of
+from cfgraph.results.sheet import Row, Terms, read_answers, seals, terms_text
 from cfgraph.uncertainty.asked import Questions, draw_questions, population_bounds, user_bounds
 from cfgraph.uncertainty.bound import COLUMNS, Bound
 
@@ -46,8 +46,9 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     ranks = np.arange(1, len(places) + 1) - pointers(lengths)[:-1].repeat(lengths)
     items = np.concatenate([np.zeros(0, int), *(own.items for own in asked.values())])
     predictions = np.concatenate([np.zeros(0), *(own.predictions for own in asked.values())])
-    terms = np.array([terms_of(model.learner.name, own.pool) for own in asked.values()], object)
-    terms = terms.repeat(lengths)
+    source = model.learner.name, model.lineage
+    texts = [terms_text(Terms(*source, own.pool)) for own in asked.values()]
+    terms = np.array(texts, object).repeat(lengths)
     sealed = users.keys[places], ranks.tolist(), ids.texts[items], predictions.tolist(), terms
     return pd.DataFrame(
         {

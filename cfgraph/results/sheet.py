@@ -47,7 +47,14 @@ class Row(NamedTuple):
     terms: str
 
 
-def terms_of(learner: str, pool: Pool) -> str:
+class Terms(NamedTuple):
+    learner: str
+    lineage: str
+    pool: Pool
+
+
+def terms_text(terms: Terms) -> str:
+    pool = terms.pool
     scale = pool.scale
     numbers = {
         "pool": pool.size,
@@ -59,10 +66,11 @@ def terms_of(learner: str, pool: Pool) -> str:
         "like": float(scale.like_threshold),
     }
     flags = {"declared": scale.declared, "binary": scale.binary, "off_scale": pool.is_off_scale}
-    return urlencode({"learner": learner} | numbers | {name: 1 for name in flags if flags[name]})
+    model = {"learner": terms.learner, "model": terms.lineage}
+    return urlencode(model | numbers | {name: 1 for name in flags if flags[name]})
 
 
-def _from_terms(text: str) -> tuple[str, Pool]:
+def _from_terms(text: str) -> Terms:
     terms = dict(parse_qsl(text))
     scale = Scale(
         low=float(terms["low"]),
@@ -79,7 +87,7 @@ def _from_terms(text: str) -> tuple[str, Pool]:
         trivial_rmse=float(terms["rmse"]),
         is_off_scale="off_scale" in terms,
     )
-    return terms["learner"], pool
+    return Terms(terms["learner"], terms["model"], pool)
 
 
 def seals(rows: Sequence[Row]) -> list[str]:
@@ -117,12 +125,12 @@ def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, 
     starts = [place for place, row in enumerate(rows) if row.rank == 1]
     _require_one_draw(table, [rows[start].user for start in starts])
     terms = [_from_terms(rows[start].terms) for start in starts]
-    _require_this_model(table, model, terms, items.texts)
+    _require_this_model(table, model, terms)
 
     lines = Lines(table.source, users, items, user, item, where=table.where)
     ratings = _ratings(table, at["rating"], lines, model, reading)
     each = zip(np.split(predictions, starts[1:]), np.split(ratings, starts[1:]), terms, strict=True)
-    return users.column(user[starts]), [Answers(p, r, pool) for p, r, (_, pool) in each]
+    return users.column(user[starts]), [Answers(p, r, own.pool) for p, r, own in each]
 
 
 def _columns(table: Table, reading: ReadOptions) -> dict[str, int]:
@@ -176,15 +184,13 @@ def _require_one_draw(table: Table, users: Sequence[str]) -> None:
             )
 
 
-def _require_this_model(
-    table: Table, model: Model, terms: Sequence[tuple[str, Pool]], items: Any
-) -> None:
-    """By what no update changes. An inferred scale can widen, and a few items can go."""
+def _require_this_model(table: Table, model: Model, terms: Sequence[Terms]) -> None:
+    """By what no update changes. An inferred scale can widen."""
     scale = model.graph.scale
     differences = []
-    if 2 * np.count_nonzero(model.catalogue.ids.find(items) < 0) > len(items):
-        differences.append("most of its items are unknown here")
-    for learner, pool in terms:
+    if {each.lineage for each in terms} != {model.lineage}:
+        differences.append("that one was fitted on other ratings")
+    for learner, _, pool in terms:
         is_fixed = pool.scale.declared and scale.declared
         if learner != model.learner.name:
             differences.append(f"it is for the learner {quoted(learner)}")

@@ -69,6 +69,7 @@ def carried_over(tree: Tree) -> Model:
         },
         "users": _users(tree["users"]),
         "calibration": tree.get("calibration") and tree["calibration"] | {"table": None},
+        "ancestor": "",
         "hits": None,
         "fees": nothing,
         "stopped": nothing,

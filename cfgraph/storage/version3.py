@@ -43,6 +43,7 @@ def tree_of(model: Model) -> Tree:
         "graph": config_tree(config.graph),
         "pipeline": pipeline_tree(learned.pipeline),
         "applied": model.applied,
+        "ancestor": model.ancestor,
         "track": track_tree(model.track),
         "similar_items": model.links,
     }
@@ -100,6 +101,7 @@ def model_of(tree: Tree) -> Model:
         learned = Implicit(pipeline, record, tree["fees"], tree["stopped"], tree["lifts"])
     more = {
         "applied": tree["applied"],
+        "ancestor": str(tree["ancestor"]),
         "track": read_track(tree["track"]),
         "links": tree["similar_items"],
     }

@@ -37,7 +37,7 @@ def exported(model: Model, levels: Levels) -> Model:
     recipe = replace(model, config=replace(model.config, graph=graph))
     with muted():
         fitted = refitted(recipe, _without_rare_items(model.ratings), False, None, _PURPOSE)
-    fitted = replace(fitted, track=model.track)
+    fitted = replace(fitted, track=model.track, ancestor=model.lineage)
     empty = fitted.ratings.without_users_and_rows()
     titles = {item: empty.titles[item] for item in empty.items.texts if item in empty.titles}
     # A history's events are read as the model's were.

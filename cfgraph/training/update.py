@@ -64,7 +64,8 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
             return replace(model, catalogue=catalogue)
     applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
     track = _tracked(model, added.fresh, forget, levels)
-    return replace(refitted(model, ratings, changes.retune, further), applied=applied, track=track)
+    updated = refitted(model, ratings, changes.retune, further)
+    return replace(updated, applied=applied, track=track, ancestor=model.lineage)
 
 
 def _fingerprints_without_users(ratings: Ratings, applied: Sequence[str]) -> tuple[str, ...]:

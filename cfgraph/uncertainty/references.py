@@ -45,7 +45,7 @@ class References:
     def indexed(self, served: TrainedLearner) -> "References":
         """With the index that proofs about training users read. A large one waits for a proof."""
         if served.is_trusted and not served.leak and served.graph.moments.overall[0] <= _QUICK:
-            self._with_raw_means(served)
+            self._untuned(served)
         return self
 
     def free_of(self, user: LeftOut | None, served: TrainedLearner) -> Reference:
@@ -62,10 +62,12 @@ class References:
         """The served kind of learner, even a plugin. It is free of the user but for its `leak`."""
         if user is None or served.leak:
             return Reference(served, served.view(user))
-        untuned = self._memo.get(
-            "untuned", lambda: TrainedLearner.of(self._with_raw_means(served).graph, self.untuned)
-        )
+        untuned = self._untuned(served)
         return Reference(untuned, _view_without(untuned, user))
+
+    def _untuned(self, served: TrainedLearner) -> TrainedLearner:
+        graph = self._with_raw_means(served).graph
+        return self._memo.get("untuned", lambda: TrainedLearner.of(graph, self.untuned))
 
     def without_fold(self, fold: int, served: TrainedLearner) -> Reference:
         """The served kind of learner on a graph without a whole fold. It needs `can_fold`."""

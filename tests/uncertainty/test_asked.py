@@ -135,7 +135,8 @@ def test_a_changed_sheet_is_refused(model, answers, change, message):
 
 
 def test_another_models_sheet_is_refused(answers, shop, orders):
-    for other in (shop, fit(learner="mst"), fit(scale=(0, 5)), fit(feedback="likes")):
+    flipped = Recommender(scale=(1, 5), **QUICK).fit(FAVOURITES.eval("rating = 6 - rating"))
+    for other in (flipped, shop, fit(learner="mst"), fit(scale=(0, 5)), fit(feedback="likes")):
         with pytest.raises(CfgraphError, match="another model"):
             other.certify(answers=answers)
     for call in (orders.ask, lambda: orders.certify(answers=answers)):

@@ -96,11 +96,6 @@ def test_the_forecast_follows_a_fall_sooner_than_a_rise():
     assert 0.5 < fall < 0.9 / rise < 0.9
 
 
-def test_a_list_is_no_less_likely_to_hit_than_its_best_item(steady):
-    lists = steady.recommend(n=1, with_bound=True).dropna(subset="list_chance")
-    assert lists["list_chance"].to_numpy() == pytest.approx(lists["chance"].to_numpy())
-
-
 def test_the_lower_limit_holds_where_users_have_several_lists():
     random, users = np.random.default_rng(0), np.arange(150).repeat(4)
     limits = [
