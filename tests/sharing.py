@@ -35,7 +35,7 @@ def sharing_fits(folder):
                 with notices() as said:
                     model = sound(ratings, job)
                 path.write_bytes(pickle.dumps((model, said)))
-                return model
+                return pickle.loads(path.read_bytes())[0]  # no test may depend on being first
         model, said = pickle.loads(path.read_bytes())
         for message in said:
             notice(message)

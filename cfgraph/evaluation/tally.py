@@ -137,7 +137,7 @@ def _of_mean(
     error /= 2 * realised if check.metric == "rmse" and realised else 1
     if check.metric.endswith("hit_rate"):
         # Lists without any hit do not vary, but lists that just met their floor would.
-        error = max(error, (value * (1 - value) / len(seen.user)) ** 0.5)
+        error = max(error, (max(value * (1 - value), 0) / len(seen.user)) ** 0.5)
     users = len(np.unique(seen.user))
     excess = sign * (realised - value)
     # With few users a standard error of zero proves nothing.

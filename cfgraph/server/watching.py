@@ -65,7 +65,7 @@ class Watched:
             self.served = new
             self.problem = ""
             logger.warning("Now serving the new %s.", printable(self._path))
-        # A model's caches refer to their owners. Python collects cycles by the number of new
+        # A model's caches may refer to their owners. Python collects cycles by the number of new
         # objects, and a model is few objects however large it is.
         gc.collect()
         self._on_reload("failed" if self.problem else "loaded")

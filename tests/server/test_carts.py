@@ -23,7 +23,7 @@ VISITS = [
     {"history": [VIEW, "whisk"], "n": 200},
     {"history": [{"item": "whisk", "time": "2025-06-01"}, {"item": "wok", "time": None}]},
 ]
-SESSIONS = [{"history": [3, 4, 5]}, {"history": [5, 4, 3], "with_bound": True}]
+SESSIONS = [{"history": [3, 4, 5]}, {"history": [50, 30, 10], "with_bound": True}]
 
 
 @pytest.fixture(scope="module")
@@ -106,10 +106,14 @@ def test_a_model_its_file_and_its_export_are_served_as_they_answer(stocked, walk
                 assert_frame_equal(saved.recommend(**body), model.recommend(**body))
                 served = server.client.post("/v1/recommend", json=body).json()["rows"]
                 assert served == records(model.recommend(**body))
-    for (model, questions), (exported, _) in zip(cases[:2], cases[2:], strict=True):
+    # An export is fitted again without what few users share, so only its main items are the same.
+    # Of a walk's next steps, only the likeliest has five users behind it.
+    for at, (n, shared) in enumerate([(10, 8), (1, 1)]):
+        model, questions = cases[at]
+        exported = cases[2 + at][0]
         for body in questions:
-            ours, theirs = (each.recommend(**body)["item"][:10] for each in (model, exported))
-            assert ours.isin(theirs).sum() >= 8
+            ours, theirs = (each.recommend(**body)["item"][:n] for each in (model, exported))
+            assert ours.isin(theirs).sum() >= shared
 
 
 @pytest.mark.parametrize("filter", ["step", "ridge", "polynomial", "exact ridge"])

@@ -26,7 +26,8 @@ import time
 from pathlib import Path
 import numpy as np
 from cfgraph.plugin import Learner
-from cfgraph.server import endpoint, parsing
+from cfgraph.server import endpoint, parsing, warming
+from cfgraph.storage.files import load_model
 
 HERE = Path(__file__).parent
 
@@ -51,8 +52,14 @@ def held(kind, content):
             time.sleep(0.01)
     return parsing.parsed(kind, content)
 
+def in_a_cycle(path, **options):
+    model, levels = load_model(path, **options)
+    vars(model)["itself"] = model
+    return model, levels
+
 if sys.argv[1:2] == ["serve"]:
     endpoint.parsed = held
+    warming.load_model = in_a_cycle
 """
 ALLOWED, TOO_COSTLY, SLEEPY, STUCK = 7, 8, 9, 10
 CROWD = [f"guest {number}" for number in range(100)]
@@ -208,12 +215,14 @@ def test_sigterm_lets_short_work_finish_and_drops_the_rest(arguments, steps):
 
 
 def test_memory_is_flat_over_30_reloads(tmp_path):
+    """Even where a cache refers to its model, as the plugin arranges."""
+    (tmp_path / "plugin.py").write_text(PLUGIN)
     path = tmp_path / "model.cfg"
     users = [f"{number}{'x' * 20_000}" for number in range(400)]  # large, and quick to open
     rows = pd.DataFrame({"user": users * 2, "item": np.arange(800) % 30})
     cfgraph.Recommender(settings={"preset": "fast"}, **QUICK).fit(rows).save(path)
     sizes = []
-    with serving(path) as server:
+    with serving(path, "--plugin", tmp_path / "plugin.py") as server:
         process = psutil.Process(server.process.pid)
         for count in range(1, 31):
             os.utime(path)
