@@ -1,10 +1,13 @@
 """From a split to the folds of each question. A history is put together as a request's is."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from cfgraph.backtest.fold import Fold
 from cfgraph.backtest.splits import Split, arrival_rank
-from cfgraph.base.arrays import Flags, Indices, entries_of_rows, stream
+from cfgraph.base.arrays import Flags, Indices, compact, entries_of_rows, stream
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.orders import order_numbers
 from cfgraph.data.ratings import Ratings
@@ -12,6 +15,7 @@ from cfgraph.data.rows import Rows
 from cfgraph.data.times import DAY
 from cfgraph.data.users import UserBatch, Users
 from cfgraph.data.visits import Visits
+from cfgraph.graph.rows import guest_shards
 from cfgraph.ranking.questions import CART, LATER, NEXT
 
 BASKETS = (1, 3, 10)  # the lengths of history that new users are tried with
@@ -121,15 +125,21 @@ def carts(
     seed: int,
     sizes: tuple[int, ...] = CART_SIZES,
     signed_in: float = _SIGNED_IN,
+    with_guests: bool = True,
 ) -> Fold:
     """Some random items of a later order as the cart, and the rest of that order as truth.
 
-    An order that ends with its cart counts too: nobody can tell beforehand.
+    An order that ends with its cart counts too: nobody can tell beforehand. So does a guest's,
+    whose owner is below 0.
     """
     train = split.train
     random = stream(seed, "carts", len(train), *sizes)
     visits = Visits.of(split.test.rows())
     held = visits.matrix(len(split.test.items))
+    owners = visits.owners
+    if with_guests and (guests := _later_guests(split)) is not None:
+        held = compact(vstack([held, guests], format="csr"), np.float32)
+        owners = np.append(owners, -1 - np.arange(guests.shape[0]))
     is_known = _is_sold(train, split.test)
     known_lines = held @ is_known.astype(np.float32)
     orders = []
@@ -145,10 +155,25 @@ def carts(
     items = items[np.lexsort((random.random(len(items)), ~is_known[items], cart))]
     is_shown = np.arange(len(items)) - indptr[cart] < np.concatenate(shown)[shuffled][cart]
     rows = Rows(cart, items, np.ones(len(items)), None)
-    owner = visits.owners[order]
-    past = np.where(random.random(len(order)) < signed_in, owner, -1)
+    owner = owners[order]
+    past = np.where((random.random(len(order)) < signed_in) & (owner >= 0), owner, -1)
     users = _extended(train, past, rows.take(is_shown))
     return Fold(CART, users, _truth(rows.take(~is_shown), len(order), 0), owner)
+
+
+def _later_guests(split: Split) -> csr_array | None:
+    """orders × items: the guests' orders from the days of the test rows."""
+    guests = split.test.guests
+    known = split.train.times
+    if guests is None or guests.time is None or known is None or split.test.times is None:
+        return None
+    if split.train.guests is not None and split.train.guests.time is not None:
+        known = np.append(known, split.train.guests.time)
+    last = split.test.times.max(initial=0)
+    is_later = (guests.time > known.max(initial=0)) & (guests.time <= last)
+    if not is_later.any():
+        return None
+    return guest_shards(replace(split.test, guests=guests.take(is_later)))[0].matrix.sign()
 
 
 def next_items(split: Split, most: int, seed: int, signed_in: float = _SIGNED_IN) -> Fold:

@@ -1,6 +1,6 @@
 """Hiding some feedback: at random, after a date, or whole users."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -146,7 +146,7 @@ def continued(train: Ratings, test: Ratings) -> Split:
     users, user = _extended(train.users, test.users)
     items, item = _extended(train.items, test.items)
     train = train.renumbered(users, np.arange(len(train.users)), items, np.arange(len(train.items)))
-    test = replace(test, guests=None).renumbered(users, user, items, item)
+    test = test.renumbered(users, user, items, item)
     return Split(train, test, "file", "a test file")
 
 

@@ -67,4 +67,5 @@ def _visits(split: Split, seed: int) -> list[Group]:
     if kind == "sessions":
         return [Group("next click", queries.next_items(split, _SESSION_PREFIXES, seed, 0.0))]
     sizes = CART_SIZES if kind == "orders" else ()
-    return [Group(f"cart of {m}", queries.carts(split, _CARTS, seed, (m,), 0.0)) for m in sizes]
+    folds = {m: queries.carts(split, _CARTS, seed, (m,), 0.0, with_guests=False) for m in sizes}
+    return [Group(f"cart of {m}", fold) for m, fold in folds.items()]

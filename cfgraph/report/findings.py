@@ -17,7 +17,7 @@ from cfgraph.engine import Engine
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.api import compared_on
 from cfgraph.evaluation.audit import audit_split, check_promises, default_splits
-from cfgraph.evaluation.audit_lists import within_horizon
+from cfgraph.evaluation.audit_lists import KNOWN, within_horizon
 from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
 from cfgraph.io.inputs import TableSource
 from cfgraph.model import Model
@@ -60,7 +60,8 @@ class Findings:
     def is_short(self) -> bool:
         """Whether the hidden rows fill less than the horizon, and so cannot judge a floor."""
         promised = self.audited.query("status != 'heuristic'")
-        return not (self.is_rated or promised.empty or promised["gates"].any())
+        of_known = promised[promised["group"] == KNOWN]
+        return not (self.is_rated or of_known.empty or of_known["gates"].any())
 
 
 def row_of(frame: pd.DataFrame | None, **wanted: str) -> Any:

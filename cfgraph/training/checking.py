@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 
 from cfgraph.backtest import queries
-from cfgraph.backtest.splits import continued
+from cfgraph.backtest.splits import Split, continued
+from cfgraph.backtest.splitter import Splitter
 from cfgraph.base.arrays import Floats, stream
 from cfgraph.base.errors import counted
 from cfgraph.base.threads import parallel
@@ -18,7 +19,7 @@ from cfgraph.data.times import DAY, UNDATED
 from cfgraph.engine import Engine
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.query import Query
-from cfgraph.ranking.questions import NEXT
+from cfgraph.ranking.questions import CART, NEXT
 from cfgraph.training.list_checks import CheckedLists
 from cfgraph.uncertainty import track
 from cfgraph.uncertainty.bound import Bound
@@ -139,6 +140,7 @@ def _of_lists(engine: Engine, new: Ratings, query: Query) -> Iterator[Finding]:
     first = queries.first_orders(split.train, split.test, end, horizon)
     of_first = _floors(CheckedLists.of(engine, first, query), "after their first order", None)
     yield from (each._replace(group="first orders") for each in islice(of_first, 1))
+    yield from _of_visits(engine, split, query)
     chances = checked.outcomes.chances[checked.outcomes.items >= 0]
     if len(chances) and not np.isnan(chances).any():
         yield Finding(
@@ -151,6 +153,16 @@ def _of_lists(engine: Engine, new: Ratings, query: Query) -> Iterator[Finding]:
             about=f"the listed items that were taken {period}, beside the sum of their chances",
             status="estimate",
         )
+
+
+def _of_visits(engine: Engine, split: Split, query: Query) -> Iterator[Finding]:
+    question = engine.ranker.pipeline.visit_question
+    if question is None or split.test.events is None:
+        return
+    group = "carts" if question == CART else "next clicks"
+    fold = Splitter(visit_question=question).visits(split, 0)
+    found = _floors(CheckedLists.of(engine, fold, query), "in the same visit", None)
+    yield from (each._replace(group=group) for each in islice(found, 1))
 
 
 def _floors(

@@ -32,7 +32,7 @@ def event_of(question: str, splitter: Splitter) -> str:
     if question == CART:
         return "the customer goes on to add in this order"
     if question == NEXT:
-        return "the user takes next"
+        return "the user takes next, if they take another at all"
     if splitter.is_dated:
         return f"the user takes in the next {counted(int(splitter.days), 'day')}"
     if splitter.by_order:

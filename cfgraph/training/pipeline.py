@@ -191,7 +191,7 @@ class PipelineTrainer:
         if training.has_chances:
             offered = replace(offered, values=self.prices)
         is_by_period = len(self.splitter.ages) > 1 and fold.question == LATER
-        keys = period.train.users.texts[fold.owner]
+        keys = period.train.users.texts.take(fold.owner, mode="wrap")  # any key does for a guest
         halves = (user_hash(keys, self.config.seed, "re-ranker") < 0.5).astype(int)
         if is_by_period and not period.is_last_year:
             halves[:] = self.splitter.ages.index(period.age) % 2

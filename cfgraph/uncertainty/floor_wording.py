@@ -17,6 +17,7 @@ class Claim(NamedTuple):
     n: int
     allowance: float
     faults: list[str]
+    is_cart: bool
 
     def about(self, which: str, share: str, hold: str = "hold") -> str:
         event = self.lists.hidden
@@ -33,6 +34,12 @@ class Claim(NamedTuple):
 
     @property
     def premise(self) -> str:
+        if self.is_cart:  # an export does not say in which order a cart was filled
+            return f"{self._of_demand}, and it assumes that carts are filled in no fixed order"
+        return self._of_demand
+
+    @property
+    def _of_demand(self) -> str:
         if not self.lists.is_forward:
             return "it was not tested on later dates, so it promises nothing about the future"
         return (

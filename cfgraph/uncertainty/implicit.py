@@ -16,6 +16,7 @@ from cfgraph.ranking.context import Context
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.query import Query
+from cfgraph.ranking.questions import CART
 from cfgraph.ranking.ranker import Ranked
 from cfgraph.ranking.value import by_value
 from cfgraph.uncertainty import floor_wording
@@ -159,7 +160,7 @@ class ImplicitGuarantees(Guarantees):
             values = zeros
             faults.append(_FADED)
         words = floor_wording.Claim(
-            metric, lists, query.request.n, floors.allowance * correction, faults
+            metric, lists, query.request.n, floors.allowance * correction, faults, question == CART
         )
         caveats = [REFITTED[record.source]] if record.source in REFITTED else []
         bound = bound._replace(

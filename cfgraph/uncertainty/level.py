@@ -19,6 +19,7 @@ _BUNCHING = 2.0  # hits scatter about this many times as much as a Poisson count
 _YEAR_NOISE = 0.12  # how far last year's level may differ, in logarithms, without being a season
 _FEWEST_LATEST = 60  # rows that stand for the present
 _HALVED = 0.5
+_LEADING = 0.3  # the best-sellers are the fewest items with this share of the sales
 
 
 class Levels(NamedTuple):
@@ -90,6 +91,9 @@ def recent_change(ratings: Ratings, days: float, forecast: float) -> str:
             "the range has just changed: most of the latest sales are of items that did not sell "
             "a few weeks ago"
         )
+    earlier = [_leading(times, items, now - k * length // 4, length) for k in range(3, 12)]
+    if _leading(times, items, now, length) < _HALVED * min(np.median(earlier), _LEADING):
+        return "the best-sellers have just lost more than half of their share of the sales"
     last = max(length // 4, min(7 * DAY, length // 2))
     before, start = times.searchsorted([now - last - length, now - last])
     visitors = [
@@ -133,3 +137,15 @@ def _staying(times: Indices, items: Indices, moment: int, length: int) -> float:
     )
     latest = items[max(min(day, end - _FEWEST_LATEST), middle) : end]
     return float(np.isin(latest, items[first:middle]).mean()) if len(latest) else 0.0
+
+
+def _leading(times: Indices, items: Indices, moment: int, length: int) -> float:
+    """The share of the latest rows that went to the best-sellers of the horizon before them."""
+    first, middle, end = times.searchsorted([moment - length, moment - length // 10, moment])
+    middle = min(middle, end - round(_FEWEST_LATEST / _LEADING))
+    if middle <= first:
+        return _LEADING  # too few rows to tell
+    sales = np.bincount(items[first:middle], minlength=items.max() + 1)
+    ranking = np.argsort(-sales, kind="stable")
+    leaders = ranking[: 1 + sales[ranking].cumsum().searchsorted(_LEADING * sales.sum())]
+    return float(np.isin(items[middle:end], leaders).mean())

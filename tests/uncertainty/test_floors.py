@@ -1,6 +1,7 @@
 """Floors are true of the customers who were asked about, and say something."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cfgraph
@@ -62,15 +63,31 @@ def test_last_year_foretells_the_season(cutoff):
     assert_true_and_useful(fitted(rows, cutoff), rows, cutoff, least=0.3)
 
 
-@pytest.mark.parametrize("change", ["range", "sales"])
+@pytest.mark.parametrize("change", ["range", "sales", "best-sellers"])
 def test_the_status_falls_when_the_last_days_look_nothing_like_the_backtest(change):
     rows = orders.sides(STEADY, CUTOFF)[0].copy()
     if change == "range":
         rows.loc[rows["date"] >= "2023-10-31", "item"] += 1000
+    elif change == "best-sellers":
+        is_promoted = rows["date"].between("2023-10-05", "2023-10-27") & (rows.index % 2 == 0)
+        rows.loc[is_promoted, "item"] %= 4
     else:
         rows = rows[(rows["date"] < "2023-10-24") | (rows["order"] % 8 == 0)]
     bound = fitted(rows, settings={"preset": "fast"}).certify(0).iloc[0]
     assert bound["status"] == "heuristic" and f"{change} ha" in bound["assumes"]
+
+
+def test_the_floor_of_an_anonymous_cart_counts_the_guests_who_buy_one_item():
+    members = shops.shop(1000, 100)
+    guests = shops.shop(5000, 100, seed=1).drop_duplicates("order").eval("order = order + 100000")
+    rows = pd.concat([members, guests.assign(user=np.nan)])
+    later = rows[rows["date"] >= CUTOFF].astype({"order": str})
+    later = later.assign(user="cart " + later["order"])
+    is_added = later.duplicated("order")
+    shown = later.loc[~is_added, ["user", "item"]]
+    lists = fitted(rows).recommend(history=shown, with_bound=True)
+    found = floors.segment(floors.outcomes(lists, later[is_added]))
+    assert 0.4 * found.real < found.floor < found.real
 
 
 def test_a_fall_in_the_backtest_widens_the_allowance():
@@ -139,3 +156,6 @@ def test_monitor_checks_each_segment_under_the_shops_rules(steady):
     recent = STEADY[STEADY["date"].between("2023-10-02", CUTOFF)]["user"]
     verdicts = steady.monitor(later[later["user"].isin(recent)]).set_index("group")["verdict"]
     assert verdicts["idle for 30 to 59 days"] == "violated" != verdicts["idle for 0 to 29 days"]
+    assert verdicts["carts"] == "holds"
+    scrambled = later.assign(item=np.random.default_rng(0).permutation(later["item"]))
+    assert steady.monitor(scrambled, n=3).set_index("group")["verdict"]["carts"] == "violated"
