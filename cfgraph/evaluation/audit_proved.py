@@ -102,7 +102,8 @@ class ProvedAudit:
             *self.guarantees.proved.of(Evidence(user), self.delta, None, population.faults),
             *asked.user_bounds(answers, self.delta),
         ]
-        return _Outcome(each.row, mean_losses, bounds, population.member(user), answers)
+        member = population.member(user, str(each.row))
+        return _Outcome(each.row, mean_losses, bounds, member, answers)
 
 
 def _redrawn(user: HoldoutUser, random: np.random.Generator) -> HoldoutUser:

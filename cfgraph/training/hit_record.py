@@ -36,7 +36,7 @@ def event_of(question: str, splitter: Splitter) -> str:
     if splitter.is_dated:
         return f"the user takes in the next {counted(int(splitter.days), 'day')}"
     if splitter.by_order:
-        return "the user takes in an order that the model has not seen"
+        return "the user takes in an order that the model has not seen, if they place one"
     return (
         f"the user took and the model was not shown (a random {HIDDEN_PAIRS:.0%} of a known "
         "user's items, or the rest of a new user's)"

@@ -156,7 +156,10 @@ def _judged(bound: Bound, about: str, users: Sequence[Answers], note: str) -> Bo
         f"{premises.on_the_scale(users[0].pool.scale)}"
     )
     if bound.scope == "population":
-        needs += "; neither the users nor the time to stop collecting were chosen by their answers"
+        needs += (
+            "; neither the users nor the time to stop collecting were chosen by their answers; "
+            "nobody gave up because of the first item that they were shown"
+        )
     status, assumes = premises.judged("proved", needs, faults)
     error = wording.predicted(bound.metric, bound.value, about)
     claim = f"with {wording.confidence(bound.delta)} confidence, {error}"

@@ -48,7 +48,7 @@ class Call:
 
         def members(span: slice) -> list[Member | None]:
             users = self.predictors.each(self.users.part(span), self.filter.candidates)
-            return [bounds.member(user) for user in users]
+            return list(map(bounds.member, users, self.users.keys[span]))
 
         jobs = list(slices(self.users.size, _USERS_PER_JOB))
         is_threaded = served.gains_from_threads(self.users.histories.lengths)

@@ -26,6 +26,7 @@ from cfgraph.uncertainty.logistic import logistic_regression
 METRICS = ("hit_rate", "recall", "returning_hit_rate")
 _HITS_PER_BIN = 60  # gives a lower limit within about a fifth of the rate
 _MOST_BINS = 6
+_FEWEST_GUESTS = 30  # lists; a limit from fewer would be next to nothing
 _BAND_DOUBT = 0.3  # the prior's standard deviation of a band's own log odds
 _SLOPE_DOUBT = 0.5
 
@@ -86,6 +87,10 @@ class Floors:
             )
 
         limits = _limits(ratio, edges.searchsorted(chances), len(edges) + 1, band)
+        # A shop may send only its guests' carts without a user, and guests can buy less.
+        for at in np.unique(band[users < 0]):
+            if np.count_nonzero(of_guests := (band == at) & (users < 0)) >= _FEWEST_GUESTS:
+                limits.by_band[at] = min(limits.by_band[at], ratio(of_guests))
         return cls(lists, sent, delta, weights, centre, edges, forecast, allowance, limits)
 
     def _usual(self, expected: Floats, band: Indices) -> Floats:

@@ -72,7 +72,7 @@ class PopulationBounds:
     kinds: Collection[str] | None
     faults: Sequence[str] = ()  # what is known of the whole call
 
-    def member(self, user: UserPredictor) -> Member | None:
+    def member(self, user: UserPredictor, key: str) -> Member | None:
         """None for a user without a rated or without an unrated item, who is left out."""
         evidence = Evidence(user)
         scale = user.task.graph.scale
@@ -102,7 +102,7 @@ class PopulationBounds:
             return member
 
         task = replace(task, universe=task.items[is_known[task.items]])
-        refitter = Refitter(reference, task, evidence.unrated[is_covered])
+        refitter = Refitter(reference, task, evidence.unrated[is_covered], key)
         served = evidence.on_unrated[is_covered]
         if is_wanted("stability", self.kinds):
             splits = refitter.turns()

@@ -12,6 +12,7 @@ from cfgraph.prediction.user import UserPredictor
 PICKED = "another recommender picked the candidates for this user"
 _OMITS = "the candidates omit items that this user rated, so these are no random draw from them"
 _COPY = "this user's history is that of a training user, whom the graph has seen (give their id)"
+_EXPORTED = "an exported model cannot tell whether it learned from this user (use `ask`)"
 _TELLING_LENGTH = 8  # ratings: shorter histories are often the same by chance
 
 
@@ -41,7 +42,9 @@ def faults_of(user: UserPredictor, others: GraphView) -> list[str]:
         faults = [f"the inferred scale may rest on this user's ratings ({_declare()})"]
     if omits_rated(user):
         faults.insert(0, _OMITS)
-    if _is_a_copy(user):
+    if not user.trained.graph.config.may_hold_users:
+        faults.append(_EXPORTED)
+    elif _is_a_copy(user):
         faults.append(_COPY)
     return faults
 

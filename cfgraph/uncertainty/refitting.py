@@ -55,8 +55,10 @@ class Splits(NamedTuple):
 class Refitter:
     """One user's ratings, as a reference sees them. Predictions are clipped, for S and then U."""
 
-    def __init__(self, reference: Reference, task: Task, unrated: Indices) -> None:
+    def __init__(self, reference: Reference, task: Task, unrated: Indices, key: str = "") -> None:
+        """`key` tells the users of one bound apart, whose splits must be independent."""
         view = reference.view
+        self.key = key
         self.trained = reference.trained
         self.scale = view.scale
         targets = np.concatenate([task.rated, unrated])
@@ -76,7 +78,7 @@ class Refitter:
 
     def random(self, purpose: str) -> np.random.Generator:
         """Seeded by S as well: one fixed shuffle of a sorted list is not a random order."""
-        return stream(self.task.seed, purpose, self.task.rated)
+        return stream(self.task.seed, purpose + self.key, self.task.rated)
 
     def splits(self, held_out: int, count: int) -> Splits:
         """Independent uniform splits."""

@@ -284,3 +284,12 @@ def test_the_evidence_against_a_uniform_draw_has_a_mean_of_at_most_one(m):
     evidence = np.exp([log_evidence(trait, drawn) for drawn in draws])
     assert (evidence.mean(axis=0) <= 1 + 1e-12).all()
     assert evidence[-1, TILTS > 0].max() > 1.5 > evidence[-1, TILTS < 0].max()
+
+
+def test_asking_more_later_goes_on_with_the_same_bet():
+    """So the best limit of several survey lengths is that of the longest, and costs no δ."""
+    answers = np.random.default_rng(0).random(160)
+    limits = [asked_limit("mae", answers[:n], 1000, 1.0, 0.05) for n in (10, 40, 160)]
+    planned = np.append(answers[:10], np.full(150, np.nan))
+    assert limits == sorted(limits, reverse=True)
+    assert asked_limit("mae", planned, 1000, 1.0, 0.05) == limits[0]

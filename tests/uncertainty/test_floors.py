@@ -79,7 +79,8 @@ def test_the_status_falls_when_the_last_days_look_nothing_like_the_backtest(chan
 
 def test_the_floor_of_an_anonymous_cart_counts_the_guests_who_buy_one_item():
     members = shops.shop(1000, 100)
-    guests = shops.shop(5000, 100, seed=1).drop_duplicates("order").eval("order = order + 100000")
+    guests = shops.shop(5000, 100, seed=1).eval("order = order + 100000")
+    guests = guests[~guests.duplicated("order") | (guests["order"] % 4 == 0)]
     rows = pd.concat([members, guests.assign(user=np.nan)])
     later = rows[rows["date"] >= CUTOFF].astype({"order": str})
     later = later.assign(user="cart " + later["order"])
@@ -87,7 +88,10 @@ def test_the_floor_of_an_anonymous_cart_counts_the_guests_who_buy_one_item():
     shown = later.loc[~is_added, ["user", "item"]]
     lists = fitted(rows).recommend(history=shown, with_bound=True)
     found = floors.segment(floors.outcomes(lists, later[is_added]))
-    assert 0.4 * found.real < found.floor < found.real
+    assert found.floor < found.real
+    of_guests = lists[lists["user"].isin(later.loc[later["order"].str.len() == 6, "user"])]
+    found = floors.segment(floors.outcomes(of_guests, later[is_added]))
+    assert 0.15 * found.real < found.floor < found.real
 
 
 def test_a_fall_in_the_backtest_widens_the_allowance():

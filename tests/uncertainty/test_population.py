@@ -140,7 +140,7 @@ def test_items_that_only_a_users_own_fold_rated_are_charged_their_worst_loss():
     engine = model._engine
     bounds = PopulationBounds(engine.model.learned.trained, engine.model.learned.references, None)
     users = engine.guarantees.predictors.each(engine.model.users.batch(fold))
-    (*_, mae, _, _) = bounds.bounds([bounds.member(user) for user in users], 0.05)
+    (*_, mae, _, _) = bounds.bounds([bounds.member(u, str(at)) for at, u in enumerate(users)], 0.05)
     assert mae.metric == "mae" and mae.value > true_mae(model, fold.tolist(), truth=truth) > 1.4
 
 
@@ -288,6 +288,19 @@ def test_a_training_users_ratings_under_another_id_prove_nothing(model):
     copies = rated(OLD, 16).query("user < 3").eval("user = user + 1000")
     found = model.certify(history=copies, bounds=KINDS)
     assert set(found["status"]) == {"heuristic"} and found["assumes"].str.contains("their id").all()
+
+
+def test_an_exported_model_cannot_rule_out_that_it_knows_the_user(model):
+    found = model.export().certify(history=rated(OLD, 16).query("user < 2"), bounds=KINDS)
+    assert set(found["status"]) == {"heuristic"}
+    assert found["assumes"].str.contains("exported model cannot tell").all()
+
+
+def test_users_with_the_same_items_get_splits_of_their_own(model):
+    user = next(model._engine.guarantees.predictors.each(model._model.users.batch(np.array([0]))))
+    reference = Reference(user.trained, user.task.graph)
+    first, second = (Refitter(reference, user.task, user.task.unrated, key) for key in "ab")
+    assert (first.splits(4, 3).kept != second.splits(4, 3).kept).any()
 
 
 def test_a_random_draw_from_the_candidates_is_tested_within_them():

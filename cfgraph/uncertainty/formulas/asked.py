@@ -8,9 +8,12 @@ from cfgraph.base.arrays import Floats
 from cfgraph.uncertainty.formulas.refits import stake
 
 _BISECTIONS = 24
+_USUAL_SURVEY = 20  # questions, for which the first stakes are the best
 
 
-def log_wealth(losses: Floats, mean: float, pool: int, ceiling: float, share: float) -> Floats:
+def log_wealth(
+    losses: Floats, mean: float, pool: int, ceiling: float, share: float | Floats
+) -> Floats:
     """ln of the wealth after each question, from bets against a candidate mean loss μ < Λ.
 
     With n items in the pool, t earlier questions and the stake s = `share`:
@@ -46,10 +49,13 @@ def asked_limit(metric: str, losses: Floats, pool: int, ceiling: float, delta: f
     answered = np.flatnonzero(~np.isnan(losses))
     if not len(answered):
         return ceiling
-    share = stake(metric, len(losses), delta)
     # Blanks after the last answer may be questions that the user never saw. Taken for skips, they
     # would count as evidence that the answers so far are all that the user has to give.
     losses = losses[: answered[-1] + 1]
+    # A stake depends on its question's place alone, so asking more later goes on with one bet.
+    share = np.array(
+        [stake(metric, max(t, _USUAL_SURVEY), delta) for t in range(1, len(losses) + 1)]
+    )
     low = 0.0
     high = ceiling
     for _ in range(_BISECTIONS):
