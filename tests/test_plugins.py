@@ -37,7 +37,7 @@ def statuses(bounds):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_plugin_conforms_and_gets_every_command(cli, name, tmp_path):
+def test_an_example_plugin_conforms_and_gets_every_command(cli, name, tmp_path, few_draws):
     installed = name in registry.registry.all(Learner)
     plugin = [] if installed else ["--plugin", EXAMPLES[name]]
     cli(

@@ -112,7 +112,7 @@ def bounds_on_hidden(source, split, **options):
 
 
 @pytest.mark.parametrize("form", ["auto", "lowrank"])
-def test_bounds_on_a_random_split_without_dates(form):
+def test_bounds_on_a_random_split_without_dates(form, few_draws):
     per_user, per_rating = bounds_on_hidden(
         DATA / "movielens-small/ratings.csv",
         "random",

@@ -122,7 +122,8 @@ class Interactions:
         shards = self._shards(how)
         diagonal = shards.total(column_sums, 2)
         if self._graph.config.may_hold_users:
-            values, vectors = leading_spectrum(shards, self._graph.size, rank, seed, passes)
+            # Trees read these vectors, and the last bit can move an item across a split.
+            values, vectors = leading_spectrum(shards, len(diagonal), rank, seed, passes, True)
         else:
             values, vectors = backed_spectrum(self.matrix(how), self._graph.rows.backed, rank, seed)
         return values, vectors, float(diagonal.sum() / max(np.count_nonzero(diagonal), 1))

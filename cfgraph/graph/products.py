@@ -129,6 +129,13 @@ def gram_times(matrix: csr_array, vectors: Floats) -> Floats:
     return result
 
 
+def gram_times_in_double(matrix: csr_array, vectors: Floats) -> Floats:
+    """The same with its sums in double precision, so that they do not depend on A's shards."""
+    result = np.zeros(vectors.shape)
+    _gram_times(*arrays_of(matrix), np.ascontiguousarray(vectors, np.float32), result)
+    return result
+
+
 @compiled
 def _gram_times(indptr: Array, index: Array, value: Array, vectors: Array, result: Array) -> None:
     width = vectors.shape[1]

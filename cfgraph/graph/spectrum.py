@@ -10,7 +10,7 @@ from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import progress
 from cfgraph.base.threads import parallel
 from cfgraph.graph.backing import products_among
-from cfgraph.graph.products import gram_times
+from cfgraph.graph.products import gram_times, gram_times_in_double
 from cfgraph.graph.shards import ShardSet
 
 _EXTRA_VECTORS = 8
@@ -19,17 +19,25 @@ _BLOCK = 2048  # rows; fixed, so that rounding does not depend on the number of 
 
 
 def leading_spectrum(
-    matrix: ShardSet, size: int, rank: int, seed: int, passes: int = 3
+    matrix: ShardSet, size: int, rank: int, seed: int, passes: int = 3, in_double: bool = False
 ) -> tuple[Floats, Floats]:
-    """Eigenvalues, largest first, and items × rank eigenvectors. Exact once rank covers A."""
+    """Eigenvalues, largest first, and items × rank eigenvectors. Exact once rank covers A.
+
+    `in_double` is slower, but gives the same bits however A is cut into shards.
+    """
+
+    def times(vectors: Floats) -> Floats:
+        total = matrix.total(gram_times_in_double if in_double else gram_times, vectors)
+        return total.astype(np.float32, copy=False)
+
     width = min(rank + _EXTRA_VECTORS, size)
     require_memory(24 * size * width, "The low-rank form", "Lower the `rank` setting.")
     basis: Floats = np.eye(size, dtype=np.float32) if width == size else np.zeros(0)
     if width < size:
         basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
         for _ in progress(range(passes), "Factorising", passes):
-            basis = _orthonormal(matrix.total(gram_times, basis))
-    small = _inner(basis, matrix.total(gram_times, basis)).astype(np.float64)
+            basis = _orthonormal(times(basis))
+    small = _inner(basis, times(basis)).astype(np.float64)
     values, rotation = np.linalg.eigh((small + small.T) / 2)
     keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
     return values[keep], _product(basis, rotation[:, keep].astype(np.float32))

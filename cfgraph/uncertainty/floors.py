@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, expit
 
+from cfgraph.backtest.splitter import PERIODS
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.ranking.reranker import at_level
 from cfgraph.uncertainty import bands
@@ -54,7 +55,7 @@ class Floors:
     limits: _Limits  # on real over expected hits
 
     @classmethod
-    def of(cls, lists: ReplayedLists, sent: Sent, delta: float) -> "Floors":
+    def of(cls, lists: ReplayedLists, sent: Sent, delta: float, periods: int = PERIODS) -> "Floors":
         band = lists.band[sent.places]
         age = lists.age[sent.places]
         is_hit = sent.found > 0
@@ -69,7 +70,7 @@ class Floors:
         forecast = 1.0
         allowance = 1 - LEAST_FALL if lists.is_forward else 1.0
         if not np.isnan(lists.days):
-            levels = levels_of(age, is_hit.astype(float), chances, lists.seasons)
+            levels = levels_of(age, is_hit.astype(float), chances, lists.seasons, periods)
             expected = at_level(chances, levels.by_age[age])
             forecast = levels.forecast
             allowance = levels.allowance

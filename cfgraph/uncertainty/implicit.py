@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cfgraph.backtest.splitter import PERIODS
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
@@ -240,7 +241,9 @@ class ImplicitGuarantees(Guarantees):
                 by_price = record.lists.get(by_value(question), lists)
                 lists = by_price.by_value(lists, values) if record.has_items else by_price
             odds = 1.0 if np.isnan(lists.days) else record.corrections.odds
-            floors = Floors.of(lists, lists.sent(wanted, allowed, odds), delta)
+            # A calibration file measures the served model itself, so its one period is enough.
+            periods = 1 if record.source in ("file", "stale") else PERIODS
+            floors = Floors.of(lists, lists.sent(wanted, allowed, odds), delta, periods)
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered = {}
             self._remembered[key] = floors

@@ -28,8 +28,10 @@ class Levels(NamedTuple):
     allowance: float  # the share of the forecast that the next period is taken to reach
 
 
-def levels_of(age: Indices, hits: Floats, expected: Floats, seasons: Floats) -> Levels:
-    """From lists of several periods. `seasons` is what `last_years_changes` gives."""
+def levels_of(
+    age: Indices, hits: Floats, expected: Floats, seasons: Floats, periods: int = PERIODS
+) -> Levels:
+    """From lists of up to so many periods. `seasons` is what `last_years_changes` gives."""
     real = np.bincount(age, hits, PERIODS + 1)
     predicted = np.bincount(age, expected, PERIODS + 1)
     is_measured = np.bincount(age, minlength=PERIODS + 1) > 0
@@ -51,7 +53,7 @@ def levels_of(age: Indices, hits: Floats, expected: Floats, seasons: Floats) -> 
         noise = _YEAR_NOISE**2 + _BUNCHING / (real[PERIODS] + _PRIOR_HITS)
         forecast += gap * max(1 - noise / max(gap**2, 1e-12), 0)
     errors = [np.exp(logs[at] - from_older(at)) / min(seasons[at], 1) for at in ages[:-1]]
-    least_fall = LEAST_FALL if len(ages) == PERIODS else _LEAST_FALL_IF_SHORT
+    least_fall = LEAST_FALL if len(ages) >= periods else _LEAST_FALL_IF_SHORT
     return Levels(np.exp(logs), float(np.exp(forecast)), float(min([1 - least_fall, *errors])))
 
 

@@ -24,11 +24,12 @@ def pooled_hits(record: HitRecord) -> HitRecord:
 
 
 def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
-    cells = np.unique(np.column_stack([lists.band, lists.age]), axis=0)
+    # Guests' carts have a floor of their own, so they are pooled apart, and stay below 0.
+    kinds = np.column_stack([lists.band, lists.age, lists.user < 0])
     groups = [
         group
-        for band, age in cells
-        for group in _groups(lists, np.flatnonzero((lists.band == band) & (lists.age == age)))
+        for cell in np.unique(kinds, axis=0)
+        for group in _groups(lists, np.flatnonzero((kinds == cell).all(axis=1)))
     ]
     if not groups:
         return None
@@ -36,7 +37,8 @@ def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
     all_taken = np.maximum(_blurred(lists.new_taken + lists.own_taken), new_taken)
     parts = [_summed_up(lists, group, new_taken[group], all_taken[group]) for group in groups]
     pooled = ReplayedLists.joined(parts)
-    return replace(pooled, user=_stand_ins(pooled.user, pooled.band))
+    users = _stand_ins(pooled.user, pooled.band)
+    return replace(pooled, user=np.where(pooled.user < 0, users, -1 - users))
 
 
 def _groups(lists: ReplayedLists, places: Indices) -> list[Indices]:

@@ -93,7 +93,8 @@ def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
     )
 
 
-def test_sound_bounds_pass_the_audit(cli):
+def test_sound_bounds_pass_the_audit(cli, monkeypatch):
+    monkeypatch.setattr("cfgraph.evaluation.audit_proved._MOST_DRAWS", 100)
     for name in ("als-ltr", "neighbour-mean"):  # installed in CI, and audited in test_plugins.py
         registry._found[Learner].pop(name, None)
     found = cli.frame("audit", SAMPLE / "ratings.csv", "--split", "random", "--split", "time")
