@@ -75,7 +75,9 @@ def test_top_20(name, options, recall, ndcg):
         Recommender(feedback="interactions", calibrate=False, **options).fit(train),
         test["user"].value_counts(),
     )
-    hits = model.recommend(wanted.index, n=20).merge(test[["user", "item"]])
+    # The hidden pairs lie in the past, when the items that have since stopped were on offer.
+    lists = model.recommend(wanted.index, n=20, include_unavailable=True)
+    hits = lists.merge(test[["user", "item"]])
     gain = (1 / np.log2(hits["rank"] + 1)).groupby(hits["user"]).sum()
     ideal = np.cumsum(1 / np.log2(np.arange(2, 22)))[np.minimum(wanted, 20) - 1]
     assert (hits["user"].value_counts() / wanted).fillna(0).mean() >= recall

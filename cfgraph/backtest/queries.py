@@ -19,7 +19,7 @@ from cfgraph.graph.rows import guest_shards
 from cfgraph.ranking.questions import CART, LATER, NEXT
 
 BASKETS = (1, 3, 10)  # the lengths of history that new users are tried with
-CART_SIZES = (1, 1, 1, 2, 2, 3, 3, 4, 6, 10)  # drawn evenly, since most open carts are small
+CART_SIZES = (1, 1, 1, 2, 2, 3, 3, 5, 8, 14)  # drawn evenly, since most open carts are small
 _SIGNED_IN = 0.4  # the share of visits that are replayed with the customer's past
 _LONGEST_VISIT = 100  # rows of a session that are shown
 

@@ -323,7 +323,8 @@ def test_one_user_who_chose_does_not_hide_among_many_who_did_not():
 def test_the_terminal_shows_the_surveys_bound_once_and_folds_what_is_vacuous(cli, shop_file):
     survey = "--history", SAMPLE / "survey.csv"
     text = cli("certify", shop_file, *survey, "--user", "s001", "--user", "s002").stdout
-    assert text.count("Averages over users") == 1 and text.count("(Sequential bound, proved.)") == 2
+    assert text.count("Averages over users") == 1
+    assert " ".join(text.split()).count("(Sequential bound, proved.)") == 2
     assert "uniform-stability (rmse" in " ".join(text.split()) and "uniform-stability  " not in text
     text = cli(
         "certify", shop_file, *survey, "--bound", "stability", "--scope", "population"
