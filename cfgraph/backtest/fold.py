@@ -9,6 +9,8 @@ from cfgraph.data.histories import Histories, holds
 from cfgraph.data.users import UserBatch
 from cfgraph.ranking.filters import ItemFilter
 
+GUESTS = -(2**30)  # each guest's order has an owner of its own, below this
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:

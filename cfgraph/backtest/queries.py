@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from cfgraph.backtest.fold import Fold
+from cfgraph.backtest.fold import GUESTS, Fold
 from cfgraph.backtest.splits import Split, arrival_rank
 from cfgraph.base.arrays import Flags, Indices, compact, entries_of_rows, stream
 from cfgraph.data.histories import Histories, merged
@@ -129,8 +129,7 @@ def carts(
 ) -> Fold:
     """Some random items of a later order as the cart, and the rest of that order as truth.
 
-    An order that ends with its cart counts too: nobody can tell beforehand. So does a guest's,
-    whose owner is below 0.
+    An order that ends with its cart counts too: nobody can tell beforehand. So does a guest's.
     """
     train = split.train
     random = stream(seed, "carts", len(train), *sizes)
@@ -139,7 +138,7 @@ def carts(
     owners = visits.owners
     if with_guests and (guests := _later_guests(split)) is not None:
         held = compact(vstack([held, guests], format="csr"), np.float32)
-        owners = np.append(owners, -1 - np.arange(guests.shape[0]))
+        owners = np.append(owners, GUESTS - 1 - np.arange(guests.shape[0]))
     is_known = _is_sold(train, split.test)
     known_lines = held @ is_known.astype(np.float32)
     orders = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfgraph.backtest.fold import Fold
+from cfgraph.backtest.fold import GUESTS, Fold
 from cfgraph.backtest.replay import shortlists
 from cfgraph.backtest.splitter import PERIODS, Period, Splitter
 from cfgraph.base.arrays import Floats, Indices
@@ -191,7 +191,9 @@ class PipelineTrainer:
         if training.has_chances:
             offered = replace(offered, values=self.prices)
         is_by_period = len(self.splitter.ages) > 1 and fold.question == LATER
-        keys = period.train.users.texts.take(fold.owner, mode="wrap")  # any key does for a guest
+        ids = period.train.users.texts
+        # A guest has no id, and borrows one by their own number.
+        keys = ids[np.where(fold.owner < GUESTS, (fold.owner - GUESTS) % len(ids), fold.owner)]
         halves = (user_hash(keys, self.config.seed, "re-ranker") < 0.5).astype(int)
         if is_by_period and not period.is_last_year:
             halves[:] = self.splitter.ages.index(period.age) % 2

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, expit
 
+from cfgraph.backtest.fold import GUESTS
 from cfgraph.backtest.splitter import PERIODS
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.ranking.reranker import at_level
@@ -89,8 +90,8 @@ class Floors:
 
         limits = _limits(ratio, edges.searchsorted(chances), len(edges) + 1, band)
         # A shop may send only its guests' carts without a user, and guests can buy less.
-        for at in np.unique(band[users < 0]):
-            if np.count_nonzero(of_guests := (band == at) & (users < 0)) >= _FEWEST_GUESTS:
+        for at in np.unique(band[users < GUESTS]):
+            if np.count_nonzero(of_guests := (band == at) & (users < GUESTS)) >= _FEWEST_GUESTS:
                 limits.by_band[at] = min(limits.by_band[at], ratio(of_guests))
         return cls(lists, sent, delta, weights, centre, edges, forecast, allowance, limits)
 

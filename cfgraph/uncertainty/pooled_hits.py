@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cfgraph.backtest.fold import GUESTS
 from cfgraph.base.arrays import Array, Indices, stream
 from cfgraph.graph.backing import FEWEST_USERS, pooled_by_item
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
@@ -24,8 +25,8 @@ def pooled_hits(record: HitRecord) -> HitRecord:
 
 
 def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
-    # Guests' carts have a floor of their own, so they are pooled apart, and stay below 0.
-    kinds = np.column_stack([lists.band, lists.age, lists.user < 0])
+    # Guests' carts have a floor of their own, so they are pooled apart and stay marked.
+    kinds = np.column_stack([lists.band, lists.age, lists.user < GUESTS])
     groups = [
         group
         for cell in np.unique(kinds, axis=0)
@@ -38,7 +39,7 @@ def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
     parts = [_summed_up(lists, group, new_taken[group], all_taken[group]) for group in groups]
     pooled = ReplayedLists.joined(parts)
     users = _stand_ins(pooled.user, pooled.band)
-    return replace(pooled, user=np.where(pooled.user < 0, users, -1 - users))
+    return replace(pooled, user=np.where(pooled.user < GUESTS, GUESTS + users, users))
 
 
 def _groups(lists: ReplayedLists, places: Indices) -> list[Indices]:
