@@ -38,13 +38,18 @@ def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
     all_taken = np.maximum(_blurred(lists.new_taken + lists.own_taken), new_taken)
     parts = [_summed_up(lists, group, new_taken[group], all_taken[group]) for group in groups]
     pooled = ReplayedLists.joined(parts)
-    users = _stand_ins(pooled.user, pooled.band)
-    return replace(pooled, user=np.where(pooled.user < GUESTS, GUESTS + users, users))
+    is_guest = pooled.user < GUESTS
+    users = pooled.user.copy()
+    users[~is_guest] = _stand_ins(users[~is_guest], pooled.band[~is_guest])
+    users[is_guest] = GUESTS + _stand_ins(users[is_guest], pooled.band[is_guest])
+    return replace(pooled, user=users)
 
 
 def _groups(lists: ReplayedLists, places: Indices) -> list[Indices]:
     """None if these lists belong to too few users."""
-    expected = np.nansum(lists.chances[:, places, :_SHOWN].astype(float), axis=2)
+    chances = np.nan_to_num(lists.chances[:, places, :_SHOWN].astype(float))
+    # The first places count for more, since lists of every length hold them.
+    expected = chances @ (1 / np.arange(1, chances.shape[2] + 1))
     stratum = np.argsort(np.argsort(expected[0], kind="stable")) // _STRATUM
     places = places[np.lexsort((expected[-1], stratum))]
     ends = []
