@@ -84,7 +84,7 @@ class Pipeline:
         if factor == 1 or LATER not in self.rerankers:
             return self
         later = self.rerankers[LATER]
-        corrected = {LATER: replace(later, level=factor * later.level)}
+        corrected = {LATER: replace(later, levels=tuple(factor * each for each in later.levels))}
         return replace(self, rerankers={**self.rerankers, **corrected})
 
     def order(self, question: str, with_own: bool) -> str:

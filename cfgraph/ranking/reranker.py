@@ -44,7 +44,8 @@ class Reranker:
     trees: Ensemble | None = None  # None where too few hits could teach any
     importance: tuple[float, ...] = ()  # each feature's share of the trees' gain
     has_chances: bool = False  # whether the trees' output is the probability of a hit
-    level: float = 1.0  # the forecast of the shop's sales, against those of the backtest
+    # The forecast of real over expected hits: for new items, and for the user's own
+    levels: tuple[float, ...] = (1.0, 1.0)
     scorecard: tuple[Score, ...] = field(default=())
 
     def order(self, with_own: bool, default: str) -> str:
@@ -57,10 +58,14 @@ class Reranker:
 
     def predict(self, shortlist: Shortlist) -> Floats:
         assert self.trees is not None
-        if shortlist.predicted is not None:
-            return shortlist.predicted
-        odds = self.trees.log_odds(self.matrix(shortlist.features), shortlist.candidates.is_own)
-        return at_level(expit(odds.astype(float)), self.level)
+        is_own = shortlist.candidates.is_own
+        chances = shortlist.predicted
+        if chances is None:
+            odds = self.trees.log_odds(self.matrix(shortlist.features), is_own)
+            chances = expit(odds.astype(float))
+        if self.levels == (1.0, 1.0):
+            return chances
+        return at_level(chances, np.where(is_own, self.levels[1], self.levels[0]))
 
 
 def at_level(chances: Floats, level: float | Floats) -> Floats:

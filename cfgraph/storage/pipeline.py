@@ -43,7 +43,7 @@ def _reranker_tree(reranker: Reranker) -> Tree:
         # For new items, then any for the user's own
         "trees": [{key: getattr(trees, key) for key in _TREES} for trees in parts],
         "has_chances": reranker.has_chances,
-        "level": reranker.level,
+        "levels": reranker.levels,
         "scorecard": [{key: getattr(line, key) for key in _SCORE} for line in reranker.scorecard],
     }
 
@@ -77,6 +77,6 @@ def _reranker(tree: Tree) -> Reranker:
         importance=tuple(tree["importance"]),
         trees=Ensemble(*parts) if parts else None,
         has_chances=tree["has_chances"],
-        level=tree["level"],
+        levels=tuple(tree["levels"]),
         scorecard=tuple(Score(**{key: line[key] for key in _SCORE}) for line in tree["scorecard"]),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from cfgraph.backtest.fold import Fold
 from cfgraph.backtest.replay import Outcomes, replay
 from cfgraph.backtest.splitter import HIDDEN_PAIRS, Splitter
-from cfgraph.base.arrays import Floats
+from cfgraph.base.arrays import Flags, Floats
 from cfgraph.base.errors import counted
 from cfgraph.data.histories import holds
 from cfgraph.ranking.context import Context
@@ -22,7 +22,7 @@ from cfgraph.request import Request
 from cfgraph.training.reranker import Judged
 from cfgraph.uncertainty.bands import FIRST_ORDER, bands_of
 from cfgraph.uncertainty.hit_record import DEPTH, ReplayedLists
-from cfgraph.uncertainty.level import levels_of
+from cfgraph.uncertainty.level import clear_forecast
 
 _USUAL_LIST = 10
 
@@ -96,11 +96,17 @@ def recorded(
     return ReplayedLists.joined(parts)
 
 
-def measured_level(lists: ReplayedLists) -> float:
-    """The factor on the chances that the forecast of the shop's level asks for."""
-    if np.isnan(lists.days):
-        return 1.0
+def measured_levels(lists: ReplayedLists) -> tuple[float, float]:
+    """The factors on the chances of new items and of the user's own that the forecast asks for.
+
+    Customers try new things and buy again at rates of their own, so each kind has its level.
+    """
     known = lists.take(lists.band != FIRST_ORDER)
-    hits = known.hits[:, :, :_USUAL_LIST].mean(axis=0).sum(axis=1)
+    hits = known.hits[:, :, :_USUAL_LIST]
     chances = np.nan_to_num(known.chances[:, :, :_USUAL_LIST].astype(float))
-    return levels_of(known.age, hits, chances.mean(axis=0).sum(axis=1), lists.seasons).forecast
+    is_own = known.is_own[-1, :, :_USUAL_LIST]
+
+    def level(hits: Flags, chances: Floats) -> float:
+        return clear_forecast(known.age, hits.sum(axis=1), chances.sum(axis=1), lists.seasons)
+
+    return level(hits[0], chances[0]), level(hits[-1] & is_own, chances[-1] * is_own)

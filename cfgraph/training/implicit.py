@@ -76,7 +76,7 @@ def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
     if job.calibrates:
         record = HitRecord(source="held out" if job.holds_out else "refit", lists=lists)
         if splitter.is_dated:
-            level = pipeline.reranker(LATER).level
+            level = min(pipeline.reranker(LATER).levels)
             record = replace(record, doubt=recent_change(rows, splitter.days, level))
     if record is not None and job.calibrate_on is not None:
         offered = ItemFilter(barred=fees, stopped=np.flatnonzero(stopped))

@@ -24,11 +24,11 @@ from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
 from cfgraph.ranking.plugged_features import PluggedFeatures
 from cfgraph.ranking.questions import CART, LATER, NEXT, DataShape
-from cfgraph.ranking.reranker import FIRST_STAGE, Reranker, at_level
+from cfgraph.ranking.reranker import FIRST_STAGE, Reranker
 from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.ranking.value import by_value, item_prices
 from cfgraph.registry import registry
-from cfgraph.training.hit_record import measured_level, recorded, replayed
+from cfgraph.training.hit_record import measured_levels, recorded, replayed
 from cfgraph.training.reranker import SIZES, Judged, RerankerTraining
 from cfgraph.training.scorecard import scored
 from cfgraph.uncertainty.hit_record import ReplayedLists
@@ -174,8 +174,8 @@ class PipelineTrainer:
                 rerankers[question], lists = self._finished(training, seasons)
                 lists_by_question[question] = lists
                 if self.prices is not None and rerankers[question].has_chances:
-                    lists_by_question[by_value(question)] = self._by_value(
-                        training, rerankers[question], lists
+                    lists_by_question[by_value(question)] = self._recorded(
+                        training, rerankers[question], seasons, self.prices
                     )
         return rerankers, lists_by_question
 
@@ -219,21 +219,22 @@ class PipelineTrainer:
         lines = (scored(recent, served, with_own) for with_own in modes)
         scorecard = tuple(line for line in lines if line is not None)
         served = replace(served, scorecard=scorecard)
-        lists = recorded(training.judged, served, self.splitter)
-        if seasons is not None:
-            lists = replace(lists, seasons=seasons)
-        level = measured_level(lists) if served.has_chances else 1.0
-        lists = replace(
-            lists, chances=at_level(lists.chances.astype(float), level).astype(np.float16)
-        )
-        return replace(served, level=level), lists
+        lists = self._recorded(training, served, seasons)
+        if served.has_chances and not np.isnan(lists.days):
+            served = replace(served, levels=measured_levels(lists))
+            if served.levels != Reranker().levels:
+                lists = self._recorded(training, served, seasons)
+        return served, lists
 
-    def _by_value(
-        self, training: RerankerTraining, served: Reranker, plain: ReplayedLists
+    def _recorded(
+        self,
+        training: RerankerTraining,
+        served: Reranker,
+        seasons: Floats | None,
+        values: Floats | None = None,
     ) -> ReplayedLists:
-        lists = recorded(training.judged, served, self.splitter, self.prices)
-        chances = at_level(lists.chances.astype(float), served.level)
-        return replace(lists, seasons=plain.seasons, chances=chances.astype(np.float16))
+        lists = recorded(training.judged, served, self.splitter, values)
+        return lists if seasons is None else replace(lists, seasons=seasons)
 
 
 def _further_learners(settings: PipelineSettings) -> list[type[Learner]]:

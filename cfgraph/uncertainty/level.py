@@ -11,7 +11,7 @@ from cfgraph.data.times import DAY
 
 # A few periods cannot show how far a level can fall, so floors always allow for this much.
 LEAST_FALL = 0.25
-_LEAST_FALL_IF_SHORT = 0.4  # with fewer periods than the backtest asks for
+_FURTHER_FALL = 0.075  # for each period that the data are too short for
 _PRIOR_HITS = 15.0  # draws the level of a period with few hits toward the others'
 _FADING = 0.6  # the weight of a period against the one after it
 _FADING_IN_A_FALL = 0.35  # a fall is followed sooner than a rise, which may be a season's peak
@@ -53,8 +53,15 @@ def levels_of(
         noise = _YEAR_NOISE**2 + _BUNCHING / (real[PERIODS] + _PRIOR_HITS)
         forecast += gap * max(1 - noise / max(gap**2, 1e-12), 0)
     errors = [np.exp(logs[at] - from_older(at)) / min(seasons[at], 1) for at in ages[:-1]]
-    least_fall = LEAST_FALL if len(ages) >= periods else _LEAST_FALL_IF_SHORT
+    least_fall = LEAST_FALL + _FURTHER_FALL * max(periods - len(ages), 0)
     return Levels(np.exp(logs), float(np.exp(forecast)), float(min([1 - least_fall, *errors])))
+
+
+def clear_forecast(age: Indices, hits: Floats, expected: Floats, seasons: Floats) -> float:
+    """The forecast, or 1 where it is off by less than the hits of one period scatter."""
+    forecast = levels_of(age, hits, expected, seasons).forecast
+    of_a_period = max(hits.sum(), expected.sum()) / max(len(np.unique(age)), 1)
+    return forecast if np.log(forecast) ** 2 * of_a_period > _BUNCHING else 1.0
 
 
 def last_years_changes(ratings: Ratings, days: float) -> Floats:

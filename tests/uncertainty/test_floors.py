@@ -1,5 +1,7 @@
 """Floors are true of the customers who were asked about, and say something."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import cfgraph
 from benchmarks import floors, orders, shops
 from cfgraph import Recommender
+from cfgraph.training.hit_record import measured_levels
 from cfgraph.uncertainty import implicit, level
 from cfgraph.uncertainty.floors import _rate_is_above
 
@@ -105,7 +108,21 @@ def test_a_fall_in_the_backtest_widens_the_allowance():
         age, np.array([1000.0, 500, 1000, 1000]), expected, np.array([1, 0.5, 1, 1])
     )
     assert foretold.allowance == 0.75
-    assert level.levels_of(age[:3], expected[:3], expected[:3], np.ones(4)).allowance == 0.6
+    short = [level.levels_of(age[:n], expected[:n], expected[:n], np.ones(4)) for n in (3, 2, 1)]
+    assert [each.allowance for each in short] == pytest.approx([0.675, 0.6, 0.525])
+
+
+def test_new_items_and_repurchases_each_follow_their_own_level(orders):
+    lists = orders._model.learned.calibration.lists["later"]
+    chances = np.full(lists.chances.shape, 0.4)
+
+    def levels(of_new, of_own):
+        drawn = np.random.default_rng(0).random(chances.shape)
+        hits = drawn < chances * np.where(lists.is_own, of_own, of_new)
+        return measured_levels(replace(lists, hits=hits, chances=chances))
+
+    assert levels(1, 0.5) == (1, pytest.approx(0.5, abs=0.05))
+    assert levels(0.5, 1) == (pytest.approx(0.5, abs=0.05), 1)
 
 
 def test_the_forecast_follows_a_fall_sooner_than_a_rise():
