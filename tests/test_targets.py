@@ -103,6 +103,14 @@ def test_new_raters_do_no_worse_than_either_popularity(cli):
             assert found["ltr", group, "ndcg"] >= found[baseline, group, "ndcg"]
 
 
+def test_new_users_of_clicks_are_not_asked_for_one_next_click():
+    clicks = pd.read_csv(DATA / "movielens-small/ratings.csv").drop(columns="rating")
+    found = cfgraph.evaluate(clicks, learner="auto").query("metric == 'ndcg'")
+    by_group = found.pivot(index="group", columns="learner", values="value")
+    assert len(by_group) == 6
+    assert (by_group["diffusion"] > by_group["popularity"]).all()
+
+
 def bounds_on_hidden(source, split, **options):
     audited = cfgraph.audit(source, learner="ltr", split=split, delta=0.1, **options)
     assert "violated" not in set(audited["verdict"])

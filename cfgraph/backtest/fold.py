@@ -8,6 +8,7 @@ from cfgraph.base.arrays import Flags, Indices, pointers, row_of_entries
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.users import UserBatch
 from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.questions import LATER
 
 GUESTS = -(2**30)  # each guest's order has an owner of its own, below this
 
@@ -29,6 +30,10 @@ class Fold:
 
     def where(self, kept: Flags) -> "Fold":
         return self.take(np.flatnonzero(kept))
+
+    def finished(self) -> "Fold":
+        """With its visits over, so that the users are asked what they take later."""
+        return Fold(LATER, self.users._replace(visits=None), self.truth, self.owner)
 
     def without_items(self, items: Indices) -> "Fold":
         """With a truth that lacks them."""

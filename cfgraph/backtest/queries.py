@@ -95,7 +95,7 @@ def new_users(split: Split, most: int, seed: int) -> list[Fold]:
     split = Split(split.train, split.test.with_rows(turned), split.kind, split.description)
     least = split.train.meaning.taken_from
     folds = [baskets(split, m, chosen[lengths[chosen] >= m], least, seed) for m in BASKETS]
-    return [Fold(LATER, f.users._replace(visits=None), f.truth, f.owner) for f in folds if f.size]
+    return [fold.finished() for fold in folds if fold.size]
 
 
 def first_orders(train: Ratings, later: Ratings, until: int, days: float) -> Fold:

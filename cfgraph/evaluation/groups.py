@@ -53,8 +53,11 @@ def _by_history(trial: Trial, least: int) -> list[Group]:
     name = "returning" if is_apart else "all"
     groups = [Group(name, *(queries.of_users(split, users, value) for value in values))]
     new = np.flatnonzero(~is_known & (np.diff(split.test.matrix.indptr) >= max(least, 1)))
+    has_sessions = kind_of_visits(split.train) == "sessions"
     for m in NEW_USER_LENGTHS if is_apart else ():
         ranked, rated = (queries.baskets(split, m, new, value, trial.seed) for value in values)
+        if has_sessions:  # an open session asks for the next click alone, and not for the rest
+            ranked = ranked.finished()
         groups.append(Group(f"new, m = {m}", ranked, rated.where(rated.truth.lengths > 0)))
     return groups
 
