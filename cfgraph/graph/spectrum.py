@@ -1,5 +1,6 @@
 """The leading eigenpairs of AᵀA, by randomised subspace iteration (Halko et al., 2011)."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -31,16 +32,10 @@ def leading_spectrum(
         return total.astype(np.float32, copy=False)
 
     width = min(rank + _EXTRA_VECTORS, size)
-    require_memory(24 * size * width, "The low-rank form", "Lower the `rank` setting.")
-    basis: Floats = np.eye(size, dtype=np.float32) if width == size else np.zeros(0)
-    if width < size:
-        basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
-        for _ in progress(range(passes), "Factorising", passes):
-            basis = _orthonormal(times(basis))
-    small = _inner(basis, times(basis)).astype(np.float64)
-    values, rotation = np.linalg.eigh((small + small.T) / 2)
-    keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
-    return values[keep], _product(basis, rotation[:, keep].astype(np.float32))
+    require_memory(
+        (40 if in_double else 24) * size * width, "The low-rank form", "Lower the `rank` setting."
+    )
+    return _by_iteration(times, size, width, rank, seed, passes)
 
 
 def backed_spectrum(
@@ -51,13 +46,21 @@ def backed_spectrum(
     known = products_among(compact(rows.T, np.float32), rows, backed)
     matrix = known.toarray() if known.nnz > _DENSE_FROM * size**2 else known
     width = rank + rank // 4 + _EXTRA_VECTORS  # some go to large negative eigenvalues
+    return _by_iteration(lambda vectors: matrix @ vectors, size, width, rank, seed, 3)
+
+
+def _by_iteration(
+    times: Callable[[Floats], Floats], size: int, width: int, rank: int, seed: int, passes: int
+) -> tuple[Floats, Floats]:
+    """`times` applies the symmetric matrix to `width` vectors at once."""
     if width < size:
         basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
-        for _ in range(3):
-            basis = _orthonormal(matrix @ basis)
+        for _ in progress(range(passes), "Factorising", passes):
+            basis = _orthonormal(times(basis))
     else:
         basis = np.eye(size, dtype=np.float32)
-    values, rotation = np.linalg.eigh(_inner(basis, matrix @ basis).astype(np.float64))
+    small = _inner(basis, times(basis)).astype(np.float64)
+    values, rotation = np.linalg.eigh((small + small.T) / 2)
     keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
     return values[keep], _product(basis, rotation[:, keep].astype(np.float32))
 

@@ -34,13 +34,13 @@ _MOST_RATINGS = 50  # of one user, as in calibration
 _BAND_USERS = 300  # about the most that one band is calibrated on
 
 
-def check(engine: Engine, new: Ratings, query: Query) -> list[Finding]:
-    """`query` says which lists the floors are checked on."""
+def check(engine: Engine, new: Ratings, query: Query, with_visits: bool = True) -> list[Finding]:
+    """`query` says which lists the floors are checked on. Visits are first orders and carts."""
     if isinstance(engine.guarantees, ExplicitGuarantees):
         return list(
             _of_ratings(engine, engine.guarantees, new, replace(query, filter=ItemFilter()))
         )
-    return list(_of_lists(engine, new, query))
+    return list(_of_lists(engine, new, query, with_visits))
 
 
 def _of_ratings(
@@ -113,7 +113,7 @@ def _of_ratings(
     )
 
 
-def _of_lists(engine: Engine, new: Ratings, query: Query) -> Iterator[Finding]:
+def _of_lists(engine: Engine, new: Ratings, query: Query, with_visits: bool) -> Iterator[Finding]:
     """Every known user is sent a list, and those who take nothing count as misses."""
     model = engine.model
     if new.times is not None and model.graph.now is not None:
@@ -137,10 +137,11 @@ def _of_lists(engine: Engine, new: Ratings, query: Query) -> Iterator[Finding]:
     known = queries.known_users(replace(split, test=split.test.between(start, end)), _MOST_LISTS, 0)
     checked = CheckedLists.of(engine, known, query)
     yield from _floors(checked, period, days)
-    first = queries.first_orders(split.train, split.test, end, horizon)
-    of_first = _floors(CheckedLists.of(engine, first, query), "after their first order", None)
-    yield from (each._replace(group="first orders") for each in islice(of_first, 1))
-    yield from _of_visits(engine, split, query)
+    if with_visits:
+        first = queries.first_orders(split.train, split.test, end, horizon)
+        of_first = _floors(CheckedLists.of(engine, first, query), "after their first order", None)
+        yield from (each._replace(group="first orders") for each in islice(of_first, 1))
+        yield from _of_visits(engine, split, query)
     chances = checked.outcomes.chances[checked.outcomes.items >= 0]
     if len(chances) and not np.isnan(chances).any():
         yield Finding(

@@ -124,7 +124,8 @@ def _tracked(
     query = Query(
         model.users.batch(np.zeros(0, int)), Request(levels=levels), engine.default_filter
     )
-    findings = [each for each in check(engine, fresh, query) if each.group == EVERYONE]
+    findings = check(engine, fresh, query, with_visits=False)
+    findings = [each for each in findings if each.group == EVERYONE]
     for each in findings:
         if model.track.verdict(each) == "violated":
             notice(
