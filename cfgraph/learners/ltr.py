@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cfgraph.learners import time_terms
+from cfgraph.learners.left_out import UserTerms, squared_errors
 from cfgraph.learners.pseudo_targets import PseudoTargets
 from cfgraph.learners.stability import kernel_stability
 from cfgraph.plugin import (
@@ -18,8 +19,6 @@ from cfgraph.plugin import (
     Learner,
     State,
     Task,
-    inverse_factor,
-    parallel,
     setting,
 )
 
@@ -164,41 +163,27 @@ class LTR(Learner):
         )
 
     def tuning_loss(self, tasks: Sequence[Task]) -> Callable[[Any], float] | None:
-        """The leave-one-out error, in closed form: (A⁻¹t)_i / (A⁻¹)_ii for A = K + ridge · I."""
+        """The leave-one-out error, in closed form."""
         if self.settings.pseudo_weight:
             return None
 
-        def terms_of(task: Task) -> tuple[Any, Floats | None, Floats]:
-            moods = None
+        def terms_of(task: Task) -> UserTerms:
+            among = task.graph.kernel_among(task.rated)
+            blocks = [among({term: float(term == alone) for term in _TERMS}) for alone in _TERMS]
             if task.times is not None:
-                each = np.eye(len(time_terms.SPANS))
-                moods = np.array([time_terms.among_rated(one, task).ravel() for one in each])
-            return task.graph.kernel_among(task.rated), moods, task.residuals
+                blocks += [
+                    time_terms.among_rated(one, task) for one in np.eye(len(time_terms.SPANS))
+                ]
+            return UserTerms.of(blocks, task.residuals)
 
-        users = list(parallel(terms_of, tasks))
+        users = list(map(terms_of, tasks))
 
         def loss(settings: Any) -> float:
-            weights, times = _weights(settings), time_terms.time_weights(settings)
-
-            def squared_errors(first: int) -> float:
-                total = 0.0
-                for among, moods, residuals in users[first::8]:
-                    gram = among(weights)
-                    if moods is not None:
-                        gram += (times @ moods).reshape(gram.shape)
-                    total += _left_out(gram, residuals, settings.ridge)
-                return total
-
-            return sum(parallel(squared_errors, range(8)))
+            weights = np.array([*_weights(settings).values(), *time_terms.time_weights(settings)])
+            return squared_errors(users, weights, settings.ridge)
 
         return loss
 
 
 def _weights(settings: Any) -> dict[str, float]:
     return {term: getattr(settings, term) for term in _TERMS}
-
-
-def _left_out(gram: Floats, residuals: Floats, ridge: float) -> float:
-    root = inverse_factor(gram, ridge)
-    errors = (root @ residuals) @ root / np.einsum("ij,ij->j", root, root)
-    return float(errors @ errors)
