@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from cfgraph.base.arrays import Array, Flags, Floats, stream
 from cfgraph.base.compiled import compiled
+from cfgraph.base.lanes import add_four
 from cfgraph.ranking.trees import LEAVES, Trees
 
 _BINS = 128
@@ -65,6 +66,7 @@ def boost(examples: Examples, most: int, seed: int) -> tuple[Trees, Floats]:
         chances = expit(log_odds)
         slopes = np.stack([weights * (labels - chances), weights * chances * (1 - chances)], axis=1)
         read = np.sort(random.permutation(useful)[: int(_FEATURE_SHARE * len(useful)) + 2])
+        read = np.resize(read, -(-len(read) // 4) * 4)  # they are counted four at a time
         order = np.arange(len(labels), dtype=np.uint32)
         splits, split_gains, sums = _grow(bins, read, slopes, order, leaves)
         feature, last_bin, start, middle = splits.T
@@ -163,22 +165,31 @@ def _grow(
 
 @compiled
 def _count(bins: Array, read: Array, slopes: Array, rows: Array, histogram: Array) -> None:
-    """For each feature and bin: the sums of the two slopes, and the number of examples."""
-    gathered = np.empty((len(rows), 2), np.float32)
+    """For each feature and bin: the sums of the two slopes, and the number of examples.
+
+    Four features take turns. One alone would wait for its own last addition to the same bin.
+    """
+    cells = histogram.reshape(-1)
+    for at in range(len(cells)):
+        cells[at] = 0
+    terms = np.ones((len(rows), 4), np.float32)
     for at in range(len(rows)):
-        gathered[at, 0] = slopes[rows[at], 0]
-        gathered[at, 1] = slopes[rows[at], 1]
-    for place in range(len(read)):
-        column = bins[read[place]]
-        sums = histogram[place]
-        for cell in range(_BINS):
-            for kind in range(4):
-                sums[cell, kind] = 0
+        terms[at, 0] = slopes[rows[at], 0]
+        terms[at, 1] = slopes[rows[at], 1]
+    for place in range(0, len(read), 4):
+        columns = (
+            bins[read[place]],
+            bins[read[place + 1]],
+            bins[read[place + 2]],
+            bins[read[place + 3]],
+        )
+        sums = histogram[place : place + 4].reshape(-1, 4)
         for at in range(len(rows)):
-            cell = column[rows[at]]
-            sums[cell, 0] += gathered[at, 0]
-            sums[cell, 1] += gathered[at, 1]
-            sums[cell, 2] += np.float32(1)
+            row = rows[at]
+            add_four(sums, columns[0][row], terms, at)
+            add_four(sums, _BINS + columns[1][row], terms, at)
+            add_four(sums, 2 * _BINS + columns[2][row], terms, at)
+            add_four(sums, 3 * _BINS + columns[3][row], terms, at)
 
 
 @compiled

@@ -7,12 +7,13 @@ import numpy as np
 from cfgraph.base.arrays import Floats
 from cfgraph.uncertainty.formulas.refits import stake
 
-_BISECTIONS = 24
+_STEPS = np.arange(65) / 64  # a search tries so many means at once,
+_SEARCHES = 4  # each time between two of the last
 _USUAL_SURVEY = 20  # questions, for which the first stakes are the best
 
 
 def log_wealth(
-    losses: Floats, mean: float, pool: int, ceiling: float, share: float | Floats
+    losses: Floats, mean: float | Floats, pool: int, ceiling: float, share: float | Floats
 ) -> Floats:
     """ln of the wealth after each question, from bets against a candidate mean loss μ < Λ.
 
@@ -24,13 +25,14 @@ def log_wealth(
 
     At the true μ the pool's Z sum to 0, so D is the conditional mean of Z ≤ 1, and the wealth is a
     positive martingale. There sD < 1, so a denominator that is not positive refutes μ outright.
+    A column of means gives a row for each.
     """
     scaled = np.nan_to_num((losses - mean) / (ceiling - mean))
-    earlier = np.cumsum(scaled) - scaled
+    earlier = np.cumsum(scaled, axis=-1) - scaled
     expected = -earlier / (pool - np.arange(len(losses)))
     with np.errstate(divide="ignore"):
         denominators = np.log(np.maximum(1 - share * expected, 0))
-    return np.cumsum(np.log1p(-share * scaled) - denominators)
+    return np.cumsum(np.log1p(-share * scaled) - denominators, axis=-1)
 
 
 def asked_limit(metric: str, losses: Floats, pool: int, ceiling: float, delta: float) -> float:
@@ -58,10 +60,11 @@ def asked_limit(metric: str, losses: Floats, pool: int, ceiling: float, delta: f
     )
     low = 0.0
     high = ceiling
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        if log_wealth(losses, middle, pool, ceiling, share).max() >= math.log(1 / delta):
-            high = middle
-        else:
-            low = middle
+    for _ in range(_SEARCHES):
+        means = low + (high - low) * _STEPS
+        wealth = log_wealth(losses, means[1:-1, None], pool, ceiling, share)
+        is_refuted = wealth.max(axis=1) >= math.log(1 / delta)
+        first = 1 + int(np.append(is_refuted, True).argmax())
+        low = float(means[first - 1])
+        high = min(float(means[first]), high)
     return high
