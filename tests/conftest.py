@@ -7,6 +7,8 @@ import os
 # The tests run side by side, so BLAS threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if "PYTEST_XDIST_WORKER" in os.environ:  # so would cfgraph's, unless a test asks for some
+    os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 # Dask's workers would sample their own stacks a hundred times a second.
 os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
 os.environ.setdefault("DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL", "1s")
@@ -88,7 +90,7 @@ def stocked(fit_once):
 
 @pytest.fixture(scope="session")
 def walker(fit_once):
-    return fit_once(cfgraph.Recommender(), walks(), ordered=True)
+    return fit_once(cfgraph.Recommender(threads=2), walks(), ordered=True)
 
 
 @pytest.fixture(scope="session")

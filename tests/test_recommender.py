@@ -65,7 +65,7 @@ def test_results_are_ordinary_frames_of_their_own(shop):
 
 def test_the_same_seed_gives_the_same_output_whatever_the_threads_and_row_order(shop):
     shuffled = pd.read_csv(SAMPLE / "ratings.csv").sample(frac=1, random_state=0)
-    again = Recommender(scale=(1, 5), threads=1).fit(shuffled)
+    again = Recommender(scale=(1, 5), threads=3).fit(shuffled)
     assert_frame_equal(again.recommend(), shop.recommend())
     assert_frame_equal(again.certify("u003"), shop.certify("u003"))
 

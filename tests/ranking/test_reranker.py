@@ -106,7 +106,7 @@ def test_the_same_from_a_saved_model_from_any_threads_and_after_an_update(model)
     early = PAST["date"] < CUTOFF - pd.Timedelta(days=9)
     others = (
         cfgraph.load(io.BytesIO(file.getvalue())),
-        Recommender(select="none", threads=1).fit(PAST[early]).update(PAST[~early]),
+        Recommender(select="none", threads=3).fit(PAST[early]).update(PAST[~early]),
     )
     for other in others:
         assert_frame_equal(

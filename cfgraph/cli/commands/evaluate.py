@@ -35,7 +35,7 @@ def evaluate(
 
     \b
     Examples:
-      cfgraph evaluate sample_data/ratings.csv
+      cfgraph evaluate sample_data/ratings.csv --learner ltr
       cfgraph evaluate sample_data/orders.csv --split-at 2025-11-01
     """
     from cfgraph.base.notices import notice
