@@ -77,16 +77,9 @@ def run() -> Tables:
         found = command("evaluate", *arguments, "--learner", "auto").query("metric == 'ndcg'")
         groups = found.drop_duplicates("group")
         header = ["NDCG@20", *(f"{row.group} ({row.users:,} users)" for row in groups.itertuples())]
-        yield (
-            table,
-            [
-                header,
-                *(
-                    [name, *(f"{v:.3f}" for v in part["value"])]
-                    for name, part in found.groupby("learner", sort=False)
-                ),
-            ],
-        )
+        values = found.pivot_table("value", "learner", "group", sort=False)
+        cells = values.map("{:.3f}".format, na_action="ignore").fillna("")
+        yield table, [header, *cells.itertuples()]
 
 
 def _with_dates() -> list[list[str]]:

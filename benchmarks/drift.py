@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.common import Tables, frames
 from benchmarks.shop import retail
 from cfgraph import Recommender
+from cfgraph.uncertainty.track import EVERYONE
 
 _NOISY_WEEKS = 6
 
@@ -83,7 +84,7 @@ def orders() -> Tables:
     for name, own in {"July 2011 as it was": weeks, "Items bought at random": noisy}.items():
         table.append([name])
         for found, _ in _replay(copy.copy(model), own):
-            floor = found.loc["floor"]
+            floor = found[found["group"] == EVERYONE].loc["floor"]
             table[-1].append(f"{floor['observed']:.1%}, {floor['promised']:.1%}{_is_alarm(found)}")
     yield "floor drift", table
 
