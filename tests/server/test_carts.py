@@ -150,3 +150,27 @@ def test_a_batched_request_that_fails_spares_the_others():
 
     first, failed, last = asyncio.run(ask())
     assert (first, type(failed), last, sizes[0]) == (b"1.0", ZeroDivisionError, b"0.5", 3)
+
+
+def test_busy_clients_are_gathered_and_one_alone_never_waits(monkeypatch):
+    monkeypatch.setattr("cfgraph.server.batching._GATHERING", 3600)
+    sizes = []
+
+    def answer(group):
+        sizes.append(len(group))
+        return [b""] * len(group)
+
+    async def ask():
+        batching = Batching(answer)
+        body = Recommend(history=[1])
+        await batching.ask(body)
+        await batching.ask(body)
+        await asyncio.gather(batching.ask(body), batching.ask(body))
+        replies = []
+        for _ in range(AT_ONCE):
+            replies.append(batching.ask(body))
+            await asyncio.sleep(0)
+        await asyncio.gather(*replies)
+
+    asyncio.run(asyncio.wait_for(ask(), 60))
+    assert sizes == [1, 1, 2, AT_ONCE]
