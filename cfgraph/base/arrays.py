@@ -55,6 +55,14 @@ def keep_entries(matrix: csr_array, keep: Flags) -> csr_array:
     return csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
 
 
+def distinct(keys: Indices) -> Indices:
+    """In rising order. `np.unique` hashes whole numbers, which is ten times slower for many."""
+    keys = np.sort(keys)
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return keys[is_first]
+
+
 def slices(total: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     return (slice(start, min(start + size, total)) for start in range(0, total, size))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Array, Flags, Indices, pointers
+from cfgraph.base.arrays import Array, Flags, Indices, distinct, pointers
 from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.data.catalogue import Catalogue
@@ -131,7 +131,7 @@ def stopped_items(ratings: Ratings, sold_to_users: Sequence[DailySales] | None =
     items, days, counts = map(np.concatenate, zip(*parts, strict=True))
     days -= days.min()
     clock = np.bincount(days, counts).astype(np.int64).cumsum()
-    item, day = np.divmod(np.unique(items * len(clock) + days), len(clock))
+    item, day = np.divmod(distinct(items * len(clock) + days), len(clock))
     sales = np.bincount(item, minlength=len(stopped))
     sold = np.flatnonzero(sales)
     indptr = pointers(sales[sold])

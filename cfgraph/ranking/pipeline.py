@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices, pointers, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, distinct, pointers, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memo import Memo
 from cfgraph.data.users import UserBatch
@@ -67,7 +67,7 @@ class Pipeline:
 
     @property
     def rows_at_once(self) -> int:
-        return rows_at_once(self.learner)
+        return self._memo.get(rows_at_once, lambda: rows_at_once(self.learner))
 
     def context(self, users: UserBatch) -> Context:
         """The users must all have a visit in progress, or none."""
@@ -187,7 +187,7 @@ class Pipeline:
         top = np.hstack(tops)
         own = self._own_entries(context, of_entries, max(n, _MOST_OWN))
         users = np.append(np.nonzero(top >= 0)[0], entries[0][own])
-        keys = np.unique((users << 32) + np.append(top[top >= 0], entries[1][own]))
+        keys = distinct((users << 32) + np.append(top[top >= 0], entries[1][own]))
         return _block(context, scores, leaders, keys >> 32, keys & 0xFFFFFFFF), main
 
     def _ranking(self, name: str, scores: Floats) -> Indices:

@@ -63,20 +63,24 @@ def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
 def _with_history(model: Model, users: UserBatch, history: Lines, places: Indices) -> UserBatch:
     """`places` holds each user's place among the history's users, or -1."""
     rows, is_open = _entries(model, history)
-    by_user = np.argsort(rows.user, kind="stable")
-    indptr = pointers(np.bincount(rows.user, minlength=len(history.users) + 1))
-    # A user whom the history lacks gets the empty row at its end.
-    own_ptr, at = entries_of_rows(indptr, np.where(places < 0, len(history.users), places))
-    rows = rows.take(by_user[at])._replace(user=row_of_entries(own_ptr))
-    is_open = is_open[by_user[at]]
+    if len(history.users) > 1 or places.tolist() != [0]:
+        by_user = np.argsort(rows.user, kind="stable")
+        indptr = pointers(np.bincount(rows.user, minlength=len(history.users) + 1))
+        # A user whom the history lacks gets the empty row at its end.
+        own_ptr, at = entries_of_rows(indptr, np.where(places < 0, len(history.users), places))
+        rows = rows.take(by_user[at])._replace(user=row_of_entries(own_ptr))
+        is_open = is_open[by_user[at]]
     add = model.feedback.adds_up
     if history.is_graded and not model.feedback.is_graded and not model.feedback.is_explicit:
         # So that a view is not taken for a purchase, nor a purchase of half a kilo for a view.
         bought = users.histories._replace(values=np.maximum(users.histories.values, 1))
         users = users._replace(histories=bought, taken_from=1.0)
         add = STRONGEST
-    finished = rows.take(~is_open) if not is_open.all() else None
-    visit = rows.take(is_open)._replace(order=None) if is_open.any() else None
+    finished = rows if len(is_open) else None
+    visit = None
+    if is_open.any():
+        finished = None if is_open.all() else rows.take(~is_open)
+        visit = rows.take(is_open)._replace(order=None)
     return users.extended(finished, visit, add, model.graph.now is not None)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.backtest.splitter import PERIODS, YEAR
-from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.arrays import Flags, Floats, Indices, distinct
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 
@@ -106,7 +106,7 @@ def recent_change(ratings: Ratings, days: float, forecast: float) -> str:
     last = max(length // 4, min(7 * DAY, length // 2))
     before, start = times.searchsorted([now - last - length, now - last])
     visitors = [
-        len(np.unique((times[span] // DAY << 32) + rows.user[order][span]))
+        len(distinct((times[span] // DAY << 32) + rows.user[order][span]))
         for span in (slice(before, start), slice(start, None))
     ]
     expected = visitors[0] * last / length * min(forecast, 1)

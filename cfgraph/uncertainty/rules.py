@@ -1,5 +1,6 @@
 """The constants of a calibration. It is true under no others, so they are saved with it."""
 
+from bisect import bisect_right
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ class Rules(NamedTuple):
         return cls(is_dated, short + ((10, 10, 10) if is_dated else (15, 25, 50)))
 
     def band_of(self, m: Any) -> Any:
+        if isinstance(m, int):  # for each answer, and NumPy would take ten times as long
+            return bisect_right(self.bands, m) - 1
         return np.searchsorted(self.bands, m, side="right") - 1
 
 
