@@ -9,6 +9,7 @@ import sys
 import threading
 from types import SimpleNamespace
 
+import joblib
 import pytest
 from pandas.testing import assert_frame_equal
 from threadpoolctl import threadpool_info
@@ -25,7 +26,7 @@ def blas_threads():
     return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
 
-def test_blas_is_left_as_it_was_found():
+def test_blas_is_left_as_it_was_found(monkeypatch):
     script = """
 from tests.test_hosting import *
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,8 @@ with ThreadPoolExecutor(4) as pool:
     assert blas_threads() == before == {2}
     assert pool.submit(host).result() == {1}
 """
-    if machine.usable_cores() < 2:
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
+    if joblib.cpu_count() < 2:
         pytest.skip("BLAS has one thread anyway")
     subprocess.run(
         [sys.executable, "-c", script], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from cfgraph.backtest.fold import GUESTS
-from cfgraph.base.arrays import Array, Indices, stream
+from cfgraph.base.arrays import Array, Floats, Indices, stream
 from cfgraph.graph.backing import FEWEST_USERS, pooled_by_item
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 
@@ -38,10 +38,13 @@ def _pooled(lists: ReplayedLists) -> ReplayedLists | None:
     all_taken = np.maximum(_blurred(lists.new_taken + lists.own_taken), new_taken)
     parts = [_summed_up(lists, group, new_taken[group], all_taken[group]) for group in groups]
     pooled = ReplayedLists.joined(parts)
+    real = _success(lists)[np.concatenate(groups)]
+    laid_out = _success(pooled)
     is_guest = pooled.user < GUESTS
     users = pooled.user.copy()
-    users[~is_guest] = _stand_ins(users[~is_guest], pooled.band[~is_guest])
-    users[is_guest] = GUESTS + _stand_ins(users[is_guest], pooled.band[is_guest])
+    for among, first in ((~is_guest, 0), (is_guest, GUESTS)):
+        about = users[among], pooled.band[among], real[among], laid_out[among]
+        users[among] = first + _stand_ins(*about)
     return replace(pooled, user=users)
 
 
@@ -51,7 +54,10 @@ def _groups(lists: ReplayedLists, places: Indices) -> list[Indices]:
     # The first places count for more, since lists of every length hold them.
     expected = chances @ (1 / np.arange(1, chances.shape[2] + 1))
     stratum = np.argsort(np.argsort(expected[0], kind="stable")) // _STRATUM
-    places = places[np.lexsort((expected[-1], stratum))]
+    # Recall is taken at its worst within a group, so long orders stay apart from short ones.
+    taken = lists.new_taken[places]
+    is_long = taken > (np.median(taken) or np.inf)
+    places = places[np.lexsort((expected[-1], is_long, stratum))]
     ends = []
     users = set()
     for at, user in enumerate(lists.user[places].tolist()):
@@ -99,17 +105,36 @@ def _summed_up(
     )
 
 
-def _stand_ins(users: Indices, bands: Indices) -> Indices:
+def _success(lists: ReplayedLists) -> Floats:
+    """For each list, the share of its shortened versions that hold a hit."""
+    return (lists.hits[:, :, :_SHOWN].cumsum(axis=2) > 0).mean(axis=(0, 2))
+
+
+def _stand_ins(users: Indices, bands: Indices, real: Floats, laid_out: Floats) -> Indices:
     """As many users in each band as there were, since one user's lists count for less than many's.
 
-    Each gets lists that stand together, and so are at least as alike as a real user's.
+    A real user's lists tend to hit or miss together. A stand-in's must do so as much, or the limits
+    would be too narrow, so ever longer runs of lists are sorted by their success until they do.
     """
     names = -1 - stream(0, "stand-ins").permutation(len(np.unique(users)))
     found = np.empty(len(users), np.int32)
     used = 0
     for band in np.unique(bands):
         places = np.flatnonzero(bands == band)
-        count = len(np.unique(users[places]))
-        found[places] = names[(used + np.arange(len(places)) * count // len(places)) % len(names)]
+        owners = np.unique(users[places], return_inverse=True)[1]
+        count = owners.max() + 1
+        steps = np.arange(len(places))
+        whose = steps * count // len(places)
+        wanted = _scatter(owners, real[places])
+        run = 1
+        ordered = places
+        while _scatter(whose, laid_out[ordered]) < wanted and run < len(places):
+            run += 1 + run // 8
+            ordered = places[np.lexsort((laid_out[places], steps // run))]
+        found[ordered] = names[(used + whose) % len(names)]
         used += count
     return found
+
+
+def _scatter(owners: Indices, success: Floats) -> float:
+    return float(np.square(np.bincount(owners, success - success.mean())).sum())
