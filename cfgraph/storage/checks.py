@@ -173,6 +173,7 @@ def _hits(lists: ReplayedLists, size: int, users: int) -> None:
     _array(what, lists.band, "i", count, within=(0, bands.COUNT))
     _array(what, lists.age, "i", count, within=(0, PERIODS + 1))
     _array(what, lists.seasons, "f", PERIODS)
+    _require(0 <= lists.newcomers <= 1, what)
     _array(what, lists.new_taken, "i", count)
     _array(what, lists.own_taken, "i", count)
     _require(len(lists.items) in (1, 2), what)

@@ -10,6 +10,7 @@ _LISTS = {
     "event": "hidden",
     "forward": "is_forward",
     "seasons": "seasons",
+    "newcomers": "newcomers",
     "users": "user",
     "bands": "band",
     "ages": "age",

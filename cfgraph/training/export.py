@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from cfgraph.base.errors import CfgraphError
-from cfgraph.base.notices import muted
+from cfgraph.base.notices import muted, notice
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.data.users import Users
@@ -37,6 +37,7 @@ def exported(model: Model, levels: Levels) -> Model:
     recipe = replace(model, config=replace(model.config, graph=graph))
     with muted():
         fitted = refitted(recipe, _without_rare_items(model.ratings), False, None, _PURPOSE)
+    _note_lost_items(model.ratings, fitted.ratings)
     fitted = replace(fitted, track=model.track, ancestor=model.lineage)
     empty = fitted.ratings.without_users_and_rows()
     titles = {item: empty.titles[item] for item in empty.items.texts if item in empty.titles}
@@ -79,6 +80,15 @@ def _without_rare_items(ratings: Ratings) -> Ratings:
     same_users = np.arange(len(ratings.users))
     places = np.where(stays, np.cumsum(stays) - 1, -1)
     return ratings.renumbered(ratings.users, same_users, items, places)
+
+
+def _note_lost_items(before: Ratings, after: Ratings) -> None:
+    if lost := int((after.items.find(before.items.texts) < 0).sum()):
+        guests = "" if before.guests is None else " Guests do not count as users."
+        notice(
+            f"The exported model lacks {lost:,} of the {len(before.items):,} items, which fewer "
+            f"than {FEWEST_USERS} users have.{guests}"
+        )
 
 
 def _without_users(model: Model, levels: Levels, nobody: TrainingRows) -> Explicit | Implicit:

@@ -32,7 +32,7 @@ from cfgraph.training.job import FitJob
 from cfgraph.training.pipeline import PipelineTrainer, same_rounding
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 from cfgraph.uncertainty.leave_out import sample_of
-from cfgraph.uncertainty.level import last_years_changes, recent_change
+from cfgraph.uncertainty.level import fall_in_newcomers, last_years_changes, recent_change
 
 _FILE_USERS = 4000
 _LARGE = 200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
@@ -77,7 +77,12 @@ def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
         record = HitRecord(source="held out" if job.holds_out else "refit", lists=lists)
         if splitter.is_dated:
             level = min(pipeline.reranker(LATER).levels)
-            record = replace(record, doubt=recent_change(rows, splitter.days, level))
+            share = fall_in_newcomers(rows, splitter.days, splitter.ages)
+            record = replace(
+                record,
+                lists={name: replace(each, newcomers=share) for name, each in lists.items()},
+                doubt=recent_change(rows, splitter.days, level),
+            )
     if record is not None and job.calibrate_on is not None:
         offered = ItemFilter(barred=fees, stopped=np.flatnonzero(stopped))
         on_file = _on_file(pipeline, ratings, job.calibrate_on, offered)

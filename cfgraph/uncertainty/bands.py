@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from cfgraph.backtest.queries import CART_SIZES
 from cfgraph.base.arrays import Indices
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.questions import LATER
+from cfgraph.ranking.questions import CART, LATER
 
 _IDLE = (0, 1, 2, 4, 8)  # where each band of known users starts, in horizons since their last order
 _LENGTHS = (1, 3, 10)  # where each band starts by the number of items
+# A fuller cart is nearer to its end. So each band ends at a size that the backtest tries, and the
+# last one, beyond them all, is never measured.
+_CART_LENGTHS = (1, *(size + 1 for size in sorted(set(CART_SIZES))))
 FIRST_ORDER = len(_IDLE)
-COUNT = 2 * len(_LENGTHS)
+COUNT = 2 * len(_CART_LENGTHS)
 
 
 def bands_of(context: Context, days: float) -> Indices:
@@ -19,8 +23,13 @@ def bands_of(context: Context, days: float) -> Indices:
         by_recency = np.searchsorted(np.array(_IDLE) * days, context.idle_days, "right") - 1
         is_first_order = is_new & (context.order_counts <= 1) & (by_recency == 0)
         return np.where(is_first_order, FIRST_ORDER, by_recency)
-    by_length = np.searchsorted(_LENGTHS, np.maximum(context.visit.lengths, 1), "right") - 1
-    return np.where(is_new, by_length + len(_LENGTHS), by_length)
+    starts = _lengths(context.question)
+    by_length = np.searchsorted(starts, np.maximum(context.visit.lengths, 1), "right") - 1
+    return np.where(is_new, by_length + len(starts), by_length)
+
+
+def _lengths(question: str) -> tuple[int, ...]:
+    return _CART_LENGTHS if question == CART else _LENGTHS
 
 
 def is_by_recency(question: str, days: float) -> bool:
@@ -29,15 +38,19 @@ def is_by_recency(question: str, days: float) -> bool:
 
 def band_name(band: int, question: str, days: float) -> str:
     if not is_by_recency(question, days):
-        kind, at = divmod(band, len(_LENGTHS))
+        starts = _lengths(question)
+        kind, at = divmod(band, len(starts))
         whom = ("known users", "new users")[kind]
-        return f"{whom} with {_range(_LENGTHS, at, 1)} items"
+        size = _range(starts, at, 1)
+        return f"{whom} with {size} {'item' if size == '1' else 'items'}"
     if band == FIRST_ORDER:
         return "first orders"
     return f"idle for {_range(_IDLE, band, int(days))} days"
 
 
 def _range(starts: tuple[int, ...], at: int, unit: int) -> str:
+    first = starts[at] * unit
     if at + 1 == len(starts):
-        return f"{starts[at] * unit} or more"
-    return f"{starts[at] * unit} to {starts[at + 1] * unit - 1}"
+        return f"{first} or more"
+    last = starts[at + 1] * unit - 1
+    return str(first) if first == last else f"{first} to {last}"

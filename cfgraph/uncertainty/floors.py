@@ -8,7 +8,7 @@
    forecast that the next period is taken to reach.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from cfgraph.uncertainty.logistic import logistic_regression
 METRICS = ("hit_rate", "recall", "returning_hit_rate")
 _HITS_PER_BIN = 60  # gives a lower limit within about a fifth of the rate
 _MOST_BINS = 6
-_FEWEST_GUESTS = 30  # lists; a limit from fewer would be next to nothing
+_FEWEST_OF_A_KIND = 30  # lists; a limit from fewer would be next to nothing
 _BAND_DOUBT = 0.3  # the prior's standard deviation of a band's own log odds
 _SLOPE_DOUBT = 0.5
 
@@ -89,10 +89,8 @@ class Floors:
             )
 
         limits = _limits(ratio, edges.searchsorted(chances), len(edges) + 1, band)
-        # A shop may send only its guests' carts without a user, and guests can buy less.
-        for at in np.unique(band[users < GUESTS]):
-            if np.count_nonzero(of_guests := (band == at) & (users < GUESTS)) >= _FEWEST_GUESTS:
-                limits.by_band[at] = min(limits.by_band[at], ratio(of_guests))
+        for at, among in _senders(band, users < GUESTS):
+            limits.by_band[at] = min(limits.by_band[at], ratio(among))
         return cls(lists, sent, delta, weights, centre, edges, forecast, allowance, limits)
 
     def _usual(self, expected: Floats, band: Indices) -> Floats:
@@ -128,6 +126,20 @@ class Floors:
         limits = _limits(mean, bins, len(self.edges) + 1, own_band)
         asked = self.edges.searchsorted(self._usual(expected, band))
         return limits.of(asked, band) * self.allowance * min(self.forecast, 1)
+
+
+def _senders(band: Indices, is_guest: Flags) -> Iterator[tuple[int, Flags]]:
+    """A shop may send only its guests' carts without a user, or only those of account holders.
+
+    Either kind can buy less. Where a band has few of a kind, all their anonymous carts stand in.
+    """
+    shared = np.unique(band[is_guest])
+    for kind in (is_guest, ~is_guest & np.isin(band, shared)):
+        for at in shared.tolist():
+            own = kind & (band == at)
+            among = own if own.sum() >= _FEWEST_OF_A_KIND else kind
+            if among.sum() >= _FEWEST_OF_A_KIND:
+                yield at, among
 
 
 def _limits(limit: Callable[[Flags], float], bins: Indices, count: int, band: Indices) -> _Limits:

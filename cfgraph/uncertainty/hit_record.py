@@ -51,6 +51,7 @@ class ReplayedLists:
     days: float = math.nan  # the horizon, where the question has one
     is_forward: bool = False  # whether the truth came later in time than the model's rows
     seasons: Floats = field(default_factory=lambda: np.ones(PERIODS))
+    newcomers: float = 1.0  # what `fall_in_newcomers` gives
     user: Indices
     band: Indices
     age: Indices  # of the period

@@ -21,7 +21,7 @@ from cfgraph.ranking.questions import CART
 from cfgraph.ranking.ranker import Ranked
 from cfgraph.ranking.value import by_value
 from cfgraph.uncertainty import floor_wording
-from cfgraph.uncertainty.bands import bands_of
+from cfgraph.uncertainty.bands import FIRST_ORDER, bands_of, is_by_recency
 from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.uncertainty.floors import METRICS, Floors
 from cfgraph.uncertainty.guarantees import Guarantees
@@ -154,6 +154,10 @@ class ImplicitGuarantees(Guarantees):
         bands = bands_of(context, lists.days)
         if metric == METRICS[0]:
             values = floors.hit_rate(expected, bands)
+            if is_by_recency(question, lists.days):
+                # First orders are yet to come, and so are one more such fall from the backtest.
+                falls = np.where(bands == FIRST_ORDER, 2, context.order_counts <= 1)
+                values *= lists.newcomers**falls
         else:
             values = floors.among_returning(metric, expected, bands)
         correction = 1.0 if np.isnan(lists.days) else record.corrections.floor

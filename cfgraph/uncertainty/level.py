@@ -1,5 +1,6 @@
 """A shop's overall level: its forecast, how wrong that may be, and signs that it is void."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +84,24 @@ def last_years_changes(ratings: Ratings, days: float) -> Floats:
         weights = _FADING ** np.arange(PERIODS - at - 1)
         changes[at] = np.exp(logs[at] - np.average(logs[at + 1 :], weights=weights))
     return changes
+
+
+def fall_in_newcomers(ratings: Ratings, days: float, ages: Sequence[int]) -> float:
+    """The latest period's new customers over those of the backtest's earlier ones, and at most 1.
+
+    Near the start of an export many who look new are regulars, who come back far more often than
+    newcomers do. As they run out, the number falls, and so does the hit rate after a single order.
+    """
+    rows = ratings.rows()
+    assert rows.time is not None
+    firsts = np.full(len(ratings.users), -1)
+    np.maximum.at(firsts, rows.user, (rows.time.max() - rows.time) // (int(days) * DAY))
+    counts = np.bincount(firsts[firsts >= 0], minlength=PERIODS)
+    measured = counts[[age for age in ages if age]]
+    if not measured.sum():
+        return 1.0
+    latest = counts[0] + counts[0] ** 0.5  # a fall within the noise is none
+    return float(min(latest / np.average(measured, weights=measured), 1))
 
 
 def recent_change(ratings: Ratings, days: float, forecast: float) -> str:

@@ -277,6 +277,13 @@ def test_events_of_a_history_weigh_as_they_did():
         assert each.recommend(history=history).equals(each.recommend(history=history[:1]))
 
 
+def test_an_export_says_how_many_items_it_lacks(caplog):
+    rows = pd.concat([bought(range(6), "ab"), bought([7], "cd"), bought([None], "ae")])
+    model = Recommender(**FAST).fit(rows.assign(order=rows["user"].fillna(-1)))
+    model.export()
+    assert "lacks 3 of the 5 items, which fewer than 5 users have. Guests do not" in caplog.text
+
+
 def test_a_model_of_four_users_cannot_be_exported():
     with pytest.raises(CfgraphError, match="only items that 5 users have"):
         Recommender(**FAST).fit(frame_of(stars(4))).export()

@@ -97,6 +97,55 @@ def test_the_floor_of_an_anonymous_cart_counts_the_guests_who_buy_one_item():
     assert 0.15 * found.real < found.floor < found.real
 
 
+def carts_of(later, size):
+    """The first lines of each order that has so many, and its other lines."""
+    later = later.assign(user="cart " + later["order"].astype(str))
+    later = later.sample(frac=1, random_state=0)
+    later = later[later.groupby("order")["item"].transform("size") >= size]
+    is_shown = later.groupby("order").cumcount() < size
+    return later.loc[is_shown, ["user", "item"]], later[~is_shown]
+
+
+def cart_segment(model, later, size):
+    shown, rest = carts_of(later, size)
+    return floors.segment(floors.outcomes(model.recommend(history=shown, with_bound=True), rest))
+
+
+def test_the_floor_of_an_anonymous_cart_counts_account_holders_who_buy_one_item():
+    members = shops.shop(3000, 100)
+    members = members[~members.duplicated("order") | (members["order"] % 6 == 0)]
+    guests = shops.shop(5000, 100, seed=1).eval("order = order + 100000").assign(user=np.nan)
+    model = fitted(pd.concat([members, guests]))
+    found = cart_segment(model, members[members["date"] >= CUTOFF], 1)
+    assert 0.15 * found.real < found.floor < found.real
+
+
+def test_full_carts_of_guests_who_buy_what_no_account_holder_has():
+    rows = shops.shop(12_000, 400, 120)
+    rows = rows[(rows.groupby("order").cumcount() < 5) | (rows["order"] % 4 == 0)]
+    rows = rows.assign(user=rows["user"].where(rows["user"] % 150 == 0))
+    model, later = fitted(rows, "2023-04-01"), rows[rows["date"] >= "2023-04-01"]
+    found = [cart_segment(model, later, size) for size in (1, 3, 4, 5)]
+    assert all(0 < each.floor < each.real for each in found)
+    assert found[1].expected_over_real == pytest.approx(1, abs=0.25)
+    assert model.certify(history=list(range(15)))["vacuous"].all()
+
+
+def test_regulars_who_look_new_early_in_an_export_do_not_speak_for_newcomers():
+    regulars = shops.shop(2500, 100, 600, one_time=0, seed=1).eval("order = order + 100000")
+    days = np.random.default_rng(0).uniform(0, 130, regulars["order"].max() + 1)
+    regulars["date"] = shops.START + pd.to_timedelta(days[regulars["order"]], "D").floor("s")
+    newcomers = shops.shop(2500, 100, 130, one_time=0.97).eval("user = user + 100000")
+    rows = pd.concat([regulars, newcomers]).sort_values("date", kind="stable")
+    model = fitted(rows, "2023-03-02", horizon=14)
+    first, after = floors.first_orders(rows, "2023-03-02")
+    start = after["user"].map(first.groupby("user")["date"].min())
+    after = after[after["date"] - start <= pd.Timedelta(days=14)]
+    lists = model.recommend(history=first, with_bound=True, include_seen=True)
+    found = floors.segment(floors.outcomes(lists, after))
+    assert 0 < found.floor < found.real
+
+
 def test_a_fall_in_the_backtest_widens_the_allowance():
     age, expected = np.arange(4), np.full(4, 1000.0)
     calm, fallen = (
