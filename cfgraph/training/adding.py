@@ -44,7 +44,7 @@ class Added(NamedTuple):
     """A model's rows with some more."""
 
     ratings: Ratings
-    fresh: Ratings | None  # the users' rows that it did not hold
+    fresh: Ratings | None  # the rows that it did not hold, if any is a user's
     applied: tuple[str, ...]
     is_changed: bool
 
@@ -106,7 +106,7 @@ def _settled(old: Ratings, whole: Lines, fresh: Lines | None, applied: tuple[str
         return Added(ratings, None, applied, True)
     # Every held line carries its item's usual price, and they would outvote a new one for ever.
     ratings = replace(ratings, prices=ratings.prices | usual_prices(fresh))
-    fresh = replace(net_of_returns(within(fresh, sales, returns)), guests=None).trimmed()
+    fresh = net_of_returns(within(fresh, sales, returns)).trimmed()
     with muted():
         rows = assemble(fresh, old.meaning, old.is_ordered) if fresh else None
     return Added(ratings, rows, applied, True)

@@ -119,6 +119,13 @@ def test_the_floor_of_an_anonymous_cart_counts_account_holders_who_buy_one_item(
     found = cart_segment(model, members[members["date"] >= CUTOFF], 1)
     assert 0.15 * found.real < found.floor < found.real
 
+    def monitored(of_guests):
+        later = pd.concat([members, of_guests])
+        found = model.monitor(later[later["date"] >= CUTOFF])
+        return found.set_index("group")["observed"]["carts"]
+
+    assert monitored(guests.drop_duplicates("order")) < 0.7 * monitored(guests)
+
 
 def test_full_carts_of_guests_who_buy_what_no_account_holder_has():
     rows = shops.shop(12_000, 400, 120)
