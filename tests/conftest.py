@@ -3,6 +3,7 @@ import io
 import json
 import logging
 import os
+from functools import partial
 
 # The tests run side by side, so BLAS threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -20,6 +21,8 @@ from typer.testing import CliRunner
 
 import cfgraph
 from cfgraph.cli import app
+from cfgraph.training.fit import train
+from cfgraph.training.job import Purpose
 from tests.ranking.shops import walks
 from tests.sharing import sharing_fits
 from tests.support import SAMPLE, forget_registrations
@@ -71,6 +74,12 @@ def fit_once(fits_folder):
 def few_draws(monkeypatch):
     """For a test of an audit that is not about the proved bounds, which take half of its time."""
     monkeypatch.setattr("cfgraph.evaluation.audit_proved._MOST_DRAWS", 20)
+
+
+@pytest.fixture
+def without_lists(monkeypatch):
+    """For a test of predicted ratings and their bounds. Learning to rank takes half of a fit."""
+    monkeypatch.setattr("cfgraph.recommender.train", partial(train, purpose=Purpose(lists=False)))
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ pytestmark = needs_data
     ("name", "rmse", "width"),
     [("movielens-small", 0.844, 2.5), ("filmtrust", 0.777, 2.15), ("jester", 3.985, 12)],
 )
-def test_ratings_and_intervals(name, rmse, width):
+def test_ratings_and_intervals(name, rmse, width, without_lists):
     """On a random split, without dates."""
     train, test = (
         pd.read_csv(DATA / name / f"{part}.csv.gz").iloc[:, :3] for part in ("train", "test")
@@ -42,7 +42,7 @@ def test_ratings_and_intervals(name, rmse, width):
         ("movielens-small", False, {"graph.form": "lowrank"}, 0.850),
     ],
 )
-def test_sparse_dated_and_low_rank_ratings(name, dated, settings, rmse):
+def test_sparse_dated_and_low_rank_ratings(name, dated, settings, rmse, without_lists):
     train, test = frames(name, dated)
     found = Recommender(calibrate=False, settings=settings).fit(train).predict(test)["prediction"]
     assert np.mean((found - test["rating"]) ** 2) ** 0.5 <= rmse
@@ -134,7 +134,7 @@ def test_bounds_on_a_random_split_without_dates(form, few_draws):
     assert 0.08 <= per_rating["violation_rate"]["all ratings"] <= 0.11
 
 
-def test_bounds_on_each_users_last_ratings():
+def test_bounds_on_each_users_last_ratings(without_lists):
     held = []
     for name in ("movielens-small/ratings.csv", "movietweetings/ratings.dat.gz"):
         rows = cfgraph.read_ratings(DATA / name).to_frame().sample(frac=1, random_state=0)

@@ -1,7 +1,5 @@
 """The bounds over all the users of a call, and the test of their draw."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +8,6 @@ from benchmarks import proved
 from cfgraph import CfgraphError, Recommender
 from cfgraph.learners.ltr import LTR
 from cfgraph.plugin import Kernel, Learner
-from cfgraph.training.fit import train
-from cfgraph.training.job import Purpose
 from cfgraph.uncertainty import kernel_class
 from cfgraph.uncertainty.formulas.customers import complexities
 from cfgraph.uncertainty.leave_out import fold_of
@@ -338,10 +334,8 @@ def test_the_terminal_shows_the_surveys_bound_once_and_folds_what_is_vacuous(cli
 
 @needs_data
 @pytest.mark.parametrize("name", proved.LEARNERS)
-def test_the_bounds_are_tight_on_jester(name, monkeypatch):
+def test_the_bounds_are_tight_on_jester(name, without_lists):
     """On a part of the users, which loosens the first two bounds."""
-    without_lists = partial(train, purpose=Purpose(lists=False))  # they take most of a fit
-    monkeypatch.setattr("cfgraph.recommender.train", without_lists)
     jester = proved.Jester.read()
     model = jester.model(name)
     ids = jester.complete["user"].unique()

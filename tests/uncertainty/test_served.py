@@ -16,7 +16,7 @@ def dislikes(population, lists):
     return np.mean(population.truth[lists["user"].astype(int), lists["item"]] < 4)
 
 
-def test_next_ratings_come_from_another_sitting():
+def test_next_ratings_come_from_another_sitting(without_lists):
     world, users = p.sittings(), np.arange(1500)
     model = Recommender(delta=0.1, **FIXED).fit(p.dated(world.rows(users)))
     found = bounds_beside_errors(model, world.after(users))
@@ -24,7 +24,7 @@ def test_next_ratings_come_from_another_sitting():
     assert set(found["horizon"]) == {10}
 
 
-def test_the_latest_period_counts_where_errors_have_grown():
+def test_the_latest_period_counts_where_errors_have_grown(without_lists):
     world, users, random = p.two_tastes(), np.arange(1400), np.random.default_rng(0)
     recent = users[users % 365 > 290]
     world.truth[recent] = np.where(
@@ -41,7 +41,7 @@ def test_the_latest_period_counts_where_errors_have_grown():
 
 
 @pytest.mark.parametrize("refit", [True, False])
-def test_short_histories_are_calibrated_on_users_who_have_them(refit):
+def test_short_histories_are_calibrated_on_users_who_have_them(refit, without_lists):
     world, users = p.noisy_newcomers(), np.arange(4000)
     model = Recommender(refit=refit, **FIXED).fit(world.rows(users))
     found = bounds_beside_errors(model, world.after(users))
@@ -58,7 +58,7 @@ def test_short_histories_are_calibrated_on_users_who_have_them(refit):
 
 
 @needs_data
-def test_a_history_beyond_the_calibrated_lengths_is_no_guarantee():
+def test_a_history_beyond_the_calibrated_lengths_is_no_guarantee(without_lists):
     files = [DATA / f"jester/{part}.csv.gz" for part in ("train", "test")]
     rows = cfgraph.read_ratings(files).to_frame().sample(frac=1, random_state=0)
     place, complete = (
@@ -137,7 +137,7 @@ def test_the_bounds_say_that_they_are_not_about_items_shown_at_random(tastes):
     assert assumes.str.contains("without dates it says nothing about the future").all()
 
 
-def test_short_histories_end_where_a_visit_does():
+def test_short_histories_end_where_a_visit_does(without_lists):
     world, users = p.sittings(length=3), np.arange(1500)
     model, later = Recommender(**FIXED).fit(p.dated(world.rows(users), 3)), world.after(users, 4)
     found = bounds_beside_errors(model, later)
@@ -146,13 +146,13 @@ def test_short_histories_end_where_a_visit_does():
     assert covered.groupby(world.lengths[later["user"]]).mean().min() >= 0.87
 
 
-def test_one_date_for_all_rows_promises_nothing_about_the_future():
+def test_one_date_for_all_rows_promises_nothing_about_the_future(without_lists):
     rows = p.sittings().rows(np.arange(300)).assign(date="2024-05-01")
     assumes = Recommender(**FIXED).fit(rows).certify([1], bounds=["calibrated"])["assumes"]
     assert assumes.str.contains("nothing about the future").all()
 
 
-def test_new_items_in_a_calibration_file_count():
+def test_new_items_in_a_calibration_file_count(without_lists):
     world, users = p.two_tastes(800), np.arange(800)
     rows, later = world.rows(users).query("item < 100"), world.after(users, 20)
     model = Recommender(**FIXED).fit(rows, calibrate_on=later[later["user"] < 400])
