@@ -42,11 +42,9 @@ def _for_users(rows: Rows, chosen: Indices, users: int) -> Rows:
 
 
 def _is_sold(train: Ratings, later: Ratings) -> Flags:
-    """For each item of the later rows. A request's history skips those that a model lacks."""
-    sold = train.matrix.indices
-    if train.guests is not None:
-        sold = np.append(sold, train.guests.item)
-    return np.bincount(sold, minlength=len(later.items)) > 0
+    """Whether the graph has each item of the later rows. A request's history skips new ones."""
+    sold = [train.matrix.indices, *(guests.matrix.indices for guests in guest_shards(train))]
+    return np.bincount(np.concatenate(sold), minlength=len(later.items)) > 0
 
 
 def _sample(rows: Indices, most: int, seed: int, *purpose: object) -> Indices:
