@@ -139,6 +139,7 @@ def check_model(model: Model) -> None:
         if learned.lifts is not None:
             _matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
+        _require(0 <= record.newcomers <= 1, "calibration")
         for lists in record.lists.values():
             _hits(lists, size, len(model.users))
     elif record is not None:
@@ -173,7 +174,6 @@ def _hits(lists: ReplayedLists, size: int, users: int) -> None:
     _array(what, lists.band, "i", count, within=(0, bands.COUNT))
     _array(what, lists.age, "i", count, within=(0, PERIODS + 1))
     _array(what, lists.seasons, "f", PERIODS)
-    _require(0 <= lists.newcomers <= 1, what)
     _array(what, lists.new_taken, "i", count)
     _array(what, lists.own_taken, "i", count)
     _require(len(lists.items) in (1, 2), what)

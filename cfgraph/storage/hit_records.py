@@ -10,7 +10,6 @@ _LISTS = {
     "event": "hidden",
     "forward": "is_forward",
     "seasons": "seasons",
-    "newcomers": "newcomers",
     "users": "user",
     "bands": "band",
     "ages": "age",
@@ -27,6 +26,7 @@ def record_tree(record: HitRecord) -> Tree:
     return {
         "source": record.source,
         "doubt": record.doubt,
+        "newcomers": record.newcomers,
         "has_items": record.has_items,
         "lists": {question: _lists_tree(each) for question, each in record.lists.items()},
     }
@@ -41,6 +41,7 @@ def read_record(tree: Tree) -> HitRecord:
     return HitRecord(
         source=tree["source"],
         doubt=tree["doubt"],
+        newcomers=tree["newcomers"],
         has_items=tree["has_items"],
         lists={question: _lists(each) for question, each in tree["lists"].items()},
     )

@@ -77,10 +77,9 @@ def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
         record = HitRecord(source="held out" if job.holds_out else "refit", lists=lists)
         if splitter.is_dated:
             level = min(pipeline.reranker(LATER).levels)
-            share = fall_in_newcomers(rows, splitter.days, splitter.ages)
             record = replace(
                 record,
-                lists={name: replace(each, newcomers=share) for name, each in lists.items()},
+                newcomers=fall_in_newcomers(rows, splitter.days, splitter.ages),
                 doubt=recent_change(rows, splitter.days, level),
             )
     if record is not None and job.calibrate_on is not None:

@@ -51,7 +51,6 @@ class ReplayedLists:
     days: float = math.nan  # the horizon, where the question has one
     is_forward: bool = False  # whether the truth came later in time than the model's rows
     seasons: Floats = field(default_factory=lambda: np.ones(PERIODS))
-    newcomers: float = 1.0  # what `fall_in_newcomers` gives
     user: Indices
     band: Indices
     age: Indices  # of the period
@@ -144,6 +143,7 @@ class HitRecord:
     source: str  # as for `Calibration`
     lists: Mapping[str, ReplayedLists]  # by question
     doubt: str = ""  # why the backtest is no guide to the coming days, if it is not
+    newcomers: float = 1.0  # what `fall_in_newcomers` gives
     has_items: bool = True  # an exported model does not say which items were hits
     corrections: Corrections = Corrections()  # noqa: RUF009
 

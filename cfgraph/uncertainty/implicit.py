@@ -155,9 +155,9 @@ class ImplicitGuarantees(Guarantees):
         if metric == METRICS[0]:
             values = floors.hit_rate(expected, bands)
             if is_by_recency(question, lists.days):
-                # First orders are yet to come, and so are one more such fall from the backtest.
+                # First orders are yet to come, so the fall may happen once more before them.
                 falls = np.where(bands == FIRST_ORDER, 2, context.order_counts <= 1)
-                values *= lists.newcomers**falls
+                values *= record.newcomers**falls
         else:
             values = floors.among_returning(metric, expected, bands)
         correction = 1.0 if np.isnan(lists.days) else record.corrections.floor

@@ -98,7 +98,7 @@ def test_the_floor_of_an_anonymous_cart_counts_the_guests_who_buy_one_item():
 
 
 def carts_of(later, size):
-    """The first lines of each order that has so many, and its other lines."""
+    """Random lines of each order and its others. The benchmark's carts lack guests' own items."""
     later = later.assign(user="cart " + later["order"].astype(str))
     later = later.sample(frac=1, random_state=0)
     later = later[later.groupby("order")["item"].transform("size") >= size]
