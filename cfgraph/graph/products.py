@@ -45,7 +45,7 @@ def _strongest(
     size = len(scale)
     sums = np.zeros(size)
     touched = np.empty(size + 1, np.int32)
-    keys = np.empty(size, np.float32)
+    keys = np.empty(size + 1, np.float32)
     scratch = np.empty(size, np.float32)
     used = 0
     for at in range(len(lengths)):
@@ -68,22 +68,13 @@ def _strongest(
             sums[first + row] = 0.0
         kept = 0
         for step in range(found if work < size else size):
-            column = touched[step] if work < size else step
-            if sums[column] > 1e-12:
-                # Rounded, so that the order of a sum cannot decide a tie.
-                keys[kept] = scratch[kept] = np.float32(sums[column] * scale[column])
-                touched[kept] = column
-                kept += 1
+            column = np.uint32(touched[step] if work < size else step)
+            # Rounded, so that the order of a sum cannot decide a tie.
+            keys[np.uint64(kept)] = np.float32(sums[column] * scale[column])
+            touched[np.uint64(kept)] = column
+            kept += sums[column] > 1e-12  # without a branch, which would be mispredicted
             sums[column] = 0.0
-        least, last = np.float32(-1), np.float32(size)
-        if kept > count:
-            least = select(scratch, kept, kept - count)
-            room, ties = count, 0
-            for step in range(kept):
-                room -= keys[step] > least
-                scratch[ties] = touched[step]
-                ties += keys[step] == least
-            last = select(scratch, ties, room - 1)
+        least, last = _cut(keys[:kept], touched, count, scratch)
         for step in range(kept):
             if keys[step] > least or (keys[step] == least and touched[step] <= last):
                 columns[used] = touched[step]
@@ -94,31 +85,44 @@ def _strongest(
 
 
 @compiled
-def select(values: Array, size: int, rank: int) -> float:
-    """The value of the given rank, from the smallest. Reorders the values.
+def _cut(keys: Array, columns: Array, count: int, scratch: Array) -> tuple[float, float]:
+    """The least of the `count` largest keys, and the last column that gets in with just that."""
+    if len(keys) <= count:
+        return -np.inf, np.inf
+    for at in range(len(keys)):
+        scratch[at] = keys[at]
+    least = select(scratch, len(keys), len(keys) - count)
+    room, ties = count, 0
+    for at in range(len(keys)):
+        room -= keys[at] > least
+        scratch[ties] = columns[at]
+        ties += keys[at] == least
+    return least, select(scratch, ties, room - 1)
 
-    np.partition would do, but takes seconds to compile.
+
+@compiled
+def select(values: Array, size: int, rank: int) -> float:
+    """The value of the given rank, from the smallest. Overwrites the values.
+
+    np.partition takes seconds to compile, and its branches make it slower than these plain passes.
     """
-    low, high = 0, size - 1
-    while low < high:
-        pivot = values[(low + high) // 2]
-        left, right = low, high
-        while left <= right:
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left += 1
-                right -= 1
-        if rank <= right:
-            high = right
-        elif rank >= left:
-            low = left
-        else:
-            break
-    return values[rank]
+    while True:
+        pivot = values[size // 2]
+        below = above = 0
+        for at in range(size):
+            below += values[at] < pivot
+            above += values[at] > pivot
+        if below <= rank < size - above:
+            return pivot
+        side = np.float32(-1 if rank < below else 1)
+        if rank >= below:
+            rank -= size - above
+        kept = 0
+        for at in range(size):
+            value = values[at]
+            values[np.uint64(kept)] = value
+            kept += side * value > side * pivot
+        size = kept
 
 
 def gram_times(matrix: csr_array, vectors: Floats) -> Floats:

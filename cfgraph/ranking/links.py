@@ -84,20 +84,27 @@ def _sum_links(links: Csr, sources: Csr, pair_ptr: Array, pair_items: Array, sum
     indptr, items, weights = sources
     width = weights.shape[1]
     place = np.full(len(link_ptr) - 1, -1, np.int32)
+    longest = 0
+    for source in items:
+        longest = max(longest, link_ptr[source + 1] - link_ptr[source])
+    useful = np.empty(longest, np.uint32)
     for user in range(len(indptr) - 1):
         for pair in range(pair_ptr[user], pair_ptr[user + 1]):
             place[pair_items[pair]] = pair
         for entry in range(indptr[user], indptr[user + 1]):
             source = items[entry]
+            found = 0  # links to candidates; a branch on each link would be mispredicted
             for link in range(np.uint32(link_ptr[source]), np.uint32(link_ptr[source + 1])):
-                pair = place[np.uint32(link_item[link])]
-                if pair >= 0:
-                    weight = link_weight[link]
-                    for column in range(width):
-                        sums[pair, column] += weight * weights[entry, column]
-                    sums[pair, width] = max(sums[pair, width], weight)
-                    sums[pair, width + 1] += 1
-                    sums[pair, width + 2] += np.sqrt(weight)
+                useful[np.uint64(found)] = link
+                found += place[np.uint32(link_item[link])] >= 0
+            for at in range(found):
+                pair = np.uint32(place[np.uint32(link_item[useful[at]])])
+                weight = link_weight[useful[at]]
+                for column in range(width):
+                    sums[pair, column] += weight * weights[entry, column]
+                sums[pair, width] = max(sums[pair, width], weight)
+                sums[pair, width + 1] += 1
+                sums[pair, width + 2] += np.sqrt(weight)
         for pair in range(pair_ptr[user], pair_ptr[user + 1]):
             filled = place[pair_items[pair]]  # an item that is there twice was summed once
             for column in range(width + 3):

@@ -169,6 +169,7 @@ class Pipeline:
         entries = context.entry_users, context.users.histories.items
         of_entries = main[entries]
         main[entries] = -np.inf
+        is_closed = ~(main > -np.inf)
         served = self.order(context.question, offered.offers_seen)
         tops = []
         for name, count in self.scorers(context.question).items():
@@ -178,7 +179,8 @@ class Pipeline:
             elif scores[name].ndim == 1:
                 tops.append(first_open(self._ranking(name, scores[name]), main, count))
             else:
-                open_ = np.where(main > -np.inf, scores[name], main)
+                open_ = scores[name].copy()
+                open_[is_closed] = -np.inf
                 tops.append(top_n(open_, count, self.support)[0])
         if offered.values is not None:
             dear = times_value(main, offered.values)
