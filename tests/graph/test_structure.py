@@ -8,7 +8,7 @@ from scipy.sparse import csgraph, csr_array
 
 from cfgraph.base.arrays import compact
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.products import strongest_products
+from cfgraph.graph.products import select, strongest_products
 from cfgraph.learners import penalty
 from cfgraph.learners.penalty import Penalty
 
@@ -62,3 +62,10 @@ def test_the_strongest_products_are_those_of_a_full_sort(seed, count, density):
         compact(matrix.T, np.float32), compact(matrix, np.float32), count, np.ones(30)
     )
     assert np.array_equal(found.toarray(), expected)
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False) | st.sampled_from([0.0, 1.0]), min_size=1))
+def test_every_rank_is_selected_as_a_sort_would(numbers):
+    values = np.array(numbers, np.float32)
+    found = [select(values.copy(), len(values), rank) for rank in range(len(values))]
+    assert found == sorted(numbers)
