@@ -17,7 +17,7 @@ from cfgraph.model import Implicit, Model
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.pipeline import MAIN_SCORERS, Pipeline
 from cfgraph.ranking.trees import LEAVES
-from cfgraph.uncertainty import bands
+from cfgraph.uncertainty import bands, cart_sizes
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.formulas.losses import METRICS
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
@@ -140,6 +140,8 @@ def check_model(model: Model) -> None:
             _matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
         _require(0 <= record.newcomers <= 1, "calibration")
+        _array("calibration", record.going_on, "f", cart_sizes.SIZES)
+        _require(((record.going_on >= 0) & (record.going_on <= 1)).all(), "calibration")
         for lists in record.lists.values():
             _hits(lists, size, len(model.users))
     elif record is not None:

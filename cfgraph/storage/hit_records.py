@@ -27,6 +27,7 @@ def record_tree(record: HitRecord) -> Tree:
         "source": record.source,
         "doubt": record.doubt,
         "newcomers": record.newcomers,
+        "going_on": record.going_on,
         "has_items": record.has_items,
         "lists": {question: _lists_tree(each) for question, each in record.lists.items()},
     }
@@ -42,6 +43,7 @@ def read_record(tree: Tree) -> HitRecord:
         source=tree["source"],
         doubt=tree["doubt"],
         newcomers=tree["newcomers"],
+        going_on=tree["going_on"],
         has_items=tree["has_items"],
         lists={question: _lists(each) for question, each in tree["lists"].items()},
     )

@@ -24,15 +24,17 @@ from cfgraph.model import Implicit
 from cfgraph.plugin import Learner
 from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.questions import LATER, NEXT
+from cfgraph.ranking.questions import CART, LATER, NEXT
 from cfgraph.ranking.reasons import lift_table
 from cfgraph.training.first_stage import TuningFolds, tuned, without_dates
 from cfgraph.training.hit_record import replayed
 from cfgraph.training.job import FitJob
 from cfgraph.training.pipeline import PipelineTrainer, same_rounding
+from cfgraph.uncertainty.cart_sizes import going_on
+from cfgraph.uncertainty.changes import recent_change
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 from cfgraph.uncertainty.leave_out import sample_of
-from cfgraph.uncertainty.level import fall_in_newcomers, last_years_changes, recent_change
+from cfgraph.uncertainty.level import fall_in_newcomers, last_years_changes
 
 _FILE_USERS = 4000
 _LARGE = 200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
@@ -75,6 +77,8 @@ def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
     record = None
     if job.calibrates:
         record = HitRecord(source="held out" if job.holds_out else "refit", lists=lists)
+        if CART in lists:
+            record = replace(record, going_on=going_on(rows))
         if splitter.is_dated:
             level = min(pipeline.reranker(LATER).levels)
             record = replace(

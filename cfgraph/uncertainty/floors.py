@@ -28,7 +28,8 @@ from cfgraph.uncertainty.logistic import logistic_regression
 METRICS = ("hit_rate", "recall", "returning_hit_rate")
 _HITS_PER_BIN = 60  # gives a lower limit within about a fifth of the rate
 _MOST_BINS = 6
-_FEWEST_OF_A_KIND = 30  # lists; a limit from fewer would be next to nothing
+_FEWEST_OF_A_KIND = 10  # lists; a limit from fewer is next to nothing, so their own rate counts
+_PRIOR_HITS = 0.5  # added to both sides of that rate, so that a stray order voids no floor
 _BAND_DOUBT = 0.3  # the prior's standard deviation of a band's own log odds
 _SLOPE_DOUBT = 0.5
 
@@ -90,7 +91,11 @@ class Floors:
 
         limits = _limits(ratio, edges.searchsorted(chances), len(edges) + 1, band)
         for at, among in _senders(band, users < GUESTS):
-            limits.by_band[at] = min(limits.by_band[at], ratio(among))
+            if among.sum() >= _FEWEST_OF_A_KIND:
+                own = ratio(among)
+            else:
+                own = (is_hit[among].sum() + _PRIOR_HITS) / (expected[among].sum() + _PRIOR_HITS)
+            limits.by_band[at] = min(limits.by_band[at], own)
         return cls(lists, sent, delta, weights, centre, edges, forecast, allowance, limits)
 
     def _usual(self, expected: Floats, band: Indices) -> Floats:
@@ -131,15 +136,15 @@ class Floors:
 def _senders(band: Indices, is_guest: Flags) -> Iterator[tuple[int, Flags]]:
     """A shop may send only its guests' carts without a user, or only those of account holders.
 
-    Either kind can buy less. Where a band has few of a kind, all their anonymous carts stand in.
+    Either kind can buy less. Where a band has few of a kind, all their anonymous carts count too.
     """
     shared = np.unique(band[is_guest])
     for kind in (is_guest, ~is_guest & np.isin(band, shared)):
         for at in shared.tolist():
             own = kind & (band == at)
-            among = own if own.sum() >= _FEWEST_OF_A_KIND else kind
-            if among.sum() >= _FEWEST_OF_A_KIND:
-                yield at, among
+            yield at, own
+            if own.sum() < _FEWEST_OF_A_KIND:
+                yield at, kind
 
 
 def _limits(limit: Callable[[Flags], float], bins: Indices, count: int, band: Indices) -> _Limits:

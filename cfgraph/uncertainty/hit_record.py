@@ -14,6 +14,7 @@ from cfgraph.backtest.splitter import PERIODS
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.ranking.reranker import at_level
 from cfgraph.ranking.variety import Variety
+from cfgraph.uncertainty.cart_sizes import SIZES
 from cfgraph.uncertainty.hidden_errors import renumbered
 from cfgraph.uncertainty.track import Corrections
 
@@ -144,6 +145,7 @@ class HitRecord:
     lists: Mapping[str, ReplayedLists]  # by question
     doubt: str = ""  # why the backtest is no guide to the coming days, if it is not
     newcomers: float = 1.0  # what `fall_in_newcomers` gives
+    going_on: Floats = field(default_factory=lambda: np.ones(SIZES))  # see `cart_sizes`
     has_items: bool = True  # an exported model does not say which items were hits
     corrections: Corrections = Corrections()  # noqa: RUF009
 

@@ -23,10 +23,10 @@ from cfgraph.ranking.value import by_value
 from cfgraph.uncertainty import floor_wording
 from cfgraph.uncertainty.bands import FIRST_ORDER, bands_of, is_by_recency
 from cfgraph.uncertainty.bound import REFITTED, TOO_FEW, Bound
+from cfgraph.uncertainty.changes import LatestSales
 from cfgraph.uncertainty.floors import METRICS, Floors
 from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hit_record import HitRecord, WantedHits
-from cfgraph.uncertainty.level import LatestSales
 
 _MOST_REMEMBERED = 64  # sets of rules
 _FADED = "the items that these rules leave have just lost most of their sales"
@@ -152,8 +152,10 @@ class ImplicitGuarantees(Guarantees):
         wanted, allowed, faults = self._rules(record, question, query)
         floors = self._floors(record, question, wanted, allowed, query)
         bands = bands_of(context, lists.days)
+        is_cart = question == CART
+        going_on = record.going_on.take(context.visit.lengths, mode="clip") if is_cart else 1.0
         if metric == METRICS[0]:
-            values = floors.hit_rate(expected, bands)
+            values = going_on * floors.hit_rate(expected, bands)
             if is_by_recency(question, lists.days):
                 # First orders are yet to come, so the fall may happen once more before them.
                 falls = np.where(bands == FIRST_ORDER, 2, context.order_counts <= 1)
@@ -165,7 +167,7 @@ class ImplicitGuarantees(Guarantees):
             values = zeros
             faults.append(_FADED)
         words = floor_wording.Claim(
-            metric, lists, query.request.n, floors.allowance * correction, faults, question == CART
+            metric, lists, query.request.n, floors.allowance * correction, faults, is_cart
         )
         caveats = [REFITTED[record.source]] if record.source in REFITTED else []
         bound = bound._replace(
@@ -174,7 +176,7 @@ class ImplicitGuarantees(Guarantees):
             horizon=lists.days,
         )
         is_measured = ~np.isnan(expected) & np.isin(bands, lists.band[floors.sent.places])
-        chances = np.where(is_measured, floors.chances(expected, bands), np.nan)
+        chances = np.where(is_measured, going_on * floors.chances(expected, bands), np.nan)
         bound = _doubted(bound, faults)
         return Promised(places, question, bands, chances, correction * values, bound, words)
 

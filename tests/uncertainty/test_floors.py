@@ -80,6 +80,35 @@ def test_the_status_falls_when_the_last_days_look_nothing_like_the_backtest(chan
     assert bound["status"] == "heuristic" and f"{change} ha" in bound["assumes"]
 
 
+def with_a_sale(rows, *starts):
+    """In the week from each start, three times the usual orders come from one-time customers."""
+    sales = []
+    for start in map(pd.Timestamp, starts):
+        week = rows[rows["date"].between(start, start + pd.Timedelta(days=7))]
+        for _ in range(3):
+            order = week["order"] + 100_000 * (len(sales) + 1)
+            sales.append(week.assign(user=order, order=order))
+    return pd.concat([rows, *sales])
+
+
+@pytest.mark.parametrize("start", ["2023-10-24", "2023-10-08"])
+def test_the_status_falls_after_a_sale(start):
+    bound = fitted(with_a_sale(STEADY, start), settings={"preset": "fast"}).certify(0).iloc[0]
+    assert bound["status"] == "heuristic" and "surged" in bound["assumes"]
+
+
+@pytest.mark.parametrize(
+    "starts",
+    [["2023-10-25", "2024-10-23"], pd.date_range(end="2024-10-23", periods=8, freq="30D")],
+    ids=["yearly", "monthly"],
+)
+def test_a_sale_that_the_backtest_has_seen_before_keeps_its_floors(starts):
+    rows = with_a_sale(shops.shop(4000, 100, 720), *starts)
+    found, _ = floors.segments(fitted(rows, "2024-11-01"), rows, "2024-11-01")
+    assert found["all"].status == "approximate" and found["all"].floor > 0
+    assert not [name for name, each in found.items() if not each.holds]
+
+
 def test_the_floor_of_an_anonymous_cart_counts_the_guests_who_buy_one_item():
     members = shops.shop(1000, 100)
     guests = shops.shop(5000, 100, seed=1).eval("order = order + 100000")
@@ -138,11 +167,32 @@ def test_full_carts_of_guests_who_buy_what_no_account_holder_has():
     assert model.certify(history=list(range(15)))["vacuous"].all()
 
 
-def test_regulars_who_look_new_early_in_an_export_do_not_speak_for_newcomers():
+def test_a_cart_at_a_size_where_most_orders_end():
+    rows = shops.shop(6000, 100)
+    is_box = rows["order"] % 12 > 0
+    rows = rows[~is_box | (rows.groupby("order").cumcount() < 4)]
+    model, later = fitted(rows), rows[rows["date"] >= CUTOFF]
+    of_three, of_four = (cart_segment(model, later, size) for size in (3, 4))
+    assert 0 < of_four.floor < of_four.real
+    assert 0.4 * of_three.real < of_three.floor < of_three.real
+
+
+def test_a_handful_of_account_holders_who_buy_one_item_lower_the_floor_of_carts():
+    members = shops.shop(3000, 100)
+    members = members[~members.duplicated("order") | (members["order"] % 6 == 0)]
+    guests = shops.shop(5000, 100, seed=1).eval("order = order + 100000").assign(user=np.nan)
+    model = fitted(pd.concat([members[members["user"] % 60 == 0], guests]))
+    found = cart_segment(model, members[members["date"] >= CUTOFF], 1)
+    assert found.floor < found.real
+
+
+@pytest.mark.parametrize("growth", [1, 30])
+def test_regulars_who_look_new_early_in_an_export_do_not_speak_for_newcomers(growth):
     regulars = shops.shop(2500, 100, 600, one_time=0, seed=1).eval("order = order + 100000")
     days = np.random.default_rng(0).uniform(0, 130, regulars["order"].max() + 1)
     regulars["date"] = shops.START + pd.to_timedelta(days[regulars["order"]], "D").floor("s")
-    newcomers = shops.shop(2500, 100, 130, one_time=0.97).eval("user = user + 100000")
+    newcomers = shops.shop(2500 if growth == 1 else 14_000, 100, 130, one_time=0.97, growth=growth)
+    newcomers = newcomers.eval("user = user + 100000")
     rows = pd.concat([regulars, newcomers]).sort_values("date", kind="stable")
     model = fitted(rows, "2023-03-02", horizon=14)
     first, after = floors.first_orders(rows, "2023-03-02")
