@@ -98,13 +98,13 @@ def _sum_links(links: Csr, sources: Csr, pair_ptr: Array, pair_items: Array, sum
                 useful[np.uint64(found)] = link
                 found += place[np.uint32(link_item[link])] >= 0
             for at in range(found):
-                pair = np.uint32(place[np.uint32(link_item[useful[at]])])
+                line = sums[np.uint32(place[np.uint32(link_item[useful[at]])])]
                 weight = link_weight[useful[at]]
                 for column in range(width):
-                    sums[pair, column] += weight * weights[entry, column]
-                sums[pair, width] = max(sums[pair, width], weight)
-                sums[pair, width + 1] += 1
-                sums[pair, width + 2] += np.sqrt(weight)
+                    line[column] += weight * weights[entry, column]
+                line[width] = max(line[width], weight)
+                line[width + 1] += 1
+                line[width + 2] += np.sqrt(weight)
         for pair in range(pair_ptr[user], pair_ptr[user + 1]):
             filled = place[pair_items[pair]]  # an item that is there twice was summed once
             for column in range(width + 3):
