@@ -139,7 +139,7 @@ def check_model(model: Model) -> None:
         if learned.lifts is not None:
             _matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
-        _require(0 <= record.newcomers <= 1, "calibration")
+        _require(0 <= record.newcomers <= 1 <= record.surge, "calibration")
         _array("calibration", record.going_on, "f", cart_sizes.SIZES)
         _require(((record.going_on >= 0) & (record.going_on <= 1)).all(), "calibration")
         for lists in record.lists.values():

@@ -31,7 +31,7 @@ from cfgraph.training.hit_record import replayed
 from cfgraph.training.job import FitJob
 from cfgraph.training.pipeline import PipelineTrainer, same_rounding
 from cfgraph.uncertainty.cart_sizes import going_on
-from cfgraph.uncertainty.changes import recent_change
+from cfgraph.uncertainty.changes import recent_change, unusual_surge
 from cfgraph.uncertainty.hit_record import HitRecord, ReplayedLists
 from cfgraph.uncertainty.leave_out import sample_of
 from cfgraph.uncertainty.level import fall_in_newcomers, last_years_changes
@@ -81,10 +81,12 @@ def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
             record = replace(record, going_on=going_on(rows))
         if splitter.is_dated:
             level = min(pipeline.reranker(LATER).levels)
+            surge = unusual_surge(rows, splitter.days)
             record = replace(
                 record,
+                surge=surge,
                 newcomers=fall_in_newcomers(rows, splitter.days, splitter.ages),
-                doubt=recent_change(rows, splitter.days, level),
+                doubt=recent_change(rows, splitter.days, level, surge),
             )
     if record is not None and job.calibrate_on is not None:
         offered = ItemFilter(barred=fees, stopped=np.flatnonzero(stopped))

@@ -14,6 +14,7 @@ _LENGTHS = (1, 3, 10)  # where each band starts by the number of items
 _CART_LENGTHS = (1, *(size + 1 for size in sorted(set(CART_SIZES))))
 FIRST_ORDER = len(_IDLE)
 COUNT = 2 * len(_CART_LENGTHS)
+ANONYMOUS_CARTS = range(len(_CART_LENGTHS), COUNT)
 
 
 def bands_of(context: Context, days: float) -> Indices:

@@ -13,11 +13,12 @@ from cfgraph.uncertainty.level import BUNCHING
 _FEWEST_LATEST = 60  # rows that stand for the present
 _HALVED = 0.5
 _LEADING = 0.3  # the best-sellers are the fewest items with this share of the sales
-_SURGE = 1.75  # the floors' allowance covers a smaller one
+_ORDINARY_SURGE = 1.1  # the weeks of a steady shop differ by about this much
+_LARGEST_SURGE = 1.6  # beyond that
 _USUAL_STRETCHES = 10  # of which the median is a usual one
 
 
-def recent_change(ratings: Ratings, days: float, forecast: float) -> str:
+def recent_change(ratings: Ratings, days: float, forecast: float, surge: float) -> str:
     """Why the last days make the backtest no guide to the next ones, or an empty text."""
     rows = ratings.rows()
     assert rows.time is not None
@@ -44,12 +45,26 @@ def recent_change(ratings: Ratings, days: float, forecast: float) -> str:
     expected = visitors[0] * week / length * min(forecast, 1)
     if _is_halved(visitors[1], expected):
         return "sales have just fallen to less than half of what the weeks before led to expect"
-    visit_days = distinct((times // DAY << 32) + rows.user[order]) >> 32
-    usual = np.median([_surge(visit_days, now - k * length, length) for k in range(1, PERIODS)])
-    foretold = _surge(visit_days, now - YEAR, length)
-    if _surge(visit_days, now, length) > _SURGE * max(usual, foretold):
+    if surge > _LARGEST_SURGE:
         return "sales have just surged, as in a promotion, whose customers may not come back"
     return ""
+
+
+def unusual_surge(ratings: Ratings, days: float) -> float:
+    """The latest horizon's surge of customers, beyond those of earlier ones and of last year.
+
+    A sale makes its buyers look active and the shop busy. Floors are divided by this, so they do
+    not count on the extra customers. It is at least 1.
+    """
+    rows = ratings.rows()
+    assert rows.time is not None
+    length = int(days) * DAY
+    now = int(rows.time.max()) + 1
+    visit_days = distinct((rows.time // DAY << 32) + rows.user) >> 32
+    usual = np.median([_surge(visit_days, now - k * length, length) for k in range(1, PERIODS)])
+    foretold = _surge(visit_days, now - YEAR, length)
+    expected = _ORDINARY_SURGE * max(float(usual), foretold)
+    return max(_surge(visit_days, now, length) / expected, 1.0)
 
 
 def _surge(visit_days: Indices, moment: int, length: int) -> float:

@@ -138,9 +138,10 @@ def _senders(band: Indices, is_guest: Flags) -> Iterator[tuple[int, Flags]]:
 
     Either kind can buy less. Where a band has few of a kind, all their anonymous carts count too.
     """
-    shared = np.unique(band[is_guest])
-    for kind in (is_guest, ~is_guest & np.isin(band, shared)):
-        for at in shared.tolist():
+    if not is_guest.any():
+        return
+    for kind in (is_guest, ~is_guest & np.isin(band, bands.ANONYMOUS_CARTS)):
+        for at in bands.ANONYMOUS_CARTS:
             own = kind & (band == at)
             yield at, own
             if own.sum() < _FEWEST_OF_A_KIND:

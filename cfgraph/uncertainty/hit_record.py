@@ -145,6 +145,7 @@ class HitRecord:
     lists: Mapping[str, ReplayedLists]  # by question
     doubt: str = ""  # why the backtest is no guide to the coming days, if it is not
     newcomers: float = 1.0  # what `fall_in_newcomers` gives
+    surge: float = 1.0  # what `unusual_surge` gives
     going_on: Floats = field(default_factory=lambda: np.ones(SIZES))  # see `cart_sizes`
     has_items: bool = True  # an exported model does not say which items were hits
     corrections: Corrections = Corrections()  # noqa: RUF009

@@ -162,7 +162,7 @@ class ImplicitGuarantees(Guarantees):
                 values *= record.newcomers**falls
         else:
             values = floors.among_returning(metric, expected, bands)
-        correction = 1.0 if np.isnan(lists.days) else record.corrections.floor
+        correction = 1.0 if np.isnan(lists.days) else record.corrections.floor / record.surge
         if self._have_faded(record, query):
             values = zeros
             faults.append(_FADED)

@@ -84,11 +84,11 @@ def last_years_changes(ratings: Ratings, days: float) -> Floats:
 
 
 def fall_in_newcomers(ratings: Ratings, days: float, ages: Sequence[int]) -> float:
-    """By how much new customers have lately become fewer, or those of them who came back.
+    """The share of the backtest's hit rate after a single order that can still be counted on.
 
     Near the start of an export many who look new are regulars, who come back far more often than
-    newcomers do. As they run out, the hit rate after a single order falls. The first count misses
-    that in a growing shop, and the second where regulars take longer than a horizon.
+    newcomers do. As they run out, new customers become fewer, or in a growing shop at least those
+    who come back do. Where new customers leap instead, the extra ones may never come back.
     """
     rows = ratings.rows()
     assert rows.time is not None
@@ -100,12 +100,15 @@ def fall_in_newcomers(ratings: Ratings, days: float, ages: Sequence[int]) -> flo
     came_back = np.unique(rows.user[(since_first >= DAY) & (since_first <= length)])
     new = np.bincount(firsts[firsts >= 0] // length, minlength=PERIODS)
     back = np.bincount(firsts[came_back] // length, minlength=PERIODS)
-    # Those of the latest period have not had their time to come back.
-    return min(_fall(new[0], new[[age for age in ages if age]]), _fall(back[1], back[2:PERIODS]))
+    return min(
+        _fall(new[0], new[[age for age in ages if age]]),
+        _fall(back[1], back[2:PERIODS]),  # the latest have not had their time yet
+        _fall(new[1], new[:1]),
+    )
 
 
-def _fall(latest: int, earlier: Indices) -> float:
-    """At most 1. A fall within the noise is none."""
-    if not earlier.sum():
+def _fall(count: int, others: Indices) -> float:
+    """One period's count over the others', and at most 1. A gap within the noise is none."""
+    if not others.sum():
         return 1.0
-    return float(min((latest + max(latest, 1) ** 0.5) / np.average(earlier, weights=earlier), 1))
+    return float(min((count + max(count, 1) ** 0.5) / np.average(others, weights=others), 1))

@@ -97,6 +97,23 @@ def test_the_status_falls_after_a_sale(start):
     assert bound["status"] == "heuristic" and "surged" in bound["assumes"]
 
 
+@pytest.mark.parametrize("buyers", ["old", "new"])
+def test_floors_do_not_count_on_the_extra_customers_of_a_long_mild_sale(buyers):
+    rows = shops.shop(16_000, 100, one_time=0.7)
+    extra = shops.shop(5500, 100, seed=1).eval("order = order + 100000")
+    extra = extra[extra["date"].between("2023-10-11", CUTOFF)]
+    known = rows.loc[rows["date"] < "2023-10-11", "user"].unique()
+    user = extra["order"] if buyers == "new" else known[extra["order"] * 7919 % len(known)]
+    rows = pd.concat([rows, extra.assign(user=user)])
+    train, later = orders.sides(rows, CUTOFF)
+    lists = floors.outcomes(fitted(rows).recommend(with_bound=True), later)
+    own = train.astype({"user": str}).groupby("user").agg({"order": "nunique", "date": "max"})
+    is_recent = own["date"] >= "2023-10-11"
+    for among in (is_recent, is_recent & (own["order"] == 1)):
+        found = floors.segment(lists.loc[own.index[among]])
+        assert found.status == "approximate" and 0.3 * found.real < found.floor < found.real
+
+
 @pytest.mark.parametrize(
     "starts",
     [["2023-10-25", "2024-10-23"], pd.date_range(end="2024-10-23", periods=8, freq="30D")],
@@ -183,6 +200,16 @@ def test_a_handful_of_account_holders_who_buy_one_item_lower_the_floor_of_carts(
     guests = shops.shop(5000, 100, seed=1).eval("order = order + 100000").assign(user=np.nan)
     model = fitted(pd.concat([members[members["user"] % 60 == 0], guests]))
     found = cart_segment(model, members[members["date"] >= CUTOFF], 1)
+    assert found.floor < found.real
+
+
+def test_guests_count_at_cart_sizes_that_none_of_them_reached_in_the_backtest():
+    members = shops.shop(3000, 100)
+    guests = shops.shop(3000, 100, seed=1).eval("order = order + 100000").assign(user=np.nan)
+    guests["item"] = np.random.default_rng(0).integers(100, size=len(guests))
+    short = guests[(guests["order"] % 10 == 0) & (guests.groupby("order").cumcount() < 3)]
+    model = fitted(pd.concat([members, short]))
+    found = cart_segment(model, guests[guests["date"] >= CUTOFF], 4)
     assert found.floor < found.real
 
 
