@@ -180,7 +180,8 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
             split = _written_list
         elif items and (_PLURAL.search(simplified(names[at])) or options.layout == "baskets"):
             split = _splitter(cells, "|;, " if simplified(names[at]).endswith("ids") else "|;,")
-        elif items:  # under a singular name, only if the parts are drawn from one set
+        elif items and "rating" not in map(role_name, names):  # a rating is of one item
+            # Under a singular name, only if the parts are drawn from one set.
             split = _splitter(cells, "|;")
             split = split if split and look_like_baskets(list(map(split, cells))) else None
         if split is None:

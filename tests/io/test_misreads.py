@@ -247,6 +247,12 @@ def test_under_a_singular_name_only_parts_of_one_set_are_a_list():
     assert len(read(lines([("user", "item"), *enumerate(variants)])).items) == 6
 
 
+def test_a_rated_cell_under_a_singular_name_is_one_item():
+    items = ["a|b", "b|c|a", "c", "c|a|b", "b|a", "a"]
+    rows = [(user, item, 1 + user % 5) for user, item in enumerate(items)]
+    assert len(read(lines([("user", "item", "rating"), *rows])).items) == 6
+
+
 def test_ids_that_differ_in_case_alone_are_pointed_out(caplog):
     assert len(read("user,item\n1,mug\n2,MUG\n2,jug\n").items) == 3
     assert "stay apart: 'MUG', 'mug'." in caplog.text
