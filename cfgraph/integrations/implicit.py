@@ -32,7 +32,7 @@ from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
-from cfgraph.storage.version3 import tree_of
+from cfgraph.storage.version4 import tree_of
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.options import FitOptions, LearnerChoice
 

@@ -22,7 +22,7 @@ from cfgraph.base.arrays import Array, slices
 from cfgraph.base.threads import parallel
 from cfgraph.io.sources import MODEL_MAGIC
 
-VERSION = 3
+VERSION = 4
 _FRONT = struct.Struct(f"<{len(MODEL_MAGIC)}sIQ32s")
 _ALIGNMENT = 64
 _CHECKED_AT_ONCE = 2**25

@@ -13,14 +13,19 @@ from cfgraph.io.inputs import FilePath
 from cfgraph.io.sources import MODEL_MAGIC
 from cfgraph.model import Model
 from cfgraph.request import Levels
-from cfgraph.storage import version1, version2, version3
+from cfgraph.storage import version1, version2, version3, version4
 from cfgraph.storage.container import Damaged, read_tree, write_tree
 from cfgraph.storage.values import Tree
 
 T = TypeVar("T")
 Target: TypeAlias = FilePath | IO[bytes]
 Reader: TypeAlias = Callable[[Tree], Model]
-_READERS: dict[int, Reader] = {1: version1.model_of, 2: version2.model_of, 3: version3.model_of}
+_READERS: dict[int, Reader] = {
+    1: version1.model_of,
+    2: version2.model_of,
+    3: version3.model_of,
+    4: version4.model_of,
+}
 
 
 def is_model(path: Any) -> bool:
@@ -35,7 +40,7 @@ def is_model(path: Any) -> bool:
 
 def save_model(model: Model, target: Target, levels: Levels) -> None:
     """`levels` are what its answers have unless they ask for others."""
-    tree = version3.tree_of(model) | {
+    tree = version4.tree_of(model) | {
         "levels": {"delta": levels.delta, "coverage": levels.coverage}
     }
     save_tree(tree, target, f"The learner '{model.learner.name}'")
