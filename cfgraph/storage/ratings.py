@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import NamedRows, Rows
+from cfgraph.storage.catalogue import read_table, table_tree
 from cfgraph.storage.checks import check_ratings
 from cfgraph.storage.values import (
     Tree,
@@ -28,7 +28,7 @@ def ratings_tree(ratings: Ratings) -> Tree:
                 texts_tree(list(part)) for part in (ratings.titles, ratings.titles.values())
             ],
             "prices": _prices_tree(ratings.prices),
-            "table": ratings.table and _table_tree(ratings.table),
+            "table": ratings.table and table_tree(ratings.table),
         },
         "feedback": {
             "graded": ratings.is_graded,
@@ -73,7 +73,7 @@ def read_rows(tree: Tree) -> Ratings:
         guests=users["guests"] and Rows(*users["guests"]),
         is_ordered=bool(users["ordered"]),
         forgotten=users["forgotten"] and _forgotten(*users["forgotten"]),
-        table=catalogue["table"] and _table(catalogue["table"]),
+        table=catalogue["table"] and read_table(catalogue["table"]),
         **aside,
     )
     check_ratings(ratings)
@@ -111,13 +111,3 @@ def _forgotten(salt: str, digests: np.ndarray, until: np.ndarray) -> Forgotten:
     if not (is_sound and len(digests) and digests.dtype == until.dtype == np.int64):
         raise ValueError("its record of forgotten users is damaged")
     return Forgotten(salt, digests, until)
-
-
-def _table_tree(table: ItemTable) -> Tree:
-    columns = {k: texts_tree(v) if v.dtype == object else v for k, v in table.columns.items()}
-    return {"ids": ids_tree(table.items), "columns": columns}
-
-
-def _table(tree: Tree) -> ItemTable:
-    columns = {k: read_texts(v) if isinstance(v, dict) else v for k, v in tree["columns"].items()}
-    return ItemTable(read_vocabulary(tree["ids"]), columns)
