@@ -10,7 +10,8 @@ from cfgraph.cli.views import Frames
 from cfgraph.uncertainty.formulas.losses import METRICS
 from cfgraph.uncertainty.wording import rounded_outward
 
-_BY_MAE = ("stability", "rademacher", "asked")  # their sentence is about that metric
+# Their sentence is about that metric where they have it, and any other's is about its first.
+_BY_MAE = ("stability", "selection-stability", "rademacher", "asked")
 
 
 def bounds(frames: Frames) -> Iterator[str]:
@@ -53,11 +54,12 @@ def _block(rows: pd.DataFrame, notes: dict[str, int]) -> Iterator[str]:
     ranked = rows.assign(
         is_guide=rows["status"] == "heuristic", is_theorem=rows["bound"] != "calibrated"
     )
-    shown = ranked[~ranked["vacuous"]].sort_values(["is_guide", "is_theorem"], kind="stable")
+    ranked = ranked.sort_values(["is_guide", "is_theorem"], kind="stable")
+    shown = ranked[~ranked["vacuous"]]
     if len(shown):
         numbers = [f"[{notes.setdefault(text, len(notes) + 1)}]" for text in shown["assumes"]]
         yield from aligned(_bounds_table(shown).assign(assumes=numbers))
-        yield from map(paragraph, _sentences(shown))
+        yield from map(paragraph, _sentences(ranked))
     vacuous = rows[rows["vacuous"]]
     if len(vacuous):
         kinds = vacuous.groupby("bound", sort=False)["metric"].unique()
@@ -66,10 +68,16 @@ def _block(rows: pd.DataFrame, notes: dict[str, int]) -> Iterator[str]:
 
 
 def _sentences(rows: pd.DataFrame) -> Iterator[str]:
-    """One for each bound. Rough guides mostly share their reason, so the first stands for all."""
+    """One for each bound. Rough guides mostly share their reason, so the first stands for all.
+
+    The metric is fixed in advance. Taking whichever is not vacuous would give a bound several
+    chances to be false.
+    """
     for _, own in rows.groupby(["is_guide", "bound", "scope"], sort=False):
         by_mae = own[own["bound"].isin(_BY_MAE) & (own["metric"] == "mae")]
         row = (by_mae if len(by_mae) else own).iloc[0]
+        if row["vacuous"]:
+            continue
         yield row["sentence"]
         if row["is_guide"]:
             return

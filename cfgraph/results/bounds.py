@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.columns import repeated_text
-from cfgraph.base.errors import CfgraphError, require_choice
+from cfgraph.base.errors import CfgraphError, listed, require_choice
 from cfgraph.base.spelling import option
 from cfgraph.engine import Engine
 from cfgraph.plugin import BoundMethod
@@ -14,6 +14,7 @@ from cfgraph.ranking.query import Query
 from cfgraph.registry import CORE_BOUNDS, registry
 from cfgraph.results.columns import bound_columns, sentence_column, user_column
 from cfgraph.uncertainty.bound import COLUMNS
+from cfgraph.uncertainty.population import KINDS
 
 _SCOPES = ("user", "population", "list")
 
@@ -26,7 +27,17 @@ def certificates(
         raise CfgraphError(
             f"The bound 'asked' needs {option('answers')}: the output of `ask`, with ratings."
         )
+    _require_several_users(query, kinds, scope)
     return _frames(engine, query, kinds, scope)
+
+
+def _require_several_users(query: Query, kinds: Collection[str] | None, scope: str | None) -> None:
+    """Those averages are over the users of the call, and one user would get no row at all."""
+    if query.users.size == 1 and scope == "population" and kinds and set(kinds) <= set(KINDS):
+        raise CfgraphError(
+            f"For a population, the bound {listed(kinds)} is an average over the users that you "
+            f"name, and needs at least two. Name more or none, or use {option('scope', 'user')}."
+        )
 
 
 def checked_kinds(kinds: Collection[str] | None, scope: str | None) -> Collection[str] | None:

@@ -21,6 +21,7 @@ from cfgraph.request import Request
 from cfgraph.results.bounds import checked_kinds
 from cfgraph.results.columns import bound_columns, titled, user_column
 from cfgraph.results.sheet import Row, Terms, read_answers, seals, terms_text
+from cfgraph.results.users import ANONYMOUS
 from cfgraph.uncertainty.asked import Questions, draw_questions, population_bounds, user_bounds
 from cfgraph.uncertainty.bound import COLUMNS, Bound
 
@@ -36,7 +37,8 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     asked: dict[int, Questions] = {}
     for place, (key, user, pool) in enumerate(progress(each, "Drawing", users.size)):
         if len(pool):
-            asked[place] = draw_questions(user, key, pool, ids, query.request.n)
+            who = None if key == ANONYMOUS else key
+            asked[place] = draw_questions(user, who, pool, ids, query.request.n)
     if len(asked) < users.size:
         left_out = np.delete(users.keys, list(asked))
         notice(f"No item is left to ask {counted(len(left_out), 'user')} ({listed(left_out, 5)}).")

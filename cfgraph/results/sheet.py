@@ -20,7 +20,7 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.spelling import option
 from cfgraph.data.lines import Lines
 from cfgraph.data.scale import Scale
-from cfgraph.io.cells import parse_ids, parse_numbers
+from cfgraph.io.cells import distinct_cells, parse_ids, parse_numbers
 from cfgraph.io.feedback import conform
 from cfgraph.io.formats import is_table
 from cfgraph.io.lists import side_table
@@ -28,6 +28,8 @@ from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 from cfgraph.model import Model
 from cfgraph.uncertainty.asked import Answers, Pool
+from cfgraph.uncertainty.calibration import Calibration
+from cfgraph.uncertainty.copied_answers import count_copies
 
 _ASKED = ("user", "rank", "item", "prediction", "terms", "seal")
 _SEAL_DIGITS = 12
@@ -109,6 +111,7 @@ def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, 
     if not is_table(source):
         raise CfgraphError(f"{option('answers')} takes a frame or a file. {_RESTORE}")
     table = side_table(source, reading, 1)
+    table = _without_empty_rows(table)
     at = _columns(table, reading)
     users, user = parse_ids(table, at["user"])
     items, item = parse_ids(table, at["item"])
@@ -129,8 +132,20 @@ def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, 
 
     lines = Lines(table.source, users, items, user, item, where=table.where)
     ratings = _ratings(table, at["rating"], lines, model, reading)
+    _require_own_answers(table, model, predictions, ratings)
     each = zip(np.split(predictions, starts[1:]), np.split(ratings, starts[1:]), terms, strict=True)
     return users.column(user[starts]), [Answers(p, r, own.pool) for p, r, own in each]
+
+
+def _without_empty_rows(table: Table) -> Table:
+    """A spreadsheet saves the rows that were once formatted, or that set two sheets apart."""
+    is_filled = np.zeros(len(table), bool)
+    for column, name in enumerate(table.names or []):
+        if name.strip().lower() in (*_ASKED, "rating"):
+            codes, cells = distinct_cells(table.columns[column])
+            has_text = [cell == cell and str(cell).strip() != "" for cell in cells.tolist()]
+            is_filled |= np.append(has_text, False).astype(bool)[codes]
+    return table if is_filled.all() else table.take(np.flatnonzero(is_filled))
 
 
 def _columns(table: Table, reading: ReadOptions) -> dict[str, int]:
@@ -200,6 +215,17 @@ def _require_this_model(table: Table, model: Model, terms: Sequence[Terms]) -> N
         raise CfgraphError(
             f"{table.source} comes from another model: {differences[0]}. Certify it with the model "
             "that asked, or with an update of that model."
+        )
+
+
+def _require_own_answers(table: Table, model: Model, predictions: Floats, ratings: Floats) -> None:
+    calibration = model.learned.calibration
+    hidden = calibration.errors if isinstance(calibration, Calibration) else None
+    if copies := count_copies(predictions, ratings, model.graph.scale, hidden):
+        raise CfgraphError(
+            f"{copies:,} of the ratings in {table.source} only repeat the column 'prediction', so "
+            "they say nothing of its error. Give each user's own answer, and leave the rating "
+            "empty where there was none."
         )
 
 

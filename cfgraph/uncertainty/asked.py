@@ -24,7 +24,10 @@ from cfgraph.uncertainty.formulas.losses import METRICS, from_distance, losses, 
 from cfgraph.uncertainty.formulas.stability import HeldOut, held_out_limit
 
 _DIGITS = 7  # of a frozen prediction, after the scale's leading one: what a spreadsheet keeps
-_HONEST = "the item alone decides whether a question is answered, until the user stops"
+_HONEST = (
+    "users answer without seeing the prediction; the item alone decides whether a question is "
+    "answered, until the user stops"
+)
 
 
 class Pool(NamedTuple):
@@ -74,12 +77,16 @@ class Answers(NamedTuple):
 
 
 def draw_questions(
-    user: UserPredictor, key: str, items: Indices, ids: Vocabulary, count: int
+    user: UserPredictor, key: str | None, items: Indices, ids: Vocabulary, count: int
 ) -> Questions:
     """The first `count` of a pool's items, in a uniform order. The scale must have a width.
 
     The order follows from the seed, the user's id and the pool's ids. So asking again gives the
     same questions, also after an update, and nobody can pick the best of several draws.
+
+    Visitors without an id have the `key` None. If they shared one order, a model that learns from
+    their answers would be at its best on exactly the items that the next one is asked. So their
+    history and the predictions stand in for the id: whatever moves a prediction makes a new draw.
     """
     scale = user.task.graph.scale
     items = items[np.argsort(ids.texts[items])]
@@ -93,7 +100,11 @@ def draw_questions(
         trivial_rmse=round(trivial("rmse", predictions, scale), decimals),
         is_off_scale=bool(premises.off_scale(user)),
     )
-    digest = hashlib.sha256(json.dumps([user.task.seed, key, ids.texts[items].tolist()]).encode())
+    who: object = key
+    if key is None:
+        rated = zip(ids.texts[user.history.items], user.history.values.tolist(), strict=True)
+        who = [sorted(rated), predictions.tolist()]
+    digest = hashlib.sha256(json.dumps([user.task.seed, who, ids.texts[items].tolist()]).encode())
     asked = np.random.default_rng(int(digest.hexdigest(), 16)).permutation(len(items))[:count]
     return Questions(items[asked], predictions[asked], pool)
 

@@ -61,16 +61,20 @@ def complexity_cost(complexity: Floats, users: int, width: float, delta: float) 
 
         mean D(g) ≤ mean cost,   where D(g) = [R_U(g) - R_U(p)] - [R_S(g) - R_S(p)].
 
-    Premises: each user's rated items are a uniform draw, independently of the others, and K and p
-    depend on none of these users.
+    Premises: each user's rated items are a uniform draw, independently of the others; K and p
+    depend on none of these users; and p lies on the scale, so that clipping leaves it alone and
+    α = 0 gives g = p.
 
     Proof. Let ℓ_i = |g_i - y_i| - |p_i - y_i|. Draw q items from each of S and U, with the signs
     η = -1 and +1. Then D = E Σηℓ / q = E Σσℓ / (qc), where the signs σ of `sign_agreement` are
     independent of each other and of the 2q items. Let Φ = sup_g [λD - λ²ρ²/(2θ)]. Jensen's
-    inequality moves those expectations outside exp Φ. As ℓ_i is 1-Lipschitz in (Kα)_i, contraction
-    (Ledoux and Talagrand, theorem 4.12) replaces ℓ by Kα, and the supremum becomes θσᵀKσ/(2τ). Its
-    exponential has a mean of at most (1 - θ)^-½, as for Gaussian σ, since K's trace on the 2q items
-    is at most τ. Multiply over users and apply Markov's inequality:
+    inequality moves those expectations outside exp Φ. As a function of (Kα)_i, ℓ_i is 1-Lipschitz,
+    and 0 at 0. Contraction is used in its one-sided form, which has no absolute value and no
+    factor 2: for a convex, rising G and any penalty c, E G(sup [Σσℓ - c]) ≤ E G(sup [Σσ(Kα) - c]).
+    That is the step inside the proof of Ledoux and Talagrand's theorem 4.12, taken for one sign at
+    a time, with the penalty among the terms that stay fixed. With G = exp, the supremum becomes
+    θσᵀKσ/(2τ). Its exponential has a mean of at most (1 - θ)^-½, as for Gaussian σ, since K's trace
+    on the 2q items is at most τ. Multiply over users and apply Markov's inequality:
     mean D ≤ λ mean ρ²/(2θ) + θF²/(2λ). Take λ = θF/r.
     """
     usual = _USUAL_COMPLEXITY * width
