@@ -1,19 +1,75 @@
-"""Ending connections that are idle, half-sent or unread. uvicorn would keep them for ever."""
+"""What uvicorn's protocol lacks: declining an upgrade, and ending connections that stall."""
 
 import asyncio
 from typing import Any
 
+from httptools import HttpParserUpgrade, HttpRequestParser
 from starlette.types import Scope
-from uvicorn.protocols.http.auto import AutoHTTPProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from cfgraph.server.limits import MAX_BODY, PATIENCE
 
 _KEY = "cfgraph.connection"
-_Protocol: Any = AutoHTTPProtocol
+_Protocol: Any = HttpToolsProtocol
 
 
-class Connection(_Protocol):
-    """uvicorn's protocol with a timer. The application tells it whose turn it is."""
+class _Parser(HttpRequestParser):
+    """httptools stops after a head that offers an upgrade. This keeps the bytes that follow."""
+
+    def __init__(self, protocol: Any) -> None:
+        super().__init__(protocol)
+        self.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own parser
+        self.unread: bytes | None = None
+
+    def is_offered_upgrade(self) -> bool:
+        return self.should_upgrade() and self.get_method() != b"CONNECT"
+
+    def feed_data(self, data: Any) -> None:
+        try:
+            super().feed_data(data)
+        except HttpParserUpgrade as stop:
+            if not self.is_offered_upgrade():
+                raise
+            self.unread = data[stop.args[0] :]
+
+
+class _WithoutUpgrades(_Protocol):
+    """Reads a request that offers another protocol again, without the offer (RFC 9110, 7.8).
+
+    Java's client and `curl --http2` offer HTTP/2, and uvicorn would drop their bodies.
+    """
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.parser = _Parser(self)
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.is_offered_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.is_offered_upgrade():
+            super().on_message_complete()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        while self.parser.unread is not None:
+            request = self._plain_head() + self.parser.unread
+            self.parser = _Parser(self)
+            super().data_received(request)
+
+    def _plain_head(self) -> bytes:
+        version = self.parser.get_http_version().encode()
+        lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+        lines += [name + b": " + value for name, value in self.headers if name != b"upgrade"]
+        return b"\r\n".join(lines) + b"\r\n\r\n"
+
+
+class Connection(_WithoutUpgrades):
+    """Ends a connection that is idle, half-sent or unread, which uvicorn would keep for ever.
+
+    The application tells it whose turn it is.
+    """
 
     def __init__(self, *, app_state: dict[str, Any], **others: Any) -> None:
         super().__init__(app_state=app_state | {_KEY: self}, **others)

@@ -80,7 +80,7 @@ def serve(
         hosts=_host_names(allow_host),
         time_limit=time_limit,
     )
-    for each in ("fastapi", "prometheus_client", "uvicorn"):
+    for each in ("fastapi", "httptools", "prometheus_client", "uvicorn"):
         import_extra(each, "server", "The server")
     for path in settings.plugins:
         register(path)

@@ -179,3 +179,25 @@ def test_unsafe_or_wrong_options_are_refused(cli, shop_file, monkeypatch, option
     monkeypatch.delenv("CFGRAPH_TOKEN", raising=False)
     monkeypatch.delattr("cfgraph.server.running._free_address")  # nothing may be bound here
     assert remedy in cli.error("serve", shop_file, *options)
+
+
+OFFER = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+
+
+@pytest.mark.parametrize("sending", ["whole", "by bytes", "chunked", "closing"])
+def test_an_offer_of_http2_is_declined_and_the_request_answered(server, sending):
+    expected = server.client.post("/v1/recommend", json=BASKET).content
+    head, body = posted("/v1/recommend", BASKET).split(b"\r\n\r\n")
+    if sending == "chunked":
+        head = re.sub(rb"Content-Length: \d+", b"Transfer-Encoding: chunked", head)
+        body = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+    request = head + b"\r\n" + OFFER + b"\r\n" + body
+    last = request.replace(b"Connection: ", b"Connection: close, ")
+    requests = [last] if sending == "closing" else [request, request, last]
+    sent = b"".join(requests)
+    step = 1 if sending == "by bytes" else len(sent)
+    with server.socket() as connection:
+        for start in range(0, len(sent), step):
+            connection.sendall(sent[start : start + step])
+        replies = connection.makefile("rb").read()
+    assert replies.count(b"HTTP/1.1 200 OK") == replies.count(expected) == len(requests)
