@@ -94,6 +94,9 @@ def _records(value: Any) -> list[Any]:
 def _of_mappings(value: dict[str, dict[str, Any]]) -> list[Any]:
     """orient="columns" or "index", or else each user's ratings by item."""
     first = next(iter(value.values()))
+    inner = list(first.values())
+    if len(value) == 1 and _is_list_of(inner, dict) and _names_ids(inner[0]):
+        return inner  # an envelope around records that are keyed by their ids
     is_regular = all(each.keys() == first.keys() for each in value.values())
     is_named = is_regular and not any(map(str.isdigit, first))
     if _names_ids(first) or (is_named and count_up(value, [0]) and len(first) < 20):

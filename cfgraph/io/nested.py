@@ -1,5 +1,6 @@
 """Records inside records become columns with dotted names, and a list of items becomes rows."""
 
+from collections import defaultdict
 from dataclasses import replace
 from itertools import islice, product
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.memory import require_memory
+from cfgraph.base.notices import notice
 from cfgraph.data.ids import id_text
 from cfgraph.io.cells import cell_texts
 from cfgraph.io.names import role_name, role_of, simplified
@@ -19,6 +22,7 @@ from cfgraph.io.table import Table, require_width, text_cells
 LISTS = (list, set, frozenset, np.ndarray)  # a tuple can be an id
 _DEEPEST, _NO_ITEM = 8, 99
 LIST_NAMES = {"basket", "cart", "skus", "productids", "itemids", "history", "purchases", "sequence"}
+_MOST_FIELDS = 1000  # more than exports have; each becomes a column, as long as the table
 _Column = tuple[str, Any]
 
 
@@ -31,11 +35,25 @@ def column_of(cells: list[Any]) -> Any:
 
 def columns_of(records: list[Any], source: str) -> list[_Column]:
     """A column for each key. Whatever is no record counts as an empty one."""
-    records = [each if isinstance(each, dict) else {} for each in records]
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    require_width(len(keys), source)
-    require_memory(8 * len(keys) * len(records), f"Reading {source}", "Use the same keys in all.")
-    return [(id_text(key), column_of([record.get(key) for record in records])) for key in keys]
+    rows_by_key = defaultdict(list)
+    for row, record in enumerate(records):
+        for key in record if isinstance(record, dict) else ():
+            rows_by_key[key].append(row)
+    require_width(len(rows_by_key), source)
+    cells = len(rows_by_key) * len(records)
+    require_memory(8 * cells, f"Reading {source}", "Use the same keys in all.")
+    return [(id_text(key), _column_at(records, key, rows)) for key, rows in rows_by_key.items()]
+
+
+def _column_at(records: list[Any], key: Any, rows: list[int]) -> Any:
+    """`rows` have the key. Only they are visited, since a column per item is mostly empty."""
+    cells = [records[row][key] for row in rows]
+    if len(rows) == len(records):
+        return column_of(cells)
+    places = np.full(len(records), len(cells))
+    places[rows] = np.arange(len(cells))
+    column = column_of([*cells, None]).take(places)
+    return column.reset_index(drop=True) if isinstance(column, pd.Series) else column
 
 
 def unnested(table: Table, options: ReadOptions) -> Table:
@@ -43,7 +61,11 @@ def unnested(table: Table, options: ReadOptions) -> Table:
         return table
     columns, rows = list(zip(table.names, table.columns, strict=True)), None
     records = within = None
+    keyed: list[_Column] = []
     for _ in range(_DEEPEST):
+        for at in _keyed_by_ids(columns, table.source):
+            keyed.append(columns[at])
+            columns[at] = _with_known_fields(columns[at], options)
         columns = [flat for column in columns for flat in _flattened(column, table.source)]
         if any(_holds(column, dict) for _, column in columns):
             continue
@@ -55,6 +77,8 @@ def unnested(table: Table, options: ReadOptions) -> Table:
         within = columns[chosen][0]
         columns, records = _exploded(columns, chosen, lists)
         rows = records if rows is None else rows[records]
+    if keyed:
+        columns += _settle_keyed(keyed, columns, table.source, options)
     columns = columns if within is None else _united(columns, within)
     place = table.place
     flat = [column for _, column in columns]
@@ -69,9 +93,73 @@ def _needs_it(table: Table, options: ReadOptions) -> bool:
         return any(_holds(column, (dict, *LISTS)) for column in table.columns)
     flat = [each.name for each in table.columns.schema if not pa.types.is_nested(each.type)]
     roles = {role_name(name) for name in flat}
-    asked = [str(name) for key, name in vars(options).items() if key.endswith("_column") and name]
+    asked = _asked_for(options)
     is_enough = roles >= {"user", "item"} and all(name in flat or name == "none" for name in asked)
     return len(flat) < len(table.columns) and not is_enough
+
+
+def _asked_for(options: ReadOptions) -> list[str]:
+    return [str(name) for key, name in vars(options).items() if key.endswith("_column") and name]
+
+
+def _keyed_by_ids(columns: list[_Column], source: str) -> list[int]:
+    """The columns of objects whose keys are too many to be the names of fields."""
+    nested = [at for at, (_, column) in enumerate(columns) if _holds(column, (dict, *LISTS))]
+    if len(nested) > _MOST_FIELDS:
+        raise _ids_as_keys([columns[at][0] for at in nested], source)
+    widths = {at: len(_keys_in(columns[at][1])) for at in nested if _holds(columns[at][1], dict)}
+    if sum(widths.values()) <= _MOST_FIELDS:
+        return []
+    return [at for at, width in widths.items() if width > _MOST_FIELDS / len(widths)]
+
+
+def _objects_in(column: Any) -> list[dict[Any, Any]]:
+    return [cell if isinstance(cell, dict) else {} for cell in _cells(column)]
+
+
+def _keys_in(column: Any) -> set[Any]:
+    if not isinstance(column, pd.Series) and pa.types.is_struct(column.type):
+        return {field.name for field in column.type}
+    return set().union(*_objects_in(column))
+
+
+def _with_known_fields(named: _Column, options: ReadOptions) -> _Column:
+    """Only the keys that name a role, or lead to a column that the caller named."""
+    name, column = named
+    asked = [f"{each}." for each in _asked_for(options)]
+    known = {
+        key
+        for key in _keys_in(column)
+        if role_name(id_text(key)) or any(each.startswith(f"{name}.{key}.") for each in asked)
+    }
+    cells = [{key: own[key] for key in own if key in known} for own in _objects_in(column)]
+    return name, pd.Series(cells, dtype=object)
+
+
+def _settle_keyed(
+    keyed: list[_Column], others: list[_Column], source: str, options: ReadOptions
+) -> list[_Column]:
+    """The columns that objects keyed by ids add: none if the items are named elsewhere."""
+    names = [name for name, _ in keyed]
+    if any(role_name(name) == "item" or name == options.item_column for name, _ in others):
+        if any(map(role_name, names)):  # the ids stand where a value is needed
+            raise _ids_as_keys(names, source)
+        notice(f"{source}: skipped the keys of {listed(names, 3)} that seem to be ids.")
+        return []
+    values = (value for own in _objects_in(keyed[0][1]) for value in own.values())
+    if len(keyed) > 1 or any(isinstance(value, (dict, *LISTS)) for value in values):
+        raise _ids_as_keys(names, source)
+    present = dict(others)
+    # A column per item, as in a wide table.
+    return [named for named in _flattened(keyed[0], source) if named[0] not in present]
+
+
+def _ids_as_keys(names: list[str], source: str) -> CfgraphError:
+    return CfgraphError(
+        f"{source} seems to have ids as keys ({listed(names, 3)}): it has over {_MOST_FIELDS:,} "
+        "nested fields. Export a record for each user and item, with the ids as values, such as "
+        '{"user": "ann", "item": "wok"}.'
+    )
 
 
 def _holds(column: Any, kinds: Any) -> bool:

@@ -15,6 +15,7 @@ from cfgraph.io.table import LazyColumns, Table, require_width
 
 _GUESSED_FROM = 200  # characters of a cell
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # Arrow reads neither as a dictionary
 
 
 def read_parquet(data: bytes, name: str) -> Table:
@@ -43,44 +44,91 @@ class ParquetColumns(LazyColumns):
         plain = pq.ParquetFile(arrow_reader(data))
         self.schema, self._name, self._used, self._lock = plain.schema_arrow, name, 0, Lock()
         require_width(len(self.schema), name)
+        self._facts = plain.metadata
         # A text that repeats stays one text until its size is known.
-        leaves = map(plain.schema.column, range(plain.metadata.num_columns))
-        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        leaves = map(plain.schema.column, range(self._facts.num_columns))
+        texts = [
+            leaf.path
+            for at, leaf in enumerate(leaves)
+            if leaf.physical_type == "BYTE_ARRAY" and not _has_deltas(self._chunks_of_leaf(at))
+        ]
         self._file = pq.ParquetFile(arrow_reader(data), read_dictionary=texts)
-        super().__init__(len(self.schema), plain.metadata.num_rows, self._whole)
+        super().__init__(len(self.schema), self._facts.num_rows, self._whole)
 
-    def _stored_size(self, at: int) -> int:
-        facts, name, size = self._file.metadata, self.schema[at].name, 0
-        for leaf in range(facts.num_columns):
-            if f"{facts.schema.column(leaf).path}.".startswith(f"{name}."):
-                chunks = [facts.row_group(k).column(leaf) for k in range(facts.num_row_groups)]
-                size += sum(each.total_uncompressed_size + 8 * each.num_values for each in chunks)
-        return size
+    def _chunks_of_leaf(self, leaf: int) -> list[Any]:
+        return [self._facts.row_group(k).column(leaf) for k in range(self._facts.num_row_groups)]
+
+    def _chunks(self, at: int) -> list[Any]:
+        """What the file says of each stored part of a column."""
+        prefix = f"{self.schema[at].name}."
+        return [
+            chunk
+            for leaf in range(self._facts.num_columns)
+            if f"{self._facts.schema.column(leaf).path}.".startswith(prefix)
+            for chunk in self._chunks_of_leaf(leaf)
+        ]
 
     def _take(self, size: int) -> None:
         self._used += size
         if self._used > size_limit():
             raise too_large(self._name)
 
+    def _batches(self, at: int, rows: int) -> Iterator[pa.Array]:
+        """Of at most so many rows, and few enough that they fit in memory."""
+        chunks = self._chunks(at)
+        if _has_deltas(chunks):
+            # Such text is decoded at once, and each cell may be as long as all that is stored.
+            longest = max(1, *(chunk.total_uncompressed_size for chunk in chunks))
+            rows = min(rows, max(int(size_limit() // longest), 1))
+        for batch in self._file.iter_batches(rows, columns=[self.schema[at].name]):
+            batch.validate(full=True)
+            yield batch.column(0)
+
     def _whole(self, at: int) -> Any:
         with self._lock, _refusing(self._name):
-            self._take(self._stored_size(at))
-            column = self._file.read([self.schema[at].name]).column(0)
-            column.validate(full=True)
+            chunks = self._chunks(at)
+            self._take(_stored_size(chunks))
+            if _has_deltas(chunks) and self.rows:
+                parts = []
+                for part in self._batches(at, self.rows):
+                    self._take(part.nbytes)
+                    parts.append(part)
+                column = pa.chunked_array(parts)
+            else:
+                column = self._file.read([self.schema[at].name]).column(0)
+                column.validate(full=True)
             self._take(sum(map(_decoded_size, column.chunks)))
             return decoded(column)
 
     def head(self, at: int, rows: int) -> Any:
         with self._lock, _refusing(self._name):
-            if self._stored_size(at) > size_limit() or not self.rows:
+            if _stored_size(self._chunks(at)) > size_limit() or not self.rows:
                 return pa.chunked_array([[""] * min(rows, self.rows)], pa.string())
-            column = next(self._file.iter_batches(rows, columns=[self.schema[at].name])).column(0)
-            column.validate(full=True)
-            if pa.types.is_dictionary(column.type) and column.dictionary.type in _TEXT:
-                is_text = column.dictionary.type in _TEXT[:2]
-                cut = pc.utf8_slice_codeunits if is_text else pc.binary_slice
-                column = cut(column.dictionary, 0, _GUESSED_FROM).take(column.indices)
-            return decoded(pa.chunked_array([column]))
+            parts = []
+            found = 0
+            for part in self._batches(at, rows):
+                parts.append(_shortened(part))
+                found += len(part)
+                if found >= rows:
+                    break
+            return decoded(pa.chunked_array(parts)[:rows])
+
+
+def _has_deltas(chunks: list[Any]) -> bool:
+    return any(_DELTAS.intersection(chunk.encodings) for chunk in chunks)
+
+
+def _stored_size(chunks: list[Any]) -> int:
+    return sum(chunk.total_uncompressed_size + 8 * chunk.num_values for chunk in chunks)
+
+
+def _shortened(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type) and cells.dictionary.type in _TEXT:
+        return _shortened(cells.dictionary).take(cells.indices)
+    if cells.type not in _TEXT:
+        return cells
+    cut = pc.utf8_slice_codeunits if cells.type in _TEXT[:2] else pc.binary_slice
+    return cut(cells, 0, _GUESSED_FROM)
 
 
 def _decoded_size(chunk: pa.Array) -> int:
