@@ -189,6 +189,37 @@ def test_a_damaged_cache_costs_only_a_recompile(loops, tmp_path):
     assert loops()[0] == 12
 
 
+def test_a_failed_write_to_the_cache_leaves_no_old_code_in_use(loops, tmp_path):
+    loops()
+    (tmp_path / "constant.py").write_text("STEP = 1000\n")
+    disk_full = (
+        "import os; move = os.replace; "
+        "os.replace = lambda old, new: os.mkdir('') if new.endswith('.nbc') else move(old, new)"
+    )
+    assert loops(first=disk_full)[0] == 1002
+    assert loops()[0] == 1002
+
+
+def test_the_private_parts_of_numba_that_we_replace_are_still_used(loops, tmp_path):
+    """Our cache takes any error for a miss, so one that numba no longer fits would go unseen."""
+    loops()
+    report = (
+        "import outer; from cfgraph.base.compiled import _LabelledFiles; outer.total(); "
+        "assert isinstance(outer.total._cache._cache_file, _LabelledFiles); "
+        "assert outer.total.stats.cache_hits and not outer.total.stats.cache_misses"
+    )
+    assert loops(first=report) == (12, "")
+
+
+def test_threadpoolctl_still_has_the_hold_that_we_release():
+    import threadpoolctl
+
+    if tuple(map(int, threadpoolctl.__version__.split(".")[:2])) < (3, 8):
+        pytest.skip("it takes no hold before 3.8")
+    ownership = threadpoolctl.CONTROLLING_THREAD_OWNERSHIP
+    assert callable(ownership.increment) and callable(ownership.decrement)
+
+
 def test_only_a_dead_writers_copy_is_removed_under_the_rules_of_nfs(tmp_path, monkeypatch):
     fcntl = pytest.importorskip("fcntl", reason="Windows has no flock")
     flock = fcntl.flock

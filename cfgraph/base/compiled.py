@@ -9,16 +9,18 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
 from cfgraph.base.notices import logger
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract"}
@@ -35,8 +37,32 @@ if hasattr(os, "register_at_fork"):  # or a child would wait for a thread that i
     )
 
 
+class _LabelledFiles(IndexDataCacheFile):
+    """Each data file says what was compiled into it, and is used only for that.
+
+    numba writes its index first, and reuses the names of data files. After a failed write, or two
+    at once, the index therefore points at older code or at another signature's.
+    """
+
+    def _label(self, key: Any) -> tuple[Any, ...]:
+        return numba.__version__, self._source_stamp, key
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._label(key), data))
+
+    def load(self, key: Any) -> Any:
+        found = super().load(key)
+        if found is None or found[0] != self._label(key):
+            return None
+        return found[1]
+
+
 class _Cache(FunctionCache):
     """numba's cache on disk, but never stale, and a damaged file costs only a recompile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, None)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba stamps only the function's own file. Its globals do not exist until it is called.
@@ -114,7 +140,7 @@ def _file_digest(path: str) -> bytes:
     return path.encode()
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: F) -> F:
     """A decorator: numba compiles the function once, caches it on disk and releases the GIL."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     # Now, because an upgrade may replace the file while this process still runs the old code.
@@ -123,4 +149,4 @@ def compiled(function: Callable[..., Any]) -> Any:
         dispatcher._cache = _Cache(function)
     except (RuntimeError, OSError):  # no writable folder
         dispatcher._cache = _NoCache()
-    return dispatcher
+    return cast(F, dispatcher)

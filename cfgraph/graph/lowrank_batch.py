@@ -202,5 +202,6 @@ def _variances(
         if len(rows) >= len(features):
             left = forward(factor, features)
         else:
-            left = features @ features - (forward(factor, rows @ features) if len(rows) else 0.0)
+            explained = forward(factor, rows @ features) if len(rows) else 0.0
+            left = float(features @ features) - explained
         found[at] = max(left + kernel[1][items[at]] @ kernel[3], 0.0)

@@ -97,13 +97,14 @@ class ShortHistories:
         elif ridge.moods:
             moods = np.array(ridge.moods, float).T
         found = Fitted(*map(np.zeros, (len(days), len(items), len(items) if with_variances else 0)))
+        weights, spans = map(np.ascontiguousarray, moods[:, moods[0] > 0])
         fit_each(
             arrays_of(backend.raters),
             self._rows,
             backend.raters.shape[::-1],
             rated,
             (self._residuals, days),
-            (float(ridge.ridge), *map(np.ascontiguousarray, moods[:, moods[0] > 0])),
+            (float(ridge.ridge), weights, spans),
             targets,
             found,
         )

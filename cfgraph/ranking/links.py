@@ -41,13 +41,13 @@ def spread(links: csr_array, sources: Sources, start: Floats) -> Floats:
 
 def add_links(links: csr_array, sources: Sources, scores: Floats) -> None:
     """The same, onto scores that are there already."""
-    _spread(arrays_of(links), tuple(sources), scores)
+    _spread(arrays_of(links), sources[:], scores)
 
 
 def link_sums(links: csr_array, sources: Sources, pairs: Pairs) -> Floats:
     """A row for each weighting, and then the strongest link, the links' number and their roots."""
     sums = np.zeros((len(pairs.items), sources.weights.shape[1] + 3), np.float32)
-    _sum_links(arrays_of(links), tuple(sources), pairs.indptr, pairs.items, sums)
+    _sum_links(arrays_of(links), sources[:], pairs.indptr, pairs.items, sums)
     return sums.T
 
 
