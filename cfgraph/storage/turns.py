@@ -10,31 +10,38 @@ from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.notices import notice
 
 _FRONT = 64  # bytes, which hold a checksum of the checksums of everything else
+_ANY_ACCOUNT = 0o666  # to wait for a lock, one must open its file for writing; it is empty
 
 
 @contextmanager
 def turn_at(path: Any) -> Iterator[None]:
     """Waits until no other process or thread has its turn."""
-    from filelock import FileLock, Timeout
+    from filelock import FileLock
 
     target = Path(os.path.realpath(os.fsdecode(path)))
-    lock = FileLock(target.with_name(f".{target.name[:80]}.lock"))
+    # Removing the lock's file is left to filelock: if it goes at the wrong moment, a waiter and a
+    # newcomer each lock a file of their own.
+    lock = FileLock(target.with_name(f".{target.name[:80]}.lock"), mode=_ANY_ACCOUNT)
     with ExitStack() as stack:
         try:
             if target.is_file():
-                stack.enter_context(lock.acquire(blocking=False))
-        except Timeout:
-            notice(f"Waiting for another update of {printable(path)} to finish.")
-            stack.enter_context(lock.acquire())
+                stack.enter_context(_acquire(lock, path))
         except OSError as error:
             raise CfgraphError(
-                f"Cannot write beside {printable(path)}: {error.strerror}. Check the folder."
+                f"Cannot write {printable(lock.lock_file)}: {error.strerror}. Check the rights to "
+                "the folder, and remove that file if no update is running."
             ) from error
-        try:
-            yield
-        finally:
-            if lock.is_locked and os.name == "posix":  # a waiter notices, and locks a new file
-                Path(lock.lock_file).unlink(missing_ok=True)
+        yield
+
+
+def _acquire(lock: Any, path: Any) -> Any:
+    from filelock import Timeout
+
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        notice(f"Waiting for another update of {printable(path)} to finish.")
+        return lock.acquire()
 
 
 class Stamp(NamedTuple):

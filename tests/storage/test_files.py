@@ -131,6 +131,5 @@ def test_a_failed_write_leaves_the_old_file_whole(shop, tmp_path, monkeypatch, f
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(seen):
         shop.save(path)
-    assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [
-        ("shop.cfg", b"the old model")
-    ]
+    found = {(each.name, each.read_bytes()) for each in tmp_path.iterdir()}
+    assert found - {(".shop.cfg.lock", b"")} == {("shop.cfg", b"the old model")}

@@ -44,7 +44,8 @@ def test_updates_in_several_processes_all_apply(path):
     ]
     assert [job.wait() for job in jobs] == [0, 0, 0]
     assert set(cfgraph.load(path)._model.users.ids.labels) == {*range(40), 100} - {3, 4}
-    assert sorted(each.name for each in path.parent.iterdir()) == ["model.cfg", "new.csv"]
+    names = {each.name for each in path.parent.iterdir()}
+    assert names - {".model.cfg.lock"} == {"model.cfg", "new.csv"}
 
 
 def test_updates_in_several_threads_all_apply(path):
@@ -108,7 +109,7 @@ def test_the_copy_that_a_killed_save_left_is_removed(path, cli):
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == 9
     assert list(path.parent.glob(".*.part"))
     cli("update", path, "--forget", "3")
-    assert list(path.parent.iterdir()) == [path]
+    assert set(path.parent.iterdir()) - {path.with_name(".model.cfg.lock")} == {path}
 
 
 def arrays_in(node):
