@@ -287,7 +287,7 @@ class Recommender:
         if query.users.size != 1:
             raise CfgraphError("top_n is for one user. Name a user, or give one user's history.")
         with using_threads(self.threads):
-            ((_, found),) = frames.lists(engine, query)
+            found = frames.one_list(engine, query)
         items = engine.model.catalogue.ids.array(found.items)
         return TopN(items, found.scores, found.predictions, found.lower, found.upper, found.chances)
 

@@ -39,6 +39,7 @@ _KINDS: dict[type[Component], tuple[str, str]] = {
 }
 CORE_BOUNDS = (
     "stability",
+    "selection-stability",
     "uniform-stability",
     "rademacher",
     "counting",
@@ -138,6 +139,17 @@ class Registry:
                 f"{loading}." + "".join(f" {problem}" for problem in self.problems)
             )
         return self._found[kind][name][0]
+
+    def describe_plugin(self, component: Component) -> str | None:
+        """Its kind, name and origin, or None if it is built in."""
+        kind = next(kind for kind in _KINDS if isinstance(component, kind))
+        module = type(component).__module__
+        if module.startswith("cfgraph."):  # not all of ours are registered
+            return None
+        holder, origin = self._found[kind].get(component.name, (None, None))
+        if holder is not type(component):  # passed as a class
+            origin = module
+        return f"the {_KINDS[kind][1]} {quoted(component.name)} of {origin}"
 
     def is_built_in(self, component: Learner | GraphBuilder) -> bool:
         kind = Learner if isinstance(component, Learner) else GraphBuilder

@@ -15,7 +15,7 @@ PREFIX = "plugin."
 class PluggedFeatures(FeatureGroup):
     def __init__(self, plugin: Features, learner: TrainedLearner) -> None:
         self.name = PREFIX + plugin.name
-        self._plugin = plugin
+        self.plugin = plugin
         self._learner = learner
 
     def tables(self, material: Material) -> Tables | None:
@@ -23,21 +23,21 @@ class PluggedFeatures(FeatureGroup):
             return None
         view = GraphView(material.graph, None, PARTS - {"kernel", "neighbours"})
         ids = material.ratings.items.texts.tolist()
-        with self._plugin.blamed("preparing"):
-            return dict(self._plugin.prepare(view, ids, material.graph.config.seed) or {})
+        with self.plugin.blamed("preparing"):
+            return dict(self.plugin.prepare(view, ids, material.graph.config.seed) or {})
 
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         batch = self._learner.batch(context.users.histories)
-        with self._plugin.blamed("running compute()"):
-            given = self._plugin.compute(batch, pairs.users.copy(), pairs.items.copy(), tables)
+        with self.plugin.blamed("running compute()"):
+            given = self.plugin.compute(batch, pairs.users.copy(), pairs.items.copy(), tables)
             found = {name: np.array(values, float) for name, values in given.items()}
         for name, values in found.items():
             if values.shape != pairs.items.shape or not np.isfinite(values).all():
                 raise PluginError(
-                    f"The feature {quoted(name)} of '{self._plugin.name}' must have one finite "
+                    f"The feature {quoted(name)} of '{self.plugin.name}' must have one finite "
                     "value for each pair. Fix that plugin, or fit without it."
                 )
-        return {f"{self._plugin.name}.{name}": values for name, values in found.items()}
+        return {f"{self.plugin.name}.{name}": values for name, values in found.items()}
 
     def fits(self, tables: Tables, items: int) -> bool:
         return True

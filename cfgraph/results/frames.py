@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ from cfgraph.results.query import find_item
 
 FALLBACK = "fallback"  # a column of answers in which some user has no history to go on
 _BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes", "horizon")
+_noted_by_top_n: WeakSet[Engine] = WeakSet()
 
 
 def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
@@ -54,6 +56,15 @@ def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
 def recommendations(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     _note_unavailable(engine, query)
     return (pd.DataFrame(columns, copy=False) for columns in list_columns(engine, query))
+
+
+def one_list(engine: Engine, query: Query) -> Lists:
+    """For `top_n`. It says once for a model what is left out, or it would fill a server's log."""
+    if engine not in _noted_by_top_n and not query.request.include_unavailable:
+        _noted_by_top_n.add(engine)
+        _note_unavailable(engine, query)
+    ((_, found),) = lists(engine, query)
+    return found
 
 
 def _note_unavailable(engine: Engine, query: Query) -> None:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from cfgraph.base.component import Component
+from cfgraph.base.notices import notice
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
@@ -11,6 +13,8 @@ from cfgraph.io.lists import read_titles
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.read import read_more, read_with
 from cfgraph.model import Model
+from cfgraph.ranking.plugged_features import PluggedFeatures
+from cfgraph.registry import registry
 from cfgraph.training.explicit import learn_explicit
 from cfgraph.training.implicit import learn_implicit
 from cfgraph.training.job import EVERYTHING, FitJob, Purpose
@@ -52,7 +56,9 @@ def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING)
     config = make_config(options, ratings.feedback)
     supplied = read_supplied(config.graph, inputs.edges, inputs.similarity, inputs.features)
     job = FitJob(config, inputs.further(inputs.calibrate_on, ratings), purpose)
-    return fit(ratings, job, supplied)
+    model = fit(ratings, job, supplied)
+    note_plugins(model)
+    return model
 
 
 def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:
@@ -65,3 +71,16 @@ def fit_graph(graph: ItemGraph, job: FitJob) -> Model:
     """Here the two kinds of feedback part, for good: the model remembers which it is."""
     learn = learn_explicit if graph.feedback.is_explicit else learn_implicit
     return Model.of(graph.rows.ratings, job.config, learn(graph, job))
+
+
+def note_plugins(model: Model) -> None:
+    """An installed plugin can join a fit unasked, and the model then cannot do without it."""
+    pipeline = model.learned.pipeline
+    learners = (model.learned.trained, pipeline.learner, *pipeline.further)
+    used: list[Component] = [each.learner for each in learners]
+    if model.config.graph.builder is not None:
+        used.append(model.config.graph.builder)
+    used += [group.plugin for group, _ in pipeline.groups if isinstance(group, PluggedFeatures)]
+    plugins = dict.fromkeys(filter(None, map(registry.describe_plugin, used)))
+    if plugins:
+        notice(f"This model uses {'; '.join(plugins)}. It needs the same plugins to be loaded.")

@@ -15,7 +15,7 @@ from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.integrations.dask.reading import DistributedRatings
 from cfgraph.integrations.dask.shards import ClusterShardSet
 from cfgraph.model import Implicit, Model
-from cfgraph.training.fit import fit_graph
+from cfgraph.training.fit import fit_graph, note_plugins
 from cfgraph.training.job import FitJob
 from cfgraph.training.supplied import with_content
 from cfgraph.uncertainty.leave_out import in_sample
@@ -47,6 +47,7 @@ class DistributedModel:
         # Where all rows are here anyway, they are summed in one machine's order, to the last bit.
         rows = TrainingRows.of(at_hand) if sampled.all() else TrainingRows(at_hand, shards, False)
         model = fit_graph(build_graph(rows, job.config.graph), job)
+        note_plugins(model)
         if isinstance(model.learned, Implicit) and at_hand.times is not None and not rows.is_whole:
             # A sample of the users cannot tell which items have stopped selling.
             cluster = ratings.cluster
