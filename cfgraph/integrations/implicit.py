@@ -21,11 +21,11 @@ from cfgraph.base.arrays import (
     with_values,
 )
 from cfgraph.base.errors import CfgraphError, require_count
-from cfgraph.base.notices import muted
 from cfgraph.base.threads import parallel, using_threads
 from cfgraph.data.histories import Histories
 from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
+from cfgraph.integrations.training import train_for_host
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
 from cfgraph.ranking.filters import ItemFilter
@@ -33,14 +33,16 @@ from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
 from cfgraph.storage.files import Reader, Target, load_tree, save_tree
 from cfgraph.storage.version4 import tree_of
-from cfgraph.training.fit import FitInputs, train
+from cfgraph.training.fit import FitInputs
 from cfgraph.training.options import FitOptions, LearnerChoice
 
 __all__ = ["GraphRecommender"]
 
 _LOWEST = np.finfo(np.float32).min
+_DISLIKED = _LOWEST / 2  # below every score, but above what is filtered out
 _CELLS = 1_000_000
 _AS_IF_ALONE = 16
+_SEEDS = 2**31 - 1  # the most that `RandomState.randint` draws from on Windows
 Ranked: TypeAlias = tuple[Indices, Floats]
 Matrix: TypeAlias = sparse.sparray | sparse.spmatrix
 
@@ -57,13 +59,15 @@ class _Wanted(NamedTuple):
 class GraphRecommender(RecommenderBase):
     """A drop-in for `AlternatingLeastSquares`: rows are users, columns items, values counts.
 
+    A negative value is a dislike.
+
     Args:
         learner: As in `cfgraph.Recommender`.
         settings: As in `cfgraph.Recommender`.
         weight: As in `cfgraph.Recommender`.
         select: As in `cfgraph.Recommender`.
         num_threads: The most threads to use; 0 is all cores.
-        random_state: Seeds every random choice.
+        random_state: Seeds every random choice. From a generator, one seed is drawn at once.
     """
 
     def __init__(
@@ -74,10 +78,11 @@ class GraphRecommender(RecommenderBase):
         weight: str | None = None,
         select: str = "auto",
         num_threads: int = 0,
-        random_state: int | None = None,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
     ) -> None:
         self.learner, self.settings, self.weight, self.select = learner, settings, weight, select
-        self.num_threads, self.random_state = num_threads, random_state
+        self.num_threads = num_threads
+        self.random_state = _draw_seed(random_state)
         self._fitted: Engine | None = None
         self._cosines: dict[bool, Any] = {}
 
@@ -107,9 +112,10 @@ class GraphRecommender(RecommenderBase):
             calibrate=False,
             seed=self.random_state or 0,
         )
-        with muted(), using_threads(self.num_threads or None):
+        with using_threads(self.num_threads or None):
             inputs = FitInputs(check_csr(user_items), ReadOptions(feedback="interactions"))
-            self._fitted, self._cosines = Engine(train(inputs, options)), {}
+            self._fitted = train_for_host(inputs, options)
+        self._cosines = {}
         if callback is not None:
             callback(0, time.time() - start, None)
 
@@ -145,9 +151,14 @@ class GraphRecommender(RecommenderBase):
             offered = ItemFilter(barred=barred, include_seen=not filter_already_liked_items)
             parts = slices(users.size, step)
             scores = np.vstack([pipeline.scores(users.part(part), offered, N) for part in parts])
+            known = seen.part(span)
+            entries = row_of_entries(known.indptr), known.items
             if filter_already_liked_items:  # also the entries that are not positive
-                known = seen.part(span)
-                scores[row_of_entries(known.indptr), known.items] = -np.inf
+                scores[entries] = -np.inf
+            else:  # dislikes come last
+                scores[entries] = np.minimum(
+                    scores[entries], np.where(known.values < 0, _DISLIKED, np.inf)
+                )
             return scores
 
         return self._ranked(
@@ -239,22 +250,20 @@ class GraphRecommender(RecommenderBase):
         return (found[0], best[0]) if np.ndim(ids) == 0 else (found, best)
 
     def save(self, fileobj_or_path: Target) -> None:
-        """In cfgraph's own checksummed format, whatever the name ends in."""
+        """In cfgraph's own checksummed format. As in implicit, a path gets the ending ".npz"."""
         arguments = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         arguments["learner"] = getattr(self.learner, "name", self.learner)
         model = self._fitted and tree_of(self._model)
-        save_tree({"implicit": arguments, "model": model}, fileobj_or_path, "The model")
+        save_tree(
+            {"implicit": arguments, "model": model}, _with_ending(fileobj_or_path), "The model"
+        )
 
     @classmethod
     def load(cls, fileobj_or_path: Target) -> Self:
         """As in implicit, a path may leave out its ".npz"."""
-        source = fileobj_or_path
-        if (
-            isinstance(source, str)
-            and not os.path.exists(source)
-            and os.path.exists(f"{source}.npz")
-        ):
-            source = f"{source}.npz"
+        source = _with_ending(fileobj_or_path)
+        if isinstance(source, str) and not os.path.exists(source):
+            source = fileobj_or_path  # a file that has another name
 
         def rebuild(tree: dict[str, Any], model_of: Reader) -> Any:
             loaded = cls(**tree["implicit"])
@@ -262,6 +271,22 @@ class GraphRecommender(RecommenderBase):
             return loaded
 
         return load_tree(source, rebuild)
+
+
+def _draw_seed(random_state: Any) -> int | None:
+    """A number, which unlike a generator can be saved. A number stays as it is."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(_SEEDS))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(_SEEDS))
+    return int(random_state) if isinstance(random_state, np.integer) else random_state
+
+
+def _with_ending(target: Target) -> Target:
+    """The name that `numpy.savez` gives a file, and so do implicit's models."""
+    if not isinstance(target, str | os.PathLike):
+        return target
+    return os.fsdecode(target).removesuffix(".npz") + ".npz"
 
 
 def _canonical(matrix: Any, width: int) -> sparse.csr_array:

@@ -8,15 +8,17 @@ from lenskit.data import Dataset, ItemList, QueryInput, RecQuery
 from lenskit.pipeline import Component
 from lenskit.training import Trainable, TrainingOptions
 
+from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, require_choice
-from cfgraph.base.notices import muted
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.rows import Rows
+from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.engine import Engine
+from cfgraph.integrations.training import train_for_host
 from cfgraph.io.options import ReadOptions
 from cfgraph.model import Model
-from cfgraph.training.fit import FitInputs, train
+from cfgraph.training.fit import FitInputs
 from cfgraph.training.job import Purpose
 from cfgraph.training.options import FitOptions
 
@@ -49,7 +51,8 @@ class GraphConfig:
 class GraphScorer(Component[ItemList], Trainable):
     """Scores items from the query's history, or else from the user's training rows.
 
-    For purchases and clicks, its session items and context items are the visit in progress.
+    Its session items and context items are added to that history. For purchases and clicks, they
+    are the visit in progress. A query's `query_source` names the only items to use.
     """
 
     config: GraphConfig
@@ -77,9 +80,8 @@ class GraphScorer(Component[ItemList], Trainable):
         if config.score == "rating" and feedback == "interactions":
             raise CfgraphError('score="rating" needs ratings. Use score="relevance".')
         purpose = Purpose(lists=config.score == "relevance", intervals=False, proofs=False)
-        with muted():
-            inputs = FitInputs(frame[columns], ReadOptions(feedback=feedback))
-            self._engine = Engine(train(inputs, chosen, purpose))
+        inputs = FitInputs(frame[columns], ReadOptions(feedback=feedback))
+        self._engine = train_for_host(inputs, chosen, purpose)
 
     def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
         if self._engine is None:
@@ -96,16 +98,33 @@ def _user(model: Model, query: RecQuery) -> UserBatch:
     if query.user_id is not None:
         row = model.users.ids.find([query.user_id])
     user = model.users.batch(row)
-    if model.feedback.is_explicit or query.query_source is not None:
+    if query.query_source is not None:
         return _with_history(model, user, query.query_items)
     user = _with_history(model, user, query.history_items)
-    given = [each for each in (query.session_items, query.context_items) if each is not None]
-    items = model.catalogue.ids.find([item for each in given for item in each.ids().tolist()])
-    items = items[items >= 0]
-    if not len(items):
+    recent = [each for each in (query.session_items, query.context_items) if each is not None]
+    rows = _rows(model, recent)
+    if not len(rows.item):
         return user
-    visit = Rows(np.zeros(len(items), int), items, np.ones(len(items)), None)
-    return user.extended(None, visit, model.feedback.adds_up, model.graph.now is not None)
+    is_dated = model.graph.now is not None
+    if not model.feedback.is_explicit:
+        return user.extended(None, rows, model.feedback.adds_up, is_dated)
+    if is_dated:
+        rows = rows._replace(time=np.full(len(rows.item), UNDATED))
+    return user.extended(rows, None, model.feedback.adds_up)
+
+
+def _rows(model: Model, lists: list[ItemList]) -> Rows:
+    """One user's rows of the known items."""
+    items = model.catalogue.ids.find([item for each in lists for item in each.ids().tolist()])
+    values = np.ones(len(items))
+    if model.feedback.is_explicit:
+        values = np.array([rating for each in lists for rating in _ratings(each)], float)
+    return Rows(np.zeros(len(items), int), items, values, None).take(items >= 0)
+
+
+def _ratings(given: ItemList) -> Floats:
+    ratings = given.field("rating")
+    return np.full(len(given), np.nan) if ratings is None else ratings
 
 
 def _with_history(model: Model, user: UserBatch, given: ItemList | None) -> UserBatch:
@@ -119,11 +138,7 @@ def _with_history(model: Model, user: UserBatch, given: ItemList | None) -> User
 
 def _history(model: Model, own: Histories, given: ItemList) -> Histories:
     counts = model.feedback.adds_up
-    items, values = model.catalogue.ids.find(given.ids().tolist()), given.field("rating")
-    if values is None or counts:
-        values = np.full(len(items), 1.0 if counts else np.nan)
-    rows = Rows(np.zeros(len(items), int), items, values.astype(float), None)
-    history = merged(rows.take(items >= 0), 1, add=False)
+    history = merged(_rows(model, [given]), 1, add=False)
     # The pipeline's own lookup gives a user's training items, whose counts and dates are known.
     same = np.array_equal(history.items, own.items)
     return own if same and (counts or np.allclose(history.values, own.values)) else history

@@ -8,12 +8,11 @@ import pandas as pd
 from surprise import AlgoBase, Prediction, Trainset
 
 from cfgraph.base.arrays import Floats
-from cfgraph.base.notices import muted
-from cfgraph.engine import Engine
+from cfgraph.integrations.training import train_for_host
 from cfgraph.io.options import ReadOptions
 from cfgraph.plugin import GraphBuilder, Learner
 from cfgraph.registry import DEFAULT_GRAPH, default_learner, registry
-from cfgraph.training.fit import FitInputs, train
+from cfgraph.training.fit import FitInputs
 from cfgraph.training.job import Purpose
 from cfgraph.training.options import FitOptions, GraphChoice
 
@@ -61,10 +60,9 @@ class GraphAlgorithm(AlgoBase):
             seed=self.seed,
         )
         frame = pd.DataFrame(trainset.all_ratings(), columns=["user", "item", "rating"])
-        with muted():
-            # Inner ids count from 0 without gaps, so they are also the model's indices.
-            inputs = FitInputs(frame, ReadOptions(feedback="ratings"))
-            self._engine = Engine(train(inputs, options, _PREDICTIONS))
+        reading = ReadOptions(feedback="ratings", scale=_scale_of(trainset, frame["rating"]))
+        # Inner ids count from 0 without gaps, so they are also the model's indices.
+        self._engine = train_for_host(FitInputs(frame, reading), options, _PREDICTIONS)
         self._completed: dict[int, Floats] = {}
         return self
 
@@ -88,3 +86,10 @@ class GraphAlgorithm(AlgoBase):
         order = sorted(range(len(rows)), key=lambda at: str(rows[at][0]))
         found = dict(zip(order, super().test([rows[at] for at in order], verbose), strict=True))
         return [found[at] for at in range(len(rows))]
+
+
+def _scale_of(trainset: Trainset, ratings: pd.Series) -> tuple[float, float] | None:
+    """The reader's `rating_scale`, widened to any ratings off it, which Surprise keeps."""
+    low = float(min(*trainset.rating_scale, ratings.min()))
+    high = float(max(*trainset.rating_scale, ratings.max()))
+    return (low, high) if low < high else None

@@ -118,3 +118,45 @@ def test_saving_and_pickling(model, tmp_path):
     assert vars(GraphRecommender.load(tmp_path / "unfitted")) == vars(
         GraphRecommender(weight="log")
     )
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, np.int64])
+def test_numpys_seeds_are_taken_and_saved(kind, tmp_path):
+    model = GraphRecommender(random_state=kind(1), select="none")
+    model.fit(CLICKS)
+    model.save(tmp_path / "model.npz")
+    seed = GraphRecommender.load(tmp_path / "model.npz").random_state
+    assert seed == GraphRecommender(random_state=kind(1)).random_state
+    assert seed != GraphRecommender(random_state=kind(2)).random_state
+
+
+@pytest.mark.parametrize("name", ["m", "m.npz", "m.v2"])
+def test_a_saved_file_is_named_as_implicits_is(name, tmp_path):
+    np.savez(tmp_path / name)
+    (path,) = tmp_path.iterdir()
+    GraphRecommender(weight="log").save(str(tmp_path / name))
+    assert list(tmp_path.iterdir()) == [path]
+    assert GraphRecommender.load(str(path)).weight == "log"
+    assert GraphRecommender.load(str(tmp_path / name)).weight == "log"
+    assert GraphRecommender.load(path.rename(tmp_path / "moved")).weight == "log"
+
+
+def test_a_negative_weight_is_a_dislike(model):
+    best = model.recommend(3, CLICKS[3])[0][0]
+    row = CLICKS[3].toarray()
+    row[0, best] = -5
+    assert best not in model.recommend(3, csr_matrix(row), N=31)[0]
+    assert (
+        model.recommend(3, csr_matrix(row), N=31, filter_already_liked_items=False)[0][-1] == best
+    )
+
+
+def test_a_fit_learns_no_liking_from_dislikes_and_says_so(caplog):
+    dense = CLICKS.toarray()
+    dense[:7, 30] = -5
+    plain, disliked = GraphRecommender(select="none"), GraphRecommender(select="none")
+    plain.fit(CLICKS)
+    assert "left out" not in caplog.text
+    disliked.fit(csr_matrix(dense))
+    assert "left out 7 rows" in caplog.text
+    assert np.array_equal(disliked.recommend(9, CLICKS[9])[1], plain.recommend(9, CLICKS[9])[1])

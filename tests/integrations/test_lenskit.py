@@ -83,3 +83,43 @@ def test_context_items_are_the_cart_in_progress():
         query = RecQuery(user_id=user, context_items=ItemList(cart))
         scores = scorer(query, ItemList(expected)).scores()
         assert (np.diff(scores) <= 0).all()
+
+
+@pytest.mark.parametrize("columns", [4, 3], ids=["dated", "undated"])
+@pytest.mark.parametrize("source", ["session_items", "context_items"])
+def test_a_session_adds_to_a_raters_history(ml_ratings, source, columns):
+    frame = ml_ratings.iloc[:, :columns]
+    scorer = GraphScorer(score="rating", select="none")
+    scorer.train(from_interactions_df(frame))
+    model = Recommender(calibrate=False, select="none").fit(frame)
+    own = frame.query("user_id == 7")
+    new, *targets = np.setdiff1d(frame["item_id"], own["item_id"])[:20].tolist()
+    pairs = [(7, item) for item in targets]
+    history = ItemList(own["item_id"].to_numpy(), rating=own["rating"].to_numpy())
+    for given, added in (
+        (ItemList([new]), [new]),
+        (ItemList([new], rating=[1.0]), {new: 1}),
+        (ItemList(history.ids()[:1]), history.ids()[:1].tolist()),
+    ):
+        expected = model.predict(pairs, history=added)["prediction"].to_numpy()
+        for looked_up in (None, history):
+            query = RecQuery(user_id=7, history_items=looked_up, **{source: given})
+            assert scorer(query, ItemList(targets)).scores() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_query_source_names_the_only_items(ml_ds):
+    scorer = GraphScorer(score="rating", select="none")
+    scorer.train(ml_ds)
+    session, items = ItemList([3], rating=[1.0]), ItemList([5, 6, 8])
+    only = RecQuery(user_id=7, session_items=session, query_source="session")
+    instead = RecQuery(user_id=7, history_items=session)
+    assert scorer(only, items).scores() == pytest.approx(scorer(instead, items).scores())
+
+
+def test_fees_are_scored_like_any_candidate():
+    frame = pd.read_csv(SAMPLE / "orders.csv").dropna(subset=["CustomerID"])
+    frame = pd.DataFrame({"user_id": frame["CustomerID"].astype(int), "item_id": frame["SKU"]})
+    scorer = GraphScorer(select="none")
+    scorer.train(from_interactions_df(frame.drop_duplicates()))
+    assert len(scorer._engine.unavailable.fees) == 1
+    assert scorer(ItemList(["wok"]), ItemList(["postage"])).scores()[0] > 0

@@ -12,8 +12,8 @@ from tests.support import QUICK, SAMPLE
 ROWS = pd.read_csv(SAMPLE / "ratings.csv")[["user", "item", "rating"]]
 
 
-def data(rows=ROWS):
-    return Dataset.load_from_df(rows, Reader(rating_scale=(1, 5)))
+def data(rows=ROWS, scale=(1, 5)):
+    return Dataset.load_from_df(rows, Reader(rating_scale=scale))
 
 
 def test_it_predicts_as_the_library_does_with_repeats_and_unknown_ids():
@@ -61,3 +61,22 @@ def test_grid_search_in_two_processes_with_a_learner_registered_here():
         )
         search.fit(data())
         assert best in search.best_params["rmse"].values()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{1: 0, 2: 0, 3: 0}, {1: 3, 2: 3, 5: 4}],
+    ids=["zeros that look like 'not rated'", "part of the scale"],
+)
+def test_the_scale_is_the_readers(change):
+    rows = ROWS.assign(rating=ROWS["rating"].replace(change))
+    fitted = GraphAlgorithm(select="none").fit(data(rows, (0, 5)).build_full_trainset())
+    pairs = [(user, item) for user in rows["user"].unique()[:20] for item in rows["item"].unique()]
+    expected = cfgraph.Recommender(scale=(0, 5), **QUICK).fit(rows).predict(pairs)["prediction"]
+    assert [fitted.predict(*pair).est for pair in pairs] == pytest.approx(expected.tolist())
+
+
+def test_it_says_which_ratings_it_left_out(caplog):
+    rows = pd.concat([ROWS.drop_duplicates(["user", "item"]), ROWS[:3]])
+    GraphAlgorithm(select="none").fit(data(rows).build_full_trainset())
+    assert "left out 3 ratings" in caplog.text
