@@ -1,25 +1,29 @@
 """The connection, and sending work so that it survives the loss of a worker."""
 
+import asyncio
 import logging
 import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, futures_of
+from distributed.comm import CommClosedError
 
 from cfgraph.base.errors import CfgraphError, printable, quoted
-from cfgraph.base.notices import muted
+from cfgraph.base.notices import muted, notice
 from cfgraph.base.spelling import on_command_line
 from cfgraph.base.threads import thread_count, using_threads
 from cfgraph.registry import register
 
 _LOOPBACK = "127.0.0.1"
+_COUNT_WORKERS_EVERY = 5  # seconds of waiting for a task
 _unpacked: dict[str, Any] = {}  # on a worker: the latest parcel
 
 
@@ -71,12 +75,39 @@ class Cluster:
         return self.share(Parcel(uuid4().hex, cloudpickle.dumps(value), self.plugins))
 
     def gather(self, futures: Any) -> Any:
+        for future in futures_of(futures):
+            self._await(future)
+            if future.status != "finished":
+                break
         return self.client.gather(futures)
+
+    def _await(self, future: Any) -> None:
+        """Without workers it waits on, because an adaptive cluster starts them on demand."""
+        had_workers = True
+        while not future.done():
+            try:
+                future.exception(timeout=_COUNT_WORKERS_EVERY)
+            except TimeoutError:
+                has_workers = bool(self.client.nthreads())
+                if had_workers and not has_workers:
+                    notice(
+                        "The Dask cluster has no workers, so this waits for one. Start some with "
+                        f"`dask worker {self.client.scheduler.address}`, or stop with Ctrl-C."
+                    )
+                had_workers = has_workers
+
+
+def _is_no_failed_reconnection(record: logging.LogRecord) -> bool:
+    """Dask logs a traceback when it is closed while it tries to reach a lost scheduler."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 @contextmanager
 def connect(address: str, plugins: Sequence[str]) -> Iterator[Cluster]:
     with ExitStack() as stack:
+        log = logging.getLogger("distributed.client")
+        log.addFilter(_is_no_failed_reconnection)
+        stack.callback(log.removeFilter, _is_no_failed_reconnection)
         target: Any = address
         if address == "local":
             target = stack.enter_context(
@@ -103,4 +134,13 @@ def connect(address: str, plugins: Sequence[str]) -> Iterator[Cluster]:
             raise CfgraphError(
                 "A task killed its workers repeatedly, most likely for lack of memory. "
                 "Split the input into smaller files, or give the workers more."
+            ) from error
+        except Exception as error:
+            # Dask's error depends on what the client was doing when the connection broke.
+            is_cut_off = isinstance(error, CancelledError | CommClosedError)
+            if client.status == "running" and not is_cut_off:
+                raise
+            raise CfgraphError(
+                f"Lost the Dask scheduler at {quoted(address)}, or it cancelled the work. "
+                "Check that it is running, and run this again."
             ) from error
