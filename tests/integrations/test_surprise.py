@@ -66,7 +66,7 @@ def test_grid_search_in_two_processes_with_a_learner_registered_here():
 @pytest.mark.parametrize(
     "change",
     [{1: 0, 2: 0, 3: 0}, {1: 3, 2: 3, 5: 4}],
-    ids=["zeros that look like 'not rated'", "part of the scale"],
+    ids=["both ends of the scale", "part of the scale"],
 )
 def test_the_scale_is_the_readers(change):
     rows = ROWS.assign(rating=ROWS["rating"].replace(change))
