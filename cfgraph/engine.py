@@ -26,6 +26,7 @@ from cfgraph.ranking.questions import LATER
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.similar import SimilarItems
 from cfgraph.ranking.unavailable import Unavailable
+from cfgraph.ranking.variants import Variants
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.guarantees import Guarantees
@@ -111,6 +112,7 @@ class Engine:
             stopped=stopped if len(stopped) else None,
             returned=rows.returns and rows.returns.by_user(ids),
             declined=rows.declined and rows.declined.by_user(ids),
+            variants=Variants.of(self.model.catalogue.table, ids),
         )
 
     @once
@@ -224,7 +226,7 @@ class Engine:
 
         def answer(batch: UserBatch) -> tuple[Indices, Indices, Floats]:
             open_ = np.zeros((batch.size, size), np.float32)
-            query.filter.mask(open_, batch)
+            query.filter.of_single_items.mask(open_, batch)
             users, items = np.nonzero(open_ == 0)
             return (
                 users,
@@ -269,7 +271,7 @@ class Engine:
             raise CfgraphError(
                 "Similar items have no user. Give the allow and deny lists without one."
             )
-        return self.similar_items.best(items, by, n, filter.allowed("", self.model.graph.size))
+        return self.similar_items.best(items, by, n, filter)
 
     def audiences(self, query: Query, items: Indices) -> Iterator[tuple[Indices, Floats, Floats]]:
         """For each item: the best places in the query, their scores and their chances."""

@@ -220,9 +220,11 @@ class Recommender:
         retune: bool = False,
         calibrate_on: RatingsSource | None = None,
         items: TableSource | None = None,
+        change_items: TableSource | None = None,
+        confirm_drop: bool = False,
         **options: Any,
     ) -> Self:
-        """Add rows, replace the catalogue or forget users.
+        """Add rows, replace or change the catalogue, or forget users.
 
         It checks the promises on the new rows, fits again with the same settings, and corrects
         intervals, bounds and chances where they have drifted.
@@ -232,13 +234,16 @@ class Recommender:
             forget: Users to remove, with all their rows.
             retune: Whether to choose the settings again.
             calibrate_on: Further ratings to calibrate on.
-            items: A catalogue that replaces the model's.
+            items: A catalogue that replaces the model's. Items that it drops leave the lists.
+            change_items: Some rows or columns to merge into the catalogue, such as new stock. An
+                empty cell changes nothing.
+            confirm_drop: Whether `items` may drop over nine tenths of the available items.
             **options: How to read the file, as in `read_ratings`.
 
         Returns:
             This recommender. After an error it is unchanged.
         """
-        changes = Changes(ratings, forget, retune, calibrate_on, items)
+        changes = Changes(ratings, forget, retune, calibrate_on, items, change_items, confirm_drop)
         with self._changing, using_threads(self.threads):
             self._fitted = Engine(update(self._model, changes, read_options(options), self._levels))
             self._is_updated = True

@@ -17,6 +17,7 @@ from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.reranker import Shortlist
+from cfgraph.ranking.variants import Variants
 
 
 class Outcomes(NamedTuple):
@@ -67,6 +68,7 @@ class Shortlisted(NamedTuple):
     fold: Fold
     context: Context
     shortlist: Shortlist
+    variants: Variants | None = None
 
     @property
     def hits(self) -> Flags:
@@ -75,9 +77,18 @@ class Shortlisted(NamedTuple):
 
     def finished(self, pipeline: Pipeline, query: Query) -> Outcomes:
         """The rest of the replay."""
-        is_own = self.shortlist.candidates.is_own
-        among = None if query.filter.include_seen else ~is_own
-        ranked = ImplicitRanker(pipeline).from_shortlist(self.context, self.shortlist, query, among)
+        candidates = self.shortlist.candidates
+        is_seen = candidates.is_own
+        deeper = query
+        if self.variants is not None:
+            taken = self.fold.users.taken
+            is_seen = self.variants.are_had(taken, candidates.users, candidates.items)
+            deeper = query.asking(n=int(np.diff(candidates.indptr).max(initial=1)))
+        among = None if query.filter.include_seen else ~is_seen
+        ranker = ImplicitRanker(pipeline)
+        ranked = ranker.from_shortlist(self.context, self.shortlist, deeper, among)
+        if self.variants is not None:
+            ranked = ranked.one_variant_each(self.variants).cut(query.request.n)
         return Outcomes.of(self.fold, [ranked], query)
 
 
@@ -87,8 +98,7 @@ def shortlists(pipeline: Pipeline, fold: Fold, offered: ItemFilter) -> list[Shor
         shortlist = pipeline.shortlist(pipeline.context(some.users), offered, 0)
         features = {name: row.astype(np.float32) for name, row in shortlist.features.items()}
         # A new context, without what the first has cached.
-        return Shortlisted(
-            some, pipeline.context(some.users), shortlist._replace(features=features)
-        )
+        context = pipeline.context(some.users)
+        return Shortlisted(some, context, shortlist._replace(features=features), offered.variants)
 
     return list(parallel(serve, list(slices(fold.size, ImplicitRanker.users_per_job)), "Replaying"))

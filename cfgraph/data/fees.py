@@ -12,19 +12,23 @@ from cfgraph.data.ids import Vocabulary
 
 # Words that name nothing else, and words that may also be the title of a film or a book.
 _PLAIN_FEE = (
-    "postage|shipping|fees?|surcharge|gratuity|vat|versand(kosten)?|porto|pfand|livraison|envío"
+    "postage|shipping|carriage|fees?|surcharge|gratuity|vat|versand(kosten)?|porto|pfand|"
+    "livraison|envío"
 )
 _POSSIBLE_FEE = (
-    "carriage|freight|delivery|charges?|commission|discount|adjust(ment)?|deposit|samples|manual|"
-    "tip|tax|handling|gift ?wrap(ping)?"
+    "freight|delivery|charges?|commission|discount|adjust(ment)?|deposit|samples|tip|tax|"
+    "handling|gift ?wrap(ping)?"
 )
 _FEE = f"{_PLAIN_FEE}|{_POSSIBLE_FEE}"
 _BESIDE_A_FEE = (
     "and|&|free|standard|express|next|day|flat|rate|bank|service|amazon|dotcom|cod|uk|eu|"
     "international|domestic|packing|packaging|protection|insurance|costs?|bad|debt|card|payment|"
-    r"priority|extra|line|item|code|sales|frais de|gastos de|[\d.,%]+"
+    r"priority|extra|line|item|code|sales|frais de|gastos de|[\d.,]+ ?%|\d+[.,]\d\d"
 )
-_ONLY_SUCH_WORDS = rf"(?i)^(({_BESIDE_A_FEE})[ _-]+)*({_FEE})([ _-]+({_FEE}|{_BESIDE_A_FEE}))*$"
+_ONLY_SUCH_WORDS = (
+    rf"(?i)^manual$|^(({_BESIDE_A_FEE}|manual)[ _-]+)*({_FEE})"
+    rf"([ _(:-]+({_FEE}|{_BESIDE_A_FEE}))*\)?$"
+)
 _TWO_WORDS = (
     rf"(?i)\b({_PLAIN_FEE})\b|({_FEE})[ _-]+({_FEE}|costs?)|(standard|express|day) delivery"
 )
@@ -33,7 +37,7 @@ _USUAL = 0.2  # a line that this share of customers have, and half as many as th
 
 
 def fees_among(items: Vocabulary, titles: Mapping[str, str], matrix: csr_array) -> Flags:
-    """The items that are named as a fee is.
+    """The items whose whole name, or whose code, is that of a fee.
 
     A name such as "Delivery" is not enough. Its code must also stand out from the products' codes,
     or it must be on far more bills than a product is.
@@ -51,5 +55,5 @@ def fees_among(items: Vocabulary, titles: Mapping[str, str], matrix: csr_array) 
     buyers = np.bincount(matrix.indices, minlength=len(items))
     most_bought = buyers[~is_named].max(initial=0)
     is_usual = buyers >= max(_USUAL * matrix.shape[0], most_bought / 2)
-    is_certain = matching(names, _TWO_WORDS) | is_usual
-    return (is_named & is_certain) | (has_odd_code & matching(names, rf"(?i)\b({_FEE})\b"))
+    is_certain = matching(names, _TWO_WORDS) | is_usual | has_odd_code
+    return (is_named & is_certain) | (has_odd_code & matching(ids, rf"(?i)^({_PLAIN_FEE})$"))

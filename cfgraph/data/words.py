@@ -36,7 +36,7 @@ def topics(words: csr_array) -> Floats:
 
 def is_prose(distinct: Sequence[str], rows: int) -> bool:
     """Whether a column's cells are free text, and not categories."""
-    if any("|" in text for text in distinct[:200]):
+    if any("|" in text or text.startswith(("['", '["', "[{")) for text in distinct[:200]):
         return False
     tags = [tag for text in distinct for tag in tags_of(text)]
     if len(tags) > len(distinct) and len(set(tags)) <= len(tags) / 2:

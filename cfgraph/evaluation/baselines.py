@@ -102,6 +102,8 @@ def _lists(scorer: _Scorer, support: Floats, query: Query, fold: Fold) -> Indice
         some = fold.take(np.arange(span.start, span.stop))
         scores = np.where(support > 0, scorer(some), -np.inf).astype(np.float32)
         query.filter.mask(scores, some.users)
+        if query.filter.variants is not None:
+            query.filter.variants.keep_best(scores)
         return top_n(scores, query.request.n, support)[0]
 
     return np.vstack(list(parallel(of, list(slices(len(fold.owner), 4_000_000 // len(support))))))

@@ -21,15 +21,18 @@ from cfgraph.base.arrays import (
     row_of_entries,
 )
 from cfgraph.base.compiled import compiled
-from cfgraph.data.catalogue import ItemTable, tags_of
-from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.catalogue import ItemTable, as_texts, tags_of, take_cells
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.list_prices import list_prices
 from cfgraph.data.words import is_prose, word_vectors
 from cfgraph.graph.kernel import Kernel
 from cfgraph.graph.products import strongest_products
+from cfgraph.io.stock import is_about_stock
 
-_PRICE = re.compile(r"price|preis|prix|precio|prezzo")
 _CATEGORY = re.compile(r"categ|brand|depart|aisle|group|genre|class|family|vendor")
-_NO_SIGNAL = re.compile(r"stock|avail|status|invent|active|publish|ur[il]|link|image|date|_at$")
+_NO_SIGNAL = re.compile(
+    r"stock|avail|status|invent|active|publish|visib|warehouse|ur[il]|link|image|date|_at$"
+)
 _OF_CATEGORIES, _OF_PRICE = 0.5, 0.15  # beside the text's 1
 _LINKS, _LINK_CELLS = 150, 20_000_000
 _COMMON = 4000  # a term that more items have would take long to link them by
@@ -48,10 +51,8 @@ class Content:
         vectors = sparse.vstack(
             [own := _vectors(table), csr_array((1, own.shape[1]))], format="csr"
         )
-        vectors, prices = compact(vectors[rows]), np.full(len(items), np.nan)
-        if (name := price_column(table)) is not None:
-            amounts = table.aligned(name, rows)
-            prices = np.log(np.where(amounts > 0, amounts, np.nan))
+        vectors = compact(vectors[rows])
+        prices = np.log(take_cells(list_prices(table), rows))
         return cls(rows >= 0, vectors, prices, _links(vectors, prices))
 
     def cosines(self, items: Indices) -> csr_array:
@@ -59,34 +60,24 @@ class Content:
 
 
 def signal_columns(table: ItemTable) -> list[str]:
-    """Stock and the like are for rules alone. A constant column would dilute the others."""
+    """Text and categories. Stock is for rules alone, and a constant would dilute the others."""
     return [
         name
         for name, cells in table.columns.items()
-        if name == price_column(table)
-        or (
-            not _NO_SIGNAL.search(name.lower())
-            and (cells.dtype == object or _CATEGORY.search(name.lower()))
-            and len(pd.unique(cells)) > 1
-        )
+        if not (_NO_SIGNAL.search(name.lower()) or is_about_stock(name))
+        and (cells.dtype == object or _CATEGORY.search(name.lower()))
+        and len(pd.unique(cells)) > 1
     ]
-
-
-def price_column(table: ItemTable) -> str | None:
-    numeric = (name for name, cells in table.columns.items() if cells.dtype != object)
-    return min((name for name in numeric if _PRICE.search(name.lower())), key=len, default=None)
 
 
 def _vectors(table: ItemTable) -> csr_array:
     size, prose, categories = len(table.items), list[list[str]](), list[list[str]]()
     for name in signal_columns(table):
-        if name != price_column(table):
-            cells = ["" if cell != cell else id_text(cell) for cell in table.columns[name].tolist()]
-            is_text = not _CATEGORY.search(name.lower()) and (
-                is_prose(list(dict.fromkeys(cells)), size)
-                or re.search("title|name|desc", name.lower())
-            )
-            (prose if is_text else categories).append(cells)
+        cells = as_texts(table.columns[name]).tolist()
+        is_text = not _CATEGORY.search(name.lower()) and (
+            is_prose(list(dict.fromkeys(cells)), size) or re.search("title|name|desc", name.lower())
+        )
+        (prose if is_text else categories).append(cells)
     blocks = (
         [
             word_vectors(

@@ -8,6 +8,8 @@ from importlib.resources import files
 
 from cfgraph.io.names import simplified
 
+Condition = dict[str, str]  # a pattern for the cell of each of some columns
+
 
 @dataclass(frozen=True)
 class Export:
@@ -20,6 +22,8 @@ class Export:
     guest: str | None = None
     is_catalogue: bool = False
     cells: dict[str, dict[str, str]] = field(default_factory=dict)
+    rules: dict[str, list[Condition]] = field(default_factory=dict)
+    sources: Sequence[str] = ()
 
 
 _TABLE = tomllib.loads(files("cfgraph.io").joinpath("exports.toml").read_text("utf-8"))
@@ -34,3 +38,9 @@ def export_with(texts: Sequence[str], signs: str = "known_by") -> Export:
         if patterns and all(re.search(f"^({each})$", lines, re.M) for each in patterns):
             return export
     return Export()
+
+
+def catalogue_export(names: Sequence[str]) -> Export:
+    """The export whose catalogue has these columns beside its ids."""
+    export = export_with([*names, "sku"])
+    return export if export.is_catalogue else Export()

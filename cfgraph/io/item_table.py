@@ -7,54 +7,106 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.arrays import Array
 from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.availability import stock_in
 from cfgraph.data.catalogue import ItemTable
-from cfgraph.data.ids import Vocabulary
+from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.parents import ID_NAME, find_links, may_link
 from cfgraph.io.cells import cell_texts, distinct_texts, parse_ids
 from cfgraph.io.columns import Columns, hinted
 from cfgraph.io.formats import side_table
 from cfgraph.io.header import count_up
+from cfgraph.io.item_rows import are_overrides, combine, inherit
 from cfgraph.io.names import TOTAL, role_name, simplified
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.parsing import titles_of
 from cfgraph.io.prices import parse_amounts
+from cfgraph.io.stock import (
+    Cells,
+    empty_columns,
+    is_about_stock,
+    stock_in,
+    unused_columns,
+    warehouse_columns,
+)
 from cfgraph.io.table import Table, text_cells
 
 _ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
 _UNNAMED = ("title", "category")  # the usual second and third column of a file without a header
-_ID = re.compile(r"(g|url|post|entity)?(id|handle)|code|key|slug|ref(erence)?")
 _PRICE = re.compile(r"price|preis|prix|precio|prezzo|preco|prijs|pris|cena|cost|msrp|amount")
-_OF_A_VARIANT = re.compile(r"^variant|^option\d|sku|barcode|price|cost|inventory|stock|qty|quanti")
 _DIGIT = re.compile(r"\d")
-_LINKS = {"group": "handle itemgroupid productid", "parent": "parent parentid parentsku"}
+_A_NAME = re.compile(r"name$|title$|^(titel|titre|titulo|nom|nombre|nome|bezeichnung|label)$")
+_OF_OTHERS = re.compile(
+    r"brand|categ|vendor|suppl|manufact|author|artist|director|file|image|option|attribute|seo|"
+    r"meta|user|store|warehouse|colou?r|class|group|type"
+)
+_LONGEST_TITLE = 200  # characters, in the median; marketplaces cut a title about there
 
 
-def read_item_table(
-    source: Any, known: Vocabulary, options: ReadOptions
-) -> tuple[ItemTable, dict[str, str]]:
-    """The table and its titles. The items are in the column that has most of the `known` ids."""
-    columns = _read(source, known, options, 1)
+def read_item_table(source: Any, known: Vocabulary, options: ReadOptions) -> ItemTable:
+    """A whole catalogue. The items are in the column that has most of the `known` ids."""
+    table = _item_table(_read(source, known, options, 1), inherits=True)
+    return replace(table, columns=_without_unused(table.columns))
+
+
+def read_item_changes(source: Any, known: Vocabulary, options: ReadOptions) -> ItemTable:
+    """Some rows or columns of one. All its items may be new, and every zero counts."""
+    columns = _read(source, known, options, 1, may_be_new=True)
+    if not columns.table.names or len(columns.table.names) < 2:
+        raise CfgraphError(
+            f"{columns.table.source} does not say what changes. It needs a header that names the "
+            "items' column and the changed ones, such as sku,stock."
+        )
+    return _item_table(columns, inherits=columns.export.is_catalogue)
+
+
+def _item_table(columns: Columns, inherits: bool) -> ItemTable:
     table = columns.table
-    items, rows = parse_ids(table, columns.roles["item"])
-    last = items.texts[rows[rows >= 0][-1]]
-    if (TOTAL.fullmatch(last) or last == "```") and known.find([last])[0] < 0:
-        items, rows = items.without([last], rows)
-    first = np.flatnonzero(rows >= 0)[np.unique(rows[rows >= 0], return_index=True)[1]]
-    if repeats := int((rows >= 0).sum()) - len(first):
-        notice(f"{table.source}: {counted(repeats, 'row')} repeat an item; its first row counts.")
+    items, item = parse_ids(table, columns.roles["item"])
+    if not len(items):
+        raise CfgraphError(f"{table.source} lists no items. It needs a row for each.")
+    places = _column_places(columns)
+    cells = {name: _values(table, at) for name, at in places.items()}
+    title = next((name for name, at in places.items() if at == columns.roles.get("title")), None)
+    if title is not None:
+        cells[title] = _titles(table, places[title])
+    ids = np.append(items.texts, "")[item]
+    if inherits:
+        cells = inherit(ids, cells)
+    kept = (item >= 0) & ~are_overrides(ids, cells)
+    if repeats := int(kept.sum()) - len(items):
+        notice(
+            f"{table.source}: {counted(repeats, 'row')} repeat an item. Its stock is their sum, "
+            "and otherwise its first row counts."
+        )
+    cells = {name: column[kept] for name, column in cells.items()}
+    return ItemTable.of(items, combine(ids[kept], item[kept], cells), title)
+
+
+def _column_places(columns: Columns) -> dict[str, int]:
+    table = columns.table
     others = [at for at in range(len(table.columns)) if at != columns.roles["item"]]
     names = [table.name_of(at) for at in others]
     if not table.names:
         names[:2] = _UNNAMED[: len(names)]
         columns.roles |= {"title": others[0]} if others else {}
-    found = {name: _values(table, at)[first] for name, at in zip(names, others, strict=True)}
-    title = columns.roles.get("title")
-    return ItemTable(items, found), {} if title is None else titles_of(table, title, items, rows)
+    return dict(zip(names, others, strict=True))
+
+
+def _without_unused(cells: Cells) -> dict[str, Array]:
+    if unused := unused_columns(cells):
+        notice(f"No item has {listed(unused)} above 0, so it is taken as not counted.")
+    return empty_columns(cells, unused)
+
+
+def _titles(table: Table, at: int) -> Array:
+    texts = cell_texts(table.columns[at])
+    if table.is_text:
+        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
+    return np.array(texts, object)
 
 
 def read_title_table(source: Any, known: Vocabulary | None, options: ReadOptions) -> dict[str, str]:
@@ -63,19 +115,39 @@ def read_title_table(source: Any, known: Vocabulary | None, options: ReadOptions
     varied = (at for at in worded if columns.distinct_share(at) > 0.5)  # unlike a category
     if (title := columns.roles.get("title", next(chain(varied, worded), None))) is None:
         raise CfgraphError(f"{columns.table.source} has no column of titles. Head one 'title'.")
-    return titles_of(columns.table, title, *parse_ids(columns.table, columns.roles["item"]))
+    table = columns.table
+    items, item = parse_ids(table, columns.roles["item"])
+    ids = np.append(items.texts, "")[item]
+    titles = inherit(ids, _link_cells(columns) | {"": _titles(table, title)})[""]
+    return {id_: text for id_, text in zip(ids[::-1], titles[::-1], strict=True) if id_ and text}
+
+
+def _link_cells(columns: Columns) -> dict[str, Array]:
+    """All that `find_links` may need, as text."""
+    table = columns.table
+    return {
+        table.name_of(at): np.array(cell_texts(table.columns[at]), object)
+        for at in columns.free()
+        if may_link(table.name_of(at))
+    }
 
 
 def _could_be_titles(columns: Columns, at: int) -> bool:
     name = columns.table.name_of(at)
-    if _ID.fullmatch(simplified(name)) or re.search("(id|sku|code|isbn)$", simplified(name)):
+    if ID_NAME.fullmatch(simplified(name)) or re.search("(id|sku|code|isbn)$", simplified(name)):
         return False
     is_last = not columns.table.names and at == columns.free()[-1]
     worded = [text for text in columns.texts(at) if not re.fullmatch(r"\S*[\d/]\S*|", text)]
     return is_last or len(worded) > len(columns.texts(at)) / 5
 
 
-def _read(source: Any, known: Vocabulary | None, options: ReadOptions, least: int) -> Columns:
+def _read(
+    source: Any,
+    known: Vocabulary | None,
+    options: ReadOptions,
+    least: int,
+    may_be_new: bool = False,
+) -> Columns:
     if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source.columns):
         source = source.reset_index()
     table = side_table(source, replace(options, layout="long"), least, prefer=_ITEMS_MEMBER)
@@ -84,16 +156,82 @@ def _read(source: Any, known: Vocabulary | None, options: ReadOptions, least: in
     if table.facts.get("header") is False:
         table = _with_plain_header(table, known)
     columns = hinted(table, options, ("title",) if known else ("item", "title"))
+    columns.table = _decoded(columns)
+    titles = _title_columns(columns)
+    names = _product_names(columns, titles[0]) if titles else np.full(len(table), "", object)
     if "item" not in columns.roles:
-        columns.roles["item"] = _item_column(columns, known)
-    columns.by_name("title")
-    cells = list(table.columns)
+        columns.roles["item"] = _item_column(columns, known, names, may_be_new)
+    for at in [at for at in titles if at != columns.roles["item"]][:1]:
+        columns.roles["title"] = at
+    columns.table = _with_every_id(columns, known, names)
+    return columns
+
+
+def _decoded(columns: Columns) -> Table:
+    """With plain cells for a known export's codes."""
+    cells = list(columns.table.columns)
     for name, meant in columns.export.cells.items():
         for at in columns.listed(name, name):
             cells[at] = text_cells(meant.get(cell, cell) for cell in cell_texts(cells[at]))
-    columns.table = replace(table, columns=cells)
-    columns.table = _inheriting(columns)
-    return columns
+    return replace(columns.table, columns=cells)
+
+
+def _title_columns(columns: Columns) -> list[int]:
+    """Best first. A name beats a description, and a paragraph is no title."""
+    if not columns.is_open("title") or not columns.table.names:
+        return [columns.roles["title"]] if "title" in columns.roles else []
+
+    def key(at: int) -> str:
+        return simplified(columns.table.name_of(at))
+
+    def is_short(at: int) -> bool:
+        lengths = [len(text) for text in columns.texts(at) if text]
+        return bool(lengths) and float(np.median(lengths)) <= _LONGEST_TITLE
+
+    named = [
+        at
+        for at in columns.free()
+        if _A_NAME.search(key(at))
+        and not _OF_OTHERS.search(key(at))
+        and columns.distinct_share(at) > 0.5
+    ]
+    found = [*columns.listed("title"), *columns.candidates("title"), *named]
+    return sorted(filter(is_short, found), key=lambda at: "description" in key(at))
+
+
+def _product_names(columns: Columns, title: int) -> Array:
+    """As an order's line would name each row's product: "Mug", or "Mug - Red / Large"."""
+    table = columns.table
+    names = _titles(table, title)
+    options = [cell_texts(table.columns[at]) for at in columns.listed("options")]
+    if options:
+        of_product = names[find_links(names, _link_cells(columns)).product]
+        for row, cells in enumerate(zip(*options, strict=True)):
+            if any(cells):
+                names[row] = f"{of_product[row]} - {' / '.join(filter(None, cells))}"
+    return names
+
+
+def _with_every_id(columns: Columns, known: Vocabulary | None, names: Array) -> Table:
+    """A product without a SKU goes by its name. A footer is no item."""
+    table = columns.table
+    at = columns.roles["item"]
+    if known is None:
+        return table
+    items, item = parse_ids(table, at)
+    ids = np.append(items.texts, "")[item]
+    is_named = (item < 0) & (names != "")
+    if not (known.kind == "text" and simplified(table.name_of(at)).endswith("sku")):
+        is_named[is_named] = known.find(names[is_named]) >= 0  # others may be mere headings
+    if is_named.any():
+        ids[is_named] = names[is_named]
+        cells = list(table.columns)
+        cells[at] = text_cells(ids)
+        table = replace(table, columns=cells)
+    last = next(filter(None, ids[::-1]), "")
+    if (TOTAL.fullmatch(last) or last == "```") and known.find([last])[0] < 0:
+        return table.take(np.flatnonzero(ids != last))
+    return table
 
 
 def _with_plain_header(table: Table, known: Vocabulary | None) -> Table:
@@ -109,11 +247,13 @@ def _with_plain_header(table: Table, known: Vocabulary | None) -> Table:
 
 
 def _id_columns(columns: Columns) -> list[int]:
-    named = [at for at in columns.free() if _ID.fullmatch(simplified(columns.table.name_of(at)))]
+    named = [
+        at for at in columns.free() if ID_NAME.fullmatch(simplified(columns.table.name_of(at)))
+    ]
     return [*columns.listed("item"), *columns.candidates("item"), *named]
 
 
-def _item_column(columns: Columns, known: Vocabulary | None) -> int:
+def _item_column(columns: Columns, known: Vocabulary | None, names: Array, may_be_new: bool) -> int:
     table, named = columns.table, _id_columns(columns)
     others = [at for at in columns.free()[:50] if not (named and _numbers_rows(columns, at))]
     if known is None:
@@ -123,6 +263,8 @@ def _item_column(columns: Columns, known: Vocabulary | None) -> int:
         ids = distinct_texts(table.columns[at])[1]
         if at not in (*named, 0) and len(ids) <= 0.9 * len(table):
             return 0  # prices and stock hold some small numbers too, but they repeat
+        if at in named:
+            ids = [*ids, *set(names[np.array(cell_texts(table.columns[at]), object) == ""])]
         shared = int((known.find(text.strip('="') for text in ids) >= 0).sum())
         # Row numbers hold every small id by accident, so any real rival beats them.
         is_doubtful = _numbers_rows(columns, at) and role_name(table.name_of(at)) != "item"
@@ -131,6 +273,8 @@ def _item_column(columns: Columns, known: Vocabulary | None) -> int:
     for tried in (named, others):
         if tried and merit(best := max(tried, key=merit)):
             return best
+        if tried and may_be_new:  # a count such as 5 must not pass for the id of item 5
+            return tried[0]
     raise CfgraphError(
         f"No column of {table.source} holds any of the known items, such as "
         f"{listed(known.texts[:3])}. Check that it uses the same ids."
@@ -139,39 +283,6 @@ def _item_column(columns: Columns, known: Vocabulary | None) -> int:
 
 def _numbers_rows(columns: Columns, at: int) -> bool:
     return columns.is_index(at) or count_up(cell_texts(columns.head.columns[at]))
-
-
-def _inheriting(columns: Columns) -> Table:
-    """A variant's empty cells are those of its product."""
-    table = columns.table
-    if (link := _products(columns)) is None:
-        return table
-    role, product = link
-    filled = list(table.columns)
-    for at in {*range(len(filled))} - {columns.roles["item"]}:
-        # The first row of a group is itself a variant, whose price and stock are its own.
-        if role != "group" or not _OF_A_VARIANT.search(simplified(table.name_of(at))):
-            cells = np.array(cell_texts(filled[at]), object)
-            filled[at] = text_cells(np.where(cells == "", cells[product], cells))
-    return replace(table, columns=filled)
-
-
-def _products(columns: Columns) -> tuple[str, Indices] | None:
-    """How variants are tied to their products, and the row of each row's product."""
-    table = columns.table
-    for role in ("variants", "parent", "group"):
-        for at in columns.listed(role, _LINKS.get(role, ""))[:1]:
-            keys = [cell.removeprefix("id:") for cell in cell_texts(table.columns[at])]
-            rows = {key: row for row, key in reversed(list(enumerate(keys)))}
-            if role == "variants":
-                rows = {sku: rows[k] for k in rows for sku in re.findall(r"sku=([^,|]+)", k)}
-                keys = cell_texts(table.columns[columns.roles["item"]])
-            if role == "parent":
-                ids = [*_id_columns(columns), columns.roles["item"]]
-                rows = {k: row for at in ids for row, k in enumerate(cell_texts(table.columns[at]))}
-            rows.pop("", None)
-            return role, np.array([rows.get(key, row) for row, key in enumerate(keys)])
-    return None
 
 
 def _values(table: Table, at: int) -> Array:
@@ -188,7 +299,14 @@ def available_rows(columns: Columns) -> Table:
     """Without the rows that a catalogue's stock or status would leave out of a list."""
     table = columns.table
     places = {table.name_of(at): at for at in columns.free()}
-    is_out = stock_in(places, lambda name: _values(table, places[name]), len(table)).is_out
+    names = [*filter(is_about_stock, places), *warehouse_columns(places)]
+    if columns.export.is_catalogue:
+        names = list(places)
+    if not names:
+        return table
+    ids = np.array(cell_texts(table.columns[columns.roles["item"]]), object)
+    cells = _without_unused(inherit(ids, {name: _values(table, places[name]) for name in names}))
+    is_out = stock_in(ids, cells).is_out | are_overrides(ids, cells)
     if not is_out.any():
         return table
     notice(

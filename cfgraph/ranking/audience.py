@@ -48,8 +48,11 @@ class Audiences(NamedTuple):
 
 def _is_open(users: UserBatch, items: Indices, offered: ItemFilter) -> Flags:
     """users × items."""
-    has_it = holds(users.taken, np.arange(users.size)[:, None], np.tile(items, (users.size, 1)))
+    pairs = np.arange(users.size)[:, None], np.tile(items, (users.size, 1))
+    has_it = holds(users.taken, *pairs)
     is_open = has_it.copy() if offered.only_seen else ~has_it | offered.include_seen
+    if offered.variants is not None and not offered.offers_seen:
+        is_open &= ~offered.variants.are_had(users.taken, *pairs)
     for at, key in enumerate(users.keys):
         if offered.returned and key in offered.returned:
             is_open[at] &= has_it[at] | ~np.isin(items, offered.returned[key])

@@ -86,7 +86,7 @@ class ExplicitRanker(Ranker):
             for span in slices(users.size, self.pipeline.rows_at_once)
         )
         is_plain = refines and not (with_own or request.because or request.with_bound)
-        is_plain = is_plain and query.filter.variety is None and not request.new_items
+        is_plain = is_plain and not query.filter.shapes_lists and not request.new_items
         if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
             blocks = list(blocks)
             if (ranked := self._all_at_once(users, batch, blocks, request.n)) is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
 from cfgraph.data.users import UserBatch
+from cfgraph.ranking.variants import Variants
 from cfgraph.ranking.variety import Variety
 
 ItemIndices: TypeAlias = Indices | dict[str, Indices] | None
@@ -29,6 +30,8 @@ class ItemFilter:
     declined: Mapping[str, Indices] | None = None  # by user: disliked, hidden or not interesting
     stopped: Indices | None = None  # no longer sold. Unlike the barred, they were in the past
     values: Floats | None = None  # of all items, where lists are ranked by chance times value
+    variants: Variants | None = None
+    offers_stopped: bool = False  # the candidates name items that the backtest would leave out
 
     def barring(self, items: Indices) -> "ItemFilter":
         barred = items if self.barred is None else np.union1d(self.barred, items)
@@ -40,6 +43,13 @@ class ItemFilter:
 
     def candidates(self, key: str) -> Indices | None:
         return self.allow.get(key, _NONE) if isinstance(self.allow, dict) else self.allow
+
+    @property
+    def named(self) -> Indices | None:
+        """The candidates of all users together, or None if every item is one."""
+        if isinstance(self.allow, dict):
+            return np.concatenate([_NONE, *self.allow.values()])
+        return self.allow
 
     @property
     def is_by_user(self) -> bool:
@@ -61,6 +71,23 @@ class ItemFilter:
         for items in closed:
             allowed[items] = False
         return allowed
+
+    @property
+    def of_single_items(self) -> "ItemFilter":
+        """For what is no list, such as all the unrated items. There each variant stands alone."""
+        return replace(self, variants=None)
+
+    @property
+    def shapes_lists(self) -> bool:
+        """Whether an item's place depends on the others on its list."""
+        return self.variety is not None or self.variants is not None
+
+    def attainable(self, size: int, n: int) -> int:
+        """No list of n is longer."""
+        allowed = None if self.is_by_user else self.allowed("", size)
+        if self.variants is not None and not self.offers_seen:
+            n = min(n, self.variants.count_products(allowed))
+        return n if self.variety is None else self.variety.attainable(allowed, n)
 
     def longest(self, size: int) -> int:
         """The most items that any user is allowed, and at least 1."""
@@ -93,4 +120,4 @@ class ItemFilter:
             scores.fill(-np.inf)
             scores[seen] = kept
         elif not self.include_seen:
-            scores[seen] = -np.inf
+            scores[seen if self.variants is None else self.variants.of_histories(taken)] = -np.inf

@@ -18,6 +18,7 @@ from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.query import Query
+from cfgraph.ranking.variants import Variants
 from cfgraph.ranking.variety import Variety
 
 _MOST_ENTRIES = 500_000  # of the longer lists that variety chooses from, at once
@@ -52,6 +53,26 @@ class Ranked(NamedTuple):
             chances=None if self.chances is None else self.chances[at],
         )
 
+    def one_variant_each(self, variants: Variants | None, least: Indices | int = 0) -> "Ranked":
+        """A list that this leaves shorter than `least` keeps the other variants, at its end."""
+        if variants is None:
+            return self
+        whose = self.whose
+        is_first = variants.are_first(whose, self.items)
+        is_short = np.bincount(whose[is_first], minlength=len(self.lengths)) < least
+        order = np.lexsort((~is_first, whose))
+        kept = order[(is_first | is_short[whose])[order]]
+        return self._replace(
+            lengths=np.bincount(whose[kept], minlength=len(self.lengths)),
+            items=self.items[kept],
+            scores=self.scores[kept],
+            predictions=self.predictions[kept],
+            chances=None if self.chances is None else self.chances[kept],
+        )
+
+    def cut(self, n: int) -> "Ranked":
+        return self.keeping(slice(0, len(self.lengths)), _firsts(self, n))
+
     def merged(self, parts: Sequence["Ranked"], whose: Sequence[Indices]) -> "Ranked":
         """These users with the parts' entries instead, given the user of each."""
         users = np.concatenate(whose)
@@ -79,9 +100,8 @@ class Ranker(ABC):
     def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
         """In the order of the users."""
         n = min(query.request.n, len(self.support))
-        variety = query.filter.variety
-        if variety is not None:
-            return self._varied(users, query, variety, variety.pool(n))
+        if query.filter.shapes_lists:
+            return self._varied(users, query, Variety.pool(n))
         if not query.request.new_items:
             return self.rank(users, query)
         return (self._new_last(each, _firsts(each, n)) for each in self._drawn(users, query, n))
@@ -96,8 +116,11 @@ class Ranker(ABC):
         by_match = replace(query.filter, values=None)
         of_new = replace(query, filter=by_match.barring(np.flatnonzero(~unsold)))
         of_sold = replace(query, filter=query.filter.barring(np.flatnonzero(unsold)))
-        both = self.rank(users, of_new.asking(n=places)), self.rank(users, of_sold.asking(n=depth))
-        for new, sold in zip(*both, strict=True):
+        variants = query.filter.variants
+        of_new = of_new.asking(n=places if variants is None else depth)
+        both = self.rank(users, of_new), self.rank(users, of_sold.asking(n=depth))
+        for drawn, sold in zip(*both, strict=True):
+            new = drawn.one_variant_each(variants).cut(places)
             yield sold.merged([new, sold], [new.whose, sold.whose])
 
     def _new_last(self, ranked: Ranked, places: Indices) -> Ranked:
@@ -107,26 +130,36 @@ class Ranker(ABC):
         is_new = np.append(unsold_items(self.pipeline.learner.graph)[ranked.items], True)[places]
         return np.take_along_axis(places, np.argsort(is_new, axis=1, kind="stable"), axis=1)
 
-    def _varied(
-        self, users: UserBatch, query: Query, variety: Variety, depth: int
-    ) -> Iterator[Ranked]:
-        """A list that the limits leave short is drawn again from further down."""
+    def _varied(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
+        """A list that the limits leave short is drawn again from further down.
+
+        The best variant of each product is chosen first, as it is in the backtest's lists. The
+        others count as seen, so they follow where seen items are wanted and no product is left.
+        """
         size = len(self.support)
         n = min(query.request.n, size)
-        allowed = None if query.filter.is_by_user else query.filter.allowed("", size)
-        full = variety.attainable(allowed, n)
+        variety = query.filter.variety
+        full = query.filter.attainable(size, n)
+        pool = Variety.pool(n) if variety is not None and variety.diversity else 0
         for some in slices(users.size, _MOST_ENTRIES // min(depth, size)):
-            for ranked in self._drawn(users.part(some), query, depth):
+            for drawn in self._drawn(users.part(some), query, depth):
                 checkpoint()
-                places = variety.choose(ranked.lengths, ranked.items, n)
+                is_exhausted = drawn.lengths < depth
+                least = n * (is_exhausted & query.filter.offers_seen)
+                ranked = drawn.one_variant_each(query.filter.variants, least)
+                if variety is None:
+                    places = _firsts(ranked, n)
+                else:
+                    places = variety.choose(ranked.lengths, ranked.items, n)
                 if query.request.new_items:
                     places = self._reordered(ranked, places)
-                is_short = ((places >= 0).sum(axis=1) < full) & (ranked.lengths >= depth)
+                is_short = ((places >= 0).sum(axis=1) < full) | (ranked.lengths < pool)
+                is_short &= ~is_exhausted
                 cuts = [0, *np.flatnonzero(np.diff(is_short)) + 1, len(is_short)]
                 for span in starmap(slice, pairwise(cuts)):
                     if is_short[span.start]:
                         again = ranked.users.part(span)
-                        yield from self._varied(again, query, variety, _DEEPER * depth)
+                        yield from self._varied(again, query, _DEEPER * depth)
                     else:
                         yield ranked.keeping(span, places)
 

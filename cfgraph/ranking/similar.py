@@ -17,6 +17,8 @@ from cfgraph.data.visits import kind_of_visits
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.together import OrderTable, order_features
 from cfgraph.ranking.candidates import Candidates
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.variants import Variants
 
 SOURCES = ("users", "orders", "content")
 _KEPT = 100
@@ -31,13 +33,14 @@ class SimilarItems:
     _memo: Memo = field(default_factory=Memo, init=False)
 
     def best(
-        self, items: Indices, by: str, n: int, allowed: Flags | None
+        self, items: Indices, by: str, n: int, offered: ItemFilter
     ) -> tuple[Indices, Indices, Floats]:
         """Each item's number of neighbours; and those and their similarities, end to end."""
         falls_back = by == "auto" and "orders" in self.kept
         by = self._default if by == "auto" else by
         self._require(by)
         size, support = self.graph.size, self.graph.moments.support
+        allowed = offered.allowed("", size)
 
         def of(span: slice) -> tuple[Indices, Indices, Floats]:
             rows = self._rows(items[span], by)
@@ -46,6 +49,8 @@ class SimilarItems:
                 rows = rows + sparse.diags_array(is_alone * 1.0) @ self._rows(items[span], "users")
             open_ = (rows.data > 1e-12) & (rows.indices != items[span][row_of_entries(rows.indptr)])
             open_ &= True if allowed is None else allowed[rows.indices]
+            if offered.variants is not None:
+                open_ = _of_distinct_products(items[span], rows, open_, offered.variants)
             found = Candidates(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), open_)
             places = found.best(rows.data, min(n, size), support, open_)
             at = places[places >= 0]
@@ -110,7 +115,7 @@ class SimilarItems:
 
     def table(self, by: str, n: int) -> csr_array:
         size = self.graph.size
-        lengths, others, values = self.best(np.arange(size), by, n, None)
+        lengths, others, values = self.best(np.arange(size), by, n, ItemFilter())
         return compact(
             csr_array((values, others, pointers(lengths)), shape=(size, size)), np.float32
         )
@@ -135,3 +140,16 @@ class SimilarItems:
             return compact(links, np.float32)
 
         return self._memo.get("likeness", compute)
+
+
+def _of_distinct_products(
+    items: Indices, rows: csr_array, open_: Flags, variants: Variants
+) -> Flags:
+    """Of the open entries, the most similar variant of each product but the item's own."""
+    lists = row_of_entries(rows.indptr)
+    is_other = variants.product[rows.indices] != variants.product[items[lists]]
+    places = np.flatnonzero(open_ & is_other)
+    places = places[np.lexsort((rows.indices[places], -rows.data[places]))]
+    kept = np.zeros(len(open_), bool)
+    kept[places] = variants.are_first(lists[places], rows.indices[places])
+    return kept

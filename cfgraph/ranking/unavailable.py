@@ -7,8 +7,12 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import counted, listed
 from cfgraph.base.spelling import option
-from cfgraph.data.availability import stock_of
-from cfgraph.data.catalogue import Catalogue
+from cfgraph.data.catalogue import Catalogue, ItemTable
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.ratings import Ratings
+from cfgraph.io.stock import Stock, stock_of
+from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.variants import Variants
 
 
 class Unavailable(NamedTuple):
@@ -20,12 +24,20 @@ class Unavailable(NamedTuple):
 
     @classmethod
     def of(cls, catalogue: Catalogue, fees: Indices, stopped: Indices) -> "Unavailable":
-        """Whatever the catalogue has in stock is a product, and is still sold."""
-        stock = stock_of(catalogue)
-        fees = fees[~stock.is_in[fees]]
+        """Whatever the catalogue has in stock is a product, and what it has on sale still sells."""
+        stock = _stock(catalogue.table, catalogue.ids)
+        fees = fees[~stock.is_in_stock[fees]]
         out_of_stock = np.setdiff1d(np.flatnonzero(stock.is_out), fees)
-        is_explained = stock.is_in[stopped] | stock.is_out[stopped] | np.isin(stopped, fees)
+        is_explained = stock.is_on_sale[stopped] | stock.is_out[stopped] | np.isin(stopped, fees)
         return cls(fees, out_of_stock, stopped[~is_explained])
+
+    def under(self, offered: ItemFilter) -> "Unavailable":
+        """What a request loses. Its candidates are offered even if they have stopped."""
+        named = offered.named
+        if named is None:
+            return self
+        fees = np.intersect1d(self.fees, named)
+        return Unavailable(fees, np.intersect1d(self.out_of_stock, named), self.stopped[:0])
 
     @property
     def barred(self) -> Indices:
@@ -51,3 +63,19 @@ class Unavailable(NamedTuple):
         if not parts:
             return ""
         return f"Left out {'; '.join(parts)}. {option('include_unavailable')} offers them too."
+
+
+def backtest_filter(known: Ratings, fees: Indices, stopped: Flags) -> ItemFilter:
+    """What lists would have obeyed on these rows. Today's stock is applied when floors are read."""
+    is_on_sale = _stock(known.table, known.items).is_on_sale
+    return ItemFilter(
+        barred=fees,
+        stopped=np.flatnonzero(stopped & ~is_on_sale),
+        variants=Variants.of(known.table, known.items),
+    )
+
+
+def _stock(table: ItemTable | None, items: Vocabulary) -> Stock:
+    if table is None:
+        return Stock._make(np.zeros(len(items), bool) for _ in Stock._fields)
+    return stock_of(table).take(table.items.find(items.texts))

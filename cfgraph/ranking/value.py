@@ -3,8 +3,9 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats
+from cfgraph.data.catalogue import take_cells
+from cfgraph.data.list_prices import list_prices
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.content import price_column
 
 DEAR = 40  # further candidates, whose main score times their value is highest
 
@@ -14,8 +15,8 @@ def item_prices(ratings: Ratings) -> Floats | None:
     texts = ratings.items.texts
     prices = np.array([ratings.prices.get(text, np.nan) for text in texts])
     table = ratings.table
-    if table is not None and (name := price_column(table)) is not None:
-        listed = table.aligned(name, table.items.find(texts))
+    if table is not None:
+        listed = take_cells(list_prices(table), table.items.find(texts))
         prices = np.where(listed > 0, listed, prices)
     return None if np.isnan(prices).all() else prices
 

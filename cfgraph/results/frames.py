@@ -68,7 +68,7 @@ def one_list(engine: Engine, query: Query) -> Lists:
 
 
 def _note_unavailable(engine: Engine, query: Query) -> None:
-    text = engine.unavailable.in_words(engine.model.catalogue)
+    text = engine.unavailable.under(query.filter).in_words(engine.model.catalogue)
     if text and not query.request.include_unavailable:
         notice(text)
 

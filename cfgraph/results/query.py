@@ -67,7 +67,11 @@ def resolve(engine: Engine, request: Request) -> Query:
         ),
         stopped=usual.stopped,
         values=item_values(engine, request),
+        variants=usual.variants,
     )
+    if offered.named is not None and usual.stopped is not None:  # the caller beats that guess
+        offers_stopped = bool(np.isin(usual.stopped, offered.named).any())
+        offered = replace(offered, stopped=None, offers_stopped=offers_stopped)
     if (failing := barred_by(request.where, catalogue)) is not None:
         offered = offered.barring(failing)
     if request.new_items and not unsold_items(model.graph).any():

@@ -88,7 +88,7 @@ def _pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:
         return
     for place in range(query.users.size):
         scores = np.zeros((1, size), np.float32)
-        query.filter.mask(scores, query.users.part(slice(place, place + 1)))
+        query.filter.of_single_items.mask(scores, query.users.part(slice(place, place + 1)))
         yield np.flatnonzero(scores[0] == 0)
 
 

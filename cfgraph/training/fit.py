@@ -15,11 +15,12 @@ from cfgraph.io.read import read_more, read_with
 from cfgraph.model import Model
 from cfgraph.ranking.plugged_features import PluggedFeatures
 from cfgraph.registry import registry
+from cfgraph.training.catalogue import with_catalogue
 from cfgraph.training.explicit import learn_explicit
 from cfgraph.training.implicit import learn_implicit
 from cfgraph.training.job import EVERYTHING, FitJob, Purpose
 from cfgraph.training.options import FitOptions, make_config
-from cfgraph.training.supplied import Supplied, joined, read_supplied, with_table
+from cfgraph.training.supplied import Supplied, joined, read_supplied
 
 
 class FitInputs(NamedTuple):
@@ -38,8 +39,7 @@ class FitInputs(NamedTuple):
         return self.titled(read_with(self.ratings, self.reading))
 
     def titled(self, ratings: Ratings) -> Ratings:
-        if self.items is not None:
-            ratings = with_table(ratings, self.items, self.reading)
+        ratings = with_catalogue(ratings, self.items, None, self.reading)
         if self.titles is None:
             return ratings
         return replace(ratings, titles=ratings.titles | read_titles(self.titles, self.reading))

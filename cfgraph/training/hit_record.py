@@ -89,7 +89,8 @@ def recorded(
     """The lists of trees that had not seen them."""
     parts = []
     for each in judged:
-        fold, context, _ = each.part
+        fold = each.part.fold
+        context = each.part.context
         modes = _modes(fold.question, splitter)
         by_mode = [each.outcomes(reranker, DEPTH, with_own, values) for with_own in modes]
         parts.append(_lists(fold, context, by_mode, splitter, each.age))

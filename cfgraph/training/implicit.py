@@ -26,6 +26,7 @@ from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.questions import CART, LATER, NEXT
 from cfgraph.ranking.reasons import lift_table
+from cfgraph.ranking.unavailable import backtest_filter
 from cfgraph.training.first_stage import TuningFolds, tuned, without_dates
 from cfgraph.training.hit_record import replayed
 from cfgraph.training.job import FitJob
@@ -89,7 +90,7 @@ def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
                 doubt=recent_change(rows, splitter.days, level, surge),
             )
     if record is not None and job.calibrate_on is not None:
-        offered = ItemFilter(barred=fees, stopped=np.flatnonzero(stopped))
+        offered = backtest_filter(ratings, fees, stopped)
         on_file = _on_file(pipeline, ratings, job.calibrate_on, offered)
         record = HitRecord(source="file", lists={pipeline.question: on_file})
     lifts = None if settings.preset == "fast" else lift_table(material)

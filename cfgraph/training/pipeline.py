@@ -26,6 +26,7 @@ from cfgraph.ranking.plugged_features import PluggedFeatures
 from cfgraph.ranking.questions import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.reranker import FIRST_STAGE, Reranker
 from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.ranking.unavailable import backtest_filter
 from cfgraph.ranking.value import by_value, item_prices
 from cfgraph.registry import registry
 from cfgraph.training.hit_record import measured_levels, recorded, replayed
@@ -157,8 +158,7 @@ class PipelineTrainer:
             folds = [fold.without_items(self.fees) for fold in period.folds if fold.size]
             folds = [fold for fold in folds if records or fold.question in trainings]
             pipeline = self.pipeline(self.material(graph), [fold.question for fold in folds])
-            stopped = np.flatnonzero(stopped_items(period.train))
-            offered = ItemFilter(barred=self.fees, stopped=stopped)
+            offered = backtest_filter(period.train, self.fees, stopped_items(period.train))
             for fold in folds:
                 if fold.question in trainings:
                     self._add(trainings[fold.question], pipeline, period, fold, offered)

@@ -1,16 +1,17 @@
 """Joining a catalogue, or a graph of the user's own, to the ratings."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Indices, compact
-from cfgraph.base.errors import CfgraphError, counted, listed
+from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.parents import link_variants
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.config import GraphConfig
@@ -18,8 +19,6 @@ from cfgraph.graph.content import Content
 from cfgraph.graph.similarity import ItemSimilarity
 from cfgraph.io.graphs import read_edges, read_features, read_similarity
 from cfgraph.io.inputs import GraphSource
-from cfgraph.io.item_table import read_item_table
-from cfgraph.io.options import ReadOptions
 
 
 class Supplied(NamedTuple):
@@ -68,6 +67,7 @@ def joined(
     """With the items of the catalogue and the supplied graph, even if nobody has them."""
     if ratings.table is not None:
         items, own, _ = ratings.items.union(ratings.table.items)
+        ratings = replace(ratings, table=link_variants(ratings.table))
         ratings = ratings.renumbered(ratings.users, np.arange(len(ratings.users)), items, own)
     if supplied is not None:
         ignored = supplied.items.find(ratings.reading.get("ignored_items", ()))
@@ -79,18 +79,6 @@ def joined(
 def with_content(config: GraphConfig, ratings: Ratings) -> GraphConfig:
     table = ratings.table
     return replace(config, content=None if table is None else Content.of(table, ratings.items))
-
-
-def with_table(ratings: Ratings, source: Any, options: ReadOptions) -> Ratings:
-    """With a catalogue in place of any earlier one."""
-    table, titles = read_item_table(source, ratings.items, options)
-    table = table.without(ratings.reading.get("ignored_items", ()))
-    if len(lacking := ratings.items.texts[table.items.find(ratings.items.texts) < 0]):
-        notice(
-            f"The catalogue has no row for {counted(len(lacking), 'item')} ({listed(lacking, 3)}). "
-            f"Such items pass no rule of {option('where')} except one with != or not in."
-        )
-    return replace(ratings, table=table, titles=ratings.titles | titles)
 
 
 def _with_graph(

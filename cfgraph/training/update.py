@@ -12,7 +12,6 @@ from cfgraph.base.spelling import option
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import show_moment
 from cfgraph.engine import Engine
-from cfgraph.graph.content import signal_columns
 from cfgraph.io.inputs import Ids, RatingsSource, TableSource
 from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions
@@ -21,12 +20,13 @@ from cfgraph.model import Explicit, Model
 from cfgraph.ranking.query import Query
 from cfgraph.request import Levels, Request
 from cfgraph.training.adding import with_more
+from cfgraph.training.catalogue import needs_no_fit, with_catalogue
 from cfgraph.training.checking import check
 from cfgraph.training.fingerprints import fingerprint_of_all
 from cfgraph.training.fit import fit
 from cfgraph.training.forgetting import without
 from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
-from cfgraph.training.supplied import supplied_of, with_table
+from cfgraph.training.supplied import supplied_of
 from cfgraph.uncertainty.track import EVERYONE, TrackRecord
 
 
@@ -36,6 +36,12 @@ class Changes(NamedTuple):
     retune: bool = False
     calibrate_on: RatingsSource | None = None
     items: TableSource | None = None
+    change_items: TableSource | None = None
+    confirm_drop: bool = False
+
+    @property
+    def has_items(self) -> bool:
+        return self.items is not None or self.change_items is not None
 
 
 def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels) -> Model:
@@ -48,18 +54,20 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     added = with_more(model, changes.ratings, reading := as_before(reading, old.reading))
     if changes.calibrate_on is not None:
         further, is_refitted = read_more(changes.calibrate_on, old, reading), True
-    if not (is_refitted or added.is_changed or changes.items is not None):
+    if not (is_refitted or added.is_changed or changes.has_items):
         if changes.ratings is not None:
             notice("There are no new rows, so the model stays as it is.")
             return model
         raise CfgraphError(
-            f"There is nothing to update. Give new ratings, {option('items')}, or a user to "
-            f"{option('forget')}."
+            f"There is nothing to update. Give new ratings, {option('items')}, "
+            f"{option('change_items')}, or a user to {option('forget')}."
         )
     ratings = without(added.ratings, forget, reading)
-    if changes.items is not None:
-        ratings = with_table(ratings, changes.items, reading)
-        if not (is_refitted or added.is_changed) and _same_signals(old, ratings):
+    if changes.has_items:
+        ratings = with_catalogue(
+            ratings, changes.items, changes.change_items, reading, changes.confirm_drop
+        )
+        if not (is_refitted or added.is_changed) and needs_no_fit(old, ratings):
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
     applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
@@ -136,16 +144,4 @@ def _tracked(
     is_dated = fresh.times is not None and len(fresh)
     return model.track.after(
         findings, show_moment(int(np.max(np.asarray(fresh.times))))[:10] if is_dated else ""
-    )
-
-
-def _same_signals(old: Ratings, new: Ratings) -> bool:
-    """Whether only stock and the like differ between two catalogues."""
-    before, after = old.table, new.table
-    if before is None or after is None or not np.array_equal(before.items.texts, after.items.texts):
-        return False
-    names = signal_columns(before)
-    return names == signal_columns(after) and all(
-        np.array_equal(before.columns[name].astype(str), after.columns[name].astype(str))
-        for name in names
     )

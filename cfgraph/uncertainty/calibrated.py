@@ -152,11 +152,11 @@ class CalibratedBounds:
         """Why `max_risk` is no guarantee for anyone in this request."""
         by_user = "each user has their own filter, which calibration cannot replay"
         seen = "calibration cannot replay lists of items that are rated already"
-        varied = "calibration cannot replay limits by category or diversity under a limit on risk"
+        varied = "calibration cannot replay categories, variants or diversity under a limit on risk"
         drifted = "the intervals have lately missed far more often than calibration expected"
         has_drifted = self.calibration is not None and self.calibration.corrections.misses < 0.5
         filter = query.filter
-        flags = filter.is_by_user, filter.offers_seen, filter.variety is not None, has_drifted
+        flags = filter.is_by_user, filter.offers_seen, filter.shapes_lists, has_drifted
         return tuple(compress((by_user, seen, varied, drifted), flags))
 
     def _ratings(self, count: int) -> str:

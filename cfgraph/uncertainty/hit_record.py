@@ -13,6 +13,7 @@ import numpy as np
 from cfgraph.backtest.splitter import PERIODS
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.ranking.reranker import at_level
+from cfgraph.ranking.variants import Variants
 from cfgraph.ranking.variety import Variety
 from cfgraph.uncertainty.cart_sizes import SIZES
 from cfgraph.uncertainty.hidden_errors import renumbered
@@ -29,6 +30,7 @@ class WantedHits(NamedTuple):
     only_seen: bool = False
     min_chance: float | None = None
     variety: Variety | None = None
+    variants: Variants | None = None
 
     @property
     def with_own(self) -> bool:
@@ -124,7 +126,12 @@ class ReplayedLists:
             items = self.items[mode][listed]
             chosen = wanted.variety.choose(listed.sum(axis=1), items, min(wanted.n, DEPTH))
             listed[listed] = np.isin(np.arange(len(items)), chosen)
-        listed &= listed.cumsum(axis=1) <= wanted.n
+        takes_a_place = listed
+        if wanted.variants is not None and allowed is not None:
+            # Another variant may stand in for a barred one. It was not kept, so it is a miss.
+            stand_ins = wanted.variants.with_siblings(allowed) & ~allowed
+            takes_a_place = listed | self._left(wanted, stand_ins, odds)[0]
+        listed &= takes_a_place.cumsum(axis=1) <= wanted.n
         is_sent = listed.any(axis=1)
         if np.isnan(chances).all():  # the kept part of a list may be empty where the list is not
             is_sent = self._left(wanted, None, odds)[0].any(axis=1)

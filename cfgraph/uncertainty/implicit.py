@@ -206,6 +206,9 @@ class ImplicitGuarantees(Guarantees):
         wanted = WantedHits(
             n, offered.include_seen, offered.only_seen, request.min_chance, offered.variety
         )
+        wanted = wanted._replace(variants=offered.variants)
+        if offered.offers_stopped:
+            faults.append("some of the allowed items have stopped selling")
         allowed = None
         if offered.is_by_user or offered.is_picked:
             faults.append("each user has their own candidates, which calibration cannot replay")

@@ -365,7 +365,8 @@ IDS = ["a1", "b2", "c3", "d4"]
 def passing(catalogue, rule, ids=IDS):
     orders = pd.DataFrame({"user": [0, 1, 1, 2, 2, 3], "item": [*ids, *ids[:2]]})
     model = Recommender(**QUICK).fit(orders, items=io.StringIO(catalogue))
-    listed = model.top_n(history=[], n=9, include_unavailable=True, where=rule).items.tolist()
+    everything = {"include_seen": True, "include_unavailable": True}
+    listed = model.top_n(history=[], n=9, where=rule, **everything).items.tolist()
     return "".join(letter for letter, item in zip("abcd", ids, strict=True) if item in listed)
 
 

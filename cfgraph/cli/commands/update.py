@@ -22,9 +22,16 @@ def update(
     ] = None,
     calibrate_on: o.CalibrateOn = None,
     items: o.Items = None,
+    change_items: Annotated[
+        str | None,
+        o.option("Merge these rows or columns into the catalogue, such as stock.", value="FILE"),
+    ] = None,
+    confirm_drop: Annotated[
+        bool, o.option("Let --items drop nearly all of the available items.", "--confirm-drop")
+    ] = False,
     reading: o.Reading,
 ) -> None:
-    """Add rows to a model, replace its catalogue, or forget users.
+    """Add rows to a model, replace or change its catalogue, or forget users.
 
     It checks the promises on the new rows, fits again with the same settings, and corrects the
     intervals, bounds and chances where they have drifted.
@@ -44,10 +51,11 @@ def update(
     from cfgraph.training.update import Changes
     from cfgraph.training.update import update as updated
 
-    check_target(
-        output or model, [*(ratings or []), calibrate_on, items, *(reading.ignore_items or [])]
+    sources = [*(ratings or []), calibrate_on, items, change_items, *(reading.ignore_items or [])]
+    check_target(output or model, sources)
+    changes = Changes(
+        ratings or None, forget or (), retune, calibrate_on, items, change_items, confirm_drop
     )
-    changes = Changes(ratings or None, forget or (), retune, calibrate_on, items)
     with turn_at(output or model), copying(statuses_of(model)):
         old, levels = load_model(model)
         new = updated(old, changes, read_options(reading_keywords(reading)), levels)
