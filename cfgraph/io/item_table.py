@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cfgraph.base.arrays import Array
-from cfgraph.base.errors import CfgraphError, counted, listed
+from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.catalogue import ItemTable
@@ -290,6 +290,13 @@ def _values(table: Table, at: int) -> Array:
     numbers, bad = parse_amounts(table, at, is_price)
     codes, texts = distinct_texts(table.columns[at])
     is_code = any(re.match(r"0\d", text) for text in texts)
+    if is_price and 0 < bad.sum() < np.isfinite(numbers).sum():  # "on request" spoils no other
+        first = int(bad.argmax())
+        notice(
+            f"{table.where(first)}: {quoted(texts[codes[first]])} is no price. Such cells of "
+            f"{quoted(table.name_of(at))} are read as empty ({bad.sum():,} in all)."
+        )
+        return numbers
     if bad.any() or np.isnan(numbers).all() or is_code:
         return np.array([*texts, ""], object)[codes]
     return numbers

@@ -115,7 +115,9 @@ class _Signs:
                 self.active |= cells == 1
         elif _COUNT.fullmatch(key) or (_STATE.fullmatch(key) and _OF_STOCK.search(key)):
             self.sold_out |= _matching(cells, _NO)
-            self.in_stock |= _as_count(cells) > 0
+            counts = _as_count(cells)
+            self.none_left |= counts <= 0
+            self.in_stock |= counts > 0
             self.on_backorder |= _matching(cells, _TO_COME)
         elif _STATE.fullmatch(key):
             self.withdrawn |= _matching(cells, _NO)

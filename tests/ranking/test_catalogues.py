@@ -95,6 +95,7 @@ STOCKS = {
         "b,T,simple,Catalog,0,0,0,1 / c,T,simple,Catalog,2,1,1,1",
         "acd",
     ),
+    "a word among counts": ("sku,stock / a,-2 / b,0 / c,plenty / d,3", "cd"),
     "preorder": ("id,availability,quantity / a,preorder,0 / b,in_stock,0 / c,in_stock,1", "acd"),
 }
 
@@ -233,6 +234,12 @@ def test_changes_add_rows_and_columns_that_outlast_new_orders():
 )
 def test_the_price_is_what_a_customer_pays(catalogue):
     assert prices(fitted(catalogue, "ab")) == [5, 7]
+
+
+def test_a_word_among_the_prices_spoils_no_other(caplog):
+    model = fitted("sku,price / a,1 / b,on request / c,3 / d,4")
+    np.testing.assert_array_equal(prices(model), [1, np.nan, 3, 4])
+    assert "'on request' is no price" in caplog.text
 
 
 def test_a_cost_is_never_the_price():

@@ -97,6 +97,14 @@ def test_a_barred_variant_keeps_its_place_as_a_miss(model):
     assert lists.sent(wanted, ids >= SIZES, 1.0).found.tolist() == [1]
 
 
+def test_places_for_new_items_go_to_distinct_products(rows):
+    table = clothes(products=88)[1]
+    table["category"] = "taste " + (table["item"] // SIZES % 8).astype(str)
+    lists = Recommender(**FAST).fit(rows, items=table).recommend(range(60), new_items=2)
+    assert set(lists.groupby("user").size()) == {10} and products_of(lists).is_unique
+    assert (lists["item"].isin(rows["item"]) == (lists["rank"] <= 8)).all()
+
+
 def test_ratings_too():
     rows = frame_of(stars(40, 60))
     table = pd.DataFrame({"item": range(60), "parent_sku": [f"s{i // 2}" for i in range(60)]})
