@@ -10,7 +10,7 @@ from benchmarks import orders
 from benchmarks.common import Tables
 from benchmarks.floors import outcomes, segment
 from cfgraph import Recommender
-from cfgraph.data.prices import usual_prices
+from cfgraph.data.usual import usual_prices
 from cfgraph.experiment.estimate import Comparison, estimate
 from cfgraph.experiment.purchases import Purchases, read_orders
 from cfgraph.experiment.record import read_record

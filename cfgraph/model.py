@@ -111,8 +111,9 @@ class Model:
         return replace(self, users=Users(ratings, self.users.by_order))
 
     def with_titles(self, titles: Mapping[str, str]) -> "Model":
-        known = {**self.catalogue.titles, **titles}
-        return replace(self, catalogue=replace(self.catalogue, titles=known))
+        ratings = replace(self.ratings, given_titles={**self.users.rows.given_titles, **titles})
+        catalogue = replace(self.catalogue, titles=ratings.titles)
+        return replace(self.with_users(ratings), catalogue=catalogue)
 
     @property
     def lineage(self) -> str:
@@ -142,8 +143,7 @@ class Model:
     @property
     def ratings(self) -> Ratings:
         """The catalogue and the histories as one table again, to describe or to update."""
-        catalogue = self.catalogue
-        return replace(self.users.rows, table=catalogue.table, titles=dict(catalogue.titles))
+        return replace(self.users.rows, table=self.catalogue.table)
 
     @property
     def in_graph(self) -> Histories:

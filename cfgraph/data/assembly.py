@@ -1,50 +1,84 @@
-"""From `Lines`, wherever they came from, to `Ratings`."""
+"""From `Lines`, wherever they came from, to `Ratings`. Fits and updates both end here."""
 
 from dataclasses import replace
 from typing import Any
 
-from cfgraph.base.errors import counted
+from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.lines import Lines
-from cfgraph.data.prices import usual_prices
 from cfgraph.data.ratings import ASIDE, Ratings
-from cfgraph.data.rows import Rows, gather
+from cfgraph.data.rows import Rows, gather, latest_of_each_pair
+from cfgraph.data.settling import DATE_FACTS, settle
+from cfgraph.data.usual import usual_prices, usual_titles
 
 
-def assemble(lines: Lines, meaning: Feedback, is_ordered: bool = False) -> Ratings:
-    meaning = meaning._replace(is_graded=meaning.is_graded or lines.is_graded)
-    (feedback, scale, stars, *_), rated = meaning, meaning.is_explicit
+def assemble(
+    read: Lines,
+    meaning: Feedback,
+    is_ordered: bool = False,
+    *,
+    keep_ids: bool = False,
+    beside: Lines | None = None,
+) -> Ratings:
+    """`keep_ids` keeps users and items without entries. `beside` is as in `settle`."""
+    meaning = meaning._replace(is_graded=meaning.is_graded or read.is_graded)
+    is_rated = meaning.is_explicit
+    rows_read = len(read)
+    if is_rated and read.title is not None:  # a replaced rating has no vote on the title
+        read = read.without(~latest_of_each_pair(read.named_rows().rows), None)
+    lines = settle(read, meaning, beside)
+    lines = lines if keep_ids else lines.trimmed()
+    titles = usual_titles(lines)
+    prices = usual_prices(lines)
     lines, guests = _with_guests(lines)
     rows = lines.named_rows().rows
     matrix, times = gather(rows, (len(lines.users), len(lines.items)), meaning.adds_up)
-    if rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
+    scale = meaning.scale
+    if is_rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
         scale = replace(scale, low=float(matrix.data.min()), high=float(matrix.data.max()))
-    repeats = len(lines) - matrix.nnz
+    repeats = (rows_read if is_rated else len(lines)) - matrix.nnz
     report_skipped(lines)
-    if repeats and rated:
+    if repeats and is_rated:
         winner = "last row" if times is None else "latest rating"
         notice(f"{lines.source}: {counted(repeats, 'repeated pair')}; the {winner} of each wins.")
     return Ratings(
         users=lines.users,
         items=lines.items,
         matrix=matrix,
-        feedback=feedback,
+        feedback=meaning.kind,
         scale=scale,
         times=times,
-        events=None if rated or not (rows.has_sequence or is_ordered) else rows,
+        events=None if is_rated or not (rows.has_sequence or is_ordered) else rows,
         is_ordered=is_ordered,
-        stars=stars,
+        stars=meaning.stars,
         is_graded=meaning.is_graded,
         goal=meaning.goal,
         guests=guests,
-        titles=lines.titles,
-        prices=usual_prices(lines),
-        reading={"repeated_pairs": repeats, "skipped": dict(lines.skipped), "read_as": lines.facts}
-        | ({"events": dict(lines.events)} if lines.events else {}),
+        ledger=ledger_of(read, lines.facts),
+        usual_titles=titles,
+        prices=prices,
+        reading={"repeated_pairs": repeats} | reading_of(lines),
         **rows_aside(lines),
     )
+
+
+def ledger_of(read: Lines, facts: dict[str, Any]) -> Lines | None:
+    """The lines to keep, or None where `lines_of_rows` can make them from the settled rows."""
+    sales = [read, read.guests] if read.guests else [read]
+    has_details = any(own.price is not None or own.title is not None for own in sales)
+    has_more = read.withdrawn or read.refunds or read.logins or read.receipt is not None
+    if has_details or has_more or facts.keys() & DATE_FACTS:
+        return read.trimmed().detached()
+    return None
+
+
+def reading_of(lines: Lines) -> dict[str, Any]:
+    reading = {"skipped": dict(lines.skipped), "read_as": lines.facts}
+    if lines.events:
+        reading["events"] = dict(lines.events)
+    return reading
 
 
 def rows_aside(lines: Lines) -> dict[str, Any]:
@@ -58,9 +92,17 @@ def _with_guests(lines: Lines) -> tuple[Lines, Rows | None]:
         return lines, None
     guests = lines.guests.trimmed()
     items, own, theirs = lines.items.union(guests.items)
-    lines = replace(lines, items=items, item=own[lines.item], titles=guests.titles | lines.titles)
+    lines = replace(lines, items=items, item=own[lines.item])
     rows = guests.named_rows().rows._replace(item=theirs[guests.item])
     return lines, rows._replace(time=None) if lines.time is None else rows
+
+
+def nothing_read(source: str, skipped: dict[str, int]) -> CfgraphError:
+    why = "".join(f"; {counted(count, 'row')} {reason}" for reason, count in skipped.items())
+    return CfgraphError(
+        f"There are no ratings or interactions in {source}{why}. "
+        "It needs rows with a user and an item."
+    )
 
 
 def report_skipped(lines: Lines) -> None:
@@ -74,5 +116,15 @@ def report_skipped(lines: Lines) -> None:
             f"{lines.source}: {counted(len(lines.guests), 'row')} without a user, read as guests' "
             "orders. They show which items go together, and are nobody's history."
         )
-    if undated := lines.facts.get("undated_rows"):
-        notice(f"{lines.source}: {counted(undated, 'row')} without a date, taken as the oldest.")
+    report_dates(lines.source, lines.facts)
+
+
+def report_dates(source: str, facts: dict[str, Any]) -> None:
+    if "undated_rows" in facts:
+        rows = counted(facts["undated_rows"], "row")
+        notice(f"{source}: {rows} without a date, taken as the oldest.")
+    if "far_dated_rows" in facts:
+        notice(
+            f"{source}: {counted(facts['far_dated_rows'], 'row')} with a date far from all the "
+            "others, taken as the latest or the oldest until more rows bear the date out."
+        )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -103,6 +104,15 @@ class Vocabulary:
         if self.kind == "text":
             return text_column(self.texts)
         return self.texts.astype(self.kind)
+
+    @once
+    def hashes(self) -> Indices:
+        """A number for each id that is the same in every file, and 0 for the empty id."""
+        texts = pa.array(self.texts, pa.string())
+        # 42.0 in one file is 42 in another.
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
+        hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
+        return np.where(self.texts == "", 0, hashes.view(np.int64))
 
     def column(self, indices: Indices) -> Any:
         """These ids as a column of results."""

@@ -1,6 +1,7 @@
 """`Lines` from what is no table: `Ratings`, and sparse matrices."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,41 +10,60 @@ from scipy import sparse
 from cfgraph.base.errors import CfgraphError
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, nobody
-from cfgraph.data.ratings import ASIDE, Ratings
+from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import NamedRows
+
+_SOURCE = "the ratings"
 
 
 def lines_in_memory(source: Any) -> Lines:
+    """As they were read, before `settle`."""
     return _of_ratings(source) if isinstance(source, Ratings) else _matrix_lines(source)
 
 
+def rows_in_memory(source: Any) -> Lines:
+    """As `lines_in_memory`, but of ratings only the rows that count, and what they returned."""
+    if not isinstance(source, Ratings):
+        return _matrix_lines(source)
+    counted = replace(source, ledger=None, returned=None, prices={}, usual_titles={})
+    return _of_ratings(counted)
+
+
 def _of_ratings(ratings: Ratings) -> Lines:
-    source = "the ratings"
-    sides = {name: getattr(ratings, name) for name in ASIDE}
-    if ratings.guests is not None:
-        sides["guests"] = NamedRows(nobody(), ratings.items, ratings.guests)
-    side_lines: dict[str, Any] = {
-        name: Lines.of(source, named) for name, named in sides.items() if named is not None
-    }
-    price = None
-    if ratings.prices:  # a line's own is not kept
-        usual = np.array([ratings.prices.get(text, np.nan) for text in ratings.items.texts])
-        price = usual[ratings.rows().item]
-        if ratings.guests is not None:
-            side_lines["guests"].price = usual[ratings.guests.item]
-    return Lines(
-        source,
-        ratings.users,
-        ratings.items,
-        *ratings.rows(),
+    return replace(
+        ratings.ledger or lines_of_rows(ratings),
+        source=_SOURCE,
         is_quantity=not ratings.is_explicit,
-        price=price,
-        titles=ratings.titles,
         facts=ratings.reading.get("read_as", {}),
         events=Counter(ratings.reading.get("events", {})),
+        skipped=Counter(),
         is_graded=ratings.is_graded,
-        **side_lines,
     )
+
+
+def lines_of_rows(ratings: Ratings) -> Lines:
+    """For ratings without a ledger. Each line gets its item's usual price and title."""
+    lines = Lines.of(_SOURCE, NamedRows(ratings.users, ratings.items, ratings.rows()))
+    if ratings.returned is not None:
+        lines = lines.with_restored(Lines.of(_SOURCE, ratings.returned).trimmed())
+    lines = with_usual_details(lines, ratings)
+    if ratings.guests is not None:
+        guests = Lines.of(_SOURCE, NamedRows(nobody(), ratings.items, ratings.guests))
+        lines.guests = with_usual_details(guests, ratings)
+    lines.returns = ratings.returns and Lines.of(_SOURCE, ratings.returns)
+    lines.declined = ratings.declined and Lines.of(_SOURCE, ratings.declined)
+    return lines
+
+
+def with_usual_details(lines: Lines, ratings: Ratings) -> Lines:
+    texts = lines.items.texts
+    if ratings.prices:
+        prices = np.array([ratings.prices.get(text, np.nan) for text in texts])
+        lines = replace(lines, price=prices[lines.item])
+    if ratings.usual_titles:
+        titles = np.array([ratings.usual_titles.get(text, "") for text in texts], object)
+        lines = replace(lines, title=titles[lines.item])
+    return lines
 
 
 def _matrix_lines(matrix: Any) -> Lines:

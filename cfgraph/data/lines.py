@@ -1,27 +1,37 @@
 """`Lines`: rows as they were read, and several files of them joined."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.ratings import ASIDE
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows, order_codes
 from cfgraph.data.times import DAY
 
-SIDES = ("guests", *ASIDE)
+SIDES = ("guests", "returns", "returned", "declined", "withdrawn", "refunds", "logins")
+# The columns that only some files have, and what stands in them for a line of another file.
+DETAILS: dict[str, Any] = {"price": np.nan, "title": "", "receipt": 0}
+_COLUMNS = ("user", "item", "value", "time", "order", *DETAILS)
+
+# Two facts about a file that names no customers.
+COUNTED_USERS = {"users": "counted"}  # its baskets are numbered
+STAND_INS = "stand_in"  # the column that serves as the user instead, such as the order's number
+
+
+def _entry(row: int) -> str:
+    return f"entry {row + 1}"
 
 
 @dataclass
 class Lines:
-    """Rows in file order, repeats included."""
+    """Rows in file order, repeats included. `settling.py` decides which of them count."""
 
     source: str
     users: Vocabulary
@@ -29,22 +39,23 @@ class Lines:
     user: Indices
     item: Indices
     value: Floats | None = None
-    time: Indices | None = None
+    time: Indices | None = None  # as the file has it, or `NO_TIME`
     order: Indices | None = None
     is_quantity: bool = False
     price: Floats | None = None  # of one unit; NaN where a line has none
-    titles: dict[str, str] = field(default_factory=dict)
-    where: Callable[[int], str] = lambda row: f"entry {row + 1}"
+    title: Array | None = None  # the item's name as this line has it; empty where it has none
+    receipt: Indices | None = None  # in a log of events, a hash of the order's number, or 0
+    where: Callable[[int], str] = _entry
     facts: dict[str, Any] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
     uses_every_id: bool = False  # known to, so that `trimmed` need not look
     guests: "Lines | None" = None  # the orders that have no user
-    # These are as in `Ratings`.
-    returns: "Lines | None" = None
-    returned: "Lines | None" = None
-    declined: "Lines | None" = None
-    withdrawn: "Lines | None" = None
-    misdated: "Lines | None" = None
+    returns: "Lines | None" = None  # with their quantities, or 0 for a refunded order's line
+    returned: "Lines | None" = None  # once settled: the rows that a return or a dislike cancels
+    declined: "Lines | None" = None  # what users disliked, hid or marked as not interesting
+    withdrawn: "Lines | None" = None  # the lines of cancelled orders, which must not come back
+    refunds: "Lines | None" = None  # of whole orders; the value is the order's `receipt`
+    logins: "Lines | None" = None  # the user is an account, and the item is its device
     events: Counter[str] = field(default_factory=Counter)  # rows by kind; values are their weights
     is_graded: bool = False  # those weights are already the ones of `Feedback`
 
@@ -56,6 +67,13 @@ class Lines:
         values = np.ones(len(self)) if self.value is None else self.value
         rows = Rows(self.user, self.item, values, self.time, self.order)
         return NamedRows(self.users, self.items, rows)
+
+    def detail(self, name: str) -> Array:
+        """A column of `DETAILS`, which is blank if these lines lack it."""
+        column = getattr(self, name)
+        if column is not None:
+            return column
+        return np.full(len(self), DETAILS[name], object if name == "title" else None)
 
     def sides(self) -> dict[str, "Lines"]:
         """The rows that are no part of a user's history, by their kind."""
@@ -75,18 +93,18 @@ class Lines:
         """Drop rows, counting them under the reason."""
         if not unusable.any():
             return self
-        keep, where = np.flatnonzero(~unusable), self.where
+        keep = np.flatnonzero(~unusable)
+        where = self.where
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        kept: dict[str, Any] = {
+            name: column[keep] for name, column in columns.items() if column is not None
+        }
         return replace(
             self,
-            user=self.user[keep],
-            item=self.item[keep],
-            value=None if self.value is None else self.value[keep],
-            time=None if self.time is None else self.time[keep],
-            order=None if self.order is None else self.order[keep],
-            price=None if self.price is None else self.price[keep],
             where=lambda row: where(int(keep[row])),
             uses_every_id=False,
             skipped=self.skipped + Counter({reason: int(unusable.sum())} if reason else {}),
+            **kept,
         )
 
     def without_any(self, unusable: Mapping[str, Flags]) -> "Lines":
@@ -99,12 +117,30 @@ class Lines:
                 dropped |= flags
         return replace(self, skipped=skipped).without(dropped, None)
 
-    def with_guests_apart(self) -> "Lines":
-        """A guest's row has the user -1."""
-        guests = self.only(self.user < 0)
-        user = np.zeros(len(guests), np.int32)
-        guests = replace(guests, users=nobody(), user=user, events=Counter())
-        return replace(self.without(self.user < 0, None), guests=guests or None)
+    def with_guests_apart(self, is_guest: Flags) -> "Lines":
+        """With these rows among the guests'."""
+        if not is_guest.any():
+            return self
+        guests = self.only(is_guest).anonymous()
+        guests = replace(guests, order=_orders(self)[is_guest], events=Counter())
+        if self.guests:
+            guests = self.guests.followed_by(guests)
+        return replace(self.without(is_guest, None), guests=guests or None)
+
+    def anonymous(self) -> "Lines":
+        return replace(self, users=nobody(), user=np.zeros(len(self), np.int32))
+
+    def bare(self) -> "Lines":
+        """Without the columns of `DETAILS`."""
+        return replace(self, price=None, title=None, receipt=None)
+
+    def detached(self) -> "Lines":
+        """Without the way back to the file's lines, which keeps the whole table in memory."""
+        lines = self.with_sides(lambda side: replace(side, where=_entry))
+        return replace(lines, where=_entry)
+
+    def is_of(self, users: Iterable[Any]) -> Flags:
+        return np.isin(self.user, self.users.find(users))
 
     def only(self, kept: Flags) -> "Lines":
         """Some rows, without what was counted or set aside."""
@@ -113,7 +149,7 @@ class Lines:
         return alone.without(~kept, None)
 
     def with_aside(self, name: str, more: "Lines") -> "Lines":
-        more = replace(more.trimmed(), titles={}, is_quantity=True, events=Counter())
+        more = replace(more.trimmed(), is_quantity=True, events=Counter())
         side: dict[str, Any] = {name: _both(getattr(self, name), more)}
         return replace(self, **side) if len(more) else self
 
@@ -126,6 +162,10 @@ class Lines:
             order = np.append(_orders(self), _orders(more))
         both = _append(self, more, order)
         return replace(both, source=self.source, is_quantity=self.is_quantity)
+
+    def followed_by(self, more: "Lines") -> "Lines":
+        """With the rows of other orders."""
+        return replace(_followed_by(self, more), source=self.source)
 
     def counted_after(self, last: int) -> "Lines":
         """Every file numbers its baskets from 1, so those of a later one have to go on."""
@@ -205,9 +245,11 @@ def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
     time = None
     if first.time is not None and second.time is not None:
         time = np.append(first.time, second.time)
-    price = None
-    if first.price is not None or second.price is not None:
-        price = np.append(_prices(first), _prices(second))
+    details: dict[str, Any] = {
+        name: np.append(first.detail(name), second.detail(name))
+        for name in DETAILS
+        if getattr(first, name) is not None or getattr(second, name) is not None
+    }
     size, here, there = len(first), first.where, second.where
     return replace(
         first,
@@ -219,18 +261,13 @@ def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
         value=value,
         time=time,
         order=order,
-        price=price,
         is_quantity=first.is_quantity or second.is_quantity,
-        titles=first.titles | second.titles,
         where=lambda row: here(row) if row < size else there(row - size),
         uses_every_id=False,
         events=first.events + second.events,
         is_graded=first.is_graded or second.is_graded,
+        **details,
     )
-
-
-def _prices(lines: Lines) -> Floats:
-    return np.full(len(lines), np.nan) if lines.price is None else lines.price
 
 
 def _orders(lines: Lines) -> Indices:

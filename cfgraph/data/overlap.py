@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags, Indices
-from cfgraph.data.ids import Vocabulary
-from cfgraph.data.rows import ID_BITS, NamedRows, Rows
+from cfgraph.data.lines import Lines
+from cfgraph.data.rows import ID_BITS, Rows
 
-Export: TypeAlias = Mapping[str, NamedRows]  # by the kind of row
+Export: TypeAlias = Mapping[str, Lines]  # by the kind of row
 
 SALES = ("sales", "guests")
 # Rows can be the same line only within a family.
 _FAMILIES = {"sales": 0, "guests": 0, "withdrawn": 0, "returns": 1, "declined": 2}
+_FAMILIES |= {"refunds": 3, "logins": 4}
 KINDS = tuple(_FAMILIES)
 _SECOND = 10**9
 _DAY = 86_400  # seconds
@@ -35,8 +36,8 @@ class Clues(NamedTuple):
     @classmethod
     def of(cls, export: Export) -> "Clues":
         return cls(
-            all(named.rows.time is not None for named in export.values()),
-            all(_numbers(named.rows).all() for named in export.values()),
+            all(lines.time is not None for lines in export.values()),
+            all(_numbers(lines).all() for lines in export.values()),
         )
 
     @classmethod
@@ -63,7 +64,7 @@ def compare(exports: Sequence[Export]) -> list[Verdict]:
 
 def search_keys(export: Export, clues: Clues) -> Indices:
     """Two exports share a line only where they share one of these keys."""
-    keys = [own for named in export.values() for own in _keys(named, clues)]
+    keys = [own for lines in export.values() for own in _keys(lines, clues)]
     distinct = pd.unique(np.concatenate([np.zeros(0, np.int64), *keys]))
     return distinct[distinct != 0]
 
@@ -76,16 +77,19 @@ def repeated(keys: Sequence[Indices]) -> Indices:
 def suspects(export: Export, clues: Clues, shared: Indices) -> dict[str, Flags]:
     """The rows that are worth comparing. All but the sales are few."""
     found = {}
-    for kind, named in export.items():
-        found[kind] = np.full(len(named.rows.user), kind not in SALES)
-        for keys in _keys(named, clues) if len(shared) else ():
+    for kind, lines in export.items():
+        found[kind] = np.full(len(lines), kind not in SALES)
+        for keys in _keys(lines, clues) if len(shared) else ():
             found[kind] |= pd.Index(keys).isin(shared)
     return found
 
 
 def excerpt(export: Export, chosen: Mapping[str, Flags]) -> Export:
-    parts = {kind: named.only(chosen[kind]) for kind, named in export.items()}
-    return {kind: named for kind, named in parts.items() if named is not None}
+    return {
+        kind: lines.only(chosen[kind]).trimmed().detached()
+        for kind, lines in export.items()
+        if chosen[kind].any()
+    }
 
 
 def spread(verdict: Verdict, chosen: Mapping[str, Flags]) -> Verdict:
@@ -101,9 +105,9 @@ def spread(verdict: Verdict, chosen: Mapping[str, Flags]) -> Verdict:
 def judge(exports: Sequence[Export], clues: Clues) -> list[Verdict]:
     verdicts = [Verdict({}, {}) for _ in exports]
     pieces = {
-        (at, kind): _table(named, kind, at, clues)
+        (at, kind): _table(lines, kind, at, clues)
         for at, export in enumerate(exports)
-        for kind, named in export.items()
+        for kind, lines in export.items()
     }
     if not pieces:
         return verdicts
@@ -137,17 +141,10 @@ def with_one_code_per_order(rows: Rows) -> Rows:
     return rows._replace(order=np.where(is_same, earliest["code"], codes)[order])
 
 
-def _numbers(rows: Rows) -> Indices:
+def _numbers(rows: Rows | Lines) -> Indices:
     if rows.order is None:
         return np.zeros(len(rows.user), np.int64)
     return rows.order.astype(np.int64, copy=False) & (2**ID_BITS - 1)
-
-
-def _hashes(ids: Vocabulary) -> Indices:
-    """42.0 in one file is 42 in another."""
-    texts = pd.Series(ids.texts, dtype=object).str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
-    hashes = pd.util.hash_array(texts.to_numpy(object), categorize=False).view(np.int64)
-    return np.where(ids.texts == "", _GUEST, hashes)
 
 
 def _mixed(*columns: Array) -> Indices:
@@ -155,30 +152,34 @@ def _mixed(*columns: Array) -> Indices:
     return pd.util.hash_pandas_object(frame, index=False).to_numpy().view(np.int64)
 
 
-def _keys(named: NamedRows, clues: Clues) -> list[Indices]:
-    rows = named.rows
-    keys = [] if rows.order is None else [_numbers(rows)]
-    if rows.time is not None and clues.are_dated and not clues.are_numbered:
-        user = _hashes(named.users)[rows.user]
-        keys.append(_mixed(user, _hashes(named.items)[rows.item], rows.time // _SECOND))
+def _keys(lines: Lines, clues: Clues) -> list[Indices]:
+    keys = [] if lines.order is None else [_numbers(lines)]
+    if lines.time is not None and clues.are_dated and not clues.are_numbered:
+        user = lines.users.hashes[lines.user]
+        keys.append(_mixed(user, lines.items.hashes[lines.item], lines.time // _SECOND))
     return keys
 
 
-def _table(named: NamedRows, kind: str, export: int, clues: Clues) -> pd.DataFrame:
-    rows = named.rows
+def _table(lines: Lines, kind: str, export: int, clues: Clues) -> pd.DataFrame:
+    rows = lines.named_rows().rows
+    is_sale = kind in SALES
     is_withdrawn = kind == "withdrawn"
+    price = lines.detail("price")
+    title = lines.detail("title")
     return pd.DataFrame(
         {
             "export": export,
             "family": _FAMILIES[kind],
-            "is_sale": kind in SALES,
+            "is_sale": is_sale,
             "is_withdrawn": is_withdrawn,
             "is_final": (rows.value > 0) & is_withdrawn,  # a failed payment may yet succeed
-            "user": _hashes(named.users)[rows.user],
-            "item": _hashes(named.items)[rows.item],
+            "user": lines.users.hashes[rows.user],
+            "item": lines.items.hashes[rows.item],
             "number": _numbers(rows),
             "second": np.asarray(rows.time) // _SECOND if clues.are_dated else 0,
             "value": rows.value.astype(float),
+            "price": np.where(is_sale & ~np.isnan(price), _mixed(price), 0),
+            "title": np.where(is_sale & (title != ""), _mixed(title), 0),
         }
     )
 
@@ -253,10 +254,14 @@ def _winners(rows: pd.DataFrame) -> Indices:
     """For each row, the export whose copy of its line counts."""
     wording = _mixed(*(rows[name].to_numpy() for name in ("is_sale", "user", "second", "value")))
     by_copy = rows.assign(wording=wording).groupby(["line", "export"])
-    copies = by_copy.agg({"wording": "sum", "is_sale": "any", "is_final": "any"}).reset_index()
+    sums = dict.fromkeys(["wording", "price", "title"], "sum")
+    copies = by_copy.agg(sums | {"is_sale": "any", "is_final": "any"}).reset_index()
     # An item may stand on two lines of an order, of which only one was cancelled.
     copies["is_cancelled"] = copies["is_final"] & ~copies["is_sale"]
-    decisive = copies.sort_values(["is_cancelled", "export"]).groupby("line")["wording"].last()
+    last = copies.sort_values(["is_cancelled", "export"]).groupby("line")[list(sums)].last()
+    decisive = last.loc[copies["line"]].reset_index(drop=True)
     # Of equal copies the earliest stays, so that rows which come again change nothing.
-    equal = copies[copies["wording"].to_numpy() == decisive.loc[copies["line"]].to_numpy()]
-    return equal.groupby("line")["export"].min().loc[rows["line"]].to_numpy()
+    is_equal = copies["wording"] == decisive["wording"]
+    for name in ("price", "title"):  # a copy that lacks one does not take it away
+        is_equal &= (copies[name] == decisive[name]) | (decisive[name] == 0)
+    return copies[is_equal].groupby("line")["export"].min().loc[rows["line"]].to_numpy()

@@ -2,6 +2,7 @@
 
 The days with rows fall into stretches, parted by gaps that are far longer than the usual ones. A
 stretch at either end is a slip if it has only a few visits. After a real break, trade resumes.
+A slip's rows are kept, and count as of the nearer end of the period.
 """
 
 import time
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices, slices
-from cfgraph.data.times import DAY, UNDATED
+from cfgraph.data.times import DAY, NO_TIME, UNDATED
 
 _SLOTS = 64  # a day's visitors are counted up to about this many, which is all that matters
 _ENOUGH_VISITS = 20  # fewer show no rhythm that a date could break
@@ -19,20 +20,21 @@ _SHORTEST_GAP = 7  # days; holidays are shorter
 # Times the 90th percentile of gaps. Random arrivals leave such a gap once in 100,000 times.
 _LONG_GAP = 5
 _FEW_VISITS = 5  # at most; and at most a quarter of a usual day's, or else one
-_LATE_RETURN = 365 * DAY  # a return may follow the last sale, but not by more
-_EARLIEST = int(np.iinfo(np.int64).min)
 
 
 class Period(NamedTuple):
-    start: int = _EARLIEST
+    start: int = NO_TIME + 1
     end: int = UNDATED  # the first moment after it
 
-    def lacks(self, times: Indices) -> Flags:
-        return ((times < self.start) | (times >= self.end)) & (times != UNDATED)
+    def holds(self, times: Indices) -> Flags:
+        return (times >= self.start) & (times < self.end)
 
 
 def visits_of(times: Indices, visitors: Indices) -> Indices:
     """A small summary of who came on which day. Those of several files can be concatenated."""
+    is_dated = Period().holds(times)
+    if not is_dated.all():
+        return visits_of(times[is_dated], visitors[is_dated])
     if not len(times):
         return np.zeros(0, np.int64)
     first = int(times.min()) // DAY
@@ -42,22 +44,16 @@ def visits_of(times: Indices, visitors: Indices) -> Indices:
     return np.flatnonzero(came) + first * _SLOTS
 
 
-def plausible_period(visits: Indices, vouched: int | None = None) -> Period:
-    """`vouched` is a moment that is known to have come, such as the date of tonight's export."""
+def plausible_period(visits: Indices) -> Period:
     days, counts = np.unique(np.unique(visits) // _SLOTS, return_counts=True)
-    end = _days_until_the_present(days, counts, vouched)
+    end = _days_until_the_present(days, counts)
     start = _days_before_the_start(days[:end], counts[:end])
-    return Period(
-        int(days[start]) * DAY if start else _EARLIEST,
-        (int(days[end - 1]) + 1) * DAY if end < len(days) else UNDATED,
-    )
-
-
-def period_of_returns(visits: Indices, sales: Period) -> Period:
-    if not len(visits):
-        return Period()
-    present = min((int(visits.max()) // _SLOTS + 1) * DAY, sales.end)
-    return Period(end=min(max(present + _LATE_RETURN, _tomorrow() * DAY), UNDATED))
+    period = Period()
+    if start:
+        period = period._replace(start=int(days[start]) * DAY)
+    if end < len(days):
+        period = period._replace(end=(int(days[end - 1]) + 1) * DAY)
+    return period
 
 
 def _tomorrow() -> int:
@@ -65,7 +61,7 @@ def _tomorrow() -> int:
     return time.time_ns() // DAY + 1
 
 
-def _days_until_the_present(days: Indices, counts: Indices, vouched: int | None) -> int:
+def _days_until_the_present(days: Indices, counts: Indices) -> int:
     end = len(days)
     past = int(days.searchsorted(_tomorrow(), "right"))
     # Dates that have not come yet need not be few. Made-up data may run on into the future.
@@ -73,8 +69,6 @@ def _days_until_the_present(days: Indices, counts: Indices, vouched: int | None)
     if past < end and is_minority and _is_break(days, past):
         end = past
     while start := _start_of_a_slip(days[:end], counts[:end]):
-        if vouched is not None and days[start] <= vouched // DAY <= _tomorrow():
-            break
         end = start
     return end
 

@@ -1,6 +1,7 @@
 """`Ratings`: validated feedback, as indices into two vocabularies."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,20 @@ from cfgraph.data.feedback import Feedback
 from cfgraph.data.fees import fees_among
 from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines
+from cfgraph.data.plan import Plan
 from cfgraph.data.returns import cancelled_by
 from cfgraph.data.rows import NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.data.times import UNDATED, show_moment
 
 # The fields of rows that are no part of anybody's history.
-ASIDE = ("returns", "returned", "declined", "withdrawn", "misdated")
+ASIDE = ("returns", "returned", "declined")
+_SHOWN_OPTIONS = {
+    "ignored_items": "ignore_items",
+    "event_weights": "event_weight",
+    "missing": "missing",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -47,15 +55,19 @@ class Ratings:
     goal: float = 1.0
     guests: Rows | None = None  # the orders that have no user; their `user` means nothing
     returns: NamedRows | None = None  # with their quantities, or 0 for a refunded order's line
-    returned: NamedRows | None = None  # the purchases that those cancel
+    returned: NamedRows | None = None  # the rows that those, or a dislike, cancel
     declined: NamedRows | None = None  # what users disliked, hid or marked as not interesting
-    withdrawn: NamedRows | None = None  # the lines of cancelled orders, which must not come back
-    misdated: NamedRows | None = None  # dated far from the rest, until later rows bear them out
+    # The lines as they were read, where those say more than all the fields above: each line's
+    # price and title, cancelled orders, mistyped dates. Updates and exports start from them.
+    ledger: Lines | None = None
+    plan: Plan = field(default_factory=Plan)
     forgotten: Forgotten | None = None
     table: ItemTable | None = None
-    titles: dict[str, str] = field(default_factory=dict)
-    prices: dict[str, float] = field(default_factory=dict)  # by the text of each item's id
-    reading: dict[str, Any] = field(default_factory=dict)
+    # These three go by the text of each item's id.
+    given_titles: dict[str, str] = field(default_factory=dict)  # by the caller
+    usual_titles: dict[str, str] = field(default_factory=dict)  # on the lines
+    prices: dict[str, float] = field(default_factory=dict)  # on the lines
+    reading: dict[str, Any] = field(default_factory=dict)  # what `inspect` tells of it
 
     def __len__(self) -> int:
         return int(self.matrix.nnz)
@@ -64,6 +76,16 @@ class Ratings:
         counts = f"{len(self):,} {self.feedback}, {len(self.users):,} users"
         scale = f", scale {self.scale}" if self.is_explicit else ""
         return f"<Ratings: {counts}, {len(self.items):,} items{scale}>"
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """The caller's beat the catalogue's, and both beat those of the lines."""
+        listed = {} if self.table is None else self.table.titles
+        return self.usual_titles | listed | self.given_titles
+
+    @property
+    def ignored_items(self) -> list[str]:
+        return self.plan.options.get("ignore_items", [])
 
     @property
     def meaning(self) -> Feedback:
@@ -110,6 +132,9 @@ class Ratings:
             and (fees := fees_among(self.items, self.titles, self.matrix)).any()
         ):
             facts["likely_fees"] = self.items.texts[fees].tolist()
+        for key, name in _SHOWN_OPTIONS.items():
+            if name in self.plan.options:
+                facts[key] = self.plan.options[name]
         return facts | self.reading
 
     def guests_alone(self) -> "Ratings":
@@ -161,14 +186,12 @@ class Ratings:
             back = returned.over(self.users, self.items)
             # A split may have hidden the user.
             rows = Rows.joined(rows, back.take(self.has_entries[back.user]))
-        if (returns := inside(self.returns)) is not None:
-            cancelled = cancelled_by(rows, returns.over(self.users, self.items), self.is_graded)
-            returned = NamedRows(self.users, self.items, rows).only(cancelled)
-            rows = rows.take(~cancelled)
-        else:
-            returned = None
-        known = replace(self, returns=returns, returned=returned, declined=inside(self.declined))
-        return known.with_rows(rows)
+        known = replace(self, returns=inside(self.returns), declined=inside(self.declined))
+        returns = known.returns and known.returns.over(self.users, self.items)
+        declined = known.declined and known.declined.over(self.users, self.items)
+        cancelled = cancelled_by(rows, returns, declined, self.meaning)
+        returned = NamedRows(self.users, self.items, rows).only(cancelled)
+        return replace(known, returned=returned).with_rows(rows.take(~cancelled))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""
@@ -193,13 +216,13 @@ class Ratings:
         """Other rows over the same users, items and scale."""
         matrix, times = gather(rows, (len(self.users), len(self.items)), self.meaning.adds_up)
         events = None if self.is_explicit or not (rows.has_sequence or self.is_ordered) else rows
-        return replace(self, matrix=matrix, times=times, events=events)
+        return replace(self, matrix=matrix, times=times, events=events, ledger=None)
 
     def with_pairs(self, keep: Flags) -> "Ratings":
         """Only some entries of the matrix. Interactions keep their latest time alone."""
         times = None if self.times is None else self.times[keep]
         matrix = keep_entries(self.matrix, keep)
-        return replace(self, matrix=matrix, times=times, events=None, returned=None)
+        return replace(self, matrix=matrix, times=times, events=None, returned=None, ledger=None)
 
     def renumbered(
         self, users: Vocabulary, user: Indices, items: Vocabulary, item: Indices
@@ -209,7 +232,9 @@ class Ratings:
         rows = rows._replace(user=user[rows.user], item=item[rows.item])
         kept = rows.take((rows.user >= 0) & (rows.item >= 0))
         guests = self.guests and self.guests._replace(item=item[self.guests.item])
-        return replace(self, users=users, items=items, guests=guests).with_rows(kept)
+        renumbered = replace(self, users=users, items=items, guests=guests).with_rows(kept)
+        is_whole = len(kept.user) == len(rows.user)
+        return replace(renumbered, ledger=self.ledger if is_whole else None)
 
     def without_users(self, dropped: Flags) -> "Ratings":
         kept = self.with_pairs(np.repeat(~dropped, np.diff(self.matrix.indptr)))
@@ -222,5 +247,5 @@ class Ratings:
         """Only the items, and what values mean."""
         nobody = Vocabulary(np.zeros(0, object), self.users.kind)
         gone: dict[str, Any] = dict.fromkeys([*ASIDE, "guests", "forgotten"])
-        empty = replace(self, users=nobody, reading={}, **gone)
+        empty = replace(self, users=nobody, reading={}, plan=Plan(), **gone)
         return replace(empty.with_rows(self.pairs().take(slice(0))), events=None)

@@ -1,40 +1,54 @@
-"""A purchase that was sent back in full shows no interest."""
+"""A purchase that was sent back in full shows no interest, nor does a view before a dislike."""
 
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
+from cfgraph.data.feedback import Feedback
 from cfgraph.data.rows import Rows
+from cfgraph.data.times import NO_TIME
 
 _ROUNDING = 1e-9  # quantities may be fractions
 
 
-def cancelled_by(bought: Rows, returns: Rows, is_graded: bool) -> Flags:
-    """The rows that the returns cancel. Both are indices into the same vocabularies.
+def cancelled_by(
+    rows: Rows, returns: Rows | None, declined: Rows | None, meaning: Feedback
+) -> Flags:
+    """The rows that returns or dislikes cancel. All are indices into the same vocabularies."""
+    cancelled = np.zeros(len(rows.user), bool)
+    if returns is not None:
+        cancelled[_returned_in_full(rows, returns.take(returns.value > 0), meaning)] = True
+    if declined is not None and not meaning.is_explicit:
+        earlier, _, _ = _rows_before(rows, declined)
+        # In a log without purchases, even the strongest event is only a look.
+        is_look = (rows.value[earlier] < meaning.taken_from) | (meaning.goal < 1)
+        cancelled[earlier[is_look]] = True
+    return cancelled
 
-    With dates, a pair's returns cancel only what came before the last of them.
+
+def _returned_in_full(bought: Rows, returns: Rows, meaning: Feedback) -> Indices:
+    earlier, pair, pair_of_return = _rows_before(bought, returns)
+    quantities = bought.value[earlier]
+    quantities = np.where(quantities >= meaning.taken_from, quantities, 0)
+    sent_back = np.bincount(pair_of_return, returns.value)
+    in_full = sent_back >= np.bincount(pair, quantities, len(sent_back)) - _ROUNDING
+    return earlier[in_full[pair]]
+
+
+def _rows_before(rows: Rows, events: Rows) -> tuple[Indices, Indices, Indices]:
+    """The rows that a later event has the user and item of. Without dates, any event is later.
+
+    Also a number for the pair of each of those rows, and of each event.
     """
-    cancelled = np.zeros(len(bought.user), bool)
-    returns = returns.take(returns.value > 0)
-    if not len(returns.user):
-        return cancelled
-    pairs, pair_of_return = np.unique(pair_keys(returns), return_inverse=True)
-    suspects = np.flatnonzero(np.isin(bought.user, returns.user))
-    keys = pair_keys(bought.take(suspects))
+    pairs, pair_of_event = np.unique(pair_keys(events), return_inverse=True)
+    suspects = np.flatnonzero(np.isin(rows.user, events.user))
+    keys = pair_keys(rows.take(suspects))
     pair = np.minimum(pairs.searchsorted(keys), len(pairs) - 1)
     is_affected = pairs[pair] == keys
-    if bought.time is not None and returns.time is not None:
-        last_return = np.full(len(pairs), np.iinfo(np.int64).min)
-        np.maximum.at(last_return, pair_of_return, returns.time)
-        is_affected &= bought.time[suspects] <= last_return[pair]
-    suspects = suspects[is_affected]
-    pair = pair[is_affected]
-    quantities = bought.value[suspects]
-    if is_graded:
-        quantities = np.where(quantities >= 1, quantities, 0)
-    sent_back = np.bincount(pair_of_return, returns.value)
-    in_full = sent_back >= np.bincount(pair, quantities, len(pairs)) - _ROUNDING
-    cancelled[suspects] = in_full[pair]
-    return cancelled
+    if rows.time is not None and events.time is not None:
+        latest = np.full(len(pairs), NO_TIME)
+        np.maximum.at(latest, pair_of_event, events.time)
+        is_affected &= rows.time[suspects] <= latest[pair]
+    return suspects[is_affected], pair[is_affected], pair_of_event
 
 
 def pair_keys(rows: Rows) -> Indices:

@@ -1,157 +1,174 @@
-"""Which rows count: not second copies, misdated rows, or purchases that were returned."""
+"""Which of a shop's lines count, for whom and when.
+
+This reads all the lines together, so it cannot matter in which files or nights they came.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cfgraph.base.arrays import Flags, Indices
-from cfgraph.data import overlap
-from cfgraph.data.lines import Lines, joined, nobody
-from cfgraph.data.period import Period, period_of_returns, plausible_period, visits_of
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.lines import Lines
+from cfgraph.data.period import Period, plausible_period, visits_of
 from cfgraph.data.returns import cancelled_by
 from cfgraph.data.rows import ID_BITS
+from cfgraph.data.times import NO_TIME
 
 RETURNED = "whose items were returned in full"
-MISDATED = "with a date far from all the others"
-SUPERSEDED = "that another file repeats, corrects or cancels"
+DISLIKED = "that a later dislike cancels"
+DATE_FACTS = ("undated_rows", "far_dated_rows")
 
 
-def export_of(lines: Lines) -> overlap.Export:
-    every = {"sales": lines, **lines.sides()}
-    return {kind: every[kind].named_rows() for kind in overlap.KINDS if every.get(kind)}
+class Span(NamedTuple):
+    """The first and the last moment of the rows whose dates are plausible."""
+
+    first: int
+    last: int
+
+    @classmethod
+    def covering(cls, spans: "list[Span | None]") -> "Span | None":
+        found = [span for span in spans if span is not None]
+        if not found:
+            return None
+        return cls(min(span.first for span in found), max(span.last for span in found))
 
 
-def without_flagged(lines: Lines, flags: Mapping[str, Flags], reason: str | None = None) -> Lines:
-    """`flags` go by the kinds of `export_of`."""
-    sides: dict[str, Any] = {
-        kind: side.only(~flags[kind]).trimmed() or None
-        for kind, side in lines.sides().items()
-        if kind in flags
-    }
-    lines = lines.without(flags["sales"], reason) if "sales" in flags else lines
-    if reason and "guests" in flags:
-        lines = replace(
-            lines, skipped=lines.skipped + Counter({reason: int(flags["guests"].sum())})
-        )
-    return replace(lines, **sides)
+def settle(lines: Lines, meaning: Feedback, beside: Lines | None = None) -> Lines:
+    """`beside` are other lines of the same shop, which help to tell when the present is."""
+    lines = with_accounts(lines)
+    every = [lines] if beside is None else [lines, beside]
+    period = plausible_period(np.concatenate([visits_in(each) for each in every]))
+    span = Span.covering([span_in(each, period) for each in every])
+    return net_of_returns(with_refunds_itemised(within(lines, span)), meaning)
 
 
-def merged(parts: list[Lines]) -> Lines:
-    """Several files as one, with each line once. Of two ratings, `gather` takes the later."""
-    parts = list(parts)
-    for at in range(1, len(parts)):
-        if "users" in parts[at].facts:
-            parts[at] = parts[at].counted_after(max(each.last_number() for each in parts[:at]))
-    if len(parts) == 1 or any(map(holds_ratings, parts)):
-        return joined(parts)
-    parts = list(map(with_returns_apart, parts))
-    return joined_once(parts, overlap.compare(list(map(export_of, parts))), SUPERSEDED)
-
-
-def holds_ratings(lines: Lines) -> bool:
-    return lines.value is not None and not lines.is_quantity and bool((lines.value != 1).any())
-
-
-def with_returns_apart(lines: Lines) -> Lines:
-    """A negative quantity is a return. A guest's is of no use."""
-    if (guests := lines.guests) and guests.is_quantity and guests.value is not None:
-        count = Counter({not_positive("quantity"): int((guests.value < 0).sum())})
-        lines = replace(lines, guests=guests.only(guests.value >= 0), skipped=lines.skipped + count)
-    if lines.value is None or not lines.is_quantity or not (is_return := lines.value < 0).any():
+def with_accounts(lines: Lines) -> Lines:
+    """A device's rows belong to the account that next logs in on it, or else that last did."""
+    logins = lines.logins
+    if logins is None:
         return lines
-    returns = replace(lines, value=-lines.value).only(is_return)
-    return lines.with_aside("returns", returns).without(is_return, not_positive("quantity"))
+    known = pd.DataFrame({"device": logins.item, "time": _times(logins), "account": logins.user})
+    known = known.astype(np.int64).sort_values(["time", "account"])
+
+    def moved(own: Lines) -> Lines:
+        device = logins.items.find(own.users.texts)[own.user]
+        rows = np.flatnonzero(device >= 0)
+        if not len(rows):
+            return own
+        rows = rows[np.argsort(_times(own)[rows], kind="stable")]
+        asked = pd.DataFrame({"device": device[rows], "time": _times(own)[rows]}).astype(np.int64)
+        following = pd.merge_asof(asked, known, on="time", by="device", direction="forward")
+        last = known.groupby("device")["account"].last().loc[asked["device"]].to_numpy()
+        account = np.where(following["account"].isna(), last, following["account"]).astype(int)
+        users, place, place_of_account = own.users.union(logins.users)
+        user = place[own.user]
+        user[rows] = place_of_account[account]
+        return replace(own, users=users, user=user, uses_every_id=False).trimmed()
+
+    return moved(replace(lines, logins=None)).with_sides(moved)
 
 
-def not_positive(what: str) -> str:
-    return f"with a {what} that is not positive (such as returns)"
-
-
-def joined_once(parts: list[Lines], verdicts: list[overlap.Verdict], reason: str | None) -> Lines:
-    whole = joined(parts)
-    order = overlap.with_one_code_per_order(whole.named_rows().rows).order
-    superseded = {
-        kind: np.concatenate([each.superseded.get(kind, np.zeros(0, bool)) for each in verdicts])
-        for kind in overlap.KINDS
-    }
-    return without_flagged(replace(whole, order=order), superseded, reason)
-
-
-def settled(lines: Lines, beside: Lines | None = None, vouched: int | None = None) -> Lines:
-    """`beside` are other rows of the same shop, which help to tell when the present is."""
-    lines = unsettled(lines)
-    seen = visits_in(lines)
-    if beside is not None:
-        seen = np.append(seen, visits_in(beside))
-        vouched = usual_time(lines)
-    return net_of_returns(within(lines, *periods(seen, vouched)))
-
-
-def unsettled(lines: Lines) -> Lines:
-    """With the rows that `settled` took out, for it to judge them again."""
-    if not (lines.returned or lines.misdated):
-        return lines
-    skipped = Counter(
-        {why: n for why, n in lines.skipped.items() if why not in (RETURNED, MISDATED)}
-    )
-    whole = replace(lines, returned=None, misdated=None, skipped=skipped)
-    whole = whole.with_restored(lines.returned)
-    if not (misdated := lines.misdated):
-        return whole
-    is_guest = (misdated.users.texts == "")[misdated.user]
-    whole = whole.with_restored(misdated.only(~is_guest).trimmed())
-    if not is_guest.any():
-        return whole
-    guests = misdated.only(is_guest).trimmed()
-    guests = replace(guests, users=nobody())
-    return replace(whole, guests=whole.guests.with_restored(guests) if whole.guests else guests)
-
-
-def usual_time(lines: Lines) -> int | None:
-    """The date of most of the sales."""
-    times = [each.time for each in (lines, lines.guests) if each and each.time is not None]
-    return int(np.quantile(np.concatenate(times), 0.5, method="lower")) if times else None
+def _times(lines: Lines) -> Indices:
+    return np.zeros(len(lines), np.int64) if lines.time is None else lines.time
 
 
 def visits_in(lines: Lines) -> Indices:
     visits: list[Indices] = [np.zeros(0, np.int64)]
     if lines.time is not None:
-        visits.append(visits_of(lines.time, lines.user))
-    if (guests := lines.guests) and guests.time is not None and guests.order is not None:
-        visits.append(visits_of(guests.time, guests.order >> ID_BITS))
+        visitors = lines.users.hashes.astype(np.uint8)
+        visits.append(visits_of(lines.time, visitors[lines.user]))
+    guests = lines.guests
+    if guests and guests.time is not None and guests.order is not None:
+        numbers = guests.order % 2**ID_BITS
+        visitors = np.where(numbers > 0, numbers, pd.util.hash_array(guests.time).view(np.int64))
+        visits.append(visits_of(guests.time, visitors))
     return np.concatenate(visits)
 
 
-def periods(visits: Indices, vouched: int | None = None) -> tuple[Period, Period]:
-    """Of the sales, and of the returns."""
-    sales = plausible_period(visits, vouched)
-    return sales, period_of_returns(visits, sales)
+def span_in(lines: Lines, period: Period) -> Span | None:
+    spans: list[Span | None] = []
+    for own in (lines, lines.guests):
+        if own and own.time is not None:
+            times = own.time[period.holds(own.time)]
+            spans.append(Span(int(times.min()), int(times.max())) if len(times) else None)
+    return Span.covering(spans)
 
 
-def within(lines: Lines, sales: Period, returns: Period) -> Lines:
-    """With the sales outside their period set aside, and without such returns."""
-    every = {"sales": lines, **lines.sides()}
-    flags = {}
-    for kind, period in (("sales", sales), ("guests", sales), ("returns", returns)):
-        own = every.get(kind)
-        if own is None or own.time is None or period == Period():
-            continue
-        flags[kind] = period.lacks(own.time)
-        if kind != "returns":
-            lines = lines.with_aside("misdated", own.only(flags[kind]))
-    # Returns were counted as skipped when they were read.
-    return without_flagged(lines, flags, MISDATED) if flags else lines
+def within(lines: Lines, span: Span | None) -> Lines:
+    """A row with a far date, or with none, counts as the latest or as the oldest."""
+    facts = {key: value for key, value in lines.facts.items() if key not in DATE_FACTS}
+
+    def placed(own: Lines) -> Lines:
+        if own.time is None:
+            return own
+        if span is None:
+            return replace(own, time=None)
+        outside = own.time[(own.time < span.first) | (own.time > span.last)]
+        undated = int((outside == NO_TIME).sum())
+        for key, count in zip(DATE_FACTS, (undated, len(outside) - undated), strict=True):
+            if count:
+                facts[key] = facts.get(key, 0) + count
+        if not len(outside):
+            return own
+        return replace(own, time=np.clip(own.time, span.first - 1, span.last))
+
+    guests = lines.guests and placed(lines.guests)
+    return replace(placed(lines), guests=guests, facts=facts)
 
 
-def net_of_returns(lines: Lines) -> Lines:
-    if lines.returns is None or lines.returned is not None or not len(lines):
+def with_refunds_itemised(lines: Lines) -> Lines:
+    """A refund that names only an order returns every purchase of it."""
+    refunds = lines.refunds
+    if refunds is None:
         return lines
-    returns = lines.returns.named_rows().over(lines.users, lines.items)
-    return without_returned(lines, cancelled_by(lines.named_rows().rows, returns, lines.is_graded))
+    lines = replace(lines, refunds=None)
+    if lines.guests:
+        is_kept = _refund_of(lines.guests, refunds) < 0
+        skipped = lines.skipped + Counter({RETURNED: int((~is_kept).sum())})
+        lines = replace(lines, guests=lines.guests.only(is_kept) or None, skipped=skipped)
+    refund = _refund_of(lines, refunds)
+    returns = lines.only(refund >= 0)
+    if refunds.time is not None and returns.time is not None:
+        returns = replace(returns, time=np.maximum(refunds.time[refund[refund >= 0]], returns.time))
+    return lines.with_aside("returns", returns)
 
 
-def without_returned(lines: Lines, cancelled: Flags) -> Lines:
-    return lines.with_aside("returned", lines.only(cancelled)).without(cancelled, RETURNED)
+def _refund_of(lines: Lines, refunds: Lines) -> Indices:
+    """Each line's refund, or -1. Where both name a user, it must be the same."""
+    found = np.full(len(lines), -1)
+    receipts = np.asarray(refunds.value).astype(np.int64)
+    rows = np.flatnonzero(np.isin(lines.detail("receipt"), receipts))
+    buyers = lines.users.hashes[lines.user[rows]]
+    bought = {"receipt": lines.detail("receipt")[rows], "row": rows, "buyer": buyers}
+    claimants = refunds.users.hashes[refunds.user]
+    claimed = {"receipt": receipts, "refund": np.arange(len(refunds)), "claimant": claimants}
+    both = pd.DataFrame(bought).merge(pd.DataFrame(claimed))
+    both = both.query("buyer == claimant or buyer == 0 or claimant == 0")
+    found[both["row"]] = both["refund"]
+    return found
+
+
+def net_of_returns(lines: Lines, meaning: Feedback) -> Lines:
+    return without_cancelled(lines, cancelled_in(lines, meaning))
+
+
+def cancelled_in(lines: Lines, meaning: Feedback) -> tuple[Flags, Flags]:
+    """The rows that returns cancel, and those that dislikes do."""
+    meaning = meaning._replace(is_graded=meaning.is_graded or lines.is_graded)
+    rows = lines.named_rows().rows
+    returns = lines.returns and lines.returns.named_rows().over(lines.users, lines.items)
+    declined = lines.declined and lines.declined.named_rows().over(lines.users, lines.items)
+    is_returned = cancelled_by(rows, returns or None, None, meaning)
+    return is_returned, cancelled_by(rows, None, declined or None, meaning)
+
+
+def without_cancelled(lines: Lines, cancelled: tuple[Flags, Flags]) -> Lines:
+    is_returned, is_disliked = cancelled
+    if not (is_returned.any() or is_disliked.any()):
+        return lines
+    lines = lines.with_aside("returned", lines.only(is_returned | is_disliked).bare())
+    return lines.without_any({RETURNED: is_returned, DISLIKED: is_disliked})

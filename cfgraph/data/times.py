@@ -3,6 +3,7 @@
 import pandas as pd
 
 DAY = 86_400 * 10**9
+NO_TIME = -(2**63)  # a row of a dated file that has no date, and so counts as the oldest
 UNDATED = 2**63 - 1  # an entry of a request that came without a date, and so counts as the latest
 
 

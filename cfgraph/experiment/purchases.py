@@ -12,13 +12,14 @@ from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import report_skipped
+from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
-from cfgraph.data.prices import usual_prices
-from cfgraph.data.ratings import Ratings
+from cfgraph.data.merging import not_positive
 from cfgraph.data.returns import pair_keys
-from cfgraph.data.settling import net_of_returns, not_positive
-from cfgraph.data.times import DAY, UNDATED
+from cfgraph.data.settling import net_of_returns, with_accounts, with_refunds_itemised
+from cfgraph.data.times import DAY, NO_TIME, UNDATED
+from cfgraph.data.usual import usual_prices
 from cfgraph.experiment.record import Record
 from cfgraph.experiment.terms import PAST
 from cfgraph.io.feedback import as_interactions
@@ -45,14 +46,16 @@ class Purchases:
         clues = list(record.clues)
         if record.moment is not None and orders.time is not None:
             start = record.moment
-            if not (orders.time % DAY).any():  # without a time of day, the mailing's day counts
+            if not (
+                orders.time[orders.time != NO_TIME] % DAY
+            ).any():  # without a time of day, the mailing's day counts
                 start -= start % DAY
             later = _during(orders, start, UNDATED)
             earlier = _during(orders, start - PAST, start - 1)
         else:
             earlier = orders.only(np.zeros(len(orders), bool))
         owners = _Owners(record, orders)
-        kept = net_of_returns(later)
+        kept = net_of_returns(later, INTERACTIONS)
         outcomes = {}
         if record.offers is not None:
             outcomes["listed_items"] = _listed_items(record, kept, owners)
@@ -98,15 +101,16 @@ def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
     quantities: Floats = np.ones(len(lines))
     if lines.is_quantity and lines.value is not None:
         quantities = lines.value
-    price = None if isinstance(source, Ratings) else lines.price  # it keeps only usual prices
+    price = lines.price
     if price is not None:  # a refund or a voucher may have its minus sign in either column
         quantities = np.where(price < 0, -np.abs(quantities), quantities)
     lines = as_interactions(replace(lines, value=quantities, is_quantity=True, price=price))
     if lines.is_graded:
         lines = lines.without(np.asarray(lines.value) < 1, None)
-    lines = _without_second_refunds(replace(lines, guests=None, misdated=None))
-    lines = lines.with_restored(lines.returned)
-    return _priced(replace(lines, returned=None))
+    lines = with_refunds_itemised(with_accounts(replace(lines, guests=None)))
+    if lines.time is not None and not (lines.time != NO_TIME).any():
+        lines = replace(lines, time=None)
+    return _priced(_without_second_refunds(lines))
 
 
 def _without_second_refunds(lines: Lines) -> Lines:

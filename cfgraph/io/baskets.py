@@ -15,12 +15,13 @@ import pandas as pd
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
+from cfgraph.data.lines import COUNTED_USERS
 from cfgraph.io.cells import LOOKS_DATED, cell_texts, is_string
 from cfgraph.io.header import Row, count_up, is_number
 from cfgraph.io.names import names_an_order, role_name, role_of, simplified
 from cfgraph.io.nested import LIST_NAMES, unnested
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.table import COUNTED_USERS, Table, text_cells
+from cfgraph.io.table import Table, text_cells
 
 _SAMPLE = 300
 _PADDING = {"", "NaN", "nan", "NA", "None", "null", "-1", "-2"}
@@ -178,12 +179,8 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
             split = json.loads
         elif all(map(_LIST.fullmatch, cells)) and (items or not role_of(names[at])):
             split = _written_list
-        elif items and (_PLURAL.search(simplified(names[at])) or options.layout == "baskets"):
-            split = _splitter(cells, "|;, " if simplified(names[at]).endswith("ids") else "|;,")
-        elif items and "rating" not in map(role_name, names):  # a rating is of one item
-            # Under a singular name, only if the parts are drawn from one set.
-            split = _splitter(cells, "|;")
-            split = split if split and look_like_baskets(list(map(split, cells))) else None
+        elif items:
+            split = _splitter(_list_mark(names, at, cells, options))
         if split is None:
             continue
         with suppress(ValueError, RecursionError):
@@ -196,15 +193,42 @@ def _unpacked(table: Table, options: ReadOptions) -> Table | None:
     return None
 
 
-def _splitter(cells: list[str], marks: str) -> Callable[[str], list[Any]] | None:
+def _list_mark(names: list[str], at: int, cells: list[str], options: ReadOptions) -> str:
+    """What parts the items in a column's cells: a character, "(" for tuples, or nothing."""
+    name = simplified(names[at])
+    mark = ""
+    if _PLURAL.search(name) or options.layout == "baskets":
+        mark = _mark_among(cells, "|;, " if name.endswith("ids") else "|;,")
+    elif "rating" not in map(role_name, names):  # a rating is of one item
+        # Under a singular name, only if the parts are drawn from one set.
+        mark = _mark_among(cells, "|;")
+        split = _splitter(mark)
+        mark = mark if split and look_like_baskets(list(map(split, cells))) else ""
+    if options.plan is None:
+        return mark
+    marks = options.plan.meanings("lists")
+    if mark or any(re.search("[|;,]", cell) for cell in cells):
+        marks.setdefault(names[at], mark)
+    return marks.get(names[at], "")
+
+
+def _mark_among(cells: list[str], marks: str) -> str:
     if any(_TUPLE.match(cell) and "," in cell for cell in cells):  # as Python and R write one
-        return lambda cell: _written_list(_TUPLE.sub(r"[\1]", cell)) if cell[-1] == ")" else [cell]
+        return "("
     for mark in marks:
         parts = [part.strip() for cell in cells if mark in cell for part in cell.split(mark)]
         wholes = {cell for cell in cells if mark in cell}
         # A name that holds a comma has parts of its own. Items meet again in other baskets.
         if parts and len(set(parts)) < sum(cell.count(mark) + 1 for cell in wholes):
-            return lambda cell: [part for part in cell.split(mark) if part.strip()]
+            return mark
+    return ""
+
+
+def _splitter(mark: str) -> Callable[[str], list[Any]] | None:
+    if mark == "(":
+        return lambda cell: _written_list(_TUPLE.sub(r"[\1]", cell)) if cell[-1] == ")" else [cell]
+    if mark:
+        return lambda cell: [part for part in cell.split(mark) if part.strip()]
     return None
 
 

@@ -33,6 +33,7 @@ _LONG = 10_000  # rows
 _TABLE_DIGITS = 6  # a table of all numbers this long is small, and faster than hashing
 _YES = dict.fromkeys(["true", "yes", "like", "liked", "up"], 1.0)
 _WORDS = _YES | dict.fromkeys(["false", "no", "dislike", "disliked", "down"], 0.0)
+_IS_MARKED = re.compile(r"\d[.,]\d")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d\d)*([,' \xa0\u202f]\d{3})+(\.\d*)?"),
@@ -159,7 +160,11 @@ def parse_numbers(table: Table, at: int, options: ReadOptions) -> tuple[Floats, 
     if is_numeric(column):
         return _checked(column.cast(pa.float64(), safe=False).to_numpy(), options)
     codes, texts = distinct_texts(column)
-    decimal = options.decimal or _decimal_mark(texts, codes, table)
+    decimal = options.decimal or _decimal_mark(
+        texts, codes, table, usual_decimal(table, at, options)
+    )
+    if options.plan is not None and not options.decimal and any(map(_IS_MARKED.search, texts)):
+        options.plan.meanings("decimals")[table.name_of(at)] = decimal
     if decimal == ",":
         table.facts["decimal"] = decimal
     parsed = [math.nan if t == options.missing else number_of(t, decimal) for t in texts]
@@ -200,11 +205,20 @@ def number_of(text: str, decimal: str) -> float:
     return float(text) if _PLAIN.fullmatch(text) else _WORDS.get(text, math.inf)
 
 
-def _decimal_mark(texts: list[str], codes: Indices, table: Table) -> str:
+def usual_decimal(table: Table, at: int, options: ReadOptions) -> str | None:
+    """The decimal mark that this column had in earlier files."""
+    marks = options.usual("decimals") or {}
+    return options.usual("decimal") or marks.get(table.name_of(at))
+
+
+def _decimal_mark(texts: list[str], codes: Indices, table: Table, usual: str | None) -> str:
     commas = [text for text in texts if re.fullmatch(r"[-+−]?[\d. ]*,\d+", text)]
     if any(not _GROUPED["."].fullmatch(text) for text in commas):
         return ","
-    if not commas or any("." in text for text in texts):
+    points = [text for text in texts if "." in text]
+    if usual and all(map(_GROUPED[","].fullmatch, points)):
+        return usual
+    if points or not commas:
         return "."
     row = int(np.argmax(codes == texts.index(commas[0])))
     raise CfgraphError(

@@ -13,7 +13,7 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.data.times import DAY
 from cfgraph.io.cells import EMPTY, NEVER_AN_ID, distinct_texts, is_filled
-from cfgraph.io.columns import TELLING, Columns
+from cfgraph.io.columns import ROLES, TELLING, Columns
 from cfgraph.io.names import role_of
 
 ENOUGH = 2 * TELLING  # rows, before a pattern in them is no accident
@@ -35,7 +35,12 @@ def check_guesses(columns: Columns, lines: Lines) -> None:
         if alike := listed(ids.alike(), 4):
             notice(f"{lines.source}: ids that differ in letter case or width stay apart: {alike}.")
     for role, at in columns.roles.items():
-        if role not in columns.settled and len(lines) and (fault := _fault(columns, role, lines)):
+        if (
+            role in ROLES
+            and role not in columns.settled
+            and len(lines)
+            and (fault := _fault(columns, role, lines))
+        ):
             name, flag = columns.table.name_of(at), f"{role}_column"
             without = "" if role in ("user", "item") else f", or pass {option(flag, 'none')}"
             raise CfgraphError(
@@ -92,11 +97,19 @@ def _of_rating(columns: Columns, at: int, lines: Lines) -> str | None:
     return None
 
 
-def markers(ids: Vocabulary, is_rated: bool, are_buyers: bool = False) -> list[str]:
+def markers(columns: Columns, role: str, ids: Vocabulary, is_rated: bool) -> list[str]:
     """Markers of no value. Among names that people chose, "NA" or "null" may be one more."""
     if EMPTY.isdisjoint(map(str.lower, ids.texts)):
         return []
     found = [text for text in ids.texts if not is_filled(text)]
+    guessed = _markers_among(found, ids, is_rated, role == "user" and "order" in columns.roles)
+    is_marker = columns.plan.meanings(f"markers of no {role}")
+    return [text for text in found if is_marker.setdefault(text, text in guessed)]
+
+
+def _markers_among(
+    found: list[str], ids: Vocabulary, is_rated: bool, are_buyers: bool
+) -> list[str]:
     others = list(filter(is_filled, ids.texts))
     are_codes = (are_buyers and not is_rated) or all(map(_CODE.search, others))
     forms = {"@" if "@" in text else re.sub(r"[1-9]\d*", "1", text) for text in others}
@@ -109,10 +122,15 @@ def guest_account(
     columns: Columns, users: Vocabulary, user: Indices, order: Indices | None
 ) -> str | None:
     """The id under which a shop books its guests. One that only may be that stops the run."""
-    if (told := columns.options.guest_id) is not None:
+    told = columns.options.guest_id or columns.plan.usual("guest_id")
+    if told is not None:
         return told
     if order is not None:
-        emails = [at for at in columns.free() if "mail" in columns.table.name_of(at).lower()]
+        emails = [
+            at
+            for at in range(len(columns.table.columns))
+            if "mail" in columns.table.name_of(at).lower()
+        ]
         for at in np.flatnonzero(np.isin(users.texts, ["0", "-1"])):
             own = (distinct_texts(columns.table.columns[each])[0][user == at] for each in emails)
             if users.texts[at] == columns.export.guest or any(len(set(e)) > 2 for e in own):

@@ -1,17 +1,19 @@
 """Which column holds the user, the item, the rating and the rest."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.plan import Plan
 from cfgraph.data.scale import looks_like_counts
 from cfgraph.data.times import DAY
 from cfgraph.io import names as naming
@@ -34,24 +36,30 @@ _MUST_BE_SEEN = ("time", "event", "rating")
 _CLICK = re.compile(r"(is|has|was)?(click|clicked|clk)(flag|label)?")
 _OUTCOME = re.compile(r"click|clk|conver|purchased|bought|ordered|watched|viewed")
 _SHARED = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback", "event_weight")
+_LONGEST_TITLE = 100  # characters, on average; what is longer describes the item
+_AGREEING = 0.25  # of the pairs of one item's lines; that leaves room for two renamings
+_HIGHEST_STARS = 10
+_HIGHEST_POINTS = 100
+_MOST_EVENTS = 60  # kinds in one log
+_DIGIT = re.compile(r"\d")
 Roles = dict[str, int]
 
 
 class Columns:
-    """Assigns roles: options first, then names, then position and content.
+    """Assigns roles: options first, then names, then position and content."""
 
-    `known` holds the columns' names in an earlier file, whose values may have said more.
-    """
-
-    def __init__(
-        self, table: Table, options: ReadOptions, known: Mapping[str, str] | None = None
-    ) -> None:
-        self.table, self.options, self.is_first = table, options, known is None
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        self.table = table
+        self.options = options
+        self.plan = options.plan or Plan()
+        self.is_first = not self.plan.columns
         self.roles: Roles = {}
+        self.statuses: list[int] = []
         self.export = export_with(table.names or [])
         self.settled = set[str]()
         self.head = head = table.head(_SAMPLE)
         self._distinct = cache(lambda at: distinct_texts(head.columns[at]))
+        self.planned = self._planned()
         for role in ROLES:
             if (wanted := getattr(options, f"{role}_column")) is not None:
                 self.settled.add(role)
@@ -59,17 +67,27 @@ class Columns:
                     self.roles[role] = self.named(wanted, role)
         if len(set(self.roles.values())) < len(self.roles):
             raise CfgraphError(f"The column options give one column of {table.source} two roles.")
-        if known and table.names and {known.get("user"), known.get("item")} <= set(table.names):
-            for role in [role for role in ROLES if role not in self.settled]:
-                name = known.get(role, "")
-                if name and name in table.names and table.names.index(name) in self.free():
-                    self.roles[role] = table.names.index(name)
-                    self.settled.add(role)
         if "quantity" in self.roles:
             self.settled.add("rating")
 
+    def _planned(self) -> dict[int, str]:
+        """The roles that the plan has for these columns. One name alone may be a coincidence."""
+        table = self.table
+        width = len(table.columns)
+        if not self.plan.columns or (
+            not table.names and self.plan.usual("width") not in (None, width)
+        ):
+            return {}
+        places = {table.name_of(at): at for at in reversed(range(width))}
+        found = {places[name]: role for name, role in self.plan.columns.items() if name in places}
+        return found if len(found) > 1 or "item" in found.values() else {}
+
+    def planned_as(self, role: str) -> list[int]:
+        return [at for at, own in self.planned.items() if own == role]
+
     def free(self) -> list[int]:
-        taken = set(self.roles.values())
+        """The columns that have no role, and that the plan has not passed over."""
+        taken = {*self.roles.values(), *self.planned}
         return [at for at in range(len(self.table.columns)) if at not in taken]
 
     def is_open(self, role: str) -> bool:
@@ -83,7 +101,7 @@ class Columns:
 
     def words(self, kind: str, texts: list[str]) -> dict[str, str]:
         """What the export means by its "statuses" or "events", which are these."""
-        return getattr(self.export, kind) or getattr(export_with(texts[:50], "speaks"), kind)
+        return getattr(self.export, kind) or getattr(export_with(texts[:100], "speaks"), kind)
 
     def by_name(self, *roles: str) -> None:
         for role in roles:
@@ -95,7 +113,7 @@ class Columns:
         if not (missing := list(filter(self.is_open, roles))):
             return
         names, wanted = self.table.names, len(missing)
-        usable = (at for at in self.free() if self.is_id(at))
+        usable = (at for at in self.free() if self.is_id(at) and not self.numbers_lines(at))
         free = list(islice(usable, wanted + 3))
         if not names and len(free) > 3 and self.counts_up(free[0]):
             # Row numbers only if a rating follows in fourth place, or a user's one row is lost.
@@ -104,10 +122,26 @@ class Columns:
         unclear = names and len(free) > wanted + (wanted > 1)
         if names and missing == ["user"] and free and not naming.could_be_user(names[free[0]]):
             unclear = True
+        if missing[0] == "user" and self.empty_users():
+            unclear = True
         if len(free) < wanted or unclear:
             raise self._missing(missing[0])
         for role, at in zip(missing, free, strict=False):
-            self._take(at, role)
+            self.take(at, role)
+
+    def numbers_lines(self, at: int) -> bool:
+        """Whether a named column counts the file's lines, or each order's."""
+        if not self.table.names or len(self.table.columns) < 3 or self._numbers(at) is None:
+            return False
+        return naming.names_a_line(self.table.name_of(at)) or self.counts_up(at)
+
+    def empty_users(self) -> list[int]:
+        """The columns that are named as the user's, and that name nobody in this file."""
+        named = (at for at in self.free() if role_name(self.table.name_of(at)) == "user")
+        return [at for at in named if self._is_empty(at)]
+
+    def _is_empty(self, at: int) -> bool:
+        return not any(self.texts(at)) and not any(distinct_texts(self.table.columns[at])[1])
 
     def is_id(self, at: int) -> bool:
         if self.is_index(at) or not any(self.texts(at)):
@@ -170,7 +204,7 @@ class Columns:
         for role in filter(self.is_open, _MUST_BE_SEEN if self.table.names else ()):
             found = [at for at in self.free() if self._may_be(role, at)]
             if len(sure := [at for at in found if self._is_surely(role, at)]) == 1:
-                self._take(sure[0], role)
+                self.take(sure[0], role)
 
     def name_unused(self) -> None:
         for role in filter(self.is_open, _MUST_BE_SEEN if self.table.names else ()):
@@ -236,7 +270,7 @@ class Columns:
         if len(ratings) > 1:
             raise self._ambiguous("rating", ratings)
         if ratings:
-            self._take(ratings[0], "rating")
+            self.take(ratings[0], "rating")
         elif numeric and not self.table.names:
             at = next(iter(numeric))
             self.roles["rating" if self.options.feedback == "ratings" else "quantity"] = at
@@ -249,13 +283,14 @@ class Columns:
             return False
         if values.min() < 0 or (values * 2 == np.round(values * 2)).all():
             return False
-        repeats = "item" in self.roles and self.distinct_share(self.roles["item"]) < 0.5
         is_skewed = values.max() > max(4 * np.median(values), 10)
-        return bool(is_skewed or (repeats and self.follows_from(at, self.roles["item"])))
+        return bool(is_skewed or self._is_the_items(at))
 
     def is_wide(self) -> bool:
         """One row per user and one column per item."""
         names = self.table.names
+        if self.options.layout is None and self._is_as_planned_wide():
+            return True
         if self.options.layout or len(self.table.columns) < 3 or self.roles.keys() - {"user"}:
             return self.options.layout == "wide"
         if not names:
@@ -273,6 +308,11 @@ class Columns:
         tried = [at for at in range(1, min(len(names), 50)) if any(self.texts(at))]
         numeric = (self._numbers(at) is not None for at in tried)
         return len(tried) > 1 and (self.is_all_marks(1) or all(numeric))
+
+    def _is_as_planned_wide(self) -> bool:
+        has_items = "item" in self.roles or "item" in map(role_name, (self.table.names or [])[1:])
+        is_same = self.plan.usual("corner") == self.table.name_of(0)
+        return self.plan.usual("layout") == "wide" and is_same and not has_items
 
     def is_all_marks(self, first: int) -> bool:
         """Whether the cells from this column on only say yes or no."""
@@ -327,33 +367,100 @@ class Columns:
             # Beside "product_id", a bare "product" is its name.
             bare = [at for at in best if simplified(self.table.name_of(at)).endswith("id")]
             best = bare or best
+        if role in ("user", "item") and all(self._is_same_as(at, best[0]) for at in best[1:]):
+            best = [max(best, key=self.filled_share)]
         if len(best) > 1 and role in ("user", "item", "rating"):
             raise self._ambiguous(role, best)
         self.roles[role] = best[0]
 
+    def _is_same_as(self, at: int, other: int) -> bool:
+        """Whether two columns name the same things one to one, as a SKU and a barcode do."""
+        pairs = np.column_stack([self._codes(at), self._codes(other)])
+        pairs = pairs[(pairs >= 0).all(axis=1)]
+        distinct = np.unique(pairs, axis=0)
+        is_telling = len(pairs) > len(distinct)
+        return is_telling and all(len(np.unique(own)) == len(distinct) for own in distinct.T)
+
     def _suits(self, role: str, tier: int, at: int) -> bool:
         if role == "rating" and tier >= 2:  # "note" and "feedback" often hold prose
-            return self._numbers(at) is not None
+            values = self._numbers(at)
+            return values is not None and not self._is_a_price(at, values)
         if role in ("user", "item"):
-            return any(self.texts(at)) or len(self.head) < len(self.table)
-        if role == "time":  # it may be a time of day
-            texts = list(filter(None, self.texts(at)))[:5]
-            return bool(texts) and not all(":" in text[:3] for text in texts)
-        is_weighted = tier < 2 and bool(self.options.event_weight)
-        return role != "event" or is_weighted or self._holds_events(at)
+            return not self._is_empty(at)
+        if role == "time":  # it may be a time of day, or a word such as "weekend"
+            texts = list(filter(is_filled, self.texts(at)))
+            is_clock = all(":" in text[:3] for text in texts[:5])
+            return not is_clock and any(map(_DIGIT.search, texts))
+        if role == "title":
+            return self._names_the_items(at)
+        if role == "event" and tier < 2:
+            kinds = set(map(kind_of, self.texts(at)[:_MOST_EVENTS]))
+            return bool(self.options.event_weight) or "purchase" in kinds or self._holds_events(at)
+        return role != "event" or self._holds_events(at)
+
+    def _is_a_price(self, at: int, values: Floats) -> bool:
+        """On an invoice, a "rate" is what a piece costs. Stars differ by user, and are few."""
+        names = self.table.names or []
+        is_of_sales = any(role_name(n) == "quantity" or naming.names_an_order(n) for n in names)
+        if self.options.feedback != "auto" or self.options.scale or not names:
+            return False
+        if simplified(names[at]) != "rate":
+            return False
+        highest = _HIGHEST_STARS if is_of_sales else _HIGHEST_POINTS
+        return bool(values.max() > highest) or (is_of_sales and self._is_the_items(at))
+
+    def _is_the_items(self, at: int) -> bool:
+        item = self.roles.get("item")
+        return item is not None and self.distinct_share(item) < 0.5 and self.follows_from(at, item)
+
+    def is_last_resort(self, at: int) -> bool:
+        return role_of(self.table.name_of(at)) == ("item", naming.LAST_RESORT)
+
+    def _names_the_items(self, at: int) -> bool:
+        """A title is short, and most lines of one item share it. A customer's name does not."""
+        texts = list(filter(None, self.texts(at)))
+        if texts and np.mean(list(map(len, texts))) > _LONGEST_TITLE:
+            return False
+        if "item" not in self.roles or self.is_last_resort(self.roles["item"]):
+            return True
+        item = self.roles["item"]
+        if self.follows_from(at, item):
+            return True
+        user = self.roles.get("user")
+        if user is not None and self.distinct_share(user) < 0.5 and self.follows_from(at, user):
+            return False
+        lines = pd.DataFrame({"item": self._codes(item), "text": self._codes(at)})
+        lines = lines[(lines >= 0).all(axis=1)]
+        of_one_item = _pairs_within(lines["item"].value_counts())
+        agreeing = _pairs_within(lines.value_counts())
+        return of_one_item < TELLING or agreeing > _AGREEING * of_one_item
 
     def _holds_events(self, at: int) -> bool:
+        if not self.table.names:
+            return self.holds_only_events(at) or self._known_share(at) > 0.9
+        return self._known_share(at) > 0.3
+
+    def _known_share(self, at: int) -> float:
+        """Of the rows: those whose cell is a known kind of event."""
         codes, texts = self._distinct(at)
-        known = np.array([*(kind_of(text) is not None for text in texts), False])
-        return len(texts) < 60 and known[codes].mean() > (0.3 if self.table.names else 0.9)
+        if len(texts) >= _MOST_EVENTS:
+            return 0.0
+        return float(
+            np.array([*(kind_of(text) is not None for text in texts), False])[codes].mean()
+        )
 
     def holds_only_events(self, at: int) -> bool:
+        """A few words, mostly of known kinds. Beside views or purchases, some may be unusual."""
         texts = list(filter(None, self.texts(at)))
         fewest = 2 if self.table.names else 1
         is_few = fewest <= len(texts) <= min(TELLING, len(self.head) / 3)
-        return is_few and all(kind_of(text) and not re.search(r"[\d@]", text) for text in texts)
+        if not is_few or any(re.search(r"[\d@]", text) for text in texts):
+            return False
+        kinds = set(map(kind_of, texts))
+        is_usual = bool(kinds & {"view", "purchase"}) and self._known_share(at) > 0.5
+        return None not in kinds or is_usual
 
-    def _take(self, at: int, role: str) -> None:
+    def take(self, at: int, role: str) -> None:
         self.roles[role] = at
         if self.table.names:
             notice(f"Took {self._quoted(at)} as the {role} ({_option(role)} overrides it).")
@@ -393,11 +500,15 @@ class Columns:
         return listed(map(self.table.name_of, range(len(self.table.columns)))) or "no columns"
 
 
+def _pairs_within(groups: pd.Series) -> int:
+    return int((groups * (groups - 1) // 2).sum())
+
+
 def hinted(table: Table, options: ReadOptions, roles: Iterable[str]) -> Columns:
     """Column options meant for the ratings apply to a side file only where it has the name."""
     is_meant = isinstance(options, SideOptions)
     present = {simplified(name) for name in table.names or []}
-    kept = {key: getattr(options, key) for key in (*_SHARED, "status_column")}
+    kept = {key: getattr(options, key) for key in (*_SHARED, "status_column", "plan")}
     for key in (f"{role}_column" for role in roles):
         if (name := getattr(options, key)) and (is_meant or simplified(name) in present):
             kept[key] = name

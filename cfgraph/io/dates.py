@@ -12,15 +12,16 @@ import pyarrow.compute as pc
 from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
+from cfgraph.data.times import NO_TIME
 from cfgraph.io.cells import distinct_texts, is_filled, is_numeric, is_string
+from cfgraph.io.options import ReadOptions
 from cfgraph.io.table import Table
 
-NO_TIME = int(np.iinfo(np.int64).min)
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b,?(.*)")
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
 _CLOCK = re.compile(r"(?<![\d:])\d{1,2}:\d\d(:\d\d)?([.,]\d+)?(\s*[+-]\d\d:?\d\d)?")
 _HAS_DATE = re.compile(r"\d\d.*\d")  # without one, pandas would take today's
-_FEW_SLIPS = 5  # rows, which are set aside like any mistyped date
+_ORDERS = ("dmy", "mdy", "ymd")
 _LATEST = 9.2e18
 _NEVER = ("0000-00-00", "0001-01-01")  # no date, as MySQL and Go write it
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by digits
@@ -49,9 +50,10 @@ def parse_times(
     """
     column = table.columns[at]
     if date_format is None and (times := _cast(column, table)) is not None:
-        return _without_zeros(times, table), np.zeros(len(times), bool)
+        return _without_zeros(times), np.zeros(len(times), bool)
     codes, texts = distinct_texts(column)
     present = np.array([is_filled(t) and not t.startswith(_NEVER) for t in texts], bool)
+    present &= np.array([bool(text.strip("0.")) for text in texts], bool)  # a stray 0 is no date
     numeric = np.array([bool(_NUMBER.fullmatch(text)) for text in texts], bool)
     times = np.full(len(texts) + 1, NO_TIME)
     if date_format is None and numeric.sum() > present.sum() / 2:
@@ -60,15 +62,30 @@ def parse_times(
     else:
         times[:-1] = _from_texts(texts, codes, table, date_format, usual)
     bad = np.append(present, False) & (times == NO_TIME)
-    return _without_zeros(times[codes], table), bad[codes]
+    return _without_zeros(times[codes]), bad[codes]
 
 
-def _without_zeros(times: Indices, table: Table) -> Indices:
-    """Among recent dates, Unix time 0 stands for none. Written out a few times, it is a slip."""
+def parse_planned_times(table: Table, at: int, options: ReadOptions) -> tuple[Indices, Flags]:
+    """As `parse_times`, with the pattern or the order of day and month that earlier files had."""
+    if options.plan is None:
+        return parse_times(table, at, options.date_format)
+    name = table.name_of(at)
+    formats = options.plan.meanings("dates")
+    usual = formats.get(name, next(reversed(formats.values()), None))
+    pattern = options.date_format
+    if pattern is None and usual not in (None, *_ORDERS):
+        is_readable = (parse_times(table.head(100), at, usual)[0] != NO_TIME).any()
+        pattern = usual if is_readable else None
+    parsed = parse_times(table, at, pattern, usual if usual in _ORDERS else None)
+    if pattern or table.facts.get("dates") in _ORDERS:
+        formats[name] = pattern or table.facts["dates"]
+    return parsed
+
+
+def _without_zeros(times: Indices) -> Indices:
+    """Among recent dates, Unix time 0 stands for none."""
     is_recent = times.max(initial=0) > _UNIT_LIMITS[0] * 10**6
-    slips = 0 if "Unix" in table.facts.get("dates", "") else _FEW_SLIPS
-    zeros = times == 0
-    return np.where(zeros, NO_TIME, times) if is_recent and zeros.sum() > slips else times
+    return np.where(times == 0, NO_TIME, times) if is_recent and not times.all() else times
 
 
 def parse_moment(value: object, name: str) -> int:
@@ -105,15 +122,16 @@ def _cast(column: Any, table: Table) -> Indices | None:
 def _from_numbers(numbers: Array, table: Table) -> Indices:
     numbers = numbers if numbers.dtype.kind == "i" else numbers.astype(float)
     sample = numbers[:: len(numbers) // 1000 + 1]
-    typical = abs(float(np.median(sample[sample != 0]))) if sample.any() else 0.0
+    sample = sample[sample != 0] if sample.any() else sample
+    typical = abs(float(np.median(sample)))
     digits = f"{typical:.0f}"
     if (pattern := _COMPACT.get(len(digits))) and digits.startswith(("19", "20")):
         codes, distinct = pd.factorize(numbers)
         texts = [text if len(text := f"{each:.0f}") == len(digits) else "" for each in distinct]
         times = _parsed(texts, pattern, table)[codes]
-        if np.mean(times != NO_TIME) > 0.8:  # few Unix times also spell a date
+        if np.mean(times[numbers != 0] != NO_TIME) > 0.8:  # few Unix times also spell a date
             table.facts["dates"] = pattern
-            return np.where(numbers == 0, 0, times)
+            return times
     if _SHEET_DAYS[0] <= np.quantile(sample, 0.1) <= np.quantile(sample, 0.9) <= _SHEET_DAYS[1]:
         table.facts["dates"] = "spreadsheet day numbers"
         is_day = (numbers >= _SHEET_DAYS[0]) & (numbers <= _SHEET_DAYS[1])

@@ -18,7 +18,13 @@ from cfgraph.base.locks import Lock
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import thread_count
 from cfgraph.io.baskets import look_like_baskets, table_of_baskets
-from cfgraph.io.header import filled, find_start, named_roles, usual_width
+from cfgraph.io.header import (
+    filled,
+    find_start,
+    is_as_planned_without_header,
+    named_roles,
+    usual_width,
+)
 from cfgraph.io.names import names_an_order, role_of
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.sources import MAX_LINE, arrow_reader, long_line
@@ -111,6 +117,10 @@ def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -
         )
     text = _Text(data, separator or _UNIT, source).from_line(skip + 1)
     _require_width(text, source)
+    if not separator and _is_as_planned(text, options):
+        usual = {"sep": _usual_separator(options), "layout": "long"}
+        usual["skip_rows"] = options.skip_rows or options.usual("skip_rows")
+        return read_delimited(data, source, replace(options, **usual), least)
     if least > 1 and (table := _blocks(text, source, options) or _baskets(text, source, options)):
         return table
     if not separator:
@@ -139,6 +149,20 @@ def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -
     return Table(source, names, columns, place, facts, skipped)
 
 
+def _usual_separator(options: ReadOptions) -> Any:
+    separator = options.usual("sep")
+    return None if separator == _SHOWN[_UNIT] else _SPELLED.get(separator, separator)
+
+
+def _is_as_planned(text: _Text, options: ReadOptions) -> bool:
+    """A few rows without a header say too little for any guess."""
+    separator = _usual_separator(options)
+    if separator is None or options.layout or options.header:
+        return False
+    rows = [row for _, row in replace(text, separator=separator).sample()]
+    return usual_width(rows)[0] > 1 and is_as_planned_without_header(rows, options)
+
+
 def _require_width(text: _Text, source: str) -> None:
     """Before any guessing, which would take long on such a line."""
     first = text.data[text.start : text.from_line(text.first_line + 1).start]
@@ -151,6 +175,8 @@ def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
     if options.header or (options.layout != "baskets" and (options.layout or options.user_column)):
         return None
     marks = [text.separator] if options.sep else [",", ";", "\t", "|", _SPACES]
+    if not options.sep and options.usual("layout") == "baskets" and _usual_separator(options):
+        marks = [_usual_separator(options)]
     head = text.data[text.start : text.start + 2**16]
     counts = {mark: sum(mark.encode() in line for line in head.splitlines()) for mark in marks}
     mark = max(marks[:4], key=counts.__getitem__)
@@ -202,7 +228,8 @@ def _separator(text: _Text, options: ReadOptions, least: int) -> str:
         return usable, named, round(share, 1), min(width, 3)
 
     # On a tie the rarer character wins: "1;2;3,5" holds a decimal comma.
-    best = max(("::", "\t", ";", ",", "|", _SPACES), key=merit)
+    usual = filter(None, [_usual_separator(options)])
+    best = max((*usual, "::", "\t", ";", ",", "|", _SPACES), key=merit)
     return best if merit(best)[0] else _UNIT
 
 

@@ -20,6 +20,16 @@ _REFUSALS = (
     r"|ocultar"
 )
 _PURCHASES = r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid"
+_UNFINISHED = (
+    "fail|error|declin|denied|reject|abort|abandon|attempt|pending|unpaid|incomplete|unsuccess"
+    "|expired|timeout|start|begin|initiat|intent"
+)
+# What a page put before the user, who chose none of it.
+_SHOWN = (
+    r"impression(?!.*click)|^(shown|displayed|served|exposure|exposed)|(shown|displayed|served)$"
+    r"|^view(ed)?(item|product)?(list|promotion|searchresults?|category|collection)$"
+    r"|(?<!wish)(?<!watch)(list|promotion|results?|category|collection|recommendations?)view(ed)?$"
+)
 _USES = "play|listen|watch|stream|read|download|install|like|rate|rating|review|booked"
 # The first pattern that matches decides, so that "remove from cart" is no cart.
 _KINDS = {
@@ -27,12 +37,18 @@ _KINDS = {
     "removal ": (rf"^(un|undo|remove|cancel)({_REFUSALS}|block|mute)|({_REFUSALS})(undo|remov)", 0),
     DECLINE: (_REFUSALS, 0.0),
     "removal": (r"remov|delet|cancel|unlike|unfav|unsave|skip|undo", 0.0),
-    "view": (r"^(cart|basket)view|view(ed)?(cart|basket)", 0.15),
+    "shown": (_SHOWN, 0.0),
+    "view": (r"^(cart|basket|order)view|^view(ed)?(cart|basket|order)", 0.15),
+    "cart ": (
+        rf"(?=.*({_UNFINISHED}))(?=.*(purchas|buy|order|pay|paid|transact|checkout|sale))",
+        0.5,
+    ),
+    "failure": (r"fail|error", 0.15),
     "wish": (r"wish|fav|save|bookmark|collect|watchlist|^star", 0.4),
     "purchase": (rf"{_PURCHASES}|checkoutcomplet", 1.0),
     "cart": (r"cart|basket|bag|checkout|payment|^atc$", 0.5),
     "use": (rf"^({_USES})", 1.0),
-    "view ": (r"view|click|^pv$|visit|impression|detail|brows|open|look|select|seen", 0.15),
+    "view ": (r"view|click|^pv$|visit|detail|brows|open|look|select|seen", 0.15),
 }
 _DEFAULTS = {kind.strip(): weight for kind, (_, weight) in _KINDS.items()}
 _ALMOST = 0.99  # of a purchase: a weight of 1 would mark the item as the user's own
@@ -69,9 +85,10 @@ def weights_of(
         kind = kinds[name]
         own = given.get(_plain(name), given.get(kind or ""))
         share = _DEFAULTS[kind or "view"] if own is None else own / top
-        return min(share, _ALMOST if kind in ("view", "wish", "cart") else 1.0)
+        return min(share, _ALMOST if kind in ("view", "wish", "cart", "shown") else 1.0)
 
-    if unknown := [n for n in kinds if kinds[n] is None and _plain(n) not in given]:
+    unknown = [name for name in kinds if kinds[name] is None and _plain(name) not in given]
+    if unknown:
         notice(
             f"{source}: the events {listed(unknown, 6)} are of no known kind, so they count as "
             f"views ({option('event_weight')} overrides it)."
@@ -79,3 +96,9 @@ def weights_of(
     if above := [name for name, own in chosen.items() if own > top]:
         notice(f"No event counts more than a purchase, so {listed(above)} counts just under one.")
     return {name: weight(name) for name in kinds}
+
+
+def is_a_rating(name: object) -> bool:
+    return bool(
+        re.fullmatch(r"(item|product)?(rat(e|ed|ing)|review(ed)?)(item|product)?", _plain(name))
+    )

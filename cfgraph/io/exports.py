@@ -44,3 +44,11 @@ def catalogue_export(names: Sequence[str]) -> Export:
     """The export whose catalogue has these columns beside its ids."""
     export = export_with([*names, "sku"])
     return export if export.is_catalogue else Export()
+
+
+def is_spoken(word: str) -> bool:
+    """Whether some export is known by this status, or has a meaning of its own for it."""
+    return any(
+        word in export.statuses or any(re.fullmatch(each, word) for each in export.speaks)
+        for export in _EXPORTS
+    )

@@ -9,12 +9,12 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.assembly import assemble
+from cfgraph.data.assembly import assemble, nothing_read
 from cfgraph.data.feedback import NOMINAL, Feedback
 from cfgraph.data.lines import Lines
+from cfgraph.data.merging import not_positive, with_returns_apart
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.scale import Scale, looks_like_counts, stray_rating
-from cfgraph.data.settling import not_positive, settled, with_returns_apart
 from cfgraph.io.options import ReadOptions
 
 _SIGNS = Scale(-1.0, 1.0, declared=True, binary=True)
@@ -33,16 +33,10 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
         lines = as_interactions(lines, options.feedback == "interactions", goal)
     else:
         lines = as_ratings(lines)
-    lines = settled(lines)
-    if feedback != "interactions" and len(lines):
-        scale = _scale(lines, options)
     if not len(lines):
-        why = "".join(f"; {counted(n, 'row')} {reason}" for reason, n in lines.skipped.items())
-        raise CfgraphError(
-            f"There are no ratings or interactions in {lines.source}{why}. "
-            "It needs rows with a user and an item."
-        )
-    lines = lines if keep_ids else lines.trimmed()
+        raise nothing_read(lines.source, lines.skipped)
+    if feedback != "interactions":
+        scale = _scale(lines, options)
     if feedback == "likes":
         assert lines.value is not None
         if _is_binary(lines.value) and options.like_threshold is None:
@@ -51,12 +45,16 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
             scale, stars = _SIGNS, scale
             lines = _as_likes(lines, stars)
     is_ordered = options.ordered and feedback == "interactions" and lines.time is None
-    return assemble(lines, Feedback(feedback, scale, stars, goal=goal), is_ordered)
+    meaning = Feedback(feedback, scale, stars, goal=goal)
+    ratings = assemble(lines, meaning, is_ordered, keep_ids=keep_ids)
+    if not len(ratings):
+        raise nothing_read(lines.source, ratings.reading["skipped"])
+    return ratings
 
 
 def as_ratings(lines: Lines) -> Lines:
     """Ratings have no guests, returns or cancellations."""
-    return replace(lines, guests=None, returns=None, returned=None, withdrawn=None)
+    return replace(lines, guests=None, returns=None, withdrawn=None, refunds=None, price=None)
 
 
 def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) -> Lines:
@@ -66,6 +64,9 @@ def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) ->
     if lines.events and not lines.is_graded:
         values = _against_goal(values, goal)
         lines = replace(lines, value=values, is_graded=bool(((values > 0) & (values < 1)).any()))
+    if lines.facts.get("format") == "matrix":  # as implicit reads a negative confidence
+        lines = lines.with_aside("declined", replace(lines, value=None).only(values < 0))
+        lines = lines.without(values < 0, "with a negative weight, which is a dislike")
     lines = with_returns_apart(lines)
     what = "quantity" if lines.is_quantity or not on_request else "value"
     reason = not_positive(what)
@@ -98,9 +99,7 @@ def conform(lines: Lines, to: Feedback) -> Lines:
 
 
 def _as_likes(lines: Lines, stars: Scale) -> Lines:
-    signs = np.where(stars.likes(np.asarray(lines.value)), 1.0, -1.0)
-    misdated = _as_likes(lines.misdated, stars) if lines.misdated else None
-    return replace(lines, value=signs, misdated=misdated)
+    return replace(lines, value=np.where(stars.likes(np.asarray(lines.value)), 1.0, -1.0))
 
 
 def require_on_scale(lines: Lines, scale: Scale) -> None:

@@ -55,7 +55,11 @@ def read_table(
     source: Any, options: ReadOptions, least: int = 2, prefer: str = RATINGS_MEMBER
 ) -> Table:
     """`least` is the number of cells that a row must fill; `prefer` picks a file in a zip."""
-    return unnested(_read(source, options, least, prefer), options)
+    if options.layout is None and options.usual("layout") == "baskets":
+        options = replace(options, layout="baskets")  # a table that names its columns stays one
+    table = _read(source, options, least, prefer)
+    path = options.item_column or options.usual("item_column")
+    return unnested(table, replace(options, item_column=path))
 
 
 def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
@@ -77,13 +81,16 @@ def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
         )
     name = source_name(source)
     facts: dict[str, Any] = {}
-    data = read_bytes(source, options.member, prefer, facts)
+    preferred = [prefer]
+    if options.usual("member"):
+        preferred.insert(0, re.escape(os.path.basename(options.usual("member")).lower()) + "$")
+    data = read_bytes(source, options.member, preferred, facts)
     if data.startswith(b"PAR1"):
         table = read_parquet(data, name)
     elif data.startswith(_WORKBOOKS):
         table = _from_workbook(data, name, options, least)
     else:
-        data, facts["encoding"] = to_utf8(data, name, options.encoding)
+        data, facts["encoding"] = to_utf8(data, name, options.encoding, options.usual("encoding"))
         if not options.encoding and not (found := facts["encoding"]).startswith("utf"):
             notice(f"{name} is not UTF-8; read as {found} ({option('encoding')} overrides it).")
         if re.match(rb"\s*<(\?xml|!doctype|rss\b|feed\b|html\b)", data[:200], re.I):
@@ -137,6 +144,8 @@ def _from_workbook(data: bytes, name: str, options: ReadOptions, least: int) -> 
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         titles = [title for title in book.sheet_names if options.sheet in (None, title)]
+        if options.usual("sheet") in titles:
+            titles = [options.usual("sheet")]
         sheets = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
     except Exception as error:
         raise CfgraphError(

@@ -40,6 +40,8 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
 def named_roles(row: Row, options: ReadOptions) -> int:
     """How many different roles the cells of a row name."""
     wanted = [value for key, value in vars(options).items() if key.endswith("_column")]
+    if options.plan is not None:
+        wanted += [name for name, role in options.plan.columns.items() if role]
     given = {simplified(name) for name in wanted if name and not str(name).isdigit()} - {"none"}
     roles = {found[0] for cell in row if (found := role_of(cell))}
     return len(roles | (given & {simplified(cell) for cell in row if not role_of(cell)}))
@@ -68,7 +70,17 @@ def find_start(rows: Sequence[Row], options: ReadOptions, least: int) -> tuple[i
     start = next((at for at, row in enumerate(rows) if is_data(row)), 0)
     if options.header is not None:
         return start, options.header
+    if is_as_planned_without_header(rows[start:], options):
+        return start, False
     return start, bool(rows) and _is_header(rows[start], rows[start + 1 :], options)
+
+
+def is_as_planned_without_header(rows: Sequence[Row], options: ReadOptions) -> bool:
+    """Whether earlier files had no header, and these rows have the same form."""
+    if options.usual("header") is not False or options.usual("layout") != "long":
+        return False
+    is_named = any(named_roles(row, options) >= 2 for row in rows[:_SEARCHED_ROWS])
+    return not is_named and options.usual("width") in (None, usual_width(rows)[0])
 
 
 def _is_header(row: Row, below: Sequence[Row], options: ReadOptions) -> bool:

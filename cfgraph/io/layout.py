@@ -1,7 +1,6 @@
 """From a table in any layout to `Lines`. Where names and values disagree, the values decide."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,40 +9,50 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.lines import Lines
+from cfgraph.data.lines import COUNTED_USERS, STAND_INS, Lines
+from cfgraph.data.plan import UNUSED
 from cfgraph.io import names
 from cfgraph.io.baskets import with_a_row_per_item
+from cfgraph.io.cells import per_row
 from cfgraph.io.checks import ENOUGH, check_guesses
 from cfgraph.io.columns import Columns
+from cfgraph.io.events import is_a_rating
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import parse_lines
-from cfgraph.io.table import COUNTED_USERS, Table, text_cells
+from cfgraph.io.planning import has_customers, learn_columns, with_planned_columns
+from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 
 _ACTS = ("user", "order", "rating", "event")  # a catalogue has no such column
 _OF_AN_ORDER = re.compile(r"total|amount|sum|tax|disc|time|date|day|hour|week|method|payment")
 
 
-def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None = None) -> Lines:
-    """`known` holds the columns of an earlier file of the same kind."""
+def lines_of(table: Table, options: ReadOptions) -> Lines:
     if not len(table):
         nobody = Vocabulary.counting(0)
         return Lines(table.source, nobody, nobody, np.zeros(0, np.int32), np.zeros(0, np.int32))
-    if (columns := Columns(table, options, known)).is_wide():
+    planned = with_planned_columns(options, table)
+    columns = Columns(table, planned)
+    if columns.is_wide():
         return wide_lines(columns)
-    table = _with_record_numbers(with_a_row_per_item(table, options), options)
-    columns = Columns(table, options, known)
+    table = with_a_row_per_item(table, planned)
+    table = _with_record_numbers(table, with_planned_columns(options, table))
+    columns = Columns(table, with_planned_columns(options, table))
     if columns.export.is_catalogue and not (columns.roles or any(map(columns.candidates, _ACTS))):
         raise CfgraphError(
             f"{table.source} is a catalogue ({columns.export.name}), and has no orders or ratings. "
             f"Give it as {option('items')}, beside a file of those."
         )
     name_columns(columns)
+    _keep_the_stand_in(columns)
     if columns.is_first and "item" in columns.roles and "item" not in columns.settled:
         _check_the_item(columns)
+    _find_the_item_of_orders(columns)
     _find_the_tills_orders(columns)
     columns.by_position("user", "item")
     columns.by_values()
+    _find_the_ratings_of_events(columns)
+    _note_a_stand_in(columns)
     columns.by_content()
     columns.name_unused()
     if columns.export.name:
@@ -56,6 +65,7 @@ def lines_of(table: Table, options: ReadOptions, known: Mapping[str, str] | None
         )
     lines = parse_lines(columns, is_export=True)
     check_guesses(columns, lines)
+    learn_columns(columns, lines)
     return lines
 
 
@@ -63,6 +73,7 @@ def name_columns(columns: Columns) -> None:
     roles, table = columns.roles, columns.table
     if columns.listed("order"):  # before a "Name" is taken for the title
         columns.by_name("order")
+    _find_the_devices(columns)
     columns.by_name("user", "item", "rating", "quantity", "time", "title", "event")
     is_log = columns.export.name and {"event", "rating"} <= roles.keys() - columns.settled
     if is_log and columns.filled_share(roles["rating"]) < 0.5:
@@ -78,6 +89,79 @@ def name_columns(columns: Columns) -> None:
     columns.by_name("order")
 
 
+def _find_the_devices(columns: Columns) -> None:
+    """A log of events may know a visitor by their device, and by their account once they log in."""
+    table = columns.table
+    if not table.names or not ("event" in columns.roles or columns.candidates("event")):
+        return
+    known = columns.planned_as("device")
+    devices = known + [at for at in columns.free() if names.names_a_device(table.name_of(at))]
+    devices = [at for at in devices if at not in columns.roles.values()]
+    accounts = [columns.roles["user"]] if "user" in columns.roles else []
+    if columns.is_open("user"):
+        named = columns.candidates("user") + columns.empty_users()
+        accounts = [at for at in named if at not in devices]
+    accounts = [at for at in accounts if not names.names_an_order(table.name_of(at))]
+    accounts = [at for at in accounts if not names.names_a_device(table.name_of(at))]
+    if devices and accounts:
+        columns.roles |= {"user": accounts[0], "device": devices[0]}
+
+
+def _find_the_ratings_of_events(columns: Columns) -> None:
+    """An event that is a rating has its size in the event's value."""
+    roles = columns.roles
+    known = columns.planned_as("event value")
+    values = known + columns.listed("value", "eventvalue value")
+    if "event" not in roles or "rating" in roles or not values:
+        return
+    is_rating = per_row(columns.head.columns[roles["event"]], is_a_rating)
+    if columns.is_open("rating") and is_rating.mean() >= 0.5 and columns.is_first:
+        roles["rating"] = values[0]
+    elif is_rating.any() or known:
+        roles["event value"] = values[0]
+
+
+def _find_the_item_of_orders(columns: Columns) -> None:
+    """Where only the order is named, the item is the one id that differs between its lines."""
+    if "item" in columns.roles or not columns.table.names or "rating" in columns.roles:
+        return
+    orders = [columns.roles["order"]] if "order" in columns.roles else columns.candidates("order")
+    ids = [at for at in columns.free() if columns.is_id(at) and not columns.numbers_lines(at)]
+    ids = [at for at in ids if names.could_be_user(columns.table.name_of(at))]
+    varying = [at for at in ids if orders and not columns.follows_from(at, orders[0])]
+    if len(varying) == 1 and columns.is_open("user"):
+        columns.take(varying[0], "item")
+
+
+def _note_a_stand_in(columns: Columns) -> None:
+    """A file of guests alone is known by its orders, or by the addresses that guests leave.
+
+    Those stand in for users only until the shop's files have customers.
+    """
+    table = columns.table
+    name = table.name_of(columns.roles["user"])
+    if "user" in columns.settled or "layout" in table.facts or "users" in table.facts:
+        return
+    rank = names.role_of(name) or ("user", 0)
+    is_second = any(
+        (names.role_of(table.name_of(at)) or rank) < rank for at in columns.empty_users()
+    )
+    if is_second or names.names_an_order(name):
+        table.facts[STAND_INS] = name
+
+
+def _keep_the_stand_in(columns: Columns) -> None:
+    """A few accounts do not make guests of everybody who was known by their address."""
+    name = columns.plan.usual(STAND_INS)
+    if name is None or has_customers(columns.plan) or names.names_an_order(name):
+        return
+    at = next((at for at in columns.free() if columns.table.name_of(at) == name), None)
+    user = columns.roles.get("user")
+    if at is not None and user is not None and columns.filled_share(user) < 0.5:
+        columns.roles["user"] = at
+        columns.table.facts[STAND_INS] = name
+
+
 def _find_the_tills_orders(columns: Columns) -> None:
     """Where orders have no customers, each is a user of its own."""
     roles = columns.roles
@@ -89,11 +173,15 @@ def _find_the_tills_orders(columns: Columns) -> None:
         if "order" not in roles:
             return
         is_told = "user" in columns.settled
-        if not is_told and any(_could_be_customers(columns, at) for at in columns.free()):
+        others = columns.free()
+        if has_customers(columns.plan):  # a column that was passed over may be all that is left
+            others += columns.planned_as(UNUSED)
+        if not is_told and any(_could_be_customers(columns, at) for at in others):
             del roles["order"]
             return
         roles["user"] = roles["order"]
-        _say_each_is_a_user(table, "order")
+        if not has_customers(columns.plan):
+            _say_each_is_a_user(table, "order")
     name = "" if "users" in table.facts else table.name_of(roles["user"])
     is_order = names.names_an_order(name) and not names.names_a_visit(name)
     if is_order and "order" not in columns.settled:
@@ -123,7 +211,7 @@ def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
     _say_each_is_a_user(table, "basket")
     orders = [at for at, name in enumerate(heads) if names.names_an_order(name)]
     users = table.columns[orders[0]] if orders else text_cells((table.records + 1).tolist())
-    facts = table.facts if orders else table.facts | COUNTED_USERS
+    facts = table.facts | ({STAND_INS: "basket"} if orders else COUNTED_USERS)
     return replace(table, names=[*heads, "basket"], columns=[*table.columns, users], facts=facts)
 
 
@@ -134,7 +222,6 @@ def _check_the_item(columns: Columns) -> None:
         return
     named = columns.candidates("item")
     named += [columns.roles["title"]] if "title" in columns.roles else []
-    is_last_resort = names.role_of(table.name_of(at)) == ("item", names.LAST_RESORT)
     kinds = len(columns.texts(at))
     better = []
     if columns.distinct_share(at) == 1:
@@ -143,7 +230,7 @@ def _check_the_item(columns: Columns) -> None:
     elif columns.filled_share(at) < 0.7 and "event" not in columns.roles:
         fault = "is mostly empty"
         better = [each for each in named if columns.filled_share(each) > 0.95]
-    elif is_last_resort or kinds == 1:
+    elif columns.is_last_resort(at) or kinds == 1:
         fault = "does not tell the items apart"
         better = [each for each in named if len(columns.texts(each)) > 2 * kinds]
     if better:

@@ -16,15 +16,16 @@ from cfgraph.data.assembly import report_skipped
 from cfgraph.data.catalogue import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary, id_text
-from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.in_memory import rows_in_memory
 from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.settling import net_of_returns
-from cfgraph.data.times import UNDATED
+from cfgraph.data.times import NO_TIME, UNDATED
 from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.cells import parse_ids, parse_numbers, per_row
 from cfgraph.io.columns import Columns, hinted
-from cfgraph.io.dates import NO_TIME, parse_times
+from cfgraph.io.dates import parse_times
 from cfgraph.io.feedback import conform
 from cfgraph.io.formats import is_table, side_table
 from cfgraph.io.item_table import available_rows, read_title_table
@@ -32,6 +33,7 @@ from cfgraph.io.layout import name_columns
 from cfgraph.io.names import simplified
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import parse_lines
+from cfgraph.io.planning import planned
 from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 
@@ -49,24 +51,33 @@ class Baskets(NamedTuple):
         return replace(lines, users=Vocabulary(np.full(size, "", object)), user=whose)
 
 
-def read_history(source: Any, catalogue: Catalogue, like: Feedback, options: ReadOptions) -> Lines:
-    """A list of entries, a mapping from items to ratings, or a table with or without users."""
+def read_history(
+    source: Any,
+    catalogue: Catalogue,
+    like: Feedback,
+    options: ReadOptions,
+    plan: Plan | None = None,
+) -> Lines:
+    """A list of entries, a mapping from items to ratings, or a table with or without users.
+
+    Its statuses, events and dates mean what they do in `plan`, which stays as it is.
+    """
     if isinstance(source, Iterator) and not is_table(source):
         source = list(source)
     if isinstance(source, Baskets):
         lines = source.lines()
     elif isinstance(source, Ratings) or sparse.issparse(source):
-        lines = lines_in_memory(source)
+        lines = rows_in_memory(source)
         if isinstance(source, Ratings) and source.stars is not None:
             like = like._replace(stars=None)
     elif is_table(source):
-        options = replace(options, feedback=like.kind)
+        options = planned(replace(options, feedback=like.kind), plan and plan.of_values())
         lines = _history_table(side_table(source, options, 1), catalogue, like, options)
     elif isinstance(source, list | tuple) and any(isinstance(each, Mapping) for each in source):
-        lines = _history_entries(source, like, options)
+        lines = _history_entries(source, like, planned(options, plan and plan.of_values()))
     else:
         lines = _history_values(source)
-    lines = net_of_returns(replace(conform(lines, like), guests=None))
+    lines = net_of_returns(replace(conform(lines, like), guests=None), like)
     report_skipped(lines)
     return lines
 
@@ -85,6 +96,7 @@ def _history_entries(source: Sequence[Any], like: Feedback, options: ReadOptions
     table = Table("the history", keys, cells, lambda row: f"entry {row + 1}")
     named: dict[str, Any] = {f"{key}_column": key for key in keys}
     told = ReadOptions(feedback=like.kind, event_weight=options.event_weight, **named)
+    told = replace(told, plan=options.plan)
     lines = parse_lines(Columns(table, told), keeps_bare=True, keeps_open=True)
     if lines.value is not None and not like.is_explicit:
         lines = replace(lines, value=np.nan_to_num(lines.value, nan=1.0))
@@ -188,7 +200,7 @@ def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: Re
 def read_pairs(source: Any, options: ReadOptions) -> Lines:
     """Users and items, one row for each row given, with their times if they have readable ones."""
     if isinstance(source, Ratings):
-        return lines_in_memory(source)
+        return rows_in_memory(source)
     if not is_table(source):
         pairs = list(source) if isinstance(source, Iterable) else [source]
         is_pair = [isinstance(p, Iterable) and not isinstance(p, str | bytes) for p in pairs]

@@ -46,7 +46,7 @@ _TIERS = {
     ],
     "quantity": [
         "quantity qty lineitemquantity quantityordered orderquantity units qtyordered "
-        "quantitypurchased productquantity productqty itemquantity itemqty",
+        "quantitypurchased pieces pcs productquantity productqty itemquantity itemqty",
         "count counts plays playcount listencount listens clicks views",
         "purchases visits weight frequency menge anzahl quantite cantidad",
     ],
@@ -77,6 +77,9 @@ _ORDERS = _ids(
     "bestellnummer rechnungsnummer ordername orderref orderreference incrementid amazonorderid "
     + _VISITS,
 )
+# What a log knows a visitor by before they log in.
+_DEVICES = _ids("userpseudo anonymous device cookie visitor fullvisitor browser", "")
+_COUNTER = re.compile(r"(line|row|position|pos|seq|sequence|entry|record)(id|no|nr|number|num)?$")
 TOTAL = re.compile(r"all|(grand )?totals?|sum", re.I)
 OTHER_DATE = re.compile(
     r"birth|dob|update|modif|release|publish|ship|deliver|sign|regist|join|since|expir|due|cancel"
@@ -134,6 +137,14 @@ def names_an_order(name: object) -> bool:
 
 def names_a_visit(name: object) -> bool:
     return _is_among(name, _VISITS)
+
+
+def names_a_device(name: object) -> bool:
+    return _is_among(name, _DEVICES) and simplified(name) not in ("device", "browser")
+
+
+def names_a_line(name: object) -> bool:
+    return bool(_COUNTER.search(simplified(name)))
 
 
 def _is_among(name: object, known: str) -> bool:

@@ -6,12 +6,13 @@ Nothing here may import NumPy, because `cfgraph --help` reads these declarations
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_choice
 from cfgraph.base.options import declared, options_of
 from cfgraph.base.spelling import option
+from cfgraph.data.plan import Plan
 
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(["sep", "encoding", "date_format", "sheet", "member", "guest_id"], str),
@@ -71,7 +72,11 @@ class ReadOptions:
     feedback: str = _file("auto, ratings, likes or interactions.", "KIND", default="auto")
     scale: tuple[float, float] | None = _file("The lowest and highest possible rating.", "LO HI")
     like_threshold: float | None = _file("The lowest like. Default: 3/4 up the scale.", "RATING")
-    usual_date_order: str | None = None  # "dmy", "mdy" or "ymd", as a model's first file had it
+    plan: Plan | None = field(default=None, compare=False)  # of the earlier files; see `planned`
+
+    def usual(self, name: str) -> Any:
+        """What an option was for the earlier files, whether it was given or guessed."""
+        return None if self.plan is None else self.plan.usual(name)
 
     def __post_init__(self) -> None:
         require_choice("feedback", self.feedback, ("auto", "ratings", "likes", "interactions"))

@@ -11,24 +11,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
 from cfgraph.data.ids import Vocabulary, undefuse
 from cfgraph.data.lines import Lines, nobody
-from cfgraph.data.period import plausible_period, visits_of
 from cfgraph.data.rows import order_codes
-from cfgraph.data.times import DAY, UNDATED
+from cfgraph.data.times import DAY, NO_TIME, UNDATED
 from cfgraph.io import cells, order_lines
 from cfgraph.io.checks import guest_account, markers
 from cfgraph.io.columns import Columns, Roles
-from cfgraph.io.dates import NO_TIME, parse_times
-from cfgraph.io.events import DECLINE, REFUND, kind_of, weights_of
+from cfgraph.io.dates import parse_planned_times
+from cfgraph.io.event_lines import Events, receipts_of, with_devices, with_refunded_orders
 from cfgraph.io.names import names_a_visit
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.prices import unit_prices
 from cfgraph.io.table import Table
+
+CANCELLED = "of cancelled or refunded orders"
 
 
 def parse_lines(
@@ -43,33 +44,42 @@ def parse_lines(
     order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
     measure = next((role for role in order if role in roles), None)
     is_rated = measure == "rating" and options.feedback != "interactions"
-    events = table.columns[roles["event"]] if "event" in roles else None
+    events = Events(columns) if "event" in roles else None
     if is_rated or "event" in roles:
         roles.pop("event" if is_rated else "rating", None)
         measure = measure if measure in roles else None
     parsed = _parsed(table, roles, measure, options)
     (users, user), (items, item) = parsed["user"], parsed["item"]
-    if is_export:
-        items, item = items.without(markers(items, is_rated), item)
-        users, user = users.without(markers(users, is_rated, "order" in roles), user)
     time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
+    titles = _titles(table, roles["title"]) if is_export and "title" in roles else None
+    logins = None
+    if is_export:
+        items, item = items.without(markers(columns, "item", items, is_rated), item)
+        users, user = users.without(markers(columns, "user", users, is_rated), user)
+    if titles is not None and events is None:
+        items, item = _named_by_title(items, item, titles)
+    if "device" in roles:
+        users, user, logins = with_devices(columns, users, user, time)
     is_unnumbered = order_of is None and not is_rated
     if is_unnumbered and table.records is not None and not _are_sequences(columns, user):
         order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
     if "order" in roles and _is_log_of_visits(table, roles):
         hashes = np.zeros_like(hashes)
-    statuses, heads = [] if is_rated else order_lines.status_columns(columns), None
-    if not is_rated and "user" in roles and (statuses or (user < 0).any() or time is not None):
-        heads = order_lines.first_lines(user, None if time is None else time == NO_TIME, order_of)
+    columns.statuses = [] if is_rated else order_lines.status_columns(columns)
+    heads = None
+    has_gaps = columns.statuses or (user < 0).any() or time is not None
+    if not is_rated and "user" in roles and has_gaps:
+        is_undated = None if time is None else time == NO_TIME
+        heads = order_lines.first_lines(user, is_undated, order_of, columns.plan)
     if heads is not None:
         user = np.where(user < 0, user[heads], user)
         time = None if time is None else np.where(time == NO_TIME, time[heads], time)
         order_of = None if order_of is None else np.where(order_of < 0, order_of[heads], order_of)
     is_screened = is_export and (not is_rated or options.guest_id)
     if is_screened and (guest := guest_account(columns, users, user, order_of)):
-        table.facts["guest_id"] = guest
+        table.facts["guest_id"] = columns.plan.guesses["guest_id"] = guest
         users, user = users.without([] if guest == "none" else [guest], user)
-    used = {*parsed, "title", "event"}
+    used = {*parsed, "title", "event", "device"}
     names = {role: table.name_of(at) for role, at in roles.items() if role in used}
     codes = None
     if order_of is not None:
@@ -79,27 +89,21 @@ def parse_lines(
         codes = order_codes(user, numbers, hashes[order_of])
         codes = np.where(order_of < 0, -1, codes) if keeps_open else codes
     values = parsed[measure][0] if measure else None
-    lines = Lines(table.source, users, items, user, item, values, time, codes, uses_every_id=True)
+    if values is not None and is_rated and events is not None and events.is_rating.any():
+        values = np.where(events.is_rating, values, np.nan)  # another event's value is no rating
+    lines = Lines(table.source, users, items, user, item, values, time, codes, title=titles)
+    lines.uses_every_id = logins is None
     lines.is_quantity = measure == "quantity"
     if is_export and not is_rated:
         lines.price = unit_prices(columns, values if lines.is_quantity else None)
-    lines.titles = titles_of(table, roles["title"], items, item) if "title" in roles else {}
+        lines.receipt = None if events is None else receipts_of(columns)
+    if logins is not None:
+        lines = lines.with_aside("logins", _undated_as_latest(logins))
     lines.where = table.where
     lines.facts = dict(sorted(table.facts.items())) | {"columns": names}
     lines.skipped = +Counter(table.skipped)
-    blank = (item < 0) & ((user < 0) | ("user" not in roles))
     is_guest = np.False_ if is_rated or order_of is None else (user < 0) & (order_of >= 0)
-    unusable: dict[str, Flags] = {
-        "without a user or an item": blank,
-        "that repeat the header": _repeats_header(table, roles, lines),
-        "without a user": (user < 0) & ~is_guest,
-        "without an item": item < 0,
-    }
-    for at in columns.listed("parent"):
-        is_part = cells.per_row(table.columns[at], lambda id_: id_ != "0" and cells.is_filled(id_))
-        unusable["that are a variant or a part of another line"] = is_part
-    if table.is_text:
-        unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, options)
+    unusable = _unusable_ids(columns, lines, is_guest)
     dropped = reduce(np.logical_or, unusable.values())
     for role in [role for role in ("rating", "quantity", "time") if role in parsed]:
         bad = unusable[f"with an unreadable {role}"] = parsed[role][1] & ~dropped
@@ -107,38 +111,81 @@ def parse_lines(
         dropped = dropped | bad
     refunds = None
     if events is not None:
-        texts = cells.distinct_texts(events)[1]
-        words = columns.words("events", texts)
-        kinds = {text: kind_of(text, words) for text in texts}
-        is_declined = cells.per_row(events, lambda text: kinds[text] == DECLINE)
-        declined = replace(lines, value=None).only(is_declined & ~dropped & (user >= 0))
+        is_declined = events.is_declined()
+        declined = replace(lines, value=None).only(is_declined & ~dropped & (user >= 0)).bare()
         lines = lines.with_aside("declined", _undated_as_latest(declined))
         if is_rated:  # a rating beside it still counts
             is_declined &= np.isnan(lines.named_rows().rows.value)
         unusable["that decline an item, which is then never offered to that user"] = is_declined
-    if "event" in roles:
-        lines, refunds = _weighted(lines, events, kinds, ~dropped, options)
+    if events is not None and not is_rated:
+        lines = with_refunded_orders(lines, events.is_refund)
+        # Among a request's entries, a bare item is one that the user has.
+        lines, refunds = events.weigh(lines, ~dropped, None if is_export else 1.0)
         is_idle = ~(lines.named_rows().rows.value > 0)
-        unusable["that show no interest, such as removals and refunds"] = is_idle
-    if statuses:
-        fate = order_lines.fates(columns, statuses, heads)
-        lines.facts["statuses"] = list(map(table.name_of, statuses))
-        unusable["of cancelled or refunded orders"] = fate > 0
+        unusable["that show no interest, such as removals, refunds and lists shown"] = is_idle
+    if columns.statuses:
+        fate = order_lines.fates(columns, columns.statuses, heads)
+        lines.facts["statuses"] = list(map(table.name_of, columns.statuses))
+        unusable[CANCELLED] = fate > 0
         lines = _with_withdrawn(lines, np.where(dropped, 0, fate))
-        if refunds is None:
-            refunds = np.full(len(lines), np.nan)
-        is_negative = lines.named_rows().rows.value < 0
-        refunds[fate == order_lines.REFUNDED] = 0
-        if lines.value is not None and lines.is_quantity:
-            refunds[is_negative & (fate > 0)] = -lines.value[is_negative & (fate > 0)]
+        refunds = _with_refunded_lines(lines, fate, refunds)
     if lines.value is not None and not keeps_bare:
         unusable[f"without a {measure}"] = np.isnan(lines.value)
     if refunds is not None:
         sent_back = replace(lines, value=refunds).only(~np.isnan(refunds) & ~dropped & (user >= 0))
         lines = lines.with_aside("returns", _undated_as_latest(sent_back))
     lines = lines.without_any(unusable)
-    lines = _fill_times(lines, keeps_open)
-    return lines.with_guests_apart() if is_guest.any() else lines
+    lines = lines if is_export else _fill_times(lines, keeps_open)
+    return lines.with_guests_apart(lines.user < 0) if is_guest.any() else lines
+
+
+def _unusable_ids(columns: Columns, lines: Lines, is_guest: Any) -> dict[str, Flags]:
+    """By the reason."""
+    table = columns.table
+    blank = (lines.item < 0) & ((lines.user < 0) | ("user" not in columns.roles))
+    unusable = {
+        "without a user or an item": blank,
+        "that repeat the header": _repeats_header(table, columns.roles, lines),
+        "without a user": (lines.user < 0) & ~is_guest,
+        "without an item": lines.item < 0,
+    }
+    for at in columns.listed("parent") + columns.planned_as("parent"):
+        columns.roles["parent"] = at
+        is_part = cells.per_row(table.columns[at], lambda id_: id_ != "0" and cells.is_filled(id_))
+        unusable["that are a variant or a part of another line"] = is_part
+    if table.is_text:
+        unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, columns.options)
+    return unusable
+
+
+def _with_refunded_lines(lines: Lines, fate: Indices, refunds: Floats | None) -> Floats:
+    """The quantity that each line sends back: 0 for a refunded order's, and NaN for a sale."""
+    refunds = np.full(len(lines), np.nan) if refunds is None else refunds
+    refunds[fate == order_lines.REFUNDED] = 0
+    if lines.value is not None and lines.is_quantity:
+        is_credit = (lines.value < 0) & (fate > 0)
+        refunds[is_credit] = -lines.value[is_credit]
+    return refunds
+
+
+def _titles(table: Table, at: int) -> Array:
+    codes, texts = cells.distinct_texts(table.columns[at])
+    if table.is_text:
+        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
+    return np.array([*texts, ""], object)[codes]
+
+
+def _named_by_title(items: Vocabulary, item: Indices, titles: Array) -> tuple[Vocabulary, Indices]:
+    """A product without a code goes by its name."""
+    rows = np.flatnonzero(item < 0)
+    rows = rows[[cells.is_filled(title) for title in titles[rows]]]
+    if not len(rows):
+        return items, item
+    names, name = Vocabulary.of(pa.array(titles[rows], pa.string()))
+    items, of_code, of_name = items.union(names)
+    item = np.append(of_code, np.int32(-1))[item]
+    item[rows] = of_name[name]
+    return items, item
 
 
 def _are_sequences(columns: Columns, user: Indices) -> bool:
@@ -176,10 +223,9 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
         return lines  # nothing tells which purchase was cancelled
     quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
     marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities))
-    withdrawn = _undated_as_latest(marked.only((fate > 0) & (quantities > 0))).with_guests_apart()
-    for each in filter(None, (replace(withdrawn, guests=None), withdrawn.guests)):
-        lines = lines.with_aside("withdrawn", each)
-    return lines
+    withdrawn = _undated_as_latest(marked.only((fate > 0) & (quantities > 0)))
+    lines = lines.with_aside("withdrawn", withdrawn.only(withdrawn.user >= 0))
+    return lines.with_aside("withdrawn", withdrawn.only(withdrawn.user < 0).anonymous())
 
 
 def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOptions) -> dict:
@@ -191,31 +237,11 @@ def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOption
     if measure:
         parsers[measure] = lambda: cells.parse_values(table, roles[measure], options)
     if "time" in roles:
-        formats = options.date_format, options.usual_date_order
-        parsers["time"] = lambda: parse_times(table, roles["time"], *formats)
+        parsers["time"] = lambda: parse_planned_times(table, roles["time"], options)
     if "order" in roles:
         parsers["order"] = lambda: order_lines.parse_orders(table.columns[roles["order"]])
     results = parallel(lambda job: job(), list(parsers.values()), threaded=len(table) > 10**5)
     return dict(zip(parsers, results, strict=True))
-
-
-def _weighted(
-    lines: Lines, column: Any, kinds: dict[str, str | None], usable: Flags, options: ReadOptions
-) -> tuple[Lines, Floats]:
-    """With each event's weight as its value; and the quantity of each refund, or NaN."""
-    codes, names = cells.distinct_texts(column)
-    counts = np.bincount(codes[usable] + 1, minlength=len(names) + 1)[1:].tolist()
-    seen = [(name, count) for name, count in zip(names, counts, strict=True) if name and count]
-    by_name = weights_of({n: kinds[n] for n, _ in seen}, options.event_weight or {}, lines.source)
-    weights = np.array([*(by_name.get(name, 1.0) for name in names), 1.0])[codes]
-    given = np.ones(len(lines)) if lines.value is None else np.nan_to_num(lines.value, nan=1.0)
-    is_refund = np.array([*(kinds[name] == REFUND for name in names), False])[codes]
-    is_refund |= (weights >= 1) & (given < 0)
-    totals = sum((Counter({kinds[name] or name: count}) for name, count in seen), Counter[str]())
-    quantities = np.maximum(np.abs(given), 1)
-    values = np.where(is_refund, 0, np.where(weights >= 1, quantities, weights))
-    weighted = replace(lines, value=values, is_quantity=True, events=totals)
-    return weighted, np.where(is_refund, quantities, np.nan)
 
 
 def _undated_as_latest(lines: Lines) -> Lines:
@@ -232,9 +258,7 @@ def _fill_times(lines: Lines, keeps_open: bool) -> Lines:
     if keeps_open:
         return _undated_as_latest(lines)
     facts = lines.facts | {"undated_rows": int(undated.sum())}
-    times = lines.time[~undated]
-    period = plausible_period(visits_of(times, lines.user[~undated]))
-    oldest = times[times >= period.start].min()  # and not a mistyped one
+    oldest = lines.time[~undated].min()
     return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)
 
 
@@ -260,15 +284,3 @@ def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOption
             f"{table.where(row)}: the {role} {text} is not {kind}{others}. {remedy}, or skip such "
             f"rows with {option('skip_bad_rows', True)}."
         )
-
-
-def titles_of(table: Table, at: int, items: Vocabulary, item: Indices) -> dict[str, str]:
-    """Each item's most frequent title: exports also put remarks such as "damaged" there."""
-    codes, texts = cells.distinct_texts(table.columns[at])
-    if table.is_text:
-        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
-    usable = (item >= 0) & np.array([*map(bool, texts), False])[codes]
-    keys = item[usable].astype(np.int64) * len(texts) + codes[usable]
-    pairs, counts = np.unique(keys, return_counts=True)
-    by_frequency = pairs[np.argsort(counts, kind="stable")].tolist()
-    return {items.texts[pair // len(texts)]: texts[pair % len(texts)] for pair in by_frequency}

@@ -1,7 +1,7 @@
 """Reading ratings and interactions from files, frames and matrices."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,24 +9,26 @@ from typing import Any
 import pandas as pd
 from scipy import sparse
 
-from cfgraph.base.errors import CfgraphError, listed
+from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import assemble
+from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import id_text
-from cfgraph.data.ignored import without_forgotten, without_items
-from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.ignored import without_forgotten
+from cfgraph.data.in_memory import lines_in_memory, rows_in_memory
 from cfgraph.data.lines import Lines
+from cfgraph.data.merging import merged
+from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.settling import merged, settled
+from cfgraph.data.times import NO_TIME
 from cfgraph.io.feedback import conform, interpret, refuse_new_zeros
 from cfgraph.io.formats import is_rows, read_table
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.layout import lines_of
 from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions, read_options
-
-_REMEMBERED = ("ignored_items", "event_weights", "missing")
+from cfgraph.io.planning import learn_form, planned, under_plan
 
 
 def read_ratings(source: RatingsSource, **options: Any) -> Ratings:
@@ -55,11 +57,12 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
         if chosen.scale is None and source.scale.declared and source.feedback == "ratings":
             chosen = replace(chosen, scale=(source.scale.low, source.scale.high))
         chosen = replace(chosen, ordered=chosen.ordered or source.is_ordered)
-    keep_ids = sparse.issparse(source) or isinstance(source, Ratings)
+    earlier = source if isinstance(source, Ratings) else None
     chosen = with_ignored_ids(chosen)
-    lines = read_lines(source, chosen)
-    present = [each.items for each in (lines, lines.guests) if each is not None]
+    parts, plan = read_parts(source, chosen, None if earlier is None else earlier.plan)
     ignored = chosen.ignore_items or ()
+    present = [own.items for part in parts for own in (part, part.guests) if own is not None]
+    lines = merged([under_plan(part, plan) for part in parts])
     if unknown := [i for i in ignored if all(items.find([i])[0] < 0 for items in present)]:
         notice(f"{option('ignore_items')}: {lines.source} has no item {listed(unknown, 5)}.")
     if chosen.event_weight and not lines.events:
@@ -67,7 +70,15 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
             f"{option('event_weight')} needs kinds of event, and {lines.source} has none. "
             f"Name their column with {option('event_column')}."
         )
-    return remembering(interpret(lines, chosen, keep_ids and not ignored), chosen, source)
+    keep_ids = sparse.issparse(source) or (earlier is not None and earlier.ledger is None)
+    ratings = with_plan(interpret(lines, chosen, keep_ids and not ignored), plan)
+    if earlier is None:
+        return ratings
+    return replace(ratings, forgotten=earlier.forgotten, given_titles=earlier.given_titles)
+
+
+def with_plan(ratings: Ratings, plan: Plan) -> Ratings:
+    return replace(ratings, plan=replace(plan, rows=len(ratings.rows().user)))
 
 
 def with_ignored_ids(options: ReadOptions) -> ReadOptions:
@@ -79,62 +90,40 @@ def with_ignored_ids(options: ReadOptions) -> ReadOptions:
     return replace(options, ignore_items=tuple(map(id_text, ids)))
 
 
-def remembering(ratings: Ratings, options: ReadOptions, source: Any = None) -> Ratings:
-    """With the choices that later rows must be read under."""
-    earlier = source.reading if isinstance(source, Ratings) else {}
-    kept = {key: earlier[key] for key in _REMEMBERED if key in earlier}
-    if options.ignore_items:
-        kept["ignored_items"] = list(options.ignore_items)
-    if options.missing is not None:
-        kept["missing"] = options.missing
-    if options.event_weight:
-        kept["event_weights"] = {id_text(k): float(w) for k, w in options.event_weight.items()}
-    forgotten = source.forgotten if isinstance(source, Ratings) else ratings.forgotten
-    return replace(ratings, reading=ratings.reading | kept, forgotten=forgotten)
-
-
-def as_before(options: ReadOptions, reading: Mapping[str, Any]) -> ReadOptions:
-    """The options, with the choices that a model remembers."""
-    options = with_ignored_ids(options)
-    if options.missing is None:
-        options = replace(options, missing=reading.get("missing"))
-    ignored = dict.fromkeys([*reading.get("ignored_items", ()), *(options.ignore_items or ())])
-    weights = {**reading.get("event_weights", {}), **(options.event_weight or {})}
-    return replace(options, ignore_items=tuple(ignored) or None, event_weight=weights or None)
-
-
-def more_lines(source: RatingsSource, like: Ratings, options: ReadOptions) -> Lines:
-    """Further rows, read as the first ones were."""
-    meaning, known = like.meaning, like.reading.get("read_as", {}).get("columns", {})
+def further_parts(
+    source: RatingsSource, like: Ratings, options: ReadOptions
+) -> tuple[list[Lines], Plan]:
+    """Each further file's rows, read as the first ones were; and the plan after them."""
+    meaning = like.meaning
     if isinstance(source, Ratings) and source.stars is not None:
         meaning = meaning._replace(stars=None)  # already turned into likes
-    options = replace(as_before(options, like.reading), feedback=meaning.kind)
-    options = _as_found(options, like.reading.get("read_as", {}))
-    lines = read_lines(source, options, known)
+    options = replace(with_ignored_ids(options), feedback=meaning.kind)
+    parts, plan = read_parts(source, options, like.plan)
+    parts = [_conformed(under_plan(part, plan), meaning) for part in parts]
+    return [without_forgotten(part, like.forgotten) for part in parts], plan
+
+
+def _conformed(lines: Lines, meaning: Feedback) -> Lines:
     if meaning.is_explicit:
         refuse_new_zeros(lines, meaning.stars or meaning.scale)
     lines = conform(lines, meaning).trimmed()
-    lines = replace(lines, is_quantity=not like.is_explicit)
-    is_unreadable = not len(lines) and "without an item" in lines.skipped and not lines.events
-    if is_unreadable or (like.is_explicit and len(lines) and lines.value is None):
-        raise CfgraphError(f"There are no {like.feedback} in {lines.source}. Check its columns.")
-    return without_forgotten(lines, like.forgotten)
-
-
-def _as_found(options: ReadOptions, facts: Mapping[str, Any]) -> ReadOptions:
-    """With what an earlier file showed, since one night's rows may not show it."""
-    order = facts.get("dates") if facts.get("dates") in ("dmy", "mdy", "ymd") else None
-    guest = options.guest_id or facts.get("guest_id")
-    return replace(options, usual_date_order=options.usual_date_order or order, guest_id=guest)
+    lines = replace(lines, is_quantity=not meaning.is_explicit)
+    has_nothing = not (len(lines) or lines.events or lines.sides())
+    is_unreadable = has_nothing and "without an item" in lines.skipped
+    if is_unreadable or (meaning.is_explicit and len(lines) and lines.value is None):
+        raise CfgraphError(f"There are no {meaning.kind} in {lines.source}. Check its columns.")
+    return lines
 
 
 def read_more(source: RatingsSource, like: Ratings, options: ReadOptions) -> Ratings:
     """Rows to test or to calibrate on. Only those of users count."""
-    lines = settled(more_lines(source, like, options), beside=lines_in_memory(like))
-    lines = replace(lines, guests=None).trimmed()
-    if not len(lines):
+    lines = replace(merged(further_parts(source, like, options)[0]), guests=None)
+    ratings = None
+    if len(lines):
+        ratings = assemble(lines, like.meaning, like.is_ordered, beside=rows_in_memory(like))
+    if not ratings:
         raise CfgraphError(f"No row of {lines.source} is a user's. Check its columns.")
-    return assemble(lines, like.meaning, like.is_ordered)
+    return ratings
 
 
 def parts_of(source: Any) -> list[Any]:
@@ -142,6 +131,8 @@ def parts_of(source: Any) -> list[Any]:
     if isinstance(source, list | tuple) and not is_rows(source):
         if not source:
             raise CfgraphError("The list of files is empty. Name at least one.")
+        if all(isinstance(each, str) and not os.path.exists(each) for each in source):
+            _refuse_packed_baskets(source)
         return [part for each in source for part in parts_of(each)]
     if not (isinstance(source, str | os.PathLike) and os.path.isdir(source)):
         return [source]
@@ -154,24 +145,75 @@ def parts_of(source: Any) -> list[Any]:
     return sorted(files)
 
 
-def read_lines(source: Any, options: ReadOptions, known: Mapping[str, str] | None = None) -> Lines:
-    """`known` holds the columns of an earlier file of the same kind."""
+def _refuse_packed_baskets(texts: Any) -> None:
+    for mark in ",;| ":
+        packed = [text for text in texts if mark in text and not os.path.splitext(text)[1]]
+        if packed:
+            raise CfgraphError(
+                f"{quoted(packed[0])} is no file. If each text is a basket, pass a list of items "
+                f"for each: [text.split({mark!r}) for text in baskets]."
+            )
+
+
+def read_lines(source: Any, options: ReadOptions) -> Lines:
+    parts, plan = read_parts(source, options)
+    return merged([under_plan(part, plan) for part in parts])
+
+
+def read_parts(
+    source: Any, options: ReadOptions, earlier: Plan | None = None
+) -> tuple[list[Lines], Plan]:
+    """The lines of each file, and the plan that they leave."""
+    plan = planned(options, earlier).plan
+    assert plan is not None
     if isinstance(source, Ratings) or sparse.issparse(source):
-        return without_items(lines_in_memory(source), options.ignore_items)
-    parts = []
-    for part in parts_of(source):
-        parts.append(lines_of(read_table(part, options), options, known))
-        if options.ordered:
-            _require_in_order(parts[-1])
-        known = known or parts[-1].facts.get("columns")
-        options = _as_found(options, parts[-1].facts)
-    return without_items(merged(parts), options.ignore_items)
+        return [lines_in_memory(source)], plan
+    parts = parts_of(source)
+    found: dict[int, Lines] = {}
+
+    def read(at: int, plan: Plan) -> Plan:
+        found[at], plan = read_part(parts[at], options, plan)
+        return plan
+
+    plan = read_in_turn(parts, plan, read)
+    return [found[at] for at in range(len(parts))], plan
+
+
+def read_in_turn(parts: list[Any], plan: Plan, read: Callable[[int, Plan], Plan]) -> Plan:
+    """Each file is read by the plan that those before it leave.
+
+    One that is unclear alone, as a short file's dates may be, waits for what the others settle.
+    """
+    waiting: list[int] = []
+    for at, part in enumerate(parts):
+        try:
+            plan = read(at, plan)
+        except CfgraphError:
+            is_stream = hasattr(part, "read") or (isinstance(part, str) and part == "-")
+            if is_stream or (at == len(parts) - 1 and not waiting):
+                raise
+            waiting.append(at)
+    for at in waiting:
+        plan = read(at, plan)
+    return plan
+
+
+def read_part(part: Any, options: ReadOptions, plan: Plan) -> tuple[Lines, Plan]:
+    """One file's lines, and the plan with what that file settles."""
+    options = planned(options, plan)
+    lines = lines_of(read_table(part, options), options)
+    if options.ordered:
+        _require_in_order(lines)
+    learn_form(options, lines)
+    assert options.plan is not None
+    return lines, options.plan
 
 
 def _require_in_order(lines: Lines) -> None:
     if lines.time is None:
         return
     is_early = lines.time < pd.Series(lines.time).groupby(lines.user).cummax().to_numpy()
+    is_early &= lines.time != NO_TIME
     if is_early.any():
         raise CfgraphError(
             f"{lines.where(int(is_early.argmax()))} is dated before an earlier row of its user, "

@@ -46,8 +46,8 @@ def source_name(source: Any) -> str:
     return "standard input" if str(source) == "-" else printable(source)
 
 
-def read_bytes(source: Any, member: str | None, prefer: str, facts: dict[str, Any]) -> bytes:
-    """The content, out of any compression. `prefer` picks among the files of a zip."""
+def read_bytes(source: Any, member: str | None, prefer: list[str], facts: dict[str, Any]) -> bytes:
+    """The content, out of any compression. The first of `prefer` that can picks a zip's file."""
     name = source_name(source)
     try:
         if hasattr(source, "read") or str(source) == "-":
@@ -128,7 +128,7 @@ def _drain(file: Any, name: str) -> bytes:
 
 
 def _unpack(
-    data: bytes, name: str, member: str | None, prefer: str, facts: dict[str, Any]
+    data: bytes, name: str, member: str | None, prefer: list[str], facts: dict[str, Any]
 ) -> bytes | None:
     for magic, (label, opener) in _OPENERS.items():
         if data.startswith(magic):
@@ -147,13 +147,14 @@ def _unpack(
             return _drain(file, name)
 
 
-def _member(names: list[str], name: str, wanted: str | None, prefer: str) -> str:
+def _member(names: list[str], name: str, wanted: str | None, prefer: list[str]) -> str:
     clutter = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e)", re.IGNORECASE)
     files = [entry for entry in names if not clutter.search(entry)]
     if wanted is not None:
         chosen = [entry for entry in names if wanted in (entry, os.path.basename(entry))]
     elif len(files) > 1:
-        chosen = [entry for entry in files if re.match(prefer, os.path.basename(entry).lower())]
+        matches = ([f for f in files if re.match(p, os.path.basename(f).lower())] for p in prefer)
+        chosen = next(filter(None, matches), [])
     else:
         chosen = files
     if len(chosen) != 1:
@@ -163,9 +164,16 @@ def _member(names: list[str], name: str, wanted: str | None, prefer: str) -> str
     return chosen[0]
 
 
-def to_utf8(data: bytes, name: str, declared: str | None) -> tuple[bytes, str]:
-    """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
+def to_utf8(
+    data: bytes, name: str, declared: str | None, usual: str | None = None
+) -> tuple[bytes, str]:
+    """The text as UTF-8 without a byte-order mark, and the encoding that it had.
+
+    `usual` is the code page of earlier files. A night's few accents would not tell it.
+    """
     encoding = declared or _encoding(data)
+    if usual and not declared and not encoding.startswith("utf") and "utf" not in usual.lower():
+        encoding = usual
     try:
         if declared or not (encoding == "utf-8" and data.isascii()):
             data = data.decode(encoding).encode()

@@ -12,7 +12,6 @@ from cfgraph.base.errors import CfgraphError
 from cfgraph.data.ids import id_text
 
 MAX_COLUMNS = 200_000
-COUNTED_USERS = {"users": "counted"}  # a fact: the file names nobody, so baskets are numbered
 
 
 class LazyColumns(Sequence[Any]):

@@ -8,20 +8,22 @@ import numpy as np
 from cfgraph.base.arrays import Array
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.lines import Lines
+from cfgraph.data.lines import COUNTED_USERS, Lines
 from cfgraph.data.scale import looks_like_counts
 from cfgraph.io.cells import parse_ids, parse_values
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import TOTAL, role_name
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import refuse_bad
-from cfgraph.io.table import COUNTED_USERS, text_cells
+from cfgraph.io.table import text_cells
 
 _MARGIN = -2  # the row of totals
 
 
 def wide_lines(columns: Columns) -> Lines:
-    table, options = columns.table, columns.options
+    table = columns.table
+    options = replace(columns.options, plan=None)  # or it would hold a decimal mark for each item
+    options = replace(options, decimal=options.decimal or columns.options.usual("decimal"))
     has_users = "user" in columns.roles or not columns.is_all_marks(0)
     user_at = columns.roles.get("user", 0) if has_users else -1
     counted = replace(table, columns=[text_cells(range(1, len(table) + 1))])
@@ -50,8 +52,13 @@ def wide_lines(columns: Columns) -> Lines:
     lines.skipped = skipped
     is_full = len(row) >= 0.98 * len(table) * len(others) or not has_users
     lines = lines.without(lines.user == _MARGIN, None)
-    if is_full:
-        lines = _without_filling(lines, options)
+    zeros = _meaning_of_zeros(lines, options) if is_full else "ratings"
+    is_zero = np.asarray(lines.value) == 0
+    if is_zero.any():
+        zeros = columns.plan.settle("zeros", zeros)
+    if zeros != "ratings":
+        lines = replace(lines.without(is_zero, None), is_quantity=zeros == "not bought")
+    columns.plan.settle("corner", table.name_of(0))
     unusable = {"without a user": lines.user < 0, "without an item": lines.item < 0}
     lines = lines.without_any(unusable)
     if has_users and "user" not in columns.roles and role_name(table.name_of(0)) == "item":
@@ -59,27 +66,27 @@ def wide_lines(columns: Columns) -> Lines:
     return lines
 
 
-def _without_filling(lines: Lines, options: ReadOptions) -> Lines:
-    """In a table without an empty cell, 0 is what stands in for one."""
+def _meaning_of_zeros(lines: Lines, options: ReadOptions) -> str:
+    """In a table without an empty cell, 0 may be what stands in for one."""
     values = lines.value
     assert values is not None
     if options.feedback == "likes" or (options.scale and options.scale[0] <= 0):
-        return lines
+        return "ratings"
     levels, counts = np.unique(values, return_counts=True)
     is_marks = set(levels) <= {0, 1}
     if not len(levels) or levels[0] != 0 or not (is_marks or counts[0] >= 0.4 * len(values)):
-        return lines
+        return "ratings"
     if options.feedback == "ratings" and is_marks:
-        return lines
+        return "ratings"
     # Ratings gather toward the top of their scale, and counts at 1.
     are_counts = is_marks or counts[1:].argmax() == 0 or looks_like_counts(values[values > 0])
     are_counts = are_counts and options.feedback != "ratings" and options.scale is None
+    meaning = "not bought" if are_counts else "not rated"
     if options.feedback != "interactions":
-        meaning = "not bought" if are_counts else "not rated"
         other = "likes" if is_marks else "ratings"
         other = other if are_counts else "interactions"
         notice(
             f"{lines.source}: the zeros that fill the table are read as {meaning} "
             f"({option('feedback', other)} reads the table as {other})."
         )
-    return replace(lines.without(values == 0, None), is_quantity=bool(are_counts))
+    return meaning

@@ -33,11 +33,8 @@ def resolve(engine: Engine, request: Request) -> Query:
         raise CfgraphError(f"This model was exported without users. Give a {option('history')}.")
     named = None if request.users is None else read_ids(request.users, "user", reading)
     if request.history is not None:
-        weights = model.users.rows.reading.get("event_weights")
-        reading = (
-            replace(reading, event_weight=reading.event_weight or weights) if weights else reading
-        )
-        history = read_history(request.history, catalogue, model.feedback, reading)
+        plan = model.users.rows.plan
+        history = read_history(request.history, catalogue, model.feedback, reading, plan)
     if_available = not request.include_unavailable
     allow, unknown = _item_indices(request.candidates, model, reading, if_available)
     if unknown:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.backtest.splitter import PERIODS
+from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.graph.config import GraphConfig
@@ -81,6 +82,14 @@ def check_ratings(ratings: Ratings) -> None:
         _rows("list of returns", returns.rows, len(returns.users), len(returns.items))
     if (table := ratings.table) is not None:
         _require(all(c.shape == (len(table.items),) for c in table.columns.values()), "catalogue")
+
+
+def check_lines(lines: Lines) -> None:
+    what = "ledger"
+    _rows(what, lines.named_rows().rows, len(lines.users), len(lines.items))
+    for column, kind in ((lines.price, "f"), (lines.receipt, "i"), (lines.title, "object")):
+        if column is not None:
+            _array(what, column, kind, len(lines))
 
 
 def _similarity(similarity: ItemSimilarity | None, size: int) -> None:

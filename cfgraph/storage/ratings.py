@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from cfgraph.data.forgotten import Forgotten
+from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import NamedRows, Rows
 from cfgraph.storage.catalogue import read_table, table_tree
 from cfgraph.storage.checks import check_ratings
+from cfgraph.storage.ledger import ledger_tree, read_ledger
 from cfgraph.storage.values import (
     Tree,
     ids_tree,
@@ -24,9 +26,8 @@ def ratings_tree(ratings: Ratings) -> Tree:
     return {
         "catalogue": {
             "ids": ids_tree(ratings.items),
-            "titles": [
-                texts_tree(list(part)) for part in (ratings.titles, ratings.titles.values())
-            ],
+            "titles": _titles_tree(ratings.usual_titles),
+            "given_titles": _titles_tree(ratings.given_titles),
             "prices": _prices_tree(ratings.prices),
             "table": ratings.table and table_tree(ratings.table),
         },
@@ -44,9 +45,11 @@ def ratings_tree(ratings: Ratings) -> Tree:
             "events": ratings.events and list(ratings.events),
             "reading": ratings.reading,
             "guests": ratings.guests and list(ratings.guests),
+            "ledger": ratings.ledger and ledger_tree(ratings.ledger),
+            "plan": _plan_tree(ratings.plan),
             "ordered": ratings.is_ordered,
             "forgotten": ratings.forgotten and list(ratings.forgotten),
-            **{name: _named_tree(getattr(ratings, name)) for name in ASIDE},
+            **{name: named_tree(getattr(ratings, name)) for name in ASIDE},
         },
     }
 
@@ -55,7 +58,7 @@ def read_rows(tree: Tree) -> Ratings:
     catalogue = tree["catalogue"]
     feedback = tree["feedback"]
     users = tree["users"]
-    aside: Tree = {name: _named_rows(users[name]) for name in ASIDE}
+    aside: Tree = {name: read_named(users[name]) for name in ASIDE}
     ratings = Ratings(
         users=read_vocabulary(users["ids"]),
         items=read_vocabulary(catalogue["ids"]),
@@ -65,7 +68,10 @@ def read_rows(tree: Tree) -> Ratings:
         stars=feedback["stars"] and read_scale(feedback["stars"]),
         times=users["times"],
         events=users["events"] and Rows(*users["events"]),
-        titles=dict(zip(*map(read_texts, catalogue["titles"]), strict=True)),
+        usual_titles=_titles(catalogue["titles"]),
+        given_titles=_titles(catalogue["given_titles"]),
+        ledger=users["ledger"] and read_ledger(users["ledger"]),
+        plan=_plan(users["plan"]),
         prices=_prices(catalogue.get("prices")),
         reading=users["reading"],
         is_graded=feedback["graded"],
@@ -82,6 +88,30 @@ def read_rows(tree: Tree) -> Ratings:
     return ratings
 
 
+def _titles_tree(titles: dict[str, str]) -> list[Tree]:
+    return [texts_tree(list(titles)), texts_tree(list(titles.values()))]
+
+
+def _titles(tree: list[Tree]) -> dict[str, str]:
+    return dict(zip(*map(read_texts, tree), strict=True))
+
+
+def _plan_tree(plan: Plan) -> Tree:
+    # Columns are parsed side by side, so the guesses come in any order.
+    guesses = {
+        name: plan.guesses[name] for name in sorted(plan.guesses) if plan.guesses[name] != {}
+    }
+    if "decimals" in guesses:
+        guesses["decimals"] = dict(sorted(guesses["decimals"].items()))
+    return {"options": plan.options, "columns": plan.columns, "guesses": guesses, "rows": plan.rows}
+
+
+def _plan(tree: Tree) -> Plan:
+    return Plan(
+        dict(tree["options"]), dict(tree["columns"]), dict(tree["guesses"]), int(tree["rows"])
+    )
+
+
 def _prices_tree(prices: dict[str, float]) -> list | None:
     return [texts_tree(list(prices)), np.array(list(prices.values()))] if prices else None
 
@@ -93,13 +123,13 @@ def _prices(tree: list | None) -> dict[str, float]:
     return dict(zip(read_texts(items), map(float, prices), strict=True))
 
 
-def _named_tree(named: NamedRows | None) -> list | None:
+def named_tree(named: NamedRows | None) -> list | None:
     if named is None:
         return None
     return [ids_tree(named.users), ids_tree(named.items), list(named.rows)]
 
 
-def _named_rows(tree: list | None) -> NamedRows | None:
+def read_named(tree: list | None) -> NamedRows | None:
     if tree is None:
         return None
     users, items, rows = tree

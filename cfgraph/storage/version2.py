@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.notices import notice
-from cfgraph.data.ratings import ASIDE, Ratings
+from cfgraph.data.ratings import Ratings
 from cfgraph.data.returns import pair_keys
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows
 from cfgraph.model import Model
@@ -23,6 +23,7 @@ from cfgraph.storage.relearning import relearned
 from cfgraph.storage.values import Tree
 from cfgraph.training.fingerprints import fingerprint_of_all
 
+_ASIDE = ("returns", "returned", "declined", "withdrawn", "misdated")  # as version 3 has them
 _HASH_BITS = 20  # the lowest of an order's code
 
 
@@ -85,7 +86,7 @@ def carried_over(tree: Tree) -> Model:
 
 
 def _users(tree: Tree) -> Tree:
-    users = {"ordered": False, "forgotten": None, **dict.fromkeys(ASIDE), **tree}
+    users = {"ordered": False, "forgotten": None, **dict.fromkeys(_ASIDE), **tree}
     for name in ("events", "guests"):
         users[name] = users[name] and _without_order_numbers(users[name])
     if users["returns"]:

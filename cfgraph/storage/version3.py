@@ -4,8 +4,10 @@ from cfgraph.model import Model
 from cfgraph.storage import version4
 from cfgraph.storage.catalogue import upgrade_table
 from cfgraph.storage.values import Tree
+from cfgraph.storage.version3_rows import upgrade_rows, with_rows_set_aside
 
 
 def model_of(tree: Tree) -> Model:
     tree = tree | {"catalogue": upgrade_table(tree["catalogue"])}
-    return version4.model_of(tree)
+    model = version4.model_of(upgrade_rows(tree))
+    return model.with_users(with_rows_set_aside(model.ratings, tree["users"]))

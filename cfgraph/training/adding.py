@@ -10,26 +10,16 @@ from cfgraph.base.arrays import Flags
 from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
 from cfgraph.data import overlap
-from cfgraph.data.assembly import assemble, report_skipped
+from cfgraph.data.assembly import assemble, report_dates, report_skipped
 from cfgraph.data.lines import Lines, joined
-from cfgraph.data.prices import usual_prices
+from cfgraph.data.merging import export_of, joined_once, without_flagged
+from cfgraph.data.period import plausible_period
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.rows import Rows
-from cfgraph.data.settling import (
-    export_of,
-    joined_once,
-    net_of_returns,
-    periods,
-    unsettled,
-    usual_time,
-    visits_in,
-    within,
-    without_flagged,
-)
-from cfgraph.data.times import show_moment
+from cfgraph.data.settling import DATE_FACTS, span_in, visits_in
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import more_lines, parts_of
+from cfgraph.io.planning import planned
+from cfgraph.io.read import further_parts, with_ignored_ids
 from cfgraph.model import Model
 from cfgraph.training.fingerprints import (
     fingerprint,
@@ -37,7 +27,8 @@ from cfgraph.training.fingerprints import (
     in_earlier_files,
     is_traceable,
 )
-from cfgraph.training.forgetting import held_lines, reassembled, without_traces
+from cfgraph.training.forgetting import without_traces
+from cfgraph.training.held import held_lines, reassembled, reread, with_meaning
 
 
 class Added(NamedTuple):
@@ -59,12 +50,18 @@ class _Step(NamedTuple):
 
 def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) -> Added:
     """Each file adds the rows that neither the model nor a file before it has."""
-    old = model.ratings
+    old = with_meaning(model.ratings, reading)
     applied = model.applied
-    whole = unsettled(held_lines(old))
+    parts: list[Lines] = []
+    plan = planned(with_ignored_ids(reading), old.plan).plan
+    if source is not None:
+        parts, plan = further_parts(source, old, reading)
+    assert plan is not None
+    before = held_lines(old)
+    whole = reread(before, old, plan)
+    is_changed = whole is not before or old.scale != model.ratings.scale
     fresh = []
-    for part in [] if source is None else parts_of(source):
-        lines = more_lines(part, old, reading)
+    for lines in parts:
         report_skipped(lines)
         is_marked = not (old.is_explicit or (is_traceable(lines) and is_traceable(whole)))
         applied = applied or (fingerprint_of_all(old) if is_marked else "",)
@@ -79,37 +76,29 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
             whole = step.whole
             applied = (*applied, fingerprint(unseen) if is_marked else "")
             fresh.append(step.fresh)
-    return _settled(old, whole, joined(fresh) if fresh else None, applied)
-
-
-def _settled(old: Ratings, whole: Lines, fresh: Lines | None, applied: tuple[str, ...]) -> Added:
-    """All dates are judged again: new rows may expose an old one, or bear it out."""
-    # A file that lies wholly after a gap shows that the gap is real.
-    vouched = (fresh and usual_time(fresh)) or old.reading.get("vouched_time")
-    sales, returns = periods(visits_in(whole), vouched)
-    kept = within(whole, sales, returns)
-    misdated = len(kept.misdated or ())
-    was_misdated = 0 if old.misdated is None else len(old.misdated.rows.user)
-    has_same_returns = len(kept.returns or ()) == len(whole.returns or ())
-    if fresh is None and misdated == was_misdated and has_same_returns:
+    # An option is remembered even on a night without new rows.
+    if not (fresh or is_changed or plan.options != old.plan.options):
         return Added(old, None, applied, False)
-    if kept.misdated and misdated > was_misdated:
-        latest = show_moment(int(np.max(np.asarray(kept.misdated.time))))
-        notice(
-            f"Set aside {counted(misdated, 'row')} with a date far from all the others, such as "
-            f"{latest}. Such rows count again if later ones show that the date was real."
-        )
-    ratings = reassembled(without_traces(net_of_returns(kept), old.forgotten), old)
-    if vouched is not None and sales != periods(visits_in(whole))[0]:
-        ratings = replace(ratings, reading=ratings.reading | {"vouched_time": vouched})
-    if fresh is None:
-        return Added(ratings, None, applied, True)
-    # Every held line carries its item's usual price, and they would outvote a new one for ever.
-    ratings = replace(ratings, prices=ratings.prices | usual_prices(fresh))
-    fresh = net_of_returns(within(fresh, sales, returns)).trimmed()
+    whole = without_traces(whole, old.forgotten)
+    ratings = reassembled(whole, replace(old, plan=plan))
+    _report_new_dates(old, ratings)
+    return Added(ratings, _of_users(fresh, whole, ratings), applied, True)
+
+
+def _report_new_dates(old: Ratings, new: Ratings) -> None:
+    before = old.reading.get("read_as", {})
+    after = new.reading["read_as"]
+    more = {key: after[key] for key in DATE_FACTS if after.get(key, 0) > before.get(key, 0)}
+    report_dates("The model", more)
+
+
+def _of_users(fresh: list[Lines], whole: Lines, like: Ratings) -> Ratings | None:
+    """The fresh lines, with the dates and accounts that they have among all."""
+    if not any(fresh):
+        return None
+    lines = replace(joined(fresh), logins=whole.logins)
     with muted():
-        rows = assemble(fresh, old.meaning, old.is_ordered) if fresh else None
-    return Added(ratings, rows, applied, True)
+        return assemble(lines.bare(), like.meaning, like.is_ordered, beside=whole) or None
 
 
 def _without_earlier_files(lines: Lines, applied: tuple[str, ...]) -> Lines:
@@ -133,9 +122,8 @@ def _counted_on(more: Lines, held: Lines) -> Lines:
 
 def _bought(held: Lines, more: Lines) -> _Step:
     earlier, later = overlap.compare([export_of(held), export_of(more)])
-    if replaced := sum(
-        int(earlier.superseded[k].sum()) for k in overlap.SALES if k in earlier.known
-    ):
+    replaced = sum(int(earlier.superseded[k].sum()) for k in overlap.SALES if k in earlier.known)
+    if replaced:
         notice(f"{more.source} corrects or cancels {counted(replaced, 'earlier row')}.")
     more = _dated_like(more, held)
     is_changed = any(flags.any() for flags in earlier.superseded.values())
@@ -148,7 +136,7 @@ def _rated(held: Lines, more: Lines) -> _Step:
     fresh = _dated_like(more, held)
     fresh = fresh.without(_rated_already(fresh, held), None)
     if fresh.declined and held.declined:
-        exports = [{"declined": each.named_rows()} for each in (held.declined, fresh.declined)]
+        exports = [{"declined": each} for each in (held.declined, fresh.declined)]
         fresh = without_flagged(fresh, overlap.compare(exports)[1].known)
     return _Step(joined([held, fresh]), fresh, bool(fresh or fresh.declined))
 
@@ -159,19 +147,27 @@ def _rated_already(more: Lines, held: Lines) -> Flags:
     def last_words(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.sort_values("time", kind="stable").groupby(["user", "item"]).last()
 
-    def frame(rows: Rows) -> pd.DataFrame:
-        return pd.DataFrame(rows._asdict() | {"time": 0 if rows.time is None else rows.time})
+    def frame(lines: Lines) -> pd.DataFrame:
+        columns = {
+            "user": more.users.find(lines.users.texts)[lines.user],
+            "item": more.items.find(lines.items.texts)[lines.item],
+            "value": lines.named_rows().rows.value,
+            "time": 0 if lines.time is None else lines.time,
+            "title": "" if more.title is None else lines.detail("title"),
+        }
+        return pd.DataFrame(columns).query("user >= 0 and item >= 0")
 
-    new = frame(more.named_rows().rows)
-    earlier = frame(held.named_rows().over(more.users, more.items))
-    both = last_words(new).join(last_words(earlier).add_suffix("_held"), how="inner")
+    new = frame(more)
+    both = last_words(new).join(last_words(frame(held)).add_suffix("_held"), how="inner")
     is_same = (both["time"] == both["time_held"]) & (both["value"] == both["value_held"])
+    is_same &= (both["title"] == both["title_held"]) | (both["title"] == "")
     stale = both.index[is_same | (both["time"] < both["time_held"])]
     return pd.MultiIndex.from_frame(new[["user", "item"]]).isin(stale)
 
 
 def _dated_like(more: Lines, held: Lines) -> Lines:
-    latest = None if held.time is None else held.time.max()
+    present = span_in(held, plausible_period(visits_in(held)))
+    latest = None if present is None else present.last
     if latest is not None and more.time is None and len(more):
         notice("The new rows have no dates, so they count as of the model's latest date.")
 

@@ -26,7 +26,7 @@ def with_catalogue(
 ) -> Ratings:
     """With a whole catalogue, and then with changes to it. Either may be None."""
     table = ratings.table
-    ignored = ratings.reading.get("ignored_items", ())
+    ignored = ratings.ignored_items
     if items is not None:
         whole = read_item_table(items, _known(ratings.items, table), options).without(ignored)
         if table is not None:
@@ -43,7 +43,7 @@ def with_catalogue(
     table = link_variants(table)
     if items is not None:
         _note_variants(table)
-    return replace(ratings, table=table, titles=ratings.titles | table.titles)
+    return replace(ratings, table=table)
 
 
 def needs_no_fit(old: Ratings, new: Ratings) -> bool:

@@ -10,12 +10,17 @@ import numpy as np
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted, notice
+from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.settling import settle
 from cfgraph.data.times import DAY
 from cfgraph.data.users import Users
+from cfgraph.data.usual import shared_prices, shared_titles
 from cfgraph.engine import Engine
 from cfgraph.graph.backing import FEWEST_USERS
 from cfgraph.graph.rows import TrainingRows
+from cfgraph.io.events import kind_of
 from cfgraph.model import Explicit, Implicit, Model
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.request import Levels
@@ -36,14 +41,21 @@ def exported(model: Model, levels: Levels) -> Model:
     graph = replace(graph, settings=replace(graph.settings, form="lowrank"), may_hold_users=False)
     recipe = replace(model, config=replace(model.config, graph=graph))
     with muted():
-        fitted = refitted(recipe, _without_rare_items(model.ratings), False, None, _PURPOSE)
+        fitted = refitted(
+            recipe, _without_rare_items(_with_shared_facts(model.ratings)), False, None, _PURPOSE
+        )
     _note_lost_items(model.ratings, fitted.ratings)
     fitted = replace(fitted, track=model.track, ancestor=model.lineage)
     empty = fitted.ratings.without_users_and_rows()
-    titles = {item: empty.titles[item] for item in empty.items.texts if item in empty.titles}
-    # A history's events are read as the model's were.
-    reading = {key: value for key, value in model.ratings.reading.items() if key == "event_weights"}
-    empty = replace(empty, titles=titles, reading=reading)
+    known = empty.items.texts
+    empty = replace(
+        empty,
+        given_titles={
+            item: empty.given_titles[item] for item in known if item in empty.given_titles
+        },
+        plan=_of_events(model.ratings.plan),
+    )
+    titles = {item: empty.titles[item] for item in known if item in empty.titles}
     learned = _without_users(fitted, levels, TrainingRows.of(empty))
     return replace(
         fitted,
@@ -63,6 +75,22 @@ def _require_no_rows(model: Model) -> None:
             )
 
 
+def _of_events(plan: Plan) -> Plan:
+    """A history's events are read as the model's were. One of no known kind may be personal."""
+    options = {name: own for name, own in plan.options.items() if name == "event_weight"}
+    events = {name: kind for name, kind in plan.guesses.get("events", {}).items() if kind}
+    own_words = {name: kind for name, kind in events.items() if kind != kind_of(name)}
+    return Plan(options, {}, {"events": own_words})
+
+
+def _with_shared_facts(ratings: Ratings) -> Ratings:
+    """With only the titles and prices that enough users had."""
+    lines = replace(settle(lines_in_memory(ratings), ratings.meaning), guests=None)
+    titles = shared_titles(lines, FEWEST_USERS)
+    prices = shared_prices(lines, FEWEST_USERS)
+    return replace(ratings, usual_titles=titles, prices=prices, ledger=None)
+
+
 def _without_rare_items(ratings: Ratings) -> Ratings:
     """Fitting brings those of a catalogue or a supplied graph back, as items that nobody has."""
     stays = np.bincount(ratings.matrix.indices, minlength=len(ratings.items)) >= FEWEST_USERS
@@ -75,8 +103,6 @@ def _without_rare_items(ratings: Ratings) -> Ratings:
         is_kept = stays[guests.item]
         ratings = replace(ratings, guests=guests.take(is_kept) if is_kept.any() else None)
     items = ratings.items.take(stays)
-    prices = {item: ratings.prices[item] for item in items.texts if item in ratings.prices}
-    ratings = replace(ratings, prices=prices)
     same_users = np.arange(len(ratings.users))
     places = np.where(stays, np.cumsum(stays) - 1, -1)
     return ratings.renumbered(ratings.users, same_users, items, places)

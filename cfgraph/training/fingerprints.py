@@ -11,7 +11,6 @@ from cfgraph.data.in_memory import lines_in_memory
 from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import ID_BITS
-from cfgraph.data.settling import unsettled
 
 _TELLING = 5  # rows; a shorter run may equal an earlier file by chance
 _DIGITS = 16
@@ -30,7 +29,7 @@ def fingerprint(lines: Lines) -> str:
 
 
 def fingerprint_of_all(ratings: Ratings) -> str:
-    return "" if ratings.is_explicit else fingerprint(unsettled(lines_in_memory(ratings)))
+    return "" if ratings.is_explicit else fingerprint(lines_in_memory(ratings))
 
 
 def in_earlier_files(more: Lines, applied: Collection[str]) -> Flags:

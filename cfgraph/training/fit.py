@@ -42,7 +42,7 @@ class FitInputs(NamedTuple):
         ratings = with_catalogue(ratings, self.items, None, self.reading)
         if self.titles is None:
             return ratings
-        return replace(ratings, titles=ratings.titles | read_titles(self.titles, self.reading))
+        return replace(ratings, given_titles=read_titles(self.titles, self.reading))
 
     def further(self, source: RatingsSource | None, like: Ratings) -> Ratings | None:
         """More rows of the same kind, laid out like the first."""

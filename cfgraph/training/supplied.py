@@ -70,7 +70,7 @@ def joined(
         ratings = replace(ratings, table=link_variants(ratings.table))
         ratings = ratings.renumbered(ratings.users, np.arange(len(ratings.users)), items, own)
     if supplied is not None:
-        ignored = supplied.items.find(ratings.reading.get("ignored_items", ()))
+        ignored = supplied.items.find(ratings.ignored_items)
         kept = np.setdiff1d(np.arange(len(supplied.items)), ignored)
         ratings, config = _with_graph(ratings, config, _part(*supplied, kept))
     return ratings, with_content(config, ratings)

@@ -15,7 +15,7 @@ from cfgraph.engine import Engine
 from cfgraph.io.inputs import Ids, RatingsSource, TableSource
 from cfgraph.io.lists import read_ids
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import as_before, read_more
+from cfgraph.io.read import read_more
 from cfgraph.model import Explicit, Model
 from cfgraph.ranking.query import Query
 from cfgraph.request import Levels, Request
@@ -51,9 +51,9 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     old, further = model.ratings, None
     forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
     is_refitted = bool(forget or changes.retune or reading.ignore_items is not None)
-    added = with_more(model, changes.ratings, reading := as_before(reading, old.reading))
+    added = with_more(model, changes.ratings, reading)
     if changes.calibrate_on is not None:
-        further, is_refitted = read_more(changes.calibrate_on, old, reading), True
+        further, is_refitted = read_more(changes.calibrate_on, added.ratings, reading), True
     if not (is_refitted or added.is_changed or changes.has_items):
         if changes.ratings is not None:
             notice("There are no new rows, so the model stays as it is.")
@@ -62,7 +62,7 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
             f"There is nothing to update. Give new ratings, {option('items')}, "
             f"{option('change_items')}, or a user to {option('forget')}."
         )
-    ratings = without(added.ratings, forget, reading)
+    ratings = without(added.ratings, forget)
     if changes.has_items:
         ratings = with_catalogue(
             ratings, changes.items, changes.change_items, reading, changes.confirm_drop

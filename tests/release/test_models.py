@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 import cfgraph
 from cfgraph.integrations.implicit import GraphRecommender
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import as_before
 from cfgraph.storage.container import read_tree
 from cfgraph.storage.values import read_texts
 from cfgraph.training.adding import with_more
@@ -156,7 +155,7 @@ def test_a_model_of_version_2_recognises_its_order_lines():
     model, rows = reopened("v2-shop.cfg"), pd.read_csv(describe.SAMPLE / "orders.csv")
     before = model._model
     # The file has a purchase whose return came only with a later one.
-    again = with_more(before, rows, as_before(ReadOptions(), before.ratings.reading))
+    again = with_more(before, rows, ReadOptions())
     assert_frame_equal(again.ratings.to_frame(), before.ratings.to_frame())
     once = rows[rows.groupby("CustomerID")["OrderNo"].transform("nunique") == 1]
     theirs = once[once["OrderNo"] == once["OrderNo"].iloc[0]]

@@ -109,44 +109,51 @@ def test_refusals_survive_updates_and_go_with_their_user():
     assert lines.items.texts[lines.item].tolist() == ["p1"]
 
 
+def period_of(ratings):
+    return [pd.Timestamp(moment).round("min") for moment in ratings.summary()["period"]]
+
+
 @pytest.mark.parametrize("user", ["c1", "newcomer", None])
-@pytest.mark.parametrize("date", ["2024-03-25", "2052-02-03", "2014-02-03", "1970-01-01"])
-def test_one_mistyped_date_changes_nothing(date, user):
+@pytest.mark.parametrize("date", ["2024-03-25", "2052-02-03", "2014-02-03", "1970-01-02"])
+def test_a_row_with_a_far_date_is_kept_and_does_not_move_the_present(date, user):
     rows = shop()
-    found = read_ratings(pd.concat([rows, line(user, date=date), line(user, "p2", date=date)]))
-    assert_same_rows(found, read_ratings(rows))
-    assert found.summary()["skipped"] == {"with a date far from all the others": 2}
+    found = read_ratings(pd.concat([rows, line(user, "x", date=date), line(user, "y", date=date)]))
+    assert period_of(found) == period_of(read_ratings(rows))
+    assert found.summary()["read_as"]["far_dated_rows"] == 2
+    assert not found.summary()["skipped"]
+    kept = found.guests if user is None else found.rows()
+    assert {"x", "y"} <= set(found.items.texts[kept.item])
 
 
 def test_a_row_without_a_date_does_not_follow_a_mistyped_one():
-    rows = pd.concat([shop(), line("undated", date=None)])
-    slip = line(order=9001, date="2014-01-01")
-    assert_same_rows(read_ratings(pd.concat([rows, slip])), read_ratings(rows))
+    rows = pd.concat([shop(), line("undated", date=None), line(order=9001, date="2014-01-01")])
+    assert period_of(read_ratings(rows)) == period_of(read_ratings(shop()))
 
 
-def test_a_mistyped_date_of_a_rating_or_a_return():
+def test_a_rating_or_a_return_with_a_far_date_counts():
     rows = shop()
-    late = line(rows["user"][0], rows["item"][0], date="2052-01-01", quantity=-99)
-    assert_same_rows(read_ratings(pd.concat([rows, late])), read_ratings(rows))
+    user, item = rows.loc[0, ["user", "item"]]
+    late = line(user, item, date="2052-01-01", quantity=-99)
+    assert (
+        read_ratings(pd.concat([rows, late]))
+        .to_frame()
+        .query("user == @user and item == @item")
+        .empty
+    )
     rated = pd.concat([rows, late]).drop(columns="quantity")
-    rated["rating"] = np.arange(len(rated)) % 5 + 1
-    assert_same_rows(read_ratings(rated), read_ratings(rated[:-1]))
+    rated["rating"] = [*np.arange(len(rows)) % 4 + 1, 5]
+    found = read_ratings(rated)
+    assert found.to_frame().query("user == @user and item == @item")["rating"].tolist() == [5]
+    assert period_of(found) == period_of(read_ratings(rated[:-1]))
 
 
 @pytest.mark.parametrize("date", ["2024-03-26", "2052-02-03"])
 def test_a_nightly_file_is_judged_beside_the_model(date):
     night = pd.concat([line(), line("c2", order=9001), line("c3", order=9002, date=date)])
     model = fitted(shop())
-    assert len(unseen_rows(model._model, night, ReadOptions())) == 2
-    assert_same_rows(held(model.update(night)), read_ratings(pd.concat([shop(), night[:2]])))
-
-
-def test_an_update_heals_a_model_that_holds_a_mistyped_date(monkeypatch):
-    with monkeypatch.context() as patched:
-        patched.setattr("cfgraph.io.feedback.settled", lambda lines: lines)
-        model = fitted(pd.concat([shop(), line(date="2052-01-01")]))
-    assert held(model).summary()["period"][1] == "2052-01-01"
-    assert_same_rows(held(model.update(shop()[:0])), read_ratings(shop()))
+    assert unseen_rows(model._model, night, ReadOptions()).times.tolist() == [END.value] * 3
+    assert_same_rows(held(model.update(night)), read_ratings(pd.concat([shop(), night])))
+    assert period_of(held(model))[1] == END
 
 
 def test_a_real_gap_loses_no_rows():
@@ -159,6 +166,9 @@ def test_a_real_gap_loses_no_rows():
     assert_same_rows(held(model), read_ratings(pd.concat([rows, first, after])))
     alone = reopened(fitted(rows).update(first)).update(forget="c1")
     assert "first" in held(alone).users.texts
+    # Its own date was kept, and counts once others bear it out.
+    found = held(reopened(alone).update(after)).to_frame()
+    assert found.query("user == 'first'")["time"].tolist() == first["date"].tolist()
 
 
 @pytest.mark.parametrize("days_apart", [1, 4, 30])
@@ -167,7 +177,7 @@ def test_a_quiet_shop_loses_no_rows(days_apart):
     for _ in range(40):
         times = END.value - (random.exponential(days_apart, 60).cumsum() * DAY).astype(np.int64)
         rows = pd.DataFrame({"user": range(60), "item": 1, "date": pd.to_datetime(times)})
-        assert len(read_ratings(rows)) == 60
+        assert "far_dated_rows" not in read_ratings(rows).summary()["read_as"]
 
 
 DRESSES = {
@@ -317,10 +327,13 @@ def test_a_forgotten_user_stays_forgotten(dropped):
     assert_same_rows(held(model), read_ratings(pd.concat([others, news])))
 
 
-def test_a_forgotten_user_may_come_back_without_their_past():
+def test_a_forgotten_users_rows_stay_out_until_the_moment_of_forgetting(monkeypatch):
     rows = shop()
     user = rows["user"].iloc[-1]
-    again = line(user, date="2024-03-03")
+    monkeypatch.setattr("time.time_ns", lambda: pd.Timestamp("2024-03-06").value)
+    model = reopened(fitted(rows).update(forget=user))
+    before = line(user, "p2", date="2024-03-05 23:00")  # which the model never held
+    after = line(user, order=9001, date="2024-03-06 01:00")
     resent = DRESSES["time zone"](rows.assign(date=rows["date"] + pd.Timedelta(hours=20)))
-    model = fitted(rows).update(forget=user).update(pd.concat([resent, again]))
+    model.update(pd.concat([resent, before, after]))
     assert held(model).to_frame().query("user == @user")["item"].tolist() == ["p1"]

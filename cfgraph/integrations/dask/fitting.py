@@ -69,11 +69,12 @@ class DistributedModel:
         """An ordinary model, with every user's ratings."""
         model = self.model
         if model.graph.rows.is_whole:
-            return model
+            return model.with_users(replace(model.ratings, ledger=self.ratings.ledger()))
         remedy = "Run recommend, complete or certify on the ratings with --scheduler instead."
         require_memory(80 * model.graph.moments.overall[0], "A model file of all ratings", remedy)
         rows = self.ratings.collect(np.ones(len(model.users), bool))
-        return _holding(model, model.ratings.with_rows(rows), is_whole=True)
+        ratings = replace(model.ratings.with_rows(rows), ledger=self.ratings.ledger())
+        return _holding(model, ratings, is_whole=True)
 
 
 def _holding(model: Model, ratings: Ratings, is_whole: bool) -> Model:

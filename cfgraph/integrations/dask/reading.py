@@ -16,31 +16,37 @@ from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
 from cfgraph.data import overlap
-from cfgraph.data.assembly import report_skipped, rows_aside
+from cfgraph.data.assembly import ledger_of, reading_of, report_skipped, rows_aside
 from cfgraph.data.catalogue import ItemTable
+from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, joined
-from cfgraph.data.period import Period
-from cfgraph.data.prices import latest_sales, usual_prices
+from cfgraph.data.merging import SUPERSEDED, export_of, without_flagged
+from cfgraph.data.period import plausible_period
+from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.returns import cancelled_by, pair_keys
+from cfgraph.data.returns import pair_keys
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.data.settling import (
-    SUPERSEDED,
-    export_of,
-    periods,
+    DATE_FACTS,
+    Span,
+    cancelled_in,
+    span_in,
     visits_in,
+    with_accounts,
+    with_refunds_itemised,
     within,
-    without_flagged,
-    without_returned,
+    without_cancelled,
 )
+from cfgraph.data.usual import deciding_lines, usual_prices, usual_titles
 from cfgraph.graph.rows import guest_shards
 from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.io.feedback import conform, interpret, require_on_scale
 from cfgraph.io.options import ReadOptions
-from cfgraph.io.read import parts_of, read_lines, remembering, with_ignored_ids
+from cfgraph.io.planning import planned, under_plan
+from cfgraph.io.read import parts_of, read_in_turn, read_part, with_ignored_ids
 
 ROWS_PER_SHARD = 2_500_000
 _FEWEST_SHARDS = 4
@@ -57,6 +63,7 @@ class DistributedRatings:
     outline: Ratings  # the ids, the feedback and the scale; its rows do not matter
     rows: list[Any]
     ranges: list[tuple[int, int]]
+    files: Sequence[Any] = ()  # a future of each file's `Lines`, before they were settled
 
     @classmethod
     def of(cls, cluster: Cluster, ratings: Ratings) -> "DistributedRatings":
@@ -81,6 +88,14 @@ class DistributedRatings:
             for rows, users in zip(self.rows, self.ranges, strict=True)
         ] + list(map(self.cluster.share, guest_shards(self.outline)))
 
+    def ledger(self) -> Lines | None:
+        """What a model of all the rows must keep of the files, on this machine."""
+        if not self.files:
+            return self.outline.ledger
+        lines = joined(self.cluster.gather(list(self.files)))
+        order = overlap.with_one_code_per_order(lines.named_rows().rows).order
+        return ledger_of(replace(lines, order=order), self.outline.reading["read_as"])
+
     def collect(self, users: Flags) -> Rows:
         """Some users' rows, on this machine."""
         chosen = self.cluster.share(users)
@@ -104,7 +119,7 @@ def read_distributed(
             "The workers cannot read standard input. Name files, or drop --scheduler."
         )
     submit = cluster.submit
-    files = [submit(_read, os.path.abspath(path), options) for path in parts_of(paths)]
+    files, plan = _read_all(cluster, list(map(os.path.abspath, parts_of(paths))), options)
     # The values of all files together decide the feedback and the scale, as on one machine.
     probes = cluster.gather([submit(_probe, lines, at) for at, lines in enumerate(files)])
     with muted():
@@ -115,9 +130,8 @@ def read_distributed(
             lasts = np.cumsum([0, *cluster.gather([submit(Lines.last_number, f) for f in files])])
             files = [submit(Lines.counted_after, f, int(lasts[at])) for at, f in enumerate(files)]
         files = _without_overlap(cluster, files)
-    visits = np.concatenate(cluster.gather([submit(visits_in, lines) for lines in files]))
-    sales, returns = periods(visits)
-    files = _net_of_returns(cluster, [submit(_within, lines, sales, returns) for lines in files])
+    unsettled = files
+    files = _settled(cluster, files, outline.meaning)
     headings, sizes = zip(
         *cluster.gather([submit(_heading, lines) for lines in files]), strict=True
     )
@@ -137,35 +151,64 @@ def read_distributed(
         submit(_joined_rows, *(submit(operator.getitem, parts, at) for parts in cut))
         for at in range(len(ranges))
     ]
-    events = sum((heading.events for heading in headings), Counter[str]())
+    aside.events = sum((heading.events for heading in headings), Counter[str]())
+    filled = [heading for heading, size in zip(headings, sizes, strict=True) if size]
+    dates = sum((Counter({k: h.facts.get(k, 0) for k in DATE_FACTS}) for h in headings), Counter())
+    aside.facts = (filled or headings)[0].facts | dates
     report_skipped(replace(aside, source=", ".join(paths[:3])))
     set_aside = rows_aside(aside)
     set_aside["returned"] = _returned_rows(headings, first_orders)
-    sold = joined(cluster.gather([submit(_latest_sales, lines) for lines in files]))
+    deciding = joined(cluster.gather([submit(deciding_lines, lines) for lines in files]))
+    deciding = replace(deciding, guests=guests)
     outline = replace(
         outline,
-        prices=usual_prices(replace(sold, guests=guests)),
+        prices=usual_prices(deciding),
+        usual_titles=usual_titles(deciding),
         users=users,
         items=items,
-        titles={item: title for heading in headings for item, title in heading.titles.items()},
-        reading={"skipped": dict(aside.skipped), "read_as": headings[0].facts}
-        | ({"events": dict(events)} if events else {}),
+        is_graded=any(heading.is_graded for heading in headings),
+        reading=reading_of(aside),
+        plan=replace(plan, rows=sum(sizes)),
         guests=None
         if guests is None
         else guests.named_rows().rows._replace(item=item_maps[-1][guests.item]),
         **set_aside,
     )
-    outline = remembering(outline.with_rows(outline.rows().take(slice(0))), options)
-    return DistributedRatings(cluster, outline, shards, ranges)
+    outline = outline.with_rows(outline.rows().take(slice(0)))
+    return DistributedRatings(cluster, outline, shards, ranges, unsettled)
 
 
-def _read(path: str, options: ReadOptions) -> Lines:
-    lines = read_lines(path, options)
+def _read_all(cluster: Cluster, paths: list[str], options: ReadOptions) -> tuple[list[Any], Plan]:
+    """Each file is read by the plan that those before it leave, as on one machine.
+
+    Few files after the first add to the plan. So the others start together, and again if one does.
+    """
+    started: dict[int, tuple[Plan, Any]] = {}
+    tried: set[int] = set()
+
+    def read(at: int, plan: Plan) -> Plan:
+        if at not in started or started[at][0] != plan:
+            last = at + 1 if at == 0 or at in tried else len(paths)
+            for each in range(at, last):
+                started[each] = plan, cluster.submit(_read, paths[each], options, plan)
+        tried.add(at)
+        return cluster.gather(cluster.submit(operator.getitem, started[at][1], 1))
+
+    plan = planned(options).plan
+    assert plan is not None
+    plan = read_in_turn(paths, plan, read)
+    return [cluster.submit(_under_plan, started[at][1], plan) for at in range(len(paths))], plan
+
+
+def _read(path: str, options: ReadOptions, plan: Plan) -> tuple[Lines, Plan]:
+    lines, plan = read_part(path, options, plan)
     if options.scale is not None and lines.value is not None and not lines.is_quantity:
         require_on_scale(lines, Scale(*options.scale, declared=True))
-    # The old `where` keeps the whole table alive.
-    light = lines.with_sides(lambda side: replace(side, where=lambda row: path))
-    return replace(light, where=lambda row: path)
+    return replace(lines.detached(), where=partial(_name, path)), plan
+
+
+def _under_plan(read: tuple[Lines, Plan], plan: Plan) -> Lines:
+    return under_plan(read[0], plan)
 
 
 def _probe(lines: Lines, part: int) -> Lines:
@@ -178,7 +221,7 @@ def _probe(lines: Lines, part: int) -> Lines:
         values = np.append(sample, np.setdiff1d(extremes, sample))
     rows = np.arange(min(len(lines), 1) if values is None else len(values), dtype=np.int32)
     return replace(
-        lines.only(np.zeros(len(lines), bool)),
+        lines.only(np.zeros(len(lines), bool)).bare(),
         users=Vocabulary(np.array([f"{part}-{row}" for row in rows], object)),
         items=Vocabulary.counting(1),
         user=rows,
@@ -186,8 +229,6 @@ def _probe(lines: Lines, part: int) -> Lines:
         value=values,
         time=None if lines.time is None else rows.astype(np.int64),
         order=None,
-        price=None,
-        titles={},
         where=partial(_name, lines.source),
         skipped=lines.skipped,
     )
@@ -201,8 +242,31 @@ def _conformed(lines: Lines, outline: Ratings) -> Lines:
     return conform(lines, outline.meaning).trimmed()
 
 
-def _within(lines: Lines, sales: Period, returns: Period) -> Lines:
-    return within(lines, sales, returns).trimmed()
+def _settled(cluster: Cluster, files: list[Any], meaning: Feedback) -> list[Any]:
+    """The steps of `settle`, each with what it must know of the other files."""
+    submit = cluster.submit
+    aside = cluster.share(_aside(cluster, files))
+    files = [submit(_with_accounts, lines, aside) for lines in files]
+    visits = np.concatenate(cluster.gather([submit(visits_in, lines) for lines in files]))
+    period = plausible_period(visits)
+    span = Span.covering(cluster.gather([submit(span_in, lines, period) for lines in files]))
+    aside = cluster.share(_aside(cluster, files))
+    files = [submit(_placed, lines, span, aside) for lines in files]
+    return _net_of_returns(cluster, files, meaning)
+
+
+def _aside(cluster: Cluster, files: list[Any]) -> Lines:
+    """No sale, but what all the files have beside them."""
+    headings = cluster.gather([cluster.submit(_heading, lines) for lines in files])
+    return replace(joined([heading for heading, _ in headings]), guests=None)
+
+
+def _with_accounts(lines: Lines, aside: Lines) -> Lines:
+    return with_accounts(replace(lines, logins=aside.logins))
+
+
+def _placed(lines: Lines, span: Span | None, aside: Lines) -> Lines:
+    return with_refunds_itemised(replace(within(lines, span), refunds=aside.refunds)).trimmed()
 
 
 def _without_overlap(cluster: Cluster, files: list[Any]) -> list[Any]:
@@ -237,39 +301,35 @@ def _without_superseded(lines: Lines, verdict: overlap.Verdict, chosen: dict[str
     return without_flagged(lines, overlap.spread(verdict, chosen).superseded, SUPERSEDED)
 
 
-def _net_of_returns(cluster: Cluster, files: list[Any]) -> list[Any]:
-    """A return may stand in another file than its purchase."""
-    headings = cluster.gather([cluster.submit(_heading, lines) for lines in files])
-    if (returns := joined([heading for heading, _ in headings]).returns) is None:
+def _net_of_returns(cluster: Cluster, files: list[Any], meaning: Feedback) -> list[Any]:
+    """A return or a dislike may stand in another file than the rows that it cancels."""
+    aside = _aside(cluster, files)
+    if not (aside.returns or aside.declined):
         return files
-    shared = cluster.share(returns)
-    suspects = cluster.gather([cluster.submit(_with_returns, lines, shared) for lines in files])
-    bought = joined(suspects)
-    sent_back = returns.named_rows().over(bought.users, bought.items)
-    cancelled = cancelled_by(bought.named_rows().rows, sent_back, bought.is_graded)
-    parts = np.split(cancelled, np.cumsum(list(map(len, suspects)))[:-1])
+    shared = cluster.share(aside)
+    suspects = cluster.gather([cluster.submit(_suspects, lines, shared) for lines in files])
+    bought = replace(joined(suspects), returns=aside.returns, declined=aside.declined)
+    ends = np.cumsum(list(map(len, suspects)))[:-1]
+    parts = np.split(np.array(cancelled_in(bought, meaning)), ends, axis=1)
     return [
         cluster.submit(_less, lines, shared, part) for lines, part in zip(files, parts, strict=True)
     ]
 
 
-def _has_return(lines: Lines, returns: Lines) -> Flags:
-    sent_back = returns.named_rows().over(lines.users, lines.items)
-    return np.isin(pair_keys(lines.named_rows().rows), pair_keys(sent_back))
+def _is_suspect(lines: Lines, aside: Lines) -> Flags:
+    events = [side.named_rows() for side in (aside.returns, aside.declined) if side]
+    pairs = [pair_keys(own.over(lines.users, lines.items)) for own in events]
+    return np.isin(pair_keys(lines.named_rows().rows), np.concatenate(pairs))
 
 
-def _with_returns(lines: Lines, returns: Lines) -> Lines:
-    return lines.only(_has_return(lines, returns)).trimmed()
+def _suspects(lines: Lines, aside: Lines) -> Lines:
+    return lines.only(_is_suspect(lines, aside)).trimmed()
 
 
-def _less(lines: Lines, returns: Lines, cancelled: Flags) -> Lines:
-    dropped = _has_return(lines, returns)
-    dropped[dropped] = cancelled
-    return without_returned(lines, dropped).trimmed()
-
-
-def _latest_sales(lines: Lines) -> Lines:
-    return latest_sales(lines).trimmed()
+def _less(lines: Lines, aside: Lines, of_suspects: Flags) -> Lines:
+    cancelled = np.zeros((2, len(lines)), bool)
+    cancelled[:, _is_suspect(lines, aside)] = of_suspects
+    return without_cancelled(lines, (cancelled[0], cancelled[1])).trimmed()
 
 
 def _order_count(lines: Lines) -> int:
