@@ -67,11 +67,11 @@ def _plan(users: Tree, facts: Tree) -> Tree:
 def with_rows_set_aside(ratings: Ratings, users: Tree) -> Ratings:
     """With a ledger for cancelled orders, and for far-dated rows, which count from the next update.
 
-    A title of an item without rows came from the caller.
+    Where the lines had no titles, that of an item without rows came from the caller.
     """
     withdrawn = _lines(users["withdrawn"], ratings)
     misdated = _lines(users["misdated"], ratings)
-    if len(ratings):
+    if len(ratings) and not ratings.plan.names_of("title"):
         has_rows = set(ratings.items.texts)
         given = {item: own for item, own in ratings.usual_titles.items() if item not in has_rows}
         ratings = replace(ratings, given_titles=given)

@@ -161,3 +161,16 @@ def test_a_model_of_version_2_recognises_its_order_lines():
     theirs = once[once["OrderNo"] == once["OrderNo"].iloc[0]]
     model.update(theirs.assign(Status="cancelled"))
     assert model.summary()["users"] == len(before.users) - 1
+
+
+@pytest.mark.parametrize("name", ["v2-shop.cfg", "v3-shop.cfg"])
+def test_an_old_models_titles_and_prices_stand_until_enough_rows_replace_them(name):
+    model = reopened(name)
+    before = model._model.ratings
+    line = {"OrderDate": "2026-01-02", "SKU": "whisk", "Description": "damaged", "UnitPrice": 999}
+    night = pd.DataFrame([line | {"OrderNo": 90000 + at, "CustomerID": at} for at in range(9)])
+    after = with_more(model._model, night[:1], ReadOptions()).ratings
+    assert after.usual_titles.items() <= before.usual_titles.items()
+    assert after.prices.items() >= before.prices.items() or not before.prices
+    after = with_more(model._model, night, ReadOptions()).ratings
+    assert (after.usual_titles["whisk"], after.prices["whisk"]) == ("damaged", 999)
