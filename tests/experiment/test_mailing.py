@@ -69,7 +69,8 @@ def test_the_floor_replays_each_list_by_value(orders):
 
 def test_an_update_brings_a_new_price(orders):
     model = copy(orders)
-    model.update(pd.read_csv(NEW_ORDERS).assign(UnitPrice=3.0))
+    sales = pd.read_csv(NEW_ORDERS).dropna().drop_duplicates("CustomerID")[:8]
+    model.update(sales.assign(SKU="kettle", Description="Kettle", Quantity=1, UnitPrice=3.0))
     row = model.recommend("10116", rank_by="value", candidates=["kettle"], include_seen=True)
     assert row["score"][0] == pytest.approx(3 * row["chance"][0])
 
