@@ -13,6 +13,7 @@ SECTIONS = (
     "speed",
     "learners",
     "guarantees",
+    "unrated",
     "next_order",
     "carts",
     "sequences",

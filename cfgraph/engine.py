@@ -15,7 +15,7 @@ from cfgraph.base.spelling import option
 from cfgraph.base.threads import beside, once, parallel
 from cfgraph.data.users import UserBatch
 from cfgraph.model import Explicit, Model
-from cfgraph.prediction.explanation import Part
+from cfgraph.prediction.explanation import Part, explain_prediction
 from cfgraph.prediction.user import Predictors
 from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
 from cfgraph.ranking.explicit import ExplicitRanker
@@ -27,17 +27,23 @@ from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.similar import SimilarItems
 from cfgraph.ranking.unavailable import Unavailable
 from cfgraph.ranking.variants import Variants
+from cfgraph.request import Request
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.explicit import ExplicitGuarantees
 from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hit_record import HitRecord
 from cfgraph.uncertainty.implicit import ImplicitGuarantees
 from cfgraph.uncertainty.proved import ProvedBounds
+from cfgraph.uncertainty.selection import SelectionBounds
 
 T = TypeVar("T")
 
 _ROWS_PER_JOB = 200_000
 _PREDICTED_PER_JOB = 32  # users
+_NO_BOUND = (
+    "There is no bound on unrated items here: that needs a model with all its users' ratings on "
+    "one machine, a scale, and something unrated. Answers to `cfgraph ask` give one for any model."
+)
 
 
 class Lists(NamedTuple):
@@ -73,7 +79,11 @@ class Engine:
         if isinstance(learned, Explicit):
             predictors = Predictors(learned.trained, model.in_graph)
             proved = ProvedBounds(learned.references, learned.choices)
-            self._ratings = ExplicitGuarantees(predictors, calibration, proved)
+            served = replace(predictors, correction=model.correction)
+            selection = SelectionBounds(
+                served, model.users.rows, model.config.untuned, is_tuned=learned.choices > 1
+            )
+            self._ratings = ExplicitGuarantees(predictors, calibration, proved, selection)
             self.guarantees = self._ratings
             self.ranker = ExplicitRanker(learned.pipeline, predictors, self._ratings)
             self.unavailable = Unavailable.of(model.catalogue, _NONE, _NONE)
@@ -130,10 +140,21 @@ class Engine:
         self.check(query)
 
         def answer(batch: UserBatch) -> Lists:
-            ranked = self.ranker.lists(batch, query) if batch.size else ()
+            ranked = self._ranker_for(query).lists(batch, query) if batch.size else ()
             return _end_to_end([self._with_uncertainty(each, query) for each in ranked])
 
         return self._in_jobs(answer, query.users, self.ranker.users_per_job, "Recommending")
+
+    def _ranker_for(self, query: Query) -> Ranker:
+        """A correction for selection changes a list only where the caller ranks by predictions.
+
+        Other orders, and the limit on risk, stay as the backtest and calibration measured them.
+        """
+        request = query.request
+        is_by_prediction = request.rank_by in ("rating", "lower") and request.max_risk is None
+        if self._ratings is None or self.model.correction is None or not is_by_prediction:
+            return self.ranker
+        return ExplicitRanker(self.ranker.pipeline, self._ratings.served, self._ratings)
 
     def check(self, query: Query) -> None:
         """Refuses what this model cannot give."""
@@ -153,7 +174,14 @@ class Engine:
     def _with_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
         request = query.request
         nameable = self._available | request.include_unavailable
-        lower, upper = self.guarantees.intervals(ranked, query)
+        predictions = ranked.predictions
+        if self.model.correction is None:
+            lower, upper = self.guarantees.intervals(ranked, query)
+        else:
+            users = np.arange(len(ranked.lengths)).repeat(ranked.lengths)
+            is_top = request.rank_by == "relevance"
+            asked = query.about(ranked.users)
+            predictions, lower, upper = self.predict(asked, users, ranked.items, is_listed=is_top)
         list_chances: Floats = np.zeros(0)
         if request.with_bound and isinstance(self.guarantees, ImplicitGuarantees):
             list_chances = self.guarantees.list_chances(ranked, query)
@@ -161,7 +189,7 @@ class Engine:
             lengths=ranked.lengths,
             items=ranked.items,
             scores=ranked.scores,
-            predictions=ranked.predictions,
+            predictions=predictions,
             lower=lower,
             upper=upper,
             chances=np.full(len(ranked.items), np.nan)
@@ -181,7 +209,12 @@ class Engine:
         return top
 
     def predict(
-        self, query: Query, users: Indices, items: Indices, times: Indices | None = None
+        self,
+        query: Query,
+        users: Indices,
+        items: Indices,
+        times: Indices | None = None,
+        is_listed: bool = False,
     ) -> Floats:
         """3 × pairs: prediction, lower and upper. Users are places in the query; -1 is no item."""
         estimates, ratings = np.full((3, len(items)), np.nan), self._ratings
@@ -191,12 +224,13 @@ class Engine:
         starts = np.searchsorted(users[order], np.arange(query.users.size + 1))
 
         def fill(places: Indices) -> None:
-            each = ratings.predictors.each(query.users.take(places), query.filter.candidates)
+            each = ratings.served.each(query.users.take(places), query.filter.candidates)
             for at, user in zip(places.tolist(), each, strict=True):
                 rows = order[starts[at] : starts[at + 1]]
                 own, when = items[rows], None if times is None else times[rows]
                 predictions = user.predict(own, when)
-                ends = ratings.interval(user, own, predictions, query.levels.coverage, when)
+                coverage = query.levels.coverage
+                ends = ratings.interval(user, own, predictions, coverage, when, is_listed)
                 estimates[:, rows] = predictions, *ends
 
         jobs = ratings.predictors.trained.jobs(query.users.histories.lengths, _PREDICTED_PER_JOB)
@@ -249,18 +283,36 @@ class Engine:
 
         return self._in_jobs(answer, query.users, self.guarantees.users_per_job, "Certifying")
 
+    def under_selection(self, request: Request) -> list[Bound]:
+        """The selection-stability bounds of the whole model. Interactions have none."""
+        if self._ratings is None:
+            return []
+        return self._ratings.selection.bounds(request.selection_odds, request.levels.delta)
+
+    def completion_in_words(self, query: Query) -> list[str]:
+        """What the intervals of `complete` are about, and then its bound on the unrated items."""
+        if self._ratings is None or not query.users.size:
+            return []
+        bound = self._ratings.on_unrated(query)
+        return [
+            self._ratings.intervals_in_words(query.levels.coverage),
+            _NO_BOUND if bound is None else bound.sentence,
+        ]
+
     def ratings(self, user: UserBatch, items: Indices) -> Floats:
         """One user's predictions without intervals, as host libraries ask for them."""
         if self._ratings is None:
             raise CfgraphError("Interactions have no ratings to predict.")
-        return next(self._ratings.predictors.each(user)).predict(items)
+        return next(self._ratings.served.each(user)).predict(items)
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         """What one user's list is ranked by, for the given items."""
         return self.ranker.scores(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
-        return self.ranker.explain(user, item)
+        if self._ratings is None:
+            return self.ranker.explain(user, item)
+        return explain_prediction(next(self._ratings.served.each(user)), item)
 
     def similar(
         self, items: Indices, by: str, n: int, filter: ItemFilter

@@ -17,6 +17,7 @@ from cfgraph.data.users import Users
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.plugin import Learner
+from cfgraph.prediction.correction import Correction
 from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.settings import PipelineSettings
@@ -96,6 +97,7 @@ class Model:
     ancestor: str = ""  # the `lineage` of the model that this one is an update or export of
     track: TrackRecord = TrackRecord()  # noqa: RUF009
     links: Mapping[str, csr_array] | None = None  # similar items, where the users are gone
+    correction: Correction | None = None  # for selection, from answers to random questions
 
     @classmethod
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":

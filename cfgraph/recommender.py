@@ -34,6 +34,7 @@ from cfgraph.model import Model
 from cfgraph.ranking.query import Query
 from cfgraph.request import EXTRAS, ITEM_RULES, RULES, Levels, Request
 from cfgraph.results import frames
+from cfgraph.results.answers import update_with_answers
 from cfgraph.results.bounds import certificates
 from cfgraph.results.columns import collected
 from cfgraph.results.monitoring import monitored
@@ -46,7 +47,7 @@ from cfgraph.storage.turns import Stamp, turn_at
 from cfgraph.training.export import exported
 from cfgraph.training.fit import FitInputs, train
 from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
-from cfgraph.training.update import Changes, update
+from cfgraph.training.update import Changes
 
 
 class Recommender:
@@ -222,6 +223,7 @@ class Recommender:
         items: TableSource | None = None,
         change_items: TableSource | None = None,
         confirm_drop: bool = False,
+        answers: TableSource | None = None,
         **options: Any,
     ) -> Self:
         """Add rows, replace or change the catalogue, or forget users.
@@ -238,6 +240,8 @@ class Recommender:
             change_items: Some rows or columns to merge into the catalogue, such as new stock. An
                 empty cell changes nothing.
             confirm_drop: Whether `items` may drop over nine tenths of the available items.
+            answers: The result of `ask` with a column `rating`, or other ratings of items shown at
+                random. They become ratings, and correct predictions and intervals for selection.
             **options: How to read the file, as in `read_ratings`.
 
         Returns:
@@ -245,7 +249,9 @@ class Recommender:
         """
         changes = Changes(ratings, forget, retune, calibrate_on, items, change_items, confirm_drop)
         with self._changing, using_threads(self.threads):
-            self._fitted = Engine(update(self._model, changes, read_options(options), self._levels))
+            reading = read_options(options)
+            updated = update_with_answers(self._model, changes, answers, reading, self._levels)
+            self._fitted = Engine(updated)
             self._is_updated = True
         return self
 
@@ -319,6 +325,7 @@ class Recommender:
         *,
         history: HistorySource | None = None,
         candidates: ItemLists | None = None,
+        selection_odds: float = Request.selection_odds,
     ) -> Completion:
         """Predict every item that the users have not rated.
 
@@ -326,12 +333,18 @@ class Recommender:
             users: As in `recommend`.
             history: As in `recommend`.
             candidates: As in `recommend`.
+            selection_odds: The premise of the bound `selection-stability`: a rating that would be
+                predicted badly is at most so many times less likely to be given, in odds.
 
         Returns:
             The predictions, and the bounds on their error.
         """
         engine, query = self._ask(
-            users=users, history=history, candidates=candidates, include_unavailable=True
+            users=users,
+            history=history,
+            candidates=candidates,
+            include_unavailable=True,
+            selection_odds=selection_odds,
         )
         with using_threads(self.threads):
             predictions = collected(frames.completions(engine, query))
@@ -375,7 +388,7 @@ class Recommender:
             ranked = collected(frames.recommendations(engine, every))
         return Completion(ranked, lambda: self._certify(engine, query))
 
-    @taking(Request, ["history", *RULES])
+    @taking(Request, ["history", *RULES, "selection_odds"])
     def certify(
         self,
         users: Ids | None = None,
@@ -394,7 +407,8 @@ class Recommender:
             answers: The result of `ask`, as a frame or a path, with a column `rating` that is empty
                 for a skip. It gives the bound `asked` alone, and takes no users or options.
             **options: As in `recommend`. The limit on dislikes, and the floors for orders, are
-                about the list that it gives for the same options.
+                about the list that it gives for the same options. And `selection_odds`, as in
+                `complete`.
 
         Returns:
             A row per user and bound. `value` bounds `metric`, and fails with a probability of at

@@ -4,7 +4,9 @@ The library's keywords, the commands' flags, the server's fields and the manual'
 made from these fields. `results/query.py` resolves a request against a model.
 """
 
+import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from cfgraph.base.errors import CfgraphError, require_choice, require_count, require_share
@@ -108,6 +110,12 @@ class Request:
     titles: "Titles | None" = declared(None, "Titles to show beside items.", value="FILE", text=str)
     with_bound: bool = declared(False, "Add the columns of each list's main bound.")
     because: bool = declared(False, "Add the reason for each listed item.")
+    selection_odds: float = declared(
+        4.0,
+        "The premise of selection-stability: a rating that would be predicted badly is at most G "
+        "times less likely to be given, in odds. Default 4.",
+        value="G",
+    )
 
     levels: Levels = Levels()
     reading: "ReadOptions | None" = None  # for the options that are files
@@ -123,6 +131,8 @@ class Request:
         require_choice("rank_by", self.rank_by, ORDERS)
         if self.value_column is not None and self.rank_by != "value":
             raise CfgraphError(f"{option('value_column')} needs {option('rank_by', 'value')}.")
+        if not (isinstance(self.selection_odds, Real) and 1 <= self.selection_odds < math.inf):
+            raise CfgraphError(f"{option('selection_odds')} must be a number of at least 1.")
         if self.max_risk is not None:
             require_share("max_risk", self.max_risk)
         if self.min_chance is not None and self.min_chance != 0:

@@ -1,11 +1,11 @@
 """How `certify` reads in a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from cfgraph.base.errors import printable
-from cfgraph.cli.tables import aligned, paragraph
+from cfgraph.cli.tables import aligned, paragraph, plain_tables
 from cfgraph.cli.views import Frames
 from cfgraph.uncertainty.formulas.losses import METRICS
 from cfgraph.uncertainty.wording import rounded_outward
@@ -93,6 +93,13 @@ def _bounds_table(rows: pd.DataFrame) -> pd.DataFrame:
     if rows["horizon"].notna().any():
         table["horizon"] = ["" if pd.isna(count) else f"{count:,.0f}" for count in rows["horizon"]]
     return table.assign(status=rows["status"])
+
+
+def completion(frames: Frames, closing: Callable[[], list[str]]) -> Iterator[str]:
+    """The rows come first, because the bound in the closing words takes a refit."""
+    yield from plain_tables(frames)
+    for text in closing():
+        yield "\n" + paragraph(text)
 
 
 def questions(frames: Frames) -> Iterator[str]:

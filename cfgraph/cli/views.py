@@ -14,7 +14,7 @@ from cfgraph.cli.tables import aligned, paragraph
 from cfgraph.results.columns import ESTIMATES
 from cfgraph.results.scorecard import scorecard_line
 from cfgraph.uncertainty.floor_wording import FLOOR, percent
-from cfgraph.uncertainty.wording import share
+from cfgraph.uncertainty.wording import rounded_outward, share
 
 _SHOWN_ENTRIES = 12
 _NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start
@@ -124,10 +124,25 @@ def evaluation(frames: Frames) -> Iterator[str]:
             wide = wide.loc[part["learner"].unique(), part["metric"].unique()]
             main = part[part["metric"].isin(["rmse", "ndcg"])].set_index("learner")
             wide[f"{main['metric'].iloc[0]} minus {main.index[0]}'s"] = main["gap"].iloc[1:]
+            if "bound" in part and part["bound"].notna().any():
+                bounded = part.dropna(subset="bound").query("metric == 'mae'").set_index("learner")
+                cells = list(map(_bound_cell, bounded["bound"], bounded["bound_status"]))
+                wide["mae bound"] = pd.Series(cells, bounded.index)
             yield f"{_group_in_words(str(group))} ({part['users'].iloc[0]:,})"
             yield from aligned(wide.reset_index())
             yield ""
     yield "± is one standard error over users. That of a difference is paired, user by user."
+    if "bound" in frame and frame["bound"].notna().any():
+        yield paragraph(
+            "The errors are on ratings that users chose to give. mae bound is the "
+            "selection-stability bound on all their unrated items, with 95% confidence; `cfgraph "
+            "certify` gives its premise. Bounds do not rank learners: a lower one may only mean a "
+            "steadier learner, so choose by the errors."
+        )
+
+
+def _bound_cell(value: float, status: str) -> str:
+    return f"{rounded_outward(value, False, 2):.2f} ({status})"
 
 
 def _group_in_words(group: str) -> str:

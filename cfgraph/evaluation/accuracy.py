@@ -25,6 +25,7 @@ from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.query import Query
 from cfgraph.request import Request
 from cfgraph.training.job import Purpose
+from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.formulas.losses import METRICS, losses
 
 COLUMNS = (
@@ -46,8 +47,9 @@ def measure_accuracy(
     least: int = 15,
     include_seen: bool = False,
     compared: Sequence[Compared] = (),
+    with_bounds: bool = False,
 ) -> pd.DataFrame:
-    """One row per learner, group of users and metric."""
+    """One row per learner, group of users and metric. Bounds cost a refit for each learner."""
     train = trial.split.train
     groups = groups_of(trial, least, include_seen)
     request = Request(n=min(n, len(train.items)), include_seen=include_seen)
@@ -56,11 +58,14 @@ def measure_accuracy(
         catalogue = max(catalogue, int(listed.sum()))
     scores = _Scores(train.scale, catalogue, ItemFilter(include_seen=include_seen))
     first = None
+    bounds: dict[tuple[str, str], Bound] = {}
     for engine in trial.engines(Purpose(intervals=False, proofs=False)):
         query = trial.query(engine, request)
         predict = partial(_predictions, engine, query) if train.is_explicit else None
         scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))
         first = first or (engine, query)
+        for bound in engine.under_selection(request) if with_bounds else ():
+            bounds[engine.model.learner.name, bound.metric] = bound
     for other in compared:  # it knows nothing of the baskets that stand for new users
         if other.are_ratings:
             scores.add(other.name, groups[:1], other.predictions, None)
@@ -80,7 +85,22 @@ def measure_accuracy(
             f"With {trial.split.description}, no user has an item that is new to them, and no new "
             f"user has {least} items. Lower {option('least_items')}, or choose another split."
         )
-    return pd.DataFrame(scores.rows, columns=COLUMNS)
+    frame = pd.DataFrame(scores.rows, columns=COLUMNS)
+    return _beside_bounds(frame, bounds, groups[0].name) if bounds else frame
+
+
+def _beside_bounds(
+    frame: pd.DataFrame, bounds: dict[tuple[str, str], Bound], known: str
+) -> pd.DataFrame:
+    """A bound is about the users of the training rows, who are the group `known`."""
+    values = np.full(len(frame), np.nan)
+    statuses = [""] * len(frame)
+    for at, row in enumerate(frame[["learner", "group", "metric"]].to_numpy()):
+        learner, group, metric = row
+        if group == known and (bound := bounds.get((learner, metric))) is not None:
+            values[at] = bound.value
+            statuses[at] = "vacuous" if bound.vacuous else bound.status
+    return frame.assign(bound=values, bound_status=statuses)
 
 
 class _Scores:

@@ -73,7 +73,8 @@ def evaluate(
     Returns:
         A row per learner, group of users and metric, with `learner, group, metric, value,
         standard_error, users`. `difference` and `difference_se` compare with the first learner,
-        user by user.
+        user by user. Ratings add `bound` and `bound_status` beside the known users' MAE and RMSE:
+        the selection-stability bound on their unrated items. Bounds do not rank learners.
     """
     require_count("n", n)
     require_count("least_items", least_items, least=0)
@@ -92,9 +93,8 @@ def evaluate(
             hiding = hiding._replace(kind=split, share=test_share)
             made = make_split(experiment.ratings, hiding, experiment.seed)
             trial = replace(experiment, calibrate_on=None).trial(made)
-        frame = measure_accuracy(
-            trial, n, least_items, include_seen, compared_on(trial, compare, options)
-        )
+        compared = compared_on(trial, compare, options)
+        frame = measure_accuracy(trial, n, least_items, include_seen, compared, with_bounds=True)
     frame.attrs["split"] = trial.split.description
     return frame
 

@@ -38,6 +38,7 @@ def strongest(task: Task, contributions: Floats | None) -> Indices:
 def explain_prediction(user: UserPredictor, item: int) -> list[Part]:
     task = user.task.about(np.array([item]))
     moments, total = task.graph._moments, float(user.predict(task.targets)[0])
+    uncorrected = float(user.predict_uncorrected(task.targets)[0])
     chosen = 0.0
     if user.is_cold(task.targets)[0]:
         prior, entries = moments.mean, user.history[:2]
@@ -51,7 +52,8 @@ def explain_prediction(user: UserPredictor, item: int) -> list[Part]:
     rests = {
         "choice of items": chosen,
         "remainder": unclipped - prior - shares.sum(),
-        "clipping": total - unclipped - chosen,
+        "clipping": uncorrected - unclipped - chosen,
+        "correction from answers": total - uncorrected,
     }
     return [
         Part("prior", item, prior, prior),

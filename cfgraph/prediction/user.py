@@ -16,6 +16,7 @@ from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin import Task
 from cfgraph.prediction.cold_start import cold_start_parts
+from cfgraph.prediction.correction import Correction, Shift, traits_of
 from cfgraph.prediction.error_scale import ErrorShape, error_scale, plain_variance
 from cfgraph.prediction.learner import TrainedLearner
 
@@ -30,6 +31,7 @@ class UserPredictor:
     task: Task
     history: History  # also the ratings of items outside the catalogue, which the task lacks
     candidates: Indices | None = None
+    shift: Shift | None = None  # corrects for selection
 
     @classmethod
     def of(
@@ -62,13 +64,21 @@ class UserPredictor:
         return (items < 0) | ~self.task.graph._in_catalogue[items]
 
     def predict(self, items: Indices, times: Indices | None = None) -> Floats:
+        predictions = self.predict_uncorrected(items, times)
+        if self.shift is None:
+            return predictions
+        shifts = self.shift.at(traits_of(self.task, items, predictions))
+        return self.task.graph.scale.clip(predictions + shifts)
+
+    def predict_uncorrected(self, items: Indices, times: Indices | None = None) -> Floats:
         if not len(items):
             return np.zeros(0)
         moments, cold = self.task.graph._moments, self.is_cold(items)
         if cold.any():
             own_mean = moments.mean + cold_start_parts(moments, self.history).sum()
             predictions = np.full(len(items), moments.scale.clip(np.array(own_mean)))
-            predictions[~cold] = self.predict(items[~cold], None if times is None else times[~cold])
+            when = None if times is None else times[~cold]
+            predictions[~cold] = self.predict_uncorrected(items[~cold], when)
             return predictions
         about = self.task.about(items, self.trained.days(times))
         residuals = self.trained.ask("complete", about, (len(items),))
@@ -99,11 +109,15 @@ class Predictors:
 
     trained: TrainedLearner
     in_graph: Histories  # what the graph holds of each user
+    correction: Correction | None = None
 
     def of(self, row: int, history: History, candidates: Indices | None = None) -> UserPredictor:
         checkpoint()
         view = self.trained.view(left_out(self.in_graph, row))
-        return UserPredictor.of(self.trained, view, history.rated(), candidates)
+        user = UserPredictor.of(self.trained, view, history.rated(), candidates)
+        if self.correction is None:
+            return user
+        return replace(user, shift=self.correction.for_user(row, len(user.history.items)))
 
     def each(
         self, users: UserBatch, candidates: Callable[[str], Indices | None] = lambda key: None

@@ -29,6 +29,7 @@ from cfgraph.results.frames import recommendations
 from cfgraph.results.query import about_rows, resolve
 from cfgraph.training.fit import fit
 from cfgraph.training.job import FitJob
+from cfgraph.uncertainty.bound import Bound
 
 LIST_LENGTH = 10
 _RISK = 0.2
@@ -47,6 +48,7 @@ class Findings:
     flaws: Flaws
     examples: pd.DataFrame
     coverage: float
+    unrated: list[Bound]  # the selection-stability bounds
 
     @property
     def learner(self) -> str:
@@ -137,6 +139,7 @@ def investigate(
         flaws_of(engine, LIST_LENGTH),
         collected(recommendations(engine, query)),
         levels.coverage,
+        engine.under_selection(request),
     )
 
 

@@ -14,7 +14,7 @@ from cfgraph.report import charts
 from cfgraph.report.findings import LIST_LENGTH, Findings, row_of
 from cfgraph.report.verdict import verdict, warnings_about
 from cfgraph.results.scorecard import scorecard
-from cfgraph.uncertainty.wording import next_ratings, share
+from cfgraph.uncertainty.wording import next_ratings, rounded_outward, share
 
 _SHOWN_ENTRIES = 30
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -54,6 +54,7 @@ def page(findings: Findings, sources: Sequence[str]) -> str:
         "Did the promises hold?": ""
         if findings.is_short
         else _promises(findings) + _bounds(findings),
+        "The unrated items": _unrated(findings),
         "Did the chances come true?": _chances(findings),
         "Track record": _track_record(findings),
         "The lists": _lists(findings) + _examples(findings),
@@ -201,6 +202,27 @@ def _promises(findings: Findings) -> str:
         if rows
         else ""
     )
+
+
+def _unrated(findings: Findings) -> str:
+    if not findings.unrated:
+        return ""
+    (sentence,) = (bound.sentence for bound in findings.unrated if bound.metric == "mae")
+    text = (
+        "The figures above are on ratings that users chose to give. No hidden rating can check "
+        "the others, so a bound on them needs a premise."
+    )
+    rows = (
+        (
+            bound.bound,
+            bound.metric,
+            rounded_outward(bound.value, False, 3),
+            "vacuous" if bound.vacuous else bound.status,
+        )
+        for bound in findings.unrated
+    )
+    table = _table(["Bound", "Metric", "At most", "Status"], rows)
+    return _paragraph(text) + _paragraph(sentence) + table
 
 
 def _chances(findings: Findings) -> str:

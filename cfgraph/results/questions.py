@@ -49,7 +49,8 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     items = np.concatenate([np.zeros(0, int), *(own.items for own in asked.values())])
     predictions = np.concatenate([np.zeros(0), *(own.predictions for own in asked.values())])
     source = model.learner.name, model.lineage
-    texts = [terms_text(Terms(*source, own.pool)) for own in asked.values()]
+    is_top = top is not None
+    texts = [terms_text(Terms(*source, own.pool._replace(is_top=is_top))) for own in asked.values()]
     terms = np.array(texts, object).repeat(lengths)
     sealed = users.keys[places], ranks.tolist(), ids.texts[items], predictions.tolist(), terms
     return pd.DataFrame(
@@ -77,7 +78,7 @@ def _predictors(engine: Engine) -> Predictors:
         raise CfgraphError(
             f"All the ratings are equal, so their scale is unknown. Fit with {option('scale')}."
         )
-    return Predictors(model.learned.trained, model.in_graph)
+    return Predictors(model.learned.trained, model.in_graph, model.correction)
 
 
 def _pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:

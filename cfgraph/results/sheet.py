@@ -67,7 +67,12 @@ def terms_text(terms: Terms) -> str:
         "high": float(scale.high),
         "like": float(scale.like_threshold),
     }
-    flags = {"declared": scale.declared, "binary": scale.binary, "off_scale": pool.is_off_scale}
+    flags = {
+        "declared": scale.declared,
+        "binary": scale.binary,
+        "off_scale": pool.is_off_scale,
+        "top": pool.is_top,
+    }
     model = {"learner": terms.learner, "model": terms.lineage}
     return urlencode(model | numbers | {name: 1 for name in flags if flags[name]})
 
@@ -88,6 +93,7 @@ def _from_terms(text: str) -> Terms:
         trivial_mae=float(terms["mae"]),
         trivial_rmse=float(terms["rmse"]),
         is_off_scale="off_scale" in terms,
+        is_top="top" in terms,
     )
     return Terms(terms["learner"], terms["model"], pool)
 
@@ -104,6 +110,14 @@ def _seal(previous: str, row: Row, is_last: bool) -> str:
     numbers = f"{row.rank:.12g} {row.prediction + 0.0:.12g}"
     text = json.dumps([previous, row.user, row.item, numbers, row.terms, is_last])
     return "s" + hashlib.sha256(text.encode()).hexdigest()[:_SEAL_DIGITS]  # never a number
+
+
+def is_sheet(source: Any, reading: ReadOptions) -> bool:
+    """Whether it claims to be the output of `ask`, and not a plain file of ratings."""
+    if not is_table(source):
+        return False
+    names = {name.strip().lower() for name in side_table(source, reading, 1).names or []}
+    return bool(names & {"terms", "seal", "prediction"})
 
 
 def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, list[Answers]]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csgraph
 
 from cfgraph.model import Explicit, Model
@@ -43,6 +44,19 @@ def summary(model: Model) -> dict[str, Any]:
         "track_record": [entry._asdict() for entry in model.track.entries],
         "scorecard": scorecard(pipeline),
         "main_features": main_features(pipeline),
+        "selection_correction": _correction_facts(model),
+    }
+
+
+def _correction_facts(model: Model) -> dict[str, Any] | None:
+    if model.correction is None:
+        return None
+    answers = model.correction.answers
+    return {
+        "answers": len(answers.errors),
+        "mean_shift": model.correction.size,
+        "rmse_before": float(np.mean(answers.raw_errors**2) ** 0.5),
+        "rmse_after": float(np.mean(answers.errors**2) ** 0.5),
     }
 
 

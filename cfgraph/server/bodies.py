@@ -106,6 +106,7 @@ def _taking(*names: str) -> Any:
 
 _ListOptions: Any = _taking("history", *RULES)
 _AskOptions: Any = _taking("n", "candidates", "exclude", "where")
+_Premise: Any = _taking("selection_odds")
 _PairOptions: Any = _taking("history")
 _ItemOptions: Any = _taking("n", *ITEM_RULES)
 _Extras: Any = _taking(*(name for name in EXTRAS if name != "titles"))  # titles come from a file
@@ -152,7 +153,7 @@ class Answer(BaseModel):
     rating: Number | None = None
 
 
-class Certify(Lists):
+class Certify(Lists, _Premise):
     """The arguments of `Recommender.certify`."""
 
     bounds: Texts | None = Field(None, description="The only kinds of bound to compute.")

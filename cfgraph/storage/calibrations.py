@@ -1,6 +1,9 @@
 """Calibrations in the current format version, each with the constants that it was made under."""
 
+import numpy as np
+
 from cfgraph.data.scale import Scale
+from cfgraph.prediction.correction import TRAITS, AnsweredPairs, Correction, Shift
 from cfgraph.prediction.error_scale import ErrorShape
 from cfgraph.storage.values import Tree
 from cfgraph.uncertainty.calibration import Calibration
@@ -23,6 +26,8 @@ _ERRORS = {
     "error_scales": "error_scale",
 }
 _TABLE = ("levels", "intervals", "by_user", "population", "users", "drawn", "longest")
+_SHIFT = ("intercept", "slopes", "low", "high")
+_ANSWERS = ("user", "item", "is_top", "raw_errors", "errors")
 _LISTS = {
     "users": "user",
     "lengths": "length",
@@ -104,6 +109,31 @@ def _lists(tree: Tree) -> ListRecord:
         starts=tree["starts"],
     )
     return ListRecord(rules=rules, **{name: tree[key] for key, name in _LISTS.items()})
+
+
+def correction_tree(correction: Correction) -> Tree:
+    return {
+        "shift": {key: getattr(correction.shift, key) for key in _SHIFT},
+        "size": correction.size,
+        "answers": {key: getattr(correction.answers, key) for key in _ANSWERS},
+    }
+
+
+def read_correction(tree: Tree, shape: tuple[int, int]) -> Correction:
+    """`shape` counts the model's users and items."""
+    shift = Shift(**{key: tree["shift"][key] for key in _SHIFT})
+    answers = AnsweredPairs(**{key: tree["answers"][key] for key in _ANSWERS})
+    is_sound = (
+        all(part.shape == (TRAITS,) for part in shift[1:])
+        and all(part.shape == answers.user.shape == (len(part),) for part in answers)
+        and all(np.isfinite(part).all() for part in (*shift, *answers))
+        and answers.is_top.dtype == bool
+        and np.isin(answers.user, np.arange(shape[0])).all()
+        and np.isin(answers.item, np.arange(shape[1])).all()
+    )
+    if not is_sound:
+        raise ValueError("its correction for selection does not fit its ratings")
+    return Correction(shift, float(tree["size"]), answers)
 
 
 def track_tree(track: TrackRecord) -> Tree:

@@ -11,7 +11,9 @@ from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.storage.calibrations import (
     calibration_tree,
+    correction_tree,
     read_calibration,
+    read_correction,
     read_track,
     track_tree,
 )
@@ -46,6 +48,7 @@ def tree_of(model: Model) -> Tree:
         "ancestor": model.ancestor,
         "track": track_tree(model.track),
         "similar_items": model.links,
+        "selection_correction": model.correction and correction_tree(model.correction),
     }
     if isinstance(learned, Implicit):
         return tree | {
@@ -105,6 +108,8 @@ def model_of(tree: Tree) -> Model:
         "track": read_track(tree["track"]),
         "links": tree["similar_items"],
     }
+    if correction := tree.get("selection_correction"):
+        more["correction"] = read_correction(correction, ratings.matrix.shape)
     check_model(model := replace(Model.of(ratings, config, learned), **more))
     return model
 

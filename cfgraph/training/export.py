@@ -45,6 +45,8 @@ def exported(model: Model, levels: Levels) -> Model:
             recipe, _without_rare_items(_with_shared_facts(model.ratings)), False, None, _PURPOSE
         )
     _note_lost_items(model.ratings, fitted.ratings)
+    if model.correction is not None:
+        notice("The exported model lacks the correction from answers, which rests on single users.")
     fitted = replace(fitted, track=model.track, ancestor=model.lineage)
     empty = fitted.ratings.without_users_and_rows()
     known = empty.items.texts

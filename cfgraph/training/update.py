@@ -22,6 +22,7 @@ from cfgraph.request import Levels, Request
 from cfgraph.training.adding import with_more
 from cfgraph.training.catalogue import needs_no_fit, with_catalogue
 from cfgraph.training.checking import check
+from cfgraph.training.correcting import Asked, correct
 from cfgraph.training.fingerprints import fingerprint_of_all
 from cfgraph.training.fit import fit
 from cfgraph.training.forgetting import without
@@ -38,6 +39,7 @@ class Changes(NamedTuple):
     items: TableSource | None = None
     change_items: TableSource | None = None
     confirm_drop: bool = False
+    are_answers: bool = False  # the ratings are of random items, which no promise is about
 
     @property
     def has_items(self) -> bool:
@@ -71,9 +73,10 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
     applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
-    track = _tracked(model, added.fresh, forget, levels)
+    track = _tracked(model, None if changes.are_answers else added.fresh, forget, levels)
     updated = refitted(model, ratings, changes.retune, further)
-    return replace(updated, applied=applied, track=track, ancestor=model.lineage)
+    updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
+    return correct(updated, Asked.held_by(model))
 
 
 def _fingerprints_without_users(ratings: Ratings, applied: Sequence[str]) -> tuple[str, ...]:

@@ -39,6 +39,7 @@ class Pool(NamedTuple):
     trivial_mae: float
     trivial_rmse: float
     is_off_scale: bool  # the user had rated outside the inferred scale
+    is_top: bool = False  # it holds the user's best items only
 
     def ceiling(self, metric: str) -> float:
         if metric == "error_rate":

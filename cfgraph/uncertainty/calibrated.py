@@ -20,6 +20,10 @@ from cfgraph.uncertainty.premises import off_scale, omits_rated
 from cfgraph.uncertainty.typical import typical_error
 
 _PICKED = "it is about the items that users choose themselves, and another system chose these"
+_CORRECTED = (
+    "it was measured on items that users choose, and answers have since moved the predictions "
+    "toward the other items"
+)
 
 
 def _ratings_between(low: int, high: int) -> str:
@@ -45,6 +49,7 @@ class _Claim(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class CalibratedBounds:
     calibration: Calibration | None
+    is_corrected: bool = False  # answers have moved the served predictions since
 
     def of_user(
         self,
@@ -209,6 +214,8 @@ class CalibratedBounds:
         )
         status, assumes = "approximate" if caveats else "calibrated", "; ".join([about, *caveats])
         faults = [*off_scale(user), *claim.faults]
+        if self.is_corrected and claim.scope != "list":  # lists are chosen before the correction
+            faults.append(_CORRECTED)
         if faults:
             status, assumes = "heuristic", f"not a guarantee: {'; '.join(faults)}. It is {assumes}"
         size = (

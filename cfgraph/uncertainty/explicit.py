@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,26 +17,38 @@ from cfgraph.prediction.user import Predictors, UserPredictor
 from cfgraph.ranking.explicit import RiskLimit
 from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked
+from cfgraph.uncertainty import selection
 from cfgraph.uncertainty.bound import Bound
 from cfgraph.uncertainty.calibrated import CalibratedBounds
 from cfgraph.uncertainty.calibration import Calibration
 from cfgraph.uncertainty.call import Call
+from cfgraph.uncertainty.formulas.conformal import conformal_quantile
 from cfgraph.uncertainty.formulas.losses import METRICS
 from cfgraph.uncertainty.guarantees import Guarantees
 from cfgraph.uncertainty.hidden_errors import intervals
 from cfgraph.uncertainty.proved import ProvedBounds, is_wanted
+from cfgraph.uncertainty.selection import SelectionBounds
 from cfgraph.uncertainty.transductive import Evidence
 from cfgraph.uncertainty.typical import with_typical
 
 
 @dataclass(frozen=True, eq=False)
 class ExplicitGuarantees(Guarantees):
-    predictors: Predictors
+    predictors: Predictors  # as they were calibrated: without a correction for selection
     calibration: Calibration | None
     proved: ProvedBounds
+    selection: SelectionBounds
     _calls: WeakKeyDictionary[Query, Call] = field(default_factory=WeakKeyDictionary, init=False)
 
     users_per_job = 8
+
+    @property
+    def served(self) -> Predictors:
+        return self.selection.served
+
+    @property
+    def _of_served(self) -> CalibratedBounds:
+        return CalibratedBounds(self.calibration, self.served.correction is not None)
 
     @property
     def calibrated(self) -> CalibratedBounds:
@@ -74,13 +87,29 @@ class ExplicitGuarantees(Guarantees):
         predictions: Floats,
         coverage: float,
         times: Indices | None = None,
+        is_listed: bool = False,
     ) -> tuple[Floats, Floats]:
-        """Without a calibration, the whole scale."""
+        """From the answers if there are enough; else from calibration; else the whole scale."""
         calibration, scale = self.calibration, user.task.graph.scale
+        if user.shift is not None and (reach := self.reach(coverage, is_listed)) < math.inf:
+            return scale.clip(predictions - reach), scale.clip(predictions + reach)
         if calibration is None or not len(items):
             return np.full(len(items), scale.low), np.full(len(items), scale.high)
         scales = user.error_scale(items, predictions, calibration.rules.shape, times)
         return _around(predictions, scales, calibration, user.length, coverage)
+
+    def reach(self, coverage: float, is_listed: bool = False) -> float:
+        """Half the width of an interval, from the answers. Infinite where they are too few.
+
+        Answers about users' best items speak for listed items alone.
+        """
+        if (correction := self.served.correction) is None:
+            return math.inf
+        errors = np.abs(correction.answers.errors)
+        is_top = correction.answers.is_top
+        if is_listed and (reach := conformal_quantile(errors[is_top], coverage)) < math.inf:
+            return reach
+        return conformal_quantile(errors[~is_top], coverage)
 
     def intervals(self, ranked: Ranked, query: Query) -> tuple[Floats, Floats]:
         user, calibration, coverage = ranked.predictor, self.calibration, query.levels.coverage
@@ -119,9 +148,11 @@ class ExplicitGuarantees(Guarantees):
         if query.request.max_risk is not None:
             return [self.calibrated.of_list(user, ranked.users.keys[0], query)]
         metric = "error_rate" if user.task.graph.scale.binary else "rmse"
-        bound = self.calibrated.of_user(user, metric, ranked.predictions, query, beside_list=True)
+        bound = self._of_served.of_user(user, metric, ranked.predictions, query, beside_list=True)
         if not math.isnan(bound.horizon):
             return [bound]
+        if self.served.correction is not None:
+            user = next(self.served.each(ranked.users, query.filter.candidates))
         evidence = Evidence(user)
         if not len(evidence.unrated):
             return [bound]
@@ -132,7 +163,7 @@ class ExplicitGuarantees(Guarantees):
     def _call(self, query: Query) -> Call:
         """One for each query, so that all its jobs share the test of the draw."""
         return self._calls.setdefault(
-            query, Call(self.predictors, self.proved, query.users, query.filter)
+            query, Call(self.served, self.proved, query.users, query.filter)
         )
 
     def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
@@ -143,8 +174,11 @@ class ExplicitGuarantees(Guarantees):
     ) -> Callable[[UserBatch], list[list[Bound]]]:
         call = self._call(query)
         delta = query.levels.delta
-        population = call.population(kinds, delta) if scope in (None, "population") else []
-        wants_proofs = scope in (None, "user") and (kinds is None or set(kinds) - {"calibrated"})
+        is_shared = scope in (None, "population")
+        population = call.population(kinds, delta) if is_shared else []
+        own_kinds = kinds is None or set(kinds) - {"calibrated", selection.NAME}
+        wants_proofs = scope in (None, "user") and own_kinds
+        under_selection = cache(partial(self._under_selection, query))
 
         def of_user(user: UserPredictor, key: str, row: int) -> Iterator[Bound]:
             evidence = Evidence(user)
@@ -155,15 +189,17 @@ class ExplicitGuarantees(Guarantees):
                 yield from self.proved.of(evidence, delta, kinds, call.faults(is_known=row >= 0))
             if m:
                 yield from (bound._replace(m=m, u=u) for bound in population)
+            if is_shared and is_wanted(selection.NAME, kinds):
+                yield from (bound._replace(m=m, u=u) for bound in under_selection(row >= 0))
             if is_wanted("calibrated", kinds):
                 for metric in METRICS:
-                    yield self.calibrated.of_user(user, metric, evidence.on_unrated, query)
+                    yield self._of_served.of_user(user, metric, evidence.on_unrated, query)
                 for metric in METRICS:
-                    yield self.calibrated.of_everyone(user, metric, delta)
+                    yield self._of_served.of_everyone(user, metric, delta)
 
         def of_users(users: UserBatch) -> list[list[Bound]]:
             found = []
-            predictors = self.predictors.each(users, query.filter.candidates)
+            predictors = self.served.each(users, query.filter.candidates)
             for user, key, row in zip(predictors, users.keys, users.rows.tolist(), strict=True):
                 found.append(list(of_user(user, key, row)))
                 if query.request.max_risk is not None and len(user.task.unrated):
@@ -171,6 +207,52 @@ class ExplicitGuarantees(Guarantees):
             return found
 
         return of_users
+
+    def _under_selection(self, query: Query, is_known: bool) -> list[Bound]:
+        faults = [] if is_known else [selection.NEW_USER]
+        if query.filter.allow is not None:
+            faults.append(selection.SOME_ITEMS)
+        return self.selection.bounds(query.request.selection_odds, query.levels.delta, faults)
+
+    def on_unrated(self, query: Query) -> Bound | None:
+        """The one bound that stands after a completion. It is always about the MAE.
+
+        A proved one is about these very users, where the data allow that they rated at random.
+        The smaller of the two is not taken: that would give the sentence two chances to be false.
+        """
+        users = query.users
+        own = None
+        if not self._call(query).faults(is_known=bool((users.rows >= 0).any())):
+            own = self._if_drawn(query)
+        if own is not None and own.status != "heuristic" and not own.vacuous:
+            return own
+        shared = self._under_selection(query, is_known=bool((users.rows >= 0).all()))
+        return _about_mae(shared) or own
+
+    def _if_drawn(self, query: Query) -> Bound | None:
+        if query.users.size == 1:
+            return _about_mae(self.certifier(query, ["sequential"], "user")(query.users)[0])
+        return _about_mae(self._call(query).population(["stability"], query.levels.delta))
+
+    def intervals_in_words(self, coverage: float) -> str:
+        share = f"{100 * coverage:.10g}%"
+        if self.reach(coverage) < math.inf:
+            return (
+                f"Lower and upper hold {share} of the ratings of items like those that users were "
+                "asked about at random."
+            )
+        if self.calibration is None:
+            return "Lower and upper span the scale, because the model was not calibrated."
+        if self.calibration.source in ("file", "stale"):
+            return f"Lower and upper hold {share} of ratings like the calibration file's."
+        return (
+            f"Lower and upper hold {share} of the ratings that users choose to give, and may hold "
+            "fewer of the others; `cfgraph update --answers` corrects for that."
+        )
+
+
+def _about_mae(bounds: list[Bound]) -> Bound | None:
+    return next((bound for bound in bounds if bound.metric == "mae"), None)
 
 
 def _around(

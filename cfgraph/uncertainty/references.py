@@ -79,7 +79,9 @@ class References:
         return Reference(trained, trained.view())
 
     def plain(self, user: UserPredictor) -> UserPredictor:
-        """What the papers' bounds are about: no choice term, no times, and an exact leave-out."""
+        """For the papers' bounds: no choice term, times or correction, exact leave-out."""
+        if user.shift is not None:
+            user = replace(user, shift=None)
         trained, view = user.trained, user.task.graph
         if view._user is not None and not trained.leak and not view._moments.centring.is_raw:
             trained = self._with_raw_means(trained)

@@ -51,9 +51,16 @@ def predicted(metric: str, value: float, ratings: str, is_plural: bool = True) -
 
 
 def in_words(
-    bound: Bound, claim: str, faults: Sequence[str] = (), notes: Sequence[str] = ()
+    bound: Bound,
+    claim: str,
+    faults: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    remedy: str = "",
 ) -> Bound:
-    """`claim` is a sentence without its full stop, and `faults` say why it is no guarantee."""
+    """`claim` is a sentence without its full stop, and `faults` say why it is no guarantee.
+
+    `remedy` follows where the bound is vacuous or no guarantee.
+    """
     if bound.vacuous and faults:
         sentences = [f"There is no guarantee of this kind, because {', and '.join(faults)}"]
     elif bound.vacuous:
@@ -65,6 +72,8 @@ def in_words(
         ]
     else:
         sentences = [claim, *notes]
+    if remedy and (bound.vacuous or faults):
+        sentences.append(remedy)
     text = " ".join(f"{each[0].upper()}{each[1:].rstrip('.')}." for each in sentences)
     status = _STATUSES.get(bound.status, bound.status)
     return bound._replace(sentence=f"{text} ({bound.bound.capitalize()} bound, {status}.)")

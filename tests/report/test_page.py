@@ -38,6 +38,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, few_draws, 
     page = report(cli, SAMPLE / f"{name}.csv", tmp_path, "--titles", tmp_path / "titles.csv")
     assert page.tags["svg"] >= 6 and not page.tags["script"]
     assert all(link.startswith("#") for link in page.links)
+    assert ("Selection-stability bound, conditional" in page.text) == (name == "ratings")
     assert "<script>$\\x$&" in page.text
     assert "ALS" in page.text
     if name == "ratings":

@@ -59,6 +59,14 @@ def test_questions_come_back_as_answers(shop, server, secret):
     assert post("/v1/certify", json={"answers": secret}).status_code == 422
 
 
+def test_certify_takes_the_selection_odds(shop, server):
+    body = {"users": ["u001"], "bounds": ["selection-stability"], "selection_odds": 2}
+    rows = server.client.post("/v1/certify", json=body).json()["rows"]
+    assert rows == records(shop.certify(**body))
+    assert rows[0]["status"] == "conditional" and "at most 2 times" in rows[0]["assumes"]
+    assert server.client.post("/v1/certify", json=body | {"selection_odds": 0.5}).status_code == 400
+
+
 def test_bad_requests_are_refused(server, secret):
     post = server.client.post
     refused = [

@@ -78,7 +78,7 @@ def test_a_spreadsheets_empty_rows_are_no_questions(model, sheet, tmp_path):
     for source in (path, pd.read_csv(path)):
         assert model.certify(answers=source)["value"].to_numpy() == pytest.approx(expected)
     path.write_text("\n".join([header, *lines[:3], empty, *lines[4:]]))
-    with pytest.raises(CfgraphError, match="line 6 .* a row before it is missing"):
+    with pytest.raises(CfgraphError, match=r"line 6 .* a row before it is missing"):
         model.certify(answers=path)
 
 

@@ -48,7 +48,8 @@ def test_the_bound_on_all_users_and_the_risk_filter_hold(model, world):
     squared = (
         model.predict(truth, history=history)["prediction"] - truth["rating"].to_numpy()
     ) ** 2
-    bound = model.certify([1]).query("scope == 'population' and metric == 'rmse'")["value"].item()
+    rows = model.certify([1], bounds=["calibrated"], scope="population")
+    bound = rows.query("metric == 'rmse'")["value"].item()
     assert squared.mean() ** 0.5 <= bound <= 1.35 * squared.mean() ** 0.5
     listed = model.recommend(history=history, n=60, max_risk=0.2).merge(truth)
     assert len(listed) > 500

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cfgraph.cli import options as o
+
+_Premise: Any = o.some("selection_odds")
 
 
 def certify(
@@ -26,6 +28,7 @@ def certify(
     levels: o.Levels,
     whom: o.Whom,
     lists: o.Lists,
+    premise: _Premise,
     output: o.Output,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
@@ -54,14 +57,14 @@ def certify(
         if scheduler is not None:
             raise CfgraphError("--answers needs no cluster. Drop --scheduler.")
         unused = Purpose(lists=False, intervals=False, proofs=False, tuning=False)
-        question = Question(sources, whom, output, o.given(lists), unused, [answers])
+        question = Question(sources, whom, output, o.given(lists, premise), unused, [answers])
         sink, engine = question.open()
         request = replace(question.request(engine.model), in_words=sink.format == "table")
         found = answered(engine, Path(answers), request, bound, scope)
         return sink.rows([found], bound_views.bounds)
 
     purpose = Purpose(lists=lists.max_risk is not None)
-    question = Question(sources, whom, output, o.given(lists), purpose)
+    question = Question(sources, whom, output, o.given(lists, premise), purpose)
     if scheduler is not None:
         answer = partial(certificates, kinds=bound, scope=scope)
         return question.on_cluster(answer, scheduler, running)

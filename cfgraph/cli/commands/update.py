@@ -29,6 +29,14 @@ def update(
     confirm_drop: Annotated[
         bool, o.option("Let --items drop nearly all of the available items.", "--confirm-drop")
     ] = False,
+    answers: Annotated[
+        str | None,
+        o.option(
+            "The output of `ask` with a column `rating`, or other ratings of items shown at "
+            "random. They also correct the predictions and intervals of unrated items.",
+            value="FILE",
+        ),
+    ] = None,
     reading: o.Reading,
 ) -> None:
     """Add rows to a model, replace or change its catalogue, or forget users.
@@ -46,18 +54,19 @@ def update(
     from cfgraph.cli.output import check_target
     from cfgraph.cli.source import save
     from cfgraph.io.options import read_options
+    from cfgraph.results.answers import update_with_answers
     from cfgraph.storage.files import load_model
     from cfgraph.storage.turns import turn_at
     from cfgraph.training.update import Changes
-    from cfgraph.training.update import update as updated
 
     sources = [*(ratings or []), calibrate_on, items, change_items, *(reading.ignore_items or [])]
-    check_target(output or model, sources)
+    check_target(output or model, [*sources, answers])
     changes = Changes(
         ratings or None, forget or (), retune, calibrate_on, items, change_items, confirm_drop
     )
     with turn_at(output or model), copying(statuses_of(model)):
         old, levels = load_model(model)
-        new = updated(old, changes, read_options(reading_keywords(reading)), levels)
+        options = read_options(reading_keywords(reading))
+        new = update_with_answers(old, changes, answers, options, levels)
         if new is not old or output is not None:
             save(new, output or model, levels)
