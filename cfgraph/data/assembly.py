@@ -7,7 +7,8 @@ from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import Feedback
-from cfgraph.data.lines import Lines
+from cfgraph.data.lines import DETAILS, Lines
+from cfgraph.data.loans import HANDED_BACK, SENT_BACK, count_statuses
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows, gather, latest_of_each_pair
 from cfgraph.data.settling import DATE_FACTS, settle
@@ -40,6 +41,7 @@ def assemble(
         scale = replace(scale, low=float(matrix.data.min()), high=float(matrix.data.max()))
     repeats = (rows_read if is_rated else len(lines)) - matrix.nnz
     report_skipped(lines)
+    report_loans(lines)
     if repeats and is_rated:
         winner = "last row" if times is None else "latest rating"
         notice(f"{lines.source}: {counted(repeats, 'repeated pair')}; the {winner} of each wins.")
@@ -55,6 +57,7 @@ def assemble(
         stars=meaning.stars,
         is_graded=meaning.is_graded,
         goal=meaning.goal,
+        lends=meaning.lends,
         guests=guests,
         ledger=ledger_of(read, lines.facts),
         usual_titles=titles,
@@ -67,8 +70,8 @@ def assemble(
 def ledger_of(read: Lines, facts: dict[str, Any]) -> Lines | None:
     """The lines to keep, or None where `lines_of_rows` can make them from the settled rows."""
     sales = [read, read.guests] if read.guests else [read]
-    has_details = any(own.price is not None or own.title is not None for own in sales)
-    has_more = read.withdrawn or read.refunds or read.logins or read.receipt is not None
+    has_details = any(getattr(own, name) is not None for own in sales for name in DETAILS)
+    has_more = read.withdrawn or read.refunds or read.logins
     if has_details or has_more or facts.keys() & DATE_FACTS:
         return read.trimmed().detached()
     return None
@@ -108,7 +111,7 @@ def nothing_read(source: str, skipped: dict[str, int]) -> CfgraphError:
 def report_skipped(lines: Lines) -> None:
     if lines.skipped:
         reasons = ", ".join(f"{counted(n, 'row')} {why}" for why, n in lines.skipped.items())
-        by_status = any("cancelled" in why for why in lines.skipped)
+        by_status = any("cancelled" in why or why == SENT_BACK for why in lines.skipped)
         override = f" ({option('status_column', 'none')} keeps those orders)" * by_status
         notice(f"{lines.source}: skipped {reasons}{override}.")
     if lines.guests is not None and len(lines.guests):
@@ -117,6 +120,14 @@ def report_skipped(lines: Lines) -> None:
             "orders. They show which items go together, and are nobody's history."
         )
     report_dates(lines.source, lines.facts)
+
+
+def report_loans(lines: Lines) -> None:
+    if returned := count_statuses(lines)[HANDED_BACK]:
+        notice(
+            f"{lines.source}: {counted(returned, 'row')} count as returned as loans do, so they "
+            f"are kept. To skip them, name their column with {option('status_column')}."
+        )
 
 
 def report_dates(source: str, facts: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ class Feedback(NamedTuple):
     # With kinds of event, a purchase is worth its quantity and anything less a fraction of 1.
     is_graded: bool = False
     goal: float = 1.0  # in a log without purchases, the weight of the event that stands for one
+    lends: bool = False  # the status "returned" ends a loan, and undoes nothing
 
     @property
     def is_explicit(self) -> bool:

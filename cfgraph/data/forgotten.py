@@ -10,6 +10,7 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
+from cfgraph.data.rows import ID_BITS
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
 
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0+$")  # 42.0 and 42 are one id
@@ -17,7 +18,7 @@ _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0+$")  # 42.0 and 42 are one id
 
 class Forgotten(NamedTuple):
     salt: str  # differs between shops, so that no table of hashed addresses fits
-    digests: Indices  # of the ids, and of single days of theirs; sorted
+    digests: Indices  # of the ids, of single days of theirs, and of their orders; sorted
     until: Indices  # for each, the last moment of the rows that are forgotten
 
     @classmethod
@@ -33,11 +34,29 @@ class Forgotten(NamedTuple):
         """
         keys = list(users)
         until = [now] * len(users)
+        for own in filter(None, (theirs, theirs.withdrawn)):
+            orders = set(_orders_of(own)) - {""}
+            keys += orders
+            until += [UNDATED] * len(orders)
         if theirs.time is not None:
             late = theirs.only((theirs.time > now - DAY) & (theirs.time != UNDATED))
             days = {key for shift in (-1, 0, 1) for key in _days_of(late, shift)}
             keys += days
             until += [UNDATED] * len(days)
+        return self._with_keys(keys, until)
+
+    def with_devices(self, parts: Iterable[Lines]) -> "Forgotten":
+        """A forgotten login shows whose a device was. The same record, if none is new."""
+        record = self
+        for logins in filter(None, (part.logins for part in parts)):
+            theirs = logins.only(self.covers(logins) & ~record.has(logins.items.texts)[logins.item])
+            if len(theirs):
+                accounts = self.digests.searchsorted(self._digests(theirs.users.texts[theirs.user]))
+                devices = theirs.items.texts[theirs.item].tolist()
+                record = record._with_keys(devices, self.until[accounts].tolist())
+        return record
+
+    def _with_keys(self, keys: list[str], until: list[int]) -> "Forgotten":
         digests, at = np.unique(np.append(self.digests, self._digests(keys)), return_inverse=True)
         latest = np.full(len(digests), NO_TIME)
         np.maximum.at(latest, at, np.append(self.until, np.array(until, np.int64)))
@@ -47,6 +66,13 @@ class Forgotten(NamedTuple):
         return np.isin(self._digests(users), self.digests)
 
     def covers(self, lines: Lines) -> Flags:
+        """A shop that erases a customer too may export their orders again, as a guest's."""
+        is_old = self._covers_by_user(lines)
+        is_guest = lines.is_of([""])
+        is_old[is_guest] = self.has(_orders_of(lines.only(is_guest)))
+        return is_old
+
+    def _covers_by_user(self, lines: Lines) -> Flags:
         """Only a later date shows that a row is new, and that its user has come back."""
         digests = self._digests(lines.users.texts)[lines.user]
         is_old = np.isin(digests, self.digests)
@@ -71,3 +97,14 @@ def _days_of(lines: Lines, shift: int = 0) -> list[str]:
     users = lines.users.hashes[lines.user].tolist()
     days = (np.asarray(lines.time) // DAY + shift).tolist()
     return [f"{user}\0{day}" for user, day in zip(users, days, strict=True)]
+
+
+def _orders_of(lines: Lines) -> list[str]:
+    """A key for each line's order, or "". It has the day, since some shops count anew each day."""
+    if lines.order is None:
+        return [""] * len(lines)
+    numbers = (lines.order % 2**ID_BITS).tolist()
+    days = [0] * len(lines) if lines.time is None else (lines.time // DAY).tolist()
+    return [
+        f"\0{number}\0{day}" if number else "" for number, day in zip(numbers, days, strict=True)
+    ]

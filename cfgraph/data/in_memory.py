@@ -8,8 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError
+from cfgraph.data.goal import with_own_weights
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.loans import UNKNOWN
+from cfgraph.data.plan import STATUSES_UNKNOWN
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import NamedRows
 
@@ -30,7 +33,7 @@ def rows_in_memory(source: Any) -> Lines:
 
 
 def _of_ratings(ratings: Ratings) -> Lines:
-    return replace(
+    lines = replace(
         ratings.ledger or lines_of_rows(ratings),
         source=_SOURCE,
         is_quantity=not ratings.is_explicit,
@@ -39,6 +42,7 @@ def _of_ratings(ratings: Ratings) -> Lines:
         skipped=Counter(),
         is_graded=ratings.is_graded,
     )
+    return with_own_weights(lines, ratings.goal)
 
 
 def lines_of_rows(ratings: Ratings) -> Lines:
@@ -50,6 +54,9 @@ def lines_of_rows(ratings: Ratings) -> Lines:
     if ratings.guests is not None:
         guests = Lines.of(_SOURCE, NamedRows(nobody(), ratings.items, ratings.guests))
         lines.guests = with_usual_details(guests, ratings)
+    if STATUSES_UNKNOWN in ratings.plan.guesses and not ratings.is_explicit:
+        for own in filter(None, (lines, lines.guests)):
+            own.status = np.full(len(own), UNKNOWN, np.int8)
     lines.returns = ratings.returns and Lines.of(_SOURCE, ratings.returns)
     lines.declined = ratings.declined and Lines.of(_SOURCE, ratings.declined)
     return lines

@@ -17,7 +17,7 @@ from cfgraph.data.times import DAY
 
 SIDES = ("guests", "returns", "returned", "declined", "withdrawn", "refunds", "logins")
 # The columns that only some files have, and what stands in them for a line of another file.
-DETAILS: dict[str, Any] = {"price": np.nan, "title": "", "receipt": 0}
+DETAILS: dict[str, Any] = {"price": np.nan, "title": "", "receipt": 0, "status": np.int8(0)}
 _COLUMNS = ("user", "item", "value", "time", "order", *DETAILS)
 
 # Two facts about a file that names no customers.
@@ -45,6 +45,7 @@ class Lines:
     price: Floats | None = None  # of one unit; NaN where a line has none
     title: Array | None = None  # the item's name as this line has it; empty where it has none
     receipt: Indices | None = None  # in a log of events, a hash of the order's number, or 0
+    status: Indices | None = None  # as far as it tells a loan from a sale; see `loans.py`
     where: Callable[[int], str] = _entry
     facts: dict[str, Any] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -132,7 +133,7 @@ class Lines:
 
     def bare(self) -> "Lines":
         """Without the columns of `DETAILS`."""
-        return replace(self, price=None, title=None, receipt=None)
+        return replace(self, price=None, title=None, receipt=None, status=None)
 
     def detached(self) -> "Lines":
         """Without the way back to the file's lines, which keeps the whole table in memory."""

@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cfgraph.base.arrays import Flags
+from cfgraph.base.notices import notice
 from cfgraph.data import overlap
 from cfgraph.data.lines import Lines, joined
+from cfgraph.data.period import plausible_period
+from cfgraph.data.rows import ID_BITS
+from cfgraph.data.settling import span_in, visits_in
+from cfgraph.data.times import NO_TIME
 
 SUPERSEDED = "that another file repeats, corrects or cancels"
 
@@ -40,10 +47,51 @@ def merged(parts: list[Lines]) -> Lines:
     for at in range(1, len(parts)):
         if "users" in parts[at].facts:
             parts[at] = parts[at].counted_after(max(each.last_number() for each in parts[:at]))
-    if len(parts) == 1 or any(map(holds_ratings, parts)):
+    if len(parts) == 1:
         return joined(parts)
-    parts = list(map(with_returns_apart, parts))
-    return joined_once(parts, overlap.compare(list(map(export_of, parts))), SUPERSEDED)
+    verdicts = None
+    if not any(map(holds_ratings, parts)):
+        parts = list(map(with_returns_apart, parts))
+        parts[1:] = [with_orders_continued(part, last) for last, part in pairwise(parts)]
+        verdicts = overlap.compare(list(map(export_of, parts)))
+    for at, part in enumerate(parts):
+        if at and len(part) and part.time is None and parts[0].time is not None:
+            parts[at] = dated_like(part, joined(parts[:at]))
+    return joined(parts) if verdicts is None else joined_once(parts, verdicts, SUPERSEDED)
+
+
+def with_orders_continued(more: Lines, earlier: Lines) -> Lines:
+    """A file may start inside an order whose customer and date stand on its first line only."""
+    for kind, heads in (("sales", earlier), ("withdrawn", earlier.withdrawn)):
+        guests = more.guests
+        if not (guests and heads) or guests.time is None or heads.time is None:
+            continue
+        if guests.order is None or heads.order is None or not (guests.time == NO_TIME).any():
+            continue
+        last = pd.Series(np.arange(len(heads))).groupby(heads.order % 2**ID_BITS).last()
+        head = last[last.index > 0].reindex(guests.order % 2**ID_BITS, fill_value=-1).to_numpy()
+        is_rest = (head >= 0) & (guests.time == NO_TIME)
+        rest = replace(guests, users=heads.users, user=heads.user[head], time=heads.time[head])
+        if heads.status is not None:
+            rest = replace(rest, status=heads.status[head])
+        rest = rest.only(is_rest).trimmed()
+        more = replace(more, guests=guests.only(~is_rest).trimmed() or None)
+        more = more.with_restored(rest) if kind == "sales" else more.with_aside(kind, rest)
+    return more
+
+
+def dated_like(more: Lines, held: Lines) -> Lines:
+    present = span_in(held, plausible_period(visits_in(held)))
+    latest = None if present is None else present.last
+    if latest is not None and more.time is None and len(more):
+        notice(f"The rows of {more.source} have no dates, so they count as of the latest date.")
+
+    def dated(lines: Lines) -> Lines:
+        if latest is None:
+            return replace(lines, time=None)
+        return lines if lines.time is not None else replace(lines, time=np.full(len(lines), latest))
+
+    return dated(more).with_sides(dated)
 
 
 def holds_ratings(lines: Lines) -> bool:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.data.lines import Lines
+from cfgraph.data.loans import HANDED_BACK
 from cfgraph.data.rows import ID_BITS, Rows
 
 Export: TypeAlias = Mapping[str, Lines]  # by the kind of row
@@ -162,8 +163,9 @@ def _keys(lines: Lines, clues: Clues) -> list[Indices]:
 
 def _table(lines: Lines, kind: str, export: int, clues: Clues) -> pd.DataFrame:
     rows = lines.named_rows().rows
-    is_sale = kind in SALES
-    is_withdrawn = kind == "withdrawn"
+    status = lines.detail("status")
+    is_sale = (kind in SALES) & (status != HANDED_BACK)
+    is_withdrawn = (kind == "withdrawn") | (status == HANDED_BACK)
     price = lines.detail("price")
     title = lines.detail("title")
     return pd.DataFrame(
@@ -178,8 +180,9 @@ def _table(lines: Lines, kind: str, export: int, clues: Clues) -> pd.DataFrame:
             "number": _numbers(rows),
             "second": np.asarray(rows.time) // _SECOND if clues.are_dated else 0,
             "value": rows.value.astype(float),
-            "price": np.where(is_sale & ~np.isnan(price), _mixed(price), 0),
-            "title": np.where(is_sale & (title != ""), _mixed(title), 0),
+            "price": np.where((kind in SALES) & ~np.isnan(price), _mixed(price), 0),
+            "title": np.where((kind in SALES) & (title != ""), _mixed(title), 0),
+            "status": status.astype(np.int64) * (kind in SALES),
         }
     )
 
@@ -254,7 +257,7 @@ def _winners(rows: pd.DataFrame) -> Indices:
     """For each row, the export whose copy of its line counts."""
     wording = _mixed(*(rows[name].to_numpy() for name in ("is_sale", "user", "second", "value")))
     by_copy = rows.assign(wording=wording).groupby(["line", "export"])
-    sums = dict.fromkeys(["wording", "price", "title"], "sum")
+    sums = dict.fromkeys(["wording", "price", "title", "status"], "sum")
     copies = by_copy.agg(sums | {"is_sale": "any", "is_final": "any"}).reset_index()
     # An item may stand on two lines of an order, of which only one was cancelled.
     copies["is_cancelled"] = copies["is_final"] & ~copies["is_sale"]
@@ -262,6 +265,6 @@ def _winners(rows: pd.DataFrame) -> Indices:
     decisive = last.loc[copies["line"]].reset_index(drop=True)
     # Of equal copies the earliest stays, so that rows which come again change nothing.
     is_equal = copies["wording"] == decisive["wording"]
-    for name in ("price", "title"):  # a copy that lacks one does not take it away
+    for name in ("price", "title", "status"):  # a copy that lacks one does not take it away
         is_equal &= (copies[name] == decisive[name]) | (decisive[name] == 0)
     return copies[is_equal].groupby("line")["export"].min().loc[rows["line"]].to_numpy()

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 UNUSED = ""  # the role of a column that was seen and is not read
+STATUSES_UNKNOWN = "statuses unknown"  # of the rows that an earlier format held
+RATING_EVENTS = "ratings of events"  # the column whose values were guessed to be ratings
 _OF_VALUES = ("event_weight", "missing", "events", "statuses", "dates", "decimals")
 
 
@@ -19,8 +21,6 @@ class Plan:
     options: dict[str, Any] = field(default_factory=dict)  # as the caller gave them
     columns: dict[str, str] = field(default_factory=dict)  # each column's role, by its name
     guesses: dict[str, Any] = field(default_factory=dict)  # by what they are about
-    # How many rows the guesses stand on, so that one odd night is seen in proportion.
-    rows: int = field(default=0, compare=False)
 
     def copy(self) -> "Plan":
         return deepcopy(self)
@@ -31,7 +31,7 @@ class Plan:
         if self.has_no("status_column"):
             options["status_column"] = "none"
         guesses = {name: self.guesses[name] for name in _OF_VALUES if name in self.guesses}
-        return Plan(options, {}, guesses, self.rows)
+        return Plan(options, {}, guesses)
 
     def has_no(self, name: str) -> bool:
         """Whether the caller gave "none" for this column option."""

@@ -53,6 +53,7 @@ class Ratings:
     stars: Scale | None = None  # the scale that likes were derived from
     is_graded: bool = False
     goal: float = 1.0
+    lends: bool = False
     guests: Rows | None = None  # the orders that have no user; their `user` means nothing
     returns: NamedRows | None = None  # with their quantities, or 0 for a refunded order's line
     returned: NamedRows | None = None  # the rows that those, or a dislike, cancel
@@ -89,7 +90,9 @@ class Ratings:
 
     @property
     def meaning(self) -> Feedback:
-        return Feedback(self.feedback, self.scale, self.stars, self.is_graded, self.goal)
+        return Feedback(
+            self.feedback, self.scale, self.stars, self.is_graded, self.goal, self.lends
+        )
 
     @property
     def is_explicit(self) -> bool:

@@ -13,6 +13,7 @@ import pandas as pd
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.lines import Lines
+from cfgraph.data.loans import SENT_BACK, without_sent_back
 from cfgraph.data.period import Period, plausible_period, visits_of
 from cfgraph.data.returns import cancelled_by
 from cfgraph.data.rows import ID_BITS
@@ -20,6 +21,8 @@ from cfgraph.data.times import NO_TIME
 
 RETURNED = "whose items were returned in full"
 DISLIKED = "that a later dislike cancels"
+SHARED = "without a user, on a device that several accounts use"
+REASONS = (RETURNED, DISLIKED, SHARED, SENT_BACK)  # for which settling leaves out a held line
 DATE_FACTS = ("undated_rows", "far_dated_rows")
 
 
@@ -39,7 +42,7 @@ class Span(NamedTuple):
 
 def settle(lines: Lines, meaning: Feedback, beside: Lines | None = None) -> Lines:
     """`beside` are other lines of the same shop, which help to tell when the present is."""
-    lines = with_accounts(lines)
+    lines = with_accounts(without_sent_back(lines, meaning.lends))
     every = [lines] if beside is None else [lines, beside]
     period = plausible_period(np.concatenate([visits_in(each) for each in every]))
     span = Span.covering([span_in(each, period) for each in every])
@@ -47,33 +50,28 @@ def settle(lines: Lines, meaning: Feedback, beside: Lines | None = None) -> Line
 
 
 def with_accounts(lines: Lines) -> Lines:
-    """A device's rows belong to the account that next logs in on it, or else that last did."""
+    """A device's rows belong to the one account that logs in on it. If several do, to none."""
     logins = lines.logins
     if logins is None:
         return lines
-    known = pd.DataFrame({"device": logins.item, "time": _times(logins), "account": logins.user})
-    known = known.astype(np.int64).sort_values(["time", "account"])
+    accounts = pd.Series(logins.user).groupby(logins.item).agg(["first", "nunique"])
+    accounts = accounts[logins.users.find(logins.items.texts)[accounts.index] < 0]
+    devices = logins.items.take(accounts.index.to_numpy())
+    owner = accounts["first"].to_numpy()
+    is_shared = np.append(accounts["nunique"] > 1, False)
 
     def moved(own: Lines) -> Lines:
-        device = logins.items.find(own.users.texts)[own.user]
-        rows = np.flatnonzero(device >= 0)
-        if not len(rows):
+        device = devices.find(own.users.texts)[own.user]
+        is_anonymous = device >= 0
+        if not is_anonymous.any():
             return own
-        rows = rows[np.argsort(_times(own)[rows], kind="stable")]
-        asked = pd.DataFrame({"device": device[rows], "time": _times(own)[rows]}).astype(np.int64)
-        following = pd.merge_asof(asked, known, on="time", by="device", direction="forward")
-        last = known.groupby("device")["account"].last().loc[asked["device"]].to_numpy()
-        account = np.where(following["account"].isna(), last, following["account"]).astype(int)
         users, place, place_of_account = own.users.union(logins.users)
         user = place[own.user]
-        user[rows] = place_of_account[account]
-        return replace(own, users=users, user=user, uses_every_id=False).trimmed()
+        user[is_anonymous] = place_of_account[owner[device[is_anonymous]]]
+        own = replace(own, users=users, user=user, uses_every_id=False)
+        return own.without(is_shared[device], SHARED).trimmed()
 
     return moved(replace(lines, logins=None)).with_sides(moved)
-
-
-def _times(lines: Lines) -> Indices:
-    return np.zeros(len(lines), np.int64) if lines.time is None else lines.time
 
 
 def visits_in(lines: Lines) -> Indices:

@@ -38,6 +38,7 @@ _OUTCOME = re.compile(r"click|clk|conver|purchased|bought|ordered|watched|viewed
 _SHARED = ("decimal", "date_format", "skip_bad_rows", "missing", "feedback", "event_weight")
 _LONGEST_TITLE = 100  # characters, on average; what is longer describes the item
 _AGREEING = 0.25  # of the pairs of one item's lines; that leaves room for two renamings
+_IN_STEP = 0.9  # of the positions; a deleted line leaves a gap in its order
 _HIGHEST_STARS = 10
 _HIGHEST_POINTS = 100
 _MOST_EVENTS = 60  # kinds in one log
@@ -134,6 +135,19 @@ class Columns:
         if not self.table.names or len(self.table.columns) < 3 or self._numbers(at) is None:
             return False
         return naming.names_a_line(self.table.name_of(at)) or self.counts_up(at)
+
+    def restarts_in_orders(self, at: int) -> bool:
+        """Whether a column counts each order's lines in equal steps, such as 10, 20, 30."""
+        orders = [self.roles["order"]] if "order" in self.roles else self.candidates("order")
+        numbers = self._numbers(at) if orders else None
+        if numbers is None or len(numbers) != len(self.head):
+            return False
+        place = pd.Series(numbers).groupby(self._codes(orders[0])).rank(method="first").to_numpy()
+        if (place == 2).sum() < TELLING:
+            return False
+        first = np.median(numbers[place == 1])
+        step = np.median(numbers[place == 2]) - first
+        return bool(step > 0 and np.mean(numbers == first + step * (place - 1)) > _IN_STEP)
 
     def empty_users(self) -> list[int]:
         """The columns that are named as the user's, and that name nobody in this file."""
@@ -363,6 +377,7 @@ class Columns:
             best = [at for at in best if any(self.texts(at))] or best
             if role == "item" and len(self.head) >= TELLING:  # one may number the order's lines
                 best = [at for at in best if self.distinct_share(at) < 1] or best
+                best = [at for at in best if not self.restarts_in_orders(at)] or best
             best = [at for at in best if not self.table.name_of(at).endswith("#")] or best
             # Beside "product_id", a bare "product" is its name.
             bare = [at for at in best if simplified(self.table.name_of(at)).endswith("id")]

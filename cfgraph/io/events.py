@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.goal import WEIGHT_DIGITS
 from cfgraph.data.ids import id_text
 
 REFUND = "refund"
@@ -19,10 +20,13 @@ _REFUSALS = (
     r"|gefälltmirnicht|ausblenden|ausgeblendet|pasintéress|aimepas|masquer|nomeinteresa|nomegusta"
     r"|ocultar"
 )
-_PURCHASES = r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid"
+_PURCHASES = (
+    r"^payment$|purchas|^buy|bought|transaction|^order|order$|ordered|^sale|paid|^sold$"
+    r"|^conver(sion|ted)$|^(ge|ver)?kauft?$|^bestell(t|ung)$|^achat$|^compra$|^acquisto$"
+)
 _UNFINISHED = (
     "fail|error|declin|denied|reject|abort|abandon|attempt|pending|unpaid|incomplete|unsuccess"
-    "|expired|timeout|start|begin|initiat|intent"
+    "|expired|timeout|start|begin|initiat|intent|not(complet|finish|confirm|success|placed)"
 )
 # What a page put before the user, who chose none of it.
 _SHOWN = (
@@ -43,12 +47,18 @@ _KINDS = {
         rf"(?=.*({_UNFINISHED}))(?=.*(purchas|buy|order|pay|paid|transact|checkout|sale))",
         0.5,
     ),
-    "failure": (r"fail|error", 0.15),
+    "failure": (
+        r"fail|error|(^no|^non|not|never|without)(purchas|buy|bought|order|sale|sold)",
+        0.15,
+    ),
     "wish": (r"wish|fav|save|bookmark|collect|watchlist|^star", 0.4),
     "purchase": (rf"{_PURCHASES}|checkoutcomplet", 1.0),
-    "cart": (r"cart|basket|bag|checkout|payment|^atc$", 0.5),
+    "cart": (r"cart|basket|bag|checkout|payment|^atc$|warenkorb|panier|carrito|carrello", 0.5),
     "use": (rf"^({_USES})", 1.0),
-    "view ": (r"view|click|^pv$|visit|detail|brows|open|look|select|seen", 0.15),
+    "view ": (
+        r"view|click|^pv$|visit|detail|brows|open|look|select|seen|ansicht|angesehen|klick|^vue$|^vista$",
+        0.15,
+    ),
 }
 _DEFAULTS = {kind.strip(): weight for kind, (_, weight) in _KINDS.items()}
 _ALMOST = 0.99  # of a purchase: a weight of 1 would mark the item as the user's own
@@ -85,13 +95,15 @@ def weights_of(
         kind = kinds[name]
         own = given.get(_plain(name), given.get(kind or ""))
         share = _DEFAULTS[kind or "view"] if own is None else own / top
+        share = round(share, WEIGHT_DIGITS)
         return min(share, _ALMOST if kind in ("view", "wish", "cart", "shown") else 1.0)
 
     unknown = [name for name in kinds if kinds[name] is None and _plain(name) not in given]
     if unknown:
         notice(
             f"{source}: the events {listed(unknown, 6)} are of no known kind, so they count as "
-            f"views ({option('event_weight')} overrides it)."
+            "views. In a log without purchases, the strongest kind counts as one. If one of these "
+            f"is the purchase, say so with {option('event_weight', 'NAME=1')}."
         )
     if above := [name for name, own in chosen.items() if own > top]:
         notice(f"No event counts more than a purchase, so {listed(above)} counts just under one.")

@@ -11,8 +11,11 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import assemble, nothing_read
 from cfgraph.data.feedback import NOMINAL, Feedback
+from cfgraph.data.goal import against_goal, goal_of
 from cfgraph.data.lines import Lines
+from cfgraph.data.loans import are_loans, count_statuses
 from cfgraph.data.merging import not_positive, with_returns_apart
+from cfgraph.data.plan import RATING_EVENTS, Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.scale import Scale, looks_like_counts, stray_rating
 from cfgraph.io.options import ReadOptions
@@ -28,8 +31,7 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
     stars = None
     goal = 1.0
     if feedback == "interactions":
-        if lines.events and lines.value is not None and not lines.is_graded:
-            goal = min(float(lines.value.max(initial=0)), 1.0) or 1.0
+        goal = 1.0 if lines.is_graded else goal_of(lines)
         lines = as_interactions(lines, options.feedback == "interactions", goal)
     else:
         lines = as_ratings(lines)
@@ -45,7 +47,8 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
             scale, stars = _SIGNS, scale
             lines = _as_likes(lines, stars)
     is_ordered = options.ordered and feedback == "interactions" and lines.time is None
-    meaning = Feedback(feedback, scale, stars, goal=goal)
+    lends = are_loans(count_statuses(lines), options.status_column)
+    meaning = Feedback(feedback, scale, stars, goal=goal, lends=lends)
     ratings = assemble(lines, meaning, is_ordered, keep_ids=keep_ids)
     if not len(ratings):
         raise nothing_read(lines.source, ratings.reading["skipped"])
@@ -54,16 +57,18 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
 
 def as_ratings(lines: Lines) -> Lines:
     """Ratings have no guests, returns or cancellations."""
-    return replace(lines, guests=None, returns=None, withdrawn=None, refunds=None, price=None)
+    return replace(
+        lines, guests=None, returns=None, withdrawn=None, refunds=None, price=None, status=None
+    )
 
 
 def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) -> Lines:
     """`goal` is the weight from which an event means that the user has the item."""
-    if (values := lines.value) is None:
+    if lines.value is None:
         return lines
-    if lines.events and not lines.is_graded:
-        values = _against_goal(values, goal)
-        lines = replace(lines, value=values, is_graded=bool(((values > 0) & (values < 1)).any()))
+    if not lines.is_graded:
+        lines = against_goal(lines, goal)
+    values = np.asarray(lines.value)
     if lines.facts.get("format") == "matrix":  # as implicit reads a negative confidence
         lines = lines.with_aside("declined", replace(lines, value=None).only(values < 0))
         lines = lines.without(values < 0, "with a negative weight, which is a dislike")
@@ -71,15 +76,10 @@ def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) ->
     what = "quantity" if lines.is_quantity or not on_request else "value"
     reason = not_positive(what)
     if (guests := lines.guests) is not None and guests.value is not None:
-        weights = _against_goal(guests.value, goal) if lines.events else guests.value
-        guests = replace(guests, value=weights).without(~(weights > 0), reason)
+        guests = guests.without(~(guests.value > 0), reason)
         lines = replace(lines, skipped=lines.skipped + guests.skipped)
         lines = replace(lines, guests=replace(guests, skipped=Counter()))
     return lines.without(np.asarray(lines.value) <= 0, reason)
-
-
-def _against_goal(values: Floats, goal: float) -> Floats:
-    return np.where(values >= goal, np.maximum(values, 1), values / goal)
 
 
 def conform(lines: Lines, to: Feedback) -> Lines:
@@ -166,6 +166,25 @@ def refuse_strays(lines: Lines) -> None:
         notice(
             f"{lines.source}: the ratings run up to {lines.value.max():g} and look like counts. "
             f"If they are, pass {option('feedback', 'interactions')}."
+        )
+
+
+def require_mostly_ratings(parts: list[Lines], plan: Plan, held: list[Lines]) -> None:
+    """A log was taken for ratings as most of its first events were. Those may not stay the most."""
+    column = plan.guesses.get(RATING_EVENTS)
+    if column is None or "rating_column" in plan.options:
+        return
+
+    def surplus(lines: Lines) -> int:
+        return lines.skipped["without a rating"] - len(lines)
+
+    unrated = [part for part in parts if surplus(part) > 0]
+    if unrated and sum(map(surplus, [*held, *parts])) > 0:
+        raise CfgraphError(
+            f"The first events were mostly ratings, but with {unrated[0].source} most are not, and "
+            f"a model of ratings would lose them. Fit on all the files with "
+            f"{option('feedback', 'interactions')}, or keep only the ratings with "
+            f"{option('rating_column', column)}."
         )
 
 

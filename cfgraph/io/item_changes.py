@@ -48,6 +48,8 @@ def merge_items(old: ItemTable | None, changes: ItemTable) -> ItemTable:
             columns[same[name]] = _overlay(before, same[name], cells)
         else:
             columns[name] = cells
+    given = {same.get(name, name): are_filled(cells) for name, cells in after.columns.items()}
+    columns |= _stock_in_step(before, columns, given)
     title = changes.title_column and same.get(changes.title_column, changes.title_column)
     return replace(
         before,
@@ -55,6 +57,27 @@ def merge_items(old: ItemTable | None, changes: ItemTable) -> ItemTable:
         title_column=old.title_column or title,
         is_dropped=before.is_dropped & ~stock_of(after).is_on_sale,
     )
+
+
+def _stock_in_step(
+    before: ItemTable, columns: dict[str, Array], given: dict[str, Flags]
+) -> dict[str, Array]:
+    """A total follows a change at one warehouse, and a total of none empties them all."""
+    places = [name for name in warehouse_columns(before.columns) if columns[name].dtype != object]
+    totals = count_columns(columns)
+    if not (places and totals):
+        return {}
+    total = columns[totals[0]]
+    nowhere = np.zeros(len(total), bool)
+    is_total_given = given.get(totals[0], nowhere)
+    is_empty = is_total_given & (total <= 0)
+    stock = {}
+    for name in places:
+        stock[name] = np.where(is_empty & ~given.get(name, nowhere), 0.0, columns[name])
+        if before.columns[name].dtype != object:
+            change = np.nan_to_num(columns[name]) - np.nan_to_num(before.columns[name])
+            total = np.where(is_total_given, total, total + change)
+    return stock | {totals[0]: total}
 
 
 def _align(old: ItemTable, new: ItemTable) -> tuple[ItemTable, ItemTable, Flags]:

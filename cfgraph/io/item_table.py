@@ -15,9 +15,12 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.list_prices import is_sale_date
 from cfgraph.data.parents import ID_NAME, find_links, may_link
+from cfgraph.data.times import NO_TIME
 from cfgraph.io.cells import cell_texts, distinct_texts, parse_ids
 from cfgraph.io.columns import Columns, hinted
+from cfgraph.io.dates import parse_times
 from cfgraph.io.formats import side_table
 from cfgraph.io.header import count_up
 from cfgraph.io.item_rows import are_overrides, combine, inherit
@@ -70,6 +73,7 @@ def _item_table(columns: Columns, inherits: bool) -> ItemTable:
         raise CfgraphError(f"{table.source} lists no items. It needs a row for each.")
     places = _column_places(columns)
     cells = {name: _values(table, at) for name, at in places.items()}
+    cells |= _sale_dates(columns, places)
     title = next((name for name, at in places.items() if at == columns.roles.get("title")), None)
     if title is not None:
         cells[title] = _titles(table, places[title])
@@ -84,6 +88,25 @@ def _item_table(columns: Columns, inherits: bool) -> ItemTable:
         )
     cells = {name: column[kept] for name, column in cells.items()}
     return ItemTable.of(items, combine(ids[kept], item[kept], cells), title)
+
+
+def _sale_dates(columns: Columns, places: dict[str, int]) -> dict[str, Array]:
+    """In ISO's form. They are read together, since one may show whether the day comes first."""
+    table = columns.table
+    names = list(filter(is_sale_date, places))
+    texts = [text for name in names for text in cell_texts(table.columns[places[name]])]
+    if not any(texts):
+        return {}
+    told = columns.options.date_format
+    dates = Table(table.source, None, [text_cells(texts)], lambda at: table.place(at % len(table)))
+    try:
+        times, _ = parse_times(dates, 0, None, told if told in ("dmy", "mdy", "ymd") else None)
+    except CfgraphError as error:  # most commands need no prices, and must not fail for them
+        notice(f"The dates of sales are read with the month first where they can be. {error}")
+        return {}
+    days = np.datetime_as_string(times.view("datetime64[ns]"), "D")
+    found = np.where(times == NO_TIME, np.array(texts, object), days.astype(object))
+    return dict(zip(names, np.split(found, len(names)), strict=True))
 
 
 def _column_places(columns: Columns) -> dict[str, int]:

@@ -10,7 +10,7 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import COUNTED_USERS, STAND_INS, Lines
-from cfgraph.data.plan import UNUSED
+from cfgraph.data.plan import RATING_EVENTS, UNUSED
 from cfgraph.io import names
 from cfgraph.io.baskets import with_a_row_per_item
 from cfgraph.io.cells import per_row
@@ -19,7 +19,12 @@ from cfgraph.io.columns import Columns
 from cfgraph.io.events import is_a_rating
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import parse_lines
-from cfgraph.io.planning import has_customers, learn_columns, with_planned_columns
+from cfgraph.io.planning import (
+    has_customers,
+    learn_columns,
+    with_planned_columns,
+    with_planned_names,
+)
 from cfgraph.io.table import Table, text_cells
 from cfgraph.io.wide import wide_lines
 
@@ -31,6 +36,7 @@ def lines_of(table: Table, options: ReadOptions) -> Lines:
     if not len(table):
         nobody = Vocabulary.counting(0)
         return Lines(table.source, nobody, nobody, np.zeros(0, np.int32), np.zeros(0, np.int32))
+    table = with_planned_names(table, options)
     planned = with_planned_columns(options, table)
     columns = Columns(table, planned)
     if columns.is_wide():
@@ -105,6 +111,8 @@ def _find_the_devices(columns: Columns) -> None:
     accounts = [at for at in accounts if not names.names_a_device(table.name_of(at))]
     if devices and accounts:
         columns.roles |= {"user": accounts[0], "device": devices[0]}
+    elif known and columns.is_open("user"):  # nobody logged in, and the export left out the column
+        columns.roles["user"] = known[0]
 
 
 def _find_the_ratings_of_events(columns: Columns) -> None:
@@ -115,8 +123,11 @@ def _find_the_ratings_of_events(columns: Columns) -> None:
     if "event" not in roles or "rating" in roles or not values:
         return
     is_rating = per_row(columns.head.columns[roles["event"]], is_a_rating)
-    if columns.is_open("rating") and is_rating.mean() >= 0.5 and columns.is_first:
+    may_be_rated = columns.is_open("rating") and columns.options.feedback != "interactions"
+    if may_be_rated and is_rating.mean() >= 0.5 and columns.is_first:
         roles["rating"] = values[0]
+        if columns.options.feedback == "auto":
+            columns.plan.guesses[RATING_EVENTS] = columns.table.name_of(values[0])
     elif is_rating.any() or known:
         roles["event value"] = values[0]
 
@@ -224,7 +235,14 @@ def _check_the_item(columns: Columns) -> None:
     named += [columns.roles["title"]] if "title" in columns.roles else []
     kinds = len(columns.texts(at))
     better = []
-    if columns.distinct_share(at) == 1:
+    is_position = columns.restarts_in_orders(at)
+    if is_position:
+        fault = "counts each order's lines"
+        named += [
+            each for each in columns.free() if names.role_name(table.name_of(each)) == "title"
+        ]
+        better = [each for each in named if not columns.restarts_in_orders(each)]
+    elif columns.distinct_share(at) == 1:
         fault = "never repeats"
         better = [each for each in named if 0 < columns.distinct_share(each) < 0.9]
     elif columns.filled_share(at) < 0.7 and "event" not in columns.roles:
@@ -241,7 +259,9 @@ def _check_the_item(columns: Columns) -> None:
         if columns.roles.get("title") == better[0]:
             del columns.roles["title"]
         columns.roles["item"] = better[0]
-    elif columns.counts_up(at) and columns.distinct_share(columns.roles["user"]) < 1:
+    elif is_position or (
+        columns.counts_up(at) and columns.distinct_share(columns.roles["user"]) < 1
+    ):
         repeating = [each for each in columns.free() if 0 < columns.distinct_share(each) < 1]
         if others := list(map(table.name_of, repeating)):
             raise CfgraphError(

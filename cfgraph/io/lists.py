@@ -18,6 +18,7 @@ from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.in_memory import rows_in_memory
 from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.loans import are_loans, count_statuses, without_sent_back
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.settling import net_of_returns
@@ -77,6 +78,7 @@ def read_history(
         lines = _history_entries(source, like, planned(options, plan and plan.of_values()))
     else:
         lines = _history_values(source)
+    lines = without_sent_back(lines, like.lends or are_loans(count_statuses(lines)))
     lines = net_of_returns(replace(conform(lines, like), guests=None), like)
     report_skipped(lines)
     return lines

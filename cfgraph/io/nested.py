@@ -60,6 +60,7 @@ def unnested(table: Table, options: ReadOptions) -> Table:
     if not table.names or not _needs_it(table, options):
         return table
     columns, rows = list(zip(table.names, table.columns, strict=True)), None
+    objects = tuple(name for name, column in columns if _holds(column, dict))
     records = within = None
     keyed: list[_Column] = []
     for _ in range(_DEEPEST):
@@ -85,6 +86,7 @@ def unnested(table: Table, options: ReadOptions) -> Table:
     for at in [at for at, column in enumerate(flat) if _holds(column, LISTS)]:
         flat[at] = text_cells("|".join(map(id_text, _as_list(cell))) for cell in _cells(flat[at]))
     table = replace(table, names=[name for name, _ in columns], columns=flat, records=records)
+    table = replace(table, objects=objects)
     return table if rows is None else replace(table, place=lambda row: place(int(rows[row])))
 
 

@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags, Indices
-from cfgraph.base.errors import quoted
-from cfgraph.base.notices import notice
-from cfgraph.base.spelling import option
+from cfgraph.data.lines import Lines
+from cfgraph.data.loans import HANDED_BACK, LENT, OTHER
 from cfgraph.data.plan import Plan
+from cfgraph.data.rows import ID_BITS
+from cfgraph.data.times import NO_TIME
 from cfgraph.io.cells import MARKS, distinct_texts, is_filled, parse_numbers
-from cfgraph.io.checks import ENOUGH
 from cfgraph.io.columns import Columns
 from cfgraph.io.exports import is_spoken
 from cfgraph.io.names import simplified
 
-UNPAID, CANCELLED, REFUNDED = 1, 2, 3
+# What a status says of a line. Of two, the higher holds. Those from UNPAID on undo a sale.
+ON_LOAN, RETURNED, UNPAID, CANCELLED, REFUNDED = 1, 2, 3, 4, 5
 _STATUS = re.compile(
     r"(?!customer|user|member|account|client|visitor|marital).*(status|state|statut|estado)$"
 )
@@ -26,13 +27,13 @@ _UNITS = re.compile(
     r"(qty|quantity)(refunded|returned|cancell?ed)|(refunded|returned|cancell?ed)(qty|quantity)"
 )
 _FLAG = re.compile(r"(is|was)?(cancell?ed|cancell?ation|voided|refunded|returned)(at|on|date)?")
-_SENT_BACK = re.compile(r"refund|return(?!ing)|chargeback|erstattet|retour|rembours|reembols")
+_PAID_BACK = re.compile(r"refund|chargeback|erstattet|rembours|reembols")
+_SENT_BACK = re.compile(rf"{_PAID_BACK.pattern}|return(?!ing)|retour")
 _CALLED_OFF = re.compile(r"cancel|void|reject|fraud|trash|storn|annul|anulad|abgebroch")
 _FAILED = re.compile(r"fail|declin|unpaid|(pending|awaiting) payment|payment pending|draft|abandon")
 _FATES = {"paid": 0, "unpaid": UNPAID, "cancelled": CANCELLED, "refunded": REFUNDED}
 _STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
 _LENT = re.compile(r"loan|borrow|^lent|^rent|^hired|^onhire|^checkedout|^overdue")
-_MOSTLY_RETURNED = 0.6  # of the rows; no shop gets that much back, but a library does
 _CONTINUED = "lines continue an order"
 
 
@@ -88,14 +89,14 @@ def status_columns(columns: Columns) -> list[int]:
 
 
 def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
-    """For each row 0, UNPAID, CANCELLED or REFUNDED. An empty status is its order's first."""
+    """For each row 0, or one of ON_LOAN to REFUNDED. An empty status is its order's first."""
     table, found = columns.table, np.zeros(len(columns.table), np.int8)
     for at in among:
         codes, texts = distinct_texts(table.columns[at])
         key = simplified(table.name_of(at).rpartition(".")[2])
         if _FLAG.fullmatch(key):
             texts = [key if _is_set(text) else text and "no" for text in texts]
-        meant = _meanings(columns, table.name_of(at), texts, codes)
+        meant = _meanings(columns, texts)
         own = np.array([*meant, 0], np.int8)[codes]
         is_given = np.array([*map(is_filled, texts), False])[codes]
         is_of_lines = re.match("return|refund|line|item", key) and "order" in columns.roles
@@ -113,33 +114,41 @@ def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
     return found
 
 
-def _meanings(columns: Columns, name: str, texts: list[str], codes: Indices) -> list[int]:
-    """The fate that each status stands for. One that the plan has seen keeps its meaning."""
-    by_column = columns.plan.meanings("statuses")
-    elsewhere = {word: fate for own in by_column.values() for word, fate in own.items()}
-    known = by_column.setdefault(name, elsewhere)
+def _meanings(columns: Columns, texts: list[str]) -> list[int]:
+    """The plan keeps only a known export's own words, since any other text may be somebody's."""
+    known = columns.plan.meanings("statuses")
     words = columns.words("statuses", [*known, *texts])
-    keys = list(map(simplified, texts))
-    guessed = {
-        key: _FATES.get(words.get(key, ""), _fate(text))
-        for key, text in zip(keys, texts, strict=True)
-    }
-    if columns.options.status_column is not None:  # the caller says that these are fates
-        known |= {key: fate for key, fate in guessed.items() if fate}
-    returned = [key for key, fate in guessed.items() if fate == REFUNDED and "refund" not in key]
-    is_returned = np.array([*(key in returned for key in keys), False])[codes]
-    is_usual = is_returned.sum() > _MOSTLY_RETURNED * max(len(codes), columns.plan.rows, ENOUGH)
-    if set(returned) - set(known) and (is_usual or any(map(_LENT.search, [*known, *keys]))):
-        guessed |= dict.fromkeys(returned, 0)
-        notice(
-            f"{columns.table.source}: rows count as returned by {quoted(name)} as loans do, so "
-            f"they are kept ({option('status_column', name)} skips them)."
-        )
-    for key, fate in guessed.items():
-        # Any other text means nothing to any rule, and may be somebody's own words.
-        if fate or key in returned or is_spoken(key) or _LENT.search(key):
-            known.setdefault(key, fate)
-    return [known.get(key, 0) for key in keys]
+    meant = []
+    for text in texts:
+        key = simplified(text)
+        fate = _FATES.get(words.get(key, ""), _fate(text))
+        meant.append(known.setdefault(key, fate) if is_spoken(key) else fate)
+    return meant
+
+
+def statuses_of(fate: Indices) -> Indices:
+    """What `Lines` keep of the fates."""
+    kept = np.select([fate == ON_LOAN, fate == RETURNED], [LENT, HANDED_BACK], OTHER)
+    return kept.astype(np.int8)
+
+
+def are_outdated(lines: Lines, fate: Indices) -> Flags:
+    """The lines for which a later row of their order and item says that they were undone."""
+    found = np.zeros(len(lines), bool)
+    if lines.order is None or lines.time is None:
+        return found
+    number = lines.order % 2**ID_BITS
+    is_known = (number > 0) & (lines.user >= 0) & (lines.time != NO_TIME)
+    is_known &= ~(lines.named_rows().rows.value <= 0)
+    is_undone = is_known & (fate >= RETURNED)
+    at = np.flatnonzero(is_known & np.isin(number, number[is_undone]))
+    rows = pd.DataFrame({"number": number[at], "user": lines.user[at], "item": lines.item[at]})
+    rows["undone"] = np.where(is_undone[at], lines.time[at], NO_TIME)
+    # A number that several customers have starts anew each day, and so names no one order.
+    is_unique = rows.groupby("number")["user"].transform("nunique") == 1
+    undone = rows.groupby(["number", "item"])["undone"].transform("max")
+    found[at] = is_unique & (lines.time[at] < undone) & (fate[at] < CANCELLED)
+    return found
 
 
 def _is_of_orders(
@@ -164,5 +173,8 @@ def _fate(status: str) -> int:
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", status).lower()
     if _STANDS.search(words):
         return 0
-    patterns = {REFUNDED: _SENT_BACK, CANCELLED: _CALLED_OFF, UNPAID: _FAILED}
-    return next((fate for fate, pattern in patterns.items() if pattern.search(words)), 0)
+    if _SENT_BACK.search(words):
+        return REFUNDED if _PAID_BACK.search(words) else RETURNED
+    patterns = {CANCELLED: _CALLED_OFF, UNPAID: _FAILED}
+    found = (fate for fate, pattern in patterns.items() if pattern.search(words))
+    return next(found, ON_LOAN if _LENT.search(simplified(status)) else 0)

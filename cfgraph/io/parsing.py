@@ -126,13 +126,17 @@ def parse_lines(
     if columns.statuses:
         fate = order_lines.fates(columns, columns.statuses, heads)
         lines.facts["statuses"] = list(map(table.name_of, columns.statuses))
-        unusable[CANCELLED] = fate > 0
-        lines = _with_withdrawn(lines, np.where(dropped, 0, fate))
+        lines.status = order_lines.statuses_of(fate)
+        is_outdated = order_lines.are_outdated(lines, fate)
+        unusable[CANCELLED] = (fate >= order_lines.UNPAID) | is_outdated
+        lines = _with_withdrawn(lines, np.where(dropped | is_outdated, 0, fate))
         refunds = _with_refunded_lines(lines, fate, refunds)
     if lines.value is not None and not keeps_bare:
         unusable[f"without a {measure}"] = np.isnan(lines.value)
     if refunds is not None:
-        sent_back = replace(lines, value=refunds).only(~np.isnan(refunds) & ~dropped & (user >= 0))
+        sent_back = replace(lines, value=refunds, status=None).only(
+            ~np.isnan(refunds) & ~dropped & (user >= 0)
+        )
         lines = lines.with_aside("returns", _undated_as_latest(sent_back))
     lines = lines.without_any(unusable)
     lines = lines if is_export else _fill_times(lines, keeps_open)
@@ -163,7 +167,7 @@ def _with_refunded_lines(lines: Lines, fate: Indices, refunds: Floats | None) ->
     refunds = np.full(len(lines), np.nan) if refunds is None else refunds
     refunds[fate == order_lines.REFUNDED] = 0
     if lines.value is not None and lines.is_quantity:
-        is_credit = (lines.value < 0) & (fate > 0)
+        is_credit = (lines.value < 0) & (fate >= order_lines.RETURNED)
         refunds[is_credit] = -lines.value[is_credit]
     return refunds
 
@@ -222,8 +226,8 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
     if lines.time is None and lines.order is None:
         return lines  # nothing tells which purchase was cancelled
     quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
-    marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities))
-    withdrawn = _undated_as_latest(marked.only((fate > 0) & (quantities > 0)))
+    marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities), status=None)
+    withdrawn = _undated_as_latest(marked.only((fate >= order_lines.UNPAID) & (quantities > 0)))
     lines = lines.with_aside("withdrawn", withdrawn.only(withdrawn.user >= 0))
     return lines.with_aside("withdrawn", withdrawn.only(withdrawn.user < 0).anonymous())
 

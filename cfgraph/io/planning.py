@@ -7,7 +7,8 @@ first file. The caller's options beat both.
 from dataclasses import replace
 from typing import Any
 
-from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.notices import notice
 from cfgraph.base.options import options_of
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
@@ -26,6 +27,7 @@ from cfgraph.io.table import Table
 _STANDING = ("missing", "guest_id", "ignore_items", "event_weight", "ordered", "skip_bad_rows")
 _FORM = {"sep": "separator", "encoding": "encoding", "sheet": "sheet", "member": "member"}
 _MONEY = ("price_column", "amount_column")
+_NAMES = "header names"
 CUSTOMERS = "has customers"
 
 
@@ -54,6 +56,19 @@ def _given(options: ReadOptions) -> dict[str, Any]:
     declared = options_of(ReadOptions)
     values = {name: getattr(options, name) for name in FILE_OPTIONS}
     return {name: own for name, own in values.items() if own is not declared[name][0].default}
+
+
+def with_planned_names(table: Table, options: ReadOptions) -> Table:
+    """A file without a header that is as wide as the first one is a further piece of that."""
+    names = options.usual(_NAMES) or ()
+    is_told = any(getattr(options, f"{role}_column") for role in ("user", "item"))
+    if table.names or is_told or "layout" in table.facts or len(names) != len(table.columns):
+        return table
+    notice(
+        f"{table.source} has no header, so it is read with the first file's: {listed(names)} "
+        f"({option('user_column')} and the like override it)."
+    )
+    return replace(table, names=list(names))
 
 
 def with_planned_columns(options: ReadOptions, table: Table) -> ReadOptions:
@@ -92,12 +107,16 @@ def learn_columns(columns: Columns, lines: Lines) -> None:
     table = columns.table
     if not table.names and plan.settle("width", len(table.columns)) != len(table.columns):
         return
+    if table.names and table.is_text and table.records is None:
+        plan.settle(_NAMES, list(table.names))
     roles = {at: role for role, at in columns.roles.items()}
     roles[columns.roles["user"]] = "user"  # it may be the order as well
     roles |= dict.fromkeys(columns.statuses, "status")
     known = columns.planned
     for at in range(len(table.columns)):
         name = table.name_of(at)
+        if known.get(at) == "device" and "user" not in columns.settled:
+            continue  # even where it is all that a file knows its users by
         if name == lines.facts.get(STAND_INS):
             plan.guesses[STAND_INS] = name
         elif at in roles:
@@ -131,7 +150,6 @@ def learn_form(options: ReadOptions, lines: Lines) -> None:
         plan.settle("header", lines.facts.get("header", True))
     if len(lines) and not lines.facts.keys() & {STAND_INS, "users"}:
         plan.guesses[CUSTOMERS] = True
-    plan.rows = plan.rows or len(lines) + lines.skipped.total()
 
 
 def has_customers(plan: Plan) -> bool:

@@ -8,6 +8,7 @@ from cfgraph.base.arrays import Flags, Floats
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.list_prices import reduced_to
 from cfgraph.io.cells import distinct_texts, is_numeric, parse_numbers, usual_decimal
 from cfgraph.io.columns import Columns
 from cfgraph.io.names import simplified
@@ -63,6 +64,8 @@ def unit_prices(columns: Columns, quantities: Floats | None) -> Floats | None:
         return None
     try:
         prices = parse_amounts(columns.table, at, True, columns.options)[0]
+        if not is_of_line and "price_column" not in columns.plan.options:
+            prices = _with_sale_prices(columns, at, prices)
     except CfgraphError as error:  # most commands need no prices, and must not fail for them
         notice(f"Prices are not read. {error}")
         return None
@@ -70,6 +73,13 @@ def unit_prices(columns: Columns, quantities: Floats | None) -> Floats | None:
     columns.table.facts["amounts" if is_of_line else "prices"] = columns.table.name_of(at)
     if is_of_line and quantities is not None:
         return prices / np.where(quantities == 0, np.nan, quantities)
+    return prices
+
+
+def _with_sale_prices(columns: Columns, regular: int, prices: Floats) -> Floats:
+    for at in columns.free():
+        if at != regular and _key(columns.table.name_of(at)) == "saleprice":
+            return reduced_to(prices, parse_amounts(columns.table, at, True, columns.options)[0])
     return prices
 
 

@@ -18,11 +18,12 @@ from cfgraph.data.ids import id_text
 from cfgraph.data.ignored import without_forgotten
 from cfgraph.data.in_memory import lines_in_memory, rows_in_memory
 from cfgraph.data.lines import Lines
+from cfgraph.data.loans import are_loans, count_statuses, without_sent_back
 from cfgraph.data.merging import merged
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import NO_TIME
-from cfgraph.io.feedback import conform, interpret, refuse_new_zeros
+from cfgraph.io.feedback import conform, interpret, refuse_new_zeros, require_mostly_ratings
 from cfgraph.io.formats import is_rows, read_table
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.layout import lines_of
@@ -60,6 +61,7 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
     earlier = source if isinstance(source, Ratings) else None
     chosen = with_ignored_ids(chosen)
     parts, plan = read_parts(source, chosen, None if earlier is None else earlier.plan)
+    require_mostly_ratings(parts, plan, [])
     ignored = chosen.ignore_items or ()
     present = [own.items for part in parts for own in (part, part.guests) if own is not None]
     lines = merged([under_plan(part, plan) for part in parts])
@@ -71,14 +73,11 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
             f"Name their column with {option('event_column')}."
         )
     keep_ids = sparse.issparse(source) or (earlier is not None and earlier.ledger is None)
-    ratings = with_plan(interpret(lines, chosen, keep_ids and not ignored), plan)
+    chosen = replace(chosen, status_column=plan.options.get("status_column"))
+    ratings = replace(interpret(lines, chosen, keep_ids and not ignored), plan=plan)
     if earlier is None:
         return ratings
     return replace(ratings, forgotten=earlier.forgotten, given_titles=earlier.given_titles)
-
-
-def with_plan(ratings: Ratings, plan: Plan) -> Ratings:
-    return replace(ratings, plan=replace(plan, rows=len(ratings.rows().user)))
 
 
 def with_ignored_ids(options: ReadOptions) -> ReadOptions:
@@ -99,8 +98,7 @@ def further_parts(
         meaning = meaning._replace(stars=None)  # already turned into likes
     options = replace(with_ignored_ids(options), feedback=meaning.kind)
     parts, plan = read_parts(source, options, like.plan)
-    parts = [_conformed(under_plan(part, plan), meaning) for part in parts]
-    return [without_forgotten(part, like.forgotten) for part in parts], plan
+    return [_conformed(under_plan(part, plan), meaning) for part in parts], plan
 
 
 def _conformed(lines: Lines, meaning: Feedback) -> Lines:
@@ -117,7 +115,9 @@ def _conformed(lines: Lines, meaning: Feedback) -> Lines:
 
 def read_more(source: RatingsSource, like: Ratings, options: ReadOptions) -> Ratings:
     """Rows to test or to calibrate on. Only those of users count."""
-    lines = replace(merged(further_parts(source, like, options)[0]), guests=None)
+    parts, _ = further_parts(source, like, options)
+    lines = merged([without_forgotten(part, like.forgotten) for part in parts])
+    lines = replace(lines, guests=None)
     ratings = None
     if len(lines):
         ratings = assemble(lines, like.meaning, like.is_ordered, beside=rows_in_memory(like))
@@ -157,7 +157,8 @@ def _refuse_packed_baskets(texts: Any) -> None:
 
 def read_lines(source: Any, options: ReadOptions) -> Lines:
     parts, plan = read_parts(source, options)
-    return merged([under_plan(part, plan) for part in parts])
+    lines = merged([under_plan(part, plan) for part in parts])
+    return without_sent_back(lines, are_loans(count_statuses(lines), options.status_column))
 
 
 def read_parts(

@@ -18,11 +18,11 @@ Cells = Mapping[str, Array]
 # Names and cells are matched as `squeeze` leaves them.
 _COUNT = re.compile(
     r"(variant|total|current|units|qty|quantity|is)?"
-    r"((in)?stock|inventory|onhand|(lager)?bestand|available|salable)"
-    r"(qty|quantity|level|count|units|onhand|available|total)?|qty|quantity"
+    r"((in)?stock|inventory|onhand|(lager)?bestand|avail(able)?|salable)"
+    r"(qty|quantity|level|count|units|onhand|avail(able)?|total)?|qty|quantity"
 )
 _STATE = re.compile(
-    r"(is|product|item|post|stock)?(availab\w*|(in)?stock|status|state|active|enabled|published|"
+    r"(is|product|item|post|stock|catalog(ue)?)?(availab\w*|(in)?stock|status|state|active|enabled|published|"
     r"online|visible|visibility|forsale|sellable|saleable|verf.gbar\w*|lieferbar)"
 )
 _OF_STOCK = re.compile(r"stock|availab|verf.gbar|lieferbar")
@@ -30,6 +30,9 @@ _RETIRED = re.compile(
     r"(is)?(discontinued|archived|deleted|disabled|inactive|hidden|outofstock|soldout)"
 )
 _BACKORDERS = re.compile(r"(allow)?backorders?(allowed)?|(variant)?inventorypolicy")
+_COUNTED = re.compile(
+    r"(manage|track)(stock|inventory|quantity)|(stock|inventory)(managed|tracked|tracking)"
+)
 _AT_A_PLACE = re.compile(r"stock|inventory|onhand|bestand|available|qty|quantity|warehouse|lager")
 _NO_PLACE = re.compile(
     r"(?<![a-z])(min(imum)?|max(imum)?|low|safety|reorder|reserved|committed|incoming|order(ed)?|"
@@ -83,6 +86,8 @@ def stock_in(ids: Array, columns: Cells, is_dropped: Flags | None = None) -> Sto
         hidden |= is_dropped
     untracked = meets("untracked")
     needs_no_count = untracked | signs.on_backorder | meets("needs_no_count")
+    if "untracked" not in rules:  # a known export's own rule is the more exact
+        needs_no_count |= signs.is_uncounted
     is_switched_off = hidden | ((signs.sold_out | meets("sold_out")) & ~untracked)
     is_out = is_switched_off | (signs.none_left & ~needs_no_count)
     is_on_sale = signs.active | signs.in_stock | needs_no_count
@@ -99,11 +104,14 @@ class _Signs:
         self.none_left = np.zeros(size, bool)
         self.in_stock = np.zeros(size, bool)
         self.on_backorder = np.zeros(size, bool)
+        self.is_uncounted = np.zeros(size, bool)
 
     def read(self, key: str, cells: Array) -> None:
         is_number = cells.dtype != object
         if _BACKORDERS.fullmatch(key):
             self.on_backorder |= cells > 0 if is_number else _matching(cells, _YES)
+        elif _COUNTED.fullmatch(key):
+            self.is_uncounted |= _matching(cells, _NO)
         elif _RETIRED.fullmatch(key):
             self.withdrawn |= cells > 0 if is_number else _matching(cells, _YES)
         elif is_number and _COUNT.fullmatch(key):
@@ -133,7 +141,8 @@ class _Signs:
 
 
 def is_about_stock(name: str) -> bool:
-    return any(each.fullmatch(squeeze(name)) for each in (_BACKORDERS, _RETIRED, _COUNT, _STATE))
+    patterns = (_BACKORDERS, _COUNTED, _RETIRED, _COUNT, _STATE)
+    return any(each.fullmatch(squeeze(name)) for each in patterns)
 
 
 def warehouse_columns(names: Iterable[str]) -> list[str]:

@@ -46,6 +46,7 @@ class Table:
     skipped: dict[str, int] = field(default_factory=dict)
 
     records: Indices | None = None  # where a record held a list of items: each row's record
+    objects: tuple[str, ...] = ()  # the columns whose objects became columns with dotted names
 
     def __len__(self) -> int:
         if isinstance(self.columns, LazyColumns):

@@ -34,6 +34,9 @@ def wide_lines(columns: Columns) -> Lines:
         totals = [at for at, text in enumerate(users.texts) if TOTAL.fullmatch(text)]
         user = np.where(np.isin(user, totals), _MARGIN, user)
     heads = [table.names[at] if table.names else str(at) for at in others]
+    for name in table.objects:  # the keys of an object such as {"ratings": {"wok": 3}} are items
+        if all(head.startswith(f"{name}.") for head in heads):
+            heads = [head.removeprefix(f"{name}.") for head in heads]
     items, item = parse_ids(replace(table, columns=[text_cells(heads)]), 0)
     rows: list[Array] = []
     values: list[Array] = []

@@ -7,7 +7,7 @@ from cfgraph.data.lines import SIDES, Lines
 from cfgraph.storage.checks import check_lines
 from cfgraph.storage.values import Tree, ids_tree, read_texts, read_vocabulary, texts_tree
 
-_COLUMNS = ("user", "item", "value", "time", "order", "price", "receipt")
+_COLUMNS = ("user", "item", "value", "time", "order", "price", "receipt", "status")
 
 
 def ledger_tree(lines: Lines) -> Tree:
@@ -40,4 +40,6 @@ def read_ledger(tree: Tree) -> Lines:
         **sides,
     )
     check_lines(lines)
+    if lines.status is not None and lines.status.shape != (len(lines),):
+        raise ValueError("the statuses of its ledger are damaged")
     return lines

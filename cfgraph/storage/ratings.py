@@ -34,6 +34,7 @@ def ratings_tree(ratings: Ratings) -> Tree:
         "feedback": {
             "graded": ratings.is_graded,
             "goal": ratings.goal,
+            "lends": ratings.lends,
             "kind": ratings.feedback,
             "scale": scale_tree(ratings.scale),
             "stars": ratings.stars and scale_tree(ratings.stars),
@@ -76,6 +77,7 @@ def read_rows(tree: Tree) -> Ratings:
         reading=users["reading"],
         is_graded=feedback["graded"],
         goal=feedback["goal"],
+        lends=bool(feedback["lends"]),
         guests=users["guests"] and Rows(*users["guests"]),
         is_ordered=bool(users["ordered"]),
         forgotten=users["forgotten"] and _forgotten(*users["forgotten"]),
@@ -103,13 +105,11 @@ def _plan_tree(plan: Plan) -> Tree:
     }
     if "decimals" in guesses:
         guesses["decimals"] = dict(sorted(guesses["decimals"].items()))
-    return {"options": plan.options, "columns": plan.columns, "guesses": guesses, "rows": plan.rows}
+    return {"options": plan.options, "columns": plan.columns, "guesses": guesses}
 
 
 def _plan(tree: Tree) -> Plan:
-    return Plan(
-        dict(tree["options"]), dict(tree["columns"]), dict(tree["guesses"]), int(tree["rows"])
-    )
+    return Plan(dict(tree["options"]), dict(tree["columns"]), dict(tree["guesses"]))
 
 
 def _prices_tree(prices: dict[str, float]) -> list | None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cfgraph.data.in_memory import lines_of_rows, with_usual_details
 from cfgraph.data.lines import STAND_INS, Lines
+from cfgraph.data.plan import STATUSES_UNKNOWN
 from cfgraph.data.ratings import Ratings
 from cfgraph.io.names import names_an_order
 from cfgraph.io.planning import CUSTOMERS
@@ -35,6 +36,7 @@ def upgrade_rows(tree: Tree) -> Tree:
     plan = _plan(users, facts)
     return tree | {
         "catalogue": tree["catalogue"] | {"given_titles": [texts_tree([]), texts_tree([])]},
+        "feedback": tree["feedback"] | {"lends": False},
         "users": users | {"reading": reading, "plan": plan, "ledger": None},
     }
 
@@ -60,8 +62,9 @@ def _plan(users: Tree, facts: Tree) -> Tree:
         guesses["decimals"] = {roles[role]: "," for role in ("rating", "quantity") if role in roles}
     # A model that never skipped an order may be a library's, so its next file is judged alone.
     has_skipped = any("cancelled" in reason for reason in reading.get("skipped", {}))
-    rows = users["matrix"].nnz if has_skipped else 0
-    return {"options": options, "columns": columns, "guesses": guesses, "rows": rows}
+    if not has_skipped:
+        guesses[STATUSES_UNKNOWN] = True
+    return {"options": options, "columns": columns, "guesses": guesses}
 
 
 def with_rows_set_aside(ratings: Ratings, users: Tree) -> Ratings:

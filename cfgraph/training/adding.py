@@ -3,19 +3,28 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Flags
 from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
+from cfgraph.base.spelling import option
 from cfgraph.data import overlap
-from cfgraph.data.assembly import assemble, report_dates, report_skipped
+from cfgraph.data.assembly import assemble, report_dates, report_loans, report_skipped
+from cfgraph.data.goal import against_goal
+from cfgraph.data.ignored import without_forgotten
 from cfgraph.data.lines import Lines, joined
-from cfgraph.data.merging import export_of, joined_once, without_flagged
-from cfgraph.data.period import plausible_period
+from cfgraph.data.loans import SENT_BACK
+from cfgraph.data.merging import (
+    dated_like,
+    export_of,
+    joined_once,
+    with_orders_continued,
+    without_flagged,
+)
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.settling import DATE_FACTS, span_in, visits_in
+from cfgraph.data.settling import DATE_FACTS
+from cfgraph.io.feedback import require_mostly_ratings
 from cfgraph.io.inputs import RatingsSource
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.planning import planned
@@ -55,13 +64,19 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
     parts: list[Lines] = []
     plan = planned(with_ignored_ids(reading), old.plan).plan
     if source is not None:
-        parts, plan = further_parts(source, old, reading)
+        # Events keep their own weights until all of them have settled the goal.
+        parts, plan = further_parts(source, replace(old, goal=1.0), reading)
     assert plan is not None
     before = held_lines(old)
+    require_mostly_ratings(parts, plan, [before])
     whole = reread(before, old, plan)
+    forgotten = old.forgotten and old.forgotten.with_devices(parts)
+    if forgotten is not old.forgotten:
+        whole = without_forgotten(whole, forgotten)
     is_changed = whole is not before or old.scale != model.ratings.scale
     fresh = []
-    for lines in parts:
+    for part in parts:
+        lines = without_forgotten(with_orders_continued(part, whole), forgotten)
         report_skipped(lines)
         is_marked = not (old.is_explicit or (is_traceable(lines) and is_traceable(whole)))
         applied = applied or (fingerprint_of_all(old) if is_marked else "",)
@@ -79,9 +94,10 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
     # An option is remembered even on a night without new rows.
     if not (fresh or is_changed or plan.options != old.plan.options):
         return Added(old, None, applied, False)
-    whole = without_traces(whole, old.forgotten)
-    ratings = reassembled(whole, replace(old, plan=plan))
+    whole = without_traces(whole, forgotten)
+    ratings = reassembled(whole, replace(old, plan=plan, forgotten=forgotten))
     _report_new_dates(old, ratings)
+    _report_new_returns(old, ratings, whole)
     return Added(ratings, _of_users(fresh, whole, ratings), applied, True)
 
 
@@ -92,21 +108,34 @@ def _report_new_dates(old: Ratings, new: Ratings) -> None:
     report_dates("The model", more)
 
 
+def _report_new_returns(old: Ratings, new: Ratings, whole: Lines) -> None:
+    if new.lends and not old.lends and "status_column" not in new.plan.options:
+        report_loans(whole)
+    before = old.reading.get("skipped", {}).get(SENT_BACK, 0)
+    after = new.reading["skipped"].get(SENT_BACK, 0)
+    if after > before:
+        notice(
+            f"Skipped {counted(after - before, 'more row')} {SENT_BACK} "
+            f"({option('status_column', 'none')} keeps them)."
+        )
+
+
 def _of_users(fresh: list[Lines], whole: Lines, like: Ratings) -> Ratings | None:
     """The fresh lines, with the dates and accounts that they have among all."""
     if not any(fresh):
         return None
-    lines = replace(joined(fresh), logins=whole.logins)
+    lines = against_goal(replace(joined(fresh), logins=whole.logins), like.goal)
+    lines = replace(lines, price=None, title=None, receipt=None)
     with muted():
-        return assemble(lines.bare(), like.meaning, like.is_ordered, beside=whole) or None
+        return assemble(lines, like.meaning, like.is_ordered, beside=whole) or None
 
 
 def _without_earlier_files(lines: Lines, applied: tuple[str, ...]) -> Lines:
     is_held = in_earlier_files(lines, applied)
     if "" in applied and len(lines) and not is_held.any():
         notice(
-            f"{lines.source} has neither dates nor orders' ids, and the model does not know "
-            "all its earlier files. If this one overlaps them, those rows count twice."
+            f"{lines.source} and the model share neither dates nor orders' ids, and the model does "
+            "not know all its earlier files. If this one overlaps them, those rows count twice."
         )
     if len(lines) and is_held.all():
         lines = replace(lines, guests=None)
@@ -125,7 +154,7 @@ def _bought(held: Lines, more: Lines) -> _Step:
     replaced = sum(int(earlier.superseded[k].sum()) for k in overlap.SALES if k in earlier.known)
     if replaced:
         notice(f"{more.source} corrects or cancels {counted(replaced, 'earlier row')}.")
-    more = _dated_like(more, held)
+    more = dated_like(more, held)
     is_changed = any(flags.any() for flags in earlier.superseded.values())
     is_changed |= not all(flags.all() for flags in later.superseded.values())
     whole = joined_once([held, more], [earlier, later], None)
@@ -133,7 +162,7 @@ def _bought(held: Lines, more: Lines) -> _Step:
 
 
 def _rated(held: Lines, more: Lines) -> _Step:
-    fresh = _dated_like(more, held)
+    fresh = dated_like(more, held)
     fresh = fresh.without(_rated_already(fresh, held), None)
     if fresh.declined and held.declined:
         exports = [{"declined": each} for each in (held.declined, fresh.declined)]
@@ -163,17 +192,3 @@ def _rated_already(more: Lines, held: Lines) -> Flags:
     is_same &= (both["title"] == both["title_held"]) | (both["title"] == "")
     stale = both.index[is_same | (both["time"] < both["time_held"])]
     return pd.MultiIndex.from_frame(new[["user", "item"]]).isin(stale)
-
-
-def _dated_like(more: Lines, held: Lines) -> Lines:
-    present = span_in(held, plausible_period(visits_in(held)))
-    latest = None if present is None else present.last
-    if latest is not None and more.time is None and len(more):
-        notice("The new rows have no dates, so they count as of the model's latest date.")
-
-    def dated(lines: Lines) -> Lines:
-        if latest is None:
-            return replace(lines, time=None)
-        return lines if lines.time is not None else replace(lines, time=np.full(len(lines), latest))
-
-    return dated(more).with_sides(dated)

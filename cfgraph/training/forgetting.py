@@ -75,4 +75,5 @@ def _with_record_of(users: list[str], held: Lines, kept: Ratings) -> Forgotten:
     is_due = ~record.has(users) | _is_among(held, users)
     due = np.array(users, object)[is_due].tolist()
     now = UNDATED if kept.times is None else time.time_ns()
-    return record.with_users(due, now, held.only(held.is_of(due)))
+    withdrawn = held.withdrawn and held.withdrawn.only(held.withdrawn.is_of(due))
+    return record.with_users(due, now, replace(held.only(held.is_of(due)), withdrawn=withdrawn))

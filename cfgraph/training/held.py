@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,22 +10,25 @@ from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import muted
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import assemble
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.goal import against_goal, goal_of
 from cfgraph.data.in_memory import lines_in_memory
 from cfgraph.data.lines import Lines
+from cfgraph.data.loans import are_loans, count_statuses
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.settling import DISLIKED, RETURNED
+from cfgraph.data.settling import REASONS
 from cfgraph.io.events import kind_of, weights_of
 from cfgraph.io.feedback import require_on_scale
 from cfgraph.io.options import ReadOptions
 from cfgraph.io.parsing import CANCELLED
 from cfgraph.io.planning import under_plan
-from cfgraph.io.read import with_plan
 
 
 def held_lines(ratings: Ratings) -> Lines:
     skipped = Counter(ratings.reading.get("skipped", {}))
-    del skipped[RETURNED], skipped[DISLIKED]  # settling counts them again
+    for reason in REASONS:  # settling counts them again
+        del skipped[reason]
     return replace(lines_in_memory(ratings), skipped=skipped)
 
 
@@ -36,7 +40,7 @@ def reassembled(lines: Lines, like: Ratings) -> Ratings:
     ratings = None
     if len(lines):
         with muted():  # a rating that replaces an older one is what an update is for
-            ratings = assemble(lines, like.meaning, like.is_ordered)
+            ratings = assemble(*_judged(lines, like), like.is_ordered)
     if not ratings:
         raise CfgraphError("That would leave no ratings. Delete the model instead.")
     if like.reading.get("read_as", {}).get("format") == "matrix":
@@ -46,11 +50,22 @@ def reassembled(lines: Lines, like: Ratings) -> Ratings:
         ratings = ratings.renumbered(users, user, items, item)
     ignored = like.ignored_items
     return replace(
-        with_plan(ratings, like.plan),
+        ratings,
+        plan=like.plan,
         table=like.table and like.table.without(ignored),
         given_titles={item: own for item, own in like.given_titles.items() if item not in ignored},
         forgotten=like.forgotten,
     )
+
+
+def _judged(lines: Lines, like: Ratings) -> tuple[Lines, Feedback]:
+    """What depends on all the lines is judged anew, as a fit would."""
+    lends = are_loans(count_statuses(lines), like.plan.options.get("status_column"))
+    meaning = like.meaning._replace(lends=lends)
+    if lines.events and not meaning.is_explicit:
+        meaning = meaning._replace(goal=goal_of(lines), is_graded=False)
+        lines = against_goal(lines, meaning.goal)
+    return lines, meaning
 
 
 def with_meaning(ratings: Ratings, options: ReadOptions) -> Ratings:
@@ -82,9 +97,20 @@ def reread(lines: Lines, old: Ratings, plan: Plan) -> Lines:
         lines = _without_statuses(lines)
     if plan.options.get("event_weight") != old.plan.options.get("event_weight"):
         lines = _reweighted(lines, old, plan)
+    if plan.has_no("price_column") or plan.has_no("amount_column"):
+        lines = _without_detail(lines, "price")
+    if plan.has_no("title_column"):
+        lines = _without_detail(lines, "title")
     changed = under_plan(lines, plan)
     sizes = [(len(own), [len(side) for side in own.sides().values()]) for own in (lines, changed)]
     return lines if sizes[0] == sizes[1] else changed
+
+
+def _without_detail(lines: Lines, name: str) -> Lines:
+    if all(getattr(own, name) is None for own in (lines, *lines.sides().values())):
+        return lines
+    blank: dict[str, Any] = {name: None}
+    return replace(lines, **blank).with_sides(lambda side: replace(side, **blank))
 
 
 def _without_statuses(lines: Lines) -> Lines:
@@ -109,7 +135,7 @@ def _reweighted(lines: Lines, old: Ratings, plan: Plan) -> Lines:
     moves: dict[float, float] = {}
     for name, weight in before.items():
         is_shared = moves.setdefault(weight, after[name]) != after[name]
-        is_baked = weight != after[name] and (weight >= 1 or old.goal < 1)
+        is_baked = weight != after[name] and weight >= 1
         if weight and (is_shared or is_baked):
             raise _conflict(
                 option("event_weight"), f"holds {quoted(name)} with the weight {weight:g}"

@@ -95,11 +95,12 @@ def test_a_devices_rows_belong_to_the_account_that_it_logs_in_to(names):
     first = log().assign(device=lambda own: "d" + own["user"])
     first = pd.concat([first, visit(None, "phone", "p1", 1), visit(None, "kiosk", "p2", 1)])
     night = [visit("leaver", "phone", "p3", 2, "purchase"), visit(None, "phone", "p4", 3)]
-    night = pd.concat([*night, visit("sister", "phone", "p5", 4), visit(None, "phone", "p6", 5)])
+    night += [visit("sister", "tablet", "p5", 4), visit(None, "tablet", "p6", 5)]
+    night = pd.concat(night)
     whole = read_ratings(named(pd.concat([first, night])))
     assert [list(counts_of(whole, user)) for user in ("leaver", "sister", "kiosk", "phone")] == [
-        ["p1", "p3"],
-        ["p4", "p5", "p6"],
+        ["p1", "p3", "p4"],
+        ["p5", "p6"],
         ["p2"],
         [],
     ]

@@ -219,7 +219,7 @@ def test_one_odd_order_leaves_the_statuses_of_the_others_whole():
     assert facts(SHOP.assign(status=status))["skipped"] == {"of cancelled or refunded orders": 25}
     # Here single lines were sent back, which says nothing of their neighbours.
     status = ["returned", "", "", "returned", *[""] * 4] * 6
-    assert facts(SHOP.assign(status=status))["skipped"] == {"of cancelled or refunded orders": 12}
+    assert facts(SHOP.assign(status=status))["skipped"] == {"of returned orders": 12}
 
 
 @pytest.mark.parametrize(
