@@ -24,7 +24,7 @@ from cfgraph.training.catalogue import needs_no_fit, with_catalogue
 from cfgraph.training.checking import check
 from cfgraph.training.correcting import Asked, correct
 from cfgraph.training.fingerprints import fingerprint_of_all
-from cfgraph.training.fit import fit
+from cfgraph.training.fit import fit, note_plugins
 from cfgraph.training.forgetting import without
 from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.training.supplied import supplied_of
@@ -75,6 +75,7 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
     track = _tracked(model, None if changes.are_answers else added.fresh, forget, levels)
     updated = refitted(model, ratings, changes.retune, further)
+    note_plugins(updated)
     updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
     return correct(updated, Asked.held_by(model))
 

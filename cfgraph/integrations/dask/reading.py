@@ -21,6 +21,7 @@ from cfgraph.data.catalogue import ItemTable
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, joined
+from cfgraph.data.loans import are_loans, count_statuses, without_sent_back
 from cfgraph.data.merging import SUPERSEDED, export_of, without_flagged
 from cfgraph.data.period import plausible_period
 from cfgraph.data.plan import Plan
@@ -131,6 +132,9 @@ def read_distributed(
             files = [submit(Lines.counted_after, f, int(lasts[at])) for at, f in enumerate(files)]
         files = _without_overlap(cluster, files)
     unsettled = files
+    counts = sum(cluster.gather([submit(count_statuses, lines) for lines in files]), Counter[int]())
+    outline = replace(outline, lends=are_loans(counts, options.status_column))
+    files = [submit(without_sent_back, lines, outline.lends) for lines in files]
     files = _settled(cluster, files, outline.meaning)
     headings, sizes = zip(
         *cluster.gather([submit(_heading, lines) for lines in files]), strict=True
@@ -168,7 +172,7 @@ def read_distributed(
         items=items,
         is_graded=any(heading.is_graded for heading in headings),
         reading=reading_of(aside),
-        plan=replace(plan, rows=sum(sizes)),
+        plan=plan,
         guests=None
         if guests is None
         else guests.named_rows().rows._replace(item=item_maps[-1][guests.item]),
