@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks import proved
 from benchmarks.common import DATA, ROOT, Tables, command, frames
 from cfgraph import Recommender, read_ratings
-from cfgraph.report.charts import promises
+from cfgraph.evaluation.report.charts import promises
 
 _GROUPS = {
     "all ratings": "All",

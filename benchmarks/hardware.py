@@ -8,7 +8,7 @@ from benchmarks.synthetic import long_tailed
 from cfgraph.base.arrays import compact
 from cfgraph.base.lapack import cholesky
 from cfgraph.base.threads import using_threads
-from cfgraph.graph.products import gram_times, strongest_products
+from cfgraph.graph.cooccurrence.products import gram_times, strongest_products
 from cfgraph.ranking.top import top_n
 
 

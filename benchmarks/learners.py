@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.common import Tables, frames, seconds
-from cfgraph.registry import compared_learners
+from cfgraph.learners.registry import compared_learners
 
 
 def run() -> Tables:

@@ -10,11 +10,11 @@ from benchmarks import orders
 from benchmarks.common import Tables
 from benchmarks.floors import outcomes, segment
 from cfgraph import Recommender
-from cfgraph.data.usual import usual_prices
-from cfgraph.experiment.estimate import Comparison, estimate
-from cfgraph.experiment.purchases import Purchases, read_orders
-from cfgraph.experiment.record import read_record
-from cfgraph.io.options import ReadOptions
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.orders.usual import usual_prices
+from cfgraph.shop.lift.estimate import Comparison, estimate
+from cfgraph.shop.lift.purchases import Purchases, read_orders
+from cfgraph.shop.lift.record import read_record
 
 _DAYS = 30
 _DRAWS = 2000

@@ -10,9 +10,9 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from benchmarks.common import DATA, ROOT, Tables
-from cfgraph.learners.pseudo_targets import local_weights
-from cfgraph.learners.stability import kernel_stability
-from cfgraph.uncertainty.formulas.stability import stability_slack
+from cfgraph.bounds.formulas.stability import stability_slack
+from cfgraph.learners.ltr.pseudo_targets import local_weights
+from cfgraph.learners.ltr.stability import kernel_stability
 
 RADII = np.arange(0.5, 12.1, 0.5)
 

@@ -3,18 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cfgraph.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from cfgraph.base.errors import CfgraphError
     from cfgraph.data.ratings import Ratings
+    from cfgraph.data.reading.read import read_ratings
     from cfgraph.evaluation.api import audit, evaluate
-    from cfgraph.experiment.api import lift
-    from cfgraph.io.read import read_ratings
+    from cfgraph.learners.registry import register
+    from cfgraph.model.frames.values import Completion, TopN
     from cfgraph.recommender import Recommender, load
-    from cfgraph.registry import register
-    from cfgraph.results.values import Completion, TopN
     from cfgraph.server.running import serve
+    from cfgraph.shop.lift.api import lift
 
-__version__ = "0.2.0"
 __all__ = [
     "CfgraphError",
     "Completion",
@@ -33,16 +34,16 @@ __all__ = [
 # Imported on first use, so that `cfgraph --help` does not wait for NumPy and pandas.
 _HOMES = {
     "CfgraphError": "cfgraph.base.errors",
-    "Completion": "cfgraph.results.values",
+    "Completion": "cfgraph.model.frames.values",
     "Ratings": "cfgraph.data.ratings",
     "Recommender": "cfgraph.recommender",
-    "TopN": "cfgraph.results.values",
+    "TopN": "cfgraph.model.frames.values",
     "audit": "cfgraph.evaluation.api",
     "evaluate": "cfgraph.evaluation.api",
-    "lift": "cfgraph.experiment.api",
+    "lift": "cfgraph.shop.lift.api",
     "load": "cfgraph.recommender",
-    "read_ratings": "cfgraph.io.read",
-    "register": "cfgraph.registry",
+    "read_ratings": "cfgraph.data.reading.read",
+    "register": "cfgraph.learners.registry",
     "serve": "cfgraph.server.running",
 }
 

@@ -15,9 +15,10 @@ from cfgraph.base.files import copying, statuses_of
 from cfgraph.base.locks import Lock
 from cfgraph.base.options import taking
 from cfgraph.base.threads import using_threads
-from cfgraph.engine import Engine
-from cfgraph.experiment.control import Draw
-from cfgraph.io.inputs import (
+from cfgraph.data.formats.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions, read_options
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import EXTRAS, ITEM_RULES, RULES, Levels, Request
+from cfgraph.data.reading.inputs import (
     GraphSource,
     HistorySource,
     Id,
@@ -28,26 +29,25 @@ from cfgraph.io.inputs import (
     TableSource,
     Titles,
 )
-from cfgraph.io.lists import read_pairs
-from cfgraph.io.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions, read_options
-from cfgraph.model import Model
-from cfgraph.ranking.query import Query
-from cfgraph.request import EXTRAS, ITEM_RULES, RULES, Levels, Request
-from cfgraph.results import frames
-from cfgraph.results.answers import update_with_answers
-from cfgraph.results.bounds import certificates
-from cfgraph.results.columns import collected
-from cfgraph.results.monitoring import monitored
-from cfgraph.results.query import find_items, resolve, resolve_for_pairs
-from cfgraph.results.questions import answered, questions
-from cfgraph.results.summary import summary
-from cfgraph.results.values import Completion, TopN
-from cfgraph.storage.files import Target, load_model, save_model
-from cfgraph.storage.turns import Stamp, turn_at
-from cfgraph.training.export import exported
-from cfgraph.training.fit import FitInputs, train
-from cfgraph.training.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
-from cfgraph.training.update import Changes
+from cfgraph.data.reading.lists import read_pairs
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.fit import FitInputs, train
+from cfgraph.model.fit.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
+from cfgraph.model.frames import frames
+from cfgraph.model.frames.answers import update_with_answers
+from cfgraph.model.frames.bounds import certificates
+from cfgraph.model.frames.columns import collected
+from cfgraph.model.frames.control import Draw
+from cfgraph.model.frames.monitoring import monitored
+from cfgraph.model.frames.query import find_items, resolve, resolve_for_pairs
+from cfgraph.model.frames.questions import answered, questions
+from cfgraph.model.frames.summary import summary
+from cfgraph.model.frames.values import Completion, TopN
+from cfgraph.model.model import Model
+from cfgraph.model.storage.files import Target, load_model, save_model
+from cfgraph.model.storage.turns import Stamp, turn_at
+from cfgraph.model.update.export import exported
+from cfgraph.model.update.update import Changes
 
 
 class Recommender:

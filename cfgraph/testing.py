@@ -13,15 +13,15 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.notices import muted
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.reading.read import read_ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
-from cfgraph.io.read import read_ratings
+from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.user import UserPredictor
+from cfgraph.learners.registry import registry
+from cfgraph.model.storage.container import read_tree, write_tree
 from cfgraph.plugin import Learner, Task
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.prediction.user import UserPredictor
 from cfgraph.recommender import Recommender
-from cfgraph.registry import registry
-from cfgraph.storage.container import read_tree, write_tree
 
 __all__ = ["LearnerTests", "check_learner"]
 

@@ -32,8 +32,8 @@ import httpx
 from typer.testing import CliRunner
 
 from cfgraph.cli import app
+from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
-from cfgraph.registry import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

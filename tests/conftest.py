@@ -21,8 +21,8 @@ from typer.testing import CliRunner
 
 import cfgraph
 from cfgraph.cli import app
-from cfgraph.training.fit import train
-from cfgraph.training.job import Purpose
+from cfgraph.model.fit.fit import train
+from cfgraph.model.fit.job import Purpose
 from tests.ranking.shops import walks
 from tests.sharing import sharing_fits
 from tests.support import SAMPLE, forget_registrations
@@ -73,7 +73,7 @@ def fit_once(fits_folder):
 @pytest.fixture
 def few_draws(monkeypatch):
     """For a test of an audit that is not about the proved bounds, which take half of its time."""
-    monkeypatch.setattr("cfgraph.evaluation.audit_proved._MOST_DRAWS", 20)
+    monkeypatch.setattr("cfgraph.evaluation.promises.audit_proved._MOST_DRAWS", 20)
 
 
 @pytest.fixture

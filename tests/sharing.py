@@ -12,9 +12,9 @@ from filelock import FileLock
 
 from cfgraph.base.notices import notice
 from cfgraph.data.ids import Vocabulary
+from cfgraph.learners.registry import registry
+from cfgraph.model.fit import fit as fitting
 from cfgraph.plugin import Features
-from cfgraph.registry import registry
-from cfgraph.training import fit as fitting
 
 
 @contextmanager

@@ -9,16 +9,16 @@ import pytest
 from scipy.sparse import csr_array
 
 from cfgraph import read_ratings
+from cfgraph.bounds.proved.proved import ProvedBounds
+from cfgraph.bounds.proved.references import References
+from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.data.histories import Histories, History
 from cfgraph.graph.building import build_graph, with_parts
 from cfgraph.graph.config import GraphConfig, GraphSettings
+from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.user import UserPredictor, left_out
+from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
-from cfgraph.prediction.learner import TrainedLearner
-from cfgraph.prediction.user import UserPredictor, left_out
-from cfgraph.registry import registry
-from cfgraph.uncertainty.proved import ProvedBounds
-from cfgraph.uncertainty.references import References
-from cfgraph.uncertainty.transductive import Evidence
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data"

@@ -18,7 +18,7 @@ import cfgraph
 from cfgraph import Recommender
 from cfgraph.base import files, machine, threads
 from cfgraph.base.memo import Memo
-from cfgraph.prediction.user import UserPredictor
+from cfgraph.learners.predict.user import UserPredictor
 from tests.support import frame_of, stars
 
 

@@ -10,12 +10,12 @@ from pandas.testing import assert_frame_equal
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
+from cfgraph.bounds.calibrated.rules import Rules
 from cfgraph.graph import building
-from cfgraph.learners.diffusion import Diffusion
+from cfgraph.learners.diffusion.diffusion import Diffusion
+from cfgraph.learners.predict import error_scale
+from cfgraph.model.storage import container
 from cfgraph.plugin import Learner
-from cfgraph.prediction import error_scale
-from cfgraph.storage import container
-from cfgraph.uncertainty.rules import Rules
 from tests.support import QUICK, SAMPLE, estimates
 
 RATINGS, ORDERS = SAMPLE / "ratings.csv", SAMPLE / "orders.csv"

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import cfgraph
-from cfgraph import CfgraphError, Recommender, registry
+from cfgraph import CfgraphError, Recommender
+from cfgraph.learners import registry
 from cfgraph.plugin import Batch, BoundMethod, Features, GraphBuilder, Learner, hookimpl
 from cfgraph.testing import check_learner
 from tests.support import QUICK, ROOT, SAMPLE, frame_of, stars

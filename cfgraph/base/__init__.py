@@ -1,1 +1,4 @@
-"""What every layer needs: errors, notices, threads, settings and safe files."""
+"""What any program needs: errors, notices, threads, compiled loops, settings and atomic files.
+
+It imports nothing else of cfgraph.
+"""

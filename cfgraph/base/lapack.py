@@ -39,7 +39,7 @@ def _size(value: int) -> Any:
 
 
 def cholesky(matrix: Floats, ridge: float) -> Floats:
-    """The factor of matrix + ridge · I. Its other triangle keeps the matrix's own values."""
+    """The factor of matrix + ridge . I. Its other triangle keeps the matrix's own values."""
     matrix = np.ascontiguousarray(matrix, np.float64)
     matrix.reshape(-1)[:: len(matrix) + 1] += ridge
     size, failed = _size(len(matrix)), _Integer(0)
@@ -51,7 +51,7 @@ def cholesky(matrix: Floats, ridge: float) -> Floats:
 
 
 def inverse_factor(matrix: Floats, ridge: float) -> Floats:
-    """The lower triangular R with RᵀR = (matrix + ridge · I)⁻¹. It may overwrite the matrix."""
+    """The lower triangular R with RᵀR = (matrix + ridge . I)⁻¹. It may overwrite the matrix."""
     return inverted(cholesky(matrix, ridge))
 
 

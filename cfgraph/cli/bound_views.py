@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from cfgraph.base.errors import printable
+from cfgraph.bounds.formulas.losses import METRICS
+from cfgraph.bounds.wording import rounded_outward
 from cfgraph.cli.tables import aligned, paragraph, plain_tables
 from cfgraph.cli.views import Frames
-from cfgraph.uncertainty.formulas.losses import METRICS
-from cfgraph.uncertainty.wording import rounded_outward
 
 # Their sentence is about that metric where they have it, and any other's is about its first.
 _BY_MAE = ("stability", "selection-stability", "rademacher", "asked")

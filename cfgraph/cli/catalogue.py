@@ -6,9 +6,9 @@ import pandas as pd
 
 from cfgraph.base.settings import describe_settings
 from cfgraph.graph.config import GraphSettings
+from cfgraph.learners.registry import BUILT_IN, DEFAULT_GRAPH, registry
 from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner
 from cfgraph.ranking.settings import PipelineSettings
-from cfgraph.registry import BUILT_IN, DEFAULT_GRAPH, registry
 
 
 def catalogue() -> list[dict[str, Any]]:

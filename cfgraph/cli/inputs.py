@@ -9,9 +9,9 @@ from typing import Any
 
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.cli.options import given
-from cfgraph.io.cells import number_of
-from cfgraph.io.events import kind_of
-from cfgraph.model import Model
+from cfgraph.data.formats.cells import number_of
+from cfgraph.data.reading.events import kind_of
+from cfgraph.model.model import Model
 
 _FILE_NAME = re.compile(
     r"[/\\]|\.(csv|tsv|txt|dat|json|jsonl|parquet|xlsx?|ods|gz|bz2|xz|zip)$", re.I

@@ -10,11 +10,11 @@ from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.notices import muted
 from cfgraph.cli.options import Control, Output
 from cfgraph.cli.output import Sink
-from cfgraph.engine import Engine
-from cfgraph.experiment.control import Draw
-from cfgraph.experiment.record import read_record
-from cfgraph.experiment.terms import CONTROL, SEND
-from cfgraph.ranking.query import Query
+from cfgraph.data.query.query import Query
+from cfgraph.model.engine import Engine
+from cfgraph.model.frames.control import Draw
+from cfgraph.shop.lift.record import read_record
+from cfgraph.shop.lift.terms import CONTROL, SEND
 
 _FORMATS = (".csv", ".tsv", ".json", ".parquet")
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from cfgraph import request
 from cfgraph.cli.flags import flags_of, section
 from cfgraph.cli.flags import option as option
 from cfgraph.cli.reading import Meaning as Meaning
 from cfgraph.cli.reading import Reading as Reading
+from cfgraph.data.query import request
 
 _fit = section("Fitting")
 _whom = section("Whom to serve")

@@ -20,7 +20,7 @@ from cfgraph.cli.options import Output
 from cfgraph.cli.session import without_bars
 from cfgraph.cli.tables import plain_tables
 from cfgraph.data.ids import defuse
-from cfgraph.results.columns import arrow_table, write_parquet
+from cfgraph.model.frames.columns import arrow_table, write_parquet
 
 View = Callable[[Iterable[pd.DataFrame]], Iterable[str]]
 _EXTENSIONS = {

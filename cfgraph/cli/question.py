@@ -14,14 +14,14 @@ from cfgraph.cli.inputs import history_of, items_or_file
 from cfgraph.cli.options import Output, Running, Whom, given
 from cfgraph.cli.output import Sink
 from cfgraph.cli.source import Sources
-from cfgraph.engine import Engine
-from cfgraph.io.lists import read_ids
-from cfgraph.model import Model
-from cfgraph.ranking.query import Query
-from cfgraph.request import Request
-from cfgraph.results.query import resolve
-from cfgraph.training.job import EVERYTHING, FitJob, Purpose
-from cfgraph.training.options import make_config
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
+from cfgraph.data.reading.lists import read_ids
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.job import EVERYTHING, FitJob, Purpose
+from cfgraph.model.fit.options import make_config
+from cfgraph.model.frames.query import resolve
+from cfgraph.model.model import Model
 
 Answer = Callable[[Engine, Query], Iterable[pd.DataFrame]]
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from cfgraph.cli.flags import flags_of
-from cfgraph.io.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions
+from cfgraph.data.formats.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions
 
 if TYPE_CHECKING:  # a class that is made at run time is no type to a checker
     Reading = Any

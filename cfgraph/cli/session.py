@@ -79,7 +79,7 @@ def session(quiet: bool, threads: int | None, plugins: list[str]) -> Iterator[No
             _attach(stack, quiet)
             stack.enter_context(using_threads(threads))
             for path in plugins:
-                from cfgraph.registry import register
+                from cfgraph.learners.registry import register
 
                 register(path)
             yield

@@ -7,14 +7,14 @@ from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.cli import options as o
 from cfgraph.cli.inputs import assignments, reading_keywords
-from cfgraph.io.lists import read_titles
-from cfgraph.io.options import ReadOptions, SideOptions, read_options
-from cfgraph.model import Model
-from cfgraph.request import Levels
-from cfgraph.storage.files import is_model, load_model, save_model
-from cfgraph.training.fit import FitInputs, train
-from cfgraph.training.job import EVERYTHING, Purpose
-from cfgraph.training.options import FitOptions
+from cfgraph.data.formats.options import ReadOptions, SideOptions, read_options
+from cfgraph.data.query.request import Levels
+from cfgraph.data.reading.lists import read_titles
+from cfgraph.model.fit.fit import FitInputs, train
+from cfgraph.model.fit.job import EVERYTHING, Purpose
+from cfgraph.model.fit.options import FitOptions
+from cfgraph.model.model import Model
+from cfgraph.model.storage.files import is_model, load_model, save_model
 
 _FILES = ("calibrate_on", "edges", "similarity", "features", "items")
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import counted, printable
+from cfgraph.bounds.wording import rounded_outward, share
 from cfgraph.cli.tables import aligned, paragraph
-from cfgraph.results.columns import ESTIMATES
-from cfgraph.results.scorecard import scorecard_line
-from cfgraph.uncertainty.floor_wording import FLOOR, percent
-from cfgraph.uncertainty.wording import rounded_outward, share
+from cfgraph.model.frames.columns import ESTIMATES
+from cfgraph.model.frames.scorecard import scorecard_line
+from cfgraph.shop.floors.floor_wording import FLOOR, percent
 
 _SHOWN_ENTRIES = 12
 _NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start

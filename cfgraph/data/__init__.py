@@ -1,1 +1,4 @@
-"""Ids, the item catalogue, users' histories, and splits of them."""
+"""Who rated or bought what: ids, lines as read, `Ratings`, histories, and the reading plan.
+
+It may import `base`.
+"""

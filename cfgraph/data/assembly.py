@@ -8,11 +8,11 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.lines import DETAILS, Lines
-from cfgraph.data.loans import HANDED_BACK, SENT_BACK, count_statuses
+from cfgraph.data.orders.loans import HANDED_BACK, SENT_BACK, count_statuses
+from cfgraph.data.orders.settling import DATE_FACTS, settle
+from cfgraph.data.orders.usual import usual_prices, usual_titles
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows, gather, latest_of_each_pair
-from cfgraph.data.settling import DATE_FACTS, settle
-from cfgraph.data.usual import usual_prices, usual_titles
 
 
 def assemble(

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError
-from cfgraph.data.goal import with_own_weights
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, nobody
-from cfgraph.data.loans import UNKNOWN
+from cfgraph.data.orders.goal import with_own_weights
+from cfgraph.data.orders.loans import UNKNOWN
 from cfgraph.data.plan import STATUSES_UNKNOWN
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import NamedRows

@@ -14,14 +14,14 @@ from cfgraph.base.arrays import (
     keep_entries,
     row_of_entries,
 )
-from cfgraph.data.catalogue import ItemTable
+from cfgraph.data.catalogue.table import ItemTable
 from cfgraph.data.feedback import Feedback
-from cfgraph.data.fees import fees_among
-from cfgraph.data.forgotten import Forgotten
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
+from cfgraph.data.orders.fees import fees_among
+from cfgraph.data.orders.forgotten import Forgotten
+from cfgraph.data.orders.returns import cancelled_by
 from cfgraph.data.plan import Plan
-from cfgraph.data.returns import cancelled_by
 from cfgraph.data.rows import NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
 from cfgraph.data.times import UNDATED, show_moment

@@ -10,7 +10,7 @@ from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.orders import followed_by, in_orders
+from cfgraph.data.orders.numbering import followed_by, in_orders
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import UNDATED

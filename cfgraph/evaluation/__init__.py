@@ -1,1 +1,4 @@
-"""Measuring accuracy, and whether the bounds held, on hidden ratings."""
+"""Measuring models on hidden rows: `evaluate`, `audit` and `report`.
+
+It may import `recommender` and the packages before it.
+"""

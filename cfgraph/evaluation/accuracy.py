@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.backtest import metrics
-from cfgraph.backtest.fold import Fold
-from cfgraph.backtest.metrics import clustered_mean
-from cfgraph.backtest.replay import replay
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
+from cfgraph.bounds.bound import Bound
+from cfgraph.bounds.formulas.losses import METRICS, losses
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
 from cfgraph.data.scale import Scale
-from cfgraph.engine import Engine
 from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines, simple_rules
 from cfgraph.evaluation.compared import Compared
 from cfgraph.evaluation.groups import Group, groups_of
 from cfgraph.evaluation.setup import Trial
 from cfgraph.evaluation.statistics import catalogue_coverage, coverage_difference
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.query import Query
-from cfgraph.request import Request
-from cfgraph.training.job import Purpose
-from cfgraph.uncertainty.bound import Bound
-from cfgraph.uncertainty.formulas.losses import METRICS, losses
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.job import Purpose
+from cfgraph.ranking.backtest import metrics
+from cfgraph.ranking.backtest.fold import Fold
+from cfgraph.ranking.backtest.metrics import clustered_mean
+from cfgraph.ranking.backtest.replay import replay
 
 COLUMNS = (
     "learner",

@@ -11,28 +11,28 @@ import pandas as pd
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import using_threads
+from cfgraph.data.formats.dates import parse_moment
+from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions, read_options
+from cfgraph.data.query.request import RULES, Levels, Request
 from cfgraph.data.ratings import Ratings
-from cfgraph.engine import Engine
-from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.audit import audit_split, check_promises, default_splits
-from cfgraph.evaluation.baselines import BASELINES
-from cfgraph.evaluation.compared import Compared
-from cfgraph.evaluation.saved import SavedTrial
-from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
-from cfgraph.io.dates import parse_moment
-from cfgraph.io.inputs import (
+from cfgraph.data.reading.inputs import (
     RatingsSource,
     TableSource,
 )
-from cfgraph.io.options import FILE_OPTIONS, ReadOptions, read_options
-from cfgraph.model import Model
+from cfgraph.evaluation.accuracy import measure_accuracy
+from cfgraph.evaluation.baselines import BASELINES
+from cfgraph.evaluation.compared import Compared
+from cfgraph.evaluation.promises.audit import audit_split, check_promises, default_splits
+from cfgraph.evaluation.saved import SavedTrial
+from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.fit import FitInputs
+from cfgraph.model.fit.options import FitOptions, LearnerChoice
+from cfgraph.model.fit.supplied import supplied_of
+from cfgraph.model.frames.monitoring import unseen_rows
+from cfgraph.model.model import Model
+from cfgraph.model.storage.files import is_model
 from cfgraph.recommender import Recommender, load
-from cfgraph.request import RULES, Levels, Request
-from cfgraph.results.monitoring import unseen_rows
-from cfgraph.storage.files import is_model
-from cfgraph.training.fit import FitInputs
-from cfgraph.training.options import FitOptions, LearnerChoice
-from cfgraph.training.supplied import supplied_of
 
 _AUDITED_RISK = 0.2
 

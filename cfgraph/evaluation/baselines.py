@@ -7,20 +7,20 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 
-from cfgraph.backtest.fold import Fold
-from cfgraph.backtest.replay import replay
 from cfgraph.base.arrays import Floats, Indices, row_of_entries, slices, with_values
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.threads import parallel, thread_count
-from cfgraph.data.orders import order_numbers
+from cfgraph.data.orders.numbering import order_numbers
+from cfgraph.data.query.query import Query
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
-from cfgraph.engine import Engine
+from cfgraph.model.engine import Engine
+from cfgraph.ranking.backtest.fold import Fold
+from cfgraph.ranking.backtest.replay import replay
 from cfgraph.ranking.features import cart, sequence
 from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.query import Query
-from cfgraph.ranking.questions import LATER
-from cfgraph.ranking.reranker import Reranker, Score
+from cfgraph.ranking.reranker.reranker import Reranker, Score
+from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.top import top_n
 
 RECENT_DAYS = 30

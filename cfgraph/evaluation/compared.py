@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.backtest.fold import Fold
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
+from cfgraph.data.formats.cells import parse_ids, parse_numbers
+from cfgraph.data.formats.names import simplified
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.histories import holds
 from cfgraph.data.ratings import Ratings
-from cfgraph.io.cells import parse_ids, parse_numbers
-from cfgraph.io.lists import hinted, side_table
-from cfgraph.io.names import simplified
-from cfgraph.io.options import ReadOptions
+from cfgraph.data.reading.lists import hinted, side_table
+from cfgraph.ranking.backtest.fold import Fold
 
 _FEW_OWN = 0.02  # of the listed items; so few come from rows that the other system had not seen
 _NAMES = {

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.backtest import queries
-from cfgraph.backtest.fold import Fold
-from cfgraph.backtest.splits import Split
-from cfgraph.data.visits import kind_of_visits
+from cfgraph.data.orders.visits import kind_of_visits
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.evaluation.setup import Trial
-from cfgraph.ranking.filters import ItemFilter
+from cfgraph.ranking.backtest import queries
+from cfgraph.ranking.backtest.fold import Fold
+from cfgraph.ranking.backtest.splits import Split
 
 NEW_USER_LENGTHS = (0, 1, 3, 10)
 CART_SIZES = (1, 3)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cfgraph.backtest.splits import Split
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import ID_BITS
+from cfgraph.ranking.backtest.splits import Split
 
 # A few rows are on both sides wherever users rate an item twice. More is a mistake in the files.
 _TOLERATED = 0.1

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfgraph.backtest.splits import continued
 from cfgraph.base.arrays import Indices
 from cfgraph.data.ratings import Ratings
-from cfgraph.engine import Engine
 from cfgraph.evaluation.setup import Trial
+from cfgraph.model.engine import Engine
+from cfgraph.ranking.backtest.splits import continued
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.backtest.splits import (
+from cfgraph.base.arrays import Indices
+from cfgraph.base.errors import CfgraphError, require_choice, require_share
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import once
+from cfgraph.data.orders.fees import fees_among
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
+from cfgraph.data.ratings import Ratings
+from cfgraph.evaluation.leaks import without_leaks
+from cfgraph.graph.building import build_graph
+from cfgraph.learners.registry import compared_learners
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.fit import FitInputs, fit_graph
+from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
+from cfgraph.model.fit.options import FitOptions, LearnerChoice, make_config
+from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
+from cfgraph.model.frames.query import resolve
+from cfgraph.model.model import Explicit, FitConfig
+from cfgraph.ranking.backtest.splits import (
     Split,
     end_split,
     given_split,
@@ -17,24 +35,6 @@ from cfgraph.backtest.splits import (
     time_split,
     user_split,
 )
-from cfgraph.base.arrays import Indices
-from cfgraph.base.errors import CfgraphError, require_choice, require_share
-from cfgraph.base.spelling import option
-from cfgraph.base.threads import once
-from cfgraph.data.fees import fees_among
-from cfgraph.data.ratings import Ratings
-from cfgraph.engine import Engine
-from cfgraph.evaluation.leaks import without_leaks
-from cfgraph.graph.building import build_graph
-from cfgraph.model import Explicit, FitConfig
-from cfgraph.ranking.query import Query
-from cfgraph.registry import compared_learners
-from cfgraph.request import Request
-from cfgraph.results.query import resolve
-from cfgraph.training.fit import FitInputs, fit_graph
-from cfgraph.training.job import EVERYTHING, Chosen, FitJob, Purpose
-from cfgraph.training.options import FitOptions, LearnerChoice, make_config
-from cfgraph.training.supplied import Supplied, joined, read_supplied
 
 SPLITS = ("random", "time", "users", "last")
 _LAST = 10

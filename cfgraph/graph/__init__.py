@@ -1,1 +1,4 @@
-"""The frozen item graph: statistics, kernel, neighbours and spanning forest."""
+"""The item graph, which is built once for all users. Start at `item_graph.py`.
+
+`view.py` shows it to a learner without one user. It may import `base` and `data`.
+"""

@@ -14,7 +14,7 @@ from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError
 from cfgraph.base.settings import setting
 from cfgraph.base.threads import thread_count
-from cfgraph.graph.similarity import ItemSimilarity
+from cfgraph.graph.kernel.similarity import ItemSimilarity
 
 
 class GraphBuilder(Component):

@@ -9,19 +9,19 @@ from scipy.sparse import csr_array, diags_array
 from cfgraph.base.arrays import Floats, compact
 from cfgraph.base.memory import memory_limit
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.backend import KernelBackend
 from cfgraph.graph.builders import build_similarity
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.dense import BYTES_PER_CELL, DenseBackend
-from cfgraph.graph.exact import SparseBackend
+from cfgraph.graph.cooccurrence.popularity import popularity
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.lowrank import LowRankBackend
+from cfgraph.graph.kernel.backend import KernelBackend
+from cfgraph.graph.kernel.dense import BYTES_PER_CELL, DenseBackend
+from cfgraph.graph.kernel.exact import SparseBackend
+from cfgraph.graph.kernel.lowrank import LowRankBackend
+from cfgraph.graph.kernel.similarity import ItemSimilarity, strongest_entries
 from cfgraph.graph.moments import Moments
-from cfgraph.graph.popularity import popularity
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import Shard
-from cfgraph.graph.similarity import ItemSimilarity, strongest_entries
 
 # The exact back ends cost memory in items² (dense) or time in ratings for each user (sparse).
 _FEW_ITEMS = 4096

@@ -7,7 +7,7 @@ from cfgraph.base.arrays import Flags
 from cfgraph.base.settings import setting
 from cfgraph.graph.builders import GraphBuilder
 from cfgraph.graph.content import Content
-from cfgraph.graph.similarity import ItemSimilarity
+from cfgraph.graph.kernel.similarity import ItemSimilarity
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,13 @@ from cfgraph.base.arrays import (
     row_of_entries,
 )
 from cfgraph.base.compiled import compiled
-from cfgraph.data.catalogue import ItemTable, as_texts, tags_of, take_cells
+from cfgraph.data.catalogue.list_prices import list_prices
+from cfgraph.data.catalogue.table import ItemTable, as_texts, tags_of, take_cells
+from cfgraph.data.catalogue.words import is_prose, word_vectors
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.list_prices import list_prices
-from cfgraph.data.words import is_prose, word_vectors
-from cfgraph.graph.kernel import Kernel
-from cfgraph.graph.products import strongest_products
-from cfgraph.io.stock import is_about_stock
+from cfgraph.data.reading.stock import is_about_stock
+from cfgraph.graph.cooccurrence.products import strongest_products
+from cfgraph.graph.kernel.kernel import Kernel
 
 _CATEGORY = re.compile(r"categ|brand|depart|aisle|group|genre|class|family|vendor")
 _NO_SIGNAL = re.compile(

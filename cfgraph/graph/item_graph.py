@@ -12,14 +12,14 @@ from cfgraph.base.errors import PluginError
 from cfgraph.base.memo import Memo
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.scale import Scale
-from cfgraph.graph.backend import KernelBackend
-from cfgraph.graph.backing import backed_by_users, strongest_among
 from cfgraph.graph.centring import Centring
 from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.cooccurrence.backing import backed_by_users, strongest_among
+from cfgraph.graph.kernel.backend import KernelBackend
+from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.graph.moments import Moments, how_features, who_features
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import Shard
-from cfgraph.graph.similarity import ItemSimilarity
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from cfgraph.base.arrays import compact
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.threads import once
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.backing import backed_by_users
+from cfgraph.graph.cooccurrence.backing import backed_by_users
 from cfgraph.graph.shards import LocalShardSet, Shard, ShardSet
 
 LONGEST_ORDER = 50

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, vstack
 
 from cfgraph.base.arrays import Floats, Indices, compact
 from cfgraph.base.threads import parallel
-from cfgraph.graph.products import strongest_products
+from cfgraph.graph.cooccurrence.products import strongest_products
 
 _ENTRIES_PER_SHARD = 2_500_000
 

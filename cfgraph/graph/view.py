@@ -11,14 +11,13 @@ from cfgraph.base.arrays import Floats, Indices, keep_entries
 from cfgraph.base.errors import PluginError
 from cfgraph.base.threads import once
 from cfgraph.data.scale import Scale
-from cfgraph.graph.backend import LeftOut
 from cfgraph.graph.content import WithContent
+from cfgraph.graph.cooccurrence.interactions import Interactions
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.interactions import Interactions
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.kernel import Kernel
-from cfgraph.graph.moments import Moments
-from cfgraph.graph.terms import (
+from cfgraph.graph.kernel.backend import LeftOut
+from cfgraph.graph.kernel.kernel import Kernel
+from cfgraph.graph.kernel.terms import (
     CONTENT,
     DEFAULT_WEIGHTS,
     SIMILARITY_TERMS,
@@ -26,6 +25,7 @@ from cfgraph.graph.terms import (
     TermBlocks,
     all_weights,
 )
+from cfgraph.graph.moments import Moments
 
 T = TypeVar("T")
 PARTS = frozenset(["prior", "kernel", "neighbours", "ratings"])

@@ -1,1 +1,4 @@
-"""Adapters for implicit, Surprise and LensKit, and the work on Dask."""
+"""Adapters for implicit, Surprise and LensKit, and fitting on Dask.
+
+It may import `evaluation` and the packages before it.
+"""

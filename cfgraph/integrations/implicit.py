@@ -22,19 +22,19 @@ from cfgraph.base.arrays import (
 )
 from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.threads import parallel, using_threads
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.histories import Histories
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
-from cfgraph.engine import Engine
 from cfgraph.integrations.training import train_for_host
-from cfgraph.io.options import ReadOptions
-from cfgraph.model import Model
-from cfgraph.ranking.filters import ItemFilter
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.fit import FitInputs
+from cfgraph.model.fit.options import FitOptions, LearnerChoice
+from cfgraph.model.model import Model
+from cfgraph.model.storage.files import Reader, Target, load_tree, save_tree
+from cfgraph.model.storage.version4 import tree_of
 from cfgraph.ranking.signals import uses_matrix_products
 from cfgraph.ranking.top import in_order, top_n
-from cfgraph.storage.files import Reader, Target, load_tree, save_tree
-from cfgraph.storage.version4 import tree_of
-from cfgraph.training.fit import FitInputs
-from cfgraph.training.options import FitOptions, LearnerChoice
 
 __all__ = ["GraphRecommender"]
 

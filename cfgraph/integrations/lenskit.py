@@ -10,17 +10,17 @@ from lenskit.training import Trainable, TrainingOptions
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, require_choice
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
-from cfgraph.engine import Engine
 from cfgraph.integrations.training import train_for_host
-from cfgraph.io.options import ReadOptions
-from cfgraph.model import Model
-from cfgraph.training.fit import FitInputs
-from cfgraph.training.job import Purpose
-from cfgraph.training.options import FitOptions
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.fit import FitInputs
+from cfgraph.model.fit.job import Purpose
+from cfgraph.model.fit.options import FitOptions
+from cfgraph.model.model import Model
 
 __all__ = ["GraphConfig", "GraphScorer"]
 

@@ -8,13 +8,13 @@ import pandas as pd
 from surprise import AlgoBase, Prediction, Trainset
 
 from cfgraph.base.arrays import Floats
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.integrations.training import train_for_host
-from cfgraph.io.options import ReadOptions
+from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
+from cfgraph.model.fit.fit import FitInputs
+from cfgraph.model.fit.job import Purpose
+from cfgraph.model.fit.options import FitOptions, GraphChoice
 from cfgraph.plugin import GraphBuilder, Learner
-from cfgraph.registry import DEFAULT_GRAPH, default_learner, registry
-from cfgraph.training.fit import FitInputs
-from cfgraph.training.job import Purpose
-from cfgraph.training.options import FitOptions, GraphChoice
 
 __all__ = ["GraphAlgorithm"]
 

@@ -2,14 +2,15 @@
 
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.compiled import compiled
+from cfgraph.base.errors import CfgraphError
 from cfgraph.base.lapack import inverse_factor
 from cfgraph.base.settings import setting
 from cfgraph.base.threads import parallel
 from cfgraph.graph.builders import GraphBuilder
+from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
+from cfgraph.graph.cooccurrence.products import gram_times
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.interactions import Interactions, Weighting
-from cfgraph.graph.kernel import Kernel
-from cfgraph.graph.products import gram_times
+from cfgraph.graph.kernel.kernel import Kernel
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin.bound import BoundMethod
 from cfgraph.plugin.features import Features
@@ -20,6 +21,7 @@ from cfgraph.plugin.task import Batch, Task
 __all__ = [
     "Batch",
     "BoundMethod",
+    "CfgraphError",
     "Features",
     "Floats",
     "Forest",

@@ -8,7 +8,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.component import Component
-from cfgraph.graph.kernel import Kernel
+from cfgraph.graph.kernel.kernel import Kernel
 from cfgraph.graph.view import PARTS, GraphView
 from cfgraph.plugin.task import Batch, Task
 
@@ -23,7 +23,7 @@ class KernelRidge(NamedTuple):
     ridge: float
     noise: float  # in the kernel's units
     belief: float  # ratings' worth of belief that a user is as predictable as anyone
-    # Each (w, τ in days) adds w · exp(-|t - t′| / τ). Only the last reaches a rating given now.
+    # Each (w, τ in days) adds w . exp(-|t - t′| / τ). Only the last reaches a rating given now.
     moods: tuple[tuple[float, float], ...] = ()
 
     def variance(self, posterior: Any, misfit: Any, ratings: Any, spread: Any) -> Any:

@@ -1,1 +1,4 @@
-"""From histories to lists: signals, filters and the top N."""
+"""From scores to each user's list. Start at `ranker.py`, and then `pipeline.py`.
+
+It may import `bounds` and the packages before it.
+"""

@@ -6,8 +6,8 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import holds
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
-from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.ranker import Ranker
 
 ITEMS_AT_ONCE = 100  # no more than the candidates that the re-ranker looks at

@@ -8,7 +8,7 @@ import numpy as np
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories
-from cfgraph.data.orders import in_orders
+from cfgraph.data.orders.numbering import in_orders
 from cfgraph.data.times import DAY
 from cfgraph.data.users import UserBatch
 

@@ -9,16 +9,16 @@ from cfgraph.base.arrays import Flags, Floats, Indices, entries_of_rows, slices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.data.histories import holds
+from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
-from cfgraph.prediction.explanation import Part, explain_score
+from cfgraph.learners.predict.explanation import Part, explain_score
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.own_orders import OWN_PREFIX
 from cfgraph.ranking.new_items import content_parts
 from cfgraph.ranking.pipeline import Pipeline, level_of
-from cfgraph.ranking.query import Query
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.reasons import reasons_by_lift
-from cfgraph.ranking.reranker import FIRST_STAGE, TREES, Shortlist
+from cfgraph.ranking.reranker.reranker import FIRST_STAGE, TREES, Shortlist
 from cfgraph.ranking.signals import affinity_reasons
 from cfgraph.ranking.top import top_n
 

@@ -12,17 +12,17 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Floats, Indices, distinct, pointers, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memo import Memo
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
-from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.ranking.candidates import Candidates, first_open
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features import cart, sequence
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Pairs, Tables
-from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.new_items import by_content, unsold_items
-from cfgraph.ranking.questions import CART, LATER, NEXT
-from cfgraph.ranking.reranker import FIRST_STAGE, TREES, Reranker, Shortlist
+from cfgraph.ranking.reranker.reranker import FIRST_STAGE, TREES, Reranker, Shortlist
 from cfgraph.ranking.signals import affinity, rows_at_once
+from cfgraph.ranking.tasks import CART, LATER, NEXT
 from cfgraph.ranking.top import top_n
 from cfgraph.ranking.value import DEAR, times_value
 

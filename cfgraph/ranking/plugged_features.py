@@ -4,8 +4,8 @@ import numpy as np
 
 from cfgraph.base.errors import PluginError, quoted
 from cfgraph.graph.view import PARTS, GraphView
+from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.plugin import Features
-from cfgraph.prediction.learner import TrainedLearner
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 

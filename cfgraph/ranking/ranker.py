@@ -10,16 +10,16 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, slices
 from cfgraph.base.checkpoints import checkpoint
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.variants import Variants
+from cfgraph.data.query.variety import Variety
 from cfgraph.data.users import UserBatch
-from cfgraph.prediction.batch import BatchPredictor
-from cfgraph.prediction.explanation import Part
-from cfgraph.prediction.user import UserPredictor
-from cfgraph.ranking.filters import ItemFilter
+from cfgraph.learners.predict.batch import BatchPredictor
+from cfgraph.learners.predict.explanation import Part
+from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.query import Query
-from cfgraph.ranking.variants import Variants
-from cfgraph.ranking.variety import Variety
 
 _MOST_ENTRIES = 500_000  # of the longer lists that variety chooses from, at once
 _DEEPER = 6  # the factor by which a list that came out short is drawn again

@@ -21,9 +21,9 @@ from cfgraph.base.arrays import (
 )
 from cfgraph.base.compiled import compiled
 from cfgraph.data.users import UserBatch
-from cfgraph.graph.backing import backed_by_users
-from cfgraph.graph.similarity import strongest_entries
-from cfgraph.graph.together import latest_entries, together
+from cfgraph.graph.cooccurrence.backing import backed_by_users
+from cfgraph.graph.cooccurrence.together import latest_entries, together
+from cfgraph.graph.kernel.similarity import strongest_entries
 from cfgraph.ranking.features.group import Material
 from cfgraph.ranking.new_items import unsold_items
 

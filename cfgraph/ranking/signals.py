@@ -4,8 +4,8 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import Histories, History
-from cfgraph.prediction.explanation import declared_contributions, strongest
-from cfgraph.prediction.learner import TrainedLearner
+from cfgraph.learners.predict.explanation import declared_contributions, strongest
+from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.ranking.new_items import content_parts, put_unsold_last
 
 _CACHED_CELLS = 700_000

@@ -12,13 +12,13 @@ from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.base.memo import Memo
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import once, parallel
+from cfgraph.data.orders.visits import kind_of_visits
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.visits import kind_of_visits
+from cfgraph.graph.cooccurrence.together import OrderTable, order_features
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.together import OrderTable, order_features
 from cfgraph.ranking.candidates import Candidates
-from cfgraph.ranking.filters import ItemFilter
-from cfgraph.ranking.variants import Variants
 
 SOURCES = ("users", "orders", "content")
 _KEPT = 100

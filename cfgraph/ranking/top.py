@@ -4,7 +4,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
-from cfgraph.graph.products import select
+from cfgraph.graph.cooccurrence.products import select
 
 _INSERTION_LIMIT = 160
 _LONG_LIST = 40

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.data.catalogue import take_cells
-from cfgraph.data.list_prices import list_prices
+from cfgraph.data.catalogue.list_prices import list_prices
+from cfgraph.data.catalogue.table import take_cells
 from cfgraph.data.ratings import Ratings
 
 DEAR = 40  # further candidates, whose main score times their value is highest

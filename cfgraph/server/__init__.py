@@ -1,1 +1,4 @@
-"""A saved model behind HTTP."""
+"""The HTTP server. Start at `app.py`.
+
+It may import `evaluation` and the packages before it.
+"""

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfgraph.engine import Engine
-from cfgraph.io.lists import Baskets, read_pairs
-from cfgraph.io.options import ReadOptions
-from cfgraph.ranking.query import Query
-from cfgraph.request import Levels, Request
-from cfgraph.results import frames
-from cfgraph.results.bounds import certificates
-from cfgraph.results.query import find_items, resolve, resolve_for_pairs
-from cfgraph.results.questions import answered, questions
-from cfgraph.results.users import ANONYMOUS
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Levels, Request
+from cfgraph.data.reading.lists import Baskets, read_pairs
+from cfgraph.model.engine import Engine
+from cfgraph.model.frames import frames
+from cfgraph.model.frames.bounds import certificates
+from cfgraph.model.frames.query import find_items, resolve, resolve_for_pairs
+from cfgraph.model.frames.questions import answered, questions
+from cfgraph.model.frames.users import ANONYMOUS
 from cfgraph.server import bodies
 from cfgraph.server.limits import MAX_LIST, Refusal
 from cfgraph.server.replies import Row, encoded, rows_of

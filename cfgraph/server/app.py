@@ -14,10 +14,10 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from cfgraph import __version__
 from cfgraph.base.errors import CfgraphError, PluginError
 from cfgraph.base.threads import using_threads
-from cfgraph.registry import register
+from cfgraph.base.version import __version__
+from cfgraph.learners.registry import register
 from cfgraph.server import answers, bodies
 from cfgraph.server.endpoint import Endpoint
 from cfgraph.server.gate import Gate, error_reply

@@ -14,7 +14,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from cfgraph.base.options import options_of
-from cfgraph.request import EXTRAS, ITEM_RULES, ORDERS, RULES, Request
+from cfgraph.data.query.request import EXTRAS, ITEM_RULES, ORDERS, RULES, Request
 from cfgraph.server.limits import MAX_CERTIFIED, MAX_HISTORY, MAX_LIST, MAX_N, MAX_RULES, MAX_USERS
 
 

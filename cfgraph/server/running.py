@@ -16,8 +16,9 @@ from cfgraph.base.checkpoints import Stopped
 from cfgraph.base.errors import CfgraphError, import_extra, quoted, require_count
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.io.inputs import FilePath
-from cfgraph.registry import register
+from cfgraph.data.reading.inputs import FilePath
+from cfgraph.learners.registry import register
+from cfgraph.model.storage.files import load_model
 from cfgraph.server.limits import GRACE
 from cfgraph.server.settings import (
     SETTINGS,
@@ -28,7 +29,6 @@ from cfgraph.server.settings import (
     is_loopback,
     token,
 )
-from cfgraph.storage.files import load_model
 
 _HOST_NAME = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?")
 _WORKER_STARTS_WITHIN = 120  # seconds, since a first run compiles

@@ -6,11 +6,11 @@ from typing import Any
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
-from cfgraph.engine import Engine
+from cfgraph.model.engine import Engine
+from cfgraph.model.storage.files import load_model
 from cfgraph.server import answers, bodies
 from cfgraph.server.answers import Served
 from cfgraph.server.quick import QUICK_ENTRIES, QUICK_SECONDS
-from cfgraph.storage.files import load_model
 
 _LIST_OPTIONS: tuple[dict[str, Any], ...] = (
     {},

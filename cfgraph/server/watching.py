@@ -11,7 +11,7 @@ from contextlib import suppress
 from cfgraph.base.checkpoints import Stopped, supervised_by
 from cfgraph.base.errors import printable
 from cfgraph.base.threads import using_threads
-from cfgraph.model import Model
+from cfgraph.model.model import Model
 from cfgraph.server.warming import opened
 
 _EVERY = 0.25  # seconds

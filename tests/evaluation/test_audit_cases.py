@@ -3,11 +3,11 @@
 import numpy as np
 
 import cfgraph
-from cfgraph.training import calibrating
-from cfgraph.uncertainty import holdout
-from cfgraph.uncertainty.calibration import Calibration
-from cfgraph.uncertainty.list_record import ListRecord
-from tests.uncertainty import populations as p
+from cfgraph.bounds.calibrated import holdout
+from cfgraph.bounds.calibrated.calibration import Calibration
+from cfgraph.bounds.calibrated.list_record import ListRecord
+from cfgraph.model.fit import calibrating
+from tests.bounds import populations as p
 
 
 def violated(rows, **options):
@@ -47,8 +47,8 @@ def test_a_top_band_without_an_end(monkeypatch, few_draws):
     world = p.two_tastes()
     rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
     monkeypatch.setattr(Calibration, "longest", 10**6)
-    for module in ("typical", "episodes"):
-        name = f"cfgraph.uncertainty.{module}.unrated_typical"
+    for module in ("bounds.calibrated.typical", "model.fit.episodes"):
+        name = f"cfgraph.{module}.unrated_typical"
         monkeypatch.setattr(name, lambda graph, own, count: np.arange(count))
     replacing(
         monkeypatch, Calibration, "user_factor", lambda metric, m, delta: (metric, m, 5 * delta)

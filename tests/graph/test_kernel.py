@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cfgraph.graph import kernel as kernels
+from cfgraph.graph.kernel import kernel as kernels
 from cfgraph.graph.view import GraphView
 from tests.support import graph_of, row_of, stars
 

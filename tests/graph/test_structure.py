@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.sparse import csgraph, csr_array
 
 from cfgraph.base.arrays import compact
+from cfgraph.graph.cooccurrence.products import select, strongest_products
 from cfgraph.graph.forest import Forest
-from cfgraph.graph.products import select, strongest_products
-from cfgraph.learners import penalty
-from cfgraph.learners.penalty import Penalty
+from cfgraph.learners.laplacian import penalty
+from cfgraph.learners.laplacian.penalty import Penalty
 
 
 def random_graph(seed, size, levels=3):

@@ -4,7 +4,7 @@ from distributed import LocalCluster
 from pandas.testing import assert_frame_equal
 
 from cfgraph.integrations.dask import shards
-from cfgraph.uncertainty import leave_out
+from cfgraph.learners.predict import leave_out
 from tests.support import SAMPLE
 
 # It also closes the first worker that serves with it, once, if told where to leave a mark.

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from cfgraph import read_ratings
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ratings import ASIDE
-from cfgraph.io.options import ReadOptions
-from tests.training.test_rows import DRESSES, assert_same_rows, line, with_returns
+from tests.model.test_rows import DRESSES, assert_same_rows, line, with_returns
 
 distributed = pytest.importorskip("distributed")
 

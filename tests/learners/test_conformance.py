@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cfgraph.learners.ltr import LTR
+from cfgraph.bounds.formulas.losses import measure
+from cfgraph.learners.ltr.ltr import LTR
+from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
-from cfgraph.registry import registry
 from cfgraph.testing import check_learner
-from cfgraph.uncertainty.formulas.losses import measure
 from tests.support import (
     RATED_LEARNERS,
     fitted_on,

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cfgraph import Recommender
-from cfgraph.learners.filters import propagate
+from cfgraph.learners.diffusion.filters import propagate
 from tests.support import QUICK, fitted_on, graph_of, stars
 
 CLICKS = (stars(30, 20, density=0.3) > 0) * 1.0

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from scipy.sparse import csgraph, csr_array
 
+from cfgraph.bounds.formulas import rademacher
+from cfgraph.bounds.formulas.losses import measure
 from cfgraph.data.scale import Scale
 from cfgraph.graph.forest import Forest
-from cfgraph.learners.mst import component_supremum
-from cfgraph.learners.penalty import Penalty
-from cfgraph.learners.pseudo_targets import local_weights
-from cfgraph.learners.stability import kernel_stability, penalty_stability
-from cfgraph.uncertainty.formulas import rademacher
-from cfgraph.uncertainty.formulas.losses import measure
+from cfgraph.learners.cuts.mst import component_supremum
+from cfgraph.learners.laplacian.penalty import Penalty
+from cfgraph.learners.ltr.pseudo_targets import local_weights
+from cfgraph.learners.ltr.stability import kernel_stability, penalty_stability
 
 
 def edge(weight):

@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
 from cfgraph import Recommender
+from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.data.histories import History
-from cfgraph.learners import flow, penalty
-from cfgraph.prediction.batch import BatchPredictor
-from cfgraph.uncertainty.transductive import Evidence
+from cfgraph.learners.cuts import flow
+from cfgraph.learners.laplacian import penalty
+from cfgraph.learners.predict.batch import BatchPredictor
 from tests.support import QUICK, frame_of, graph_of, stars
 
 TERMS = {"minute": 0.1, "hour": 0.2, "month": 0.05, "choice": 0.2}

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import shops as simulated
 from cfgraph import Recommender, read_ratings
-from cfgraph.data.availability import stopped_items
+from cfgraph.data.orders.availability import stopped_items
 from tests.ranking import shops
 from tests.support import QUICK, SAMPLE, frame_of, stars
 

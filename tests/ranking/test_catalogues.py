@@ -8,10 +8,10 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender, read_ratings
-from cfgraph.data.catalogue import tags_of
+from cfgraph.data.catalogue.table import tags_of
+from cfgraph.model.storage.catalogue import read_table, table_tree, upgrade_table
+from cfgraph.model.storage.values import texts_tree
 from cfgraph.ranking.value import item_prices
-from cfgraph.storage.catalogue import read_table, table_tree, upgrade_table
-from cfgraph.storage.values import texts_tree
 from tests.ranking import shops
 from tests.support import QUICK
 
@@ -155,7 +155,7 @@ def test_an_active_row_brings_back_what_stopped(seasons, column, cell):
 
 def test_an_item_leaves_the_lists_with_the_catalogue_and_returns_with_it(monkeypatch):
     model = fitted("sku,title,stock / a,Ant,1 / b,Bee,1 / c,Cat,1")
-    monkeypatch.delattr("cfgraph.training.update.refitted")
+    monkeypatch.delattr("cfgraph.model.update.update.refitted")
     model = reloaded(model.update(items=text("sku,title,stock / b,Bee,1 / c,Cat,1")))
     assert on_offer(model) == "bcd"
     left = model.recommend(history=[], candidates=["a"], include_unavailable=True)
@@ -194,7 +194,7 @@ def test_a_catalogue_that_drops_nearly_everything_must_be_confirmed(cli, tmp_pat
 )
 def test_a_change_of_stock_needs_no_fit(catalogue, changes, expected, monkeypatch):
     model = fitted(catalogue)
-    monkeypatch.delattr("cfgraph.training.update.refitted")
+    monkeypatch.delattr("cfgraph.model.update.update.refitted")
     assert on_offer(reloaded(model.update(change_items=text(changes)))) == expected
 
 
@@ -204,7 +204,7 @@ def prices(model):
 
 def test_a_change_of_price_needs_no_fit(monkeypatch):
     model = fitted("sku,Regular price / a,1 / b,2 / c,3 / d,4")
-    monkeypatch.delattr("cfgraph.training.update.refitted")
+    monkeypatch.delattr("cfgraph.model.update.update.refitted")
     assert prices(model.update(change_items=text("sku,price / b,9.5"))) == [1, 9.5, 3, 4]
     with pytest.raises(CfgraphError, match=r"holds numbers.*'call us'"):
         model.update(change_items=text("sku,price / a,2 / b,call us"))

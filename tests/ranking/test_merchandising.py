@@ -181,7 +181,7 @@ def test_rules_on_ratings():
 def test_new_stock_needs_no_new_fit(model, monkeypatch):
     model.save(file := io.BytesIO())
     copy = cfgraph.load(io.BytesIO(file.getvalue()))
-    monkeypatch.delattr("cfgraph.training.update.refitted")
+    monkeypatch.delattr("cfgraph.model.update.update.refitted")
     copy.update(items=catalogue().assign(**{"units in stock": np.arange(248) == 7}))
     assert copy.recommend(history=[], where="units in stock > 0")["item"].tolist() == [7]
 

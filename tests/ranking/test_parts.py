@@ -12,17 +12,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from cfgraph import Recommender, read_ratings
-from cfgraph.data.orders import in_orders
+from cfgraph.data.orders.numbering import in_orders
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.directed import DirectedGraph
-from cfgraph.graph.interactions import Interactions, Weighting
-from cfgraph.learners.local_ridge import local_ridge
+from cfgraph.graph.cooccurrence.directed import DirectedGraph
+from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
+from cfgraph.learners.diffusion.local_ridge import local_ridge
 from cfgraph.ranking.features import cart
-from cfgraph.ranking.filters import ItemFilter
 from cfgraph.ranking.pipeline import level_of
-from cfgraph.training.boosting import Examples, boost
-from cfgraph.training.reranker import SIZES, RerankerTraining, _at_common_level
-from cfgraph.uncertainty.logistic import logistic_regression
+from cfgraph.ranking.reranker.boosting import Examples, boost
+from cfgraph.ranking.reranker.training import SIZES, RerankerTraining, _at_common_level
+from cfgraph.shop.floors.logistic import logistic_regression
 from tests.ranking import shops
 from tests.support import QUICK, graph_of, stars
 

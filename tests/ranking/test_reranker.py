@@ -16,7 +16,8 @@ import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.integrations.implicit import GraphRecommender
 from cfgraph.plugin import Features, Learner
-from cfgraph.training import boosting, reranker
+from cfgraph.ranking.reranker import boosting
+from cfgraph.ranking.reranker import training as reranker
 from tests.ranking import shops
 from tests.support import QUICK, ROOT, SAMPLE
 

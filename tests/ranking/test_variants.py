@@ -8,7 +8,7 @@ import pytest
 
 import cfgraph
 from cfgraph import Recommender
-from cfgraph.uncertainty.hit_record import ReplayedLists, WantedHits
+from cfgraph.shop.floors.hit_record import ReplayedLists, WantedHits
 from tests.ranking import shops
 from tests.support import QUICK, frame_of, stars
 

@@ -83,9 +83,9 @@ def test_the_scorecard_compares_each_question_with_the_best_rule(model):
 
 
 def test_a_rule_is_served_where_the_trees_lose(monkeypatch):
-    sound = cfgraph.training.reranker.boost
+    sound = cfgraph.ranking.reranker.training.boost
     monkeypatch.setattr(
-        "cfgraph.training.reranker.boost",
+        "cfgraph.ranking.reranker.training.boost",
         lambda examples, *more: sound(examples._replace(labels=~examples.labels), *more),
     )
     spoiled = Recommender(**QUICK).fit(PAST)

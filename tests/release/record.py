@@ -28,7 +28,7 @@ import cfgraph
 from cfgraph import Recommender
 from cfgraph.base.notices import muted
 from cfgraph.integrations.implicit import GraphRecommender
-from cfgraph.storage.container import VERSION
+from cfgraph.model.storage.container import VERSION
 
 MODULES = ["cfgraph", "cfgraph.plugin", "cfgraph.testing"]
 MODULES += [f"cfgraph.integrations.{name}" for name in ("implicit", "surprise", "lenskit")]

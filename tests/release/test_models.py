@@ -10,11 +10,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cfgraph
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.integrations.implicit import GraphRecommender
-from cfgraph.io.options import ReadOptions
-from cfgraph.storage.container import read_tree
-from cfgraph.storage.values import read_texts
-from cfgraph.training.adding import with_more
+from cfgraph.model.storage.container import read_tree
+from cfgraph.model.storage.values import read_texts
+from cfgraph.model.update.adding import with_more
 from tests.release import describe
 
 RECORDS = [json.loads(path.read_text()) for path in sorted(describe.HERE.glob("answers-v*.json"))]

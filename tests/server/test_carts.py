@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cfgraph
-from cfgraph.request import Levels
+from cfgraph.data.query.request import Levels
 from cfgraph.server.answers import Served, recommend, recommend_each
 from cfgraph.server.batching import AT_ONCE, Batching
 from cfgraph.server.bodies import Recommend

@@ -27,7 +27,7 @@ from pathlib import Path
 import numpy as np
 from cfgraph.plugin import Learner
 from cfgraph.server import endpoint, parsing, warming
-from cfgraph.storage.files import load_model
+from cfgraph.model.storage.files import load_model
 
 HERE = Path(__file__).parent
 

@@ -34,8 +34,8 @@ def ask(
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.questions import questions
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.questions import questions
 
     sources = Sources(source, reading, meaning, fitting, learner)
     purpose = Purpose(lists=top is not None, intervals=False, proofs=False)

@@ -30,9 +30,9 @@ def audience(
     """
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.frames import audiences
-    from cfgraph.results.query import find_items
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.frames import audiences
+    from cfgraph.model.frames.query import find_items
 
     sources = Sources(source, reading, meaning, fitting, learner)
     purpose = Purpose(intervals=False, proofs=False)

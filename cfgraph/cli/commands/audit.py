@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from cfgraph.cli import options as o
-from cfgraph.request import RULES
+from cfgraph.data.query.request import RULES
 
 _Options: Any = o.some(*RULES)
 
@@ -42,7 +42,7 @@ def audit(
     from cfgraph.cli.output import Sink
     from cfgraph.cli.source import Sources
     from cfgraph.evaluation import api
-    from cfgraph.evaluation.audit import failed
+    from cfgraph.evaluation.promises.audit import failed
 
     sources = Sources(ratings, reading, meaning, fitting, asked=levels)
     sink = Sink.of(output, sources.files, test, rules.candidates, rules.exclude)

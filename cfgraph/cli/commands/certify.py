@@ -47,9 +47,9 @@ def certify(
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.bounds import certificates, checked_kinds
-    from cfgraph.results.questions import answered
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.bounds import certificates, checked_kinds
+    from cfgraph.model.frames.questions import answered
 
     checked_kinds(bound, scope)
     sources = Sources(source, reading, meaning, fitting, learner, levels)

@@ -32,8 +32,8 @@ def complete(
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.frames import completions
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.frames import completions
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     purpose = Purpose(lists=False, proofs=False)

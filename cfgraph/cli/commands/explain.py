@@ -30,8 +30,8 @@ def explain(
     from cfgraph.cli import views
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.frames import explanation
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.frames import explanation
 
     sources = Sources(source, reading, meaning, fitting, learner)
     whom = o.Whom(user=None if user is None else [user])

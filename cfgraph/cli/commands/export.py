@@ -19,8 +19,8 @@ def export(
     from cfgraph.base.files import copying, statuses_of
     from cfgraph.base.notices import notice
     from cfgraph.cli.output import check_target
-    from cfgraph.storage.files import load_model, save_model
-    from cfgraph.training.export import exported
+    from cfgraph.model.storage.files import load_model, save_model
+    from cfgraph.model.update.export import exported
 
     check_target(output, [model])
     opened, levels = load_model(model)

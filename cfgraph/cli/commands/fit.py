@@ -32,8 +32,8 @@ def fit(
     from cfgraph.cli.output import check_target
     from cfgraph.cli.question import distributed_model
     from cfgraph.cli.source import Sources, save
-    from cfgraph.results.scorecard import scorecard, scorecard_line
-    from cfgraph.storage.turns import turn_at
+    from cfgraph.model.frames.scorecard import scorecard, scorecard_line
+    from cfgraph.model.storage.turns import turn_at
 
     sources = Sources(ratings, reading, meaning, fitting, learner, levels)
     if sources.is_saved:

@@ -15,7 +15,7 @@ def inspect(source: o.Source, *, output: o.Output, meaning: o.Meaning, reading: 
     from cfgraph.cli import views
     from cfgraph.cli.output import Sink
     from cfgraph.cli.source import Sources
-    from cfgraph.results.summary import summary
+    from cfgraph.model.frames.summary import summary
 
     sink, sources = Sink.of(output, source), Sources(source, reading, meaning)
     if sources.is_saved:

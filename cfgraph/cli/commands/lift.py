@@ -35,7 +35,7 @@ def lift(
     """
     from cfgraph.cli.inputs import reading_keywords
     from cfgraph.cli.output import Sink
-    from cfgraph.experiment import api
+    from cfgraph.shop.lift import api
 
     sink = Sink.of(output, record, orders, reading.ignore_items)
     frame = api.lift(record, orders, sent=sent, control=control, **reading_keywords(reading))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from cfgraph.cli import options as o
-from cfgraph.request import RULES
+from cfgraph.data.query.request import RULES
 
 _Options: Any = o.some(*RULES)
 
@@ -34,11 +34,11 @@ def monitor(
     from cfgraph.cli import views
     from cfgraph.cli.inputs import items_or_file, reading_keywords
     from cfgraph.cli.output import Sink
-    from cfgraph.engine import Engine
-    from cfgraph.io.options import read_options
-    from cfgraph.request import Request
-    from cfgraph.results.monitoring import monitored
-    from cfgraph.storage.files import load_model
+    from cfgraph.data.formats.options import read_options
+    from cfgraph.data.query.request import Request
+    from cfgraph.model.engine import Engine
+    from cfgraph.model.frames.monitoring import monitored
+    from cfgraph.model.storage.files import load_model
 
     sink = Sink.of(output, model, ratings, lists.candidates, lists.exclude)
     opened, saved = load_model(model)

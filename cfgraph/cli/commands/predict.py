@@ -29,10 +29,10 @@ def predict(
     """
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.io.lists import read_pairs
-    from cfgraph.results.frames import predictions
-    from cfgraph.results.query import resolve_for_pairs
-    from cfgraph.training.job import Purpose
+    from cfgraph.data.reading.lists import read_pairs
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.frames import predictions
+    from cfgraph.model.frames.query import resolve_for_pairs
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     lines = read_pairs(pairs, sources.side_options)

@@ -38,9 +38,9 @@ def recommend(
     from cfgraph.cli.output import View
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.columns import collected
-    from cfgraph.results.frames import recommendations
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.columns import collected
+    from cfgraph.model.frames.frames import recommendations
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     purpose = Purpose(max_risk=lists.max_risk is not None)

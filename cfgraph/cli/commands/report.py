@@ -33,12 +33,12 @@ def report(
     from cfgraph.cli.inputs import assignments
     from cfgraph.cli.output import check_target
     from cfgraph.cli.source import Sources
-    from cfgraph.engine import Engine
     from cfgraph.evaluation.api import prepare, prepare_saved
+    from cfgraph.model.engine import Engine
 
     import_extra("matplotlib", "report", "The report")
-    from cfgraph.report.findings import investigate
-    from cfgraph.report.page import page
+    from cfgraph.evaluation.report.findings import investigate
+    from cfgraph.evaluation.report.page import page
 
     sources = Sources(ratings, reading, meaning, fitting, asked=levels)
     others = assignments(compare, "--compare", "current=lists.csv")

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from cfgraph.cli import options as o
-from cfgraph.request import ITEM_RULES
+from cfgraph.data.query.request import ITEM_RULES
 
 _Options: Any = o.some("n", *ITEM_RULES, "titles")
 
@@ -34,9 +34,9 @@ def similar(
     """
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.results.frames import similar_items
-    from cfgraph.results.query import find_items
-    from cfgraph.training.job import Purpose
+    from cfgraph.model.fit.job import Purpose
+    from cfgraph.model.frames.frames import similar_items
+    from cfgraph.model.frames.query import find_items
 
     sources = Sources(source, reading, meaning, fitting)
     purpose = Purpose(lists=False, intervals=False, proofs=False, tuning=False)

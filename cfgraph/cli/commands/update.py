@@ -53,11 +53,11 @@ def update(
     from cfgraph.cli.inputs import reading_keywords
     from cfgraph.cli.output import check_target
     from cfgraph.cli.source import save
-    from cfgraph.io.options import read_options
-    from cfgraph.results.answers import update_with_answers
-    from cfgraph.storage.files import load_model
-    from cfgraph.storage.turns import turn_at
-    from cfgraph.training.update import Changes
+    from cfgraph.data.formats.options import read_options
+    from cfgraph.model.frames.answers import update_with_answers
+    from cfgraph.model.storage.files import load_model
+    from cfgraph.model.storage.turns import turn_at
+    from cfgraph.model.update.update import Changes
 
     sources = [*(ratings or []), calibrate_on, items, change_items, *(reading.ignore_items or [])]
     check_target(output or model, [*sources, answers])

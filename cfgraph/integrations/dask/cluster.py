@@ -20,7 +20,7 @@ from cfgraph.base.errors import CfgraphError, printable, quoted
 from cfgraph.base.notices import muted, notice
 from cfgraph.base.spelling import on_command_line
 from cfgraph.base.threads import thread_count, using_threads
-from cfgraph.registry import register
+from cfgraph.learners.registry import register
 
 _LOOPBACK = "127.0.0.1"
 _COUNT_WORKERS_EVERY = 5  # seconds of waiting for a task

@@ -6,7 +6,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.memory import require_memory
-from cfgraph.data.availability import DailySales, stopped_items
+from cfgraph.data.orders.availability import DailySales, stopped_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.rows import TrainingRows, guest_shards
@@ -14,11 +14,11 @@ from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.integrations.dask.reading import DistributedRatings
 from cfgraph.integrations.dask.shards import ClusterShardSet
-from cfgraph.model import Implicit, Model
-from cfgraph.training.fit import fit_graph, note_plugins
-from cfgraph.training.job import FitJob
-from cfgraph.training.supplied import with_content
-from cfgraph.uncertainty.leave_out import in_sample
+from cfgraph.learners.predict.leave_out import in_sample
+from cfgraph.model.fit.fit import fit_graph, note_plugins
+from cfgraph.model.fit.job import FitJob
+from cfgraph.model.fit.supplied import with_content
+from cfgraph.model.model import Implicit, Model
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,21 +15,18 @@ import pyarrow as pa
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted
-from cfgraph.data import overlap
 from cfgraph.data.assembly import ledger_of, reading_of, report_skipped, rows_aside
-from cfgraph.data.catalogue import ItemTable
+from cfgraph.data.catalogue.table import ItemTable
 from cfgraph.data.feedback import Feedback
+from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, joined
-from cfgraph.data.loans import are_loans, count_statuses, without_sent_back
-from cfgraph.data.merging import SUPERSEDED, export_of, without_flagged
-from cfgraph.data.period import plausible_period
-from cfgraph.data.plan import Plan
-from cfgraph.data.ratings import Ratings
-from cfgraph.data.returns import pair_keys
-from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
-from cfgraph.data.scale import Scale
-from cfgraph.data.settling import (
+from cfgraph.data.orders import overlap
+from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
+from cfgraph.data.orders.merging import SUPERSEDED, export_of, without_flagged
+from cfgraph.data.orders.period import plausible_period
+from cfgraph.data.orders.returns import pair_keys
+from cfgraph.data.orders.settling import (
     DATE_FACTS,
     Span,
     cancelled_in,
@@ -40,14 +37,17 @@ from cfgraph.data.settling import (
     within,
     without_cancelled,
 )
-from cfgraph.data.usual import deciding_lines, usual_prices, usual_titles
+from cfgraph.data.orders.usual import deciding_lines, usual_prices, usual_titles
+from cfgraph.data.plan import Plan
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.reading.feedback import conform, interpret, require_on_scale
+from cfgraph.data.reading.planning import planned, under_plan
+from cfgraph.data.reading.read import parts_of, read_in_turn, read_part, with_ignored_ids
+from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
+from cfgraph.data.scale import Scale
 from cfgraph.graph.rows import guest_shards
 from cfgraph.graph.shards import Shard
 from cfgraph.integrations.dask.cluster import Cluster
-from cfgraph.io.feedback import conform, interpret, require_on_scale
-from cfgraph.io.options import ReadOptions
-from cfgraph.io.planning import planned, under_plan
-from cfgraph.io.read import parts_of, read_in_turn, read_part, with_ignored_ids
 
 ROWS_PER_SHARD = 2_500_000
 _FEWEST_SHARDS = 4

@@ -12,13 +12,13 @@ import pandas as pd
 from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.files import write_atomically
 from cfgraph.base.notices import progress
+from cfgraph.data.query.query import Query
 from cfgraph.data.rows import Rows
-from cfgraph.engine import Engine
 from cfgraph.integrations.dask.cluster import Parcel
 from cfgraph.integrations.dask.fitting import DistributedModel
-from cfgraph.ranking.query import Query
-from cfgraph.results.columns import write_parquet
-from cfgraph.results.query import about_rows
+from cfgraph.model.engine import Engine
+from cfgraph.model.frames.columns import write_parquet
+from cfgraph.model.frames.query import about_rows
 
 _PART = "answers-{:05d}.parquet"
 

@@ -6,11 +6,11 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats, row_of_entries
 from cfgraph.data.histories import Histories
 from cfgraph.data.times import DAY
-from cfgraph.graph.together import together
+from cfgraph.graph.cooccurrence.together import together
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 from cfgraph.ranking.links import LINKS, Sources, link_sums, spread
-from cfgraph.ranking.questions import CART
+from cfgraph.ranking.tasks import CART
 
 FILTER = "cart filter"
 CONFIDENCE = "same-order confidence"

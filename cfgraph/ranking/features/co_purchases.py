@@ -4,13 +4,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats
-from cfgraph.graph.interactions import Interactions
+from cfgraph.graph.cooccurrence.interactions import Interactions
+from cfgraph.graph.cooccurrence.together import latest_entries
 from cfgraph.graph.shards import Shard
-from cfgraph.graph.together import latest_entries
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 from cfgraph.ranking.links import LINKS, Sources, link_columns, link_sums, spread, tilted
-from cfgraph.ranking.questions import CART, LATER
+from cfgraph.ranking.tasks import CART, LATER
 
 _RULE = "co-purchases"
 _TIE_BREAK = 1e-9  # items without a link follow by popularity

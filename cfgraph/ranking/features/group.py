@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.threads import once
 from cfgraph.data.ratings import Ratings
+from cfgraph.graph.cooccurrence.together import OrderTable
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.together import OrderTable
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.questions import QUESTIONS, DataShape
+from cfgraph.ranking.tasks import QUESTIONS, DataShape
 
 Tables: TypeAlias = Mapping[str, Any]  # arrays, sparse matrices and JSON values
 Columns: TypeAlias = dict[str, Floats]  # by the feature's name, a value for each pair

@@ -4,10 +4,10 @@ import numpy as np
 
 from cfgraph.base.arrays import Array
 from cfgraph.base.compiled import compiled
-from cfgraph.graph.interactions import Interactions, Weighting
+from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.questions import LATER
+from cfgraph.ranking.tasks import LATER
 
 _RANKS = (16, 64, 128, 256, 512)
 _MOST_CELLS = 24_000_000  # of the basis, about 100 MB

@@ -4,10 +4,10 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Csr, arrays_of, compact
 from cfgraph.base.compiled import compiled
-from cfgraph.graph.products import select
+from cfgraph.graph.cooccurrence.products import select
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.questions import LATER
+from cfgraph.ranking.tasks import LATER
 
 _PEERS = 100
 

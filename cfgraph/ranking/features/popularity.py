@@ -5,7 +5,7 @@ import numpy as np
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
-from cfgraph.graph.backing import pooled_by_item
+from cfgraph.graph.cooccurrence.backing import pooled_by_item
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cfgraph.graph.together import together
+from cfgraph.graph.cooccurrence.together import together
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 from cfgraph.ranking.links import LINKS, Sources, link_columns, tilted
-from cfgraph.ranking.questions import CART, LATER
+from cfgraph.ranking.tasks import CART, LATER
 
 
 class SameOrder(FeatureGroup):

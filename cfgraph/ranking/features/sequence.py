@@ -5,12 +5,12 @@ from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, compact, pointers, row_of_entries
 from cfgraph.data.histories import Histories
-from cfgraph.graph.directed import DirectedGraph
-from cfgraph.graph.products import NOT_ITEMS, strongest_products
+from cfgraph.graph.cooccurrence.directed import DirectedGraph
+from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
 from cfgraph.ranking.links import Sources, add_links, link_sums, spread
-from cfgraph.ranking.questions import LATER, NEXT
+from cfgraph.ranking.tasks import LATER, NEXT
 
 FILTER = "sequence filter"
 FOLLOWERS = "usual next items"

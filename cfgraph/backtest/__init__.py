@@ -1,1 +1,0 @@
-"""Hiding rows, and replaying on the rest the very code that serves."""

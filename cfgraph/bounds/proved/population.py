@@ -1,0 +1,225 @@
+"""The stability and Rademacher bounds on the error averaged over the users of one call.
+
+They need a graph and settings that depend on none of those users at once. So the users are split
+into groups that share δ: those who are new to the graph, and each fold of those who are in it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.errors import counted
+from cfgraph.bounds import wording
+from cfgraph.bounds.bound import Bound
+from cfgraph.bounds.formulas.customers import Customer, customers_bound
+from cfgraph.bounds.formulas.losses import (
+    METRICS,
+    from_distance,
+    loss_range,
+    to_metric,
+    worst_losses,
+)
+from cfgraph.bounds.formulas.refits import Gap, served_error
+from cfgraph.bounds.formulas.stability import HeldOut, held_out_limit
+from cfgraph.bounds.proved import premises
+from cfgraph.bounds.proved.draw import own_refutation
+from cfgraph.bounds.proved.kernel_class import customer_of
+from cfgraph.bounds.proved.proved import PLUGIN_PREMISE, is_wanted
+from cfgraph.bounds.proved.references import References, can_fold, fold_of_user
+from cfgraph.bounds.proved.refitting import Reference, Refitter
+from cfgraph.bounds.proved.transductive import Evidence
+from cfgraph.data.scale import Scale
+from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.user import UserPredictor
+
+KINDS = ("stability", "rademacher")
+_UNFOLDED = -1  # the group that is measured on the served graph
+_SEEN = "the graph saw this user's ratings, and cannot be rebuilt without them here"
+
+
+class _Turns(NamedTuple):
+    """What holding out one rating at a time showed of one user, in one metric."""
+
+    held_out: HeldOut
+    gap: Gap
+    training_loss: float
+
+
+class Member(NamedTuple):
+    """One user's part in the bounds. The mappings go by metric."""
+
+    group: int
+    worst: dict[str, float]  # the mean loss on U that the scale allows
+    uncovered: dict[str, float]  # the part of that which falls on items outside the evidence
+    faults: list[str]
+    has_candidates: bool
+    turns: dict[str, _Turns] | None = None
+    customer: Customer | None = None
+    prior_ceiling: float = 0.0  # the prior's worst possible absolute error
+
+
+class _Limit(NamedTuple):
+    value: float
+    complexity: float
+
+
+@dataclass(frozen=True, eq=False)
+class PopulationBounds:
+    served: TrainedLearner
+    references: References
+    kinds: Collection[str] | None
+    faults: Sequence[str] = ()  # what is known of the whole call
+
+    def member(self, user: UserPredictor, key: str) -> Member | None:
+        """None for a user without a rated or without an unrated item, who is left out."""
+        evidence = Evidence(user)
+        scale = user.task.graph.scale
+        if not (all(evidence.sizes) and scale.width):
+            return None
+        group, reference, faults = self._group_of(user)
+        faults += premises.faults_of(user, reference.view)
+        if not (faults or self.faults) and (how := own_refutation(user, self.references)):
+            faults.append(premises.no_random_draw("this user", how))
+
+        # An item that only this user's fold rated is in X because of the fold's own draws. So the
+        # evidence leaves it out, and as an unrated item it is charged its worst loss.
+        is_known = reference.view._in_catalogue
+        is_covered = is_known[evidence.unrated]
+        task = user.task.keeping(is_known[user.task.rated])
+        if not (len(task.rated) and is_covered.any()):
+            is_covered = np.zeros(len(is_covered), bool)
+        worst = {metric: worst_losses(metric, evidence.on_unrated, scale) for metric in METRICS}
+        member = Member(
+            group=group,
+            worst={metric: float(worst[metric].mean()) for metric in METRICS},
+            uncovered={m: float(worst[m][~is_covered].sum()) / len(is_covered) for m in METRICS},
+            faults=faults,
+            has_candidates=user.candidates is not None,
+        )
+        if not is_covered.any():
+            return member
+
+        task = replace(task, universe=task.items[is_known[task.items]])
+        refitter = Refitter(reference, task, evidence.unrated[is_covered], key)
+        served = evidence.on_unrated[is_covered]
+        if is_wanted("stability", self.kinds):
+            splits = refitter.turns()
+            turns = {
+                metric: _Turns(
+                    HeldOut(splits.held_out_losses(metric), 1 / len(served)),
+                    splits.gap(metric, served),
+                    evidence.training_loss(metric),
+                )
+                for metric in METRICS
+            }
+            member = member._replace(turns=turns)
+        if is_wanted("rademacher", self.kinds):
+            ceiling = float(scale.farthest(refitter.prior).max())
+            member = member._replace(customer=customer_of(refitter, served), prior_ceiling=ceiling)
+        return member
+
+    def _group_of(self, user: UserPredictor) -> tuple[int, Reference, list[str]]:
+        view = user.task.graph
+        # Where a premise has failed already, five more graphs would buy nothing.
+        if view._user is None or self.faults:
+            return _UNFOLDED, Reference(self.served, view), []
+        if not can_fold(self.served.graph):
+            return _UNFOLDED, Reference(self.served, view), [_SEEN]
+        fold = fold_of_user(view._user, self.served.graph)
+        return fold, self.references.without_fold(fold, self.served), []
+
+    def bounds(self, members: Sequence[Member], delta: float) -> Iterator[Bound]:
+        """None for one user, who has bounds of their own. `m` and `u` are left to the caller."""
+        if len(members) < 2:
+            return
+        if any(member.turns for member in members):
+            for metric in METRICS:
+                yield self._row("stability", metric, members, delta, _stability)
+        if any(member.customer for member in members):
+            yield self._row("rademacher", "mae", members, delta, _rademacher)
+
+    def _row(
+        self,
+        name: str,
+        metric: str,
+        members: Sequence[Member],
+        delta: float,
+        of_group: Callable[[str, Sequence[Member], Scale, float], _Limit],
+    ) -> Bound:
+        """Each group's limit at its share of δ, weighted by its users, plus what none covers."""
+        scale = self.served.graph.scale
+        count = len(members)
+        groups: dict[int, list[Member]] = defaultdict(list)
+        mean_loss = 0.0
+        for member in members:
+            if member.turns if name == "stability" else member.customer:
+                groups[member.group].append(member)
+                mean_loss += member.uncovered[metric] / count
+            else:
+                mean_loss += member.worst[metric] / count
+        shares = len({member.group for member in members})
+        complexity = 0.0
+        for group in groups.values():
+            limit = of_group(metric, group, scale, delta / shares)
+            mean_loss += float(from_distance(metric, np.array(limit.value))) * len(group) / count
+            complexity += limit.complexity * len(group) / count
+        value = to_metric(metric, mean_loss)
+
+        own_faults = dict.fromkeys(fault for member in members for fault in member.faults)
+        faults = [_of_several(fault) for fault in (*self.faults, *own_faults)]
+        pool = _of_several(premises.pool_of(members[0].has_candidates))
+        users = counted(count, "user")
+        needs = (
+            f"each of these {users} rated a random draw from {pool}, independently of the others; "
+            f"the graph and settings do not depend on their ratings; {premises.on_the_scale(scale)}"
+        )
+        if shares > 1:
+            needs += f"; δ is shared over {shares} folds of users"
+        if self.served.is_trusted:
+            status, assumes = premises.judged("proved", needs, faults)
+        else:
+            status, assumes = premises.judged("claimed", needs + PLUGIN_PREMISE, faults)
+        worst = to_metric(metric, float(np.mean([member.worst[metric] for member in members])))
+        bound = Bound(
+            bound=name,
+            scope="population",
+            metric=metric,
+            side="upper",
+            value=value,
+            complexity=complexity,
+            delta=delta,
+            status=status,
+            vacuous=value >= worst,
+            m=0,
+            u=0,
+            assumes=assumes,
+        )
+        error = wording.predicted(metric, value, "their unrated items")
+        claim = (
+            f"if these {users} each rated a random draw from {pool}, then with "
+            f"{wording.confidence(delta)} confidence {error}"
+        )
+        return wording.in_words(bound, claim, faults, [wording.NOT_EACH_USER])
+
+
+def _of_several(text: str) -> str:
+    return text.replace("this user", "a user")
+
+
+def _stability(metric: str, group: Sequence[Member], scale: Scale, delta: float) -> _Limit:
+    turns = [member.turns[metric] for member in group if member.turns]
+    held_out = [own.held_out for own in turns]
+    limit = held_out_limit(metric, held_out, 1, loss_range(metric, scale), delta)
+    gap = Gap(*np.mean([own.gap for own in turns], axis=0))
+    stability = np.mean([own.held_out.losses.mean() - own.training_loss for own in turns])
+    return _Limit(served_error(metric, limit, gap), float(stability))
+
+
+def _rademacher(metric: str, group: Sequence[Member], scale: Scale, delta: float) -> _Limit:
+    customers = [member.customer for member in group if member.customer]
+    ceiling = max(member.prior_ceiling for member in group)
+    found = customers_bound(customers, ceiling, scale.width, delta)
+    return _Limit(max(found.value, 0.0), found.complexity)

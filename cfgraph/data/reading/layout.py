@@ -1,0 +1,270 @@
+"""From a table in any layout to `Lines`. Where names and values disagree, the values decide."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.formats import names
+from cfgraph.data.formats.baskets import with_a_row_per_item
+from cfgraph.data.formats.cells import per_row
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.table import Table, text_cells
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import COUNTED_USERS, STAND_INS, Lines
+from cfgraph.data.plan import RATING_EVENTS, UNUSED
+from cfgraph.data.reading.checks import ENOUGH, check_guesses
+from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.events import is_a_rating
+from cfgraph.data.reading.parsing import parse_lines
+from cfgraph.data.reading.planning import (
+    has_customers,
+    learn_columns,
+    with_planned_columns,
+    with_planned_names,
+)
+from cfgraph.data.reading.wide import wide_lines
+
+_ACTS = ("user", "order", "rating", "event")  # a catalogue has no such column
+_OF_AN_ORDER = re.compile(r"total|amount|sum|tax|disc|time|date|day|hour|week|method|payment")
+
+
+def lines_of(table: Table, options: ReadOptions) -> Lines:
+    if not len(table):
+        nobody = Vocabulary.counting(0)
+        return Lines(table.source, nobody, nobody, np.zeros(0, np.int32), np.zeros(0, np.int32))
+    table = with_planned_names(table, options)
+    planned = with_planned_columns(options, table)
+    columns = Columns(table, planned)
+    if columns.is_wide():
+        return wide_lines(columns)
+    table = with_a_row_per_item(table, planned)
+    table = _with_record_numbers(table, with_planned_columns(options, table))
+    columns = Columns(table, with_planned_columns(options, table))
+    if columns.export.is_catalogue and not (columns.roles or any(map(columns.candidates, _ACTS))):
+        raise CfgraphError(
+            f"{table.source} is a catalogue ({columns.export.name}), and has no orders or ratings. "
+            f"Give it as {option('items')}, beside a file of those."
+        )
+    name_columns(columns)
+    _keep_the_stand_in(columns)
+    if columns.is_first and "item" in columns.roles and "item" not in columns.settled:
+        _check_the_item(columns)
+    _find_the_item_of_orders(columns)
+    _find_the_tills_orders(columns)
+    columns.by_position("user", "item")
+    columns.by_values()
+    _find_the_ratings_of_events(columns)
+    _note_a_stand_in(columns)
+    columns.by_content()
+    columns.name_unused()
+    if columns.export.name:
+        table.facts["export"] = columns.export.name
+    if not table.names and not columns.settled >= {"user", "item"} and "layout" not in table.facts:
+        taken = ", ".join(f"{at + 1} is the {role}" for role, at in columns.roles.items())
+        notice(
+            f"{table.source} has no header, so its columns were taken by position: {taken} "
+            f"({option('user_column')} and the like override it)."
+        )
+    lines = parse_lines(columns, is_export=True)
+    check_guesses(columns, lines)
+    learn_columns(columns, lines)
+    return lines
+
+
+def name_columns(columns: Columns) -> None:
+    roles, table = columns.roles, columns.table
+    if columns.listed("order"):  # before a "Name" is taken for the title
+        columns.by_name("order")
+    _find_the_devices(columns)
+    columns.by_name("user", "item", "rating", "quantity", "time", "title", "event")
+    is_log = columns.export.name and {"event", "rating"} <= roles.keys() - columns.settled
+    if is_log and columns.filled_share(roles["rating"]) < 0.5:
+        del roles["rating"]  # of the few reviews among a shop's events
+    if "item" not in roles and "title" in roles:
+        roles["item"] = roles.pop("title")
+    if not {"user", "item"} <= roles.keys():
+        return
+    is_author = "user" not in columns.settled and "author" in table.name_of(roles["user"]).lower()
+    if is_author and columns.follows_from(roles["user"], roles["item"]):
+        del roles["user"]  # who wrote the item, and not who wrote the review
+        return
+    columns.by_name("order")
+
+
+def _find_the_devices(columns: Columns) -> None:
+    """A log of events may know a visitor by their device, and by their account once they log in."""
+    table = columns.table
+    if not table.names or not ("event" in columns.roles or columns.candidates("event")):
+        return
+    known = columns.planned_as("device")
+    devices = known + [at for at in columns.free() if names.names_a_device(table.name_of(at))]
+    devices = [at for at in devices if at not in columns.roles.values()]
+    accounts = [columns.roles["user"]] if "user" in columns.roles else []
+    if columns.is_open("user"):
+        named = columns.candidates("user") + columns.empty_users()
+        accounts = [at for at in named if at not in devices]
+    accounts = [at for at in accounts if not names.names_an_order(table.name_of(at))]
+    accounts = [at for at in accounts if not names.names_a_device(table.name_of(at))]
+    if devices and accounts:
+        columns.roles |= {"user": accounts[0], "device": devices[0]}
+    elif known and columns.is_open("user"):  # nobody logged in, and the export left out the column
+        columns.roles["user"] = known[0]
+
+
+def _find_the_ratings_of_events(columns: Columns) -> None:
+    """An event that is a rating has its size in the event's value."""
+    roles = columns.roles
+    known = columns.planned_as("event value")
+    values = known + columns.listed("value", "eventvalue value")
+    if "event" not in roles or "rating" in roles or not values:
+        return
+    is_rating = per_row(columns.head.columns[roles["event"]], is_a_rating)
+    may_be_rated = columns.is_open("rating") and columns.options.feedback != "interactions"
+    if may_be_rated and is_rating.mean() >= 0.5 and columns.is_first:
+        roles["rating"] = values[0]
+        if columns.options.feedback == "auto":
+            columns.plan.guesses[RATING_EVENTS] = columns.table.name_of(values[0])
+    elif is_rating.any() or known:
+        roles["event value"] = values[0]
+
+
+def _find_the_item_of_orders(columns: Columns) -> None:
+    """Where only the order is named, the item is the one id that differs between its lines."""
+    if "item" in columns.roles or not columns.table.names or "rating" in columns.roles:
+        return
+    orders = [columns.roles["order"]] if "order" in columns.roles else columns.candidates("order")
+    ids = [at for at in columns.free() if columns.is_id(at) and not columns.numbers_lines(at)]
+    ids = [at for at in ids if names.could_be_user(columns.table.name_of(at))]
+    varying = [at for at in ids if orders and not columns.follows_from(at, orders[0])]
+    if len(varying) == 1 and columns.is_open("user"):
+        columns.take(varying[0], "item")
+
+
+def _note_a_stand_in(columns: Columns) -> None:
+    """A file of guests alone is known by its orders, or by the addresses that guests leave.
+
+    Those stand in for users only until the shop's files have customers.
+    """
+    table = columns.table
+    name = table.name_of(columns.roles["user"])
+    if "user" in columns.settled or "layout" in table.facts or "users" in table.facts:
+        return
+    rank = names.role_of(name) or ("user", 0)
+    is_second = any(
+        (names.role_of(table.name_of(at)) or rank) < rank for at in columns.empty_users()
+    )
+    if is_second or names.names_an_order(name):
+        table.facts[STAND_INS] = name
+
+
+def _keep_the_stand_in(columns: Columns) -> None:
+    """A few accounts do not make guests of everybody who was known by their address."""
+    name = columns.plan.usual(STAND_INS)
+    if name is None or has_customers(columns.plan) or names.names_an_order(name):
+        return
+    at = next((at for at in columns.free() if columns.table.name_of(at) == name), None)
+    user = columns.roles.get("user")
+    if at is not None and user is not None and columns.filled_share(user) < 0.5:
+        columns.roles["user"] = at
+        columns.table.facts[STAND_INS] = name
+
+
+def _find_the_tills_orders(columns: Columns) -> None:
+    """Where orders have no customers, each is a user of its own."""
+    roles = columns.roles
+    table = columns.table
+    if "item" not in roles or "rating" in roles or not table.names or "layout" in table.facts:
+        return
+    if "user" not in roles:
+        columns.by_name("order")
+        if "order" not in roles:
+            return
+        is_told = "user" in columns.settled
+        others = columns.free()
+        if has_customers(columns.plan):  # a column that was passed over may be all that is left
+            others += columns.planned_as(UNUSED)
+        if not is_told and any(_could_be_customers(columns, at) for at in others):
+            del roles["order"]
+            return
+        roles["user"] = roles["order"]
+        if not has_customers(columns.plan):
+            _say_each_is_a_user(table, "order")
+    name = "" if "users" in table.facts else table.name_of(roles["user"])
+    is_order = names.names_an_order(name) and not names.names_a_visit(name)
+    if is_order and "order" not in columns.settled:
+        roles.setdefault("order", roles["user"])
+
+
+def _say_each_is_a_user(table: Table, unit: str) -> None:
+    remedy = f"{option('user_column')} overrides it"
+    notice(f"{table.source} names no customer, so each {unit} is one ({remedy}).")
+
+
+def _could_be_customers(columns: Columns, at: int) -> bool:
+    """One value for each order, and far more of them than a shop has tills or branches."""
+    name = columns.table.name_of(at)
+    order = columns.roles["order"]
+    is_varied = len(columns.texts(at)) > max(1, min(len(columns.texts(order)) / 10, 50))
+    is_named_so = names.could_be_user(name) and not _OF_AN_ORDER.search(names.simplified(name))
+    return is_named_so and is_varied and columns.follows_from(at, order)
+
+
+def _with_record_numbers(table: Table, options: ReadOptions) -> Table:
+    """Where records hold lists of items and name nobody, each one is a user."""
+    heads = table.names or []
+    has_user = options.user_column is not None or "user" in map(names.role_name, heads)
+    if table.records is None or has_user:
+        return table
+    _say_each_is_a_user(table, "basket")
+    orders = [at for at, name in enumerate(heads) if names.names_an_order(name)]
+    users = table.columns[orders[0]] if orders else text_cells((table.records + 1).tolist())
+    facts = table.facts | ({STAND_INS: "basket"} if orders else COUNTED_USERS)
+    return replace(table, names=[*heads, "basket"], columns=[*table.columns, users], facts=facts)
+
+
+def _check_the_item(columns: Columns) -> None:
+    """An item must repeat, and differ. An id that never repeats only numbers the lines."""
+    at, table = columns.roles["item"], columns.table
+    if len(table) < ENOUGH or "user" not in columns.roles:
+        return
+    named = columns.candidates("item")
+    named += [columns.roles["title"]] if "title" in columns.roles else []
+    kinds = len(columns.texts(at))
+    better = []
+    is_position = columns.restarts_in_orders(at)
+    if is_position:
+        fault = "counts each order's lines"
+        named += [
+            each for each in columns.free() if names.role_name(table.name_of(each)) == "title"
+        ]
+        better = [each for each in named if not columns.restarts_in_orders(each)]
+    elif columns.distinct_share(at) == 1:
+        fault = "never repeats"
+        better = [each for each in named if 0 < columns.distinct_share(each) < 0.9]
+    elif columns.filled_share(at) < 0.7 and "event" not in columns.roles:
+        fault = "is mostly empty"
+        better = [each for each in named if columns.filled_share(each) > 0.95]
+    elif columns.is_last_resort(at) or kinds == 1:
+        fault = "does not tell the items apart"
+        better = [each for each in named if len(columns.texts(each)) > 2 * kinds]
+    if better:
+        notice(
+            f"{quoted(table.name_of(at))} {fault}, so {quoted(table.name_of(better[0]))} is "
+            f"taken as the item ({option('item_column')} overrides it)."
+        )
+        if columns.roles.get("title") == better[0]:
+            del columns.roles["title"]
+        columns.roles["item"] = better[0]
+    elif is_position or (
+        columns.counts_up(at) and columns.distinct_share(columns.roles["user"]) < 1
+    ):
+        repeating = [each for each in columns.free() if 0 < columns.distinct_share(each) < 1]
+        if others := list(map(table.name_of, repeating)):
+            raise CfgraphError(
+                f"{quoted(table.name_of(at))} in {table.source} counts the lines, so it cannot be "
+                f"the item. Name the item's column with {option('item_column')}: {listed(others)}."
+            )

@@ -1,0 +1,290 @@
+"""The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cfgraph.base.arrays import Indices
+from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.notices import notice
+from cfgraph.data.assembly import report_skipped
+from cfgraph.data.catalogue.table import Catalogue
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.formats.baskets import with_a_row_per_item
+from cfgraph.data.formats.cells import parse_ids, parse_numbers, per_row
+from cfgraph.data.formats.dates import parse_times
+from cfgraph.data.formats.names import simplified
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.recognition import is_table, side_table
+from cfgraph.data.formats.table import Table, text_cells
+from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.in_memory import rows_in_memory
+from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
+from cfgraph.data.orders.settling import net_of_returns
+from cfgraph.data.plan import Plan
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.reading.columns import Columns, hinted
+from cfgraph.data.reading.feedback import conform
+from cfgraph.data.reading.item_table import available_rows, read_title_table
+from cfgraph.data.reading.layout import name_columns
+from cfgraph.data.reading.parsing import parse_lines
+from cfgraph.data.reading.planning import planned
+from cfgraph.data.reading.wide import wide_lines
+from cfgraph.data.times import NO_TIME, UNDATED
+
+_ENTRY_KEYS = ("item", "event", "time", "order", "quantity", "rating")
+
+
+class Baskets(NamedTuple):
+    """The bare items of several people, none of whom has an id."""
+
+    each: Sequence[Collection[Any]]
+
+    def lines(self) -> Lines:
+        lines, size = _history_values([item for own in self.each for item in own]), len(self.each)
+        whose = np.arange(size, dtype=np.int32).repeat(list(map(len, self.each)))
+        return replace(lines, users=Vocabulary(np.full(size, "", object)), user=whose)
+
+
+def read_history(
+    source: Any,
+    catalogue: Catalogue,
+    like: Feedback,
+    options: ReadOptions,
+    plan: Plan | None = None,
+) -> Lines:
+    """A list of entries, a mapping from items to ratings, or a table with or without users.
+
+    Its statuses, events and dates mean what they do in `plan`, which stays as it is.
+    """
+    if isinstance(source, Iterator) and not is_table(source):
+        source = list(source)
+    if isinstance(source, Baskets):
+        lines = source.lines()
+    elif isinstance(source, Ratings) or sparse.issparse(source):
+        lines = rows_in_memory(source)
+        if isinstance(source, Ratings) and source.stars is not None:
+            like = like._replace(stars=None)
+    elif is_table(source):
+        options = planned(replace(options, feedback=like.kind), plan and plan.of_values())
+        lines = _history_table(side_table(source, options, 1), catalogue, like, options)
+    elif isinstance(source, list | tuple) and any(isinstance(each, Mapping) for each in source):
+        lines = _history_entries(source, like, planned(options, plan and plan.of_values()))
+    else:
+        lines = _history_values(source)
+    lines = without_sent_back(lines, like.lends or are_loans(count_statuses(lines)))
+    lines = net_of_returns(replace(conform(lines, like), guests=None), like)
+    report_skipped(lines)
+    return lines
+
+
+def _history_entries(source: Sequence[Any], like: Feedback, options: ReadOptions) -> Lines:
+    """Bare items, and mappings that say more about theirs."""
+    entries = [each if isinstance(each, Mapping) else {"item": each} for each in source]
+    for entry in entries:
+        if entry.get("item") is None or entry.keys() - _ENTRY_KEYS:
+            raise CfgraphError(
+                f"The history has the entry {quoted(dict(entry))}. An entry needs an item, and "
+                f"may have {listed(_ENTRY_KEYS[1:])}."
+            )
+    keys = [key for key in _ENTRY_KEYS if any(entry.get(key) is not None for entry in entries)]
+    cells = [text_cells(entry.get(key) for entry in entries) for key in keys]
+    table = Table("the history", keys, cells, lambda row: f"entry {row + 1}")
+    named: dict[str, Any] = {f"{key}_column": key for key in keys}
+    told = ReadOptions(feedback=like.kind, event_weight=options.event_weight, **named)
+    told = replace(told, plan=options.plan)
+    lines = parse_lines(Columns(table, told), keeps_bare=True, keeps_open=True)
+    if lines.value is not None and not like.is_explicit:
+        lines = replace(lines, value=np.nan_to_num(lines.value, nan=1.0))
+    return lines
+
+
+def _history_values(source: Any) -> Lines:
+    if isinstance(source, pd.Series) and pd.api.types.is_float_dtype(source):
+        source = source.to_dict()
+    if not isinstance(source, Iterable):
+        raise CfgraphError("history takes a list of items, a mapping to ratings, or a frame.")
+    texts = np.array([str(item) if type(item) is int else id_text(item) for item in source], object)
+    values = None
+    if isinstance(source, Mapping):
+        values = np.array([_rating(item, value) for item, value in source.items()], float)
+    order = np.arange(len(texts), dtype=np.int32)
+    lines = Lines("the history", nobody(), Vocabulary(texts), np.zeros_like(order), order, values)
+    return replace(lines, where=lambda row: f"the history, item {quoted(texts[row])}")
+
+
+def _rating(item: Any, value: Any) -> float:
+    try:  # `suppress` would take longer than the rest of reading a history
+        number = float(value)
+    except (TypeError, ValueError):
+        number = np.nan
+    if abs(number) < 1e15:
+        return number
+    raise CfgraphError(f"The history rates {quoted(item)} {quoted(value)}, which is not a number.")
+
+
+def _history_table(
+    table: Table, catalogue: Catalogue, like: Feedback, options: ReadOptions
+) -> Lines:
+    if not len(table):
+        return _history_values([])
+    columns = hinted(table, options, ("user", *_ENTRY_KEYS))
+    if columns.is_wide():
+        return wide_lines(columns)
+    longer = with_a_row_per_item(table, replace(options, layout=None)) if table.names else table
+    if longer is not table:
+        return _history_table(longer, catalogue, like, options)
+    _choose_the_item(columns, catalogue)
+    name_columns(columns)
+    columns.by_name("order")
+    width = 0 if table.names else len(table.columns)
+    if width > 2 or (width == 2 and _second_is_item(table, catalogue.ids, like, options)):
+        columns.by_position("user", "item")
+    columns.by_position("item")
+    columns.by_content()
+    scale, is_one_persons = like.stars or like.scale, "user" not in columns.roles
+    keeps_bare = is_one_persons and like.kind == "ratings"
+    lines = parse_lines(columns, keeps_bare, keeps_open=not like.is_explicit)
+    may_be_unrated = is_one_persons and like.is_explicit and scale.low > 0
+    if may_be_unrated and lines.value is not None and (zeros := lines.value == 0).any():
+        notice(f"{table.source}: a rating of 0 is below the scale, so it means 'not rated'.")
+        lines = replace(lines, value=np.where(zeros, np.nan, lines.value))
+        lines = lines if keeps_bare else lines.without(zeros, None)
+    return _by_title(lines, catalogue)
+
+
+def _choose_the_item(columns: Columns, catalogue: Catalogue) -> None:
+    """Of several columns that name the item, the one that holds the model's ids."""
+    named = columns.candidates("item") + columns.candidates("title")
+    if "item" in columns.settled or len(named) < 2:
+        return
+    ids = {at: parse_ids(columns.head, at)[0].texts for at in named}
+    known = {at: int((catalogue.ids.find(ids[at]) >= 0).sum()) for at in named}
+    if not any(known.values()):
+        titles = set(map(_title_key, catalogue.titles.values()))
+        known = {at: len(titles & set(map(_title_key, ids[at]))) for at in named}
+    columns.roles["item"] = max(named, key=known.__getitem__)
+    columns.settled.add("item")
+
+
+def _title_key(title: str) -> str:
+    return simplified(title) or title  # which drops a year in brackets
+
+
+def _by_title(lines: Lines, catalogue: Catalogue) -> Lines:
+    """Where no id is known, the items may be named by their titles. One that two share is no id."""
+    if not catalogue.titles or (catalogue.ids.find(lines.items.texts) >= 0).any():
+        return lines
+    ids: dict[str, str | None] = {}
+    for item, title in catalogue.titles.items():
+        ids[_title_key(title)] = None if _title_key(title) in ids else item
+    texts = [ids.get(_title_key(text)) or text for text in lines.items.texts]
+    return replace(lines, items=Vocabulary(np.array(texts, object)))
+
+
+def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> bool:
+    """Two unnamed columns are a user and an item, or an item and its rating."""
+    values, bad = parse_numbers(table, 1, options)
+    if bad.any():
+        return True
+    if like.is_explicit and not (like.stars or like.scale).outside(values).any():
+        return False
+    known = [np.mean(items.find(parse_ids(table, at)[0].texts) >= 0) for at in (0, 1)]
+    return bool(known[1] >= known[0])
+
+
+def read_pairs(source: Any, options: ReadOptions) -> Lines:
+    """Users and items, one row for each row given, with their times if they have readable ones."""
+    if isinstance(source, Ratings):
+        return rows_in_memory(source)
+    if not is_table(source):
+        pairs = list(source) if isinstance(source, Iterable) else [source]
+        is_pair = [isinstance(p, Iterable) and not isinstance(p, str | bytes) for p in pairs]
+        if isinstance(source, tuple) and len(source) == 2 and not any(is_pair):
+            pairs, is_pair = [source], [True]
+        rows = [tuple(pair) if flag else () for pair, flag in zip(pairs, is_pair, strict=True)]
+        if any(len(row) < 2 for row in rows):
+            raise CfgraphError("pairs takes (user, item) tuples, a frame or a file.")
+        source = pd.DataFrame([row[:2] for row in rows], columns=["user", "item"])
+    table = side_table(source, options, 2)
+    if not len(table):
+        return _history_values([])
+    columns = hinted(table, replace(options, status_column="none"), ("user", "item"))
+    columns.by_name("user", "item")
+    columns.by_position("user", "item")
+    lines = parse_lines(columns)
+    times = _times_of_pairs(table, options) if len(lines) == len(table) else None
+    if {"without a user", "without an item"} & lines.skipped.keys():
+        has_user = per_row(table.columns[columns.roles["user"]], bool)
+        has_item = per_row(table.columns[columns.roles["item"]], bool)
+        row = int(np.argmax(has_user != has_item))
+        role = "item" if has_user[row] else "user"
+        raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
+    return replace(lines, time=times)
+
+
+def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:
+    """A pair needs no time, so one that cannot be read counts as none."""
+    with suppress(CfgraphError):
+        columns = hinted(table, options, ("time",))
+        columns.by_name("time")
+        if "time" in columns.roles:
+            times = parse_times(table, columns.roles["time"], options.date_format)[0]
+            return np.where(times == NO_TIME, UNDATED, times)
+    return None
+
+
+def read_titles(source: Any, options: ReadOptions, ids: Vocabulary | None = None) -> dict[str, str]:
+    if isinstance(source, Mapping | pd.Series):
+        return {id_text(item): str(title) for item, title in source.items()}
+    return read_title_table(source, ids, options)
+
+
+def read_ids(source: Any, role: str, options: ReadOptions) -> list[Any]:
+    """A list of users or items, in order. In the library a single string is one id."""
+    if isinstance(source, str) or not (is_table(source) or isinstance(source, Iterable)):
+        return [source]
+    if not is_table(source):
+        return list(source)
+    table = side_table(source, options, 1)
+    if not len(table):
+        return []
+    columns = hinted(table, options, (role,))
+    columns.by_name(role)
+    vocabulary, indices = parse_ids(table, columns.roles.get(role, 0))
+    return list(vocabulary.labels.take(indices[indices >= 0]))
+
+
+def read_item_lists(
+    source: Any, items: Vocabulary, options: ReadOptions, if_available: bool = False
+) -> Indices | dict[str, Indices]:
+    """Item indices (-1 where unknown) for everyone, or for each user by the text of their id."""
+    if isinstance(source, Mapping):
+        return {id_text(u): items.find(read_ids(ids, "item", options)) for u, ids in source.items()}
+    if isinstance(source, str) or not is_table(source):
+        return items.find(read_ids(source, "item", options))
+    table = side_table(source, options, 1)
+    if not len(table):
+        return np.zeros(0, np.int32)
+    columns = hinted(table, replace(options, status_column="none"), ("user", "item"))
+    columns.by_name("user", "item")
+    if not table.names and len(table.columns) > 1:
+        columns.by_position("user", "item")
+    if "item" not in columns.roles and not columns.free():
+        raise CfgraphError(f"{table.source} has no item column, only {listed(table.names or [])}.")
+    if "item" not in columns.roles:
+        columns.roles["item"] = columns.free()[0]
+    if if_available:
+        columns.table = available_rows(columns)
+    lines = parse_lines(columns)
+    found = items.find(lines.items.texts)[lines.item]
+    if "user" not in columns.roles:
+        return found
+    groups: Any = pd.Series(found).groupby(lines.user).indices
+    return {lines.users.texts[user]: found[rows] for user, rows in groups.items()}

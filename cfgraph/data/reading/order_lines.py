@@ -1,0 +1,180 @@
+"""An order export's statuses, and the cells that stand on an order's first line only."""
+
+import re
+import zlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Array, Flags, Indices
+from cfgraph.data.formats.cells import MARKS, distinct_texts, is_filled, parse_numbers
+from cfgraph.data.formats.names import simplified
+from cfgraph.data.lines import Lines
+from cfgraph.data.orders.loans import HANDED_BACK, LENT, OTHER
+from cfgraph.data.plan import Plan
+from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.exports import is_spoken
+from cfgraph.data.rows import ID_BITS
+from cfgraph.data.times import NO_TIME
+
+# What a status says of a line. Of two, the higher holds. Those from UNPAID on undo a sale.
+ON_LOAN, RETURNED, UNPAID, CANCELLED, REFUNDED = 1, 2, 3, 4, 5
+_STATUS = re.compile(
+    r"(?!customer|user|member|account|client|visitor|marital).*(status|state|statut|estado)$"
+)
+_UNITS = re.compile(
+    r"(qty|quantity)(refunded|returned|cancell?ed)|(refunded|returned|cancell?ed)(qty|quantity)"
+)
+_FLAG = re.compile(r"(is|was)?(cancell?ed|cancell?ation|voided|refunded|returned)(at|on|date)?")
+_PAID_BACK = re.compile(r"refund|chargeback|erstattet|rembours|reembols")
+_SENT_BACK = re.compile(rf"{_PAID_BACK.pattern}|return(?!ing)|retour")
+_CALLED_OFF = re.compile(r"cancel|void|reject|fraud|trash|storn|annul|anulad|abgebroch")
+_FAILED = re.compile(r"fail|declin|unpaid|(pending|awaiting) payment|payment pending|draft|abandon")
+_FATES = {"paid": 0, "unpaid": UNPAID, "cancelled": CANCELLED, "refunded": REFUNDED}
+_STANDS = re.compile(r"partial|teil|request|able\b|window|\b(no|not|non|un)\b")
+_LENT = re.compile(r"loan|borrow|^lent|^rent|^hired|^onhire|^checkedout|^overdue")
+_CONTINUED = "lines continue an order"
+
+
+def parse_orders(column: Any) -> tuple[Indices, Array]:
+    """Each row's order, or -1; and for each order a hash of its id, followed by 0."""
+    codes, texts = distinct_texts(column)
+    sums = np.array([zlib.crc32(text.removesuffix(".0").encode()) for text in texts], np.int64)
+    named = np.array([*map(is_filled, texts), False])
+    return np.where(named[codes], codes, -1), np.append(np.maximum(sums, 1), 0)
+
+
+def first_lines(
+    user: Indices, is_undated: Flags | None, order: Indices | None, plan: Plan
+) -> Indices | None:
+    """For each row, the row with its order's user, date and status. None if all have their own."""
+    rows, heads = np.arange(len(user)), np.arange(len(user))
+    bare = (user < 0) & (True if is_undated is None else is_undated)
+    if order is not None:
+        bare &= order < 0
+    # Without an order's number, only a missing date tells a further line from a guest's.
+    if (order is not None or is_undated is not None) and bare.any():
+        dated = is_undated is None or 2 * is_undated[user >= 0].sum() <= (user >= 0).sum()
+        if dated and (bare.mean() > 0.1 or _CONTINUED in plan.guesses):
+            plan.guesses[_CONTINUED] = True
+            heads = np.maximum.accumulate(np.where(bare, 0, rows))
+    if order is not None:
+        order = order[heads]
+        starts = np.append(True, order[1:] != order[:-1]) | (order < 0)
+        latest = user[np.maximum.accumulate(np.where(user >= 0, rows, 0))]
+        starts[1:] |= (user[1:] >= 0) & (user[1:] != latest[:-1])
+        heads = np.maximum.accumulate(np.where(starts, heads, 0))
+        # A sorted export parts an order's lines. They are still its one customer's.
+        strays = (user[heads] < 0) & (order >= 0)
+        if strays.any():
+            named = pd.DataFrame({"order": order, "user": user})[user >= 0].drop_duplicates()
+            named = named.drop_duplicates("order", keep=False)
+            head = np.full(order.max() + 2, -1)
+            head[named["order"]] = named.index
+            heads = np.where(strays & (head[order] >= 0), head[order], heads)
+    return None if (heads == rows).all() else heads
+
+
+def status_columns(columns: Columns) -> list[int]:
+    wanted, names = columns.options.status_column, columns.table.names or []
+    if wanted is not None:
+        return [] if str(wanted).lower() == "none" else [columns.named(wanted, "status")]
+    known = columns.planned_as("status")
+    if known and "status_column" in columns.plan.options:
+        return known
+    keys = {at: simplified(names[at].rpartition(".")[2]) for at in columns.free() if names}
+    patterns = (_STATUS, _FLAG, _UNITS)
+    return known + [at for at, key in keys.items() if any(p.fullmatch(key) for p in patterns)]
+
+
+def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
+    """For each row 0, or one of ON_LOAN to REFUNDED. An empty status is its order's first."""
+    table, found = columns.table, np.zeros(len(columns.table), np.int8)
+    for at in among:
+        codes, texts = distinct_texts(table.columns[at])
+        key = simplified(table.name_of(at).rpartition(".")[2])
+        if _FLAG.fullmatch(key):
+            texts = [key if _is_set(text) else text and "no" for text in texts]
+        meant = _meanings(columns, texts)
+        own = np.array([*meant, 0], np.int8)[codes]
+        is_given = np.array([*map(is_filled, texts), False])[codes]
+        is_of_lines = re.match("return|refund|line|item", key) and "order" in columns.roles
+        if (
+            heads is not None
+            and not is_of_lines
+            and _is_of_orders(columns, at, own, is_given, heads)
+        ):
+            own = np.where(is_given, own, own[heads])
+        if _UNITS.fullmatch(key) and "quantity" in columns.roles:
+            undone = parse_numbers(table, at, columns.options)[0]
+            ordered = parse_numbers(table, columns.roles["quantity"], columns.options)[0]
+            own = np.where((np.abs(undone) >= ordered) & (ordered > 0), _fate(key), 0).astype("i1")
+        found = np.maximum(found, own)
+    return found
+
+
+def _meanings(columns: Columns, texts: list[str]) -> list[int]:
+    """The plan keeps only a known export's own words, since any other text may be somebody's."""
+    known = columns.plan.meanings("statuses")
+    words = columns.words("statuses", [*known, *texts])
+    meant = []
+    for text in texts:
+        key = simplified(text)
+        fate = _FATES.get(words.get(key, ""), _fate(text))
+        meant.append(known.setdefault(key, fate) if is_spoken(key) else fate)
+    return meant
+
+
+def statuses_of(fate: Indices) -> Indices:
+    """What `Lines` keep of the fates."""
+    kept = np.select([fate == ON_LOAN, fate == RETURNED], [LENT, HANDED_BACK], OTHER)
+    return kept.astype(np.int8)
+
+
+def are_outdated(lines: Lines, fate: Indices) -> Flags:
+    """The lines for which a later row of their order and item says that they were undone."""
+    found = np.zeros(len(lines), bool)
+    if lines.order is None or lines.time is None:
+        return found
+    number = lines.order % 2**ID_BITS
+    is_known = (number > 0) & (lines.user >= 0) & (lines.time != NO_TIME)
+    is_known &= ~(lines.named_rows().rows.value <= 0)
+    is_undone = is_known & (fate >= RETURNED)
+    at = np.flatnonzero(is_known & np.isin(number, number[is_undone]))
+    rows = pd.DataFrame({"number": number[at], "user": lines.user[at], "item": lines.item[at]})
+    rows["undone"] = np.where(is_undone[at], lines.time[at], NO_TIME)
+    # A number that several customers have starts anew each day, and so names no one order.
+    is_unique = rows.groupby("number")["user"].transform("nunique") == 1
+    undone = rows.groupby(["number", "item"])["undone"].transform("max")
+    found[at] = is_unique & (lines.time[at] < undone) & (fate[at] < CANCELLED)
+    return found
+
+
+def _is_of_orders(
+    columns: Columns, at: int, fate: Indices, is_given: Flags, heads: Indices
+) -> bool:
+    """Whether few orders have lines with a fate of their own, beside those that leave it empty."""
+    speak_alone = np.unique(heads[is_given[heads] & ~is_given])
+    differ = np.unique(heads[is_given & (fate != fate[heads])])
+    if not len(speak_alone):
+        return False
+    by_column = columns.plan.meanings("statuses of whole orders")
+    return by_column.setdefault(columns.table.name_of(at), 2 * len(differ) < len(speak_alone))
+
+
+def _is_set(text: str) -> bool:
+    """A flag says yes, or holds the date at which it was set."""
+    is_date = len(re.findall(r"\d", text)) > 5 and not re.fullmatch(r"\d+[.,]\d+", text)
+    return MARKS.get(text.lower(), is_date and not text.startswith("0000"))
+
+
+def _fate(status: str) -> int:
+    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", status).lower()
+    if _STANDS.search(words):
+        return 0
+    if _SENT_BACK.search(words):
+        return REFUNDED if _PAID_BACK.search(words) else RETURNED
+    patterns = {CANCELLED: _CALLED_OFF, UNPAID: _FAILED}
+    found = (fate for fate, pattern in patterns.items() if pattern.search(words))
+    return next(found, ON_LOAN if _LENT.search(simplified(status)) else 0)

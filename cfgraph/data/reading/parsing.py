@@ -1,0 +1,291 @@
+"""A table's rows as indices and numbers, with unusable rows refused or counted."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import parallel
+from cfgraph.data.formats import cells
+from cfgraph.data.formats.dates import parse_planned_times
+from cfgraph.data.formats.names import names_a_visit
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.table import Table
+from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.reading import order_lines
+from cfgraph.data.reading.checks import guest_account, markers
+from cfgraph.data.reading.columns import Columns, Roles
+from cfgraph.data.reading.event_lines import Events, receipts_of, with_devices, with_refunded_orders
+from cfgraph.data.reading.prices import unit_prices
+from cfgraph.data.rows import order_codes
+from cfgraph.data.times import DAY, NO_TIME, UNDATED
+
+CANCELLED = "of cancelled or refunded orders"
+
+
+def parse_lines(
+    columns: Columns, keeps_bare: bool = False, keeps_open: bool = False, is_export: bool = False
+) -> Lines:
+    """Without a user column, every row belongs to one user whose id is empty.
+
+    `keeps_bare` keeps the rows that have no rating. `keeps_open` is for a visit in progress: a row
+    without a time gets `UNDATED`, and one without an order -1. In an export, NULL may be no id.
+    """
+    table, roles, options = columns.table, dict(columns.roles), columns.options
+    order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
+    measure = next((role for role in order if role in roles), None)
+    is_rated = measure == "rating" and options.feedback != "interactions"
+    events = Events(columns) if "event" in roles else None
+    if is_rated or "event" in roles:
+        roles.pop("event" if is_rated else "rating", None)
+        measure = measure if measure in roles else None
+    parsed = _parsed(table, roles, measure, options)
+    (users, user), (items, item) = parsed["user"], parsed["item"]
+    time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
+    titles = _titles(table, roles["title"]) if is_export and "title" in roles else None
+    logins = None
+    if is_export:
+        items, item = items.without(markers(columns, "item", items, is_rated), item)
+        users, user = users.without(markers(columns, "user", users, is_rated), user)
+    if titles is not None and events is None:
+        items, item = _named_by_title(items, item, titles)
+    if "device" in roles:
+        users, user, logins = with_devices(columns, users, user, time)
+    is_unnumbered = order_of is None and not is_rated
+    if is_unnumbered and table.records is not None and not _are_sequences(columns, user):
+        order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
+    if "order" in roles and _is_log_of_visits(table, roles):
+        hashes = np.zeros_like(hashes)
+    columns.statuses = [] if is_rated else order_lines.status_columns(columns)
+    heads = None
+    has_gaps = columns.statuses or (user < 0).any() or time is not None
+    if not is_rated and "user" in roles and has_gaps:
+        is_undated = None if time is None else time == NO_TIME
+        heads = order_lines.first_lines(user, is_undated, order_of, columns.plan)
+    if heads is not None:
+        user = np.where(user < 0, user[heads], user)
+        time = None if time is None else np.where(time == NO_TIME, time[heads], time)
+        order_of = None if order_of is None else np.where(order_of < 0, order_of[heads], order_of)
+    is_screened = is_export and (not is_rated or options.guest_id)
+    if is_screened and (guest := guest_account(columns, users, user, order_of)):
+        table.facts["guest_id"] = columns.plan.guesses["guest_id"] = guest
+        users, user = users.without([] if guest == "none" else [guest], user)
+    used = {*parsed, "title", "event", "device"}
+    names = {role: table.name_of(at) for role, at in roles.items() if role in used}
+    codes = None
+    if order_of is not None:
+        # Rows without a number are one order a day, and not one for the user's whole history.
+        days = 0 if time is None else pd.factorize(time // DAY)[0]
+        numbers = np.where(order_of < 0, len(hashes) + days, order_of)
+        codes = order_codes(user, numbers, hashes[order_of])
+        codes = np.where(order_of < 0, -1, codes) if keeps_open else codes
+    values = parsed[measure][0] if measure else None
+    if values is not None and is_rated and events is not None and events.is_rating.any():
+        values = np.where(events.is_rating, values, np.nan)  # another event's value is no rating
+    lines = Lines(table.source, users, items, user, item, values, time, codes, title=titles)
+    lines.uses_every_id = logins is None
+    lines.is_quantity = measure == "quantity"
+    if is_export and not is_rated:
+        lines.price = unit_prices(columns, values if lines.is_quantity else None)
+        lines.receipt = None if events is None else receipts_of(columns)
+    if logins is not None:
+        lines = lines.with_aside("logins", _undated_as_latest(logins))
+    lines.where = table.where
+    lines.facts = dict(sorted(table.facts.items())) | {"columns": names}
+    lines.skipped = +Counter(table.skipped)
+    is_guest = np.False_ if is_rated or order_of is None else (user < 0) & (order_of >= 0)
+    unusable = _unusable_ids(columns, lines, is_guest)
+    dropped = reduce(np.logical_or, unusable.values())
+    for role in [role for role in ("rating", "quantity", "time") if role in parsed]:
+        bad = unusable[f"with an unreadable {role}"] = parsed[role][1] & ~dropped
+        refuse_bad(table, roles[role], role, bad, options)
+        dropped = dropped | bad
+    refunds = None
+    if events is not None:
+        is_declined = events.is_declined()
+        declined = replace(lines, value=None).only(is_declined & ~dropped & (user >= 0)).bare()
+        lines = lines.with_aside("declined", _undated_as_latest(declined))
+        if is_rated:  # a rating beside it still counts
+            is_declined &= np.isnan(lines.named_rows().rows.value)
+        unusable["that decline an item, which is then never offered to that user"] = is_declined
+    if events is not None and not is_rated:
+        lines = with_refunded_orders(lines, events.is_refund)
+        # Among a request's entries, a bare item is one that the user has.
+        lines, refunds = events.weigh(lines, ~dropped, None if is_export else 1.0)
+        is_idle = ~(lines.named_rows().rows.value > 0)
+        unusable["that show no interest, such as removals, refunds and lists shown"] = is_idle
+    if columns.statuses:
+        fate = order_lines.fates(columns, columns.statuses, heads)
+        lines.facts["statuses"] = list(map(table.name_of, columns.statuses))
+        lines.status = order_lines.statuses_of(fate)
+        is_outdated = order_lines.are_outdated(lines, fate)
+        unusable[CANCELLED] = (fate >= order_lines.UNPAID) | is_outdated
+        lines = _with_withdrawn(lines, np.where(dropped | is_outdated, 0, fate))
+        refunds = _with_refunded_lines(lines, fate, refunds)
+    if lines.value is not None and not keeps_bare:
+        unusable[f"without a {measure}"] = np.isnan(lines.value)
+    if refunds is not None:
+        sent_back = replace(lines, value=refunds, status=None).only(
+            ~np.isnan(refunds) & ~dropped & (user >= 0)
+        )
+        lines = lines.with_aside("returns", _undated_as_latest(sent_back))
+    lines = lines.without_any(unusable)
+    lines = lines if is_export else _fill_times(lines, keeps_open)
+    return lines.with_guests_apart(lines.user < 0) if is_guest.any() else lines
+
+
+def _unusable_ids(columns: Columns, lines: Lines, is_guest: Any) -> dict[str, Flags]:
+    """By the reason."""
+    table = columns.table
+    blank = (lines.item < 0) & ((lines.user < 0) | ("user" not in columns.roles))
+    unusable = {
+        "without a user or an item": blank,
+        "that repeat the header": _repeats_header(table, columns.roles, lines),
+        "without a user": (lines.user < 0) & ~is_guest,
+        "without an item": lines.item < 0,
+    }
+    for at in columns.listed("parent") + columns.planned_as("parent"):
+        columns.roles["parent"] = at
+        is_part = cells.per_row(table.columns[at], lambda id_: id_ != "0" and cells.is_filled(id_))
+        unusable["that are a variant or a part of another line"] = is_part
+    if table.is_text:
+        unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, columns.options)
+    return unusable
+
+
+def _with_refunded_lines(lines: Lines, fate: Indices, refunds: Floats | None) -> Floats:
+    """The quantity that each line sends back: 0 for a refunded order's, and NaN for a sale."""
+    refunds = np.full(len(lines), np.nan) if refunds is None else refunds
+    refunds[fate == order_lines.REFUNDED] = 0
+    if lines.value is not None and lines.is_quantity:
+        is_credit = (lines.value < 0) & (fate >= order_lines.RETURNED)
+        refunds[is_credit] = -lines.value[is_credit]
+    return refunds
+
+
+def _titles(table: Table, at: int) -> Array:
+    codes, texts = cells.distinct_texts(table.columns[at])
+    if table.is_text:
+        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
+    return np.array([*texts, ""], object)[codes]
+
+
+def _named_by_title(items: Vocabulary, item: Indices, titles: Array) -> tuple[Vocabulary, Indices]:
+    """A product without a code goes by its name."""
+    rows = np.flatnonzero(item < 0)
+    rows = rows[[cells.is_filled(title) for title in titles[rows]]]
+    if not len(rows):
+        return items, item
+    names, name = Vocabulary.of(pa.array(titles[rows], pa.string()))
+    items, of_code, of_name = items.union(names)
+    item = np.append(of_code, np.int32(-1))[item]
+    item[rows] = of_name[name]
+    return items, item
+
+
+def _are_sequences(columns: Columns, user: Indices) -> bool:
+    """Whether each list of items is all that its user did, one after another, and so no order."""
+    records = np.asarray(columns.table.records)
+    return columns.options.ordered and len(np.unique(records)) == len(np.unique(user))
+
+
+def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
+    """Such an id may stand for many customers, or many items."""
+    found = np.zeros(len(lines), bool)
+    for ids, indices in ((lines.users, lines.user), (lines.items, lines.item)):
+        matches = pc.match_substring_regex(pa.array(ids.texts, pa.string()), cells.ROUNDED_ID)
+        if not matches.true_count:
+            continue
+        found |= np.append(matches, False)[indices]
+        if not options.skip_bad_rows:
+            row = int(found.argmax())
+            raise CfgraphError(
+                f"{lines.where(row)}: a spreadsheet has rounded the id "
+                f"{quoted(ids.texts[indices[row]])}, so distinct ones may have merged. Export ids "
+                f"as text, or skip such rows with {option('skip_bad_rows', True)}."
+            )
+    return found
+
+
+def _is_log_of_visits(table: Table, roles: Roles) -> bool:
+    """A visit may have an item many times, so there the time tells lines apart, not the number."""
+    return "time" in roles and ("event" in roles or names_a_visit(table.name_of(roles["order"])))
+
+
+def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
+    """The value of an unpaid line is 0, since a later export may show it as paid."""
+    if lines.time is None and lines.order is None:
+        return lines  # nothing tells which purchase was cancelled
+    quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
+    marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities), status=None)
+    withdrawn = _undated_as_latest(marked.only((fate >= order_lines.UNPAID) & (quantities > 0)))
+    lines = lines.with_aside("withdrawn", withdrawn.only(withdrawn.user >= 0))
+    return lines.with_aside("withdrawn", withdrawn.only(withdrawn.user < 0).anonymous())
+
+
+def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOptions) -> dict:
+    nameless = nobody(), np.zeros(len(table), np.int32)
+    parsers: dict[str, Callable[[], Any]] = {
+        "user": lambda: cells.parse_ids(table, roles["user"]) if "user" in roles else nameless,
+        "item": lambda: cells.parse_ids(table, roles["item"]),
+    }
+    if measure:
+        parsers[measure] = lambda: cells.parse_values(table, roles[measure], options)
+    if "time" in roles:
+        parsers["time"] = lambda: parse_planned_times(table, roles["time"], options)
+    if "order" in roles:
+        parsers["order"] = lambda: order_lines.parse_orders(table.columns[roles["order"]])
+    results = parallel(lambda job: job(), list(parsers.values()), threaded=len(table) > 10**5)
+    return dict(zip(parsers, results, strict=True))
+
+
+def _undated_as_latest(lines: Lines) -> Lines:
+    if lines.time is None:
+        return lines
+    return replace(lines, time=np.where(lines.time == NO_TIME, UNDATED, lines.time))
+
+
+def _fill_times(lines: Lines, keeps_open: bool) -> Lines:
+    if lines.time is None or not (undated := lines.time == NO_TIME).any():
+        return lines
+    if undated.all():
+        return replace(lines, time=None)
+    if keeps_open:
+        return _undated_as_latest(lines)
+    facts = lines.facts | {"undated_rows": int(undated.sum())}
+    oldest = lines.time[~undated].min()
+    return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)
+
+
+def _repeats_header(table: Table, roles: Roles, lines: Lines) -> Flags:
+    """Exports that were joined end to end have their header again in the middle."""
+    item = lines.items.find([table.name_of(roles["item"])])[0]
+    if item < 0 or not (table.names and table.is_text):
+        return np.zeros(len(table), bool)
+    user = lines.users.find([table.name_of(roles["user"])])[0] if "user" in roles else 0
+    return (lines.item == item) & (lines.user == user) & (user >= 0)
+
+
+def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOptions) -> None:
+    if bad.any() and not options.skip_bad_rows:
+        row = int(np.argmax(bad))
+        kind, remedy = "a number", "Correct it"
+        if role == "time":
+            kind = "a date"
+            remedy = f"Set {option('date_format')} or {option('time_column', 'none')}"
+        others = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
+        text = quoted(cells.cell_text(table.columns[at], row))
+        raise CfgraphError(
+            f"{table.where(row)}: the {role} {text} is not {kind}{others}. {remedy}, or skip such "
+            f"rows with {option('skip_bad_rows', True)}."
+        )

@@ -1,0 +1,218 @@
+"""What a catalogue's columns say can be sold: by their names, and by a known export's rules."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.data.catalogue.parents import find_links
+from cfgraph.data.catalogue.table import ItemTable, as_texts, squeeze
+from cfgraph.data.reading.exports import Condition, catalogue_export
+
+Cells = Mapping[str, Array]
+
+# Names and cells are matched as `squeeze` leaves them.
+_COUNT = re.compile(
+    r"(variant|total|current|units|qty|quantity|is)?"
+    r"((in)?stock|inventory|onhand|(lager)?bestand|avail(able)?|salable)"
+    r"(qty|quantity|level|count|units|onhand|avail(able)?|total)?|qty|quantity"
+)
+_STATE = re.compile(
+    r"(is|product|item|post|stock|catalog(ue)?)?(availab\w*|(in)?stock|status|state|active|enabled|published|"
+    r"online|visible|visibility|forsale|sellable|saleable|verf.gbar\w*|lieferbar)"
+)
+_OF_STOCK = re.compile(r"stock|availab|verf.gbar|lieferbar")
+_RETIRED = re.compile(
+    r"(is)?(discontinued|archived|deleted|disabled|inactive|hidden|outofstock|soldout)"
+)
+_BACKORDERS = re.compile(r"(allow)?backorders?(allowed)?|(variant)?inventorypolicy")
+_COUNTED = re.compile(
+    r"(manage|track)(stock|inventory|quantity)|(stock|inventory)(managed|tracked|tracking)"
+)
+_AT_A_PLACE = re.compile(r"stock|inventory|onhand|bestand|available|qty|quantity|warehouse|lager")
+_NO_PLACE = re.compile(
+    r"(?<![a-z])(min(imum)?|max(imum)?|low|safety|reorder|reserved|committed|incoming|order(ed)?|"
+    r"sold|value|cost|price|code|id|date|from|to|until|per|pack|box|case|cart|config|manage|"
+    r"increments?|decimal|threshold|below|out|tracker|policy|status|days|bin|location)(?![a-z])"
+)
+_NO = re.compile(
+    r"no?|f(alse)?|0|nein|\w*outofstock|\w*soldout|\w*discontinued|(un|not)available|notinstock|"
+    r"nostock|oos|inactive|disabled|draft|archived|deleted|delisted|retired|unpublished|private|"
+    r"hidden|trash|ausverkauft|nicht\w+"
+)
+_YES = re.compile(r"y(es)?|t(rue)?|1|ja|continue|notify")
+_IN_STOCK = re.compile(r"(?!not)\w*instock|available|y(es)?|t(rue)?|1|ja|verf.gbar|lieferbar")
+_ACTIVE = re.compile(r"active|aktiv|enabled|publish(ed)?|live|online|visible|(for|on)sale")
+_TO_COME = re.compile(r"\w*(back|pre)order(ed)?")
+
+
+class Stock(NamedTuple):
+    """What a catalogue says of each row. It may say none of these."""
+
+    is_out: Flags  # it cannot be sold
+    is_switched_off: Flags  # and that by a status or a flag, whatever its count
+    is_on_sale: Flags  # it is active, or in stock
+    is_in_stock: Flags
+
+    def take(self, rows: Indices) -> "Stock":
+        """Nothing is said of a row of -1."""
+        return Stock._make(np.append(flags, False)[rows] for flags in self)
+
+
+def stock_of(table: ItemTable) -> Stock:
+    return stock_in(table.items.texts, table.columns, table.is_dropped)
+
+
+def stock_in(ids: Array, columns: Cells, is_dropped: Flags | None = None) -> Stock:
+    size = len(ids)
+    rules = catalogue_export(list(columns)).rules
+
+    def meets(rule: str) -> Flags:
+        return _meeting(rules.get(rule, ()), columns, size)
+
+    signs = _Signs(size)
+    for name, cells in columns.items():
+        signs.read(squeeze(name), cells)
+    signs.read_warehouses([columns[name] for name in warehouse_columns(columns)])
+
+    parent = find_links(ids, columns).parent
+    hidden = signs.withdrawn | meets("hidden") | (meets("hidden_alone") & (parent < 0))
+    hidden |= np.append(hidden, False)[parent]
+    if is_dropped is not None:
+        hidden |= is_dropped
+    untracked = meets("untracked")
+    needs_no_count = untracked | signs.on_backorder | meets("needs_no_count")
+    if "untracked" not in rules:  # a known export's own rule is the more exact
+        needs_no_count |= signs.is_uncounted
+    is_switched_off = hidden | ((signs.sold_out | meets("sold_out")) & ~untracked)
+    is_out = is_switched_off | (signs.none_left & ~needs_no_count)
+    is_on_sale = signs.active | signs.in_stock | needs_no_count
+    return Stock(is_out, is_switched_off, is_on_sale & ~is_out, signs.in_stock & ~is_out)
+
+
+class _Signs:
+    """What the columns say of each row, as far as their names tell."""
+
+    def __init__(self, size: int) -> None:
+        self.withdrawn = np.zeros(size, bool)
+        self.active = np.zeros(size, bool)
+        self.sold_out = np.zeros(size, bool)  # in words, and not by a count
+        self.none_left = np.zeros(size, bool)
+        self.in_stock = np.zeros(size, bool)
+        self.on_backorder = np.zeros(size, bool)
+        self.is_uncounted = np.zeros(size, bool)
+
+    def read(self, key: str, cells: Array) -> None:
+        is_number = cells.dtype != object
+        if _BACKORDERS.fullmatch(key):
+            self.on_backorder |= cells > 0 if is_number else _matching(cells, _YES)
+        elif _COUNTED.fullmatch(key):
+            self.is_uncounted |= _matching(cells, _NO)
+        elif _RETIRED.fullmatch(key):
+            self.withdrawn |= cells > 0 if is_number else _matching(cells, _YES)
+        elif is_number and _COUNT.fullmatch(key):
+            self.none_left |= cells <= 0
+            self.in_stock |= cells > 0
+        elif is_number and _STATE.fullmatch(key):
+            if (cells == 1).any() or not (cells > 0).any():  # other numbers are codes, or years
+                self.withdrawn |= cells <= 0
+                self.active |= cells == 1
+        elif _COUNT.fullmatch(key) or (_STATE.fullmatch(key) and _OF_STOCK.search(key)):
+            self.sold_out |= _matching(cells, _NO)
+            counts = _as_count(cells)
+            self.none_left |= counts <= 0
+            self.in_stock |= counts > 0
+            self.on_backorder |= _matching(cells, _TO_COME)
+        elif _STATE.fullmatch(key):
+            self.withdrawn |= _matching(cells, _NO)
+            self.active |= _matching(cells, _ACTIVE) | _matching(cells, _IN_STOCK)
+
+    def read_warehouses(self, columns: list[Array]) -> None:
+        """Their sum stands in where the catalogue gives no total."""
+        if columns:
+            total = pd.DataFrame(map(_as_count, columns)).sum(min_count=1).to_numpy()
+            is_open = ~(self.none_left | self.in_stock)
+            self.none_left |= is_open & (total <= 0)
+            self.in_stock |= is_open & (total > 0)
+
+
+def is_about_stock(name: str) -> bool:
+    patterns = (_BACKORDERS, _COUNTED, _RETIRED, _COUNT, _STATE)
+    return any(each.fullmatch(squeeze(name)) for each in patterns)
+
+
+def warehouse_columns(names: Iterable[str]) -> list[str]:
+    """Such as stock_north and stock_south: several names with one word for stock, and a place."""
+    words = {}
+    for name in names:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+        word = _AT_A_PLACE.search(squeeze(name))
+        if word and not is_about_stock(name) and not _NO_PLACE.search(spaced):
+            words[name] = word[0]
+    uses = Counter(words.values())
+    return [name for name, word in words.items() if uses[word] > 1]
+
+
+def count_columns(columns: Cells) -> list[str]:
+    """Those with a number of units. One such as `in_stock` may only say yes or no."""
+
+    def is_flag(name: str) -> bool:
+        can_be_flag = _STATE.fullmatch(squeeze(name)) and squeeze(name) != "stock"
+        return bool(can_be_flag) and not (columns[name] > 1).any()
+
+    numeric = [name for name, cells in columns.items() if cells.dtype != object]
+    return [name for name in numeric if _COUNT.fullmatch(squeeze(name)) and not is_flag(name)]
+
+
+def unused_columns(columns: Cells) -> list[str]:
+    """Of a whole catalogue. A shop that does not count its stock exports only zeros."""
+    rules = catalogue_export(list(columns)).rules.values()
+    switches = {name for conditions in rules for condition in conditions for name in condition}
+    groups = [
+        [name]
+        for name in columns
+        if any(each.fullmatch(squeeze(name)) for each in (_COUNT, _STATE))
+        and squeeze(name) not in switches
+    ]
+    unused = []
+    for names in [*groups, warehouse_columns(columns)]:
+        if names and all(columns[name].dtype != object for name in names):
+            cells = np.concatenate([columns[name] for name in names])
+            if (cells <= 0).any() and not (cells > 0).any():
+                unused += names
+    return unused
+
+
+def empty_columns(columns: Cells, names: Iterable[str]) -> dict[str, Array]:
+    """So that any zero that a model holds means that none is left."""
+    return {**columns, **{name: np.full(len(columns[name]), np.nan) for name in names}}
+
+
+def _as_count(cells: Array) -> Floats:
+    if cells.dtype != object:
+        return cells
+    counts = pd.to_numeric(cells, errors="coerce").astype(float)
+    return np.select([_matching(cells, _NO), _matching(cells, _IN_STOCK)], [0, 1], counts)
+
+
+def _meeting(conditions: Iterable[Condition], columns: Cells, size: int) -> Flags:
+    """The rows that meet any condition. One is void without its first column."""
+    named = {squeeze(name): cells for name, cells in columns.items()}
+    empty = np.full(size, "", object)
+    found = np.zeros(size, bool)
+    for condition in conditions:
+        if next(iter(condition)) in named:
+            each = [_matching(named.get(key, empty), cell) for key, cell in condition.items()]
+            found |= np.logical_and.reduce(each)
+    return found
+
+
+def _matching(cells: Array, pattern: re.Pattern[str] | str) -> Flags:
+    codes, distinct = pd.factorize(as_texts(cells))
+    # A number keeps its sign.
+    texts = (text if re.fullmatch(r"-\d+", text) else squeeze(text) for text in distinct)
+    return np.array([bool(re.fullmatch(pattern, text)) for text in texts], bool)[codes]

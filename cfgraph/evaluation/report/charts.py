@@ -1,0 +1,263 @@
+"""The page's charts, as inline SVG. They are narrow, so that they stay legible on a phone."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Arc
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.sparse import csgraph, csr_array
+
+from cfgraph.base.arrays import compact
+from cfgraph.base.errors import printable
+from cfgraph.data.ratings import Ratings
+from cfgraph.evaluation.promises.audit_ratings import LENGTH_GROUPS, length_group
+from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings
+from cfgraph.graph.builders import as_edges
+from cfgraph.graph.forest import Forest
+from cfgraph.graph.kernel.similarity import strongest_entries
+from cfgraph.model.model import Model
+
+_BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
+_GROUP_COLOURS = (_BLUE, _ORANGE, "#2a7f4f", "#8a4fa3", "#946c00", "#b03060")
+_DRAWN_ITEMS = 32
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "cfgraph",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+class _Chart:
+    def __init__(self, height: float) -> None:
+        self.figure = Figure((4.4, height), layout="constrained")
+        self.axes = self.figure.subplots()
+        self.svg = ""
+
+
+@contextmanager
+def _chart(height: float = 2.8) -> Iterator[_Chart]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
+        chart = _Chart(height)
+        yield chart
+        chart.figure.savefig(
+            file := io.StringIO(),
+            format="svg",
+            metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]),
+        )
+        chart.svg = file.getvalue()[file.getvalue().index("<svg") :]
+
+
+def activity(ratings: Ratings) -> str:
+    lengths = np.diff(ratings.matrix.indptr)
+    with _chart(2.4) as chart:
+        edges = np.unique(np.geomspace(1, lengths.max() + 1, 24).round())
+        chart.axes.hist(lengths[lengths > 0], edges, color=_BLUE)
+        chart.axes.set(xscale="log", xlabel="Items per user", ylabel="Users")
+        chart.axes.xaxis.set_major_formatter("{x:,g}")
+        chart.axes.tick_params(which="minor", labelbottom=False)
+    return chart.svg
+
+
+def values(ratings: Ratings) -> str:
+    """How ratings are spread; for interactions, how few items most of them go to."""
+    with _chart(2.4) as chart:
+        if not ratings.is_explicit:
+            counts = np.sort(np.bincount(ratings.matrix.indices))[::-1]
+            shares = np.append(0, np.cumsum(counts) / counts.sum())
+            at = np.unique(np.linspace(0, len(counts), 200).astype(int))
+            chart.axes.plot(at, shares[at], color=_BLUE)
+            chart.axes.set(xlabel="Most popular items", ylabel="Share of all pairs")
+            chart.axes.yaxis.set_major_formatter(PercentFormatter(1))
+        else:
+            levels, counts = np.unique(ratings.matrix.data, return_counts=True)
+            if len(levels) > 20:
+                counts, edges = np.histogram(ratings.matrix.data, 20)
+                levels = (edges[1:] + edges[:-1]) / 2
+            chart.axes.bar(levels, counts, 0.8 * min(np.diff(levels), default=1), color=_BLUE)
+            chart.axes.set(xlabel="Rating", ylabel="Ratings")
+    return chart.svg
+
+
+def learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
+    rows = evaluation[evaluation["metric"] == metric][::-1]
+    with _chart(0.9 + 0.32 * len(rows)) as chart:
+        colours = [_BLUE if name == learner else _GREY for name in rows["learner"]]
+        names = [printable(f"cfgraph ({n})" if n == learner else n)[:28] for n in rows["learner"]]
+        bars = chart.axes.barh(names, rows["value"], xerr=2 * rows["standard_error"], color=colours)
+        chart.axes.bar_label(bars, fmt="%.3f", padding=3)
+        chart.axes.margins(x=0.2)
+        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
+        chart.axes.set_xlabel(
+            "RMSE (lower is better)"
+            if metric == "rmse"
+            else f"NDCG@{LIST_LENGTH} (higher is better)"
+        )
+    return chart.svg
+
+
+def chances(groups: pd.DataFrame) -> str:
+    top = 1.15 * max(groups["chance"].max(), (groups["taken"] + 2 * groups["error"]).max())
+    with _chart(3.2) as chart:
+        chart.axes.plot([0, top], [0, top], color=_GREY, linestyle="--", label="Exactly as stated")
+        chart.axes.errorbar(
+            groups["chance"], groups["taken"], 2 * groups["error"], fmt="o", color=_BLUE
+        )
+        chart.axes.set(
+            xlabel="Stated chance", ylabel="Share that was taken", xlim=(0, top), ylim=(0, top)
+        )
+        for axis in (chart.axes.xaxis, chart.axes.yaxis):
+            axis.set_major_locator(MaxNLocator(4))
+            axis.set_major_formatter(PercentFormatter(1))
+        chart.axes.legend()
+    return chart.svg
+
+
+def _against_promise(
+    labels: list[str], observed: Any, errors: Any, promised: Any, name: str
+) -> str:
+    with _chart(1.2 + 0.24 * len(labels)) as chart:
+        places = -np.arange(len(labels))
+        chart.axes.errorbar(
+            observed, places, xerr=np.abs(errors), fmt="o", color=_BLUE, label="Observed"
+        )
+        chart.axes.plot(
+            promised,
+            places,
+            "|",
+            color=_ORANGE,
+            markersize=15,
+            markeredgewidth=2.5,
+            label="Promised",
+        )
+        chart.axes.set_yticks(places, labels)
+        chart.axes.set(xlabel=name, ylim=(-len(labels) + 0.4, 0.6))
+        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
+        chart.axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        chart.figure.legend(loc="outside upper right", ncols=2)
+    return chart.svg
+
+
+def promises(audited: pd.DataFrame, rated: bool) -> str:
+    if not rated:
+        rows = audited[audited["gates"] & (audited["metric"] == "hit_rate")]
+        labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
+        hit, error = rows["realised"], 2 * rows["realised_se"]
+        within = [error.clip(upper=hit), error.clip(upper=1 - hit)]
+        return _against_promise(
+            labels, hit, within, rows["value"], f"Lists of {LIST_LENGTH} with a hit"
+        )
+    audited = audited[audited["status"] != "heuristic"]
+    intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]
+    bounds = audited[
+        (audited["metric"] == "rmse")
+        & (audited["group"] == "all users")
+        & audited["bound"].isin(["calibrated", "sequential"])
+        & (audited["scope"] == "user")
+    ]
+    labels = [
+        group.replace("item popularity, quartile", "popularity quartile")
+        for group in intervals["group"]
+    ]
+    rows = pd.concat([intervals, bounds])
+    errors = [rows["ci_high"] - rows["violation_rate"], rows["violation_rate"] - rows["ci_low"]]
+    labels = [
+        label.replace("m ", "history of ", 1)
+        if label[:2] == "m "
+        else label.replace("m = ", "history of ")
+        for label in labels
+    ]
+    labels += [f"{name} bound" for name in bounds["bound"]]
+    return _against_promise(
+        labels, 1 - rows["violation_rate"], errors, 1 - rows["allowed"], "Coverage"
+    )
+
+
+def by_history(findings: Findings) -> str:
+    audited, rated = findings.audited, findings.model.ratings.is_explicit
+    groups = [length_group(low) for low, _ in LENGTH_GROUPS]
+    rows = audited[
+        audited["group"].isin(groups) & (audited["metric"] == ("rmse" if rated else "hit_rate"))
+    ]
+    with _chart() as chart:
+        for name, colour in (("sequential", _GREY), ("calibrated", _ORANGE)):
+            line = (
+                rows[rows["bound"] == name]
+                .drop_duplicates("group")
+                .set_index("group")
+                .reindex(groups)
+            )
+            if line["value"].notna().any():
+                chart.axes.plot(
+                    line["value"].to_numpy(), "o-", color=colour, label=f"{name.capitalize()} bound"
+                )
+                chart.axes.plot(
+                    line["realised"].to_numpy(),
+                    "s--",
+                    color=colour,
+                    label="Its true error" if rated else "True hit rate",
+                )
+        chart.axes.set_xticks(range(len(groups)), [group.removeprefix("m ") for group in groups])
+        chart.axes.set(
+            xlabel="Items in the user's history", ylabel="Median RMSE" if rated else "Hit rate"
+        )
+        chart.axes.set_ylim(bottom=0)
+        if len(rows):
+            chart.figure.legend(loc="outside upper center", ncols=2)
+    return chart.svg
+
+
+def item_graph(model: Model) -> str:
+    """The most popular items down the page, in the order of their spanning tree, with arcs."""
+    ratings = model.ratings
+    items = np.argsort(-model.graph.moments.support, kind="stable")[:_DRAWN_ITEMS]
+    similarity = np.array([model.graph.similarity_to(item)[items] for item in items])
+    links = as_edges(strongest_entries(csr_array(similarity), 2))
+    forest = Forest.of(links)
+    cluster = forest.clusters(len(_GROUP_COLOURS))
+    tree = compact(csr_array((forest.weight, (forest.first, forest.second)), shape=links.shape))
+    walks = (
+        csgraph.depth_first_order(tree, start, directed=False)[0] for start in range(len(items))
+    )
+    order = np.array(list(dict.fromkeys(item for walk in walks for item in walk)))
+    order = order[np.argsort(cluster[order], kind="stable")]
+    place, edges = np.argsort(order), links.tocoo()
+    with _chart(0.3 + 0.2 * len(items)) as chart:
+        colours = np.array(_GROUP_COLOURS)[cluster % len(_GROUP_COLOURS)]
+        for first, second, weight in zip(edges.row, edges.col, edges.data, strict=True):
+            if (gap := place[second] - place[first]) > 0:
+                colour = colours[first] if cluster[first] == cluster[second] else _GREY
+                width = 0.4 + 2 * weight / edges.data.max()
+                centre = 0, -(place[first] + gap / 2)
+                chart.axes.add_patch(
+                    Arc(
+                        centre,
+                        2 * (gap / len(items)) ** 0.6,
+                        gap,
+                        theta1=-90,
+                        theta2=90,
+                        color=colour,
+                        linewidth=width,
+                    )
+                )
+        chart.axes.scatter(np.zeros(len(items)), -place, 28, colours, zorder=3)
+        names = [
+            printable(ratings.titles.get(text, text)) for text in ratings.items.texts[items[order]]
+        ]
+        chart.axes.set_yticks(
+            -np.arange(len(items)), [n if len(n) <= 30 else n[:29] + "…" for n in names], fontsize=9
+        )
+        chart.axes.set(xticks=[], xlim=(-0.05, 1.02), ylim=(-len(items) + 0.4, 0.6), frame_on=False)
+        chart.axes.tick_params(length=0)
+    return chart.svg

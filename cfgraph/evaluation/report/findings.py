@@ -1,0 +1,170 @@
+"""The measurements that the page shows."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Indices
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.spelling import option
+from cfgraph.bounds.bound import Bound
+from cfgraph.data.query.request import Levels, Request
+from cfgraph.data.reading.inputs import TableSource
+from cfgraph.evaluation.accuracy import measure_accuracy
+from cfgraph.evaluation.api import compared_on
+from cfgraph.evaluation.promises.audit import audit_split, check_promises, default_splits
+from cfgraph.evaluation.promises.audit_lists import KNOWN, within_horizon
+from cfgraph.evaluation.report.flaws import Flaws, flaws_of
+from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.fit import fit
+from cfgraph.model.fit.job import FitJob
+from cfgraph.model.frames.columns import collected
+from cfgraph.model.frames.frames import recommendations
+from cfgraph.model.frames.query import about_rows, resolve
+from cfgraph.model.model import Model
+from cfgraph.ranking.backtest import queries
+from cfgraph.ranking.backtest.replay import replay
+from cfgraph.ranking.tasks import LATER
+
+LIST_LENGTH = 10
+_RISK = 0.2
+_CHANCE_GROUPS, _MOST_LISTS = 5, 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    model: Model  # the saved one, or else the first learner fitted on everything
+    split: str
+    evaluation: pd.DataFrame  # of the largest group of users
+    next_orders: pd.DataFrame | None  # the same with repurchases
+    audited: pd.DataFrame
+    later: pd.DataFrame | None  # for dated ratings, the audit on the latest period
+    chances: pd.DataFrame | None  # for groups of listed items: chance, taken and its error
+    flaws: Flaws
+    examples: pd.DataFrame
+    coverage: float
+    unrated: list[Bound]  # the selection-stability bounds
+
+    @property
+    def learner(self) -> str:
+        return self.model.learner.name
+
+    @property
+    def is_rated(self) -> bool:
+        return self.model.feedback.is_explicit
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the hidden rows fill less than the horizon, and so cannot judge a floor."""
+        promised = self.audited.query("status != 'heuristic'")
+        of_known = promised[promised["group"] == KNOWN]
+        return not (self.is_rated or of_known.empty or of_known["gates"].any())
+
+
+def row_of(frame: pd.DataFrame | None, **wanted: str) -> Any:
+    found = [] if frame is None else frame.itertuples()
+    return next(
+        (row for row in found if all(getattr(row, k) == v for k, v in wanted.items())), None
+    )
+
+
+def investigate(
+    experiment: Experiment,
+    hiding: Hiding,
+    compare: Mapping[str, TableSource],
+    levels: Levels,
+    saved: Engine | None = None,
+) -> Findings:
+    """Every figure is measured by fitting again without some rows, also for a saved model."""
+    ratings, seed, first = (
+        experiment.ratings,
+        experiment.seed,
+        replace(experiment, configs=experiment.configs[:1]),
+    )
+    promise = Request(n=LIST_LENGTH, max_risk=_RISK, levels=levels)
+    is_given, later, next_orders, chances = (
+        hiding.test is not None or hiding.cutoff is not None,
+        None,
+        None,
+        None,
+    )
+    if compare and not is_given:
+        raise CfgraphError(
+            f"{option('compare')} needs {option('test')} or {option('split_at')}: the rows that "
+            "the other system had not seen when it made its file."
+        )
+    *earlier, hiding = [hiding] if is_given else map(Hiding, default_splits(ratings))
+
+    def audited_on(hiding: Hiding) -> Trial:
+        return first.trial(audit_split(ratings, hiding, seed, first.configs[0].horizon))
+
+    if ratings.is_explicit:
+        audited = check_promises([audited_on(hiding)], promise)
+        trial = replace(experiment, calibrate_on=None).trial(make_split(ratings, hiding, seed))
+    else:  # one fit serves all measurements
+        trial = experiment.trial(audit_split(ratings, hiding, seed, first.configs[0].horizon))
+        trial = replace(trial, fitted=list(trial.engines()))
+        audited, chances = (
+            check_promises([replace(trial, fitted=trial.fitted[:1])], promise),
+            _chances(trial),
+        )
+    compared = compared_on(trial, compare, {})
+    evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared)
+    with suppress(CfgraphError):  # nobody may have come back
+        if ratings.events is not None and trial.split.kind != "random":
+            next_orders = measure_accuracy(trial, LIST_LENGTH, include_seen=True, compared=compared)
+    for each in earlier:
+        with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
+            later = check_promises([audited_on(each)], promise)
+    engine = saved or Engine(
+        fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
+    )
+    request = Request(
+        users=[], n=LIST_LENGTH, with_bound=True, because=True, in_words=True, levels=levels
+    )
+    query = about_rows(resolve(engine, request), engine.model, _example_users(engine.model))
+    return Findings(
+        engine.model,
+        trial.split.description,
+        evaluation[evaluation["group"] == evaluation["group"].iloc[0]],
+        next_orders,
+        audited,
+        later,
+        chances,
+        flaws_of(engine, LIST_LENGTH),
+        collected(recommendations(engine, query)),
+        levels.coverage,
+        engine.under_selection(request),
+    )
+
+
+def _chances(trial: Trial) -> pd.DataFrame | None:
+    engine = trial.fitted[0]
+    if np.isnan(engine.horizon) or not engine.ranker.pipeline.reranker(LATER).has_chances:
+        return None
+    split, is_whole = within_horizon(trial.split, engine.horizon)
+    fold = queries.known_users(split, _MOST_LISTS, trial.seed)
+    items, hits, chances, _ = replay(
+        engine.ranker, fold, trial.query(engine, Request(n=LIST_LENGTH))
+    )
+    listed = pd.DataFrame({"chance": chances[items >= 0], "taken": hits[items >= 0]})
+    if not is_whole or len(listed) < 10 * _CHANCE_GROUPS:
+        return None
+    groups = listed.groupby(
+        pd.qcut(listed["chance"].rank(method="first"), _CHANCE_GROUPS), observed=True
+    )
+    return groups.mean().assign(error=groups["taken"].sem())
+
+
+def _example_users(model: Model) -> Indices:
+    """A light, a typical and a heavy user."""
+    lengths = model.users.histories.lengths
+    open_ = np.flatnonzero((lengths > 0) & (lengths < len(model.catalogue)))
+    by_length = open_[np.argsort(lengths[open_], kind="stable")]
+    places = np.unique((np.array([0.1, 0.5, 0.9]) * len(by_length)).astype(int))
+    return by_length[places[: len(by_length)]]

@@ -1,0 +1,330 @@
+"""The page's HTML. Every value passes through `_text`."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+
+from cfgraph.base.errors import printable
+from cfgraph.bounds.wording import next_ratings, rounded_outward, share
+from cfgraph.evaluation.report import charts
+from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, row_of
+from cfgraph.evaluation.report.verdict import verdict, warnings_about
+from cfgraph.model.frames.scorecard import scorecard
+
+_SHOWN_ENTRIES = 30
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def _text(value: Any) -> str:
+    return escape(printable(f"{value:,.3f}" if isinstance(value, float) else value))
+
+
+def _paragraph(text: str, kind: str = "") -> str:
+    return f'<p class="{kind}">{_text(text)}</p>'
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    def line(cells: Sequence[Any], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line(row, "td") for row in rows)
+    return f'<div class="scroll"><table>{line(header, "th") if header else ""}{body}</table></div>'
+
+
+def _figures(*figures: tuple[str, str]) -> str:
+    each = (
+        f"<figure>{svg}<figcaption>{_text(text)}</figcaption></figure>" for svg, text in figures
+    )
+    return f'<div class="figures">{"".join(each)}</div>'
+
+
+def page(findings: Findings, sources: Sequence[str]) -> str:
+    tone, headline, reasons = verdict(findings)
+    title = _text(
+        f"cfgraph report on {', '.join(os.path.basename(path.rstrip('/')) for path in sources[:3])}"
+    )
+    sections = {
+        "Beside the alternatives": _learners(findings),
+        "What the model serves": _scorecard(findings),
+        "Did the promises hold?": ""
+        if findings.is_short
+        else _promises(findings) + _bounds(findings),
+        "The unrated items": _unrated(findings),
+        "Did the chances come true?": _chances(findings),
+        "Track record": _track_record(findings),
+        "The lists": _lists(findings) + _examples(findings),
+        "The data": _data(findings),
+        "The item graph": _figures(
+            (
+                charts.item_graph(findings.model),
+                "The most popular items, each joined to the two most like it among them. "
+                "Thicker arcs are stronger, and colours mark clusters.",
+            )
+        ),
+    }
+    style = files("cfgraph.evaluation.report").joinpath("style.css").read_text("utf-8")
+    return "\n".join(
+        [
+            '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            f"<title>{title}</title><style>{style}</style></head><body><main><h1>{title}</h1>",
+            f'<section class="verdict {tone}"><h2>{_text(headline)}</h2><ul>',
+            *(f"<li>{_text(reason)}</li>" for reason in reasons),
+            "</ul></section>",
+            *(
+                f"<section><h2>{name}</h2>{content}</section>"
+                for name, content in sections.items()
+                if content
+            ),
+            "</main></body></html>\n",
+        ]
+    )
+
+
+def _data(findings: Findings) -> str:
+    ratings = findings.model.ratings
+    facts = ratings.summary()
+    shown = {name: f"{facts[name]:,}" for name in ("users", "items")}
+    shown[ratings.feedback if ratings.is_explicit else "distinct pairs"] = f"{len(ratings):,}"
+    if ratings.is_explicit:
+        shown |= {
+            f"scale ({facts['scale_source']})": str(ratings.scale),
+            "mean": f"{facts['mean']:.2f}",
+        }
+    tiles = "".join(
+        f"<div><b>{_text(value)}</b>{_text(name)}</div>" for name, value in shown.items()
+    )
+    notes = (
+        [f"From {facts['period'][0][:10]} to {facts['period'][1][:10]}."]
+        if "period" in facts
+        else []
+    )
+    if "guest_orders" in facts:
+        notes.append(f"Guests' orders: {facts['guest_orders']:,}.")
+    notes += [f"Rows skipped {why}: {count:,}." for why, count in facts.get("skipped", {}).items()]
+    return f'<div class="tiles">{tiles}</div>{_paragraph(" ".join(notes))}' + _figures(
+        (charts.activity(ratings), "How much is known about each user."),
+        (
+            charts.values(ratings),
+            "How the ratings are spread."
+            if ratings.is_explicit
+            else "How far demand is concentrated.",
+        ),
+    )
+
+
+def _learners(findings: Findings) -> str:
+    charted = [
+        (findings.evaluation, "rmse", "How far predicted ratings were from the real ones."),
+        (
+            findings.evaluation,
+            "ndcg",
+            "How high a list put the new items that users went on to take.",
+        ),
+        (
+            findings.next_orders,
+            "ndcg",
+            "The same for each user's next order, where a list may hold what they had before.",
+        ),
+    ]
+    figures = [
+        (charts.learners(rows, findings.learner, metric), caption)
+        for rows, metric, caption in charted
+        if rows is not None and metric in set(rows["metric"])
+    ]
+    rows = findings.evaluation
+    wide = rows.pivot(index="learner", columns="metric", values="value")
+    wide = wide.loc[rows["learner"].unique(), rows["metric"].unique()]
+    table = _table(["", *wide.columns], wide.astype(object).where(wide.notna(), "").itertuples())
+    method = (
+        f"Measured with {findings.split}, on lists of {LIST_LENGTH}. NDCG is 1 where a list begins "
+        "with exactly the items that the user went on to take, and 0 where it has none. ALS is "
+        "the matrix factorisation of the implicit library. Whiskers are two standard errors."
+    )
+    return (
+        _paragraph(method)
+        + _figures(*figures)
+        + f"<details><summary>Every figure</summary>{table}</details>"
+    )
+
+
+def _scorecard(findings: Findings) -> str:
+    if not (lines := scorecard(findings.model.learned.pipeline)):
+        return ""
+    text = (
+        "NDCG@10 in the model's own backtest. Where a simple rule clearly beats cfgraph, the model "
+        "serves that rule."
+    )
+    header = ["Question", "Lists", "cfgraph", "Best simple rule", "Its NDCG", "Served"]
+    return _paragraph(text) + _table(header, [list(line.values()) for line in lines])
+
+
+def _promises(findings: Findings) -> str:
+    """The main ones, as sentences."""
+    audited, rows = findings.audited.query("status != 'heuristic'"), []
+    if floor := row_of(audited, metric="hit_rate", group="known users"):
+        days = findings.examples["horizon"].max()
+        when = (
+            "among their hidden items"
+            if math.isnan(days)
+            else f"that they take within {days:g} days"
+        )
+        promise = (
+            f"At least {share(floor.value, lower=True)} of the lists sent to known users hold an "
+            f"item {when}"
+        )
+        rows.append((promise, f"{floor.realised:.1%} did", floor.verdict))
+    for frame, period in ((audited, ""), (findings.later, " in the latest period")):
+        if held := row_of(frame, bound="interval", group="all users"):
+            promise = (
+                f"{findings.coverage:.0%} of the ratings that users go on to give lie in their "
+                "intervals"
+            )
+            rows.append((promise, f"{1 - held.violation_rate:.1%} did{period}", held.verdict))
+    if own := row_of(audited, bound="calibrated", scope="user", metric="rmse", group="all users"):
+        horizons = findings.examples["horizon"].dropna()
+        ratings = next_ratings(
+            int(horizons.median()) if len(horizons) else 1, findings.model.graph.now is not None
+        )
+        promise = (
+            f"For {1 - own.allowed:.0%} of users, the error stays within their own bound. For a "
+            f"typical user that is {own.value:.2f} (RMSE) on {ratings}"
+        )
+        rows.append((promise, f"It did for {1 - own.violation_rate:.1%}", own.verdict))
+    return (
+        _table(["Promised before the hidden rows", "What happened", "Verdict"], rows)
+        if rows
+        else ""
+    )
+
+
+def _unrated(findings: Findings) -> str:
+    if not findings.unrated:
+        return ""
+    (sentence,) = (bound.sentence for bound in findings.unrated if bound.metric == "mae")
+    text = (
+        "The figures above are on ratings that users chose to give. No hidden rating can check "
+        "the others, so a bound on them needs a premise."
+    )
+    rows = (
+        (
+            bound.bound,
+            bound.metric,
+            rounded_outward(bound.value, False, 3),
+            "vacuous" if bound.vacuous else bound.status,
+        )
+        for bound in findings.unrated
+    )
+    table = _table(["Bound", "Metric", "At most", "Status"], rows)
+    return _paragraph(text) + _paragraph(sentence) + table
+
+
+def _chances(findings: Findings) -> str:
+    if (groups := findings.chances) is None:
+        return ""
+    text = (
+        f"The listed items had an average chance of {groups['chance'].mean():.1%}, and "
+        f"{groups['taken'].mean():.1%} were taken within the horizon. A shop's level moves with "
+        "the season, so expect some gap. What a mailing needs is that higher chances come true "
+        "more often."
+    )
+    return _paragraph(text) + _figures(
+        (charts.chances(groups), "The listed items in five groups, by their chance.")
+    )
+
+
+def _track_record(findings: Findings) -> str:
+    if not (entries := findings.model.track.entries[::-1][:_SHOWN_ENTRIES]):
+        return ""
+    text = "Each update first checks the model's promises on the new rows. The latest come first."
+    rows = (
+        (e.date, e.promise.replace("_", " "), e.promised, e.observed, e.verdict) for e in entries
+    )
+    return _paragraph(text) + _table(["Date", "Promise", "Promised", "Observed", "Verdict"], rows)
+
+
+def _lists(findings: Findings) -> str:
+    flaws = findings.flaws
+    warnings = "".join(_paragraph(text, "flag") for text in warnings_about(findings))
+    text = (
+        f"The item on most lists is {flaws.commonest}, on {flaws.with_commonest:.0%} of them. Here "
+        "are the lists of a light, a typical and a heavy user."
+    )
+    return warnings + _paragraph(text)
+
+
+def _bounds(findings: Findings) -> str:
+    rated, audited = findings.model.ratings.is_explicit, findings.audited
+    promised = "How often intervals (by group) and bounds held. Quartile 1 holds the rarest items."
+    by_length = (
+        "Bounds tighten as a user rates more. The sequential bound is about all unrated items, "
+        "the calibrated one about further ratings."
+    )
+    if not rated:
+        promised = "The promised floor against what happened."
+        by_length = "The floor is for the average user, so one group can fall below it."
+    rows = (
+        (
+            f"{r.bound}, {r.scope}",
+            r.metric,
+            r.group,
+            r.status,
+            r.value,
+            r.realised,
+            f"{r.violation_rate:.1%} of {r.trials:,}",
+            f"{r.allowed:.0%}",
+            r.verdict,
+        )
+        for r in audited.itertuples()
+    )
+    table = _table(
+        [
+            "bound",
+            "metric",
+            "group",
+            "status",
+            "value",
+            "realised",
+            "violated",
+            "allowed",
+            "verdict",
+        ],
+        rows,
+    )
+    figures = _figures(
+        (charts.promises(audited, rated), promised), (charts.by_history(findings), by_length)
+    )
+    return f"{figures}<details><summary>Every check</summary>{table}</details>"
+
+
+def _examples(findings: Findings) -> str:
+    ratings, blocks = findings.model.ratings, []
+    for user, rows in findings.examples.groupby("user", sort=False):
+        (row,) = ratings.users.find([user])
+        count = ratings.matrix.indptr[row + 1] - ratings.matrix.indptr[row]
+        columns = {"item": _names(rows, "item", "title")}
+        if ratings.is_explicit:
+            columns["prediction"] = [
+                f"{r.prediction:.1f} ({r.lower:.1f} to {r.upper:.1f})" for r in rows.itertuples()
+            ]
+        if "chance" in rows and rows["chance"].notna().all():
+            columns["chance"] = [f"{chance:.1%}" for chance in rows["chance"]]
+        columns["because of"] = _names(rows, "because", "because_title")
+        blocks += [
+            f"<h3>{_text(f'User {user}, with {count:,} items')}</h3>",
+            _table(list(columns), zip(*columns.values(), strict=True)),
+            _paragraph(rows["sentence"].iloc[0], "note"),
+        ]
+    return "".join(blocks) or _paragraph("Every user already has every item.")
+
+
+def _names(rows: pd.DataFrame, ids: str, titles: str) -> list[str]:
+    return [
+        str(title or id_) for id_, title in zip(rows[ids], rows.get(titles, rows[ids]), strict=True)
+    ]

@@ -1,1 +1,0 @@
-"""Files and frames become tables, and tables become `Ratings`."""

@@ -1,0 +1,26 @@
+"""Gaussian fields (Zhu, Ghahramani and Lafferty, 2003)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cfgraph.learners.laplacian.smoothing import Smoother, StableSettings
+from cfgraph.plugin import GraphView, setting
+
+
+class GMF(Smoother):
+    """Smooths by the plain Laplacian. With `unrated_cost=0` it is the harmonic solution."""
+
+    name = "gmf"
+    penalty = "combinatorial"
+
+    @dataclass(frozen=True)
+    class Settings(StableSettings):
+        rated_cost: float = setting(3.0, "C_l: the diagonal of C on rated items", above=0)
+        unrated_cost: float = setting(0.03, "C_u: the diagonal of C elsewhere", at_least=0)
+
+    def costs(self) -> tuple[float, float]:
+        return self.settings.rated_cost, self.settings.unrated_cost
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        return {"rated_cost": (0.3, 1.0, 3.0, 10.0, 30.0)}

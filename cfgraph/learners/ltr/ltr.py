@@ -1,0 +1,189 @@
+"""Local transductive regression: kernel ridge on the item kernel, with optional pseudo-targets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from cfgraph.learners.ltr import time_terms
+from cfgraph.learners.ltr.left_out import UserTerms, squared_errors
+from cfgraph.learners.ltr.pseudo_targets import PseudoTargets
+from cfgraph.learners.ltr.stability import kernel_stability
+from cfgraph.plugin import (
+    Floats,
+    GraphView,
+    Indices,
+    Kernel,
+    KernelRidge,
+    Learner,
+    State,
+    Task,
+    setting,
+)
+
+_TERMS = ("who", "how", "bias", "constant", "rarity", "content")  # each has a setting of its name
+
+
+class LTR(Learner):
+    """Kernel ridge regression on who rated each item and how. The most accurate on ratings.
+    The name is short for local transductive regression, and kernel-ridge is another name for it.
+
+    Equation 22 of Cortes et al.: min ‖f‖²_K + (C/m) Σ_S (f - t)² + (C'/u) Σ_U (f - t̃)².
+    """
+
+    name = "ltr"
+    needs = frozenset(["kernel"])
+
+    @dataclass(frozen=True)
+    class Settings:
+        ridge: float = setting(0.4, "m/C: larger stays nearer the prior", at_least=1e-8)
+        who: float = setting(0.25, "Kernel weight on who rated an item", at_least=0)
+        how: float = setting(0.25, "Kernel weight on how they rated it", at_least=0)
+        bias: float = setting(0.15, "Kernel weight on the item's mean", at_least=0)
+        constant: float = setting(0.15, "Kernel weight on the user's own mean", at_least=0)
+        rarity: float = setting(0.1, "Kernel weight on how few rated the item", at_least=0)
+        pseudo_weight: float = setting(0.0, "C': the pull of the pseudo-targets", at_least=0)
+        radius: float = setting(0.5, "Kernel distance that pseudo-targets reach", at_least=0)
+        weighting: Literal["gaussian", "inverse"] = setting("gaussian", "Weights within the radius")
+        bandwidth: float = setting(0.5, "Width of the Gaussian weights", above=0)
+        variance_prior: float = setting(
+            8.0, "Ratings' worth of belief that a user is as predictable as anyone", above=0
+        )
+        minute: float = setting(0.0, "Kernel weight on ratings within a minute", at_least=0)
+        hour: float = setting(0.0, "The same within an hour", at_least=0)
+        month: float = setting(0.0, "The same within 30 days", at_least=0)
+        choice: float = setting(0.0, "1/λ: weight on what the user chose to rate", at_least=0)
+        content: float = setting(0.1, "Kernel weight on what a catalogue says", at_least=0)
+
+    def _kernel(self, task: Task) -> Kernel:
+        return task.graph.kernel_with(**_weights(self.settings))
+
+    def _ridge(self, task: Task) -> Any:
+        if (key := (self, "ridge")) not in task.scratch:
+            kernel, times = self._kernel(task), self._time_weights(task)
+            extra = None if times is None else time_terms.among_rated(times, task)
+            task.scratch[key] = kernel.ridge(task.rated, task.residuals, self.settings.ridge, extra)
+        return task.scratch[key]
+
+    def _time_weights(self, task: Task) -> Floats | None:
+        uses = time_terms.are_used(self.settings, task) and not self.settings.pseudo_weight
+        return time_terms.time_weights(self.settings) if uses else None
+
+    def _pseudo(self, task: Task) -> PseudoTargets:
+        return PseudoTargets(self._kernel(task), task, self.settings)
+
+    def complete(self, task: Task, state: State) -> Floats:
+        if not (self.settings.pseudo_weight and len(task.rated)):
+            fit, times = self._ridge(task), self._time_weights(task)
+            mood = 0.0 if times is None else time_terms.to_targets(times, task) @ fit.weights
+            return fit.mean(task.targets) + mood
+        if (key := (self, "pseudo")) not in task.scratch:
+            problem = self._pseudo(task)
+            task.scratch[key] = problem, problem.weights(task.residuals)
+        problem, weights = task.scratch[key]
+        return problem.mean(weights, task.targets)
+
+    def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
+        if self.settings.pseudo_weight or self._time_weights(task) is not None:
+            return None
+        kernel, rated = self._kernel(task), task.rated
+        weights = kernel.ridge_prefixes(rated, task.residuals, self.settings.ridge)[lengths]
+        return np.hstack([weights @ block.T for _, block in kernel.blocks(task.targets, rated)])
+
+    def refits(self, task: Task, state: State, kept: np.ndarray) -> Floats | None:
+        if self.settings.pseudo_weight or self._time_weights(task) is not None:
+            return None
+        kernel = self._kernel(task)
+        weights = kernel.ridge_subsets(task.rated, task.residuals, self.settings.ridge, kept)
+        blocks = kernel.blocks(task.targets, task.rated)
+        return np.hstack([weights @ block.T for _, block in blocks])
+
+    def kernel_and_ridge(self, task: Task, state: State) -> tuple[Kernel, float]:
+        return self._kernel(task), self.settings.ridge
+
+    def _description(self) -> KernelRidge:
+        s = self.settings
+        mood = s.minute + s.hour + s.month
+        moods = tuple((getattr(s, name), span) for name, span in time_terms.SPANS.items())
+        return KernelRidge(
+            _weights(s), s.ridge, s.ridge + mood, s.variance_prior, moods if mood else ()
+        )
+
+    def as_kernel_ridge(self) -> KernelRidge | None:
+        is_plain = type(self) is LTR and not self.settings.pseudo_weight
+        return self._description() if is_plain else None
+
+    def variance(self, task: Task, state: State) -> Floats:
+        """A target's time does not narrow it, so intervals hold as calibrated with or without."""
+        fit = self._ridge(task)
+        user = task.residuals @ fit.weights, len(task.rated), task.graph.spread
+        return self._description().variance(fit.variance(task.targets), *user)
+
+    def leave_one_out(self, task: Task, state: State) -> Floats | None:
+        return None if self.settings.pseudo_weight else self._ridge(task).leave_one_out()
+
+    def contributions(self, task: Task, state: State) -> Floats:
+        if self.settings.pseudo_weight:
+            problem = self._pseudo(task)
+            return (
+                np.array([problem.influence(at) for at in task.targets[:, None]]) * task.residuals
+            )
+        block, times = self._kernel(task).block(task.targets, task.rated), self._time_weights(task)
+        block += 0.0 if times is None else time_terms.to_targets(times, task)
+        return np.array([self._ridge(task).solve(row) for row in block]) * task.residuals
+
+    def stability(self, task: Task, state: State) -> float:
+        m, s = len(task.rated), self.settings
+        kappa_squared = float(self._kernel(task).diagonal(task.items).max())
+        u = len(task.items) - m
+        return kernel_stability(kappa_squared, task.reach, m / s.ridge, m, s.pseudo_weight, u)
+
+    def norm_ball(self, task: Task, state: State) -> tuple[float, float]:
+        # ‖f‖² = Σ λ/(1 + λ)² z² over the spectrum of D½KD½, where ‖z‖² = tᵀDt ≤ (C + C') M².
+        cost = len(task.rated) / self.settings.ridge + self.settings.pseudo_weight
+        return task.reach * cost**0.5 / 2, float(self._kernel(task).diagonal(task.items).sum())
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        grid: dict[str, Sequence[Any]] = {}
+        if graph.is_dated and not self.settings.pseudo_weight:
+            grid = dict.fromkeys(time_terms.SPANS, (0.0, 0.02, 0.04, 0.08, 0.16))
+        if graph.has_content:  # never 0, which would leave a new item without any evidence
+            grid["content"] = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+        grid |= {
+            "ridge": (0.05, 0.07, 0.1, 0.15, 0.2, 0.28, 0.4, 0.55, 0.8, 1.2, 2.0, 4.0),
+            "who": (0.0, 0.03, 0.06, 0.12, 0.25, 0.4, 0.7, 1.2),
+            "how": (0.0, 0.06, 0.12, 0.25, 0.4, 0.7, 1.2),
+            "bias": (0.02, 0.04, 0.08, 0.15, 0.3, 0.6),
+            "constant": (0.02, 0.04, 0.08, 0.15, 0.3, 0.6),
+            "rarity": (0.0, 0.1, 0.3),
+        }
+        return grid | (
+            {"radius": (0.2, 0.35, 0.5, 0.7, 1.0)} if self.settings.pseudo_weight else {}
+        )
+
+    def tuning_loss(self, tasks: Sequence[Task]) -> Callable[[Any], float] | None:
+        """The leave-one-out error, in closed form."""
+        if self.settings.pseudo_weight:
+            return None
+
+        def terms_of(task: Task) -> UserTerms:
+            among = task.graph.kernel_among(task.rated)
+            blocks = [among({term: float(term == alone) for term in _TERMS}) for alone in _TERMS]
+            if task.times is not None:
+                blocks += [
+                    time_terms.among_rated(one, task) for one in np.eye(len(time_terms.SPANS))
+                ]
+            return UserTerms.of(blocks, task.residuals)
+
+        users = list(map(terms_of, tasks))
+
+        def loss(settings: Any) -> float:
+            weights = np.array([*_weights(settings).values(), *time_terms.time_weights(settings)])
+            return squared_errors(users, weights, settings.ridge)
+
+        return loss
+
+
+def _weights(settings: Any) -> dict[str, float]:
+    return {term: getattr(settings, term) for term in _TERMS}

@@ -1,0 +1,363 @@
+"""`Engine`: every question to a model, with arrays in and arrays out.
+
+Items and users are indices here. `results/` turns ids into them, and answers into frames.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from cfgraph.base.arrays import Flags, Floats, Indices, slices
+from cfgraph.base.errors import CfgraphError, require_count
+from cfgraph.base.spelling import option
+from cfgraph.base.threads import beside, once, parallel
+from cfgraph.bounds.bound import Bound
+from cfgraph.bounds.proved.proved import ProvedBounds
+from cfgraph.bounds.proved.selection import SelectionBounds
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
+from cfgraph.data.query.variants import Variants
+from cfgraph.data.users import UserBatch
+from cfgraph.learners.predict.explanation import Part, explain_prediction
+from cfgraph.learners.predict.user import Predictors
+from cfgraph.model.model import Explicit, Model
+from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
+from cfgraph.ranking.guarantees import Guarantees
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.ranker import Ranked, Ranker
+from cfgraph.ranking.ratings.guarantees import ExplicitGuarantees
+from cfgraph.ranking.ratings.ranker import ExplicitRanker
+from cfgraph.ranking.similar import SimilarItems
+from cfgraph.ranking.tasks import LATER
+from cfgraph.ranking.unavailable import Unavailable
+from cfgraph.shop.floors.guarantees import ImplicitGuarantees
+from cfgraph.shop.floors.hit_record import HitRecord
+
+T = TypeVar("T")
+
+_ROWS_PER_JOB = 200_000
+_PREDICTED_PER_JOB = 32  # users
+_NO_BOUND = (
+    "There is no bound on unrated items here: that needs a model with all its users' ratings on "
+    "one machine, a scale, and something unrated. Answers to `cfgraph ask` give one for any model."
+)
+
+
+class Lists(NamedTuple):
+    """Some users' lists, end to end. Interactions have NaN for predictions and intervals."""
+
+    lengths: Indices
+    items: Indices
+    scores: Floats
+    predictions: Floats
+    lower: Floats
+    upper: Floats
+    chances: Floats  # NaN where there is none
+    reasons: Indices  # with `because`: an item of the history, or -1
+    list_chances: Floats  # with `with_bound`: for each list that is not empty
+    bounds: list[Bound]  # with `with_bound`: one for each list that is not empty
+
+
+_NONE = np.zeros(0, np.int32)
+
+
+class Engine:
+    """Methods that answer many users yield a part for each slice of them, and at least one."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, learned = model, model.learned
+        self.ranker: Ranker
+        self.guarantees: Guarantees
+        self._ratings: ExplicitGuarantees | None = None  # what predicts ratings, if there are any
+        corrections = model.track.corrections.applied
+        calibration: Any = learned.calibration
+        if calibration is not None and corrections != calibration.corrections:
+            calibration = replace(calibration, corrections=corrections)
+        if isinstance(learned, Explicit):
+            predictors = Predictors(learned.trained, model.in_graph)
+            proved = ProvedBounds(learned.references, learned.choices)
+            served = replace(predictors, correction=model.correction)
+            selection = SelectionBounds(
+                served, model.users.rows, model.config.untuned, is_tuned=learned.choices > 1
+            )
+            self._ratings = ExplicitGuarantees(predictors, calibration, proved, selection)
+            self.guarantees = self._ratings
+            self.ranker = ExplicitRanker(learned.pipeline, predictors, self._ratings)
+            self.unavailable = Unavailable.of(model.catalogue, _NONE, _NONE)
+        else:
+            ranker = ImplicitRanker(learned.pipeline.at_level(corrections.odds), learned.lifts)
+            self.ranker = ranker
+            self.guarantees = ImplicitGuarantees(calibration, ranker, lambda: model.ratings)
+            self.unavailable = Unavailable.of(model.catalogue, learned.fees, learned.stopped)
+
+    @property
+    def gives_chances(self) -> bool:
+        return any(each.has_chances for each in self.ranker.pipeline.rerankers.values())
+
+    @property
+    def has_chance_column(self) -> bool:
+        """Dated interactions have one, which is empty where the model cannot fill it."""
+        return self.gives_chances or (self._ratings is None and self.model.graph.now is not None)
+
+    @property
+    def horizon(self) -> float:
+        """The days that chances and floors are about, or NaN."""
+        record = self.model.learned.calibration
+        if not isinstance(record, HitRecord) or LATER not in record.lists:
+            return np.nan
+        return record.lists[LATER].days
+
+    @once
+    def default_filter(self) -> ItemFilter:
+        """What every list obeys unless it is asked not to."""
+        rows = self.model.users.rows
+        ids = self.model.catalogue.ids
+        barred = self.unavailable.barred
+        stopped = self.unavailable.stopped
+        return ItemFilter(
+            barred=barred if len(barred) else None,
+            stopped=stopped if len(stopped) else None,
+            returned=rows.returns and rows.returns.by_user(ids),
+            declined=rows.declined and rows.declined.by_user(ids),
+            variants=Variants.of(self.model.catalogue.table, ids),
+        )
+
+    @once
+    def _available(self) -> Flags:
+        return self.unavailable.others(self.model.graph.size)
+
+    @once
+    def similar_items(self) -> SimilarItems:
+        return SimilarItems(self.model.graph, self.model.ratings, self.model.links or {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.model,)
+
+    def recommend(self, query: Query) -> Iterator[tuple[slice, Lists]]:
+        self.check(query)
+
+        def answer(batch: UserBatch) -> Lists:
+            ranked = self._ranker_for(query).lists(batch, query) if batch.size else ()
+            return _end_to_end([self._with_uncertainty(each, query) for each in ranked])
+
+        return self._in_jobs(answer, query.users, self.ranker.users_per_job, "Recommending")
+
+    def _ranker_for(self, query: Query) -> Ranker:
+        """A correction for selection changes a list only where the caller ranks by predictions.
+
+        Other orders, and the limit on risk, stay as the backtest and calibration measured them.
+        """
+        request = query.request
+        is_by_prediction = request.rank_by in ("rating", "lower") and request.max_risk is None
+        if self._ratings is None or self.model.correction is None or not is_by_prediction:
+            return self.ranker
+        return ExplicitRanker(self.ranker.pipeline, self._ratings.served, self._ratings)
+
+    def check(self, query: Query) -> None:
+        """Refuses what this model cannot give."""
+        options = query.request
+        if options.min_chance is not None and not self.gives_chances:
+            raise CfgraphError(
+                f"{option('min_chance')} needs chances, and this model has none. They come from "
+                "dated interactions with enough returning users, and a preset other than fast."
+            )
+        if options.max_risk is not None and self.model.is_exported:
+            raise CfgraphError(
+                f"{option('max_risk')} rests on users' ratings, which an exported model lacks. "
+                "Drop it, or ask the original."
+            )
+        self.guarantees.check(query)
+
+    def _with_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
+        request = query.request
+        nameable = self._available | request.include_unavailable
+        predictions = ranked.predictions
+        if self.model.correction is None:
+            lower, upper = self.guarantees.intervals(ranked, query)
+        else:
+            users = np.arange(len(ranked.lengths)).repeat(ranked.lengths)
+            is_top = request.rank_by == "relevance"
+            asked = query.about(ranked.users)
+            predictions, lower, upper = self.predict(asked, users, ranked.items, is_listed=is_top)
+        list_chances: Floats = np.zeros(0)
+        if request.with_bound and isinstance(self.guarantees, ImplicitGuarantees):
+            list_chances = self.guarantees.list_chances(ranked, query)
+        return Lists(
+            lengths=ranked.lengths,
+            items=ranked.items,
+            scores=ranked.scores,
+            predictions=predictions,
+            lower=lower,
+            upper=upper,
+            chances=np.full(len(ranked.items), np.nan)
+            if ranked.chances is None
+            else ranked.chances,
+            reasons=self.ranker.reasons(ranked, nameable) if request.because else _NONE,
+            list_chances=list_chances,
+            bounds=self.guarantees.headlines(ranked, query) if request.with_bound else [],
+        )
+
+    def top_items(self, query: Query) -> Indices:
+        """users × n; a short list ends in -1."""
+        n = query.request.n
+        top = np.full((query.users.size, n), -1, np.int32)
+        for span, lists in self.recommend(query):
+            top[span][np.arange(n) < lists.lengths[:, None]] = lists.items
+        return top
+
+    def predict(
+        self,
+        query: Query,
+        users: Indices,
+        items: Indices,
+        times: Indices | None = None,
+        is_listed: bool = False,
+    ) -> Floats:
+        """3 × pairs: prediction, lower and upper. Users are places in the query; -1 is no item."""
+        estimates, ratings = np.full((3, len(items)), np.nan), self._ratings
+        if ratings is None:
+            return estimates
+        order = np.argsort(users, kind="stable")
+        starts = np.searchsorted(users[order], np.arange(query.users.size + 1))
+
+        def fill(places: Indices) -> None:
+            each = ratings.served.each(query.users.take(places), query.filter.candidates)
+            for at, user in zip(places.tolist(), each, strict=True):
+                rows = order[starts[at] : starts[at + 1]]
+                own, when = items[rows], None if times is None else times[rows]
+                predictions = user.predict(own, when)
+                coverage = query.levels.coverage
+                ends = ratings.interval(user, own, predictions, coverage, when, is_listed)
+                estimates[:, rows] = predictions, *ends
+
+        jobs = ratings.predictors.trained.jobs(query.users.histories.lengths, _PREDICTED_PER_JOB)
+        beside(fill, *jobs, "Predicting")
+        return estimates
+
+    def assess(self, users: UserBatch, places: Indices, items: Indices) -> Floats | None:
+        """2 × pairs, for interactions: the score and the chance. No item has 0 and NaN."""
+        if self._ratings is not None:
+            return None
+        order = np.argsort(places, kind="stable")
+        order, found = order[items[order] >= 0], np.full((2, len(items)), np.nan)
+        found[0] = 0
+        starts = np.searchsorted(places[order], np.arange(users.size + 1))
+
+        def fill(span: slice) -> None:
+            own = starts[span.start : span.stop + 1]
+            rows = order[own[0] : own[-1]]
+            found[:, rows] = self.ranker.assess(users.part(span), own - own[0], items[rows])
+
+        list(parallel(fill, list(slices(users.size, self.ranker.users_per_job)), "Predicting"))
+        return found
+
+    def complete(self, query: Query) -> Iterator[tuple[slice, tuple[Indices, Indices, Floats]]]:
+        """All that the filter leaves: users within the slice, items, and `predict`'s rows."""
+        size = self.model.graph.size
+
+        def answer(batch: UserBatch) -> tuple[Indices, Indices, Floats]:
+            open_ = np.zeros((batch.size, size), np.float32)
+            query.filter.of_single_items.mask(open_, batch)
+            users, items = np.nonzero(open_ == 0)
+            return (
+                users,
+                items,
+                self.predict(query.about(batch), users, items),
+            )
+
+        per_job = _PREDICTED_PER_JOB if self._ratings else 8 * _PREDICTED_PER_JOB
+        return self._in_jobs(answer, query.users, min(_ROWS_PER_JOB // size, per_job), "Completing")
+
+    def certify(
+        self, query: Query, kinds: Collection[str] | None = None, scope: str | None = None
+    ) -> Iterator[tuple[slice, list[list[Bound]]]]:
+        """Each user's bounds. Those on a list are about the one that `recommend` would give."""
+        self.check(query)
+        certifier = self.guarantees.certifier(query, kinds, scope)
+
+        def answer(users: UserBatch) -> list[list[Bound]]:
+            return [[b for b in own if scope in (None, b.scope)] for own in certifier(users)]
+
+        return self._in_jobs(answer, query.users, self.guarantees.users_per_job, "Certifying")
+
+    def under_selection(self, request: Request) -> list[Bound]:
+        """The selection-stability bounds of the whole model. Interactions have none."""
+        if self._ratings is None:
+            return []
+        return self._ratings.selection.bounds(request.selection_odds, request.levels.delta)
+
+    def completion_in_words(self, query: Query) -> list[str]:
+        """What the intervals of `complete` are about, and then its bound on the unrated items."""
+        if self._ratings is None or not query.users.size:
+            return []
+        bound = self._ratings.on_unrated(query)
+        return [
+            self._ratings.intervals_in_words(query.levels.coverage),
+            _NO_BOUND if bound is None else bound.sentence,
+        ]
+
+    def ratings(self, user: UserBatch, items: Indices) -> Floats:
+        """One user's predictions without intervals, as host libraries ask for them."""
+        if self._ratings is None:
+            raise CfgraphError("Interactions have no ratings to predict.")
+        return next(self._ratings.served.each(user)).predict(items)
+
+    def scores(self, user: UserBatch, items: Indices) -> Floats:
+        """What one user's list is ranked by, for the given items."""
+        return self.ranker.scores(user, items)
+
+    def explain(self, user: UserBatch, item: int) -> list[Part]:
+        if self._ratings is None:
+            return self.ranker.explain(user, item)
+        return explain_prediction(next(self._ratings.served.each(user)), item)
+
+    def similar(
+        self, items: Indices, by: str, n: int, filter: ItemFilter
+    ) -> tuple[Indices, Indices, Floats]:
+        """Each item's number of neighbours; and those and their similarities, end to end."""
+        require_count("n", n)
+        if filter.is_by_user:
+            raise CfgraphError(
+                "Similar items have no user. Give the allow and deny lists without one."
+            )
+        return self.similar_items.best(items, by, n, filter)
+
+    def audiences(self, query: Query, items: Indices) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """For each item: the best places in the query, their scores and their chances."""
+        for span in slices(len(items), ITEMS_AT_ONCE):
+            for row in zip(*self._audiences(query, items[span]), strict=True):
+                places, scores, chances = (column[row[1] > -np.inf] for column in row)
+                yield places, scores, chances
+
+    def _audiences(self, query: Query, items: Indices) -> Audiences:
+        n = query.request.n
+
+        def answer(span: slice) -> Audiences:
+            users = query.users.part(span)
+            return Audiences.of(self.ranker, users, span.start, items, query.filter)
+
+        best = Audiences(np.zeros((len(items), 0), int), *np.zeros((2, len(items), 0)))
+        spans = list(slices(query.users.size, self.ranker.users_per_job))
+        for part in parallel(answer, spans, "Predicting"):
+            best = best.joined(part)
+            if best.places.shape[1] > 2 * n:
+                best = best.best(n)
+        return best.best(n)
+
+    def _in_jobs(
+        self, answer: Callable[[UserBatch], T], users: UserBatch, size: int, label: str
+    ) -> Iterator[tuple[slice, T]]:
+        spans = list(slices(users.size, size)) or [slice(0, 0)]
+        threaded = len(spans) > 1 and self.ranker.gains_from_threads(users)
+        return parallel(lambda span: (span, answer(users.part(span))), spans, label, threaded)
+
+
+def _end_to_end(parts: list[Lists]) -> Lists:
+    if len(parts) == 1:
+        return parts[0]
+    nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE, np.zeros(0)
+    columns = zip(nothing, *(part[:-1] for part in parts), strict=True)
+    return Lists._make([*map(np.concatenate, columns), [b for part in parts for b in part.bounds]])

@@ -1,0 +1,94 @@
+"""Learning the affinity of ratings: the default learner of interactions, on who rated what."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats, with_values
+from cfgraph.data.feedback import INTERACTIONS
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.scale import Scale
+from cfgraph.graph.building import build_graph
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.graph.shards import Shard
+from cfgraph.learners.predict.leave_out import sample_of
+from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.registry import default_learner
+from cfgraph.model.fit.job import FitJob
+from cfgraph.model.fit.pipeline import PipelineTrainer, same_rounding
+from cfgraph.plugin import Learner, State, Task
+from cfgraph.ranking.backtest.splitter import Splitter
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.ratings.relevance import interest
+from cfgraph.ranking.reranker.first_stage import TuningFolds, tuned
+
+_NO_FEES = np.zeros(0, np.int32)
+_FEW_USERS = 768  # the ridge filter is exact for them, and no other is worth trying
+
+
+class _Popular(Learner):
+    """Costs nothing to train, for a model that will not be asked for lists."""
+
+    name = "popular"
+    needs = frozenset(["prior"])
+
+    def complete(self, task: Task, state: State) -> Floats:
+        return task.graph.support[task.targets]
+
+
+def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
+    learner = job.chosen.affinity
+    if isinstance(learner, Pipeline):
+        return learner
+    if not job.purpose.lists:
+        return Pipeline(learner=TrainedLearner.of(rated, _Popular()))
+    rows = rated.rows
+    shards = rows.shards.map(_shard_as_interactions, rated.scale)
+    interactions = TrainingRows(as_interactions(rows.ratings), shards, rows.is_whole)
+    graph = build_graph(interactions, rated.config, rated.similarity)
+    if learner is None:
+        fixed = {"weight": "count"} | job.config.relevance
+        if job.config.is_fast or graph.active_users <= _FEW_USERS:
+            fixed = {"filter": "step" if job.config.is_fast else "auto"} | fixed
+        # A new rater's first few ratings say less of what comes next than a basket does.
+        learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
+        if job.tunes and not job.config.is_fast:
+            with same_rounding(job.config.pipeline):
+                folds = TuningFolds.of(sample_of(graph), 1.0, graph.config.seed)
+                learner = tuned(
+                    learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES
+                )
+    with same_rounding(job.config.pipeline):
+        return _trained(graph, learner, job)
+
+
+def _trained(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
+    sample = sample_of(graph)
+    splitter = Splitter()
+    trainer = PipelineTrainer.of(
+        learner, job.config.pipeline, graph.config, splitter, sample, _NO_FEES, job.tunes
+    )
+    periods = splitter.periods(sample, graph.config.seed) if trainer.reranked else ()
+    with_graphs = ((period, build_graph(period.train, graph.config)) for period in periods)
+    rerankers = trainer.backtest(with_graphs, records=False)[0]
+    pipeline = trainer.served(trainer.material(graph), rerankers)
+    without_rows = replace(pipeline.learner.graph, source=None)
+    return replace(pipeline, learner=replace(pipeline.learner, graph=without_rows))
+
+
+def affinity_like(trained: TrainedLearner, ratings: Ratings) -> TrainedLearner:
+    """The same learner on other rows."""
+    graph = build_graph(as_interactions(ratings), trained.graph.config)
+    return TrainedLearner.of(graph, trained.learner)
+
+
+def as_interactions(ratings: Ratings) -> Ratings:
+    matrix = with_values(ratings.matrix, interest(ratings.matrix.data, ratings.scale))
+    return replace(
+        ratings, matrix=matrix, feedback=INTERACTIONS.kind, scale=INTERACTIONS.scale, stars=None
+    )
+
+
+def _shard_as_interactions(shard: Shard, scale: Scale) -> Shard:
+    return Shard(with_values(shard.matrix, interest(shard.matrix.data, scale)), shard.times)

@@ -1,0 +1,86 @@
+"""Fitting: read the rows, build the graph, choose settings, calibrate."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from cfgraph.base.component import Component
+from cfgraph.base.notices import notice
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.reading.inputs import GraphSource, RatingsSource, TableSource, Titles
+from cfgraph.data.reading.lists import read_titles
+from cfgraph.data.reading.read import read_more, read_with
+from cfgraph.graph.building import build_graph
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.learners.registry import registry
+from cfgraph.model.fit.catalogue import with_catalogue
+from cfgraph.model.fit.explicit import learn_explicit
+from cfgraph.model.fit.implicit import learn_implicit
+from cfgraph.model.fit.job import EVERYTHING, FitJob, Purpose
+from cfgraph.model.fit.options import FitOptions, make_config
+from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
+from cfgraph.model.model import Model
+from cfgraph.ranking.plugged_features import PluggedFeatures
+
+
+class FitInputs(NamedTuple):
+    """What a fit reads."""
+
+    ratings: RatingsSource
+    reading: ReadOptions = ReadOptions()
+    calibrate_on: RatingsSource | None = None
+    edges: GraphSource | None = None
+    similarity: GraphSource | None = None
+    features: GraphSource | None = None
+    titles: Titles | None = None
+    items: TableSource | None = None
+
+    def read(self) -> Ratings:
+        return self.titled(read_with(self.ratings, self.reading))
+
+    def titled(self, ratings: Ratings) -> Ratings:
+        ratings = with_catalogue(ratings, self.items, None, self.reading)
+        if self.titles is None:
+            return ratings
+        return replace(ratings, given_titles=read_titles(self.titles, self.reading))
+
+    def further(self, source: RatingsSource | None, like: Ratings) -> Ratings | None:
+        """More rows of the same kind, laid out like the first."""
+        layout = replace(self.reading, feedback="auto", scale=None, like_threshold=None)
+        return None if source is None else read_more(source, like, layout)
+
+
+def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING) -> Model:
+    """The one way from files or frames to a model."""
+    ratings = inputs.read()
+    config = make_config(options, ratings.feedback)
+    supplied = read_supplied(config.graph, inputs.edges, inputs.similarity, inputs.features)
+    job = FitJob(config, inputs.further(inputs.calibrate_on, ratings), purpose)
+    model = fit(ratings, job, supplied)
+    note_plugins(model)
+    return model
+
+
+def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:
+    ratings, config = joined(ratings, job.config.graph, supplied)
+    job = replace(job, config=replace(job.config, graph=config))
+    return fit_graph(build_graph(ratings, config), job)
+
+
+def fit_graph(graph: ItemGraph, job: FitJob) -> Model:
+    """Here the two kinds of feedback part, for good: the model remembers which it is."""
+    learn = learn_explicit if graph.feedback.is_explicit else learn_implicit
+    return Model.of(graph.rows.ratings, job.config, learn(graph, job))
+
+
+def note_plugins(model: Model) -> None:
+    """An installed plugin can join a fit unasked, and the model then cannot do without it."""
+    pipeline = model.learned.pipeline
+    learners = (model.learned.trained, pipeline.learner, *pipeline.further)
+    used: list[Component] = [each.learner for each in learners]
+    if model.config.graph.builder is not None:
+        used.append(model.config.graph.builder)
+    used += [group.plugin for group, _ in pipeline.groups if isinstance(group, PluggedFeatures)]
+    plugins = dict.fromkeys(filter(None, map(registry.describe_plugin, used)))
+    if plugins:
+        notice(f"This model uses {'; '.join(plugins)}. It needs the same plugins to be loaded.")

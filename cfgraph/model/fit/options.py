@@ -1,0 +1,173 @@
+"""What the user asked of a fit, checked before any work starts."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, TypeAlias
+
+from cfgraph.base.errors import CfgraphError, listed, quoted, require_choice, require_count
+from cfgraph.base.settings import make_settings
+from cfgraph.base.spelling import option
+from cfgraph.graph.config import GraphConfig, GraphSettings
+from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
+from cfgraph.model.model import FitConfig, Model
+from cfgraph.plugin import GraphBuilder, Learner
+from cfgraph.ranking.settings import PipelineSettings
+
+SELECTIONS = ("auto", "error", "bound", "none")
+
+
+LearnerChoice: TypeAlias = str | type[Learner] | Learner
+GraphChoice: TypeAlias = str | type[GraphBuilder]
+_WEIGHTS = ("binary", "log", "count")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """Names of learners and of settings wait for `make_config`: plugins may register later."""
+
+    learner: LearnerChoice = "auto"
+    graph: GraphChoice = DEFAULT_GRAPH
+    settings: Mapping[str, object] | None = None
+    weight: str | None = None
+    select: str = "auto"
+    calibrate: bool = True
+    refit: bool = True
+    seed: int = 0
+    horizon: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("select", self.select, SELECTIONS)
+        require_count("seed", self.seed, least=0)
+        if self.horizon is not None:
+            require_count("horizon", self.horizon)
+        for name, value in (("learner", self.learner), ("graph", self.graph)):
+            if not isinstance(value, str | type | Learner):
+                raise CfgraphError(f"{option(name)} takes a name or a class, not {quoted(value)}.")
+        if self.settings is not None and not isinstance(self.settings, Mapping):
+            raise CfgraphError(
+                f"settings takes a mapping, such as {{'ridge': 0.5}}, not {quoted(self.settings)}."
+            )
+        if self.weight is not None and self.learner in ("auto", "diffusion"):
+            require_choice("weight", self.weight, _WEIGHTS)
+
+
+def make_config(options: FitOptions, feedback: str) -> FitConfig:
+    own, graph, relevance = _by_owner(options.settings or {})
+    learner = options.learner
+    if isinstance(learner, Learner):
+        own = asdict(learner.settings) | own
+        learner = type(learner)
+    kind = default_learner(feedback) if learner == "auto" else registry.find(Learner, learner)
+    as_interactions = option("feedback", "interactions")
+    if feedback not in kind.feedback:
+        remedy = f"Choose another with {option('learner')}"
+        if "interactions" in kind.feedback:
+            remedy += f", or pass {as_interactions}"
+        raise CfgraphError(
+            f"The learner '{kind.name}' serves {listed(sorted(kind.feedback))}, and this data "
+            f"holds {feedback}. {remedy}."
+        )
+    if feedback != "interactions" and options.weight is not None:
+        raise CfgraphError(
+            f"{option('weight')} is for interactions, and this data holds {feedback}. "
+            f"Drop it, or pass {as_interactions}."
+        )
+    if feedback == "interactions" and (options.select == "bound" or relevance):
+        raise CfgraphError(
+            f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, and "
+            "this data holds interactions. Drop them."
+        )
+    if feedback != "interactions" and options.horizon is not None:
+        raise CfgraphError(
+            f"{option('horizon')} is for interactions, and this data holds {feedback}. Drop it."
+        )
+    own |= {} if options.weight is None else {"weight": options.weight}
+    default = default_learner("interactions")
+    if feedback == "interactions":
+        pipeline = _pipeline_settings(own, kind, default)
+    else:
+        if "preset" in own and not _has_setting(kind, "preset"):
+            relevance = {"preset": own.pop("preset")} | relevance
+        pipeline = _pipeline_settings(relevance, default, default)
+    return FitConfig(
+        pipeline=pipeline,
+        kind=kind,
+        fixed=_typed(kind, own),
+        relevance=_typed(default, relevance),
+        graph=_graph_config(options.graph, graph, int(options.seed)),
+        select=kind.select_by if options.select == "auto" else options.select,
+        calibrate=bool(options.calibrate),
+        refit=bool(options.refit),
+        horizon=None if options.horizon is None else int(options.horizon),
+    )
+
+
+def _has_setting(kind: type[Learner], name: str) -> bool:
+    return name in {field.name for field in fields(kind.Settings)}
+
+
+def _pipeline_settings(
+    given: dict[str, Any], kind: type[Learner], default: type[Learner]
+) -> PipelineSettings:
+    """Takes them out of a learner's settings. A plugin keeps its own by such a name."""
+    found = {}
+    for name in given.keys() & {field.name for field in fields(PipelineSettings)}:
+        if not _has_setting(kind, name):
+            found[name] = given.pop(name)
+        elif issubclass(kind, default):
+            found[name] = given[name]
+    return make_settings(PipelineSettings, found, "the pipeline")
+
+
+def arguments_of(model: Model) -> dict[str, Any]:
+    """The arguments of a `Recommender` that would fit this model."""
+    config, feedback = model.config, model.feedback
+    builder, stars = config.graph.builder, feedback.stars or feedback.scale
+    defaults = asdict(GraphSettings())
+    graph = {k: v for k, v in asdict(config.graph.settings).items() if v != defaults[k]}
+    graph |= {} if builder is None else asdict(builder.settings)
+    settings = config.fixed | {f"graph.{key}": value for key, value in graph.items()}
+    settings |= {f"relevance.{key}": value for key, value in config.relevance.items()}
+    prefix = "relevance." if feedback.is_explicit else ""
+    usual = asdict(PipelineSettings())
+    settings |= {prefix + k: v for k, v in asdict(config.pipeline).items() if v != usual[k]}
+    declared = feedback.is_explicit and stars.declared and not stars.binary
+    return {
+        "learner": config.kind.name,
+        "graph": DEFAULT_GRAPH if builder is None else builder.name,
+        "settings": settings or None,
+        "feedback": feedback.kind,
+        "scale": (stars.low, stars.high) if declared else None,
+        "like_threshold": stars.threshold,
+        "select": config.select,
+        "calibrate": config.calibrate,
+        "refit": config.refit,
+        "seed": config.graph.seed,
+        "horizon": config.horizon,
+    }
+
+
+def _by_owner(settings: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+    owned: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "relevance": {}}
+    for key, value in settings.items():
+        owner, _, name = str(key).rpartition(".")
+        owner, name = (owner, name) if owner in owned else ("", key)
+        owned[owner][name.replace("-", "_")] = value
+    return tuple(owned.values())
+
+
+def _typed(kind: type[Learner], given: Mapping[str, Any]) -> dict[str, Any]:
+    settings = kind(**given).settings
+    return {key: getattr(settings, key) for key in given}
+
+
+def _graph_config(graph: GraphChoice, settings: Mapping[str, Any], seed: int) -> GraphConfig:
+    kind = registry.find(GraphBuilder, graph)
+    builders = {field.name for field in fields(kind.Settings)}
+    common = {key: value for key, value in settings.items() if key not in builders}
+    builder = kind(**{key: value for key, value in settings.items() if key in builders})
+    return GraphConfig(
+        settings=make_settings(GraphSettings, common, "the graph"),
+        builder=None if kind.name == DEFAULT_GRAPH else builder,
+        seed=seed,
+    )

@@ -1,0 +1,79 @@
+"""Columns that several answers share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cfgraph.base.arrays import Indices
+from cfgraph.base.columns import repeated_text, text_column
+from cfgraph.bounds.bound import Bound
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.query.query import Query
+
+ESTIMATES = ("prediction", "lower", "upper")
+
+
+def collected(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    every = list(frames)
+    filled = [frame for frame in every if len(frame)] or every[:1]
+    return filled[0] if len(filled) == 1 else pd.concat(filled, ignore_index=True)
+
+
+def user_column(query: Query, places: Indices) -> Any:
+    if len(query.labels) == 1 and isinstance(only := query.labels[0], str):
+        return repeated_text(only, len(places))
+    return query.labels.take(places)
+
+
+def sentence_column(query: Query) -> tuple[str, ...]:
+    return ("sentence",) if query.request.in_words else ()
+
+
+def bound_columns(bounds: Sequence[Bound], counts: Indices, names: Sequence[str]) -> dict[str, Any]:
+    """Each bound takes as many rows as `counts` says."""
+    columns = {}
+    for name in names:
+        kind, values = Bound.__annotations__[name], [getattr(bound, name) for bound in bounds]
+        if kind is not str:
+            columns[name] = np.array(values, kind).repeat(counts)
+        elif len(values) == 1:
+            columns[name] = repeated_text(values[0], int(counts[0]))
+        else:
+            columns[name] = text_column(np.array(values, object).repeat(counts))
+    return columns
+
+
+def titled(
+    name: str, items: Indices, vocabulary: Vocabulary, titles: Mapping[str, str]
+) -> dict[str, Any]:
+    """A column of titles, if there are any. An item without one has an empty title."""
+    if not titles:
+        return {}
+    distinct, at = np.unique(items, return_inverse=True)
+    found = [titles.get(vocabulary.texts[item], "") if item >= 0 else "" for item in distinct]
+    return {name: text_column(found).take(at)}
+
+
+def arrow_table(frame: pd.DataFrame) -> pa.Table:
+    """Text and ids of mixed types become strings, and NaN becomes null."""
+
+    def column(values: pd.Series) -> pa.Array:
+        if values.dtype.kind in "biuf":
+            return pa.array(values.to_numpy(), from_pandas=True)
+        return pa.array(values.astype(str)).cast(pa.string())
+
+    return pa.table({name: column(values) for name, values in frame.items()})
+
+
+def write_parquet(frames: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    tables = map(arrow_table, frames)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))

@@ -1,0 +1,215 @@
+"""The engine's answers as frames. Those about many users come in parts, and at least one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+import pandas as pd
+
+from cfgraph.base.arrays import Floats, Indices, pointers
+from cfgraph.base.columns import text_column
+from cfgraph.base.errors import CfgraphError, counted, listed
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.histories import holds
+from cfgraph.data.lines import Lines
+from cfgraph.data.query.query import Query
+from cfgraph.data.reading.inputs import Id
+from cfgraph.data.times import DAY, UNDATED
+from cfgraph.data.users import UserBatch
+from cfgraph.model.engine import Engine, Lists
+from cfgraph.model.frames.columns import (
+    ESTIMATES,
+    bound_columns,
+    collected,
+    sentence_column,
+    titled,
+    user_column,
+)
+from cfgraph.model.frames.query import find_item
+from cfgraph.ranking.context import Context
+from cfgraph.ranking.tasks import LATER
+
+FALLBACK = "fallback"  # a column of answers in which some user has no history to go on
+_BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes", "horizon")
+_noted_by_top_n: WeakSet[Engine] = WeakSet()
+
+
+def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
+    """The engine's lists, and then a notice of those that `max_risk` cut short."""
+    short: list[int] = []
+    if query.request.min_chance is not None and not query.users.histories.lengths.all():
+        notice(f"A user without a history has no chances, so {option('min_chance')} lists nothing.")
+    for span, found in engine.recommend(query):
+        if query.request.max_risk is not None:
+            short.extend(span.start + np.flatnonzero(found.lengths < query.request.n))
+        yield span, found
+    if short:
+        notice(
+            f"{option('max_risk', query.request.max_risk)} leaves a short or empty list for "
+            f"{counted(len(short), 'user')} ({listed(query.users.keys[short], 5)}): past ratings "
+            "cannot show that more of their best items are that safe."
+        )
+
+
+def recommendations(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
+    _note_unavailable(engine, query)
+    return (pd.DataFrame(columns, copy=False) for columns in list_columns(engine, query))
+
+
+def one_list(engine: Engine, query: Query) -> Lists:
+    """For `top_n`. It says once for a model what is left out, or it would fill a server's log."""
+    if engine not in _noted_by_top_n and not query.request.include_unavailable:
+        _noted_by_top_n.add(engine)
+        _note_unavailable(engine, query)
+    ((_, found),) = lists(engine, query)
+    return found
+
+
+def _note_unavailable(engine: Engine, query: Query) -> None:
+    text = engine.unavailable.under(query.filter).in_words(engine.model.catalogue)
+    if text and not query.request.include_unavailable:
+        notice(text)
+
+
+def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
+    ids = engine.model.catalogue.ids
+    has_history = query.users.histories.lengths > 0
+    for span, found in lists(engine, query):
+        users = np.arange(len(found.lengths)).repeat(found.lengths)
+        columns: dict[str, Any] = {
+            "user": user_column(query, span.start + users),
+            "rank": np.arange(1, len(users) + 1) - pointers(found.lengths)[users],
+            "item": ids.column(found.items),
+            "score": found.scores,
+            **_estimates([found.predictions, found.lower, found.upper]),
+            **titled("title", found.items, ids, query.titles),
+        }
+        if query.request.because:
+            columns["because"] = text_column(
+                np.where(found.reasons < 0, "", ids.texts[found.reasons])
+            )
+            columns |= titled("because_title", found.reasons, ids, query.titles)
+        if query.request.with_bound:
+            columns |= bound_columns(
+                found.bounds,
+                found.lengths[found.lengths > 0],
+                _BESIDE_A_LIST + sentence_column(query),
+            )
+        if engine.has_chance_column:
+            columns["chance"] = found.chances
+            if query.request.with_bound:
+                columns["list_chance"] = found.list_chances.repeat(found.lengths[found.lengths > 0])
+        if query.request.because and query.filter.offers_seen and query.users.orders is not None:
+            columns |= _repurchases(query.users.part(span), users, found.items)
+        if not has_history.all():
+            columns[FALLBACK] = text_column(np.where(has_history[span][users], "", "popular items"))
+        yield columns
+
+
+def _repurchases(batch: UserBatch, users: Indices, items: Indices) -> dict[str, Any]:
+    """In how many orders each user took each item, and the date of the last."""
+    context = Context(LATER, batch, None)
+    entries = np.where(holds(batch.taken, users, items), context.entry_of(users, items), -1)
+    times = np.full(len(items), UNDATED)
+    if batch.histories.times is not None:
+        times = np.append(batch.histories.times, UNDATED)[entries]
+    days = times.astype("datetime64[ns]").astype("datetime64[D]").astype(str)
+    return {
+        "times_bought": np.append(context.per_entry(), 0)[entries].astype(int),
+        "last_bought": text_column(np.where(times > UNDATED - DAY, "", days)),
+    }
+
+
+def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
+    ids = engine.model.catalogue.ids
+    for span, (users, items, estimates) in engine.complete(query):
+        pairs = {"user": user_column(query, span.start + users), "item": ids.column(items)}
+        yield pd.DataFrame(
+            pairs | _estimates(estimates) | titled("title", items, ids, query.titles), copy=False
+        )
+
+
+def predictions(engine: Engine, query: Query, pairs: Lines) -> pd.DataFrame:
+    """One row per pair, in order. The request's users are those of the pairs."""
+    ids = engine.model.catalogue.ids
+    items: Indices = ids.find(pairs.items.texts)[pairs.item]
+    estimates = engine.predict(query, pairs.user, items, pairs.time)
+    if ((items < 0) & ~np.isnan(estimates[0])).any():
+        unknown = pairs.items.texts[np.unique(pairs.item[items < 0])]
+        notice(
+            f"{counted(len(unknown), 'unknown item')} ({listed(unknown, 5)}): "
+            "these are predicted from each user's own mean."
+        )
+    given = {"user": pairs.users.column(pairs.user), "item": pairs.items.column(pairs.item)}
+    columns = given | _estimates(estimates) | titled("title", items, ids, query.titles)
+    if (assessed := engine.assess(query.users, pairs.user, items)) is not None:
+        columns |= {"score": assessed[0], "chance": assessed[1]}
+    return pd.DataFrame(columns, copy=False)
+
+
+def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
+    """Parts that sum to the prediction, or for interactions to the score."""
+    if query.users.size != 1:
+        raise CfgraphError(
+            f"An explanation is for one user. Name one with {option('user')}, or give a history."
+        )
+    ids, target = engine.model.catalogue.ids, find_item(engine.model, item)
+    names, sources, values, sizes = zip(*engine.explain(query.users, target), strict=True)
+    columns = {
+        "user": user_column(query, np.zeros(len(names), int)),
+        "item": ids.column(np.full(len(names), target)),
+        "part": text_column(names),
+        "source": ids.column(np.array(sources)),
+        "value": np.array(values, float),
+        "contribution": np.array(sizes, float),
+    }
+    return pd.DataFrame(columns | titled("title", np.array(sources), ids, query.titles), copy=False)
+
+
+def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.DataFrame:
+    ids = engine.model.catalogue.ids
+    _note_unavailable(engine, query)
+    lengths, others, similarity = engine.similar(items, by, query.request.n, query.filter)
+    own = items.repeat(lengths)
+    columns = {
+        "item": ids.column(own),
+        "rank": np.arange(1, len(own) + 1) - pointers(lengths)[:-1].repeat(lengths),
+        "similar": ids.column(others),
+        "similarity": similarity,
+        **titled("title", others, ids, query.titles),
+    }
+    return pd.DataFrame(
+        columns | (titled("item_title", own, ids, query.titles) if len(items) > 1 else {}),
+        copy=False,
+    )
+
+
+def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
+    engine.check(query)
+    min_chance = query.request.min_chance
+    if not engine.gives_chances:
+        notice("This model has no chances, and its scores compare only roughly between users.")
+
+    def of(item: int, found: tuple[Indices, Floats, Floats]) -> pd.DataFrame:
+        places, scores, chances = found
+        count = len(places) if min_chance is None else int((chances >= min_chance).sum())
+        return pd.DataFrame(
+            {
+                "item": engine.model.catalogue.ids.column(np.full(count, item)),
+                "rank": np.arange(1, count + 1),
+                "user": user_column(query, places[:count]),
+                "score": scores[:count],
+                "chance": chances[:count],
+            },
+            copy=False,
+        )
+
+    if not len(items):
+        raise CfgraphError(f"An audience is for an item. Name one with {option('item')}.")
+    return collected(map(of, items.tolist(), engine.audiences(query, items)))
+
+
+def _estimates(rows: Floats | Sequence[Floats]) -> dict[str, Any]:
+    return dict(zip(ESTIMATES, rows, strict=True))

@@ -1,0 +1,137 @@
+"""From a caller's ids and files to the engine's `Query`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.errors import CfgraphError, counted, listed, quoted
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.lines import Lines
+from cfgraph.data.query.filters import ItemFilter, ItemIndices
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
+from cfgraph.data.reading.inputs import Id, Ids, ItemLists
+from cfgraph.data.reading.lists import read_history, read_ids, read_item_lists, read_titles
+from cfgraph.model.engine import Engine
+from cfgraph.model.frames.rules import barred_by, item_values, variety_of
+from cfgraph.model.frames.users import identify
+from cfgraph.model.model import Model
+from cfgraph.ranking.new_items import unsold_items
+
+
+def resolve(engine: Engine, request: Request) -> Query:
+    model = engine.model
+    reading = request.reading or ReadOptions()
+    history = None
+    catalogue = model.catalogue
+    if model.is_exported and request.users is None and request.history is None:
+        raise CfgraphError(f"This model was exported without users. Give a {option('history')}.")
+    named = None if request.users is None else read_ids(request.users, "user", reading)
+    if request.history is not None:
+        plan = model.users.rows.plan
+        history = read_history(request.history, catalogue, model.feedback, reading, plan)
+    if_available = not request.include_unavailable
+    allow, unknown = _item_indices(request.candidates, model, reading, if_available)
+    if unknown:
+        notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
+    if isinstance(allow, dict) and named is None and history is None:
+        named = list(allow)  # lists by user say whom to serve
+    users, labels = identify(model, named, history)
+    if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
+        notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
+    deny = _item_indices(request.exclude, model, reading)[0]
+    usual = engine.default_filter
+    if request.include_unavailable:
+        usual = replace(usual, barred=None, stopped=None)
+    offered = ItemFilter(
+        allow=allow,
+        deny=deny,
+        include_seen=request.include_seen,
+        is_picked=request.is_picked,
+        only_seen=request.only_seen,
+        barred=usual.barred,
+        variety=variety_of(request.max_per, request.diversity, engine),
+        returned=_with_more(
+            usual.returned, None if history is None else history.returns, model, users.keys
+        ),
+        declined=_with_more(
+            usual.declined, None if history is None else history.declined, model, users.keys
+        ),
+        stopped=usual.stopped,
+        values=item_values(engine, request),
+        variants=usual.variants,
+    )
+    if offered.named is not None and usual.stopped is not None:  # the caller beats that guess
+        offers_stopped = bool(np.isin(usual.stopped, offered.named).any())
+        offered = replace(offered, stopped=None, offers_stopped=offers_stopped)
+    if (failing := barred_by(request.where, catalogue)) is not None:
+        offered = offered.barring(failing)
+    if request.new_items and not unsold_items(model.graph).any():
+        notice(
+            f"{option('new_items')} has nothing to offer: no item of a catalogue is still unsold."
+        )
+    titles = catalogue.titles
+    if request.titles is not None:
+        titles = {**titles, **read_titles(request.titles, reading)}
+    return Query(users, request, offered, labels, titles)
+
+
+def _with_more(
+    held: Mapping[str, Indices] | None, more: Lines | None, model: Model, keys: Array
+) -> Mapping[str, Indices] | None:
+    """Items by user: the model's and a history's, whose rows without a user are everyone's."""
+    if more is None:
+        return held
+    held = held or {}
+    found = more.named_rows().by_user(model.catalogue.ids)
+    anyone = found.get("", np.zeros(0, int))
+    return {key: np.append(held.get(key, anyone[:0]), found.get(key, anyone)) for key in keys}
+
+
+def resolve_for_pairs(engine: Engine, request: Request, pairs: Lines) -> Query:
+    """The pairs name the users."""
+    users = list(pairs.users.texts) if len(pairs) else []
+    return resolve(engine, replace(request, users=users))
+
+
+def about_rows(query: Query, model: Model, rows: Indices) -> Query:
+    """The same question about these users of the model."""
+    return query.about(model.users.batch(rows), model.users.ids.column(rows))
+
+
+def find_item(model: Model, item: Id) -> int:
+    if (found := int(model.catalogue.ids.find([item])[0])) < 0:
+        raise CfgraphError(f"The model has no item {quoted(item)}. Check its id.")
+    return found
+
+
+def find_items(model: Model, items: Ids | None, reading: ReadOptions) -> Indices:
+    """None stands for all of them."""
+    ids = model.catalogue.ids
+    if items is None:
+        return np.arange(len(ids), dtype=np.int32)
+    is_one = isinstance(items, tuple | bytes) and ids.find([items])[0] >= 0
+    named: list[Any] = [items] if is_one else read_ids(items, "item", reading)
+    return np.array(list(dict.fromkeys(find_item(model, item) for item in named)), np.int32)
+
+
+def _item_indices(
+    source: ItemLists | None, model: Model, reading: ReadOptions, if_available: bool = False
+) -> tuple[ItemIndices, int]:
+    """The known items, and the number of unknown ones."""
+    if source is None:
+        return None, 0
+    found = read_item_lists(source, model.catalogue.ids, reading, if_available)
+
+    def known(items: Indices) -> Indices:
+        return np.unique(items[items >= 0])
+
+    if isinstance(found, dict):
+        unknown = sum(int((items < 0).sum()) for items in found.values())
+        return {user: known(items) for user, items in found.items()}, unknown
+    return known(found), int((found < 0).sum())

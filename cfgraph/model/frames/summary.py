@@ -1,0 +1,92 @@
+"""The facts about a model that `inspect` shows."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from cfgraph.bounds.bound import REFITTED
+from cfgraph.learners.registry import DEFAULT_GRAPH
+from cfgraph.model.frames.scorecard import main_features, scorecard
+from cfgraph.model.model import Explicit, Model
+from cfgraph.ranking.reranker.reranker import TREES
+from cfgraph.shop.floors.hit_record import HitRecord
+
+
+def summary(model: Model) -> dict[str, Any]:
+    learner, record = model.learner, model.learned.calibration
+    facts: dict[str, Any] = model.ratings.summary() | {
+        "learner": learner.name,
+        "settings": asdict(learner.settings),
+    }
+    of_pipeline = asdict(model.config.pipeline)
+    if isinstance(model.learned, Explicit):
+        facts["relevance"] = of_pipeline | asdict(model.learned.affinity.learner.settings)
+    else:
+        facts["settings"] = of_pipeline | facts["settings"]
+    pipeline = model.learned.pipeline
+    calibration = record and {
+        "source": record.source,
+        "status": "approximate" if record.source in REFITTED else "calibrated",
+        "users": record.users,
+    }
+    return facts | {
+        "selected_by": model.config.select,
+        "graph": _graph_facts(model),
+        "calibration": calibration,
+        "updates": max(len(model.applied) - 1, 0),
+        "second_stage": _reranker_facts(model),
+        "seed": model.config.graph.seed,
+        "exported": model.is_exported,
+        "corrections": model.track.corrections.applied._asdict(),
+        "track_record": [entry._asdict() for entry in model.track.entries],
+        "scorecard": scorecard(pipeline),
+        "main_features": main_features(pipeline),
+        "selection_correction": _correction_facts(model),
+    }
+
+
+def _correction_facts(model: Model) -> dict[str, Any] | None:
+    if model.correction is None:
+        return None
+    answers = model.correction.answers
+    return {
+        "answers": len(answers.errors),
+        "mean_shift": model.correction.size,
+        "rmse_before": float(np.mean(answers.raw_errors**2) ** 0.5),
+        "rmse_after": float(np.mean(answers.errors**2) ** 0.5),
+    }
+
+
+def _reranker_facts(model: Model) -> dict[str, Any] | None:
+    pipeline = model.learned.pipeline
+    ensembles = [each.trees for each in pipeline.rerankers.values() if each.trees is not None]
+    if not ensembles:
+        return None
+    record = model.learned.calibration
+    lists = record.lists.get(pipeline.question) if isinstance(record, HitRecord) else None
+    return {
+        "ranks_new_items": pipeline.order(pipeline.question, False) == TREES,
+        "ranks_repurchases": pipeline.order(pipeline.question, True) == TREES,
+        "ranks_short_histories": pipeline.order(pipeline.visit_question or pipeline.question, False)
+        == TREES,
+        "trees": sum(len(trees.leaves) for each in ensembles for trees in each.parts),
+        "horizon": None if lists is None or math.isnan(lists.days) else int(lists.days),
+    }
+
+
+def _graph_facts(model: Model) -> dict[str, Any]:
+    graph, config = model.graph, model.config.graph
+    facts: dict[str, Any] = {"name": DEFAULT_GRAPH if config.supplied is None else "supplied"}
+    if config.builder is not None:
+        facts = {"name": config.builder.name, **asdict(config.builder.settings)}
+    facts |= asdict(config.settings) | {"density": graph.density}
+    facts["unrated_items"] = int((graph.moments.support == 0).sum())
+    if "kernel" in model.learner.needs:
+        facts["form"] = graph.backend_name
+    if "neighbours" in model.learner.needs and graph.neighbours is not None:
+        facts["edges"] = graph.neighbours.nnz // 2
+        facts["components"] = csgraph.connected_components(graph.neighbours, directed=False)[0]
+    return facts

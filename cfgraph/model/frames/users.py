@@ -1,0 +1,113 @@
+"""Whom a request is about, and what each of them has rated or bought."""
+
+from typing import Any
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Flags, Indices, entries_of_rows, pointers, row_of_entries
+from cfgraph.base.errors import counted, listed
+from cfgraph.base.notices import notice
+from cfgraph.data.ids import Vocabulary, id_text
+from cfgraph.data.lines import Lines
+from cfgraph.data.rows import ID_BITS, STRONGEST, Rows
+from cfgraph.data.times import UNDATED
+from cfgraph.data.users import UserBatch
+from cfgraph.model.model import Model
+
+ANONYMOUS = "new"
+
+
+def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tuple[UserBatch, Any]:
+    """The named users; else the history's; else everyone. Also their ids as results show them.
+
+    A history without a user column is everybody's.
+    """
+    known = model.users
+    if named is None and history is None:
+        return known.batch(), known.ids.labels
+    nameless = history is not None and set(history.users.texts) == {""}
+    if named is None and history is not None:
+        if nameless:
+            labels = np.array([ANONYMOUS] * len(history.users), object)
+            nobody = known.batch(np.full(len(labels), -1))._replace(keys=labels)
+            return _with_history(model, nobody, history, np.arange(len(labels))), labels
+        named = list(history.users.labels.take(np.unique(history.user)))
+    labels, keys, rows = _find(known.ids, named or [])
+    users = known.batch(rows)._replace(keys=keys)
+    strangers = rows < 0
+    if history is not None:
+        places = np.zeros(len(rows), int) if nameless else history.users.find(keys)
+        users = _with_history(model, users, history, places)
+        strangers &= places < 0
+    if strangers.any():
+        notice(
+            f"{counted(int(strangers.sum()), 'unknown user')} ({listed(keys[strangers], 5)}): "
+            "with no history to go on, they get the popular items."
+        )
+    return users, labels
+
+
+def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
+    given = {id_text(user): user for user in users}
+    keys = np.array(list(given), object)
+    rows = ids.find(keys)
+    if (rows >= 0).all():
+        return ids.column(rows), keys, rows
+    labels = np.empty(len(rows), object)
+    for at, (row, (key, user)) in enumerate(zip(rows, given.items(), strict=True)):
+        as_given = key if ids.kind == "text" or isinstance(user, str) else user
+        labels[at] = ids.labels[row] if row >= 0 else as_given
+    return labels, keys, rows
+
+
+def _with_history(model: Model, users: UserBatch, history: Lines, places: Indices) -> UserBatch:
+    """`places` holds each user's place among the history's users, or -1."""
+    rows, is_open = _entries(model, history)
+    if len(history.users) > 1 or places.tolist() != [0]:
+        by_user = np.argsort(rows.user, kind="stable")
+        indptr = pointers(np.bincount(rows.user, minlength=len(history.users) + 1))
+        # A user whom the history lacks gets the empty row at its end.
+        own_ptr, at = entries_of_rows(indptr, np.where(places < 0, len(history.users), places))
+        rows = rows.take(by_user[at])._replace(user=row_of_entries(own_ptr))
+        is_open = is_open[by_user[at]]
+    add = model.feedback.adds_up
+    if history.is_graded and not model.feedback.is_graded and not model.feedback.is_explicit:
+        # So that a view is not taken for a purchase, nor a purchase of half a kilo for a view.
+        bought = users.histories._replace(values=np.maximum(users.histories.values, 1))
+        users = users._replace(histories=bought, taken_from=1.0)
+        add = STRONGEST
+    finished = rows if len(is_open) else None
+    visit = None
+    if is_open.any():
+        finished = None if is_open.all() else rows.take(~is_open)
+        visit = rows.take(is_open)._replace(order=None)
+    return users.extended(finished, visit, add, model.graph.now is not None)
+
+
+def _entries(model: Model, history: Lines) -> tuple[Rows, Flags]:
+    """The history's rows of known items, and which of them are a visit in progress."""
+    items = model.catalogue.ids.find(history.items.texts.tolist())[history.item]
+    kept = (items >= 0).nonzero()[0]
+    if len(kept) < len(items):
+        unknown = history.items.texts[np.unique(history.item[items < 0])]
+        cold = "" if len(kept) else " None is left, so the popular items are served."
+        notice(
+            f"Skipped {counted(len(unknown), 'unknown item')} in the history "
+            f"({listed(unknown, 5)}).{cold}"
+        )
+    if history.time is not None:
+        kept = kept[np.argsort(history.time[kept], kind="stable")]
+    is_explicit = model.feedback.is_explicit
+    bare = np.nan if is_explicit else 1.0
+    values = np.full(len(kept), bare) if history.value is None else history.value[kept]
+    times = np.full(len(kept), UNDATED) if history.time is None else history.time[kept]
+    order = None if history.order is None else history.order[kept]
+    is_open = (times == UNDATED) & (not is_explicit)
+    if order is not None:
+        is_numbered = is_open & (order >= 0)
+        sequence = order >> ID_BITS
+        # They come after all dated rows, in the sequence of their numbers, and before the visit.
+        times = np.where(is_numbered, UNDATED - 1 - (sequence.max(initial=0) - sequence), times)
+        is_open &= ~is_numbered
+    dates = None if model.graph.now is None else times
+    return Rows(history.user[kept], items[kept], values, dates, order), is_open

@@ -1,0 +1,154 @@
+"""`Model`: everything that a fit produces, complete and frozen."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.base.arrays import Indices
+from cfgraph.bounds.calibrated.calibration import Calibration
+from cfgraph.bounds.calibrated.track import TrackRecord
+from cfgraph.bounds.proved.references import References
+from cfgraph.data.catalogue.table import Catalogue
+from cfgraph.data.feedback import Feedback
+from cfgraph.data.histories import Histories
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.users import Users
+from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.learners.predict.correction import Correction
+from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.plugin import Learner
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.shop.floors.hit_record import HitRecord
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitConfig:
+    """What was asked of a fit, checked. An update asks the same again."""
+
+    kind: type[Learner]
+    fixed: dict[str, Any]  # the learner's settings that are not to be tuned
+    relevance: dict[str, Any] = field(default_factory=dict)  # the same for the affinity of ratings
+    pipeline: PipelineSettings = PipelineSettings()  # noqa: RUF009
+    graph: GraphConfig
+    select: str
+    calibrate: bool
+    refit: bool
+    horizon: int | None = None  # in days; None goes by the data
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether ratings are to be fitted with `preset=fast`."""
+        return self.pipeline.preset == "fast"
+
+    @property
+    def untuned(self) -> Learner:
+        return self.kind(**self.fixed)
+
+
+@dataclass(frozen=True, eq=False)
+class Explicit:
+    """What is learned from ratings or likes."""
+
+    trained: TrainedLearner  # predicts ratings
+    pipeline: Pipeline  # scores items by who rated what
+    calibration: Calibration | None
+    references: References
+    choices: int  # the size of the grid that the settings were chosen from
+
+    @property
+    def affinity(self) -> TrainedLearner:
+        return self.pipeline.learner
+
+    def with_trained(self, trained: TrainedLearner) -> "Explicit":
+        return replace(self, trained=trained)
+
+
+@dataclass(frozen=True, eq=False)
+class Implicit:
+    """What is learned from interactions."""
+
+    pipeline: Pipeline
+    calibration: HitRecord | None
+    fees: Indices
+    stopped: Indices  # items that sold regularly, and do so no longer
+    lifts: csr_array | None  # the reasons for each item
+
+    @property
+    def trained(self) -> TrainedLearner:
+        return self.pipeline.learner
+
+    def with_trained(self, trained: TrainedLearner) -> "Implicit":
+        return replace(self, pipeline=replace(self.pipeline, learner=trained))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    catalogue: Catalogue
+    users: Users  # everyone's history; the graph may lack what calibration held out
+    config: FitConfig
+    learned: Explicit | Implicit
+    applied: tuple[str, ...] = ()  # fingerprints of what went in, unless that is just `ratings`
+    ancestor: str = ""  # the `lineage` of the model that this one is an update or export of
+    track: TrackRecord = TrackRecord()  # noqa: RUF009
+    links: Mapping[str, csr_array] | None = None  # similar items, where the users are gone
+    correction: Correction | None = None  # for selection, from answers to random questions
+
+    @classmethod
+    def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
+        catalogue = Catalogue(ratings.items, dict(ratings.titles), ratings.table)
+        by_order = bool(learned.pipeline.groups) and (
+            ratings.events is not None or not len(ratings)
+        )
+        users = Users(ratings, by_order and not ratings.is_explicit)
+        return cls(catalogue=catalogue, users=users, config=config, learned=learned)
+
+    def with_users(self, ratings: Ratings) -> "Model":
+        """The same model with more or fewer of its users' rows at hand."""
+        return replace(self, users=Users(ratings, self.users.by_order))
+
+    def with_titles(self, titles: Mapping[str, str]) -> "Model":
+        ratings = replace(self.ratings, given_titles={**self.users.rows.given_titles, **titles})
+        catalogue = replace(self.catalogue, titles=ratings.titles)
+        return replace(self.with_users(ratings), catalogue=catalogue)
+
+    @property
+    def lineage(self) -> str:
+        """A checksum of the first fit's ratings per item, which updates and exports keep."""
+        if self.ancestor:
+            return self.ancestor
+        matrix = self.users.rows.matrix
+        totals = np.bincount(matrix.indices, np.round(1000 * matrix.data), matrix.shape[1])
+        return hashlib.sha256(np.sort(totals).astype("<i8").tobytes()).hexdigest()[:12]
+
+    @property
+    def is_exported(self) -> bool:
+        return self.links is not None
+
+    @property
+    def graph(self) -> ItemGraph:
+        return self.learned.trained.graph
+
+    @property
+    def learner(self) -> Learner:
+        return self.learned.trained.learner
+
+    @property
+    def feedback(self) -> Feedback:
+        return self.graph.feedback
+
+    @property
+    def ratings(self) -> Ratings:
+        """The catalogue and the histories as one table again, to describe or to update."""
+        return replace(self.users.rows, table=self.catalogue.table)
+
+    @property
+    def in_graph(self) -> Histories:
+        """What the graph was built from. Where that is on a cluster, the rows at hand."""
+        rows = self.graph.rows
+        return Histories.of(rows.ratings) if rows.is_whole else self.users.histories

@@ -1,0 +1,228 @@
+"""Whether the parts of an opened model fit each other. The compiled loops trust their indices."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfgraph.bounds.calibrated.calibration import Calibration
+from cfgraph.bounds.calibrated.list_record import ListRecord
+from cfgraph.bounds.calibrated.tabulated import TabulatedCalibration
+from cfgraph.bounds.formulas.losses import METRICS
+from cfgraph.data.lines import Lines
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.rows import Rows
+from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.kernel.dense import DenseBackend
+from cfgraph.graph.kernel.lowrank import LowRankBackend
+from cfgraph.graph.kernel.similarity import ItemSimilarity
+from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.model.model import Implicit, Model
+from cfgraph.ranking.backtest.splitter import PERIODS
+from cfgraph.ranking.pipeline import MAIN_SCORERS, Pipeline
+from cfgraph.ranking.reranker.trees import LEAVES
+from cfgraph.shop.floors import bands, cart_sizes
+from cfgraph.shop.floors.hit_record import HitRecord, ReplayedLists
+
+_KINDS = {"f": "f", "i": "iu", "b": "b"}
+_Size = int | None  # None is any
+
+
+def _require(is_sound: Any, what: str) -> None:
+    if not is_sound:
+        raise ValueError(f"its {what} does not fit the rest")
+
+
+def _has_shape(value: Any, shape: tuple[_Size, ...]) -> bool:
+    return value.ndim == len(shape) and all(
+        a in (None, b) for a, b in zip(shape, value.shape, strict=True)
+    )
+
+
+def _array(
+    what: str, value: Any, kind: str, *shape: _Size, within: tuple[float, float] | None = None
+) -> None:
+    """`kind` is f, i or b, or an exact type. `within` leaves out its upper end."""
+    _require(
+        isinstance(value, np.ndarray) and _has_shape(value, shape) and value.dtype.isnative, what
+    )
+    _require(value.dtype.kind in _KINDS[kind] if kind in _KINDS else value.dtype == kind, what)
+    if within is not None and value.size:
+        _require(within[0] <= value.min() and value.max() < within[1], what)
+
+
+def _matrix(what: str, value: Any, *shape: _Size) -> None:
+    """The container has checked its indices against its own shape."""
+    _require(isinstance(value, csr_array) and _has_shape(value, shape), what)
+    _require(value.dtype in (np.float32, np.float64), what)
+
+
+def _rows(what: str, rows: Rows, users: int, items: int) -> None:
+    _array(what, rows.user, "i", None, within=(0, users))
+    _array(what, rows.item, "i", len(rows.user), within=(0, items))
+    _array(what, rows.value, "f", len(rows.user))
+    for column in (rows.time, rows.order):
+        if column is not None:
+            _array(what, column, "i", len(rows.user))
+
+
+def check_ratings(ratings: Ratings) -> None:
+    users, items = len(ratings.users), len(ratings.items)
+    _matrix("matrix of ratings", ratings.matrix, users, items)
+    ratings.matrix.__dict__.pop("_has_canonical_format", None)
+    _require(items and ratings.matrix.has_canonical_format, "matrix of ratings")
+    if ratings.times is not None:
+        _array("array of times", ratings.times, "int64", ratings.matrix.nnz)
+    if ratings.events is not None:
+        _rows("list of orders", ratings.events, users, items)
+    if ratings.guests is not None:
+        _rows("list of guests' orders", ratings.guests, 1, items)
+    if (returns := ratings.returns) is not None:
+        _rows("list of returns", returns.rows, len(returns.users), len(returns.items))
+    if (table := ratings.table) is not None:
+        _require(all(c.shape == (len(table.items),) for c in table.columns.values()), "catalogue")
+
+
+def check_lines(lines: Lines) -> None:
+    what = "ledger"
+    _rows(what, lines.named_rows().rows, len(lines.users), len(lines.items))
+    for column, kind in ((lines.price, "f"), (lines.receipt, "i"), (lines.title, "object")):
+        if column is not None:
+            _array(what, column, kind, len(lines))
+
+
+def _similarity(similarity: ItemSimilarity | None, size: int) -> None:
+    if similarity is not None and (
+        similarity.kind == "edges" or isinstance(similarity.data, csr_array)
+    ):
+        _matrix("similarity", similarity.data, size, size if similarity.kind == "edges" else None)
+    elif similarity is not None:
+        _array("similarity", similarity.data, "f", size, None)
+
+
+def check_config(config: GraphConfig, size: int) -> None:
+    _similarity(config.supplied, size)
+    if config.declared is not None:
+        _array("supplied graph", config.declared, "b", size)
+    if (content := config.content) is not None:
+        _array("content", content.listed, "b", size)
+        _array("content", content.prices, "float64", size)
+        _matrix("content", content.vectors, size, None)
+        _matrix("content", content.links, size, size)
+
+
+def check_sums(by_item: Any, overall: Any, size: int) -> None:
+    _array("table of sums", by_item, "float64", 3, size)
+    _array("table of sums", by_item[0], "float64", size, within=(0, np.inf))
+    _array("table of sums", overall, "float64", 5)
+
+
+def check_trained(trained: TrainedLearner, size: int) -> None:
+    graph, backend = trained.graph, trained.graph.backend
+    _array("popularity", graph.popularity, "f", 2, size)
+    _similarity(graph.similarity, size)
+    if (bias := graph.moments.centring.item_bias) is not None:
+        _array("array of biases", bias, "float64", size)
+    if graph.neighbours is not None:
+        _matrix("neighbour graph", graph.neighbours, size, size)
+        _require(not ((graph.neighbours != 0) != (graph.neighbours.T != 0)).nnz, "neighbour graph")
+    if isinstance(backend, DenseBackend):
+        _array("kernel", backend.sums, "float64", size * (size + 1) // 2, 4)
+    if isinstance(backend, LowRankBackend):
+        _array("kernel", backend.factors, "float32", size, None)
+        _array("kernel", backend.rest, "float64", size, 2)
+        _require(backend.factors.shape[1] and not backend.factors.shape[1] % 2, "kernel")
+    if trained.choice is not None:
+        _array("choice term", trained.choice.basis, "f", size, None)
+        _array("choice term", trained.choice.by_item, "f", *trained.choice.basis.shape)
+    trained.learner.check_state(trained.state, size)
+
+
+def check_model(model: Model) -> None:
+    size, record = len(model.catalogue), model.learned.calibration
+    _pipeline(model.learned.pipeline, size)
+    if isinstance(learned := model.learned, Implicit):
+        _array("list of fees", learned.fees, "i", None, within=(0, size))
+        _array("list of stopped items", learned.stopped, "i", None, within=(0, size))
+        if learned.lifts is not None:
+            _matrix("table of reasons", learned.lifts, size, size)
+    if isinstance(record, HitRecord):
+        _require(0 <= record.newcomers <= 1 <= record.surge, "calibration")
+        _array("calibration", record.going_on, "f", cart_sizes.SIZES)
+        _require(((record.going_on >= 0) & (record.going_on <= 1)).all(), "calibration")
+        for lists in record.lists.values():
+            _hits(lists, size, len(model.users))
+    elif record is not None:
+        _calibration(record, size, len(model.users))
+    for links in (model.links or {}).values():
+        _matrix("table of similar items", links, size, size)
+    _require(
+        np.isfinite(model.track.corrections).all() and model.track.corrections.odds > 0,
+        "track record",
+    )
+
+
+def _pipeline(pipeline: Pipeline, size: int) -> None:
+    for group, tables in pipeline.groups:
+        _require(group.fits(tables, size), f"table of the features '{group.name}'")
+    _require(isinstance(pipeline.depth, int) and pipeline.depth > 0, "pipeline")
+    for question in filter(None, (pipeline.question, pipeline.visit_question)):
+        _require(MAIN_SCORERS[question] in pipeline.scorers(question), "pipeline")
+    what = "ensemble of trees"
+    for reranker in pipeline.rerankers.values():
+        for trees in reranker.trees.parts if reranker.trees else ():
+            _array(what, trees.features, "int32", None, None, within=(0, len(reranker.names)))
+            _array(what, trees.thresholds, "float32", *trees.features.shape)
+            _array(what, trees.survivors, "uint32", *trees.features.shape)
+            _array(what, trees.leaves, "float32", len(trees.features), LEAVES)
+
+
+def _hits(lists: ReplayedLists, size: int, users: int) -> None:
+    what = "calibration"
+    count = len(lists.user)
+    _array(what, lists.user, "i", count, within=(-np.inf, max(users, 1)))
+    _array(what, lists.band, "i", count, within=(0, bands.COUNT))
+    _array(what, lists.age, "i", count, within=(0, PERIODS + 1))
+    _array(what, lists.seasons, "f", PERIODS)
+    _array(what, lists.new_taken, "i", count)
+    _array(what, lists.own_taken, "i", count)
+    _require(len(lists.items) in (1, 2), what)
+    _array(what, lists.items, "i", None, count, None, within=(-1, size))
+    _array(what, lists.hits, "b", *lists.items.shape)
+    _array(what, lists.is_own, "b", *lists.items.shape)
+    _array(what, lists.chances, "f", *lists.items.shape)
+
+
+def _calibration(calibration: Calibration, size: int, users: int) -> None:
+    what, errors, rules = "calibration", calibration.errors, calibration.rules
+    episodes, ratings = len(errors.user), len(errors.episode)
+    _require(len(rules.bands) == len(rules.horizons) and rules.bands[0] == 0, what)
+    _array(what, errors.user, "i", episodes, within=(-np.inf, max(users, 1)))
+    _array(what, errors.length, "i", episodes, within=(0, np.inf))
+    _array(what, errors.kind, "i", episodes, within=(0, 100))
+    _array(what, errors.is_drawn, "b", episodes)
+    _array(what, errors.typical, "f", episodes)
+    _array(what, errors.episode, "i", ratings, within=(0, episodes))
+    for column in (errors.prediction, errors.rating, errors.error_scale):
+        _array(what, column, "f", ratings)
+    if calibration.lists is not None:
+        _lists(calibration.lists, size)
+    if isinstance(calibration, TabulatedCalibration):
+        table = calibration.table
+        _array(what, table.levels, "f", None)
+        rows = len(table.levels) + 1
+        _array(what, table.intervals, "f", rows, len(rules.bands))
+        _array(what, table.by_user, "f", rows, len(METRICS), len(rules.bands), 6)
+        _array(what, table.population, "f", rows, len(METRICS))
+
+
+def _lists(record: ListRecord, size: int) -> None:
+    what = "record of lists"
+    _array(what, record.items, "i", None, None, within=(-1, size))
+    for each in fields(record):
+        if each.init and each.name not in ("rules", "items"):
+            is_by_episode = each.name in ("user", "length", "kind", "hidden")
+            shape = record.items.shape[: 1 if is_by_episode else 2]
+            within = (0, shape[-1]) if each.name.startswith("by_") else None
+            _array(what, getattr(record, each.name), "i", *shape, within=within)

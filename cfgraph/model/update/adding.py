@@ -1,0 +1,194 @@
+"""Adding new rows to those that a model holds."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from cfgraph.base.arrays import Flags
+from cfgraph.base.errors import counted
+from cfgraph.base.notices import muted, notice
+from cfgraph.base.spelling import option
+from cfgraph.data.assembly import assemble, report_dates, report_loans, report_skipped
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.lines import Lines, joined
+from cfgraph.data.orders import overlap
+from cfgraph.data.orders.goal import against_goal
+from cfgraph.data.orders.ignored import without_forgotten
+from cfgraph.data.orders.loans import SENT_BACK
+from cfgraph.data.orders.merging import (
+    dated_like,
+    export_of,
+    joined_once,
+    with_orders_continued,
+    without_flagged,
+)
+from cfgraph.data.orders.settling import DATE_FACTS
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.reading.feedback import require_mostly_ratings
+from cfgraph.data.reading.inputs import RatingsSource
+from cfgraph.data.reading.planning import planned
+from cfgraph.data.reading.read import further_parts, with_ignored_ids
+from cfgraph.model.model import Model
+from cfgraph.model.update.fingerprints import (
+    fingerprint,
+    fingerprint_of_all,
+    in_earlier_files,
+    is_traceable,
+)
+from cfgraph.model.update.forgetting import without_traces
+from cfgraph.model.update.held import held_lines, reassembled, reread, with_meaning
+
+
+class Added(NamedTuple):
+    """A model's rows with some more."""
+
+    ratings: Ratings
+    fresh: Ratings | None  # the rows that it did not hold, if any is a user's
+    applied: tuple[str, ...]
+    is_changed: bool
+
+
+class _Step(NamedTuple):
+    """What one file does."""
+
+    whole: Lines
+    fresh: Lines  # its lines that are new, and not only corrected
+    is_changed: bool
+
+
+def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) -> Added:
+    """Each file adds the rows that neither the model nor a file before it has."""
+    old = with_meaning(model.ratings, reading)
+    applied = model.applied
+    parts: list[Lines] = []
+    plan = planned(with_ignored_ids(reading), old.plan).plan
+    if source is not None:
+        # Events keep their own weights until all of them have settled the goal.
+        parts, plan = further_parts(source, replace(old, goal=1.0), reading)
+    assert plan is not None
+    before = held_lines(old)
+    require_mostly_ratings(parts, plan, [before])
+    whole = reread(before, old, plan)
+    forgotten = old.forgotten and old.forgotten.with_devices(parts)
+    if forgotten is not old.forgotten:
+        whole = without_forgotten(whole, forgotten)
+    is_changed = whole is not before or old.scale != model.ratings.scale
+    fresh = []
+    for part in parts:
+        lines = without_forgotten(with_orders_continued(part, whole), forgotten)
+        report_skipped(lines)
+        is_marked = not (old.is_explicit or (is_traceable(lines) and is_traceable(whole)))
+        applied = applied or (fingerprint_of_all(old) if is_marked else "",)
+        unseen = _without_earlier_files(lines, applied) if is_marked else lines
+        step = (
+            _rated(whole, unseen) if old.is_explicit else _bought(whole, _counted_on(unseen, whole))
+        )
+        if held := len(lines) - len(step.fresh):
+            new = counted(len(step.fresh), "new row")
+            notice(f"{lines.source}: {new}; {held:,} were held already.")
+        if step.is_changed:
+            whole = step.whole
+            applied = (*applied, fingerprint(unseen) if is_marked else "")
+            fresh.append(step.fresh)
+    # An option is remembered even on a night without new rows.
+    if not (fresh or is_changed or plan.options != old.plan.options):
+        return Added(old, None, applied, False)
+    whole = without_traces(whole, forgotten)
+    ratings = reassembled(whole, replace(old, plan=plan, forgotten=forgotten))
+    _report_new_dates(old, ratings)
+    _report_new_returns(old, ratings, whole)
+    return Added(ratings, _of_users(fresh, whole, ratings), applied, True)
+
+
+def _report_new_dates(old: Ratings, new: Ratings) -> None:
+    before = old.reading.get("read_as", {})
+    after = new.reading["read_as"]
+    more = {key: after[key] for key in DATE_FACTS if after.get(key, 0) > before.get(key, 0)}
+    report_dates("The model", more)
+
+
+def _report_new_returns(old: Ratings, new: Ratings, whole: Lines) -> None:
+    if new.lends and not old.lends and "status_column" not in new.plan.options:
+        report_loans(whole)
+    before = old.reading.get("skipped", {}).get(SENT_BACK, 0)
+    after = new.reading["skipped"].get(SENT_BACK, 0)
+    if after > before:
+        notice(
+            f"Skipped {counted(after - before, 'more row')} {SENT_BACK} "
+            f"({option('status_column', 'none')} keeps them)."
+        )
+
+
+def _of_users(fresh: list[Lines], whole: Lines, like: Ratings) -> Ratings | None:
+    """The fresh lines, with the dates and accounts that they have among all."""
+    if not any(fresh):
+        return None
+    lines = against_goal(replace(joined(fresh), logins=whole.logins), like.goal)
+    lines = replace(lines, price=None, title=None, receipt=None)
+    with muted():
+        return assemble(lines, like.meaning, like.is_ordered, beside=whole) or None
+
+
+def _without_earlier_files(lines: Lines, applied: tuple[str, ...]) -> Lines:
+    is_held = in_earlier_files(lines, applied)
+    if "" in applied and len(lines) and not is_held.any():
+        notice(
+            f"{lines.source} and the model share neither dates nor orders' ids, and the model does "
+            "not know all its earlier files. If this one overlaps them, those rows count twice."
+        )
+    if len(lines) and is_held.all():
+        lines = replace(lines, guests=None)
+    return lines.without(is_held, None)
+
+
+def _counted_on(more: Lines, held: Lines) -> Lines:
+    if "users" not in more.facts or not len(more):
+        return more
+    first = int(more.trimmed().users.texts[0])
+    return more.trimmed().counted_after(held.last_number() + 1 - first)
+
+
+def _bought(held: Lines, more: Lines) -> _Step:
+    earlier, later = overlap.compare([export_of(held), export_of(more)])
+    replaced = sum(int(earlier.superseded[k].sum()) for k in overlap.SALES if k in earlier.known)
+    if replaced:
+        notice(f"{more.source} corrects or cancels {counted(replaced, 'earlier row')}.")
+    more = dated_like(more, held)
+    is_changed = any(flags.any() for flags in earlier.superseded.values())
+    is_changed |= not all(flags.all() for flags in later.superseded.values())
+    whole = joined_once([held, more], [earlier, later], None)
+    return _Step(whole, without_flagged(more, later.known), is_changed)
+
+
+def _rated(held: Lines, more: Lines) -> _Step:
+    fresh = dated_like(more, held)
+    fresh = fresh.without(_rated_already(fresh, held), None)
+    if fresh.declined and held.declined:
+        exports = [{"declined": each} for each in (held.declined, fresh.declined)]
+        fresh = without_flagged(fresh, overlap.compare(exports)[1].known)
+    return _Step(joined([held, fresh]), fresh, bool(fresh or fresh.declined))
+
+
+def _rated_already(more: Lines, held: Lines) -> Flags:
+    """The pairs whose last word in the new rows changes nothing, or is older than the held one."""
+
+    def last_words(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.sort_values("time", kind="stable").groupby(["user", "item"]).last()
+
+    def frame(lines: Lines) -> pd.DataFrame:
+        columns = {
+            "user": more.users.find(lines.users.texts)[lines.user],
+            "item": more.items.find(lines.items.texts)[lines.item],
+            "value": lines.named_rows().rows.value,
+            "time": 0 if lines.time is None else lines.time,
+            "title": "" if more.title is None else lines.detail("title"),
+        }
+        return pd.DataFrame(columns).query("user >= 0 and item >= 0")
+
+    new = frame(more)
+    both = last_words(new).join(last_words(frame(held)).add_suffix("_held"), how="inner")
+    is_same = (both["time"] == both["time_held"]) & (both["value"] == both["value_held"])
+    is_same &= (both["title"] == both["title_held"]) | (both["title"] == "")
+    stale = both.index[is_same | (both["time"] < both["time_held"])]
+    return pd.MultiIndex.from_frame(new[["user", "item"]]).isin(stale)

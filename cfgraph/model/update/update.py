@@ -1,0 +1,151 @@
+"""Adding rows and forgetting users: check the promises on the new rows, then fit again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cfgraph.base.errors import CfgraphError
+from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
+from cfgraph.bounds.calibrated.track import EVERYONE, TrackRecord
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Levels, Request
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.reading.inputs import Ids, RatingsSource, TableSource
+from cfgraph.data.reading.lists import read_ids
+from cfgraph.data.reading.read import read_more
+from cfgraph.data.times import show_moment
+from cfgraph.model.engine import Engine
+from cfgraph.model.fit.catalogue import needs_no_fit, with_catalogue
+from cfgraph.model.fit.fit import fit, note_plugins
+from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
+from cfgraph.model.fit.supplied import supplied_of
+from cfgraph.model.model import Explicit, Model
+from cfgraph.model.update.adding import with_more
+from cfgraph.model.update.checking import check
+from cfgraph.model.update.correcting import Asked, correct
+from cfgraph.model.update.fingerprints import fingerprint_of_all
+from cfgraph.model.update.forgetting import without
+
+
+class Changes(NamedTuple):
+    ratings: RatingsSource | None = None
+    forget: Ids = ()
+    retune: bool = False
+    calibrate_on: RatingsSource | None = None
+    items: TableSource | None = None
+    change_items: TableSource | None = None
+    confirm_drop: bool = False
+    are_answers: bool = False  # the ratings are of random items, which no promise is about
+
+    @property
+    def has_items(self) -> bool:
+        return self.items is not None or self.change_items is not None
+
+
+def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels) -> Model:
+    """A new model, or the same one if there is nothing new. The old one is untouched."""
+    if model.is_exported:
+        raise CfgraphError("This model was exported without users. Update the original instead.")
+    old, further = model.ratings, None
+    forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
+    is_refitted = bool(forget or changes.retune or reading.ignore_items is not None)
+    added = with_more(model, changes.ratings, reading)
+    if changes.calibrate_on is not None:
+        further, is_refitted = read_more(changes.calibrate_on, added.ratings, reading), True
+    if not (is_refitted or added.is_changed or changes.has_items):
+        if changes.ratings is not None:
+            notice("There are no new rows, so the model stays as it is.")
+            return model
+        raise CfgraphError(
+            f"There is nothing to update. Give new ratings, {option('items')}, "
+            f"{option('change_items')}, or a user to {option('forget')}."
+        )
+    ratings = without(added.ratings, forget)
+    if changes.has_items:
+        ratings = with_catalogue(
+            ratings, changes.items, changes.change_items, reading, changes.confirm_drop
+        )
+        if not (is_refitted or added.is_changed) and needs_no_fit(old, ratings):
+            catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
+            return replace(model, catalogue=catalogue)
+    applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
+    track = _tracked(model, None if changes.are_answers else added.fresh, forget, levels)
+    updated = refitted(model, ratings, changes.retune, further)
+    note_plugins(updated)
+    updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
+    return correct(updated, Asked.held_by(model))
+
+
+def _fingerprints_without_users(ratings: Ratings, applied: Sequence[str]) -> tuple[str, ...]:
+    """A file's fingerprint would confirm a guess at what a forgotten user had."""
+    if not applied:
+        return ()
+    return fingerprint_of_all(ratings), *[""] * (len(applied) - 1)
+
+
+def refitted(
+    model: Model,
+    ratings: Ratings,
+    retune: bool,
+    further: Ratings | None,
+    purpose: Purpose = EVERYTHING,
+) -> Model:
+    record = model.learned.calibration
+    config = replace(model.config, calibrate=model.config.calibrate or further is not None)
+    stale = further is None and record is not None and record.source in ("file", "stale")
+    job = FitJob(
+        replace(config, calibrate=False, refit=True) if stale else config,
+        further,
+        purpose,
+        chosen=Chosen() if retune else _chosen_by(model),
+    )
+    new = fit(ratings, job, supplied_of(config.graph, model.catalogue.ids))
+    new = replace(new, config=replace(config, graph=new.config.graph))
+    if not stale:
+        return new
+    notice(
+        "The calibration is stale: it came from a file, before this update. Its bounds are now "
+        f"approximate; renew them with {option('calibrate_on')}."
+    )
+    assert record is not None
+    moved = (
+        new.users.ids.find(model.users.ids.texts),
+        new.catalogue.ids.find(model.catalogue.ids.texts),
+    )
+    carried: Any = record.carried_over(*moved)
+    return replace(new, learned=replace(new.learned, calibration=carried))
+
+
+def _chosen_by(model: Model) -> Chosen:
+    if isinstance(learned := model.learned, Explicit):
+        return Chosen(model.learner, learned.choices, learned.affinity.learner)
+    return Chosen(model.learner)
+
+
+def _tracked(
+    model: Model, fresh: Ratings | None, forget: Sequence[Any], levels: Levels
+) -> TrackRecord:
+    if fresh is None:
+        return model.track
+    fresh = fresh.without_users(np.isin(np.arange(len(fresh.users)), fresh.users.find(forget)))
+    engine = Engine(model)
+    query = Query(
+        model.users.batch(np.zeros(0, int)), Request(levels=levels), engine.default_filter
+    )
+    findings = check(engine, fresh, query, with_visits=False)
+    findings = [each for each in findings if each.group == EVERYONE]
+    for each in findings:
+        if model.track.verdict(each) == "violated":
+            notice(
+                f"On the new rows a promise was violated: {each.about}. It was "
+                f"{each.observed:.3f}, and {each.side} {each.promised:.3f} was promised. The "
+                "updated model corrects for that."
+            )
+    is_dated = fresh.times is not None and len(fresh)
+    return model.track.after(
+        findings, show_moment(int(np.max(np.asarray(fresh.times))))[:10] if is_dated else ""
+    )

@@ -1,1 +1,0 @@
-"""A learner prepared on a graph, and one user's predicted ratings."""

@@ -1,0 +1,258 @@
+"""Lists for explicit feedback: by relevance, by predicted rating, or by its lower end."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
+from cfgraph.data.histories import Histories
+from cfgraph.data.query.query import Query
+from cfgraph.data.users import UserBatch
+from cfgraph.learners.predict.batch import BatchPredictor
+from cfgraph.learners.predict.error_scale import ErrorShape
+from cfgraph.learners.predict.explanation import (
+    Part,
+    declared_contributions,
+    explain_prediction,
+    strongest,
+)
+from cfgraph.learners.predict.user import Predictors, UserPredictor
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.ranker import Ranked, Ranker
+from cfgraph.ranking.ratings.pool import Pool
+from cfgraph.ranking.ratings.relevance import interest, relevance
+from cfgraph.ranking.signals import affinity, affinity_reasons
+from cfgraph.ranking.top import best_of_row, in_order, top_n
+
+_MANY_ITEMS = 5000
+
+_Judge = Callable[[Indices], tuple[Floats, Floats]]  # from items to their scores and predictions
+
+
+class RiskLimit(NamedTuple):
+    """How to keep the share of dislikes on a list low."""
+
+    pool: int
+    shape: ErrorShape
+    least_margin: float
+
+
+class Caution(Protocol):
+    """What lists need from the calibration of ratings."""
+
+    def lower_end(
+        self, user: UserPredictor, items: Indices, predictions: Floats, query: Query
+    ) -> Floats:
+        """Of each item's interval."""
+
+    def risk_limit(self, length: int, allowed: Flags | None, query: Query) -> RiskLimit | None:
+        """For a history of this length. None where no list is safe enough."""
+
+
+class ExplicitRanker(Ranker):
+    users_per_job = 64
+
+    def __init__(self, pipeline: Pipeline, predictors: Predictors, caution: Caution) -> None:
+        super().__init__(pipeline)
+        self._predictors = predictors
+        self._caution = caution
+        self._moments = predictors.trained.graph.moments
+
+    def _affinities(self, users: UserBatch, query: Query, count: int) -> Floats:
+        """users × items, with minus infinity for what cannot be offered."""
+        request = query.request
+        offered = query.filter
+        if request.max_risk is not None:  # the other rules then apply to the pool
+            offered = replace(offered, allow=None, deny=None, barred=None)
+        interests = users._replace(histories=self._as_interactions(users.histories))
+        if request.rank_by == "relevance" and request.max_risk is None:
+            return self.pipeline.scores(interests, offered, count)
+        if request.max_risk is None:
+            scores = np.zeros((users.size, len(self.support)), np.float32)
+        else:
+            scores = affinity(self.pipeline.learner, interests.histories)
+        offered.mask(scores, users)
+        return scores
+
+    def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
+        request = query.request
+        with_own = query.filter.offers_seen
+        refines = request.rank_by == "relevance" and request.max_risk is None
+        blocks: Iterable[Floats] = (
+            self._offerable(users.part(span), query)
+            for span in slices(users.size, self.pipeline.rows_at_once)
+        )
+        is_plain = refines and not (with_own or request.because or request.with_bound)
+        is_plain = is_plain and not query.filter.shapes_lists and not request.new_items
+        if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
+            blocks = list(blocks)
+            if (ranked := self._all_at_once(users, batch, blocks, request.n)) is not None:
+                yield ranked
+                return
+        rows = chain.from_iterable(blocks)
+        for at, predictor in enumerate(self._predictors.each(users, query.filter.candidates)):
+            user = users.part(slice(at, at + 1))
+            if request.max_risk is None:
+                best = self._best(predictor, next(rows), query, len(user.histories.items) > 0)
+            else:
+                best = self._safest(predictor, next(rows), query, user.keys[0])
+            yield Ranked(user, np.array([len(best[0])]), *best, predictor)
+
+    def _offerable(self, users: UserBatch, query: Query) -> Floats:
+        """What a user rated in the lower half of the scale is not offered to them again."""
+        scores = self._affinities(users, query, 4 * query.request.n)
+        if query.filter.offers_seen:
+            scale = self._moments.scale
+            rows = users.histories.rows()
+            rows = rows.take((rows.value < scale.low + scale.width / 2) & ~scale.likes(rows.value))
+            scores[rows.user, rows.item] = -np.inf
+        return scores
+
+    def _all_at_once(
+        self, users: UserBatch, batch: BatchPredictor, blocks: Iterable[Floats], n: int
+    ) -> Ranked | None:
+        """As `_contenders` finds them. None if an item that nobody rated is in the running."""
+        support, has_history = self._moments.support, users.histories.lengths > 0
+        found, first = [], 0
+
+        def judged(whose: Indices, items: Indices, own: Floats) -> tuple[Array, ...]:
+            own, predictions = own.astype(float), batch.predict(whose, items)
+            scores = np.where(has_history[whose], relevance(own, predictions, self._moments), own)
+            return whose, items, scores, predictions
+
+        for block in blocks:
+            top, own = top_n(block, min(_shortlist(n), block.shape[1]), support)
+            rows, places = np.nonzero(top >= 0)
+            found.append(judged(first + rows, top[rows, places], own[rows, places]))
+            scores = np.full(top.shape, -np.inf)
+            scores[rows, places] = found[-1][2]
+            bars = np.sort(scores)[:, -min(n, top.shape[1])]
+            for row in np.flatnonzero((top[:, -1] >= 0) & (own[:, -1] >= bars)):
+                more = np.setdiff1d(np.flatnonzero(block[row] >= bars[row]), top[row]).astype(
+                    np.int32
+                )
+                found.append(judged(np.full(len(more), first + row), more, block[row, more]))
+            first += len(block)
+        whose, items, scores, predictions = map(np.concatenate, zip(*found, strict=True))
+        if not support[items].all():
+            return None
+        order = np.lexsort((items, -support[items], -scores, whose))
+        best = order[np.arange(len(order)) - whose[order].searchsorted(whose[order]) < n]
+        lengths = np.bincount(whose[best], minlength=users.size)
+        return Ranked(users, lengths, items[best], scores[best], predictions[best], batch=batch)
+
+    def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
+        """An item that the user liked: by the prediction if the learner can split it."""
+        assert ranked.predictor is not None
+        task, likes = ranked.predictor.task.about(ranked.items), self._moments.scale.likes
+        if len(task.rated):
+            contributions = declared_contributions(self._predictors.trained, task)
+            if contributions is not None:
+                return strongest(task, contributions * (likes(task.ratings) & nameable[task.rated]))
+        history = self._as_interactions(ranked.users.histories).history(0)
+        return affinity_reasons(
+            self.pipeline.learner,
+            history,
+            ranked.items,
+            (history.values >= 1) & nameable[history.items],
+        )
+
+    def scores(self, user: UserBatch, items: Indices) -> Floats:
+        found = self._among(user._replace(histories=self._as_interactions(user.histories)), items)
+        if not len(user.histories.items):
+            return found
+        return relevance(found, next(self._predictors.each(user)).predict(items), self._moments)
+
+    def explain(self, user: UserBatch, item: int) -> list[Part]:
+        return explain_prediction(next(self._predictors.each(user)), item)
+
+    def gains_from_threads(self, users: UserBatch) -> bool:
+        trained = self._predictors.trained
+        return trained.graph.size > _MANY_ITEMS or trained.gains_from_threads(
+            users.histories.lengths
+        )
+
+    def _as_interactions(self, histories: Histories) -> Histories:
+        return histories._replace(values=interest(histories.values, self._moments.scale))
+
+    def _best(
+        self, user: UserPredictor, signals: Floats, query: Query, has_history: bool
+    ) -> tuple[Indices, Floats, Floats]:
+        """One user's items, scores and predictions."""
+        order, support = query.request.rank_by, self._moments.support
+        n = min(query.request.n, len(signals))
+
+        def judge(items: Indices) -> tuple[Floats, Floats]:
+            predictions = user.predict(items)
+            if order == "rating":
+                return predictions.copy(), predictions
+            if order == "lower":
+                return self._caution.lower_end(user, items, predictions, query), predictions
+            own = signals[items].astype(float)
+            return relevance(own, predictions, self._moments) if has_history else own, predictions
+
+        if order == "relevance":
+            items, scores, predictions = _contenders(signals, n, support, judge)
+        else:
+            items = np.flatnonzero(signals > -np.inf)
+            scores, predictions = judge(items)
+        best = in_order(items, scores, support)
+        return items[best[:n]], scores[best[:n]], predictions[best[:n]]
+
+    def _safest(
+        self, user: UserPredictor, signals: Floats, query: Query, key: str
+    ) -> tuple[Indices, Floats, Floats]:
+        """The same for a list with a limit on its risk."""
+        request = query.request
+        allowed = query.filter.allowed(key, len(signals))
+        risk = self._caution.risk_limit(user.length, allowed, query)
+        if risk is None:
+            return np.zeros(0, np.int32), np.zeros(0), np.zeros(0)
+        if allowed is None or query.filter.offers_seen:
+            allowed = np.ones(len(signals), bool) if allowed is None else allowed
+            allowed[user.history.items[~self._moments.scale.likes(user.history.values)]] = False
+        items = best_of_row(signals, risk.pool, self._moments.support)
+        pool = Pool.of(user, signals, items, risk.shape)
+        order = pool.order(request.rank_by)
+        chosen = order[((pool.margins >= risk.least_margin) & allowed[pool.items])[order]][
+            : request.n
+        ]
+        items, predictions = pool.items[chosen], pool.predictions[chosen]
+        if request.rank_by != "lower":
+            return (
+                items,
+                (pool.relevance if request.rank_by == "relevance" else pool.predictions)[chosen],
+                predictions,
+            )
+        scores = self._caution.lower_end(user, items, predictions, query)
+        best = in_order(items, scores, self._moments.support)
+        return items[best], scores[best], predictions[best]
+
+
+def _shortlist(n: int) -> int:
+    return 4 * n + 60
+
+
+def _contenders(
+    affinity: Floats, n: int, support: Floats, judge: _Judge
+) -> tuple[Indices, Floats, Floats]:
+    """A few items that surely include the n most relevant, with their scores and predictions.
+
+    After a shortlist by affinity, only items whose affinity alone reaches the n-th relevance can
+    still get in.
+    """
+    shortlist = _shortlist(n)
+    items = top_n(affinity[None], min(shortlist, len(affinity)), support)[0][0]
+    items = items[items >= 0]
+    scores, predictions = judge(items)
+    if len(items) == shortlist:
+        open_ = affinity >= np.partition(scores, -n)[-n]
+        open_[items] = False
+        if len(more := open_.nonzero()[0]):
+            extra = judge(more)
+            items = np.concatenate([items, more])
+            scores, predictions = np.append(scores, extra[0]), np.append(predictions, extra[1])
+    return items, scores, predictions

@@ -1,1 +1,0 @@
-"""Users' own ids in, and frames with those ids out."""

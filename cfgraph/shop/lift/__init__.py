@@ -1,0 +1,4 @@
+"""Comparing a mailing with its control group.
+
+It may import `ranking` and the packages before it.
+"""

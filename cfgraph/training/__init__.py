@@ -1,1 +1,0 @@
-"""From ratings and options to a model: choosing settings, calibrating, updating."""

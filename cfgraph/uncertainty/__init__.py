@@ -1,1 +1,0 @@
-"""Intervals and bounds. The only place that assigns a status."""

@@ -1,1 +1,0 @@
-"""Pure functions from arrays to bounds. Nothing here knows a learner."""

@@ -1,0 +1,79 @@
+from collections import Counter
+from html.parser import HTMLParser
+
+import pandas as pd
+import pytest
+
+from cfgraph import Recommender
+from cfgraph.bounds.calibrated import calibration
+from tests.ranking import shops
+from tests.support import SAMPLE, frame_of, stars
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = Counter(), [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags[tag] += 1
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def report(cli, source, tmp_path, *options):
+    cli("report", source, "-o", tmp_path / "report.html", "--learner", "auto", *options)
+    return Page(tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("name", ["ratings", "orders"])
+def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, few_draws, name):
+    titles = pd.read_csv(SAMPLE / "products.csv").assign(
+        title=lambda f: "<script>$\\x$&" + f["title"]
+    )
+    titles.to_csv(tmp_path / "titles.csv", index=False)
+    page = report(cli, SAMPLE / f"{name}.csv", tmp_path, "--titles", tmp_path / "titles.csv")
+    assert page.tags["svg"] >= 6 and not page.tags["script"]
+    assert all(link.startswith("#") for link in page.links)
+    assert ("Selection-stability bound, conditional" in page.text) == (name == "ratings")
+    assert "<script>$\\x$&" in page.text
+    assert "ALS" in page.text
+    if name == "ratings":
+        assert "Ready to ship" in page.text and "their next 10 ratings" in page.text
+    else:
+        assert "postage" not in page.text.lower().split("the item graph")[0]
+        assert "What the model serves" in page.text
+        assert all(
+            text in page.text for text in ("own favourites", "within 30 days", "Stated chance")
+        )
+
+
+def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
+    rows = shops.orders(400)
+    late = rows["date"] > "2024-07-01"
+    # The best sellers of each taste share a word.
+    sold = rows["item"].value_counts().index.to_series()
+    items = pd.DataFrame({"item": sold, "title": [f"{'abcdefgh'[i % 8] * 4} thing" for i in sold]})
+    items.loc[sold.groupby(sold % 8).cumcount() >= 19, "title"] = "thing"
+    model = Recommender(settings={"preset": "fast"}, select="none").fit(rows[~late], items=items)
+    model.update(rows[late]).save(path := tmp_path / "model.cfg")
+    rows[late].to_csv(oracle := tmp_path / "oracle.csv", index=False)
+    options = ["-o", tmp_path / "report.html", "--compare", f"hindsight={oracle}"]
+    assert "--split-at" in cli.error("report", path, *options)
+    cli("report", path, *options, "--split-at", "2024-07-02")
+    text = Page(tmp_path / "report.html").text
+    for each in ("Track record", "No clear gain", "(hindsight)", "are repetitive"):
+        assert each in text
+    # 27 days are hidden, and the floors are about 30.
+    assert "were not checked" in text and "Did the promises hold?" not in text
+
+
+def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws):
+    frame_of(stars(12, 10)).to_csv(tiny := tmp_path / "tiny.csv", index=False)
+    assert "Too little data to decide" in report(cli, tiny, tmp_path).text
+    sound = calibration.conformal_quantile
+    monkeypatch.setattr(calibration, "conformal_quantile", lambda *parts: sound(*parts) / 2)
+    assert "Do not rely on the bounds" in report(cli, SAMPLE / "ratings.csv", tmp_path).text
