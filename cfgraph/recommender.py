@@ -1,25 +1,33 @@
 """The library's facade. It only delegates."""
 
-import inspect
 import os
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from html import escape
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, require_count
 from cfgraph.base.files import copying, statuses_of
 from cfgraph.base.locks import Lock
-from cfgraph.base.options import taking
+from cfgraph.base.options import options_of, pick, taking
 from cfgraph.base.threads import using_threads
 from cfgraph.data.formats.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions, read_options
+from cfgraph.data.keywords import (
+    AskKeywords,
+    AudienceKeywords,
+    CertifyKeywords,
+    ListKeywords,
+    MonitorKeywords,
+    ReadKeywords,
+    RecommendKeywords,
+    SimilarKeywords,
+)
 from cfgraph.data.query.query import Query
-from cfgraph.data.query.request import EXTRAS, ITEM_RULES, RULES, Levels, Request
+from cfgraph.data.query.request import RULES, Levels, Request
 from cfgraph.data.reading.inputs import (
-    GraphSource,
     HistorySource,
     Id,
     Ids,
@@ -31,8 +39,10 @@ from cfgraph.data.reading.inputs import (
 )
 from cfgraph.data.reading.lists import read_pairs
 from cfgraph.model.engine import Engine
+from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.fit import FitInputs, train
-from cfgraph.model.fit.options import FitOptions, GraphChoice, LearnerChoice, arguments_of
+from cfgraph.model.fit.keywords import FitKeywords
+from cfgraph.model.fit.options import arguments_of
 from cfgraph.model.frames import frames
 from cfgraph.model.frames.answers import update_with_answers
 from cfgraph.model.frames.bounds import certificates
@@ -50,7 +60,8 @@ from cfgraph.model.update.export import exported
 from cfgraph.model.update.update import Changes
 
 
-class Recommender:
+@dataclass(kw_only=True, eq=False, repr=False)
+class Recommender(FitOptions):
     """Builds the item graph once, and answers for known users and for new histories.
 
     A fitted recommender is safe to call from several threads. Bad input raises `CfgraphError`.
@@ -76,30 +87,14 @@ class Recommender:
         horizon: For dated orders, the days that chances and floors are about. By default 30.
     """
 
-    def __init__(
-        self,
-        *,
-        learner: LearnerChoice = "auto",
-        graph: GraphChoice = "ratings",
-        settings: Mapping[str, object] | None = None,
-        feedback: str = "auto",
-        scale: tuple[float, float] | None = None,
-        like_threshold: float | None = None,
-        weight: str | None = None,
-        select: str = "auto",
-        calibrate: bool = True,
-        refit: bool = True,
-        delta: float = 0.05,
-        coverage: float = 0.9,
-        seed: int = 0,
-        threads: int | None = None,
-        horizon: int | None = None,
-    ) -> None:
-        self.learner, self.graph, self.settings = learner, graph, settings
-        self.feedback, self.scale, self.like_threshold = feedback, scale, like_threshold
-        self.weight, self.select, self.calibrate, self.refit = weight, select, calibrate, refit
-        self.delta, self.coverage, self.seed, self.threads = delta, coverage, seed, threads
-        self.horizon = horizon
+    feedback: str = ReadOptions.feedback
+    scale: tuple[float, float] | None = None
+    like_threshold: float | None = None
+    delta: float = Levels.delta
+    coverage: float = Levels.coverage
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
         self._fitted: Engine | None = None
         self._changing = Lock()
         self._origin: Stamp | None = None  # the file that this model came from, or last went to
@@ -116,7 +111,7 @@ class Recommender:
         Returns:
             Each argument by its name.
         """
-        return {name: getattr(self, name) for name in inspect.signature(Recommender).parameters}
+        return {field.name: getattr(self, field.name) for field in fields(Recommender)}
 
     def set_params(self, **params: object) -> Self:
         """Change arguments. `delta`, `coverage` and `threads` apply at once, others at `fit`.
@@ -173,46 +168,35 @@ class Recommender:
         engine = self._engine  # read once: another thread may update this recommender
         return engine, resolve(engine, Request(levels=self._levels, **options))
 
-    @taking(ReadOptions, FILE_OPTIONS)
-    def fit(
-        self,
-        ratings: RatingsSource,
-        *,
-        calibrate_on: RatingsSource | None = None,
-        edges: GraphSource | None = None,
-        similarity: GraphSource | None = None,
-        features: GraphSource | None = None,
-        titles: Titles | None = None,
-        items: TableSource | None = None,
-        **options: Any,
-    ) -> Self:
+    @taking(FitFiles, ReadOptions)
+    def fit(self, ratings: RatingsSource, **options: Unpack[FitKeywords]) -> Self:
         """Build the graph, choose settings and calibrate.
 
         Args:
             ratings: Ratings, likes or orders, in any form that `read_ratings` takes.
-            calibrate_on: Further ratings to calibrate on, instead of hiding some.
-            edges: A graph of your own, as rows of item, item and an optional weight.
-            similarity: A graph of your own, as a square table.
-            features: A graph of your own, from a row of features per item.
-            titles: A title for each item, which the model keeps.
-            items: The catalogue: a row per item. Its text, categories and prices are used beside
-                the learned similarity, and rules can name its columns.
-            **options: How to read the file, as in `read_ratings`.
+            **options: How to read the file, as in `read_ratings`, and the further inputs below.
+
+        Keyword Args:
+            items (TableSource): The catalogue: a row per item. Its text, categories and prices are
+                used beside the learned similarity, and rules can name its columns.
+            titles (Titles): A title for each item, which the model keeps.
+            calibrate_on (RatingsSource): Further ratings to calibrate on, instead of hiding some.
+            edges (GraphSource): A graph of your own, as rows of item, item and an optional weight.
+            similarity (GraphSource): A graph of your own, as a square table.
+            features (GraphSource): A graph of your own, from a row of features per item.
 
         Returns:
             This recommender.
         """
         params = self.get_params()
-        reading = read_options({name: params[name] for name in MEANING_OPTIONS} | options)
-        inputs = FitInputs(
-            ratings, reading, calibrate_on, edges, similarity, features, titles, items
-        )
+        reading = read_options(pick(params, MEANING_OPTIONS) | pick(options, FILE_OPTIONS))
+        inputs = FitInputs(ratings, reading, **pick(options, options_of(FitFiles)))
         with self._changing, using_threads(self.threads):
             self._fitted, self._origin = Engine(train(inputs, _fit_options(params))), None
             self._sources = statuses_of(*(ratings if isinstance(ratings, list) else [ratings]))
         return self
 
-    @taking(ReadOptions, [*FILE_OPTIONS, *MEANING_OPTIONS])
+    @taking(ReadOptions)
     def update(
         self,
         ratings: RatingsSource | None = None,
@@ -224,7 +208,7 @@ class Recommender:
         change_items: TableSource | None = None,
         confirm_drop: bool = False,
         answers: TableSource | None = None,
-        **options: Any,
+        **options: Unpack[ReadKeywords],
     ) -> Self:
         """Add rows, replace or change the catalogue, or forget users.
 
@@ -255,14 +239,14 @@ class Recommender:
             self._is_updated = True
         return self
 
-    @taking(Request, ["history", *RULES, *EXTRAS])
+    @taking(Request)
     def recommend(
         self,
         users: Ids | None = None,
         *,
         control: float | None = None,
         sent: object = None,
-        **options: Any,
+        **options: Unpack[RecommendKeywords],
     ) -> pd.DataFrame:
         """Each user's best items.
 
@@ -283,8 +267,8 @@ class Recommender:
             lists = collected(frames.recommendations(engine, query))
         return lists if draw is None else draw.record(engine, query, lists)
 
-    @taking(Request, ["history", *RULES])
-    def top_n(self, user: Id | None = None, **options: Any) -> TopN:
+    @taking(Request)
+    def top_n(self, user: Id | None = None, **options: Unpack[ListKeywords]) -> TopN:
         """One user's `recommend` without a DataFrame, which suits a web request.
 
         Args:
@@ -388,7 +372,7 @@ class Recommender:
             ranked = collected(frames.recommendations(engine, every))
         return Completion(ranked, lambda: self._certify(engine, query))
 
-    @taking(Request, ["history", *RULES, "selection_odds"])
+    @taking(Request)
     def certify(
         self,
         users: Ids | None = None,
@@ -396,7 +380,7 @@ class Recommender:
         bounds: Collection[str] | None = None,
         scope: str | None = None,
         answers: TableSource | None = None,
-        **options: Any,
+        **options: Unpack[CertifyKeywords],
     ) -> pd.DataFrame:
         """Every bound for each user, with what it assumes.
 
@@ -430,9 +414,9 @@ class Recommender:
         with using_threads(self.threads):
             return collected(certificates(engine, query, kinds, scope))
 
-    @taking(Request, ["history", "n", "candidates", "exclude", "where", "titles"])
+    @taking(Request)
     def ask(
-        self, users: Ids | None = None, *, top: int | None = None, **options: Any
+        self, users: Ids | None = None, *, top: int | None = None, **options: Unpack[AskKeywords]
     ) -> pd.DataFrame:
         """Draw `n` random items for each user to rate. Their answers give a proved bound.
 
@@ -477,8 +461,10 @@ class Recommender:
         with using_threads(self.threads):
             return frames.explanation(engine, query, item)
 
-    @taking(Request, ["n", *ITEM_RULES, "titles"])
-    def similar(self, item: Ids | None = None, *, by: str = "auto", **options: Any) -> pd.DataFrame:
+    @taking(Request)
+    def similar(
+        self, item: Ids | None = None, *, by: str = "auto", **options: Unpack[SimilarKeywords]
+    ) -> pd.DataFrame:
         """The items that are most like an item.
 
         Args:
@@ -496,8 +482,10 @@ class Recommender:
         with using_threads(self.threads):
             return frames.similar_items(engine, query, items, by)
 
-    @taking(Request, ["n", "include_seen", "only_seen", "min_chance"])
-    def audience(self, item: Ids, *, users: Ids | None = None, **options: Any) -> pd.DataFrame:
+    @taking(Request)
+    def audience(
+        self, item: Ids, *, users: Ids | None = None, **options: Unpack[AudienceKeywords]
+    ) -> pd.DataFrame:
         """Whom to tell about an item.
 
         Args:
@@ -514,9 +502,8 @@ class Recommender:
         with using_threads(self.threads):
             return frames.audiences(engine, query, items)
 
-    @taking(ReadOptions, FILE_OPTIONS)
-    @taking(Request, RULES)
-    def monitor(self, ratings: RatingsSource, **options: Any) -> pd.DataFrame:
+    @taking(Request, ReadOptions)
+    def monitor(self, ratings: RatingsSource, **options: Unpack[MonitorKeywords]) -> pd.DataFrame:
         """Check the model's promises on rows that it has not seen. The model is not changed.
 
         Args:
@@ -528,10 +515,10 @@ class Recommender:
             A row per promise and `group` of users, with what was `promised`, what was `observed`
             and a `verdict`, which is "violated" where chance cannot explain the gap.
         """
-        rules = {name: options.pop(name) for name in RULES if name in options}
-        request = Request(levels=self._levels, **rules)
+        request = Request(levels=self._levels, **pick(options, RULES))
+        reading = read_options(pick(options, FILE_OPTIONS))
         with using_threads(self.threads):
-            return monitored(self._engine, ratings, read_options(options), request)
+            return monitored(self._engine, ratings, reading, request)
 
     def summary(self) -> dict[str, Any]:
         """What `cfgraph inspect` shows.
@@ -605,13 +592,13 @@ def holding(model: Model, levels: Levels) -> Recommender:
 
 
 def _fit_options(params: Mapping[str, Any]) -> FitOptions:
-    return FitOptions(**{field.name: params[field.name] for field in fields(FitOptions)})
+    return FitOptions(**pick(params, options_of(FitOptions)))
 
 
 def _check(params: Mapping[str, Any]) -> None:
     """Each of these refuses a wrong value."""
     _fit_options(params)
-    read_options({name: params[name] for name in MEANING_OPTIONS})
+    read_options(pick(params, MEANING_OPTIONS))
     Levels(params["delta"], params["coverage"])
     if params["threads"] is not None:
         require_count("threads", params["threads"])

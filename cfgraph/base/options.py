@@ -5,9 +5,9 @@ Nothing here may import NumPy, because `cfgraph --help` reads these declarations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,20 +39,25 @@ def options_of(kind: type) -> dict[str, tuple[dataclasses.Field[Any], Option]]:
     return {each.name: (each, each.metadata["option"]) for each in fields}
 
 
-def taking(kind: type, names: Iterable[str]) -> Callable[[F], F]:
-    """A decorator: the function's `**options` are these options of `kind`, and no others.
+def pick(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those of the named options that were given."""
+    return {name: given[name] for name in names if name in given}
 
-    They appear in its signature, so `help` and notebooks show them.
+
+def taking(*kinds: type) -> Callable[[F], F]:
+    """A decorator for a function with `**options: Unpack[Keywords]`, which `kinds` declare.
+
+    It refuses any other keyword, and puts these into the signature with their defaults, so that
+    `help` and notebooks show them.
     """
-    known = options_of(kind)
-    added = [_keyword(known[name][0]) for name in names]
+    known = {name: field for kind in kinds for name, (field, _) in options_of(kind).items()}
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
-        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        taken = {each.name for each in own}
-        parameters = own + [each for each in added if each.name not in taken]
-        return _with_signature(function, signature.replace(parameters=parameters))
+        *own, options = signature.parameters.values()
+        (keywords,) = get_args(options.annotation)
+        added = [_keyword(known[name]) for name in keywords.__annotations__]
+        return _with_signature(function, signature.replace(parameters=own + added))
 
     return decorate
 
@@ -64,9 +69,6 @@ def _keyword(field: dataclasses.Field[Any]) -> inspect.Parameter:
 
 
 def _with_signature(function: Callable[..., Any], signature: inspect.Signature) -> Any:
-    # Where the decorator is used twice, only the outer one checks.
-    function = inspect.unwrap(function)
-
     @wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
         for name in keywords:

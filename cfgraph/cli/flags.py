@@ -17,17 +17,39 @@ def section(heading: str) -> Any:
     return lambda text, *names, value=None: option(text, *names, value=value, group=heading)
 
 
-def flags_of(kind: type, names: Iterable[str] | None = None) -> Any:
+def flag_of(kind: type, name: str) -> Any:
+    """The annotation that makes a parameter the flag of a declared option."""
+    field, declared = options_of(kind)[name]
+    text: Any = declared.text or field.type
+    flags = declared.flags or (f"--{_flag_name(kind, name).replace('_', '-')}",)
+    flag = option(declared.help, *flags, value=declared.value, group=declared.group)
+    return Annotated[text | None, flag]
+
+
+def flags_of(kind: type, names: Iterable[str] | None = None, bases: tuple[type, ...] = ()) -> Any:
     """A dataclass of flags for the declared options of `kind`: the named ones, or else all.
 
     A command takes it as a parameter. A flag that was not given is None.
     """
-    known = options_of(kind)
-    fields = []
-    for name in known if names is None else names:
-        field, declared = known[name]
-        text: Any = declared.text or field.type
-        flags = declared.flags or (f"--{name.replace('_', '-')}",)
-        flag = option(declared.help, *flags, value=declared.value, group=declared.group)
-        fields.append((name, Annotated[text | None, flag], None))
-    return make_dataclass(f"{kind.__name__}Flags", fields)
+    chosen = options_of(kind) if names is None else names
+    fields = [(_flag_name(kind, name), flag_of(kind, name), None) for name in chosen]
+    return make_dataclass(f"{kind.__name__}Flags", fields, bases=bases)
+
+
+def _flag_name(kind: type, name: str) -> str:
+    """The flag of an option that is on by default turns it off."""
+    return f"no_{name}" if getattr(kind, name) is True else name
+
+
+def given(*groups: Any) -> dict[str, Any]:
+    """The flags that were given, as the library's keywords."""
+    keywords = {}
+    for group in groups:
+        for name, value in vars(group).items():
+            if value is None:
+                continue
+            if name.startswith("no_"):
+                keywords[name.removeprefix("no_")] = not value
+            else:
+                keywords[name] = value
+    return keywords

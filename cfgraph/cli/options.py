@@ -1,15 +1,17 @@
 """The groups of options that commands share. None means that an option was not given."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cfgraph.cli.flags import flags_of, section
+from cfgraph.base.options import options_of
+from cfgraph.cli.flags import flag_of, flags_of, section
+from cfgraph.cli.flags import given as given
 from cfgraph.cli.flags import option as option
-from cfgraph.cli.reading import Meaning as Meaning
-from cfgraph.cli.reading import Reading as Reading
+from cfgraph.data.formats.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions
 from cfgraph.data.query import request
+from cfgraph.model.fit.declared import FitFiles, FitOptions
 
 _fit = section("Fitting")
 _whom = section("Whom to serve")
@@ -25,10 +27,6 @@ Source = Annotated[
 ]
 RatingsFiles = Annotated[
     list[str], typer.Argument(metavar="RATINGS...", help="Ratings or orders files, a folder, or -.")
-]
-LearnerName = Annotated[
-    str | None,
-    _fit("Default auto: ltr for ratings, diffusion for interactions.", "--learner", value="NAME"),
 ]
 LearnerNames = Annotated[
     list[str] | None,
@@ -48,19 +46,6 @@ Test = Annotated[
 SplitAt = Annotated[
     str | None, option("Hide everything from this date on.", "--split-at", value="DATE")
 ]
-CalibrateOn = Annotated[
-    str | None, _fit("Calibrate on these further ratings instead.", "--calibrate-on", value="FILE")
-]
-
-
-Items = Annotated[
-    str | None,
-    _fit(
-        "The catalogue: a row per item, with its title, category, price, stock.",
-        "--items",
-        value="FILE",
-    ),
-]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 Compare = Annotated[
     list[str] | None,
@@ -72,42 +57,21 @@ Compare = Annotated[
 ]
 
 
-@dataclass
-class Fitting:
-    items: Items = None
-    graph: Annotated[
-        str | None, _fit("ratings (default), bm25, tfidf, als or a plugin's.", value="NAME")
-    ] = None
-    set: Annotated[
-        list[str] | None,
-        _fit("Fix a setting; `cfgraph learners` lists them.", "--set", value="KEY=VALUE"),
-    ] = None
-    weight: Annotated[
-        str | None, _fit("What repeats mean: binary (default), log or count.", value="KIND")
-    ] = None
-    select: Annotated[
-        str | None, _fit("Choose settings by auto, error, bound or none.", value="HOW")
-    ] = None
-    no_calibrate: Annotated[
-        bool | None, _fit("Skip calibration: intervals span the scale.", "--no-calibrate")
-    ] = None
-    no_refit: Annotated[
-        bool | None, _fit("Keep calibration rows out, for the exact guarantee.", "--no-refit")
-    ] = None
-    calibrate_on: CalibrateOn = None
-    edges: Annotated[
-        str | None, _fit("Your own graph: rows of item, item, weight.", value="FILE")
-    ] = None
-    similarity: Annotated[str | None, _fit("Your own graph: a square table.", value="FILE")] = None
-    features: Annotated[
-        str | None, _fit("Your own graph: one row of features per item.", value="FILE")
-    ] = None
-    horizon: Annotated[
-        int | None, _fit("The days that chances are about. Default 30.", value="DAYS")
-    ] = None
-    seed: Annotated[int | None, _fit("Default 0.", value="N")] = None
+if TYPE_CHECKING:  # a class that is made at run time is no type to a checker
+    Reading = Any
+    Meaning = Any
+    Fitting = Any
+else:
+    Reading = flags_of(ReadOptions, FILE_OPTIONS)
+    Meaning = flags_of(ReadOptions, MEANING_OPTIONS)
+    # Commands differ in how many learners they take, and in whether titles are kept or only shown.
+    _files = flags_of(FitFiles, [name for name in options_of(FitFiles) if name != "titles"])
+    _names = [name for name in options_of(FitOptions) if name != "learner"]
+    Fitting = flags_of(FitOptions, _names, bases=(_files,))
 
-
+LearnerName: Any = flag_of(FitOptions, "learner")
+CalibrateOn: Any = flag_of(FitFiles, "calibrate_on")
+Items: Any = flag_of(FitFiles, "items")
 Levels: Any = flags_of(request.Levels)
 Lists: Any = flags_of(request.Request, ["history", *request.RULES])
 Extras: Any = flags_of(request.Request, request.EXTRAS)
@@ -156,9 +120,3 @@ class Running:
     ] = None
     threads: Annotated[int | None, _run("Default: all cores.", value="N")] = None
     quiet: Annotated[bool, _run("No notices or progress.", "--quiet", "-q")] = False
-
-
-def given(*groups: Any) -> dict[str, Any]:
-    return {
-        key: value for group in groups for key, value in vars(group).items() if value is not None
-    }

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, import_extra, listed
 from cfgraph.base.notices import notice
+from cfgraph.base.spelling import option
 from cfgraph.cli.inputs import history_of, items_or_file
 from cfgraph.cli.options import Output, Running, Whom, given
 from cfgraph.cli.output import Sink
@@ -92,11 +93,11 @@ def distributed_model(sources: Sources, scheduler: str, running: Running) -> Ite
     from cfgraph.integrations.dask.fitting import DistributedModel
     from cfgraph.integrations.dask.reading import read_distributed
 
-    unsupported = given(sources.fitting).keys() & {"edges", "similarity", "features", "no_refit"}
-    if unsupported:
-        raise CfgraphError(
-            f"--{min(unsupported).replace('_', '-')} needs a single machine. Drop --scheduler."
-        )
+    fitting = given(sources.fitting)
+    for name in ("edges", "features", "refit", "similarity"):
+        if name in fitting:
+            flag = option(name, False if name == "refit" else None)
+            raise CfgraphError(f"{flag} needs a single machine. Drop --scheduler.")
     with connect(scheduler, running.plugin or []) as cluster:
         if sources.is_saved:
             yield DistributedModel.of(cluster, sources.model())

@@ -5,18 +5,18 @@ from typing import Any
 
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
+from cfgraph.base.options import options_of, pick
+from cfgraph.base.spelling import option
 from cfgraph.cli import options as o
 from cfgraph.cli.inputs import assignments, reading_keywords
 from cfgraph.data.formats.options import ReadOptions, SideOptions, read_options
 from cfgraph.data.query.request import Levels
 from cfgraph.data.reading.lists import read_titles
+from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.fit import FitInputs, train
 from cfgraph.model.fit.job import EVERYTHING, Purpose
-from cfgraph.model.fit.options import FitOptions
 from cfgraph.model.model import Model
 from cfgraph.model.storage.files import is_model, load_model, save_model
-
-_FILES = ("calibrate_on", "edges", "similarity", "features", "items")
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Sources:
 
     @property
     def _fit_files(self) -> dict[str, Any]:
-        return {name: getattr(self.fitting, name) for name in _FILES}
+        return pick(o.given(self.fitting), options_of(FitFiles))
 
     @property
     def side_options(self) -> ReadOptions:
@@ -52,7 +52,12 @@ class Sources:
 
     @property
     def fit_options(self) -> FitOptions:
-        return FitOptions(learner=self.learner or "auto", **_fit_keywords(self.fitting))
+        return FitOptions(learner=self.learner or "auto", **self._fit_keywords)
+
+    @property
+    def _fit_keywords(self) -> dict[str, Any]:
+        settings = assignments(self.fitting.settings, "--set", "ridge=0.5")
+        return pick(o.given(self.fitting), options_of(FitOptions)) | {"settings": settings}
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -61,7 +66,7 @@ class Sources:
         if self.is_saved:
             self._refuse_fitting(other_files=True)
             return reading
-        return reading | self._fit_files | _fit_keywords(self.fitting)
+        return reading | self._fit_files | self._fit_keywords
 
     def model(self, purpose: Purpose = EVERYTHING, other_files: bool = True) -> Model:
         """`other_files` says whether the command has files that reading flags may be for."""
@@ -76,27 +81,19 @@ class Sources:
         return {} if path is None else read_titles(path, self.side_options)
 
     def _refuse_fitting(self, other_files: bool) -> None:
-        refused = [*o.given(self.meaning, self.fitting), *["learner"] * (self.learner is not None)]
-        refused += [
-            name for name in o.given(self.reading) if not other_files or name == "ignore_items"
-        ]
+        refused = o.given(self.meaning, self.fitting)
+        if self.learner is not None:
+            refused["learner"] = self.learner
+        reading = o.given(self.reading)
+        refused |= pick(reading, ["ignore_items"]) if other_files else reading
         if refused:
-            flags = ", ".join(f"--{name.replace('_', '-')}" for name in refused)
+            flags = ", ".join(
+                option(name, False if value is False else None) for name, value in refused.items()
+            )
             raise CfgraphError(
                 f"{flags} only applies when fitting, and {self.paths[0]} is a saved model. "
                 "Drop it, or fit again from the ratings."
             )
-
-
-def _fit_keywords(fitting: o.Fitting) -> dict[str, Any]:
-    settings = assignments(fitting.set, "--set", "ridge=0.5")
-    same = {
-        k: v
-        for k, v in o.given(fitting).items()
-        if k in ("graph", "select", "seed", "weight", "horizon")
-    }
-    negated = {"calibrate": not fitting.no_calibrate, "refit": not fitting.no_refit}
-    return {"settings": settings} | same | negated
 
 
 def save(model: Model, path: str, levels: Levels) -> None:

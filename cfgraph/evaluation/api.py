@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import date
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, Unpack, cast
 
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
+from cfgraph.base.options import options_of, pick, taking
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import using_threads
 from cfgraph.data.formats.dates import parse_moment
 from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions, read_options
+from cfgraph.data.keywords import RuleKeywords
 from cfgraph.data.query.request import RULES, Levels, Request
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.inputs import (
@@ -26,8 +28,9 @@ from cfgraph.evaluation.promises.audit import audit_split, check_promises, defau
 from cfgraph.evaluation.saved import SavedTrial
 from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
 from cfgraph.model.engine import Engine
+from cfgraph.model.fit.declared import FitFiles, FitOptions, LearnerChoice
 from cfgraph.model.fit.fit import FitInputs
-from cfgraph.model.fit.options import FitOptions, LearnerChoice
+from cfgraph.model.fit.keywords import ExperimentKeywords
 from cfgraph.model.fit.supplied import supplied_of
 from cfgraph.model.frames.monitoring import unseen_rows
 from cfgraph.model.model import Model
@@ -36,9 +39,14 @@ from cfgraph.recommender import Recommender, load
 
 _AUDITED_RISK = 0.2
 
-Learners: TypeAlias = LearnerChoice | Sequence[LearnerChoice] | None
+Learners: TypeAlias = "LearnerChoice | Sequence[LearnerChoice] | None"
 
 
+class AuditKeywords(RuleKeywords, ExperimentKeywords):
+    pass
+
+
+@taking(FitOptions, FitFiles, ReadOptions)
 def evaluate(
     ratings: RatingsSource | Recommender,
     *,
@@ -51,7 +59,8 @@ def evaluate(
     least_items: int = 15,
     include_seen: bool = False,
     compare: Mapping[str, TableSource] | None = None,
-    **options: Any,
+    threads: int | None = None,
+    **options: Unpack[ExperimentKeywords],
 ) -> pd.DataFrame:
     """Measure learners and baselines on hidden rows.
 
@@ -68,6 +77,7 @@ def evaluate(
         least_items: The fewest items of a new user who counts.
         include_seen: Whether to score each user's next order instead, repurchases included.
         compare: Other systems by name, each with a file or frame of its lists or predictions.
+        threads: The most threads to use. By default, all cores.
         **options: Arguments of `read_ratings`, `Recommender` and its `fit`.
 
     Returns:
@@ -78,10 +88,10 @@ def evaluate(
     """
     require_count("n", n)
     require_count("least_items", least_items, least=0)
-    with using_threads(options.pop("threads", None)):
+    with using_threads(threads):
         if (engine := saved_engine(ratings)) is not None:
             given = {"learner": learner, "split": split, "split_at": split_at}
-            trial = saved_trial(engine, test, {k: v for k, v in given.items() if v} | options)
+            trial = saved_trial(engine, test, {k: v for k, v in given.items() if v} | dict(options))
             if include_seen:
                 _for_next_orders(trial.split.train, None, Hiding())
         else:
@@ -134,9 +144,7 @@ def compared_on(
             f"{option('compare')} cannot use the name {listed(taken)}, which is taken. Choose "
             "another."
         )
-    names = ReadOptions(
-        **{k: arguments[k] for k in ("user_column", "item_column") if k in arguments}
-    )
+    names = ReadOptions(**pick(arguments, ("user_column", "item_column")))
     return [
         Compared.read(str(name), source, trial.split.train, names)
         for name, source in (compare or {}).items()
@@ -154,6 +162,7 @@ def _for_next_orders(ratings: Ratings, split: str | None, hiding: Hiding) -> str
     return "last" if hiding.test is None and hiding.cutoff is None and split is None else split
 
 
+@taking(Request, FitOptions, FitFiles, ReadOptions)
 def audit(
     ratings: RatingsSource,
     *,
@@ -164,7 +173,8 @@ def audit(
     repeats: int = 1,
     delta: float = 0.05,
     coverage: float = 0.9,
-    **options: Any,
+    threads: int | None = None,
+    **options: Unpack[AuditKeywords],
 ) -> pd.DataFrame:
     """Hide rows, and check whether each bound held on them and how tight it was.
 
@@ -178,6 +188,7 @@ def audit(
         repeats: The number of seeds to pool.
         delta: The probability that a bound may fail.
         coverage: The share of ratings that the intervals should hold.
+        threads: As in `evaluate`.
         **options: The rules of the lists to check, as in `Recommender.recommend`, with a
             `max_risk` of 0.2 by default; and the options of `evaluate`.
 
@@ -186,11 +197,10 @@ def audit(
         guarantee significantly failed.
     """
     require_count("repeats", repeats)
-    rules = {name: options.pop(name) for name in RULES if name in options}
-    rules.setdefault("max_risk", _AUDITED_RISK)
+    rules: dict[str, Any] = {"max_risk": _AUDITED_RISK} | pick(options, RULES)
     request = Request(levels=Levels(delta, coverage), **rules)
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
-    with using_threads(options.pop("threads", None)):
+    with using_threads(threads):
         experiment, hiding = prepare(ratings, learner, options, test, split_at)
         if not kinds and test is None and split_at is None:
             kinds = default_splits(experiment.ratings)
@@ -236,10 +246,9 @@ def prepare(
     split_at: str | date | None = None,
 ) -> tuple[Experiment, Hiding]:
     cutoff = None if split_at is None else parse_moment(str(split_at), "split_at")
-    rest = dict(arguments)
-    options = FitOptions(**{f.name: rest.pop(f.name) for f in fields(FitOptions) if f.name in rest})
-    sources = {name: rest.pop(name) for name in FitInputs._fields[2:] if name in rest}
-    inputs = FitInputs(ratings, read_options(rest), **sources)
+    options = FitOptions(**pick(arguments, options_of(FitOptions)))
+    reading = read_options(pick(arguments, options_of(ReadOptions)))
+    inputs = FitInputs(ratings, reading, **pick(arguments, options_of(FitFiles)))
     learners: Any = [] if learner is None else learner
     several = isinstance(learners, Sequence) and not isinstance(learners, str)
     experiment = Experiment.of(inputs, options, learners if several else [learners])

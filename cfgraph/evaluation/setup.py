@@ -18,9 +18,10 @@ from cfgraph.evaluation.leaks import without_leaks
 from cfgraph.graph.building import build_graph
 from cfgraph.learners.registry import compared_learners
 from cfgraph.model.engine import Engine
+from cfgraph.model.fit.declared import FitOptions, LearnerChoice
 from cfgraph.model.fit.fit import FitInputs, fit_graph
 from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
-from cfgraph.model.fit.options import FitOptions, LearnerChoice, make_config
+from cfgraph.model.fit.options import make_config
 from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
 from cfgraph.model.frames.query import resolve
 from cfgraph.model.model import Explicit, FitConfig

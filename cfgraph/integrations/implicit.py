@@ -28,8 +28,8 @@ from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
 from cfgraph.integrations.training import train_for_host
 from cfgraph.model.engine import Engine
+from cfgraph.model.fit.declared import FitOptions, LearnerChoice
 from cfgraph.model.fit.fit import FitInputs
-from cfgraph.model.fit.options import FitOptions, LearnerChoice
 from cfgraph.model.model import Model
 from cfgraph.model.storage.files import Reader, Target, load_tree, save_tree
 from cfgraph.model.storage.version4 import tree_of

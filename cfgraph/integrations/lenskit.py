@@ -17,9 +17,9 @@ from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.integrations.training import train_for_host
 from cfgraph.model.engine import Engine
+from cfgraph.model.fit.declared import FitOptions
 from cfgraph.model.fit.fit import FitInputs
 from cfgraph.model.fit.job import Purpose
-from cfgraph.model.fit.options import FitOptions
 from cfgraph.model.model import Model
 
 __all__ = ["GraphConfig", "GraphScorer"]

@@ -11,9 +11,9 @@ from cfgraph.base.arrays import Floats
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.integrations.training import train_for_host
 from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
+from cfgraph.model.fit.declared import FitOptions, GraphChoice
 from cfgraph.model.fit.fit import FitInputs
 from cfgraph.model.fit.job import Purpose
-from cfgraph.model.fit.options import FitOptions, GraphChoice
 from cfgraph.plugin import GraphBuilder, Learner
 
 __all__ = ["GraphAlgorithm"]

@@ -3,9 +3,9 @@
 from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
 from cfgraph.model.engine import Engine
+from cfgraph.model.fit.declared import FitOptions
 from cfgraph.model.fit.fit import FitInputs, note_plugins, train
 from cfgraph.model.fit.job import EVERYTHING, Purpose
-from cfgraph.model.fit.options import FitOptions
 
 
 def train_for_host(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING) -> Engine:

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
+from cfgraph.base.options import taking
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import assemble
 from cfgraph.data.feedback import Feedback
@@ -18,6 +19,7 @@ from cfgraph.data.formats.options import ReadOptions, read_options
 from cfgraph.data.formats.recognition import is_rows, read_table
 from cfgraph.data.ids import id_text
 from cfgraph.data.in_memory import lines_in_memory, rows_in_memory
+from cfgraph.data.keywords import ReadKeywords
 from cfgraph.data.lines import Lines
 from cfgraph.data.orders.ignored import without_forgotten
 from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
@@ -37,7 +39,8 @@ from cfgraph.data.reading.planning import learn_form, planned, under_plan
 from cfgraph.data.times import NO_TIME
 
 
-def read_ratings(source: RatingsSource, **options: Any) -> Ratings:
+@taking(ReadOptions)
+def read_ratings(source: RatingsSource, **options: Unpack[ReadKeywords]) -> Ratings:
     """Read ratings, likes or orders, and guess their layout.
 
     A column is given by its name, or by its number from 1; "none" says that there is none.

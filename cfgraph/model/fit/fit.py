@@ -1,39 +1,34 @@
 """Fitting: read the rows, build the graph, choose settings, calibrate."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from cfgraph.base.component import Component
 from cfgraph.base.notices import notice
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.reading.inputs import GraphSource, RatingsSource, TableSource, Titles
+from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.data.reading.lists import read_titles
 from cfgraph.data.reading.read import read_more, read_with
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.registry import registry
 from cfgraph.model.fit.catalogue import with_catalogue
+from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.explicit import learn_explicit
 from cfgraph.model.fit.implicit import learn_implicit
 from cfgraph.model.fit.job import EVERYTHING, FitJob, Purpose
-from cfgraph.model.fit.options import FitOptions, make_config
+from cfgraph.model.fit.options import make_config
 from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
 from cfgraph.model.model import Model
 from cfgraph.ranking.plugged_features import PluggedFeatures
 
 
-class FitInputs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class FitInputs(FitFiles):
     """What a fit reads."""
 
     ratings: RatingsSource
-    reading: ReadOptions = ReadOptions()
-    calibrate_on: RatingsSource | None = None
-    edges: GraphSource | None = None
-    similarity: GraphSource | None = None
-    features: GraphSource | None = None
-    titles: Titles | None = None
-    items: TableSource | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
     def read(self) -> Ratings:
         return self.titled(read_with(self.ratings, self.reading))

@@ -1,54 +1,18 @@
-"""What the user asked of a fit, checked before any work starts."""
+"""From the options of a fit to its configuration, checked against the data, and back."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from typing import Any, TypeAlias
+from dataclasses import asdict, fields
+from typing import Any
 
-from cfgraph.base.errors import CfgraphError, listed, quoted, require_choice, require_count
+from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.settings import make_settings
 from cfgraph.base.spelling import option
 from cfgraph.graph.config import GraphConfig, GraphSettings
 from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
+from cfgraph.model.fit.declared import FitOptions, GraphChoice
 from cfgraph.model.model import FitConfig, Model
 from cfgraph.plugin import GraphBuilder, Learner
 from cfgraph.ranking.settings import PipelineSettings
-
-SELECTIONS = ("auto", "error", "bound", "none")
-
-
-LearnerChoice: TypeAlias = str | type[Learner] | Learner
-GraphChoice: TypeAlias = str | type[GraphBuilder]
-_WEIGHTS = ("binary", "log", "count")
-
-
-@dataclass(frozen=True, kw_only=True)
-class FitOptions:
-    """Names of learners and of settings wait for `make_config`: plugins may register later."""
-
-    learner: LearnerChoice = "auto"
-    graph: GraphChoice = DEFAULT_GRAPH
-    settings: Mapping[str, object] | None = None
-    weight: str | None = None
-    select: str = "auto"
-    calibrate: bool = True
-    refit: bool = True
-    seed: int = 0
-    horizon: int | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("select", self.select, SELECTIONS)
-        require_count("seed", self.seed, least=0)
-        if self.horizon is not None:
-            require_count("horizon", self.horizon)
-        for name, value in (("learner", self.learner), ("graph", self.graph)):
-            if not isinstance(value, str | type | Learner):
-                raise CfgraphError(f"{option(name)} takes a name or a class, not {quoted(value)}.")
-        if self.settings is not None and not isinstance(self.settings, Mapping):
-            raise CfgraphError(
-                f"settings takes a mapping, such as {{'ridge': 0.5}}, not {quoted(self.settings)}."
-            )
-        if self.weight is not None and self.learner in ("auto", "diffusion"):
-            require_choice("weight", self.weight, _WEIGHTS)
 
 
 def make_config(options: FitOptions, feedback: str) -> FitConfig:

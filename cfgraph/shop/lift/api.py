@@ -1,6 +1,6 @@
 """`lift`: what a mailing's customers did beyond its control group."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from cfgraph.base.errors import counted
 from cfgraph.base.notices import notice
 from cfgraph.base.options import taking
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions, read_options
+from cfgraph.data.formats.options import ReadOptions, read_options
+from cfgraph.data.keywords import FileKeywords
 from cfgraph.data.lines import Lines
 from cfgraph.data.reading.inputs import RatingsSource, TableSource
 from cfgraph.data.times import show_moment
@@ -19,14 +20,14 @@ from cfgraph.shop.lift.record import Record, read_record
 from cfgraph.shop.lift.wording import verdict
 
 
-@taking(ReadOptions, FILE_OPTIONS)
+@taking(ReadOptions)
 def lift(
     record: TableSource,
     orders: RatingsSource,
     *,
     sent: object = None,
     control: float | None = None,
-    **options: Any,
+    **options: Unpack[FileKeywords],
 ) -> pd.DataFrame:
     """Measure what a mailing changed, against the control group that was held back from it.
 
