@@ -318,7 +318,8 @@ class Recommender(FitOptions):
             history: As in `recommend`.
             candidates: As in `recommend`.
             selection_odds: The premise of the bound `selection-stability`: a rating that would be
-                predicted badly is at most so many times less likely to be given, in odds.
+                predicted badly is at most so many times less likely to be given than any that
+                would be predicted better, in odds.
 
         Returns:
             The predictions, and the bounds on their error.

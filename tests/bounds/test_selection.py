@@ -80,6 +80,26 @@ def test_it_holds_where_only_dislikes_are_mispredicted_and_fails_with_too_low_a_
     assert (ratios[:, 1] < 1).mean() > 0.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_it_holds_where_light_users_never_rate_the_rare_items_that_they_dislike(seed):
+    """Activity and popularity alone decide what is rated."""
+    random = np.random.default_rng(seed)
+    is_unseen = np.outer(np.arange(500) >= 100, np.arange(100) >= 25)
+    truth = random.choice([2.0, 4.0, 5.0], is_unseen.shape, p=[0.1, 0.8, 0.1])
+    truth[is_unseen & (random.random(truth.shape) < 0.7)] = 1
+    is_rated = ~is_unseen & (random.random(truth.shape) < 0.4)
+    model = fit(frame_of(truth * is_rated), seed=seed)
+    assert (errors(model, truth) < bounds(model)["value"]).all()
+
+
+def test_the_premise_says_whose_errors_it_means_and_what_they_are_compared_with(cli, shop_file):
+    """The bound can fail where errors are 4 times less likely to be given than the average."""
+    text = " ".join(cli("complete", shop_file, "--user", "u001").stdout.split())
+    assert "a refit of the model would get wrong" in text
+    assert "than any that it would predict better" in text
+    assert "numbers of ratings suggest" in text
+
+
 def test_the_refit_knows_nothing_of_the_held_out_ratings():
     def refit_on(rows):
         model = fit(rows, learner=Spy)

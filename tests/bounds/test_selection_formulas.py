@@ -92,6 +92,16 @@ def test_it_holds_at_the_edge_of_the_premise_as_a_reader_takes_it(shape, planted
     assert ratios[0].mean() < 1.6
 
 
+def test_it_holds_where_users_reach_further_into_the_tail_as_they_rate_more():
+    """The odds are no product of activity and popularity, and the errors lie where they are low."""
+    random = np.random.default_rng(99)
+    activity = random.normal(size=(1000, 1))
+    popularity = random.normal(size=(1, 200))
+    is_bad = (activity + popularity < 0) & (random.random((1000, 200)) < 0.5)
+    logits = activity + popularity - 0.6 * activity * popularity - 2.5 - np.log(4) * is_bad
+    assert min(bound_over_truth(expit(logits), is_bad, 4, seed) for seed in range(10)) > 1
+
+
 def test_it_fails_beyond_the_premise():
     assert bound_over_truth(*population(1000, 100, 0.2, "dislikes", 16), 4, 0) < 0.8
 

@@ -71,22 +71,32 @@ class _Kinds(NamedTuple):
         """The sizes without those who have no kept rating: only held-out ones say they exist."""
         return self.sizes * (self.ratings > 0)
 
+    @property
+    def bands(self) -> Indices:
+        """For each kind, a number that rises where the count doubles. No band is all inactive."""
+        counts = np.maximum(self.ratings, self.ratings[self.ratings > 0].min())
+        return np.unique(np.floor(np.log2(counts)), return_inverse=True)[1]
+
 
 def weigh(users: Indices, items: Indices, shape: tuple[int, int]) -> Weights:
     """From the pairs of T, without an array of all pairs.
 
     Let o(m, n) be the odds of being rated that fit a user with m kept ratings and an item with n:
-    a factor for the user times one for the item (Rasch's model). With a floor f:
+    a factor for the user, times one for the item (Rasch's model), times one for the block of pairs
+    whose counts lie in the same two bands. Without that, light users who never rate rare items
+    would be taken to do so, and their unseen errors there would count as covered. With a floor f:
 
         a = min(1, o(m, n) / f),   r = min(1, f / o(m + 1, n + 1))
 
     Counts are noisy, and a Poisson count n with mean λ has E[λ r(n)] = E[n r(n - 1)]. So adding 1
     in r, and only there, makes E[pr] proportional to E[(1 - p)a] however rare the item really is.
+    The block's count gets 1 more in r too.
     """
     by_user = _Kinds.group(users, shape[0])
     by_item = _Kinds.group(items, shape[1])
-    outside = np.outer(by_user.sizes, by_item.sizes)
-    np.subtract.at(outside, (by_user.of_each[users], by_item.of_each[items]), 1)
+    kept = np.zeros((len(by_user.sizes), len(by_item.sizes)), np.int64)
+    np.add.at(kept, (by_user.of_each[users], by_item.of_each[items]), 1)
+    outside = np.outer(by_user.sizes, by_item.sizes) - kept
     if not len(users):
         nothing = np.zeros(outside.shape)
         return Weights(by_user.of_each, by_item.of_each, nothing, nothing, 0.0, 0.0)
@@ -94,8 +104,10 @@ def weigh(users: Indices, items: Indices, shape: tuple[int, int]) -> Weights:
     for _ in range(_SWEEPS):
         item_factors = _fit_factors(by_item.ratings, user_factors, by_user.active)
         user_factors = _fit_factors(by_user.ratings, item_factors, by_item.active)
-    odds = np.outer(user_factors, item_factors)
-    with_one_more = np.outer(
+    product = np.outer(user_factors, item_factors)
+    block_factors, blocks_with_one_more = _fit_blocks(kept, product, by_user, by_item)
+    odds = block_factors * product
+    with_one_more = blocks_with_one_more * np.outer(
         _fit_factors(by_user.ratings + 1, item_factors, by_item.active),
         _fit_factors(by_item.ratings + 1, user_factors, by_user.active),
     )
@@ -119,6 +131,18 @@ def _fit_factors(ratings: Floats, others: Floats, sizes: Indices) -> Floats:
         unrated = 1 / (1 + np.outer(factors, others))
         factors += (wanted - (1 - unrated) @ sizes) / (unrated**2 @ (others * sizes))
     return factors
+
+
+def _fit_blocks(kept: Indices, odds: Floats, users: _Kinds, items: _Kinds) -> tuple[Floats, Floats]:
+    """The factors on `odds` that fit each block's kept ratings, and those that fit one more."""
+    pairs = np.outer(users.active, items.active)
+    blocks = np.add.outer(users.bands * len(items.sizes), items.bands)
+    factors = np.zeros((2, *odds.shape))
+    for block in np.unique(blocks):
+        own = blocks == block
+        counts = kept[own].sum() + np.array([0.0, 1.0])
+        factors[:, own] = _fit_factors(counts, odds[own], pairs[own])[:, None]
+    return factors[0], factors[1]
 
 
 def _find_floor(odds: Floats, pairs: Indices) -> float:

@@ -140,9 +140,10 @@ class SelectionBounds:
         users = counted(int(self.ratings.has_entries.sum()), "user")
         scale = self.ratings.scale
         premise = (
-            "ratings are given independently of each other and, beyond how active the user and how "
-            f"popular the item is, one that we would get wrong is at most {odds_ratio:g} times "
-            "less likely to be given (in odds)"
+            "ratings are given independently of each other, and one that a refit of the model "
+            f"would get wrong is at most {odds_ratio:g} times less likely to be given than any "
+            "that it would predict better (in odds, each relative to what its user's and item's "
+            "numbers of ratings suggest)"
         )
         needs = (
             f"it is about the average over all {self._evidence.unrated:,} unrated pairs of the "

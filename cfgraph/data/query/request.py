@@ -116,7 +116,8 @@ class Request:
     selection_odds: float = declared(
         4.0,
         "The premise of selection-stability: a rating that would be predicted badly is at most G "
-        "times less likely to be given, in odds. Default 4.",
+        "times less likely to be given than any that would be predicted better, in odds. "
+        "Default 4.",
         value="G",
     )
 
