@@ -236,6 +236,8 @@ def test_returns_as_accountants_write_them():
         ("mac_roman", ["Cuillère à thé", "Grande casserole émaillée", "Couteau de pâtissier"]),
     ],
 )
-def test_an_older_code_page_is_found(encoding, titles):
-    rows = pd.DataFrame({"user": 1, "item": range(3), "title": titles})
-    assert list(read(rows.to_csv(index=False).encode(encoding)).titles.values()) == titles
+@pytest.mark.parametrize("plain_lines", [0, 3000])
+def test_an_older_code_page_is_found(encoding, titles, plain_lines):
+    rows = pd.DataFrame({"user": 1, "title": ["Wok"] * plain_lines + titles})
+    text = rows.assign(item=rows["title"].factorize()[0]).to_csv(index=False)
+    assert set(read(text.encode(encoding)).titles.values()) - {"Wok"} == set(titles)

@@ -34,6 +34,7 @@ _ZONE = re.compile(
     r"(?P<minutes>\d\d)?\b(?: [a-z]+| ?[(\[].*)?)\)?",
     re.I,
 )
+# pandas knows no names of zones, and marketplaces' reports write "Mar 17, 2025 9:45:41 PM PDT".
 # Hours ahead of UTC. IST and AST each name several zones, and so does CST without CDT beside it.
 _ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1}
 _ZONES |= {"MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9}

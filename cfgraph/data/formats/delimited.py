@@ -139,7 +139,7 @@ def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -
     facts = {"format": "text", "separator": shown, "header": bool(names)}
     skipped = {"above the table": sum(map(bool, map(filled, rows[:start])))}
     columns = _parse_regular(body, width)
-    if columns is None:
+    if columns is None:  # Arrow cannot read text whose columns are aligned with runs of spaces
         columns, skipped[_BAD_ROWS] = _parse_ragged(body, width, options.skip_bad_rows)
 
     def place(row: int) -> str:

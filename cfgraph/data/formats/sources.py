@@ -171,7 +171,7 @@ def to_utf8(
 
     `usual` is the code page of earlier files. A night's few accents would not tell it.
     """
-    encoding = declared or _encoding(data)
+    encoding = declared or _encoding(data, name)
     if usual and not declared and not encoding.startswith("utf") and "utf" not in usual.lower():
         encoding = usual
     try:
@@ -186,18 +186,16 @@ def to_utf8(
             f"Name the right one with {option('encoding')}."
         ) from error
     if b"\0" in data:
-        raise CfgraphError(
-            f"{name} is neither text (it holds binary data) nor an intact cfgraph model. "
-            "Use CSV, TSV, JSON Lines, Parquet or xlsx."
-        )
+        raise _not_text(name)
     # Files that were joined with `cat` keep their marks in the middle.
     if codecs.BOM_UTF8[:1] in data:
         data = data.replace(codecs.BOM_UTF8, b"")
     return data.removesuffix(b"\x1a"), encoding
 
 
-def _encoding(data: bytes) -> str:
-    """Judged by the lines that are not ASCII, since the others would drown a few accents."""
+def _encoding(data: bytes, name: str) -> str:
+    # A European spreadsheet's CSV may have a few accents in thousands of plain lines. Given them
+    # all, chardet takes it for Thai or Cyrillic, so it gets only the lines that are not ASCII.
     telling = islice(filterfalse(bytes.isascii, io.BytesIO(data)), _TELLING_LINES)
     if b"\0" not in data:  # UTF-16 cannot be cut into lines as bytes
         data = b"" if data.isascii() else b"".join(telling)
@@ -205,5 +203,14 @@ def _encoding(data: bytes) -> str:
         return "utf-8"
     import chardet
 
-    guess = chardet.detect(data, max_bytes=len(data), include_encodings=_CODE_PAGES)
-    return codecs.lookup(guess["encoding"] or "latin-1").name  # none is binary, which has NULs
+    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_CODE_PAGES)["encoding"]
+    if encoding is None:
+        raise _not_text(name)
+    return codecs.lookup(encoding).name
+
+
+def _not_text(name: str) -> CfgraphError:
+    return CfgraphError(
+        f"{name} is neither text (it holds binary data) nor an intact cfgraph model. "
+        "Use CSV, TSV, JSON Lines, Parquet or xlsx."
+    )
