@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cfgraph.data.ratings import Ratings
     from cfgraph.data.reading.read import read_ratings
     from cfgraph.evaluation.api import audit, evaluate
+    from cfgraph.evaluation.report.api import report
     from cfgraph.learners.registry import register
     from cfgraph.model.frames.values import Completion, TopN
     from cfgraph.recommender import Recommender, load
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "read_ratings",
     "register",
+    "report",
     "serve",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "load": "cfgraph.recommender",
     "read_ratings": "cfgraph.data.reading.read",
     "register": "cfgraph.learners.registry",
+    "report": "cfgraph.evaluation.report.api",
     "serve": "cfgraph.server.running",
 }
 

@@ -26,6 +26,7 @@ def test_the_public_surface():
         "load",
         "read_ratings",
         "register",
+        "report",
         "serve",
     ]
     assert all(getattr(cfgraph, name) for name in cfgraph.__all__)

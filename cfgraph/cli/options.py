@@ -30,7 +30,11 @@ RatingsFiles = Annotated[
 ]
 LearnerNames = Annotated[
     list[str] | None,
-    _fit("Repeatable, or all. Default: the main ones and plugins.", "--learner", value="NAME"),
+    _fit(
+        "Repeatable, or all. Default: auto and plugins; for evaluate also laplacian and mst.",
+        "--learner",
+        value="NAME",
+    ),
 ]
 Titles = Annotated[
     str | None, option("A file of items and their titles.", "--titles", value="FILE")

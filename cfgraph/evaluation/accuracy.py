@@ -61,7 +61,7 @@ def measure_accuracy(
     bounds: dict[tuple[str, str], Bound] = {}
     for engine in trial.engines(Purpose(intervals=False, proofs=False)):
         query = trial.query(engine, request)
-        predict = partial(_predictions, engine, query) if train.is_explicit else None
+        predict = partial(_predictions, engine, query)
         scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))
         first = first or (engine, query)
         for bound in engine.under_selection(request) if with_bounds else ():
@@ -71,8 +71,9 @@ def measure_accuracy(
             scores.add(other.name, groups[:1], other.predictions, None)
         elif not include_seen or other.offers_repurchases(groups[0].ranked):
             scores.add(other.name, groups[:1], None, partial(other.lists, request.n, include_seen))
-    for name, baseline in rating_baselines(train).items() if train.is_explicit else ():
-        scores.add(name, groups, baseline, None)
+    if trial.protocol.predicts_ratings:
+        for name, baseline in rating_baselines(train).items():
+            scores.add(name, groups, baseline, None)
     assert first is not None
     engine, query = first
     for name, lister in ranking_baselines(train, query, trial.seed).items():

@@ -1,18 +1,17 @@
 """`evaluate` and `audit`, as the library and the commands of those names offer them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from typing import Any, TypeAlias, Unpack, cast
+from typing import Any, Unpack, cast
 
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
-from cfgraph.base.options import options_of, pick, taking
+from cfgraph.base.options import pick, taking
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import using_threads
-from cfgraph.data.formats.dates import parse_moment
 from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions, read_options
 from cfgraph.data.keywords import RuleKeywords
 from cfgraph.data.query.request import RULES, Levels, Request
@@ -24,22 +23,18 @@ from cfgraph.data.reading.inputs import (
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.baselines import BASELINES
 from cfgraph.evaluation.compared import Compared
-from cfgraph.evaluation.promises.audit import audit_split, check_promises, default_splits
-from cfgraph.evaluation.saved import SavedTrial
-from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
+from cfgraph.evaluation.promises.audit import check_promises
+from cfgraph.evaluation.setup import Learners, Trial, make_saved_trial, prepare_experiment
+from cfgraph.evaluation.splits import TEST_SHARE, Hiding, make_split
 from cfgraph.model.engine import Engine
-from cfgraph.model.fit.declared import FitFiles, FitOptions, LearnerChoice
-from cfgraph.model.fit.fit import FitInputs
+from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.keywords import ExperimentKeywords
-from cfgraph.model.fit.supplied import supplied_of
 from cfgraph.model.frames.monitoring import unseen_rows
-from cfgraph.model.model import Model
 from cfgraph.model.storage.files import is_model
 from cfgraph.recommender import Recommender, load
 
-_AUDITED_RISK = 0.2
-
-Learners: TypeAlias = "LearnerChoice | Sequence[LearnerChoice] | None"
+_AUDITED_RISK = 0.2  # a limit on dislikes that most data can meet with a list that is not empty
+_RIVALS = ("laplacian", "mst")  # of the papers' other learners, one of each family
 
 
 class AuditKeywords(RuleKeywords, ExperimentKeywords):
@@ -54,7 +49,7 @@ def evaluate(
     test: RatingsSource | None = None,
     split: str | None = None,
     split_at: str | date | None = None,
-    test_share: float = 0.2,
+    test_share: float = TEST_SHARE,
     n: int = 20,
     least_items: int = 15,
     include_seen: bool = False,
@@ -89,49 +84,54 @@ def evaluate(
     require_count("n", n)
     require_count("least_items", least_items, least=0)
     with using_threads(threads):
-        if (engine := saved_engine(ratings)) is not None:
-            given = {"learner": learner, "split": split, "split_at": split_at}
-            trial = saved_trial(engine, test, {k: v for k, v in given.items() if v} | dict(options))
-            if include_seen:
-                _for_next_orders(trial.split.train, None, Hiding())
-        else:
-            experiment, hiding = prepare(
-                cast(RatingsSource, ratings), learner, options, test, split_at
-            )
+        saved = open_saved(ratings)
+        if saved is None:
+            rows = cast(RatingsSource, ratings)
+            experiment, hiding = prepare_experiment(rows, learner, options, test, split_at, _RIVALS)
             if include_seen:
                 split = _for_next_orders(experiment.ratings, split, hiding)
             hiding = hiding._replace(kind=split, share=test_share)
             made = make_split(experiment.ratings, hiding, experiment.seed)
-            trial = replace(experiment, calibrate_on=None).trial(made)
-        compared = compared_on(trial, compare, options)
+            trial = replace(experiment, calibrate_on=None).make_trial(made, experiment.seed)
+        else:
+            given = {"learner": learner, "split": split, "split_at": split_at}
+            refuse_fitting([*options, *(name for name in given if given[name])])
+            trial = _test_saved(saved._engine, test, read_options(options))
+            if include_seen:
+                _for_next_orders(trial.split.train, None, Hiding())
+        compared = read_compared(trial, compare, options)
         frame = measure_accuracy(trial, n, least_items, include_seen, compared, with_bounds=True)
     frame.attrs["split"] = trial.split.description
     return frame
 
 
-def saved_engine(source: Any) -> Engine | None:
-    """Of a recommender or a model file. None for anything else."""
+def open_saved(source: Any) -> Recommender | None:
+    """A recommender, or that of a model file. None for anything else."""
     if isinstance(source, list) and len(source) == 1:
         source = source[0]
     if isinstance(source, str | os.PathLike) and is_model(source):
-        source = load(source)
-    return source._engine if isinstance(source, Recommender) else None
+        return load(source)
+    return source if isinstance(source, Recommender) else None
 
 
-def saved_trial(engine: Engine, test: RatingsSource | None, arguments: Mapping[str, Any]) -> Trial:
-    if refused := sorted(arguments.keys() - set(FILE_OPTIONS)):
+def refuse_fitting(given: Iterable[str]) -> None:
+    refused = sorted(set(given) - set(FILE_OPTIONS))
+    if refused:
         raise CfgraphError(
             f"{option(refused[0])} only applies when fitting, and this is a saved model. Drop it."
         )
+
+
+def _test_saved(engine: Engine, test: RatingsSource | None, reading: ReadOptions) -> Trial:
     if test is None:
         raise CfgraphError(
             "A saved model is tested on rows that it has not seen. Give them with "
             f"{option('test')}."
         )
-    return SavedTrial.of(engine, unseen_rows(engine.model, test, read_options(arguments)))
+    return make_saved_trial(engine, unseen_rows(engine.model, test, reading))
 
 
-def compared_on(
+def read_compared(
     trial: Trial, compare: Mapping[str, TableSource] | None, arguments: Mapping[str, Any]
 ) -> list[Compared]:
     if compare is not None and not isinstance(compare, Mapping):
@@ -159,7 +159,9 @@ def _for_next_orders(ratings: Ratings, split: str | None, hiding: Hiding) -> str
             f"{option('include_seen')} scores each user's next order, so it needs interactions "
             f"with dates or an {option('order_column')}, and a split forward in time."
         )
-    return "last" if hiding.test is None and hiding.cutoff is None and split is None else split
+    if split is None and not hiding.is_given:
+        return "last"
+    return split
 
 
 @taking(Request, FitOptions, FitFiles, ReadOptions)
@@ -180,7 +182,7 @@ def audit(
 
     Args:
         ratings: The rows to split.
-        learner: As in `evaluate`.
+        learner: A learner, a list, or "all". By default, the one that `fit` uses and any plugins.
         test: As in `evaluate`.
         split: One or several kinds of `evaluate`. For dated ratings, the default is "time" and
             "last".
@@ -201,55 +203,12 @@ def audit(
     request = Request(levels=Levels(delta, coverage), **rules)
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(threads):
-        experiment, hiding = prepare(ratings, learner, options, test, split_at)
-        if not kinds and test is None and split_at is None:
-            kinds = default_splits(experiment.ratings)
+        experiment, hiding = prepare_experiment(ratings, learner, options, test, split_at)
+        if not kinds and not hiding.is_given:
+            kinds = experiment.protocol.choose_audits(experiment.ratings)
         trials = (
-            experiment.trial(
-                audit_split(
-                    experiment.ratings, hiding._replace(kind=kind), seed, options.get("horizon")
-                ),
-                seed,
-            )
+            experiment.make_audit_trial(hiding._replace(kind=kind), seed)
             for kind in kinds or [None]
             for seed in range(experiment.seed, experiment.seed + repeats)
         )
         return check_promises(trials, request)
-
-
-def prepare_saved(
-    model: Model,
-    learner: Learners,
-    reading: ReadOptions,
-    test: RatingsSource | None,
-    split_at: str | None,
-) -> tuple[Experiment, Hiding]:
-    """To fit a saved model's rows again, as it was fitted."""
-    if learner or model.is_exported:
-        raise CfgraphError(
-            f"This needs a model with its users, and takes no {option('learner')} for it."
-        )
-    experiment = Experiment(
-        model.ratings, [model.config], supplied_of(model.config.graph, model.catalogue.ids)
-    )
-    cutoff = None if split_at is None else parse_moment(split_at, "split_at")
-    return experiment, Hiding(
-        test=None if test is None else unseen_rows(model, test, reading), cutoff=cutoff
-    )
-
-
-def prepare(
-    ratings: RatingsSource,
-    learner: Learners,
-    arguments: Mapping[str, Any],
-    test: RatingsSource | None = None,
-    split_at: str | date | None = None,
-) -> tuple[Experiment, Hiding]:
-    cutoff = None if split_at is None else parse_moment(str(split_at), "split_at")
-    options = FitOptions(**pick(arguments, options_of(FitOptions)))
-    reading = read_options(pick(arguments, options_of(ReadOptions)))
-    inputs = FitInputs(ratings, reading, **pick(arguments, options_of(FitFiles)))
-    learners: Any = [] if learner is None else learner
-    several = isinstance(learners, Sequence) and not isinstance(learners, str)
-    experiment = Experiment.of(inputs, options, learners if several else [learners])
-    return experiment, Hiding(test=inputs.further(test, experiment.ratings), cutoff=cutoff)

@@ -1,5 +1,7 @@
 """The groups of users that `evaluate` reports on: a fold for each question."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from cfgraph.ranking.backtest.splits import Split
 
 NEW_USER_LENGTHS = (0, 1, 3, 10)
 CART_SIZES = (1, 3)
+# The most cases of a group. More would cost time, and barely narrow its standard errors.
 _CARTS = 1500
 _PREFIXES = 60_000
 _SESSION_PREFIXES = 5000
@@ -45,26 +48,33 @@ def _by_history(trial: Trial, least: int) -> list[Group]:
     """New users count only with at least `least` items, so that every m has the same users."""
     split = trial.split
     is_known = split.train.has_entries
-    is_apart = split.kind in ("time", "users")
-    users = np.flatnonzero(
-        split.test.has_entries & is_known if is_apart else split.test.has_entries
-    )
-    values = trial.relevant_from, -np.inf
-    name = "returning" if is_apart else "all"
-    groups = [Group(name, *(queries.of_users(split, users, value) for value in values))]
+
+    def make_group(name: str, make_fold: Callable[[float], Fold]) -> Group:
+        ranked = make_fold(trial.protocol.relevant_from(split.train))
+        if not trial.protocol.predicts_ratings:
+            return Group(name, ranked)
+        rated = make_fold(-np.inf)
+        return Group(name, ranked, rated.where(rated.truth.lengths > 0))
+
+    if split.kind not in ("time", "users"):
+        everyone = np.flatnonzero(split.test.has_entries)
+        return [make_group("all", partial(queries.of_users, split, everyone))]
+    returning = np.flatnonzero(split.test.has_entries & is_known)
+    groups = [make_group("returning", partial(queries.of_users, split, returning))]
     new = np.flatnonzero(~is_known & (np.diff(split.test.matrix.indptr) >= max(least, 1)))
     has_sessions = kind_of_visits(split.train) == "sessions"
-    for m in NEW_USER_LENGTHS if is_apart else ():
-        ranked, rated = (queries.baskets(split, m, new, value, trial.seed) for value in values)
+    for m in NEW_USER_LENGTHS:
+        make_fold = partial(queries.baskets, split, m, new, seed=trial.seed)
+        group = make_group(f"new, m = {m}", make_fold)
         if has_sessions:  # an open session asks for the next click alone, and not for the rest
-            ranked = ranked.finished()
-        groups.append(Group(f"new, m = {m}", ranked, rated.where(rated.truth.lengths > 0)))
+            group = group._replace(ranked=group.ranked.finished())
+        groups.append(group)
     return groups
 
 
 def _visits(split: Split, seed: int) -> list[Group]:
     """Anonymous ones, so that every rule knows as much as the model does."""
-    if split.train.is_explicit or split.test.events is None:
+    if split.test.events is None:
         return []
     kind = kind_of_visits(split.train)
     if kind == "sessions":

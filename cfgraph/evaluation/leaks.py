@@ -17,7 +17,7 @@ _TOLERATED = 0.1
 _BARE_TOLERATED = 0.9  # without a date or an order, a repeat may well be a new purchase
 
 
-def without_leaks(split: Split) -> Split:
+def drop_leaks(split: Split) -> Split:
     train, test = _identities(split.train, split.test)
     is_leaked = np.asarray(pd.MultiIndex.from_frame(test).isin(pd.MultiIndex.from_frame(train)))
     is_bare = len(test.columns) == 2 and not split.train.is_explicit

@@ -30,7 +30,7 @@ BUILT_IN = "built-in"
 DEFAULT_GRAPH = "ratings"
 _DEFAULT_LEARNERS = {"ratings": "ltr", "likes": "ltr", "interactions": "diffusion"}
 ALIASES = {"kernel-ridge": "ltr"}  # of learners; a plugin that takes such a name keeps it
-_MAIN_LEARNERS = ("ltr", "laplacian", "mst", "diffusion")
+
 _KINDS: dict[type[Component], tuple[str, str]] = {
     Learner: ("cfgraph_learners", "learner"),
     GraphBuilder: ("cfgraph_graph_builders", "graph builder"),
@@ -215,8 +215,11 @@ def default_learner(feedback: str) -> type[Learner]:
     return registry.find(Learner, _DEFAULT_LEARNERS[feedback])
 
 
-def compared_learners(names: Sequence[Any], feedback: str) -> list[type[Learner] | Learner]:
-    """The learners that `evaluate` and `audit` run: those named, "all", or else the main ones."""
+def compared_learners(
+    names: Sequence[Any], feedback: str, rivals: Sequence[str]
+) -> list[type[Learner] | Learner]:
+    """Those named, or "all". Without names: the default one, the `rivals` and any plugins."""
+    usual = (_DEFAULT_LEARNERS[feedback], *rivals)
     if names and "all" not in names:
         named = (default_learner(feedback) if name == "auto" else name for name in names)
         found = (n if isinstance(n, Learner) else registry.find(Learner, n) for n in named)
@@ -224,7 +227,7 @@ def compared_learners(names: Sequence[Any], feedback: str) -> list[type[Learner]
     return [
         kind
         for name, (kind, origin) in registry.all(Learner).items()
-        if feedback in kind.feedback and (names or origin != BUILT_IN or name in _MAIN_LEARNERS)
+        if feedback in kind.feedback and (names or origin != BUILT_IN or name in usual)
     ]
 
 

@@ -6,8 +6,6 @@ from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_e
 from cfgraph import Recommender
 from cfgraph.bounds.calibrated import calibration
 from cfgraph.bounds.proved import transductive
-from cfgraph.learners.registry import registry
-from cfgraph.plugin import Learner
 from cfgraph.ranking.backtest.metrics import clustered_mean
 from cfgraph.shop.floors import floors
 from tests.support import SAMPLE, frame_of, stars
@@ -97,9 +95,9 @@ def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
 
 def test_sound_bounds_pass_the_audit(cli, monkeypatch):
     monkeypatch.setattr("cfgraph.evaluation.promises.audit_proved._MOST_DRAWS", 100)
-    for name in ("als-ltr", "neighbour-mean"):  # installed in CI, and audited in test_plugins.py
-        registry._found[Learner].pop(name, None)
-    found = cli.frame("audit", SAMPLE / "ratings.csv", "--split", "random", "--split", "time")
+    learners = ["--learner", "ltr", "--learner", "laplacian", "--learner", "mst"]
+    splits = ["--split", "random", "--split", "time"]
+    found = cli.frame("audit", SAMPLE / "ratings.csv", *learners, *splits)
     assert set(found["learner"]) == {"ltr", "laplacian", "mst"}
     assert set(found["bound"]) == {
         "interval",

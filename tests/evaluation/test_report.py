@@ -4,8 +4,12 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
+import cfgraph
 from cfgraph import Recommender
 from cfgraph.bounds.calibrated import calibration
+from cfgraph.evaluation import setup
+from cfgraph.learners.registry import registry
+from cfgraph.plugin import Learner
 from tests.ranking import shops
 from tests.support import SAMPLE, frame_of, stars
 
@@ -77,3 +81,19 @@ def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws)
     sound = calibration.conformal_quantile
     monkeypatch.setattr(calibration, "conformal_quantile", lambda *parts: sound(*parts) / 2)
     assert "Do not rely on the bounds" in report(cli, SAMPLE / "ratings.csv", tmp_path).text
+
+
+def test_the_library_writes_the_commands_page_from_one_fit_of_the_split(
+    cli, tmp_path, monkeypatch, few_draws
+):
+    frame_of(stars(60, 30)).to_csv(rows := tmp_path / "rows.csv", index=False)
+    by_command = report(cli, rows, tmp_path, "--select", "none").text
+    registry.all(Learner)
+    for name in ("als-ltr", "neighbour-mean"):  # plugins that CI installs
+        monkeypatch.delitem(registry._found[Learner], name, raising=False)
+    fits = []
+    sound = setup.fit_graph
+    monkeypatch.setattr(setup, "fit_graph", lambda *given: fits.append(1) or sound(*given))
+    cfgraph.report(rows, output=tmp_path / "page.html", select="none")
+    assert Page(tmp_path / "page.html").text == by_command
+    assert len(fits) == 1

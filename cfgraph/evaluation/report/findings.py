@@ -15,11 +15,12 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.reading.inputs import TableSource
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.api import compared_on
-from cfgraph.evaluation.promises.audit import audit_split, check_promises, default_splits
+from cfgraph.evaluation.api import read_compared
+from cfgraph.evaluation.promises.audit import check_promises
 from cfgraph.evaluation.promises.audit_lists import KNOWN, within_horizon
 from cfgraph.evaluation.report.flaws import Flaws, flaws_of
-from cfgraph.evaluation.setup import Experiment, Hiding, Trial, make_split
+from cfgraph.evaluation.setup import Experiment, Trial
+from cfgraph.evaluation.splits import Hiding
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.fit import fit
 from cfgraph.model.fit.job import FitJob
@@ -27,6 +28,7 @@ from cfgraph.model.frames.columns import collected
 from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
 from cfgraph.model.model import Model
+from cfgraph.model.update.update import chosen_by
 from cfgraph.ranking.backtest import queries
 from cfgraph.ranking.backtest.replay import replay
 from cfgraph.ranking.tasks import LATER
@@ -76,54 +78,44 @@ def row_of(frame: pd.DataFrame | None, **wanted: str) -> Any:
 def investigate(
     experiment: Experiment,
     hiding: Hiding,
-    compare: Mapping[str, TableSource],
+    compare: Mapping[str, TableSource] | None,
     levels: Levels,
     saved: Engine | None = None,
 ) -> Findings:
     """Every figure is measured by fitting again without some rows, also for a saved model."""
-    ratings, seed, first = (
-        experiment.ratings,
-        experiment.seed,
-        replace(experiment, configs=experiment.configs[:1]),
-    )
-    promise = Request(n=LIST_LENGTH, max_risk=_RISK, levels=levels)
-    is_given, later, next_orders, chances = (
-        hiding.test is not None or hiding.cutoff is not None,
-        None,
-        None,
-        None,
-    )
-    if compare and not is_given:
+    if compare and not hiding.is_given:
         raise CfgraphError(
             f"{option('compare')} needs {option('test')} or {option('split_at')}: the rows that "
             "the other system had not seen when it made its file."
         )
-    *earlier, hiding = [hiding] if is_given else map(Hiding, default_splits(ratings))
+    ratings = experiment.ratings
+    first = replace(experiment, configs=experiment.configs[:1])
+    promise = Request(n=LIST_LENGTH, max_risk=_RISK, levels=levels)
+    earlier: list[Hiding] = []
+    if not hiding.is_given:
+        *earlier, hiding = map(Hiding, experiment.protocol.choose_audits(ratings))
 
-    def audited_on(hiding: Hiding) -> Trial:
-        return first.trial(audit_split(ratings, hiding, seed, first.configs[0].horizon))
-
-    if ratings.is_explicit:
-        audited = check_promises([audited_on(hiding)], promise)
-        trial = replace(experiment, calibrate_on=None).trial(make_split(ratings, hiding, seed))
-    else:  # one fit serves all measurements
-        trial = experiment.trial(audit_split(ratings, hiding, seed, first.configs[0].horizon))
-        trial = replace(trial, fitted=list(trial.engines()))
-        audited, chances = (
-            check_promises([replace(trial, fitted=trial.fitted[:1])], promise),
-            _chances(trial),
-        )
-    compared = compared_on(trial, compare, {})
+    # One fit serves the audit and every measurement of accuracy.
+    trial = experiment.make_audit_trial(hiding, experiment.seed)
+    trial = replace(trial, fitted=list(trial.engines()))
+    audited = check_promises([replace(trial, fitted=trial.fitted[:1])], promise)
+    chances = _chances(trial)
+    trial = replace(trial, split=experiment.protocol.restrict_for_accuracy(trial.split))
+    compared = read_compared(trial, compare, {})
     evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared)
+    next_orders = None
     with suppress(CfgraphError):  # nobody may have come back
         if ratings.events is not None and trial.split.kind != "random":
             next_orders = measure_accuracy(trial, LIST_LENGTH, include_seen=True, compared=compared)
+    later = None
     for each in earlier:
         with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
-            later = check_promises([audited_on(each)], promise)
-    engine = saved or Engine(
-        fit(ratings, FitJob(first.configs[0], first.calibrate_on), first.supplied)
-    )
+            later = check_promises([first.make_audit_trial(each, first.seed)], promise)
+
+    engine = saved
+    if engine is None:  # on all the rows, with the settings that were measured
+        job = FitJob(first.configs[0], first.calibrate_on, chosen=chosen_by(trial.fitted[0].model))
+        engine = Engine(fit(ratings, job, first.supplied))
     request = Request(
         users=[], n=LIST_LENGTH, with_bound=True, because=True, in_words=True, levels=levels
     )

@@ -1,7 +1,6 @@
 """The page's HTML. Every value passes through `_text`."""
 
 import math
-import os
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
@@ -43,11 +42,11 @@ def _figures(*figures: tuple[str, str]) -> str:
     return f'<div class="figures">{"".join(each)}</div>'
 
 
-def page(findings: Findings, sources: Sequence[str]) -> str:
+def render_page(findings: Findings, files_read: Sequence[str]) -> str:
     tone, headline, reasons = verdict(findings)
-    title = _text(
-        f"cfgraph report on {', '.join(os.path.basename(path.rstrip('/')) for path in sources[:3])}"
-    )
+    title = "cfgraph report"
+    if files_read:
+        title += _text(f" on {', '.join(files_read[:3])}")
     sections = {
         "Beside the alternatives": _learners(findings),
         "What the model serves": _scorecard(findings),

@@ -101,7 +101,7 @@ def refitted(
         replace(config, calibrate=False, refit=True) if stale else config,
         further,
         purpose,
-        chosen=Chosen() if retune else _chosen_by(model),
+        chosen=Chosen() if retune else chosen_by(model),
     )
     new = fit(ratings, job, supplied_of(config.graph, model.catalogue.ids))
     new = replace(new, config=replace(config, graph=new.config.graph))
@@ -120,7 +120,7 @@ def refitted(
     return replace(new, learned=replace(new.learned, calibration=carried))
 
 
-def _chosen_by(model: Model) -> Chosen:
+def chosen_by(model: Model) -> Chosen:
     if isinstance(learned := model.learned, Explicit):
         return Chosen(model.learner, learned.choices, learned.affinity.learner)
     return Chosen(model.learner)
