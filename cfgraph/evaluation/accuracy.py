@@ -59,7 +59,7 @@ def measure_accuracy(
     scores = _Scores(train.scale, catalogue, ItemFilter(include_seen=include_seen))
     first = None
     bounds: dict[tuple[str, str], Bound] = {}
-    for engine in trial.engines(Purpose(intervals=False, proofs=False)):
+    for engine in trial.engines(Purpose(intervals=False)):
         query = trial.query(engine, request)
         predict = partial(_predictions, engine, query)
         scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))

@@ -79,7 +79,7 @@ class GraphScorer(Component[ItemList], Trainable):
         )
         if config.score == "rating" and feedback == "interactions":
             raise CfgraphError('score="rating" needs ratings. Use score="relevance".')
-        purpose = Purpose(lists=config.score == "relevance", intervals=False, proofs=False)
+        purpose = Purpose(lists=config.score == "relevance", intervals=False)
         inputs = FitInputs(frame[columns], ReadOptions(feedback=feedback))
         self._engine = train_for_host(inputs, chosen, purpose)
 

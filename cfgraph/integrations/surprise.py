@@ -18,7 +18,7 @@ from cfgraph.plugin import GraphBuilder, Learner
 
 __all__ = ["GraphAlgorithm"]
 
-_PREDICTIONS = Purpose(lists=False, intervals=False, proofs=False)
+_PREDICTIONS = Purpose(lists=False, intervals=False)
 _CACHED_CELLS = 20_000_000
 
 

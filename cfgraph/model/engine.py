@@ -5,6 +5,7 @@ Items and users are indices here. `results/` turns ids into them, and answers in
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from cfgraph.data.query.variants import Variants
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.explanation import Part, explain_prediction
 from cfgraph.learners.predict.user import Predictors
+from cfgraph.model.fit.calibrating import list_record
 from cfgraph.model.model import Explicit, Model
 from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
 from cfgraph.ranking.guarantees import Guarantees
@@ -83,7 +85,8 @@ class Engine:
             selection = SelectionBounds(
                 served, model.users.rows, model.config.untuned, is_tuned=learned.choices > 1
             )
-            self._ratings = ExplicitGuarantees(predictors, calibration, proved, selection)
+            lists = partial(list_record, learned, model.users.rows, model.config)
+            self._ratings = ExplicitGuarantees(predictors, calibration, proved, selection, lists)
             self.guarantees = self._ratings
             self.ranker = ExplicitRanker(learned.pipeline, predictors, self._ratings)
             self.unavailable = Unavailable.of(model.catalogue, _NONE, _NONE)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Indices
+from cfgraph.base.memo import Memo
 from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.calibrated.track import TrackRecord
 from cfgraph.bounds.proved.references import References
@@ -60,6 +61,7 @@ class Explicit:
     calibration: Calibration | None
     references: References
     choices: int  # the size of the grid that the settings were chosen from
+    memo: Memo = field(default_factory=Memo, init=False)  # what is built on first use
 
     @property
     def affinity(self) -> TrainedLearner:

@@ -15,7 +15,6 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.query.variants import Variants
 from cfgraph.data.query.variety import Variety
 from cfgraph.data.users import UserBatch
-from cfgraph.learners.predict.batch import BatchPredictor
 from cfgraph.learners.predict.explanation import Part
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.ranking.new_items import unsold_items
@@ -35,7 +34,6 @@ class Ranked(NamedTuple):
     predictions: Floats  # NaN for interactions
     predictor: UserPredictor | None = None  # for ratings, where each list comes on its own
     chances: Floats | None = None
-    batch: BatchPredictor | None = None  # for ratings, in place of `predictor`
 
     @property
     def whose(self) -> Indices:

@@ -47,9 +47,8 @@ def test_a_top_band_without_an_end(monkeypatch, few_draws):
     world = p.two_tastes()
     rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
     monkeypatch.setattr(Calibration, "longest", 10**6)
-    for module in ("bounds.calibrated.typical", "model.fit.episodes"):
-        name = f"cfgraph.{module}.unrated_typical"
-        monkeypatch.setattr(name, lambda graph, own, count: np.arange(count))
+    name = "cfgraph.bounds.calibrated.typical.unrated_typical"
+    monkeypatch.setattr(name, lambda graph, own, count: np.arange(count))
     replacing(
         monkeypatch, Calibration, "user_factor", lambda metric, m, delta: (metric, m, 5 * delta)
     )

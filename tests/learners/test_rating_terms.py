@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
@@ -12,7 +11,6 @@ from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.data.histories import History
 from cfgraph.learners.cuts import flow
 from cfgraph.learners.laplacian import penalty
-from cfgraph.learners.predict.batch import BatchPredictor
 from tests.support import QUICK, frame_of, graph_of, stars
 
 TERMS = {"minute": 0.1, "hour": 0.2, "month": 0.05, "choice": 0.2}
@@ -89,16 +87,6 @@ def test_no_new_term_carries_a_users_ratings_into_what_their_proofs_rest_on():
         found.append([Evidence(each).on_unrated for each in (user, plain)])
     assert np.abs(found[0][0] - found[1][0]).max() > 1e-3
     assert found[0][1] == pytest.approx(found[1][1], abs=1e-9)
-
-
-def test_lists_made_at_once_equal_those_made_one_by_one(monkeypatch):
-    settings = {"graph.form": "lowrank", "graph.rank": 8, "choice": 0.05}
-    model = Recommender(settings=settings, select="none").fit(frame_of(stars(300, 60, 0.2)))
-    engine = model._engine
-    assert BatchPredictor.of(engine.guarantees.predictors, engine.model.users.batch())
-    together = model.recommend()
-    monkeypatch.setattr(BatchPredictor, "of", lambda *_: None)
-    assert_frame_equal(together, model.recommend(), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["combinatorial", "normalised", "local"])

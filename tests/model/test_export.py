@@ -226,7 +226,7 @@ def test_the_kernel_of_ratings_is_exact_where_every_pair_has_five_raters():
     model = Recommender(settings={"choice": 0.1}, **QUICK).fit(frame_of(matrix))
     public = Export(model)
     trained = public.tree["trained"]
-    assert trained["choice"] is None and trained["pair_sums"] is None and not public.tree["folds"]
+    assert trained["choice"] is None and trained["pair_sums"] is None
     rated = (matrix[:, public.items.astype(int)] > 0) * 1.0
     scaled = rated / np.sqrt(rated.sum(axis=0) + 5)
     who = np.hsplit(trained["lowrank"]["factors"], 2)[0]

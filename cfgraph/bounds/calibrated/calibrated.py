@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats
+from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import counted
 from cfgraph.bounds import wording
 from cfgraph.bounds.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.bounds.calibrated.calibration import POPULATION_HORIZON, Calibration, Quantile
-from cfgraph.bounds.calibrated.list_record import Threshold, WantedList
+from cfgraph.bounds.calibrated.list_record import Threshold
 from cfgraph.bounds.calibrated.typical import typical_error
 from cfgraph.bounds.formulas.losses import loss_range, to_metric, trivial
 from cfgraph.bounds.proved.premises import off_scale, omits_rated
@@ -112,19 +112,14 @@ class CalibratedBounds:
         )
         return self._row(user, claim, delta)
 
-    def threshold(self, m: int, allowed: Flags | None, query: Query) -> Threshold:
-        calibration, options, delta = self.calibration, query.request, query.levels.delta
-        assert options.max_risk is not None
-        if calibration is None or calibration.lists is None:
-            return Threshold()
-        wanted = WantedList(int(options.n), options.rank_by, float(options.max_risk), delta)
-        return calibration.lists.threshold(m, wanted, allowed)
-
-    def of_list(self, user: UserPredictor, key: str, query: Query) -> Bound:
+    def of_list(
+        self, user: UserPredictor, found: Threshold, is_filtered: bool, query: Query
+    ) -> Bound:
         """The bound behind `max_risk`."""
-        options, delta, scale = query.request, query.levels.delta, user.task.graph.scale
-        risk, allowed = options.max_risk or 0.0, query.filter.allowed(key, user.task.graph.size)
-        found = self.threshold(user.length, allowed, query)
+        options = query.request
+        delta = query.levels.delta
+        scale = user.task.graph.scale
+        risk = options.max_risk or 0.0
         if found.margin == math.inf:
             nothing = _Claim("list", "error_rate", math.inf, 1.0, math.nan, "", "")
             return self._row(user, nothing._replace(faults=self.list_faults(query)), delta)
@@ -140,7 +135,7 @@ class CalibratedBounds:
             1.0,
             found.horizon,
             f"about the share of dislikes among the items of this list (the top {options.n} by "
-            f"{options.rank_by}{'' if allowed is None else ', with its filters'}) that a user goes "
+            f"{options.rank_by}{', with its filters' * is_filtered}) that a user goes "
             f"on to rate, on average over {who}, if they are like the {found.users:,} calibration "
             f"users; {self._items}",
             f"with {wording.confidence(delta)} confidence, at most {100 * risk:.10g}% of the "
@@ -173,7 +168,7 @@ class CalibratedBounds:
 
     @property
     def _from_file(self) -> bool:
-        return self.calibration is not None and self.calibration.source in ("file", "stale")
+        return self.calibration is not None and self.calibration.is_from_file
 
     @property
     def _items(self) -> str:

@@ -43,8 +43,8 @@ class Quantile(NamedTuple):
 
 class _Scores(NamedTuple):
     values: Floats
-    episode: Indices  # of each value
-    usable: Flags  # by episode
+    case: Indices  # of each value
+    usable: Flags  # by case
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,7 +53,7 @@ class Calibration:
     rules: Rules
     source: str  # "refit", "held out", "file", or "stale": a file's, from before an update
     errors: HiddenErrors
-    lists: ListRecord | None
+    lists: ListRecord | None  # a file's. Users of the model are replayed when `max_risk` asks
     corrections: Corrections = Corrections()  # noqa: RUF009
     _memo: Memo = field(default_factory=Memo, init=False)
 
@@ -61,6 +61,10 @@ class Calibration:
         """To an updated model, given each user's and item's index there."""
         lists = self.lists and self.lists.carried_over(users, items)
         return replace(self, source="stale", errors=self.errors.for_users(users), lists=lists)
+
+    @property
+    def is_from_file(self) -> bool:
+        return self.source in ("file", "stale")
 
     @property
     def users(self) -> int:
@@ -104,7 +108,7 @@ class Calibration:
         def compute() -> tuple[list[Quantile], list[float]]:
             errors = self.errors
             values = errors.rating_scores(self.scale, self.rules.lean)
-            scores = _Scores(values, errors.episode, errors.hidden > 0)
+            scores = _Scores(values, errors.case, errors.hidden > 0)
             return self._quantiles(lambda _: scores, coverage)
 
         return self._memo.get(("ratings", coverage), compute)
@@ -137,14 +141,14 @@ class Calibration:
             horizon = self._horizon(min(band, top))
             scores = scores_at(horizon)
             found.append(self._of_band(scores, band, top, level)._replace(horizon=horizon))
-            chosen = (scores.usable & (errors.kind >= LATER) & (bands == band))[scores.episode]
+            chosen = (scores.usable & (errors.kind >= LATER) & (bands == band))[scores.case]
             if 0 < found[-1].value < math.inf:
-                later.append((scores.values[chosen] / found[-1].value, scores.episode[chosen]))
-        ratios, episodes = map(np.concatenate, zip(*later, strict=True))
-        is_long = errors.length[episodes] >= rules.long
-        groups = [group[episodes] for group in self._later_groups()]
+                later.append((scores.values[chosen] / found[-1].value, scores.case[chosen]))
+        ratios, cases = map(np.concatenate, zip(*later, strict=True))
+        is_long = errors.length[cases] >= rules.long
+        groups = [group[cases] for group in self._later_groups()]
         return found, [
-            max([1.0, *(_drift(ratios[side & g], episodes[side & g], level) for g in groups)])
+            max([1.0, *(_drift(ratios[side & g], cases[side & g], level) for g in groups)])
             for side in (~is_long, is_long)
         ]
 
@@ -188,7 +192,7 @@ class Calibration:
         if value == math.inf:
             return Quantile(math.inf)
         if len(scores.values) == len(bands) and self.rules.bands[band] >= self.rules.long:
-            # With one score a user, a band can be lucky. Its long neighbours steady it.
+            # With one score a user, a band can be lucky. Pool adjacent bands to reduce variance.
             hints.append(
                 (own | cut) & (abs(bands - band) <= 1) & (errors.length >= self.rules.long)
             )
@@ -218,23 +222,23 @@ class Calibration:
         return self._memo.get(("population", metric, delta), compute)
 
 
-def _quantile(scores: _Scores, episodes: Flags, level: float, exact: bool = True) -> float:
+def _quantile(scores: _Scores, cases: Flags, level: float, exact: bool = True) -> float:
     """Conformal, and so infinite for too few users; or else their plain quantile."""
-    chosen, users = episodes[scores.episode], int(episodes.sum())
+    chosen, users = cases[scores.case], int(cases.sum())
     level *= 1 if exact else users / (users + 1)
-    return conformal_quantile(scores.values[chosen], level, scores.episode[chosen])
+    return conformal_quantile(scores.values[chosen], level, scores.case[chosen])
 
 
-def _drift(ratios: Floats, episodes: Indices, level: float) -> float:
+def _drift(ratios: Floats, cases: Indices, level: float) -> float:
     """How much wider than the others the latest period's quantile is.
 
     It has few users, so it counts only if the others' quantile misses significantly often there.
     """
-    if (users := len(np.unique(episodes))) < _FEWEST_LATER or len(ratios) < _FEWEST_SCORES:
+    if (users := len(np.unique(cases))) < _FEWEST_LATER or len(ratios) < _FEWEST_SCORES:
         return 1.0
-    owner = np.unique(episodes, return_inverse=True)[1]
+    owner = np.unique(cases, return_inverse=True)[1]
     misses = np.bincount(owner, ratios > 1) / np.bincount(owner)
     error = (min(misses.var(), level * (1 - level)) / users) ** 0.5
     if misses.mean() - (1 - level) <= _SIGNIFICANT * error:
         return 1.0
-    return max(conformal_quantile(ratios, min(level, users / (users + 1)), episodes), 1.0)
+    return max(conformal_quantile(ratios, min(level, users / (users + 1)), cases), 1.0)

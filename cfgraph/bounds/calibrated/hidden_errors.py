@@ -3,7 +3,9 @@
 They are kept as they are, not as quantiles, so that any coverage or δ can be asked for later.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,47 +13,75 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.bounds.formulas.losses import losses
 from cfgraph.data.scale import Scale
 
-_BY_RATING = ("episode", "prediction", "rating", "error_scale")
+_BY_RATING = ("case", "prediction", "rating", "error_scale")
+
+
+class CaseErrors(NamedTuple):
+    """One calibration case's part of `HiddenErrors`."""
+
+    user: int
+    length: int
+    kind: int
+    is_drawn: bool
+    typical: float
+    predictions: Floats
+    ratings: Floats
+    error_scales: Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HiddenErrors:
-    user: Indices  # by episode: the row in the ratings; users unknown to the model are below 0
-    length: Indices  # of the histories that the episode speaks for
+    user: Indices  # by case: the row in the ratings; users unknown to the model are below 0
+    length: Indices  # of the histories that the case speaks for
     kind: Indices  # OWN, CUT or LATER
     is_drawn: Flags  # the user was drawn at random, and not to fill a band
     typical: Floats  # the root mean square error scale over typical items
-    episode: Indices  # by hidden rating, in the order that they came
+    case: Indices  # by hidden rating, in the order that they came
     prediction: Floats
     rating: Floats
     error_scale: Floats
 
+    @classmethod
+    def collect(cls, cases: Sequence[CaseErrors]) -> "HiddenErrors":
+        nothing = np.zeros(0)
+        counts = np.array([len(case.ratings) for case in cases], int)
+        return cls(
+            user=np.array([case.user for case in cases], np.int32),
+            length=np.array([case.length for case in cases], np.int32),
+            kind=np.array([case.kind for case in cases], np.int8),
+            is_drawn=np.array([case.is_drawn for case in cases], bool),
+            typical=np.array([case.typical for case in cases], float),
+            case=np.arange(len(cases), dtype=np.int32).repeat(counts),
+            prediction=np.concatenate([nothing, *(case.predictions for case in cases)]),
+            rating=np.concatenate([nothing, *(case.ratings for case in cases)]),
+            error_scale=np.concatenate([nothing, *(case.error_scales for case in cases)]),
+        )
+
     def for_users(self, new_rows: Indices) -> "HiddenErrors":
         """After an update that renumbers the users. Those who were forgotten go."""
         user, stays = renumbered(self.user, new_rows)
-        kept, moved = stays[self.episode], replace(self, user=user)
+        kept = stays[self.case]
+        moved = replace(self, user=user)
         parts = {
             each.name: getattr(moved, each.name)[kept if each.name in _BY_RATING else stays]
             for each in fields(self)
         }
-        return HiddenErrors(**parts | {"episode": (np.cumsum(stays) - 1)[parts["episode"]]})
+        return HiddenErrors(**parts | {"case": (np.cumsum(stays) - 1)[parts["case"]]})
 
     @property
     def hidden(self) -> Indices:
-        """The number of hidden ratings in each episode."""
-        return np.bincount(self.episode, minlength=len(self.user))
+        """The number of hidden ratings in each case."""
+        return np.bincount(self.case, minlength=len(self.user))
 
     def mean_losses(self, metric: str, scale: Scale, counts: Indices) -> Floats:
-        """Each episode's mean loss over its first so many hidden ratings, or all it has."""
-        place = np.arange(len(self.episode)) - np.searchsorted(self.episode, self.episode)
-        counted = losses(metric, self.prediction, self.rating, scale) * (
-            place < counts[self.episode]
-        )
-        totals = np.bincount(self.episode, counted, len(self.user))
+        """Each case's mean loss over its first so many hidden ratings, or all it has."""
+        place = np.arange(len(self.case)) - np.searchsorted(self.case, self.case)
+        counted = losses(metric, self.prediction, self.rating, scale) * (place < counts[self.case])
+        totals = np.bincount(self.case, counted, len(self.user))
         return totals / np.maximum(np.minimum(counts, self.hidden), 1)
 
     def user_scores(self, metric: str, scale: Scale, counts: Indices) -> Floats:
-        """Each episode's error over the error that was expected of it."""
+        """Each case's error over the error that was expected of it."""
         means = self.mean_losses(metric, scale, counts)
         if metric == "error_rate":
             return means
@@ -59,7 +89,8 @@ class HiddenErrors:
 
     def rating_scores(self, scale: Scale, lean: float) -> Floats:
         """The smallest factor at which `intervals` would hold each rating."""
-        error, toward = self.rating - self.prediction, _leaning(self.prediction, scale, lean)
+        error = self.rating - self.prediction
+        toward = _leaning(self.prediction, scale, lean)
         return np.abs(error) / (self.error_scale * (1 + np.sign(error) * toward))
 
 
@@ -74,10 +105,11 @@ def intervals(
     predictions: Floats, reach: Floats, scale: Scale, lean: float
 ) -> tuple[Floats, Floats]:
     # Widened by a rounding error, so that a rating exactly on the edge stays inside.
-    reach, toward = reach * (1 + 1e-12), _leaning(predictions, scale, lean)
-    return scale.clip(predictions - reach * (1 - toward)), scale.clip(
-        predictions + reach * (1 + toward)
-    )
+    reach = reach * (1 + 1e-12)
+    toward = _leaning(predictions, scale, lean)
+    lower = predictions - reach * (1 - toward)
+    upper = predictions + reach * (1 + toward)
+    return scale.clip(lower), scale.clip(upper)
 
 
 def _leaning(predictions: Floats, scale: Scale, lean: float) -> Floats:

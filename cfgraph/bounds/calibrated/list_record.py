@@ -5,6 +5,7 @@ averaged over the users who rate any, within a group of history lengths.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -39,21 +40,57 @@ class Threshold(NamedTuple):
     horizon: int = 0  # how many ratings they typically went on to give
 
 
+class CasePool(NamedTuple):
+    """One calibration case's row of a `ListRecord`."""
+
+    user: int
+    length: int
+    kind: int
+    hidden: int
+    items: Indices
+    levels: Indices
+    outcomes: Indices
+    by_rating: Indices
+    by_margin: Indices
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ListRecord:
-    """A row per episode. Within a group of lengths, a user has at most one before LATER."""
+    """A row per case. Within a group of lengths, a user has at most one before LATER."""
 
     rules: ListRules
     user: Indices
     length: Indices
     kind: Indices
     hidden: Indices
-    items: Indices  # episodes × pool, the most relevant first; -1 is no item
+    items: Indices  # cases × pool, the most relevant first; -1 is no item
     levels: Indices  # how many of the thresholds each item's margin reaches
     outcomes: Indices
     by_rating: Indices  # places in the pool, in the order of `rank_by="rating"`
     by_margin: Indices
     _memo: Memo = field(default_factory=Memo, init=False)
+
+    @classmethod
+    def collect(cls, pools: Sequence[CasePool], rules: ListRules, width: int) -> "ListRecord":
+        def table(lines: list[Indices], blank: Indices | int, kind: type) -> Array:
+            rows: Array = np.full((len(lines), width), blank, kind)
+            for row, line in zip(rows, lines, strict=True):
+                row[: len(line)] = line
+            return rows
+
+        places = np.arange(width)
+        return cls(
+            rules=rules,
+            user=np.array([pool.user for pool in pools], np.int32),
+            length=np.array([pool.length for pool in pools], np.int32),
+            kind=np.array([pool.kind for pool in pools], np.int32),
+            hidden=np.array([pool.hidden for pool in pools], np.int32),
+            items=table([pool.items for pool in pools], -1, np.int32),
+            levels=table([pool.levels for pool in pools], 0, np.int8),
+            outcomes=table([pool.outcomes for pool in pools], 0, np.int8),
+            by_rating=table([pool.by_rating for pool in pools], places, np.uint8),
+            by_margin=table([pool.by_margin for pool in pools], places, np.uint8),
+        )
 
     def carried_over(self, users: Indices, items: Indices) -> "ListRecord":
         user, stays = renumbered(self.user, users)
@@ -110,7 +147,7 @@ class ListRecord:
     def _replay(
         self, rows: Indices, wanted: WantedList, allowed: bytes | None
     ) -> tuple[Array, Array]:
-        """episodes × levels: how many listed items were rated, and how many of those disliked."""
+        """cases × levels: how many listed items were rated, and how many of those disliked."""
         items, levels, outcomes = self.items[rows], self.levels[rows], self.outcomes[rows]
         open_ = items >= 0
         if allowed is not None:
@@ -125,7 +162,7 @@ class ListRecord:
 
 
 def _objects(shares: Array, counts: Array, kinds: Indices, risk: float) -> bool:
-    """Whether the limit fails for one kind of episode alone, or counting items and not users."""
+    """Whether the limit fails for one kind of case alone, or counting items and not users."""
     groups = (kinds == kind for kind in np.unique(kinds))
     return any(
         max(shares[among].mean(), np.average(shares[among], weights=counts[among])) > risk

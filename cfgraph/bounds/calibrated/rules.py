@@ -7,7 +7,7 @@ import numpy as np
 
 from cfgraph.learners.predict.error_scale import ErrorShape
 
-# How an episode came about. An episode is one user, predicted from one history.
+# How a calibration case came about. A case is one user, predicted from one history.
 OWN = 0  # the user really has about so many ratings
 CUT = 1  # a longer history cut short, which stands for users who went on to rate more
 # The rest are from a latest period, on a graph of the time before it. There are two periods, and

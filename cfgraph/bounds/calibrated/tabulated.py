@@ -1,7 +1,7 @@
 """The calibration of an exported model: quantiles at some levels, and nobody's errors."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -95,13 +95,11 @@ def tabulated(calibration: Calibration, own: Levels) -> TabulatedCalibration | N
         drawn=calibration.drawn,
         longest=calibration.longest,
     )
-    errors = calibration.errors
-    nothing = {each.name: getattr(errors, each.name)[:0] for each in fields(HiddenErrors)}
     return TabulatedCalibration(
         scale=calibration.scale,
         rules=calibration.rules,
         source=calibration.source,
-        errors=replace(errors, **nothing),
+        errors=HiddenErrors.collect([]),
         lists=None,
         table=table,
     )

@@ -17,7 +17,6 @@ from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.graph.view import GraphView
 from cfgraph.learners.predict.leave_out import (
-    FOLDS,
     SAMPLE_RATINGS,
     LeaveUserOut,
     fold_of,
@@ -30,37 +29,23 @@ from cfgraph.plugin import Learner
 
 _MOST_FOLDED_ITEMS = 50_000  # beyond it, five more graphs would outweigh the model
 _FEW_ITEMS = 1000
-_QUICK = 600_000  # ratings
 
 
 @dataclass(frozen=True, eq=False)
 class References:
+    """Each one is built when a bound first asks for it, and none is saved."""
+
     untuned: Learner  # the served learner with only the settings that no rating chose
-    folds: tuple[TrainedLearner, ...] = ()  # the same, each on a graph without one fold of users
     _memo: Memo = field(default_factory=Memo, init=False)
-
-    @classmethod
-    def of(cls, served: TrainedLearner, untuned: Learner, others: LeaveUserOut) -> "References":
-        graph = served.graph
-        small = graph.moments.overall[0] <= SAMPLE_RATINGS and graph.size <= _MOST_FOLDED_ITEMS
-        if not (served.is_trusted and served.leak and small):
-            return cls(untuned).indexed(served)
-        folds = (others.trained(untuned, fold) for fold in range(FOLDS))
-        return cls(untuned, tuple(replace(f, graph=replace(f.graph, source=None)) for f in folds))
-
-    def indexed(self, served: TrainedLearner) -> "References":
-        """With the index that proofs about training users read. A large one waits for a proof."""
-        if served.is_trusted and not served.leak and served.graph.moments.overall[0] <= _QUICK:
-            self._untuned(served)
-        return self
 
     def free_of(self, user: LeftOut | None, served: TrainedLearner) -> Reference:
         """A built-in learner without one user. `user` is what the served graph holds of them."""
+        graph = served.graph
         if served.is_trusted and (user is None or not served.leak):
             return self.own(user, served)
-        if user is not None and self.folds:
-            fold = self.folds[fold_of_user(user, served.graph, len(self.folds))]
-            return Reference(fold, fold.view())
+        is_small = graph.moments.overall[0] <= SAMPLE_RATINGS and can_fold(graph)
+        if served.is_trusted and user is not None and is_small:
+            return self.without_fold(fold_of_user(user, graph), served)
         ridge = self._memo.get("ridge", lambda: _exact_ridge(served.graph))
         return Reference(ridge, _view_without(ridge, user))
 
@@ -77,11 +62,8 @@ class References:
 
     def without_fold(self, fold: int, served: TrainedLearner) -> Reference:
         """The served kind of learner on a graph without a whole fold. It needs `can_fold`."""
-        if len(self.folds) == FOLDS:
-            trained = self.folds[fold]
-        else:
-            others = self._memo.get("others", lambda: LeaveUserOut(served))
-            trained = others.trained(self.untuned, fold)
+        others = self._memo.get("others", lambda: LeaveUserOut(served))
+        trained = others.trained(self.untuned, fold)
         return Reference(trained, trained.view())
 
     def plain(self, user: UserPredictor) -> UserPredictor:
@@ -124,9 +106,9 @@ def can_fold(graph: ItemGraph) -> bool:
     return graph.size <= _MOST_FOLDED_ITEMS and (builder is None or registry.is_built_in(builder))
 
 
-def fold_of_user(user: LeftOut, graph: ItemGraph, folds: int = FOLDS) -> int:
+def fold_of_user(user: LeftOut, graph: ItemGraph) -> int:
     keys = graph.rows.ratings.users.texts[[user.row]]
-    return int(fold_of(keys, graph.config.seed, folds)[0])
+    return int(fold_of(keys, graph.config.seed)[0])
 
 
 def _view_without(trained: TrainedLearner, user: LeftOut | None) -> GraphView:

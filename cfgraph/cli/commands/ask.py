@@ -38,6 +38,6 @@ def ask(
     from cfgraph.model.frames.questions import questions
 
     sources = Sources(source, reading, meaning, fitting, learner)
-    purpose = Purpose(lists=top is not None, intervals=False, proofs=False)
+    purpose = Purpose(lists=top is not None, intervals=False)
     sink, engine, query = Question(sources, whom, output, o.given(options), purpose).start()
     sink.rows([questions(engine, query, top)], bound_views.questions)

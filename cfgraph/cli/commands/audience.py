@@ -35,7 +35,7 @@ def audience(
     from cfgraph.model.frames.query import find_items
 
     sources = Sources(source, reading, meaning, fitting, learner)
-    purpose = Purpose(intervals=False, proofs=False)
+    purpose = Purpose(intervals=False)
     question = Question(sources, o.Whom(users=users), output, o.given(options) | {"n": n}, purpose)
     sink, engine, query = question.start()
     items = find_items(engine.model, item, sources.side_options)

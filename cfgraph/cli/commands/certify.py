@@ -56,7 +56,7 @@ def certify(
     if answers is not None:
         if scheduler is not None:
             raise CfgraphError("--answers needs no cluster. Drop --scheduler.")
-        unused = Purpose(lists=False, intervals=False, proofs=False, tuning=False)
+        unused = Purpose(lists=False, intervals=False, tuning=False)
         question = Question(sources, whom, output, o.given(lists, premise), unused, [answers])
         sink, engine = question.open()
         request = replace(question.request(engine.model), in_words=sink.format == "table")

@@ -36,7 +36,7 @@ def complete(
     from cfgraph.model.frames.frames import completions
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
-    purpose = Purpose(lists=False, proofs=False)
+    purpose = Purpose(lists=False)
     question = Question(
         sources, whom, output, o.given(options) | {"include_unavailable": True}, purpose
     )

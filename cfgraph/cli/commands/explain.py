@@ -35,6 +35,6 @@ def explain(
 
     sources = Sources(source, reading, meaning, fitting, learner)
     whom = o.Whom(user=None if user is None else [user])
-    purpose = Purpose(lists=False, intervals=False, proofs=False)
+    purpose = Purpose(lists=False, intervals=False)
     sink, engine, query = Question(sources, whom, output, o.given(options), purpose).start()
     sink.rows([explanation(engine, query, item)], views.explanation)

@@ -36,7 +36,7 @@ def predict(
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
     lines = read_pairs(pairs, sources.side_options)
-    purpose = Purpose(lists=False, proofs=False)
+    purpose = Purpose(lists=False)
     question = Question(sources, o.Whom(), output, o.given(options), purpose, [pairs])
     sink, engine = question.open()
     query = resolve_for_pairs(engine, question.request(engine.model), lines)

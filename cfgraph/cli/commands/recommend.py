@@ -38,13 +38,11 @@ def recommend(
     from cfgraph.cli.output import View
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
-    from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.columns import collected
     from cfgraph.model.frames.frames import recommendations
 
     sources = Sources(source, reading, meaning, fitting, learner, levels)
-    purpose = Purpose(max_risk=lists.max_risk is not None)
-    question = Question(sources, whom, output, o.given(extras, lists), purpose)
+    question = Question(sources, whom, output, o.given(extras, lists))
     mailing = None
     if o.given(held_back):
         from cfgraph.cli.mailing import Mailing

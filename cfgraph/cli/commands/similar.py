@@ -39,7 +39,7 @@ def similar(
     from cfgraph.model.frames.query import find_items
 
     sources = Sources(source, reading, meaning, fitting)
-    purpose = Purpose(lists=False, intervals=False, proofs=False, tuning=False)
+    purpose = Purpose(lists=False, intervals=False, tuning=False)
     question = Question(sources, o.Whom(user=[]), output, o.given(options), purpose)
     sink, engine, query = question.start()
     items = find_items(engine.model, item, sources.side_options)

@@ -1,16 +1,19 @@
 """Calibrating a learner of ratings: on training users, on held-out users, or on a file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
 from cfgraph.base.arrays import Flags, stream
+from cfgraph.base.checkpoints import supervised_by
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.memo import Memo
-from cfgraph.base.notices import notice
+from cfgraph.base.notices import muted, notice
 from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.calibrated.holdout import MOST_USERS, HoldoutUser, holdout, in_order
+from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.bounds.calibrated.rules import LATER, LATEST_SHARES, Rules
 from cfgraph.data.cases import extended_items
 from cfgraph.data.histories import Histories, holds
@@ -20,12 +23,13 @@ from cfgraph.learners.predict.choice_training import ChoiceExamples
 from cfgraph.learners.predict.leave_out import LeaveUserOut, graph_like, user_hash
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import left_out
-from cfgraph.model.fit import calibration_users as choose
+from cfgraph.model.fit import calibration_cases as choose
 from cfgraph.model.fit.affinity import affinity_like
-from cfgraph.model.fit.episodes import Episodes, Source, hidden_errors, replayed_lists
+from cfgraph.model.fit.calibration_records import Cases, Source, record_errors, record_lists
+from cfgraph.model.model import Explicit, FitConfig
 from cfgraph.ranking.backtest.splits import latest_period
 
-_HELD_OUT = 0.2
+_HELD_OUT = 0.2  # of the users
 _DRAWN = 1000  # users, at random
 _QUOTA = 300  # users in each band
 
@@ -36,6 +40,30 @@ def held_out_users(ratings: Ratings, seed: int) -> Flags:
     return held & (~held & ratings.has_entries).any()
 
 
+def list_record(learned: Explicit, ratings: Ratings, config: FitConfig) -> ListRecord | None:
+    """What `max_risk` rests on. The model's own users are replayed when it is first asked for."""
+    calibration = learned.calibration
+    if calibration is None:
+        return None
+    if calibration.lists is not None or calibration.is_from_file:
+        return calibration.lists
+
+    def replay() -> ListRecord:
+        served = learned.trained
+        others = LeaveUserOut(replace(served, choice=None))
+        examples = None
+        if served.choice is not None:
+            examples = ChoiceExamples.of(others.start, others.sample)
+        calibrator = Calibrator(served, others, examples, config.is_fast)
+        if calibration.source == "held out":
+            return calibrator.lists_of_held_out(ratings, learned.affinity, calibration.rules)
+        return calibrator.lists_of_training_users(learned.affinity, calibration.rules)
+
+    # A request that is given up must not take the work with it, or none might ever finish.
+    with supervised_by(lambda: None), muted():
+        return learned.memo.get("lists", replay)
+
+
 def _without_user(trained: TrainedLearner) -> Source:
     held = Histories.of(trained.graph.rows.ratings)
     return lambda row: (trained, left_out(held, row))
@@ -44,7 +72,6 @@ def _without_user(trained: TrainedLearner) -> Source:
 @dataclass(frozen=True, eq=False)
 class Calibrator:
     served: TrainedLearner
-    affinity: TrainedLearner | None  # None for a model that will not be asked for lists
     others: LeaveUserOut
     examples: ChoiceExamples | None  # of the served choice term
     is_fast: bool
@@ -59,31 +86,32 @@ class Calibrator:
         return self.served.learner.settings.choice
 
     def _fewer(self, count: int) -> int:
-        """A learner that solves on the whole graph for every episode gets fewer of them."""
+        """A learner that solves on the whole graph for every case gets fewer of them."""
         return count if self.served.offers("variance") and not self.is_fast else count // 3
 
     def on_training_users(self) -> Calibration:
         """Each is served as a known user, by a model without their hidden ratings."""
-        sample, others = self.others.sample, self.others
-        lengths, drawn = Histories.of(sample).lengths, self._fewer(_DRAWN)
-        rows = choose.filling_bands(others.users(len(lengths)), lengths, drawn, self._fewer(_QUOTA))
-        users = [holdout(sample, row, self._seed) for row in rows.tolist()]
-        rules = Rules.of(choose.has_sequence(sample))
-
-        cut = self._leaving_out(None)
-
-        errors = [
-            Episodes(users, self._without_hidden(users), drawn),
-            Episodes(self._cut(users, rules), cut),
+        users = self._training_users()
+        rules = Rules.of(choose.has_sequence(self.others.sample))
+        groups = [
+            Cases(users, self._without_hidden(users), self._fewer(_DRAWN)),
+            Cases(self._cut(users, rules), self._leaving_out(None)),
+            *self._latest_periods(None),
         ]
-        lists = []
-        if self.affinity is not None:
-            users = list(map(choose.for_lists, users))
-            affinity = self._affinity_on(choose.without_hidden(sample, users))
-            lists = [
-                Episodes(self._with_shorter(users), self._without_hidden(users), affinity=affinity)
-            ]
-        return self._calibration("refit", rules, errors, lists)
+        return self._calibrate("refit", rules, groups)
+
+    def lists_of_training_users(self, affinity: TrainedLearner, rules: Rules) -> ListRecord:
+        users = list(map(choose.for_lists, self._training_users()))
+        unaware = affinity_like(affinity, choose.without_hidden(self.others.sample, users))
+        own = Cases(self._with_shorter(users), self._without_hidden(users), affinity=unaware)
+        return record_lists([own, *self._latest_periods(affinity)], self.served, rules)
+
+    def _training_users(self) -> list[HoldoutUser]:
+        sample = self.others.sample
+        lengths = Histories.of(sample).lengths
+        rows = self.others.users(len(lengths))
+        rows = choose.filling_bands(rows, lengths, self._fewer(_DRAWN), self._fewer(_QUOTA))
+        return [holdout(sample, row, self._seed) for row in rows.tolist()]
 
     def _without_hidden(self, users: list[HoldoutUser]) -> Source:
         """Whatever cannot leave a user out has seen their history, as it has when they are served.
@@ -91,7 +119,8 @@ class Calibrator:
         The other users keep their hidden ratings where they can, or the newest items would lose
         most of their raters.
         """
-        graph, shown = self.others.graph, choose.without_hidden(self.others.sample, users)
+        graph = self.others.graph
+        shown = choose.without_hidden(self.others.sample, users)
         if self.others.uses_folds:
             return self._trained_on(shown)
         if graph.moments.centring.is_raw:
@@ -111,53 +140,70 @@ class Calibrator:
         return lambda row: (without(int(others.folds[row])), others.held(row))
 
     def _choice_without(self, fold: int) -> ChoiceTerm | None:
-        if (examples := self.examples) is None:
+        examples = self.examples
+        if examples is None:
             return None
         return self._memo.get(
             fold, lambda: examples.without_users(self._choice, self.others.folds == fold)
         )
 
-    def on_held_out(self, ratings: Ratings, held: Flags) -> Calibration:
-        rows = stream(self._seed, "users").permutation(np.flatnonzero(held & ratings.has_entries))
-        users = [holdout(ratings, row, self._seed) for row in rows.tolist()]
-        return self._by_served_model("held out", Rules.of(choose.has_sequence(ratings)), users)
+    def on_held_out(self, ratings: Ratings) -> Calibration:
+        rules = Rules.of(choose.has_sequence(ratings))
+        groups = self._as_served(self._held_out_users(ratings), rules)
+        return self._calibrate("held out", rules, [*groups, *self._latest_periods(None)])
 
-    def on_file(self, further: Ratings) -> Calibration:
+    def lists_of_held_out(
+        self, ratings: Ratings, affinity: TrainedLearner, rules: Rules
+    ) -> ListRecord:
+        own = self._lists_as_served(self._held_out_users(ratings), affinity)
+        return record_lists([own, *self._latest_periods(affinity)], self.served, rules)
+
+    def _held_out_users(self, ratings: Ratings) -> list[HoldoutUser]:
+        rows = np.flatnonzero(held_out_users(ratings, self._seed) & ratings.has_entries)
+        rows = stream(self._seed, "users").permutation(rows)
+        return [holdout(ratings, row, self._seed) for row in rows.tolist()]
+
+    def on_file(self, further: Ratings, affinity: TrainedLearner | None) -> Calibration:
+        """The file says itself what is to be like it, so no latest period is added.
+
+        A model does not keep the file, so its lists are replayed at once, given an `affinity`.
+        """
+        further = _new_ratings(self.served.graph.rows.ratings, further)
+        users = self._users_of_file(further)
+        rules = Rules.of(choose.has_sequence(further))
+        calibration = self._calibrate("file", rules, self._as_served(users, rules))
+        if affinity is None:
+            return calibration
+        lists = record_lists([self._lists_as_served(users, affinity)], self.served, rules)
+        return replace(calibration, lists=lists)
+
+    def _users_of_file(self, further: Ratings) -> list[HoldoutUser]:
         """Known users are predicted from their training ratings; new ones from the file's first."""
-        graph, seed = self.served.graph, self._seed
+        graph = self.served.graph
         ratings = graph.rows.ratings
-        rows, further = ratings.users.find(further.users.texts), _new_ratings(ratings, further)
-        usable = further.has_entries & (
-            (rows < 0) | ratings.has_entries[rows] | graph.rows.is_whole
-        )
-        users = [
-            holdout(further, at, seed)._replace(row=-1 - at)
-            if rows[at] < 0
-            else HoldoutUser(
-                int(rows[at]),
-                in_order(ratings, rows[at], seed),
-                in_order(further, at, seed + 1),
-                is_whole=True,
-            )
-            for at in stream(seed, "users")
-            .permutation(np.flatnonzero(usable))[:MOST_USERS]
-            .tolist()
-        ]
-        users = [_within_catalogue(each, graph.size) for each in users]
-        return self._by_served_model("file", Rules.of(choose.has_sequence(further)), users)
+        rows = ratings.users.find(further.users.texts)
+        is_at_hand = (rows < 0) | ratings.has_entries[rows] | graph.rows.is_whole
+        places = np.flatnonzero(further.has_entries & is_at_hand)
+        users = []
+        for at in stream(self._seed, "users").permutation(places)[:MOST_USERS].tolist():
+            row = int(rows[at])
+            if row < 0:
+                user = holdout(further, at, self._seed)._replace(row=-1 - at)
+            else:
+                history = in_order(ratings, row, self._seed)
+                hidden = in_order(further, at, self._seed + 1)
+                user = HoldoutUser(row, history, hidden, is_whole=True)
+            users.append(_within_catalogue(user, graph.size))
+        return users
 
-    def _by_served_model(self, source: str, rules: Rules, users: list[HoldoutUser]) -> Calibration:
-        predictor = _without_user(self.served)
-        errors = [
-            Episodes(users, predictor, len(users)),
-            Episodes(self._cut(users, rules), predictor),
-        ]
-        lists = Episodes(
-            self._with_shorter(list(map(choose.for_lists, users))),
-            predictor,
-            affinity=self.affinity,
-        )
-        return self._calibration(source, rules, errors, [] if self.affinity is None else [lists])
+    def _as_served(self, users: list[HoldoutUser], rules: Rules) -> list[Cases]:
+        """For users whose hidden ratings the served model has not seen."""
+        source = _without_user(self.served)
+        return [Cases(users, source, len(users)), Cases(self._cut(users, rules), source)]
+
+    def _lists_as_served(self, users: list[HoldoutUser], affinity: TrainedLearner) -> Cases:
+        cases = self._with_shorter(list(map(choose.for_lists, users)))
+        return Cases(cases, _without_user(self.served), affinity=affinity)
 
     def _cut(self, users: list[HoldoutUser], rules: Rules) -> list[HoldoutUser]:
         """For the short bands and the thin ones; for all, if new users are served differently."""
@@ -173,40 +219,36 @@ class Calibrator:
     def _with_shorter(self, users: list[HoldoutUser]) -> list[HoldoutUser]:
         return choose.with_shorter_lists(users, self._fewer(_QUOTA + _QUOTA // 2))
 
-    def _calibration(
-        self, source: str, rules: Rules, errors: list[Episodes], lists: list[Episodes]
-    ) -> Calibration:
-        """A file says itself what is to be like it. Otherwise dates add the latest period."""
-        for at, share in enumerate(LATEST_SHARES if source != "file" else ()):
-            if (split := latest_period(self.others.sample, share)) is None:
+    def _latest_periods(self, affinity: TrainedLearner | None) -> Iterator[Cases]:
+        """With dates: who rated lately, on a graph of the time before. Lists need an `affinity`."""
+        drawn = self._fewer(_DRAWN // 2)
+        for at, share in enumerate(LATEST_SHARES):
+            split = latest_period(self.others.sample, share)
+            if split is None:
                 continue
-            drawn, earlier = self._fewer(_DRAWN // 2), self._trained_on(split.train)
             users = choose.later_users(split, self._seed, drawn, LATER + 2 * at)
-            errors = [*errors, Episodes(users, earlier, drawn)]
-            if lists:
-                users, affinity = list(map(choose.for_lists, users)), self._affinity_on(split.train)
-                lists = [*lists, Episodes(users, earlier, affinity=affinity)]
-        return Calibration(
-            scale=self.served.graph.scale,
-            rules=rules,
-            source=source,
-            errors=hidden_errors(errors, self.served, rules),
-            lists=replayed_lists(lists, self.served, rules) if lists else None,
-        )
+            earlier = self._trained_on(split.train)
+            if affinity is None:
+                yield Cases(users, earlier, drawn)
+            else:
+                users = list(map(choose.for_lists, users))
+                yield Cases(users, earlier, affinity=affinity_like(affinity, split.train))
+
+    def _calibrate(self, source: str, rules: Rules, groups: list[Cases]) -> Calibration:
+        errors = record_errors(groups, self.served, rules)
+        scale = self.served.graph.scale
+        return Calibration(scale=scale, rules=rules, source=source, errors=errors, lists=None)
 
     def _trained_on(self, ratings: Ratings) -> Source:
         trained = TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)
         choice = None if self.examples is None else self.examples.within(self._choice, ratings)
         return _without_user(replace(trained, choice=choice))
 
-    def _affinity_on(self, ratings: Ratings) -> TrainedLearner:
-        assert self.affinity is not None
-        return affinity_like(self.affinity, ratings)
-
 
 def _new_ratings(ratings: Ratings, further: Ratings) -> Ratings:
     """The file's ratings that the training rows lack. Unknown items follow the known ones."""
-    given, rows = len(further), ratings.users.find(further.users.texts)
+    given = len(further)
+    rows = ratings.users.find(further.users.texts)
     every, items = extended_items(ratings.items, further.items)
     further = further.renumbered(further.users, np.arange(len(rows)), every, items)
     pairs = further.pairs()

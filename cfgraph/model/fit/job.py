@@ -16,14 +16,7 @@ class Purpose(NamedTuple):
 
     lists: bool = True
     intervals: bool = True
-    proofs: bool = True  # the sequential bound
     tuning: bool = True
-    max_risk: bool = True
-
-    @property
-    def risk(self) -> bool:
-        """Whether calibration has to replay lists."""
-        return self.lists and self.max_risk
 
 
 EVERYTHING = Purpose()

@@ -20,7 +20,7 @@ _ERRORS = {
     "kinds": "kind",
     "drawn": "is_drawn",
     "typical_scales": "typical",
-    "episodes": "episode",
+    "episodes": "case",
     "predictions": "prediction",
     "ratings": "rating",
     "error_scales": "error_scale",

@@ -196,14 +196,14 @@ def _hits(lists: ReplayedLists, size: int, users: int) -> None:
 
 def _calibration(calibration: Calibration, size: int, users: int) -> None:
     what, errors, rules = "calibration", calibration.errors, calibration.rules
-    episodes, ratings = len(errors.user), len(errors.episode)
+    cases, ratings = len(errors.user), len(errors.case)
     _require(len(rules.bands) == len(rules.horizons) and rules.bands[0] == 0, what)
-    _array(what, errors.user, "i", episodes, within=(-np.inf, max(users, 1)))
-    _array(what, errors.length, "i", episodes, within=(0, np.inf))
-    _array(what, errors.kind, "i", episodes, within=(0, 100))
-    _array(what, errors.is_drawn, "b", episodes)
-    _array(what, errors.typical, "f", episodes)
-    _array(what, errors.episode, "i", ratings, within=(0, episodes))
+    _array(what, errors.user, "i", cases, within=(-np.inf, max(users, 1)))
+    _array(what, errors.length, "i", cases, within=(0, np.inf))
+    _array(what, errors.kind, "i", cases, within=(0, 100))
+    _array(what, errors.is_drawn, "b", cases)
+    _array(what, errors.typical, "f", cases)
+    _array(what, errors.case, "i", ratings, within=(0, cases))
     for column in (errors.prediction, errors.rating, errors.error_scale):
         _array(what, column, "f", ratings)
     if calibration.lists is not None:
@@ -222,7 +222,7 @@ def _lists(record: ListRecord, size: int) -> None:
     _array(what, record.items, "i", None, None, within=(-1, size))
     for each in fields(record):
         if each.init and each.name not in ("rules", "items"):
-            is_by_episode = each.name in ("user", "length", "kind", "hidden")
-            shape = record.items.shape[: 1 if is_by_episode else 2]
+            is_by_case = each.name in ("user", "length", "kind", "hidden")
+            shape = record.items.shape[: 1 if is_by_case else 2]
             within = (0, shape[-1]) if each.name.startswith("by_") else None
             _array(what, getattr(record, each.name), "i", *shape, within=within)

@@ -32,7 +32,5 @@ def _of_ratings(model: Model, learned: Explicit, calibrates: bool) -> Explicit:
     if not (calibrates and model.config.calibrate):
         return learned
     served = learned.trained
-    calibrator = Calibrator(
-        served, learned.affinity, LeaveUserOut(served), None, model.config.is_fast
-    )
+    calibrator = Calibrator(served, LeaveUserOut(served), None, model.config.is_fast)
     return replace(learned, calibration=calibrator.on_training_users())

@@ -1,14 +1,10 @@
 """Reading format version 1: each of its keys, and the constants that it took for granted."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from cfgraph.bounds.proved.references import References
 from cfgraph.graph.cooccurrence.popularity import popularity
 from cfgraph.graph.shards import LocalShardSet
-from cfgraph.learners.predict.leave_out import LeaveUserOut
-from cfgraph.model.model import Explicit, Model
+from cfgraph.model.model import Model
 from cfgraph.model.storage import version2
 from cfgraph.model.storage.relearning import relearned
 from cfgraph.model.storage.values import Tree
@@ -22,11 +18,6 @@ _LATER_SETTINGS = {
 
 def model_of(tree: Tree) -> Model:
     model = version2.carried_over(_upgraded(tree))
-    if isinstance(learned := model.learned, Explicit):
-        # This version did not keep the predictors of the sequential bound.
-        served = learned.trained
-        references = References.of(served, learned.references.untuned, LeaveUserOut(served))
-        model = replace(model, learned=replace(learned, references=references))
     # Its calibration hid ratings at random and replayed no list, which made it too hopeful.
     return relearned(model, calibrates=True)
 
@@ -62,7 +53,6 @@ def _upgraded(tree: Tree) -> Tree:
         "calibration": None,
         "hits": None,
         "choices": tree["choices"],
-        "folds": [],
         "second_stage": None,
         "track": {"entries": [], "corrections": [1.0] * 4, "wealth": {}, "batches": 0},
         "similar_items": None,

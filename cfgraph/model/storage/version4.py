@@ -61,7 +61,6 @@ def tree_of(model: Model) -> Tree:
         "trained": trained_tree(learned.trained),
         "calibration": learned.calibration and calibration_tree(learned.calibration),
         "choices": learned.choices,
-        "folds": list(map(trained_tree, learned.references.folds)),
     }
 
 
@@ -117,12 +116,12 @@ def model_of(tree: Tree) -> Model:
 def _explicit(
     tree: Tree, trained: TrainedLearner, pipeline: Pipeline, config: FitConfig
 ) -> Explicit:
-    feedback, choices, size = trained.graph.feedback, tree["choices"], trained.graph.size
-    folds = tuple(read_trained(fold, config.graph, feedback, size) for fold in tree["folds"])
+    feedback = trained.graph.feedback
+    choices = tree["choices"]
     return Explicit(
         trained,
         pipeline,
         tree["calibration"] and read_calibration(tree["calibration"], feedback.scale),
-        References(config.untuned if choices > 1 else trained.learner, folds).indexed(trained),
+        References(config.untuned if choices > 1 else trained.learner),
         choices,
     )

@@ -26,7 +26,7 @@ from cfgraph.model.fit.fit import fit_graph
 from cfgraph.model.fit.job import Chosen, FitJob, Purpose
 from cfgraph.model.model import Model
 
-_ONLY_PREDICTIONS = Purpose(lists=False, intervals=False, proofs=False, tuning=False)
+_ONLY_PREDICTIONS = Purpose(lists=False, intervals=False, tuning=False)
 # Ridge penalties, in answers' worth of belief that nothing needs correcting.
 _SLOPE_PENALTY = 100.0  # on traits of unit variance
 _INTERCEPT_PENALTY = 10.0  # so that a handful of answers cannot move everything

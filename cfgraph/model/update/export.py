@@ -25,12 +25,9 @@ from cfgraph.graph.cooccurrence.backing import FEWEST_USERS
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.engine import Engine
-from cfgraph.model.fit.job import Purpose
 from cfgraph.model.model import Explicit, Implicit, Model
 from cfgraph.model.update.update import refitted
 from cfgraph.shop.floors.pooled_hits import pooled_hits
-
-_PURPOSE = Purpose(proofs=False, max_risk=False)  # both need users' rows
 
 
 def exported(model: Model, levels: Levels) -> Model:
@@ -42,7 +39,7 @@ def exported(model: Model, levels: Levels) -> Model:
     recipe = replace(model, config=replace(model.config, graph=graph))
     with muted():
         fitted = refitted(
-            recipe, _without_rare_items(_with_shared_facts(model.ratings)), False, None, _PURPOSE
+            recipe, _without_rare_items(_with_shared_facts(model.ratings)), False, None
         )
     _note_lost_items(model.ratings, fitted.ratings)
     if model.correction is not None:

@@ -16,6 +16,7 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.calibrated.calibrated import CalibratedBounds
 from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.calibrated.hidden_errors import intervals
+from cfgraph.bounds.calibrated.list_record import ListRecord, Threshold, WantedList
 from cfgraph.bounds.calibrated.typical import with_typical
 from cfgraph.bounds.formulas.conformal import conformal_quantile
 from cfgraph.bounds.formulas.losses import METRICS
@@ -38,6 +39,7 @@ class ExplicitGuarantees(Guarantees):
     calibration: Calibration | None
     proved: ProvedBounds
     selection: SelectionBounds
+    list_record: Callable[[], ListRecord | None]  # slow at first, and only `max_risk` reads it
     _calls: WeakKeyDictionary[Query, Call] = field(default_factory=WeakKeyDictionary, init=False)
 
     users_per_job = 8
@@ -72,13 +74,25 @@ class ExplicitGuarantees(Guarantees):
         return self.interval(user, items, predictions, query.levels.coverage)[0]
 
     def risk_limit(self, length: int, allowed: Flags | None, query: Query) -> RiskLimit | None:
-        calibration = self.calibration
-        if calibration is None or calibration.lists is None:
+        margin = self._threshold(length, allowed, query).margin
+        record = self.list_record()
+        if self.calibration is None or record is None or margin == math.inf:
             return None
-        margin = self.calibrated.threshold(length, allowed, query).margin
-        if margin == math.inf:
-            return None
-        return RiskLimit(calibration.lists.rules.pool, calibration.rules.shape, margin)
+        return RiskLimit(record.rules.pool, self.calibration.rules.shape, margin)
+
+    def _threshold(self, length: int, allowed: Flags | None, query: Query) -> Threshold:
+        request = query.request
+        record = self.list_record()
+        if record is None or request.max_risk is None:
+            return Threshold()
+        risk = float(request.max_risk)
+        wanted = WantedList(int(request.n), request.rank_by, risk, query.levels.delta)
+        return record.threshold(length, wanted, allowed)
+
+    def _of_list(self, user: UserPredictor, key: str, query: Query) -> Bound:
+        allowed = query.filter.allowed(key, user.task.graph.size)
+        threshold = self._threshold(user.length, allowed, query)
+        return self.calibrated.of_list(user, threshold, allowed is not None, query)
 
     def interval(
         self,
@@ -112,9 +126,10 @@ class ExplicitGuarantees(Guarantees):
         return conformal_quantile(errors[~is_top], coverage)
 
     def intervals(self, ranked: Ranked, query: Query) -> tuple[Floats, Floats]:
-        user, calibration, coverage = ranked.predictor, self.calibration, query.levels.coverage
-        if user is None:
-            return self._of_batch(ranked, coverage)
+        user = ranked.predictor
+        assert user is not None
+        calibration = self.calibration
+        coverage = query.levels.coverage
         if calibration is None or not query.request.with_bound:
             return self.interval(user, ranked.items, ranked.predictions, coverage)
         rules = calibration.rules  # the same pass prepares the user's bound
@@ -123,22 +138,6 @@ class ExplicitGuarantees(Guarantees):
         )[0]
         return _around(ranked.predictions, scales, calibration, user.length, coverage)
 
-    def _of_batch(self, ranked: Ranked, coverage: float) -> tuple[Floats, Floats]:
-        calibration, scale, batch = (
-            self.calibration,
-            self.predictors.trained.graph.scale,
-            ranked.batch,
-        )
-        assert batch is not None
-        if calibration is None:
-            return np.full(len(ranked.items), scale.low), np.full(len(ranked.items), scale.high)
-        users, rules = np.arange(len(ranked.lengths)).repeat(ranked.lengths), calibration.rules
-        scales = batch.error_scale(users, ranked.items, ranked.predictions, rules.shape)
-        factors = np.array(
-            [calibration.interval_factor(m, coverage) for m in batch.lengths.tolist()]
-        )
-        return intervals(ranked.predictions, factors[users] * scales, scale, rules.lean)
-
     def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
         """The limit on the list's risk; else the calibrated bound; else the sequential one."""
         user = ranked.predictor
@@ -146,7 +145,7 @@ class ExplicitGuarantees(Guarantees):
         if not len(ranked.items):
             return []
         if query.request.max_risk is not None:
-            return [self.calibrated.of_list(user, ranked.users.keys[0], query)]
+            return [self._of_list(user, ranked.users.keys[0], query)]
         metric = "error_rate" if user.task.graph.scale.binary else "rmse"
         bound = self._of_served.of_user(user, metric, ranked.predictions, query, beside_list=True)
         if not math.isnan(bound.horizon):
@@ -203,7 +202,7 @@ class ExplicitGuarantees(Guarantees):
             for user, key, row in zip(predictors, users.keys, users.rows.tolist(), strict=True):
                 found.append(list(of_user(user, key, row)))
                 if query.request.max_risk is not None and len(user.task.unrated):
-                    found[-1].append(self.calibrated.of_list(user, key, query))
+                    found[-1].append(self._of_list(user, key, query))
             return found
 
         return of_users
@@ -243,7 +242,7 @@ class ExplicitGuarantees(Guarantees):
             )
         if self.calibration is None:
             return "Lower and upper span the scale, because the model was not calibrated."
-        if self.calibration.source in ("file", "stale"):
+        if self.calibration.is_from_file:
             return f"Lower and upper hold {share} of ratings like the calibration file's."
         return (
             f"Lower and upper hold {share} of the ratings that users choose to give, and may hold "

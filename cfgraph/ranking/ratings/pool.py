@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
-from cfgraph.graph.moments import Moments
 from cfgraph.learners.predict.error_scale import ErrorShape, error_scale, plain_variance
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.ranking.ratings.relevance import relevance
@@ -30,21 +29,9 @@ class Pool(NamedTuple):
         predictions = user.predict(items)
         variance = np.full(len(items), plain_variance(moments, user.task.residuals, shape))
         scales = error_scale(moments, items, predictions, variance, shape)
-        whole = user.trained.graph.moments
-        return cls.ranked(items, affinity, predictions, scales, whole, len(user.history.items) > 0)
-
-    @classmethod
-    def ranked(
-        cls,
-        items: Indices,
-        affinity: Floats,
-        predictions: Floats,
-        scales: Floats,
-        moments: Moments,
-        has_history: bool,
-    ) -> "Pool":
+        moments = user.trained.graph.moments
         scores = affinity[items].astype(float)
-        if has_history:
+        if len(user.history.items):
             scores = relevance(scores, predictions, moments)
         margins = (predictions - moments.scale.like_threshold) / scales
         order = in_order(items, scores, moments.support)
@@ -54,6 +41,6 @@ class Pool(NamedTuple):
         """The order in which items get onto the list."""
         if rank_by == "relevance":
             return np.arange(len(self.items))
-        return np.argsort(
-            -(self.predictions if rank_by == "rating" else self.margins), kind="stable"
-        )
+        if rank_by == "rating":
+            return np.argsort(-self.predictions, kind="stable")
+        return np.argsort(-self.margins, kind="stable")

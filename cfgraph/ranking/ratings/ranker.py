@@ -1,17 +1,16 @@
 """Lists for explicit feedback: by relevance, by predicted rating, or by its lower end."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.data.histories import Histories
 from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
-from cfgraph.learners.predict.batch import BatchPredictor
 from cfgraph.learners.predict.error_scale import ErrorShape
 from cfgraph.learners.predict.explanation import (
     Part,
@@ -23,7 +22,7 @@ from cfgraph.learners.predict.user import Predictors, UserPredictor
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.ratings.pool import Pool
-from cfgraph.ranking.ratings.relevance import interest, relevance
+from cfgraph.ranking.ratings.relevance import as_interests, relevance
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import best_of_row, in_order, top_n
 
@@ -79,20 +78,8 @@ class ExplicitRanker(Ranker):
 
     def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
         request = query.request
-        with_own = query.filter.offers_seen
-        refines = request.rank_by == "relevance" and request.max_risk is None
-        blocks: Iterable[Floats] = (
-            self._offerable(users.part(span), query)
-            for span in slices(users.size, self.pipeline.rows_at_once)
-        )
-        is_plain = refines and not (with_own or request.because or request.with_bound)
-        is_plain = is_plain and not query.filter.shapes_lists and not request.new_items
-        if is_plain and (batch := BatchPredictor.of(self._predictors, users)) is not None:
-            blocks = list(blocks)
-            if (ranked := self._all_at_once(users, batch, blocks, request.n)) is not None:
-                yield ranked
-                return
-        rows = chain.from_iterable(blocks)
+        spans = slices(users.size, self.pipeline.rows_at_once)
+        rows = chain.from_iterable(self._offerable(users.part(span), query) for span in spans)
         for at, predictor in enumerate(self._predictors.each(users, query.filter.candidates)):
             user = users.part(slice(at, at + 1))
             if request.max_risk is None:
@@ -110,39 +97,6 @@ class ExplicitRanker(Ranker):
             rows = rows.take((rows.value < scale.low + scale.width / 2) & ~scale.likes(rows.value))
             scores[rows.user, rows.item] = -np.inf
         return scores
-
-    def _all_at_once(
-        self, users: UserBatch, batch: BatchPredictor, blocks: Iterable[Floats], n: int
-    ) -> Ranked | None:
-        """As `_contenders` finds them. None if an item that nobody rated is in the running."""
-        support, has_history = self._moments.support, users.histories.lengths > 0
-        found, first = [], 0
-
-        def judged(whose: Indices, items: Indices, own: Floats) -> tuple[Array, ...]:
-            own, predictions = own.astype(float), batch.predict(whose, items)
-            scores = np.where(has_history[whose], relevance(own, predictions, self._moments), own)
-            return whose, items, scores, predictions
-
-        for block in blocks:
-            top, own = top_n(block, min(_shortlist(n), block.shape[1]), support)
-            rows, places = np.nonzero(top >= 0)
-            found.append(judged(first + rows, top[rows, places], own[rows, places]))
-            scores = np.full(top.shape, -np.inf)
-            scores[rows, places] = found[-1][2]
-            bars = np.sort(scores)[:, -min(n, top.shape[1])]
-            for row in np.flatnonzero((top[:, -1] >= 0) & (own[:, -1] >= bars)):
-                more = np.setdiff1d(np.flatnonzero(block[row] >= bars[row]), top[row]).astype(
-                    np.int32
-                )
-                found.append(judged(np.full(len(more), first + row), more, block[row, more]))
-            first += len(block)
-        whose, items, scores, predictions = map(np.concatenate, zip(*found, strict=True))
-        if not support[items].all():
-            return None
-        order = np.lexsort((items, -support[items], -scores, whose))
-        best = order[np.arange(len(order)) - whose[order].searchsorted(whose[order]) < n]
-        lengths = np.bincount(whose[best], minlength=users.size)
-        return Ranked(users, lengths, items[best], scores[best], predictions[best], batch=batch)
 
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
         """An item that the user liked: by the prediction if the learner can split it."""
@@ -176,7 +130,7 @@ class ExplicitRanker(Ranker):
         )
 
     def _as_interactions(self, histories: Histories) -> Histories:
-        return histories._replace(values=interest(histories.values, self._moments.scale))
+        return as_interests(histories, self._moments.scale)
 
     def _best(
         self, user: UserPredictor, signals: Floats, query: Query, has_history: bool

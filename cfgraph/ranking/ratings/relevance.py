@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from cfgraph.base.arrays import Floats
+from cfgraph.data.histories import Histories
 from cfgraph.data.scale import Scale
 from cfgraph.graph.moments import Moments
 
@@ -16,6 +17,10 @@ _DISLIKE = 0.4  # a disliked item still says something about what a user looks a
 def interest(ratings: Floats, scale: Scale) -> Floats:
     """Ratings as counts of interactions: 1 for a like or a bare item, less for a dislike."""
     return np.where(ratings < scale.like_threshold, _DISLIKE, 1.0)
+
+
+def as_interests(histories: Histories, scale: Scale) -> Histories:
+    return histories._replace(values=interest(histories.values, scale))
 
 
 def relevance(affinity: Floats, predictions: Floats, moments: Moments) -> Floats:

@@ -1,4 +1,4 @@
-"""Choosing the episodes that calibrate: real histories of every length, and some cut short."""
+"""Choosing the cases that calibrate: real histories of every length, and some cut short."""
 
 from collections.abc import Sequence
 
