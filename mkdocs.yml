@@ -17,6 +17,7 @@ nav:
       - ask.md
       - evaluating.md
       - production.md
+      - live.md
       - plugins.md
       - pipelines.md
   - Reference:

@@ -15,6 +15,7 @@ from cfgraph.base.locks import Lock
 from cfgraph.base.options import options_of, pick, taking
 from cfgraph.base.threads import using_threads
 from cfgraph.data.formats.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions, read_options
+from cfgraph.data.ids import id_text
 from cfgraph.data.keywords import (
     AskKeywords,
     AudienceKeywords,
@@ -26,8 +27,9 @@ from cfgraph.data.keywords import (
     SimilarKeywords,
 )
 from cfgraph.data.query.query import Query
-from cfgraph.data.query.request import RULES, Levels, Request
+from cfgraph.data.query.request import RULES, Levels, Names, Request
 from cfgraph.data.reading.inputs import (
+    FilePath,
     HistorySource,
     Id,
     Ids,
@@ -37,14 +39,13 @@ from cfgraph.data.reading.inputs import (
     TableSource,
     Titles,
 )
-from cfgraph.data.reading.lists import read_pairs
+from cfgraph.data.reading.lists import read_ids, read_pairs
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.fit import FitInputs, train
 from cfgraph.model.fit.keywords import FitKeywords
 from cfgraph.model.fit.options import arguments_of
 from cfgraph.model.frames import frames
-from cfgraph.model.frames.answers import update_with_answers
 from cfgraph.model.frames.bounds import certificates
 from cfgraph.model.frames.columns import collected
 from cfgraph.model.frames.control import Draw
@@ -54,10 +55,14 @@ from cfgraph.model.frames.questions import answered, questions
 from cfgraph.model.frames.summary import summary
 from cfgraph.model.frames.values import Completion, TopN
 from cfgraph.model.model import Model
+from cfgraph.model.recent import Bookmark
 from cfgraph.model.storage.files import Target, load_model, save_model
 from cfgraph.model.storage.turns import Stamp, turn_at
 from cfgraph.model.update.export import exported
 from cfgraph.model.update.update import Changes
+from cfgraph.store.entries import Rows
+from cfgraph.store.live import Live, open_log
+from cfgraph.store.taking import update_with_log
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -100,6 +105,8 @@ class Recommender(FitOptions):
         self._origin: Stamp | None = None  # the file that this model came from, or last went to
         self._sources: list[os.stat_result] = []  # of the files whose rights limit a saved copy's
         self._is_updated = False
+        self._live: Live | None = None
+        self._saved = Bookmark()  # how far the model in its file has read the store
         _check(self.get_params())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -151,14 +158,29 @@ class Recommender(FitOptions):
         return f"<p><b>Recommender</b>{'' if facts else ', not fitted'}</p><table>{rows}</table>"
 
     @property
-    def _engine(self) -> Engine:
+    def _frozen(self) -> Engine:
         if self._fitted is None:
             raise CfgraphError("This Recommender is not fitted. Call fit() first, or use load().")
         return self._fitted
 
     @property
+    def _engine(self) -> Engine:
+        """With all that the store has logged by now."""
+        return self._frozen if self._live is None else self._store.engine
+
+    @property
+    def _store(self) -> Live:
+        if self._live is None:
+            raise CfgraphError(
+                "This needs a store. Open the model with cfgraph.load(path, store='shop.db')."
+            )
+        self._live.follow(self._frozen)
+        self._live.catch_up()
+        return self._live
+
+    @property
     def _model(self) -> Model:
-        return self._engine.model
+        return self._frozen.model
 
     @property
     def _levels(self) -> Levels:
@@ -213,7 +235,7 @@ class Recommender(FitOptions):
         """Add rows, replace or change the catalogue, or forget users.
 
         It checks the promises on the new rows, fits again with the same settings, and corrects
-        intervals, bounds and chances where they have drifted.
+        intervals, bounds and chances where they have drifted. With a store, it takes the log in.
 
         Args:
             ratings: New rows. Those that the model holds already are skipped and counted.
@@ -234,10 +256,40 @@ class Recommender(FitOptions):
         changes = Changes(ratings, forget, retune, calibrate_on, items, change_items, confirm_drop)
         with self._changing, using_threads(self.threads):
             reading = read_options(options)
-            updated = update_with_answers(self._model, changes, answers, reading, self._levels)
+            log = None if self._live is None else self._live.log
+            gone = [] if forget is None else read_ids(forget, "user", reading)
+            changes = changes._replace(forget=gone)
+            updated = update_with_log(self._model, log, changes, answers, reading, self._levels)
+            if log is not None:
+                log.prune(self._saved, list(map(id_text, gone)))
             self._fitted = Engine(updated)
             self._is_updated = True
         return self
+
+    def observe(self, rows: Rows) -> None:
+        """Log events in the store, all or none. The next answer has them, in any process.
+
+        Args:
+            rows: Dicts or a frame, with `user` and `item`, and any of `event` (by default a
+                purchase), `rating`, `time` (by default now), `order`, `quantity` and `id`.
+        """
+        self._store.observe(rows)
+
+    def change_items(self, rows: Rows) -> None:
+        """Log changes to the catalogue in the store, all or none. The next answer has them.
+
+        Args:
+            rows: Dicts or a frame, with `item` and the fields that change, such as `stock`.
+        """
+        self._store.change_items(rows)
+
+    def forget(self, users: Ids) -> None:
+        """Delete users' events from the store, and treat them as strangers from now on.
+
+        Args:
+            users: An id or a list of ids. The next update removes them from the model.
+        """
+        self._store.forget(read_ids(users, "user", ReadOptions()))
 
     @taking(Request)
     def recommend(
@@ -343,6 +395,7 @@ class Recommender(FitOptions):
         candidates: ItemLists,
         rank_by: str = "relevance",
         include_unavailable: bool = False,
+        columns: Names = None,
     ) -> Completion:
         """Put another recommender's candidates in order.
 
@@ -355,6 +408,7 @@ class Recommender(FitOptions):
             candidates: The items to order: a list, or a mapping or frame with each user's.
             rank_by: As in `recommend`.
             include_unavailable: As in `recommend`.
+            columns: As in `recommend`.
 
         Returns:
             The candidates that are new to the user, best first, and the bounds for them.
@@ -366,6 +420,7 @@ class Recommender(FitOptions):
             is_picked=True,
             rank_by=rank_by,
             include_unavailable=include_unavailable,
+            columns=columns,
         )
         longest = query.filter.longest(engine.model.graph.size)
         with using_threads(self.threads):
@@ -472,8 +527,8 @@ class Recommender(FitOptions):
             item: An id or a list of ids. By default, every item.
             by: "users" (taken by the same users), "orders" (bought together) or "content" (alike in
                 the catalogue). "auto" goes by orders where they have several lines.
-            **options: `n`, `candidates`, `exclude`, `where`, `include_unavailable` and `titles`,
-                as in `recommend`.
+            **options: `n`, `candidates`, `exclude`, `where`, `include_unavailable`, `titles` and
+                `columns`, as in `recommend`.
 
         Returns:
             A row per neighbour, with `item, rank, similar, similarity`.
@@ -519,7 +574,7 @@ class Recommender(FitOptions):
         request = Request(levels=self._levels, **pick(options, RULES))
         reading = read_options(pick(options, FILE_OPTIONS))
         with using_threads(self.threads):
-            return monitored(self._engine, ratings, reading, request)
+            return monitored(self._frozen, ratings, reading, request)
 
     def summary(self) -> dict[str, Any]:
         """What `cfgraph inspect` shows.
@@ -553,6 +608,7 @@ class Recommender(FitOptions):
                 self._origin is None or stamp.path == self._origin.path
             ):
                 self._origin, self._is_updated = stamp, False
+                self._saved = self._model.bookmark
 
     def export(self, path: Target | None = None) -> "Recommender":
         """Make a model that keeps nothing that fewer than five users stand behind.
@@ -571,11 +627,13 @@ class Recommender(FitOptions):
         return anonymous
 
 
-def load(path: Target) -> Recommender:
+def load(path: Target, *, store: FilePath | None = None) -> Recommender:
     """Open a saved model. It runs no code from the file.
 
     Args:
         path: A path or a binary file.
+        store: A SQLite file, which is created if need be, or a PostgreSQL URL. Answers then include
+            what `observe`, `change_items` and `forget` have logged there. It needs the extra `sql`.
 
     Returns:
         The fitted recommender.
@@ -583,6 +641,10 @@ def load(path: Target) -> Recommender:
     origin, recommender = Stamp.of(path), holding(*load_model(path))
     recommender._origin = origin
     recommender._sources = statuses_of(path)
+    if store is not None:
+        with copying(recommender._sources):
+            recommender._live = Live(open_log(store, recommender._model), recommender._frozen)
+        recommender._saved = recommender._model.bookmark
     return recommender
 
 

@@ -10,10 +10,15 @@ from cfgraph.base.spelling import option
 
 # C0 and C1 controls, line separators, and the marks that reverse the direction of text.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# In a URL, also one that was taken for a path and so has lost a slash.
+_PASSWORD = re.compile(r"(\w:/+[^\s:/]*:).{0,2000}(?=@)|((?:password|pwd)=)[^\s&;]*", re.I)
 
 
 class CfgraphError(ValueError):
     """Bad input. The message names the cause and the remedy."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(" ".join(map(hide_passwords, message.split(" "))))
 
 
 class PluginError(CfgraphError):
@@ -25,8 +30,12 @@ def printable(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], str(text))
 
 
+def hide_passwords(text: str) -> str:
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
+
+
 def quoted(value: object) -> str:
-    text = printable(value)
+    text = printable(hide_passwords(str(value)))
     return f"'{text[:57]}...'" if len(text) > 60 else f"'{text}'"
 
 

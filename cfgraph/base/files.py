@@ -64,6 +64,25 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         ) from error
 
 
+def create_if_missing(path: str) -> None:
+    """An empty file, with the rights that `copying` allows."""
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _limit_to_sources(0o666)))
+        _give_access(Path(path), None)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise CfgraphError(
+            f"Cannot create {printable(path)}: {error.strerror}. Check its folder."
+        ) from error
+
+
+def _limit_to_sources(mode: int) -> int:
+    for source in _sources.get():
+        mode &= source.st_mode | stat.S_IRWXU
+    return mode
+
+
 def _is_free(file: BinaryIO) -> bool:
     """Locks the file for as long as it is open. Windows refuses to delete an open one anyway.
 
@@ -92,10 +111,10 @@ def _sweep(target: Path) -> None:
                 old.unlink()
 
 
-def _give_access(partial: Path, target: Path) -> None:
+def _give_access(partial: Path, target: Path | None) -> None:
     """The owner, group and rights of the file that it replaces, but no more than its sources'."""
     limits = list(_sources.get())
-    if target.exists():
+    if target is not None and target.exists():
         old = target.stat()
         _hand_over(partial, old.st_uid, old.st_gid)
         shutil.copystat(target, partial)  # with any access control list
@@ -126,9 +145,7 @@ def _hand_over(path: Path, owner: int, group: int) -> None:
 def _replace(target: Path) -> Iterator[BinaryIO]:
     partial = target.with_name(f".{target.name[:80]}.{secrets.token_hex(4)}.part")
     # Whoever opens it while it is empty could read it later, so it starts with the least rights.
-    mode = 0o600 if target.exists() else 0o666
-    for source in _sources.get():
-        mode &= source.st_mode | stat.S_IRWXU
+    mode = _limit_to_sources(0o600 if target.exists() else 0o666)
     try:
         _sweep(target)
         with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:

@@ -10,6 +10,7 @@ from typing import Any
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.cli.options import given
 from cfgraph.data.formats.cells import number_of
+from cfgraph.data.formats.database import is_url
 from cfgraph.data.reading.events import kind_of
 from cfgraph.model.model import Model
 
@@ -84,6 +85,13 @@ def reading_keywords(*groups: Any) -> dict[str, Any]:
 
 
 def history_of(values: list[str] | None, model: Model) -> Any:
+    if (
+        values
+        and len(values) == 1
+        and is_url(values[0])
+        and not _known(model, values[0].split(","))
+    ):
+        return values[0]
     history = items_or_file(values, model, "--history")
     if not isinstance(history, list):
         return history

@@ -115,6 +115,9 @@ class Output:
         str | None,
         _out("Write here: .csv, .tsv, .json, .parquet or .txt.", "--output", "-o", value="FILE"),
     ] = None
+    table: Annotated[
+        str | None, _out("Replace this table, in the database whose URL -o gives.", value="NAME")
+    ] = None
 
 
 @dataclass

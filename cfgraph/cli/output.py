@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +19,7 @@ from cfgraph.base.files import write_atomically
 from cfgraph.cli.options import Output
 from cfgraph.cli.session import without_bars
 from cfgraph.cli.tables import plain_tables
+from cfgraph.data.formats.database import Database, is_database, replace_table
 from cfgraph.data.ids import defuse
 from cfgraph.model.frames.columns import arrow_table, write_parquet
 
@@ -59,12 +60,15 @@ def check_target(path: str, inputs: Iterable[Any]) -> None:
 class Sink:
     format: str
     path: str | None
+    table: str | None = None  # in the database that `path` names
 
     @classmethod
     def of(cls, output: Output, *inputs: Any) -> "Sink":
         """`inputs` are the paths and lists of paths that the command reads."""
         if output.format is not None:
             require_choice("--format", output.format, ("table", "csv", "json"))
+        if output.table is not None or is_database(output.output):
+            return cls._of_table(output)
         if output.output in (None, "-"):
             return cls(output.format or "table", None)
         path = str(output.output)
@@ -81,13 +85,27 @@ class Sink:
             )
         return cls(chosen, path)
 
+    @classmethod
+    def _of_table(cls, output: Output) -> "Sink":
+        if output.output in (None, "-") or not output.table or output.format is not None:
+            raise CfgraphError(
+                "To write to a database, give its URL or SQLite file as -o, name the table with "
+                "--table, and leave out --format."
+            )
+        with closing(Database(str(output.output))) as database, database.connect(""):
+            pass  # a wrong address is refused before a long fit
+        return cls("database", output.output, output.table)
+
     @property
     def is_terminal(self) -> bool:
         stream = sys.stdout
         return self.path is None and stream is not None and not stream.closed and stream.isatty()
 
     def rows(self, frames: Iterable[pd.DataFrame], view: View = plain_tables) -> None:
-        if self.format == "parquet":
+        if self.table is not None:
+            with closing(Database(str(self.path))) as database:
+                replace_table(database, self.table, frames)
+        elif self.format == "parquet":
             with write_atomically(str(self.path)) as file:
                 write_parquet(frames, file)
         elif self.format == "table":

@@ -1,5 +1,6 @@
 """Putting a question to a model: here, or on a cluster."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from cfgraph.base.errors import CfgraphError, import_extra, listed
+from cfgraph.base.errors import CfgraphError, import_extra, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.cli.inputs import history_of, items_or_file
 from cfgraph.cli.options import Output, Running, Whom, given
 from cfgraph.cli.output import Sink
 from cfgraph.cli.source import Sources
+from cfgraph.data.formats.database import is_database
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.data.reading.lists import read_ids
@@ -62,8 +64,17 @@ class Question:
 
     def open(self) -> tuple[Sink, Engine]:
         Request(**self.flags)  # a wrong value is refused before a long fit
+        self._require_unread_table()
         sink = Sink.of(self.output, self.sources.files, self.others())
         return sink, Engine(self.sources.model(self.purpose, bool(self.others())))
+
+    def _require_unread_table(self) -> None:
+        table = self.output.table
+        queries = f"{self.sources.reading.query} {self.sources.reading.items_query}"
+        if table and re.search(rf"(?<!\w){re.escape(table)}(?!\w)", queries, re.I):
+            raise CfgraphError(
+                f"The query names {quoted(table)}, which --table would replace. Choose another."
+            )
 
     def start(self) -> tuple[Sink, Engine, Query]:
         sink, engine = self.open()
@@ -98,6 +109,8 @@ def distributed_model(sources: Sources, scheduler: str, running: Running) -> Ite
         if name in fitting:
             flag = option(name, False if name == "refit" else None)
             raise CfgraphError(f"{flag} needs a single machine. Drop --scheduler.")
+    if any(map(is_database, sources.paths)):
+        raise CfgraphError("A cluster reads files, and no database. Drop --scheduler.")
     with connect(scheduler, running.plugin or []) as cluster:
         if sources.is_saved:
             yield DistributedModel.of(cluster, sources.model())

@@ -72,7 +72,8 @@ def ledger_of(read: Lines, facts: dict[str, Any]) -> Lines | None:
     sales = [read, read.guests] if read.guests else [read]
     has_details = any(getattr(own, name) is not None for own in sales for name in DETAILS)
     has_more = read.withdrawn or read.refunds or read.logins
-    if has_details or has_more or facts.keys() & DATE_FACTS:
+    has_events = any(side.key is not None for side in read.sides().values())
+    if has_details or has_events or has_more or facts.keys() & DATE_FACTS:
         return read.trimmed().detached()
     return None
 

@@ -7,7 +7,7 @@ names one of these classes as its `**options`. tests/test_keywords.py keeps the 
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from cfgraph.data.query.request import MaxPer, Where
+from cfgraph.data.query.request import MaxPer, Names, Where
 from cfgraph.data.reading.inputs import HistorySource, ItemLists, Titles
 
 
@@ -36,6 +36,8 @@ class FileKeywords(TypedDict, total=False):
     layout: str | None
     sheet: str | None
     member: str | None
+    query: str | None
+    items_query: str | None
     missing: str | None
     skip_bad_rows: bool
 
@@ -61,16 +63,21 @@ class AskKeywords(_ItemKeywords, total=False):
 class SimilarKeywords(_ItemKeywords, total=False):
     include_unavailable: bool
     titles: Titles | None
+    columns: Names
 
 
-class AudienceKeywords(TypedDict, total=False):
+class _UserKeywords(TypedDict, total=False):
     n: int
     include_seen: bool
     only_seen: bool
     min_chance: float | None
 
 
-class RuleKeywords(_ItemKeywords, AudienceKeywords, total=False):
+class AudienceKeywords(_UserKeywords, total=False):
+    columns: Names
+
+
+class RuleKeywords(_ItemKeywords, _UserKeywords, total=False):
     include_unavailable: bool
     new_items: int
     max_per: MaxPer
@@ -86,6 +93,7 @@ class ListKeywords(RuleKeywords, total=False):
 
 class RecommendKeywords(ListKeywords, total=False):
     titles: Titles | None
+    columns: Names
     with_bound: bool
     because: bool
 

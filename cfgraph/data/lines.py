@@ -17,7 +17,13 @@ from cfgraph.data.times import DAY
 
 SIDES = ("guests", "returns", "returned", "declined", "withdrawn", "refunds", "logins")
 # The columns that only some files have, and what stands in them for a line of another file.
-DETAILS: dict[str, Any] = {"price": np.nan, "title": "", "receipt": 0, "status": np.int8(0)}
+DETAILS: dict[str, Any] = {
+    "price": np.nan,
+    "title": "",
+    "receipt": 0,
+    "status": np.int8(0),
+    "key": 0,
+}
 _COLUMNS = ("user", "item", "value", "time", "order", *DETAILS)
 
 # Two facts about a file that names no customers.
@@ -46,6 +52,7 @@ class Lines:
     title: Array | None = None  # the item's name as this line has it; empty where it has none
     receipt: Indices | None = None  # in a log of events, a hash of the order's number, or 0
     status: Indices | None = None  # as far as it tells a loan from a sale; see `loans.py`
+    key: Indices | None = None  # of the event that a line came as, or 0; see `live_lines.py`
     where: Callable[[int], str] = _entry
     facts: dict[str, Any] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -132,7 +139,7 @@ class Lines:
         return replace(self, users=nobody(), user=np.zeros(len(self), np.int32))
 
     def bare(self) -> "Lines":
-        """Without the columns of `DETAILS`."""
+        """Without the columns of `DETAILS` that only a sale needs."""
         return replace(self, price=None, title=None, receipt=None, status=None)
 
     def detached(self) -> "Lines":

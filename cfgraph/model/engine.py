@@ -17,6 +17,7 @@ from cfgraph.base.threads import beside, once, parallel
 from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.proved.proved import ProvedBounds
 from cfgraph.bounds.proved.selection import SelectionBounds
+from cfgraph.data.catalogue.table import ItemTable
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
@@ -26,6 +27,7 @@ from cfgraph.learners.predict.explanation import Part, explain_prediction
 from cfgraph.learners.predict.user import Predictors
 from cfgraph.model.fit.calibrating import list_record
 from cfgraph.model.model import Explicit, Model
+from cfgraph.model.recent import Recent
 from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
 from cfgraph.ranking.guarantees import Guarantees
 from cfgraph.ranking.implicit import ImplicitRanker
@@ -71,6 +73,7 @@ class Engine:
 
     def __init__(self, model: Model) -> None:
         self.model, learned = model, model.learned
+        self.recent = Recent()  # what a store has logged about users since
         self.ranker: Ranker
         self.guarantees: Guarantees
         self._ratings: ExplicitGuarantees | None = None  # what predicts ratings, if there are any
@@ -89,12 +92,37 @@ class Engine:
             self._ratings = ExplicitGuarantees(predictors, calibration, proved, selection, lists)
             self.guarantees = self._ratings
             self.ranker = ExplicitRanker(learned.pipeline, predictors, self._ratings)
-            self.unavailable = Unavailable.of(model.catalogue, _NONE, _NONE)
         else:
             ranker = ImplicitRanker(learned.pipeline.at_level(corrections.odds), learned.lifts)
             self.ranker = ranker
             self.guarantees = ImplicitGuarantees(calibration, ranker, lambda: model.ratings)
-            self.unavailable = Unavailable.of(model.catalogue, learned.fees, learned.stopped)
+
+    def with_recent(self, recent: Recent) -> "Engine":
+        """This and `with_table` share the ranker, so that neither has to warm up again."""
+        other = self._copy()
+        other.recent = recent
+        return other
+
+    def with_table(self, table: ItemTable | None) -> "Engine":
+        other = self._copy()
+        titles = replace(self.model.ratings, table=table).titles
+        catalogue = replace(self.model.catalogue, table=table, titles=titles)
+        other.model = replace(self.model, catalogue=catalogue)
+        for name in ("unavailable", "default_filter", "_available"):
+            vars(other).pop(name, None)
+        return other
+
+    def _copy(self) -> "Engine":
+        other = Engine.__new__(Engine)
+        vars(other).update(vars(self))
+        return other
+
+    @once
+    def unavailable(self) -> Unavailable:
+        learned = self.model.learned
+        if isinstance(learned, Explicit):
+            return Unavailable.of(self.model.catalogue, _NONE, _NONE)
+        return Unavailable.of(self.model.catalogue, learned.fees, learned.stopped)
 
     @property
     def gives_chances(self) -> bool:

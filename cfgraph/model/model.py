@@ -22,6 +22,7 @@ from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.predict.correction import Correction
 from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.model.recent import Bookmark
 from cfgraph.plugin import Learner
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.settings import PipelineSettings
@@ -100,6 +101,7 @@ class Model:
     track: TrackRecord = TrackRecord()  # noqa: RUF009
     links: Mapping[str, csr_array] | None = None  # similar items, where the users are gone
     correction: Correction | None = None  # for selection, from answers to random questions
+    bookmark: Bookmark = Bookmark()  # noqa: RUF009
 
     @classmethod
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":

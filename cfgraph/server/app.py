@@ -25,8 +25,9 @@ from cfgraph.server.limits import Refusal
 from cfgraph.server.metrics import Metrics
 from cfgraph.server.page import page_of
 from cfgraph.server.scheduler import Scheduler
-from cfgraph.server.settings import SETTINGS, Settings, token
+from cfgraph.server.settings import SETTINGS, Settings
 from cfgraph.server.watching import Watched
+from cfgraph.server.writes import EVENTS, ITEMS, Writes
 
 _ROUTES: dict[str, tuple[Callable[..., bytes], type[bodies.Body]]] = {
     "/v1/recommend": (answers.recommend, bodies.Recommend),
@@ -50,7 +51,10 @@ def make_app(settings: Settings) -> ASGIApp:
     """The model is open and warm when this returns."""
     metrics = Metrics()
     watched = Watched(
-        settings.model, settings.threads, lambda outcome: metrics.reloads.labels(outcome).inc()
+        settings.model,
+        settings.threads,
+        lambda outcome: metrics.reloads.labels(outcome).inc(),
+        settings.store,
     )
     scheduler = Scheduler(settings.time_limit)
 
@@ -68,13 +72,22 @@ def make_app(settings: Settings) -> ASGIApp:
     async def health() -> dict[str, Any]:
         """The server has a warm model. HEAD works too."""
         found = {"status": "ok", "loaded": watched.served.since}
-        if watched.problem:
-            found["warning"] = watched.problem
+        warnings = [watched.problem]
+        if watched.link is not None:
+            await watched.link.catch_up()
+            warnings.append(watched.link.warning)
+            found["store"] = "down" if watched.link.is_down else "ok"
+        if any(warnings):
+            found["warning"] = " ".join(filter(None, warnings))
         return found
 
     for path, (answer, kind) in _ROUTES.items():
         endpoint = Endpoint(kind, answer, watched, scheduler, settings.threads)
-        _add_route(app, path, kind, endpoint)
+        _add_route(app, "POST", path, endpoint.handle, kind, bodies.Rows)
+    writes = Writes(watched.link)
+    _add_route(app, "POST", EVENTS, writes.observe, bodies.Events, bodies.Received)
+    _add_route(app, "PATCH", ITEMS, writes.change_items, bodies.Items, bodies.Received)
+    writes.add_forgetting(app)
 
     @app.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
@@ -87,15 +100,22 @@ def make_app(settings: Settings) -> ASGIApp:
 
     for error in (Refusal, CfgraphError, HTTPException, Exception):
         app.add_exception_handler(error, _refused)
-    return Gate(app, token(), settings.hosts, metrics, {*_ROUTES, "/health", "/metrics"})
+    return Gate(app, settings, metrics, {*_ROUTES, EVENTS, ITEMS, "/health", "/metrics"})
 
 
-def _add_route(app: FastAPI, path: str, kind: type[bodies.Body], endpoint: Endpoint) -> None:
+def _add_route(
+    app: FastAPI,
+    method: str,
+    path: str,
+    handle: Callable[..., Any],
+    kind: type[bodies.Body],
+    reply: type,
+) -> None:
     """FastAPI only describes the body. It would parse it on the event loop, and slowly."""
 
     class Route(APIRoute):
         def get_route_handler(self) -> Any:
-            return endpoint.handle
+            return handle
 
     def described(body: kind) -> None:  # type: ignore[valid-type]
         pass
@@ -103,10 +123,10 @@ def _add_route(app: FastAPI, path: str, kind: type[bodies.Body], endpoint: Endpo
     app.router.add_api_route(
         path,
         described,
-        methods=["POST"],
+        methods=[method],
         name=path.rpartition("/")[2],
         description=kind.__doc__,
-        responses={200: {"model": bodies.Rows}, "4XX": {"model": bodies.Error}},
+        responses={200: {"model": reply}, "4XX": {"model": bodies.Error}},
         route_class_override=Route,
     )
 

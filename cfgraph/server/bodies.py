@@ -65,6 +65,7 @@ _TYPES: dict[str, Any] = {
     "candidates": Ids | None,
     "exclude": Ids | None,
     "where": Rules | None,
+    "columns": Rules | None,
     "max_per": Annotated[dict[Text, StrictInt], Field(max_length=MAX_RULES)] | Rules | None,
     "rank_by": Literal[ORDERS],
     "value_column": Text | None,
@@ -108,7 +109,7 @@ _ListOptions: Any = _taking("history", *RULES)
 _AskOptions: Any = _taking("n", "candidates", "exclude", "where")
 _Premise: Any = _taking("selection_odds")
 _PairOptions: Any = _taking("history")
-_ItemOptions: Any = _taking("n", *ITEM_RULES)
+_ItemOptions: Any = _taking("n", *ITEM_RULES, "columns")
 _Extras: Any = _taking(*(name for name in EXTRAS if name != "titles"))  # titles come from a file
 
 
@@ -207,6 +208,26 @@ class Similar(_ItemOptions):
 
     item: Some = Field(description="An item's id, or a list of them.")
     by: Literal["auto", "users", "orders", "content"] = "auto"
+
+
+class Events(Body):
+    """Log what users did. A batch is stored whole or not at all, and the next request sees it."""
+
+    # The store checks the entries, as it does for the library, and names the one at fault.
+    events: list[Any] = Field(
+        description="Objects with `user` and `item`, and any of `event` (by default a purchase), "
+        "`rating`, `time` (by default now), `order`, `quantity` and `id`."
+    )
+
+
+class Items(Body):
+    """Change some fields of some items. The next request sees it."""
+
+    items: list[Any] = Field(description="Objects with `item`, and fields such as `stock`.")
+
+
+class Received(BaseModel):
+    received: int
 
 
 class Rows(BaseModel):

@@ -39,6 +39,8 @@ class Endpoint:
 
     async def handle(self, request: Request) -> Response:
         require_json(request.headers.get("content-type", ""))
+        if self._watched.link is not None:
+            await self._watched.link.catch_up()
         return Response(await self._reply(request), media_type="application/json")
 
     async def _reply(self, request: Request) -> bytes:

@@ -12,7 +12,8 @@ from cfgraph.base.errors import quoted
 from cfgraph.server.connections import Connection
 from cfgraph.server.limits import CLIENT_LEFT, MAX_BODY, Refusal
 from cfgraph.server.metrics import Metrics
-from cfgraph.server.settings import TOKEN, host_name, is_loopback
+from cfgraph.server.settings import TOKEN, WRITE_TOKEN, Settings, host_name, is_loopback, token
+from cfgraph.server.writes import is_write
 
 _OPEN = ("/health", "/docs", "/openapi.json")  # they say nothing of the data
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -24,18 +25,25 @@ def error_reply(status: int, message: str) -> JSONResponse:
     return JSONResponse({"error": text}, status, _HEADERS.get(status))
 
 
+def _bears(authorization: bytes, expected: bytes) -> bool:
+    scheme, _, given = authorization.partition(b" ")
+    is_equal = hmac.compare_digest(given.strip(), expected)
+    return bool(expected) and is_equal and scheme.lower() == b"bearer"
+
+
 class Gate:
     def __init__(
         self,
         app: ASGIApp,
-        token: str,
-        hosts: Collection[str],
+        settings: Settings,
         metrics: Metrics,
         paths: Collection[str],
     ) -> None:
         self._app = app
-        self._token = token.encode()
-        self._hosts = hosts
+        self._token = token().encode()
+        self._write_token = token(WRITE_TOKEN).encode()
+        self._hosts = settings.hosts
+        self._has_store = settings.store is not None
         self._metrics = metrics
         self._paths = paths
 
@@ -67,18 +75,32 @@ class Gate:
 
     def _admit(self, scope: Scope) -> None:
         headers = dict(scope["headers"])
-        if scope["path"] not in _OPEN:
+        authorization = headers.get(b"authorization", b"")
+        has_tokens = self._token or self._write_token or self._hosts
+        if self._has_store and has_tokens and is_write(scope["path"]):
+            self._require_writer(authorization)
+        elif scope["path"] not in _OPEN:
             if self._token:
-                self._require_token(headers.get(b"authorization", b""))
+                self._require_token(authorization)
             else:
                 self._require_known(host_name(headers.get(b"host", b"localhost").decode("latin-1")))
         if int(headers.get(b"content-length", 0)) > MAX_BODY:
             raise Refusal(413, _TOO_LARGE)
 
     def _require_token(self, authorization: bytes) -> None:
-        scheme, _, token = authorization.partition(b" ")
-        if not (hmac.compare_digest(token.strip(), self._token) and scheme.lower() == b"bearer"):
+        if not (_bears(authorization, self._token) or _bears(authorization, self._write_token)):
             raise Refusal(401, "Send the server's token, as Authorization: Bearer TOKEN.")
+
+    def _require_writer(self, authorization: bytes) -> None:
+        if not self._write_token:
+            raise Refusal(
+                403, f"This server takes no writes. Start it with a token in {WRITE_TOKEN}."
+            )
+        if not _bears(authorization, self._write_token):
+            status = 403 if _bears(authorization, self._token) else 401
+            raise Refusal(
+                status, f"Send the token of {WRITE_TOKEN}, as Authorization: Bearer TOKEN."
+            )
 
     def _require_known(self, host: str) -> None:
         """By DNS rebinding a web page reaches loopback under its own name, with any X-Forwarded."""

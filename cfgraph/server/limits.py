@@ -10,6 +10,7 @@ MAX_CERTIFIED = 10  # users
 MAX_RULES = 20
 MAX_LONG = 32  # long requests at once, in each worker
 PATIENCE = 10  # seconds for a client to send a request, or to read more of a reply
+STORE_WAIT = 2  # seconds for a look at the store, after which answers go on without it
 GRACE = 5  # seconds for open requests to finish when the server stops
 CLIENT_LEFT = 499  # the status as nginx counts it, which only the metrics see
 

@@ -16,7 +16,8 @@ th, td { border-top: 1px solid #8886; padding: .3em .6em; text-align: left; vert
 _INTRODUCTION = """
 <p>Send a JSON object with <code>Content-Type: application/json</code>, and
 <code>Authorization: Bearer TOKEN</code> if the server has a token. The reply is
-<code>{"rows": [...]}</code>, or <code>{"error": "..."}</code> with a status from 400 up.
+<code>{"rows": [...]}</code>, <code>{"received": N}</code> for a write, or
+<code>{"error": "..."}</code> with a status from 400 up. Writes need <code>--store</code>.
 Programs can read <a href="openapi.json">openapi.json</a>.</p>
 """
 
@@ -72,7 +73,7 @@ def _type(schema: Schema) -> str:
         return (
             f"object of {_most(schema, 'maxProperties')}({_type(schema['additionalProperties'])})"
         )
-    return f"{schema['type']} {_most(schema, 'maximum')}".strip()
+    return f"{schema.get('type', 'object')} {_most(schema, 'maximum')}".strip()
 
 
 def _most(schema: Schema, key: str) -> str:

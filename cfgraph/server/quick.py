@@ -1,5 +1,6 @@
 """Which requests the event loop answers itself, because a thread would cost more than they do."""
 
+from cfgraph.data.ids import id_text
 from cfgraph.server.answers import Served
 from cfgraph.server.bodies import Recommend
 
@@ -10,7 +11,7 @@ _QUICK_N = 100
 _QUICK_RULES = 3
 # Any other option, a future one too, sends a request to a thread.
 _CHEAP_OPTIONS = {
-    *("user", "users", "history", "n", "candidates", "exclude", "where"),
+    *("user", "users", "history", "n", "candidates", "exclude", "where", "columns"),
     *("include_seen", "only_seen", "include_unavailable", "min_chance", "because"),
 }
 
@@ -30,6 +31,7 @@ def is_quick(served: Served, body: Recommend) -> bool:
             return False
         users = served.engine.model.users
         (row,) = users.ids.find(body.named)
+        entries += len(served.engine.recent.events.get(id_text(body.named[0]), ()))
         if row >= 0:
             entries += len(users.histories.history(row).items)
     return entries <= QUICK_ENTRIES

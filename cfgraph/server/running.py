@@ -14,6 +14,7 @@ from typing import Any
 
 from cfgraph.base.checkpoints import Stopped
 from cfgraph.base.errors import CfgraphError, import_extra, quoted, require_count
+from cfgraph.base.files import copying, statuses_of
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.reading.inputs import FilePath
@@ -24,11 +25,13 @@ from cfgraph.server.settings import (
     SETTINGS,
     SHARED_METRICS,
     TOKEN,
+    WRITE_TOKEN,
     Settings,
     host_name,
     is_loopback,
     token,
 )
+from cfgraph.store.live import open_log
 
 _HOST_NAME = re.compile(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?")
 _WORKER_STARTS_WITHIN = 120  # seconds, since a first run compiles
@@ -44,6 +47,7 @@ def serve(
     plugin: Sequence[FilePath] = (),
     allow_host: str | Sequence[str] = (),
     time_limit: float = 5,
+    store: FilePath | None = None,
 ) -> None:
     """Answer HTTP requests from a model file, until the process is told to stop.
 
@@ -60,6 +64,9 @@ def serve(
         allow_host: Host names that a proxy forwards. Without a token, the server answers under
             no other name but loopback's.
         time_limit: The seconds of CPU after which a request is refused.
+        store: A SQLite file or a PostgreSQL URL, in which the server logs events, item changes and
+            forgotten users. With `CFGRAPH_TOKEN` or `allow_host`, writes need a token of their own,
+            in `CFGRAPH_WRITE_TOKEN`.
     """
     require_count("port", port, least=0)
     require_count("workers", workers)
@@ -79,12 +86,24 @@ def serve(
         plugins=list(map(os.path.abspath, plugin)),
         hosts=_host_names(allow_host),
         time_limit=time_limit,
+        store=None if store is None else os.fspath(store),
     )
+    if store is not None:
+        _check_write_token(settings)
     for each in ("fastapi", "httptools", "prometheus_client", "uvicorn"):
         import_extra(each, "server", "The server")
     for path in settings.plugins:
         register(path)
     _run(settings, *_free_address(host, port), workers)
+
+
+def _check_write_token(settings: Settings) -> None:
+    if token() and token() == token(WRITE_TOKEN):
+        raise CfgraphError(
+            f"{WRITE_TOKEN} is the same as {TOKEN}, so readers could write. Change it."
+        )
+    if (token() or settings.hosts) and not token(WRITE_TOKEN):
+        notice(f"Writes are refused, because {WRITE_TOKEN} is not set.")
 
 
 def _run(settings: Settings, host: str, port: int, workers: int) -> None:
@@ -97,7 +116,7 @@ def _run(settings: Settings, host: str, port: int, workers: int) -> None:
 
             app = make_app(settings)
         else:
-            load_model(settings.model)  # so that a bad file is refused once
+            _try_files(settings)
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             shared = {SETTINGS: json.dumps(asdict(settings)), SHARED_METRICS: folder}
             stack.enter_context(_environment(shared))
@@ -118,6 +137,14 @@ def _run(settings: Settings, host: str, port: int, workers: int) -> None:
                 timeout_graceful_shutdown=GRACE,
                 timeout_worker_healthcheck=_WORKER_STARTS_WITHIN,
             )
+
+
+def _try_files(settings: Settings) -> None:
+    """So that a bad model or store is refused once, and not by every worker."""
+    model, _ = load_model(settings.model)
+    if settings.store is not None:
+        with copying(statuses_of(settings.model)):
+            open_log(settings.store, model).close()
 
 
 def _host_names(given: str | Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 # Environment variables
 TOKEN = "CFGRAPH_TOKEN"
+WRITE_TOKEN = "CFGRAPH_WRITE_TOKEN"
 SETTINGS = "CFGRAPH_SERVING"
 SHARED_METRICS = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -17,10 +18,11 @@ class Settings:
     plugins: list[str]
     hosts: list[str]  # names beside loopback's under which it answers without a token
     time_limit: float  # seconds of CPU for one request
+    store: str | None = None
 
 
-def token() -> str:
-    return os.environ.get(TOKEN, "").strip()
+def token(variable: str = TOKEN) -> str:
+    return os.environ.get(variable, "").strip()
 
 
 def host_name(host: str) -> str:

@@ -10,9 +10,13 @@ from contextlib import suppress
 
 from cfgraph.base.checkpoints import Stopped, supervised_by
 from cfgraph.base.errors import printable
+from cfgraph.base.files import copying, statuses_of
 from cfgraph.base.threads import using_threads
 from cfgraph.model.model import Model
+from cfgraph.server.answers import Served
+from cfgraph.server.store_link import StoreLink
 from cfgraph.server.warming import opened
+from cfgraph.store.live import Live, open_log
 
 _EVERY = 0.25  # seconds
 _COLLECT_EVERY = 8  # looks at the file, while a request still uses an old model
@@ -20,7 +24,9 @@ logger = logging.getLogger("cfgraph.server")
 
 
 class Watched:
-    def __init__(self, path: str, threads: int, on_reload: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: str, threads: int, on_reload: Callable[[str], None], store: str | None = None
+    ) -> None:
         self._path = path
         self._threads = threads
         self._on_reload = on_reload
@@ -29,8 +35,19 @@ class Watched:
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         with using_threads(threads):
-            self.served = opened(path)
+            self._served = opened(path)
         self.problem = ""
+        self.link: StoreLink | None = None
+        if store is not None:
+            engine = self._served.engine
+            with copying(statuses_of(path)):
+                self.link = StoreLink(Live(open_log(store, engine.model), engine))
+
+    @property
+    def served(self) -> Served:
+        if self.link is None:
+            return self._served
+        return self._served._replace(engine=self.link.live.engine)
 
     def __enter__(self) -> None:
         self._thread.start()
@@ -61,8 +78,10 @@ class Watched:
             self.problem = "The model file was replaced by one that cannot be opened."
             logger.warning("Still serving the old model. %s", printable(error))
         else:
-            self._retired.add(self.served.engine.model)
-            self.served = new
+            self._retired.add(self._served.engine.model)
+            if self.link is not None:
+                self.link.live.follow(new.engine)
+            self._served = new
             self.problem = ""
             logger.warning("Now serving the new %s.", printable(self._path))
         # A model's caches may refer to their owners. Python collects cycles by the number of new

@@ -34,10 +34,10 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def serving(path, *options, token=""):
+def serving(path, *options, token="", write_token=""):
     """It must also stop cleanly."""
     command = [sys.executable, "-m", "cfgraph", "serve", path, "--port", "0", *options]
-    environment = os.environ | {"CFGRAPH_TOKEN": token}
+    environment = os.environ | {"CFGRAPH_TOKEN": token, "CFGRAPH_WRITE_TOKEN": write_token}
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log"
         with log.open("w") as file:
@@ -49,8 +49,9 @@ def serving(path, *options, token=""):
             with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
                 until(lambda: client.get("/health").status_code == 200)
                 yield Server(client, process)
-            process.send_signal(signal.SIGTERM)
-            assert process.wait(60) == 0
+            if process.poll() != -9:  # unless the test has killed it
+                process.send_signal(signal.SIGTERM)
+                assert process.wait(60) == 0
             assert "Traceback" not in log.read_text(), log.read_text()
         finally:
             process.terminate()

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from cfgraph.cli import options as o
 
-_Options: Any = o.some("include_seen", "only_seen", "min_chance")
+_Options: Any = o.some("include_seen", "only_seen", "min_chance", "columns")
 
 
 def audience(

@@ -1,6 +1,7 @@
 """The command `recommend`."""
 
 from functools import partial
+from typing import Annotated
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.cli import options as o
@@ -18,6 +19,9 @@ def recommend(
     lists: o.Lists,
     held_back: o.Control,
     output: o.Output,
+    wide: Annotated[
+        bool, o.option("A row per user, with item_1, title_1 and so on.", "--wide", group="Output")
+    ] = False,
     learner: o.LearnerName = None,
     fitting: o.Fitting,
     meaning: o.Meaning,
@@ -38,6 +42,7 @@ def recommend(
     from cfgraph.cli.output import View
     from cfgraph.cli.question import Question
     from cfgraph.cli.source import Sources
+    from cfgraph.cli.wide import widen
     from cfgraph.model.frames.columns import collected
     from cfgraph.model.frames.frames import recommendations
 
@@ -49,11 +54,12 @@ def recommend(
 
         mailing = Mailing.of(held_back, output, sources.files, question.others())
     if scheduler is not None:
-        if mailing is not None:
-            raise CfgraphError("--control needs a single machine. Drop --scheduler.")
+        if mailing is not None or wide:
+            raise CfgraphError("--control and --wide need a single machine. Drop --scheduler.")
         return question.on_cluster(recommendations, scheduler, running)
     sink, engine, query = question.start()
-    if sink.format == "table":
+    is_plain = wide or bool(query.columns)  # the view for a terminal has its own choice of columns
+    if sink.format == "table" and not is_plain:
         because = query.request.because or query.users.size <= _EXPLAINED_USERS
         query = query.asking(
             with_bound=True, because=because, in_words=True, in_summary=query.users.size > 1
@@ -64,4 +70,7 @@ def recommend(
     frames = recommendations(engine, query)
     if mailing is not None:
         frames = iter([mailing.to_send(engine, query, collected(frames))])
-    return sink.rows(frames, view)
+    if wide:
+        length = min(query.request.n, len(engine.model.catalogue))
+        frames = (widen(frame, length, query.columns) for frame in frames)
+    return sink.rows(frames) if is_plain else sink.rows(frames, view)

@@ -24,6 +24,14 @@ def serve(
     time_limit: Annotated[
         float, o.option("The CPU time that one request may use. Default 5.", value="SECONDS")
     ] = 5,
+    store: Annotated[
+        str | None,
+        o.option(
+            "Take events, item changes and users to forget, and log them in this SQLite file or "
+            "PostgreSQL database.",
+            value="PATH_OR_URL",
+        ),
+    ] = None,
     running: o.Running,
 ) -> None:
     """Answer over HTTP, and pick up the model file when it is replaced. Needs the extra `server`.
@@ -49,4 +57,5 @@ def serve(
         plugin=running.plugin or (),
         allow_host=allow_host or (),
         time_limit=time_limit,
+        store=store,
     )

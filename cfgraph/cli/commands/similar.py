@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from cfgraph.cli import options as o
 from cfgraph.data.query.request import ITEM_RULES
 
-_Options: Any = o.some("n", *ITEM_RULES, "titles")
+_Options: Any = o.some("n", *ITEM_RULES, "titles", "columns")
 
 
 def similar(

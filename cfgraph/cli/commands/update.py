@@ -1,5 +1,6 @@
 """The command `update`."""
 
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
@@ -37,6 +38,10 @@ def update(
             value="FILE",
         ),
     ] = None,
+    store: Annotated[
+        str | None,
+        o.option("Take in the log that `serve --store` keeps here.", value="PATH_OR_URL"),
+    ] = None,
     reading: o.Reading,
 ) -> None:
     """Add rows to a model, replace or change its catalogue, or forget users.
@@ -54,19 +59,24 @@ def update(
     from cfgraph.cli.output import check_target
     from cfgraph.cli.source import save
     from cfgraph.data.formats.options import read_options
-    from cfgraph.model.frames.answers import update_with_answers
+    from cfgraph.data.ids import id_text
     from cfgraph.model.storage.files import load_model
     from cfgraph.model.storage.turns import turn_at
     from cfgraph.model.update.update import Changes
+    from cfgraph.store.live import open_log
+    from cfgraph.store.taking import update_with_log
 
     sources = [*(ratings or []), calibrate_on, items, change_items, *(reading.ignore_items or [])]
-    check_target(output or model, [*sources, answers])
+    check_target(output or model, [*sources, answers, store])
     changes = Changes(
         ratings or None, forget or (), retune, calibrate_on, items, change_items, confirm_drop
     )
-    with turn_at(output or model), copying(statuses_of(model)):
+    with turn_at(output or model), copying(statuses_of(model)), ExitStack() as stack:
         old, levels = load_model(model)
         options = read_options(reading_keywords(reading))
-        new = update_with_answers(old, changes, answers, options, levels)
+        log = None if store is None else stack.enter_context(closing(open_log(store, old)))
+        new = update_with_log(old, log, changes, answers, options, levels)
         if new is not old or output is not None:
             save(new, output or model, levels)
+        if log is not None:  # a server may still hold the old model, and need what the new one has
+            log.prune(old.bookmark, list(map(id_text, forget or ())))

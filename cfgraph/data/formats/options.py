@@ -16,6 +16,7 @@ from cfgraph.data.plan import Plan
 
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(["sep", "encoding", "date_format", "sheet", "member", "guest_id"], str),
+    **dict.fromkeys(["query", "items_query"], str),
     "skip_rows": numbers.Integral,
     "event_weight": Mapping,
 }
@@ -67,6 +68,8 @@ class ReadOptions:
     layout: str | None = _file("long, wide (a column per item) or baskets (one a line).", "KIND")
     sheet: str | None = _file("The sheet of a workbook.", "NAME")
     member: str | None = _file("The file inside a zip.", "NAME")
+    query: str | None = _file("The rows to read, where the source is a database's URL.", "SQL")
+    items_query: str | None = _file("The same for the catalogue.", "SQL")
     missing: str | None = _file("The value that means 'not rated'.", "VALUE")
     skip_bad_rows: bool = _file("Count unreadable rows instead of stopping.", None, default=False)
     feedback: str = _file("auto, ratings, likes or interactions.", "KIND", default="auto")

@@ -13,6 +13,7 @@ from cfgraph.base.errors import CfgraphError, import_extra, listed, printable
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.formats.baskets import look_like_baskets, table_of_lists
+from cfgraph.data.formats.database import is_database, read_query
 from cfgraph.data.formats.delimited import read_delimited
 from cfgraph.data.formats.header import find_start, named_roles
 from cfgraph.data.formats.json_tables import is_json, read_json
@@ -48,7 +49,9 @@ def side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Ta
     if isinstance(options, SideOptions):
         return read_table(source, replace(options, layout=options.layout or "long"), least, **more)
     names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
-    return read_table(source, ReadOptions(**names, layout="long"), least, **more)
+    return read_table(
+        source, ReadOptions(**names, layout="long", query=options.query), least, **more
+    )
 
 
 def read_table(
@@ -79,6 +82,8 @@ def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
             f"Cannot read a {type(source).__name__}. Pass a path, a DataFrame, a list of "
             "baskets or a sparse matrix."
         )
+    if is_database(source):
+        return _from_frame(*read_query(source, options.query, "query"))
     name = source_name(source)
     facts: dict[str, Any] = {}
     preferred = [prefer]

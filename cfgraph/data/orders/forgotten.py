@@ -26,19 +26,22 @@ class Forgotten(NamedTuple):
         salt = hashlib.blake2b("\0".join(items.texts).encode(), digest_size=16).hexdigest()
         return cls(salt, np.zeros(0, np.int64), np.zeros(0, np.int64))
 
-    def with_users(self, users: Sequence[str], now: int, theirs: Lines) -> "Forgotten":
-        """Their rows stay out up to `now`.
+    def with_users(
+        self, users: Sequence[str], moments: Sequence[int], theirs: Lines
+    ) -> "Forgotten":
+        """Their rows stay out up to each one's moment.
 
         So do the rows that they have with a later date, which a typing error or a time zone gave
         them. Another export may date those a day earlier or later.
         """
         keys = list(users)
-        until = [now] * len(users)
+        until = list(moments)
         for own in filter(None, (theirs, theirs.withdrawn)):
             orders = set(_orders_of(own)) - {""}
             keys += orders
             until += [UNDATED] * len(orders)
         if theirs.time is not None:
+            now = min(moments, default=UNDATED)
             late = theirs.only((theirs.time > now - DAY) & (theirs.time != UNDATED))
             days = {key for shift in (-1, 0, 1) for key in _days_of(late, shift)}
             keys += days
@@ -72,17 +75,23 @@ class Forgotten(NamedTuple):
         is_old[is_guest] = self.has(_orders_of(lines.only(is_guest)))
         return is_old
 
-    def _covers_by_user(self, lines: Lines) -> Flags:
-        """Only a later date shows that a row is new, and that its user has come back."""
+    def precede(self, lines: Lines) -> Flags:
+        """The rows that are dated up to the moment at which their user was forgotten."""
         digests = self._digests(lines.users.texts)[lines.user]
         is_old = np.isin(digests, self.digests)
         if lines.time is None:
             return is_old
-        is_later = is_old & (lines.time != UNDATED)
-        is_later[is_later] = (
-            lines.time[is_later] > self.until[self.digests.searchsorted(digests[is_later])]
-        )
-        is_old[is_later] = self.has(_days_of(lines.only(is_later)))
+        is_dated = is_old & (lines.time != UNDATED)
+        until = self.until[self.digests.searchsorted(digests[is_dated])]
+        is_old[is_dated] = lines.time[is_dated] <= until
+        return is_old
+
+    def _covers_by_user(self, lines: Lines) -> Flags:
+        """Only a later date shows that a row is new, and that its user has come back."""
+        is_old = self.precede(lines)
+        is_later = self.has(lines.users.texts)[lines.user] & ~is_old
+        if is_later.any():
+            is_old[is_later] = self.has(_days_of(lines.only(is_later)))
         return is_old
 
     def _digests(self, users: Iterable[str]) -> Indices:

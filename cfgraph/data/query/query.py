@@ -16,6 +16,7 @@ class Query:
     filter: ItemFilter = field(default_factory=ItemFilter)  # the request's rules, on indices
     labels: Any = None  # the users' ids, as results show them
     titles: Mapping[str, str] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()  # to show, as the catalogue spells them
 
     @property
     def levels(self) -> Levels:
@@ -23,7 +24,7 @@ class Query:
 
     def about(self, users: UserBatch, labels: Any = None) -> "Query":
         """The same question about other users."""
-        return Query(users, self.request, self.filter, labels, self.titles)
+        return replace(self, users=users, labels=labels)
 
     def asking(self, **options: Any) -> "Query":
         """With other values of options that the filter does not hold, such as `n`."""

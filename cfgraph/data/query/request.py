@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cfgraph.data.reading.inputs import HistorySource, Ids, ItemLists, Titles
 
 Where: TypeAlias = str | Iterable[str] | None
+Names: TypeAlias = str | Iterable[str] | None
 MaxPer: TypeAlias = Mapping[str, int] | str | Iterable[str] | None
 
 ORDERS = ("relevance", "rating", "lower", "value")
@@ -111,6 +112,12 @@ class Request:
         group=_WHICH,
     )
     titles: "Titles | None" = declared(None, "Titles to show beside items.", value="FILE", text=str)
+    columns: "Names" = declared(
+        None,
+        "Columns of the catalogue to add last, such as price,url.",
+        value="NAMES",
+        text=list[str],
+    )
     with_bound: bool = declared(False, "Add the columns of each list's main bound.")
     because: bool = declared(False, "Add the reason for each listed item.")
     selection_odds: float = declared(
@@ -153,4 +160,4 @@ RULES = tuple(name for name, (_, each) in options_of(Request).items() if each.gr
 # Those of them that bar items whoever the user is, and so also apply to similar items.
 ITEM_RULES = ("candidates", "exclude", "where", "include_unavailable")
 # What may stand beside a list.
-EXTRAS = ("titles", "with_bound", "because")
+EXTRAS = ("titles", "columns", "with_bound", "because")

@@ -17,6 +17,7 @@ from cfgraph.data.catalogue.list_prices import is_sale_date
 from cfgraph.data.catalogue.parents import ID_NAME, find_links, may_link
 from cfgraph.data.catalogue.table import ItemTable
 from cfgraph.data.formats.cells import cell_texts, distinct_texts, parse_ids
+from cfgraph.data.formats.database import is_database, read_query
 from cfgraph.data.formats.dates import parse_times
 from cfgraph.data.formats.header import count_up
 from cfgraph.data.formats.names import TOTAL, role_name, simplified
@@ -51,7 +52,7 @@ _LONGEST_TITLE = 200  # characters, in the median; marketplaces cut a title abou
 
 def read_item_table(source: Any, known: Vocabulary, options: ReadOptions) -> ItemTable:
     """A whole catalogue. The items are in the column that has most of the `known` ids."""
-    table = _item_table(_read(source, known, options, 1), inherits=True)
+    table = tabulate_items(_read(source, known, options, 1), inherits=True)
     return replace(table, columns=_without_unused(table.columns))
 
 
@@ -63,10 +64,10 @@ def read_item_changes(source: Any, known: Vocabulary, options: ReadOptions) -> I
             f"{columns.table.source} does not say what changes. It needs a header that names the "
             "items' column and the changed ones, such as sku,stock."
         )
-    return _item_table(columns, inherits=columns.export.is_catalogue)
+    return tabulate_items(columns, inherits=columns.export.is_catalogue)
 
 
-def _item_table(columns: Columns, inherits: bool) -> ItemTable:
+def tabulate_items(columns: Columns, inherits: bool = False) -> ItemTable:
     table = columns.table
     items, item = parse_ids(table, columns.roles["item"])
     if not len(items):
@@ -171,6 +172,8 @@ def _read(
     least: int,
     may_be_new: bool = False,
 ) -> Columns:
+    if is_database(source):
+        source, _ = read_query(source, options.items_query, "items_query")
     if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source.columns):
         source = source.reset_index()
     table = side_table(source, replace(options, layout="long"), least, prefer=_ITEMS_MEMBER)

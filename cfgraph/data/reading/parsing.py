@@ -34,12 +34,17 @@ CANCELLED = "of cancelled or refunded orders"
 
 
 def parse_lines(
-    columns: Columns, keeps_bare: bool = False, keeps_open: bool = False, is_export: bool = False
+    columns: Columns,
+    keeps_bare: bool = False,
+    keeps_open: bool = False,
+    is_export: bool = False,
+    keys: Indices | None = None,
 ) -> Lines:
     """Without a user column, every row belongs to one user whose id is empty.
 
     `keeps_bare` keeps the rows that have no rating. `keeps_open` is for a visit in progress: a row
     without a time gets `UNDATED`, and one without an order -1. In an export, NULL may be no id.
+    `keys` tell a store's events apart, whose orders therefore keep their numbers.
     """
     table, roles, options = columns.table, dict(columns.roles), columns.options
     order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
@@ -64,7 +69,7 @@ def parse_lines(
     is_unnumbered = order_of is None and not is_rated
     if is_unnumbered and table.records is not None and not _are_sequences(columns, user):
         order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
-    if "order" in roles and _is_log_of_visits(table, roles):
+    if "order" in roles and keys is None and _is_log_of_visits(table, roles):
         hashes = np.zeros_like(hashes)
     columns.statuses = [] if is_rated else order_lines.status_columns(columns)
     heads = None
@@ -93,6 +98,7 @@ def parse_lines(
     if values is not None and is_rated and events is not None and events.is_rating.any():
         values = np.where(events.is_rating, values, np.nan)  # another event's value is no rating
     lines = Lines(table.source, users, items, user, item, values, time, codes, title=titles)
+    lines.key = keys
     lines.uses_every_id = logins is None
     lines.is_quantity = measure == "quantity"
     if is_export and not is_rated:

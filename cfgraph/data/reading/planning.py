@@ -27,6 +27,7 @@ from cfgraph.data.reading.prices import names_a_price
 _STANDING = ("missing", "guest_id", "ignore_items", "event_weight", "ordered", "skip_bad_rows")
 _FORM = {"sep": "separator", "encoding": "encoding", "sheet": "sheet", "member": "member"}
 _MONEY = ("price_column", "amount_column")
+_QUERIES = ("query", "items_query")  # they choose rows, and say nothing of how to read them
 _NAMES = "header names"
 CUSTOMERS = "has customers"
 
@@ -54,7 +55,7 @@ def planned(options: ReadOptions, earlier: Plan | None = None) -> ReadOptions:
 
 def _given(options: ReadOptions) -> dict[str, Any]:
     declared = options_of(ReadOptions)
-    values = {name: getattr(options, name) for name in FILE_OPTIONS}
+    values = {name: getattr(options, name) for name in FILE_OPTIONS if name not in _QUERIES}
     return {name: own for name, own in values.items() if own is not declared[name][0].default}
 
 

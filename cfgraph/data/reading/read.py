@@ -15,6 +15,7 @@ from cfgraph.base.options import taking
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import assemble
 from cfgraph.data.feedback import Feedback
+from cfgraph.data.formats.database import is_database, is_url
 from cfgraph.data.formats.options import ReadOptions, read_options
 from cfgraph.data.formats.recognition import is_rows, read_table
 from cfgraph.data.ids import id_text
@@ -156,6 +157,7 @@ def parts_of(source: Any) -> list[Any]:
 def _refuse_packed_baskets(texts: Any) -> None:
     for mark in ",;| ":
         packed = [text for text in texts if mark in text and not os.path.splitext(text)[1]]
+        packed = [text for text in packed if not is_url(text)]
         if packed:
             raise CfgraphError(
                 f"{quoted(packed[0])} is no file. If each text is a basket, pass a list of items "
@@ -178,6 +180,8 @@ def read_parts(
     if isinstance(source, Ratings) or sparse.issparse(source):
         return [lines_in_memory(source)], plan
     parts = parts_of(source)
+    if options.query is not None and not any(map(is_database, parts)):
+        raise CfgraphError(f"{option('query')} needs a database's URL or a SQLite file to ask.")
     found: dict[int, Lines] = {}
 
     def read(at: int, plan: Plan) -> Plan:

@@ -10,6 +10,7 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.catalogue.parents import find_links, link_variants
 from cfgraph.data.catalogue.table import ItemTable, as_texts
+from cfgraph.data.formats.database import is_database
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.ratings import Ratings
@@ -26,6 +27,8 @@ def with_catalogue(
 ) -> Ratings:
     """With a whole catalogue, and then with changes to it. Either may be None."""
     table = ratings.table
+    if options.items_query is not None and not (is_database(items) or is_database(changes)):
+        raise CfgraphError(f"{option('items_query')} needs a database's URL as {option('items')}.")
     ignored = ratings.ignored_items
     if items is not None:
         whole = read_item_table(items, _known(ratings.items, table), options).without(ignored)

@@ -1,8 +1,10 @@
 """Fitting: read the rows, build the graph, choose settings, calibrate."""
 
+import time
 from dataclasses import dataclass, field, replace
 
 from cfgraph.base.component import Component
+from cfgraph.base.files import statuses_of
 from cfgraph.base.notices import notice
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ratings import Ratings
@@ -20,6 +22,7 @@ from cfgraph.model.fit.job import EVERYTHING, FitJob, Purpose
 from cfgraph.model.fit.options import make_config
 from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
 from cfgraph.model.model import Model
+from cfgraph.model.recent import Bookmark
 from cfgraph.ranking.plugged_features import PluggedFeatures
 
 
@@ -47,13 +50,21 @@ class FitInputs(FitFiles):
 
 def train(inputs: FitInputs, options: FitOptions, purpose: Purpose = EVERYTHING) -> Model:
     """The one way from files or frames to a model."""
+    bookmark = Bookmark(catalogue=_date_catalogue(inputs.items))
     ratings = inputs.read()
     config = make_config(options, ratings.feedback)
     supplied = read_supplied(config.graph, inputs.edges, inputs.similarity, inputs.features)
     job = FitJob(config, inputs.further(inputs.calibrate_on, ratings), purpose)
     model = fit(ratings, job, supplied)
     note_plugins(model)
-    return model
+    return replace(model, bookmark=bookmark)
+
+
+def _date_catalogue(items: object) -> int:
+    """When it was as the fit saw it. A file says so, and thus gives the same model every time."""
+    if items is None:
+        return 0
+    return max((status.st_mtime_ns for status in statuses_of(items)), default=time.time_ns())
 
 
 def fit(ratings: Ratings, job: FitJob, supplied: Supplied | None = None) -> Model:

@@ -1,6 +1,7 @@
 """Columns that several answers share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -11,10 +12,12 @@ import pyarrow as pa
 from cfgraph.base.arrays import Indices
 from cfgraph.base.columns import repeated_text, text_column
 from cfgraph.bounds.bound import Bound
+from cfgraph.data.catalogue.table import Catalogue
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.query.query import Query
 
 ESTIMATES = ("prediction", "lower", "upper")
+CATALOGUE_PREFIX = "catalogue_"
 
 
 def collected(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -56,6 +59,20 @@ def titled(
     distinct, at = np.unique(items, return_inverse=True)
     found = [titles.get(vocabulary.texts[item], "") if item >= 0 else "" for item in distinct]
     return {name: text_column(found).take(at)}
+
+
+def with_item_columns(
+    columns: dict[str, Any], items: Indices, catalogue: Catalogue, names: Iterable[str]
+) -> dict[str, Any]:
+    """Those of the catalogue go last. One whose name is taken gets a prefix, but a title is one."""
+    shown = dict(columns)
+    for name in names:
+        cells = catalogue.memo.get(("column", name), partial(catalogue.column, name))[items]
+        label = name
+        if name.lower() in shown:  # databases and mail tools ignore the case
+            label = "title" if name.lower() == "title" else f"{CATALOGUE_PREFIX}{name}"
+        shown[label] = text_column(cells) if cells.dtype == object else cells
+    return shown
 
 
 def arrow_table(frame: pd.DataFrame) -> pa.Table:

@@ -26,6 +26,7 @@ from cfgraph.model.frames.columns import (
     sentence_column,
     titled,
     user_column,
+    with_item_columns,
 )
 from cfgraph.model.frames.query import find_item
 from cfgraph.ranking.context import Context
@@ -105,7 +106,7 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
             columns |= _repurchases(query.users.part(span), users, found.items)
         if not has_history.all():
             columns[FALLBACK] = text_column(np.where(has_history[span][users], "", "popular items"))
-        yield columns
+        yield with_item_columns(columns, found.items, engine.model.catalogue, query.columns)
 
 
 def _repurchases(batch: UserBatch, users: Indices, items: Indices) -> dict[str, Any]:
@@ -180,10 +181,10 @@ def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.D
         "similarity": similarity,
         **titled("title", others, ids, query.titles),
     }
-    return pd.DataFrame(
-        columns | (titled("item_title", own, ids, query.titles) if len(items) > 1 else {}),
-        copy=False,
-    )
+    if len(items) > 1:
+        columns |= titled("item_title", own, ids, query.titles)
+    columns = with_item_columns(columns, others, engine.model.catalogue, query.columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
@@ -195,16 +196,16 @@ def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
     def of(item: int, found: tuple[Indices, Floats, Floats]) -> pd.DataFrame:
         places, scores, chances = found
         count = len(places) if min_chance is None else int((chances >= min_chance).sum())
-        return pd.DataFrame(
-            {
-                "item": engine.model.catalogue.ids.column(np.full(count, item)),
-                "rank": np.arange(1, count + 1),
-                "user": user_column(query, places[:count]),
-                "score": scores[:count],
-                "chance": chances[:count],
-            },
-            copy=False,
-        )
+        catalogue = engine.model.catalogue
+        own = np.full(count, item)
+        columns = {
+            "item": catalogue.ids.column(own),
+            "rank": np.arange(1, count + 1),
+            "user": user_column(query, places[:count]),
+            "score": scores[:count],
+            "chance": chances[:count],
+        }
+        return pd.DataFrame(with_item_columns(columns, own, catalogue, query.columns), copy=False)
 
     if not len(items):
         raise CfgraphError(f"An audience is for an item. Name one with {option('item')}.")

@@ -18,7 +18,7 @@ from cfgraph.data.query.request import Request
 from cfgraph.data.reading.inputs import Id, Ids, ItemLists
 from cfgraph.data.reading.lists import read_history, read_ids, read_item_lists, read_titles
 from cfgraph.model.engine import Engine
-from cfgraph.model.frames.rules import barred_by, item_values, variety_of
+from cfgraph.model.frames.rules import barred_by, find_columns, item_values, variety_of
 from cfgraph.model.frames.users import identify
 from cfgraph.model.model import Model
 from cfgraph.ranking.new_items import unsold_items
@@ -41,13 +41,14 @@ def resolve(engine: Engine, request: Request) -> Query:
         notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
     if isinstance(allow, dict) and named is None and history is None:
         named = list(allow)  # lists by user say whom to serve
-    users, labels = identify(model, named, history)
+    users, labels, logged = identify(model, engine.recent, named, history)
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
     deny = _item_indices(request.exclude, model, reading)[0]
     usual = engine.default_filter
     if request.include_unavailable:
         usual = replace(usual, barred=None, stopped=None)
+    more = [own for own in (logged, history) if own is not None]
     offered = ItemFilter(
         allow=allow,
         deny=deny,
@@ -56,12 +57,8 @@ def resolve(engine: Engine, request: Request) -> Query:
         only_seen=request.only_seen,
         barred=usual.barred,
         variety=variety_of(request.max_per, request.diversity, engine),
-        returned=_with_more(
-            usual.returned, None if history is None else history.returns, model, users.keys
-        ),
-        declined=_with_more(
-            usual.declined, None if history is None else history.declined, model, users.keys
-        ),
+        returned=_with_more(usual.returned, [own.returns for own in more], engine, users.keys),
+        declined=_with_more(usual.declined, [own.declined for own in more], engine, users.keys),
         stopped=usual.stopped,
         values=item_values(engine, request),
         variants=usual.variants,
@@ -78,19 +75,22 @@ def resolve(engine: Engine, request: Request) -> Query:
     titles = catalogue.titles
     if request.titles is not None:
         titles = {**titles, **read_titles(request.titles, reading)}
-    return Query(users, request, offered, labels, titles)
+    return Query(users, request, offered, labels, titles, find_columns(request.columns, catalogue))
 
 
 def _with_more(
-    held: Mapping[str, Indices] | None, more: Lines | None, model: Model, keys: Array
+    held: Mapping[str, Indices] | None, more: list[Lines | None], engine: Engine, keys: Array
 ) -> Mapping[str, Indices] | None:
-    """Items by user: the model's and a history's, whose rows without a user are everyone's."""
-    if more is None:
-        return held
-    held = held or {}
-    found = more.named_rows().by_user(model.catalogue.ids)
-    anyone = found.get("", np.zeros(0, int))
-    return {key: np.append(held.get(key, anyone[:0]), found.get(key, anyone)) for key in keys}
+    """Items by user: the model's, a store's and a history's. A row without a user is everyone's."""
+    forgotten = engine.recent.forgotten
+    if held and forgotten:
+        held = {key: held[key] for key in keys if key in held and key not in forgotten}
+    for lines in filter(None, more):
+        before = held or {}
+        found = lines.named_rows().by_user(engine.model.catalogue.ids)
+        anyone = found.get("", np.zeros(0, int))
+        held = {key: np.append(before.get(key, anyone[:0]), found.get(key, anyone)) for key in keys}
+    return held
 
 
 def resolve_for_pairs(engine: Engine, request: Request, pairs: Lines) -> Query:

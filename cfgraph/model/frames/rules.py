@@ -20,7 +20,7 @@ from cfgraph.data.catalogue.table import Catalogue, tags_of
 from cfgraph.data.formats.cells import number_of
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.ids import id_text
-from cfgraph.data.query.request import MaxPer, Request, Where
+from cfgraph.data.query.request import MaxPer, Names, Request, Where
 from cfgraph.data.query.variety import Variety
 from cfgraph.model.engine import Engine
 from cfgraph.ranking.value import item_prices
@@ -121,6 +121,15 @@ def _limits(max_per: MaxPer) -> dict[str, int]:
     for count in limits.values():
         require_count("max_per", count)
     return limits
+
+
+def find_columns(wanted: Names, catalogue: Catalogue) -> tuple[str, ...]:
+    """Commas part the names, unless a column's own name has them."""
+    names = []
+    for text in _texts(wanted, "columns"):
+        is_one = _find(text, _columns(catalogue, "columns")) is not None
+        names += [text] if is_one else text.split(",")
+    return tuple(dict.fromkeys(_named(name, catalogue, "columns") for name in names))
 
 
 def _columns(catalogue: Catalogue, keyword: str) -> dict[str, Array]:

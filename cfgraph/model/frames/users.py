@@ -1,40 +1,61 @@
 """Whom a request is about, and what each of them has rated or bought."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Indices, entries_of_rows, pointers, row_of_entries
 from cfgraph.base.errors import counted, listed
-from cfgraph.base.notices import notice
+from cfgraph.base.notices import muted, notice
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.lines import Lines
 from cfgraph.data.rows import ID_BITS, STRONGEST, Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
+from cfgraph.model.frames.recent import read_recent
 from cfgraph.model.model import Model
+from cfgraph.model.recent import Recent
 
 ANONYMOUS = "new"
 
 
-def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tuple[UserBatch, Any]:
-    """The named users; else the history's; else everyone. Also their ids as results show them.
+class Identified(NamedTuple):
+    users: UserBatch
+    labels: Any  # their ids, as results show them
+    logged: Lines | None = None  # what a store adds to their histories
+
+
+def identify(
+    model: Model, recent: Recent, named: list[Any] | None, history: Lines | None
+) -> Identified:
+    """The named users; else the history's; else everyone.
 
     A history without a user column is everybody's.
     """
     known = model.users
     if named is None and history is None:
-        return known.batch(), known.ids.labels
+        if not (recent.events or recent.forgotten):
+            return Identified(known.batch(), known.ids.labels)
+        stay = [user for user in known.ids.texts if user not in recent.forgotten]
+        named = [*stay, *recent.events]
     nameless = history is not None and set(history.users.texts) == {""}
     if named is None and history is not None:
         if nameless:
             labels = np.array([ANONYMOUS] * len(history.users), object)
             nobody = known.batch(np.full(len(labels), -1))._replace(keys=labels)
-            return _with_history(model, nobody, history, np.arange(len(labels))), labels
+            return Identified(_with_history(model, nobody, history, np.arange(len(labels))), labels)
         named = list(history.users.labels.take(np.unique(history.user)))
     labels, keys, rows = _find(known.ids, named or [])
+    if recent.forgotten:
+        rows = np.where([key in recent.forgotten for key in keys], -1, rows)
     users = known.batch(rows)._replace(keys=keys)
     strangers = rows < 0
+    logged = read_recent(model, recent, keys)
+    if logged is not None:
+        places = logged.users.find(keys)
+        with muted():  # an item that is new since the last update is no fault of the request
+            users = _with_history(model, users, logged, places)
+        strangers &= places < 0
     if history is not None:
         places = np.zeros(len(rows), int) if nameless else history.users.find(keys)
         users = _with_history(model, users, history, places)
@@ -44,7 +65,7 @@ def identify(model: Model, named: list[Any] | None, history: Lines | None) -> tu
             f"{counted(int(strangers.sum()), 'unknown user')} ({listed(keys[strangers], 5)}): "
             "with no history to go on, they get the popular items."
         )
-    return users, labels
+    return Identified(users, labels, logged)
 
 
 def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
@@ -71,10 +92,11 @@ def _with_history(model: Model, users: UserBatch, history: Lines, places: Indice
         rows = rows.take(by_user[at])._replace(user=row_of_entries(own_ptr))
         is_open = is_open[by_user[at]]
     add = model.feedback.adds_up
-    if history.is_graded and not model.feedback.is_graded and not model.feedback.is_explicit:
+    if history.is_graded and users.taken_from < 1 and not model.feedback.is_explicit:
         # So that a view is not taken for a purchase, nor a purchase of half a kilo for a view.
         bought = users.histories._replace(values=np.maximum(users.histories.values, 1))
         users = users._replace(histories=bought, taken_from=1.0)
+    if users.taken_from == 1:
         add = STRONGEST
     finished = rows if len(is_open) else None
     visit = None

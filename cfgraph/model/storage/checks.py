@@ -87,7 +87,8 @@ def check_ratings(ratings: Ratings) -> None:
 def check_lines(lines: Lines) -> None:
     what = "ledger"
     _rows(what, lines.named_rows().rows, len(lines.users), len(lines.items))
-    for column, kind in ((lines.price, "f"), (lines.receipt, "i"), (lines.title, "object")):
+    for name, kind in {"price": "f", "receipt": "i", "key": "i", "title": "object"}.items():
+        column = getattr(lines, name)
         if column is not None:
             _array(what, column, kind, len(lines))
 

@@ -7,7 +7,7 @@ from cfgraph.data.lines import SIDES, Lines
 from cfgraph.model.storage.checks import check_lines
 from cfgraph.model.storage.values import Tree, ids_tree, read_texts, read_vocabulary, texts_tree
 
-_COLUMNS = ("user", "item", "value", "time", "order", "price", "receipt", "status")
+_COLUMNS = ("user", "item", "value", "time", "order", "price", "receipt", "status", "key")
 
 
 def ledger_tree(lines: Lines) -> Tree:

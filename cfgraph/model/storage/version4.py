@@ -8,6 +8,7 @@ from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.model import Explicit, FitConfig, Implicit, Model
+from cfgraph.model.recent import Bookmark
 from cfgraph.model.storage.calibrations import (
     calibration_tree,
     correction_tree,
@@ -46,6 +47,7 @@ def tree_of(model: Model) -> Tree:
         "pipeline": pipeline_tree(learned.pipeline),
         "applied": model.applied,
         "ancestor": model.ancestor,
+        "bookmark": list(model.bookmark),
         "track": track_tree(model.track),
         "similar_items": model.links,
         "selection_correction": model.correction and correction_tree(model.correction),
@@ -107,6 +109,8 @@ def model_of(tree: Tree) -> Model:
         "track": read_track(tree["track"]),
         "links": tree["similar_items"],
     }
+    store, position, catalogue = tree["bookmark"]
+    more["bookmark"] = Bookmark(str(store), int(position), int(catalogue))
     if correction := tree.get("selection_correction"):
         more["correction"] = read_correction(correction, ratings.matrix.shape)
     check_model(model := replace(Model.of(ratings, config, learned), **more))

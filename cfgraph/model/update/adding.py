@@ -15,6 +15,12 @@ from cfgraph.data.lines import Lines, joined
 from cfgraph.data.orders import overlap
 from cfgraph.data.orders.goal import against_goal
 from cfgraph.data.orders.ignored import without_forgotten
+from cfgraph.data.orders.live_lines import (
+    join_events,
+    split_events,
+    without_copies,
+    without_known_keys,
+)
 from cfgraph.data.orders.loans import SENT_BACK
 from cfgraph.data.orders.merging import (
     dated_like,
@@ -25,18 +31,20 @@ from cfgraph.data.orders.merging import (
 )
 from cfgraph.data.orders.settling import DATE_FACTS
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.reading.feedback import require_mostly_ratings
+from cfgraph.data.reading.feedback import conform, require_mostly_ratings
 from cfgraph.data.reading.inputs import RatingsSource
-from cfgraph.data.reading.planning import planned
+from cfgraph.data.reading.live_events import read_events
+from cfgraph.data.reading.planning import planned, under_plan
 from cfgraph.data.reading.read import further_parts, with_ignored_ids
 from cfgraph.model.model import Model
+from cfgraph.model.recent import Recent
 from cfgraph.model.update.fingerprints import (
     fingerprint,
     fingerprint_of_all,
     in_earlier_files,
     is_traceable,
 )
-from cfgraph.model.update.forgetting import without_traces
+from cfgraph.model.update.forgetting import forget_since, without_traces
 from cfgraph.model.update.held import held_lines, reassembled, reread, with_meaning
 
 
@@ -57,9 +65,12 @@ class _Step(NamedTuple):
     is_changed: bool
 
 
-def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) -> Added:
-    """Each file adds the rows that neither the model nor a file before it has."""
-    old = with_meaning(model.ratings, reading)
+def with_more(
+    model: Model, source: RatingsSource | None, reading: ReadOptions, recent: Recent | None = None
+) -> Added:
+    """Each file adds the rows that neither the model nor a file before it has. So does a store."""
+    recent = recent or Recent()
+    old = forget_since(with_meaning(model.ratings, reading), recent.forgotten)
     applied = model.applied
     parts: list[Lines] = []
     plan = planned(with_ignored_ids(reading), old.plan).plan
@@ -74,7 +85,15 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
     if forgotten is not old.forgotten:
         whole = without_forgotten(whole, forgotten)
     is_changed = whole is not before or old.scale != model.ratings.scale
+    is_changed |= bool(recent.forgotten)
     fresh = []
+    arrived = _read_recent(recent, replace(old, plan=plan, forgotten=forgotten))
+    if arrived is not None and old.is_explicit:  # the later rating wins, however it came
+        parts = [replace(arrived, key=None), *parts]
+        arrived = None
+    whole, events = split_events(whole)
+    if arrived is not None and not (applied or is_traceable(whole)):
+        applied = (fingerprint_of_all(old),)
     for part in parts:
         lines = without_forgotten(with_orders_continued(part, whole), forgotten)
         report_skipped(lines)
@@ -90,15 +109,29 @@ def with_more(model: Model, source: RatingsSource | None, reading: ReadOptions) 
         if step.is_changed:
             whole = step.whole
             applied = (*applied, fingerprint(unseen) if is_marked else "")
-            fresh.append(step.fresh)
+            fresh.append(without_copies(step.fresh, events))
+    if arrived is not None:
+        arrived = without_copies(without_known_keys(dated_like(arrived, whole), events), whole)
+        fresh += [arrived] if export_of(arrived) else []
+        events = arrived if events is None else joined([events, arrived])
     # An option is remembered even on a night without new rows.
     if not (fresh or is_changed or plan.options != old.plan.options):
         return Added(old, None, applied, False)
+    if events is not None:
+        whole = join_events(whole, without_copies(events, whole))
     whole = without_traces(whole, forgotten)
     ratings = reassembled(whole, replace(old, plan=plan, forgotten=forgotten))
     _report_new_dates(old, ratings)
     _report_new_returns(old, ratings, whole)
     return Added(ratings, _of_users(fresh, whole, ratings), applied, True)
+
+
+def _read_recent(recent: Recent, like: Ratings) -> Lines | None:
+    events = recent.of_users(recent.events)
+    if not events:
+        return None
+    lines = under_plan(read_events(events, like), like.plan)
+    return conform(lines, like.meaning._replace(goal=1.0)).trimmed()
 
 
 def _report_new_dates(old: Ratings, new: Ratings) -> None:
@@ -125,7 +158,7 @@ def _of_users(fresh: list[Lines], whole: Lines, like: Ratings) -> Ratings | None
     if not any(fresh):
         return None
     lines = against_goal(replace(joined(fresh), logins=whole.logins), like.goal)
-    lines = replace(lines, price=None, title=None, receipt=None)
+    lines = replace(lines, price=None, title=None, receipt=None, key=None)
     with muted():
         return assemble(lines, like.meaning, like.is_ordered, beside=whole) or None
 

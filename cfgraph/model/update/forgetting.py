@@ -1,7 +1,7 @@
 """Taking users out of the rows that a model holds, and keeping them out."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,17 +20,27 @@ def without(ratings: Ratings, forget: Sequence[Any]) -> Ratings:
     """Without these users, and the items, titles and prices that only they brought."""
     if not forget:
         return ratings
-    whole = held_lines(ratings)
     users = list(map(id_text, forget))
-    _require_known(whole, ratings, users)
+    _require_known(held_lines(ratings), ratings, users)
+    return forget_since(ratings, dict.fromkeys(users, time.time_ns()))
+
+
+def forget_since(ratings: Ratings, moments: Mapping[str, int]) -> Ratings:
+    """All that is held of each user goes, and their rows stay out up to their moment."""
+    if not moments:
+        return ratings
+    whole = held_lines(ratings)
     if whole.logins:  # what they did before they logged in is theirs too
-        users += whole.logins.only(whole.logins.is_of(users)).trimmed().items.texts.tolist()
+        logins = whole.logins.only(whole.logins.is_of(moments))
+        pairs = zip(logins.items.texts[logins.item], logins.users.texts[logins.user], strict=True)
+        moments = {device: moments[account] for device, account in pairs} | dict(moments)
+    users = list(moments)
     lines = whole.without(whole.is_of(users), None)
     lines = lines.with_sides(lambda side: side.only(~side.is_of(users)))
     kept = reassembled(lines, ratings)
     if (kept.users.find(users) >= 0).any():
         kept = _without_ids(kept, users)
-    return replace(kept, forgotten=_with_record_of(users, whole, kept))
+    return replace(kept, forgotten=_with_record_of(moments, whole, kept))
 
 
 def without_traces(lines: Lines, forgotten: Forgotten | None) -> Lines:
@@ -69,11 +79,12 @@ def _without_ids(ratings: Ratings, users: Sequence[Any]) -> Ratings:
     )
 
 
-def _with_record_of(users: list[str], held: Lines, kept: Ratings) -> Forgotten:
+def _with_record_of(moments: Mapping[str, int], held: Lines, kept: Ratings) -> Forgotten:
+    users = list(moments)
     record = kept.forgotten or Forgotten.nobody(kept.items)
     # A list of users to forget may be sent every night.
     is_due = ~record.has(users) | _is_among(held, users)
     due = np.array(users, object)[is_due].tolist()
-    now = UNDATED if kept.times is None else time.time_ns()
+    until = [UNDATED if kept.times is None else moments[user] for user in due]
     withdrawn = held.withdrawn and held.withdrawn.only(held.withdrawn.is_of(due))
-    return record.with_users(due, now, replace(held.only(held.is_of(due)), withdrawn=withdrawn))
+    return record.with_users(due, until, replace(held.only(held.is_of(due)), withdrawn=withdrawn))

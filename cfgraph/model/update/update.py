@@ -16,6 +16,7 @@ from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.inputs import Ids, RatingsSource, TableSource
 from cfgraph.data.reading.lists import read_ids
+from cfgraph.data.reading.live_items import apply_changes
 from cfgraph.data.reading.read import read_more
 from cfgraph.data.times import show_moment
 from cfgraph.model.engine import Engine
@@ -24,6 +25,7 @@ from cfgraph.model.fit.fit import fit, note_plugins
 from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.model.fit.supplied import supplied_of
 from cfgraph.model.model import Explicit, Model
+from cfgraph.model.recent import Logged, Recent
 from cfgraph.model.update.adding import with_more
 from cfgraph.model.update.checking import check
 from cfgraph.model.update.correcting import Asked, correct
@@ -40,10 +42,12 @@ class Changes(NamedTuple):
     change_items: TableSource | None = None
     confirm_drop: bool = False
     are_answers: bool = False  # the ratings are of random items, which no promise is about
+    logged: Logged | None = None  # by a store
 
     @property
     def has_items(self) -> bool:
-        return self.items is not None or self.change_items is not None
+        is_logged = self.logged is not None and bool(self.logged.item_changes)
+        return is_logged or self.items is not None or self.change_items is not None
 
 
 def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels) -> Model:
@@ -52,12 +56,14 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
         raise CfgraphError("This model was exported without users. Update the original instead.")
     old, further = model.ratings, None
     forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
-    is_refitted = bool(forget or changes.retune or reading.ignore_items is not None)
-    added = with_more(model, changes.ratings, reading)
+    logged = changes.logged or Logged(Recent(), [])
+    gone = [*forget, *logged.recent.forgotten]
+    is_refitted = bool(gone or changes.retune or reading.ignore_items is not None)
+    added = with_more(model, changes.ratings, reading, logged.recent)
     if changes.calibrate_on is not None:
         further, is_refitted = read_more(changes.calibrate_on, added.ratings, reading), True
     if not (is_refitted or added.is_changed or changes.has_items):
-        if changes.ratings is not None:
+        if changes.ratings is not None or changes.logged is not None:
             notice("There are no new rows, so the model stays as it is.")
             return model
         raise CfgraphError(
@@ -66,14 +72,16 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
         )
     ratings = without(added.ratings, forget)
     if changes.has_items:
+        table = apply_changes(ratings.table, logged.item_changes, ratings.ignored_items)
+        ratings = replace(ratings, table=table)
         ratings = with_catalogue(
             ratings, changes.items, changes.change_items, reading, changes.confirm_drop
         )
         if not (is_refitted or added.is_changed) and needs_no_fit(old, ratings):
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
-    applied = _fingerprints_without_users(ratings, added.applied) if forget else added.applied
-    track = _tracked(model, None if changes.are_answers else added.fresh, forget, levels)
+    applied = _fingerprints_without_users(ratings, added.applied) if gone else added.applied
+    track = _tracked(model, None if changes.are_answers else added.fresh, gone, levels)
     updated = refitted(model, ratings, changes.retune, further)
     note_plugins(updated)
     updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
