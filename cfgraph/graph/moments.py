@@ -20,6 +20,7 @@ from cfgraph.graph.shards import Shard, ShardSet
 
 _SUPPORT_SHRINKAGE = 5.0
 _ENERGY_SHRINKAGE = 20.0
+_UNSCALED = np.ones(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +52,6 @@ class Moments:
         mean = self.centring.mean(items, values)
         _subtract(items, values, mean, scale.low, scale.high, sums, overall)
         return Moments(sums, overall, scale, self.centring)
-
-    def each_without(self, users: Indices, values: Floats, count: int) -> tuple[Floats, Floats]:
-        """`mean` and `std` without each of `count` users, given whose each of the values is."""
-        middle = (self.scale.low + self.scale.high) / 2
-        own = [np.bincount(users, (values - middle) ** power, count) for power in range(3)]
-        ratings, total, squares = self.overall[:3, None] - own
-        mean, squares = total / np.maximum(ratings, 1), squares / np.maximum(ratings, 1)
-        return middle + mean, np.maximum(squares - mean**2, self._least_variance) ** 0.5
 
     @property
     def _least_variance(self) -> float:
@@ -99,16 +92,14 @@ class Moments:
         _traits(self.sums, np.asarray(items, np.int32), self.std, shrinkage, scales, traits)
         return traits
 
-    def features(self) -> Floats:
-        """5 × items: offset, the scales of `who` and `how`, and their squared lengths."""
-        return features_of(self.sums, np.array([self.std]), self.centring)
+    def features(self, items: Indices | None = None, scales: Floats = _UNSCALED) -> Floats:
+        """5 × items: offset, the scales of `who` and `how`, and their squared lengths.
 
-
-def features_of(sums: Floats, stds: Floats, centring: Centring) -> Floats:
-    """`Moments.features`, with one σ for all the columns of `sums` or one for each."""
-    features = np.empty((5, sums.shape[1]))
-    _features(sums, _ENERGY_SHRINKAGE * stds**2, centring.item_shrinkage, features)
-    return features
+        `scales` multiply the two feature vectors.
+        """
+        items = np.arange(self.sums.shape[1], dtype=np.int32) if items is None else items
+        floor = _ENERGY_SHRINKAGE * self.std**2
+        return _features(self.sums, items, floor, self.centring.item_shrinkage, scales)
 
 
 def _overall(shard: Shard, scale: Scale) -> Floats:
@@ -155,15 +146,21 @@ def _traits(
 
 
 @compiled
-def _features(sums: Array, floors: Array, shrinkage: float, features: Array) -> None:
-    for item in range(sums.shape[1]):
-        count, total, squares = sums[0, item], sums[1, item], sums[2, item]
-        who = 1.0 / (count + _SUPPORT_SHRINKAGE)
+def _features(sums: Array, items: Array, floor: float, shrinkage: float, scales: Array) -> Array:
+    features = np.empty((5, len(items)))
+    for at in range(len(items)):
+        count = sums[0, items[at]]
+        total = sums[1, items[at]]
         offset = total / (count + shrinkage)
-        energy = max(squares - offset * (2 * total - count * offset), 0.0)
-        how = 1.0 / (energy + floors[item if len(floors) > 1 else 0])
-        features[0, item], features[1, item], features[2, item] = offset, np.sqrt(who), np.sqrt(how)
-        features[3, item], features[4, item] = count * who, energy * how
+        energy = max(sums[2, items[at]] - offset * (2 * total - count * offset), 0.0)
+        who = scales[0] ** 2 / (count + _SUPPORT_SHRINKAGE)
+        how = scales[1] ** 2 / (energy + floor)
+        features[0, at] = offset
+        features[1, at] = np.sqrt(who)
+        features[2, at] = np.sqrt(how)
+        features[3, at] = count * who
+        features[4, at] = energy * how
+    return features
 
 
 def who_features(shard: Shard, features: Floats, centring: Centring) -> csr_array:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from cfgraph.graph.kernel import dense as dense_kernel
 from cfgraph.graph.kernel import kernel as kernels
 from cfgraph.graph.view import GraphView
 from tests.support import graph_of, row_of, stars
@@ -36,6 +37,10 @@ def test_every_form_gives_the_recipe(form):
     assert view.kernel.apply(rows, weights, EVERY) == pytest.approx(
         weights @ expected[rows], **close
     )
+    several = np.array([weights, weights[::-1]])
+    for targets in (EVERY[::-1], EVERY[2:3]):
+        found = view.kernel.apply_each(rows, several, targets)
+        assert found == pytest.approx(several @ expected[np.ix_(rows, targets)], **close)
 
 
 @pytest.mark.parametrize("form", ["sparse", "dense"])
@@ -95,3 +100,22 @@ def test_low_rank_factors_lose_a_users_own_part():
     kernel = view.kernel_with(who=1, how=0, bias=0, constant=0, rarity=0)
     assert kernel.block(EVERY, EVERY) == pytest.approx(who.T @ who, abs=1e-4)
     assert kernel.apply(EVERY, np.ones(15), EVERY) == pytest.approx((who.T @ who).sum(0), abs=1e-3)
+    assert kernel.apply_each(EVERY, np.eye(15), EVERY) == pytest.approx(who.T @ who, abs=1e-4)
+    assert kernel.diagonal(EVERY) == pytest.approx((who**2).sum(0), abs=1e-4)
+
+
+@pytest.mark.parametrize(("shrinkage", "tolerance"), [(0, 1e-12), (3, 1e-6)])
+def test_a_large_table_is_in_single_precision_unless_proofs_read_it(
+    shrinkage, tolerance, monkeypatch
+):
+    monkeypatch.setattr(dense_kernel, "_SMALL_TABLE", 0)
+    blocks = []
+    for form in ("sparse", "dense"):
+        graph = graph_of(stars(), form=form, shrinkage=shrinkage)
+        blocks.append(GraphView(graph, row_of(graph.rows.ratings, 7)).kernel.block(EVERY, EVERY))
+    assert blocks[1] == pytest.approx(blocks[0], abs=tolerance)
+    table = graph.backend.table_for(EVERY)
+    assert table.dtype == (np.float32 if shrinkage else np.float64)
+    nobody = graph.rows.matrix[:0]
+    read = dense_kernel.DenseBackend(nobody, graph.moments.centring, graph.backend.to_triangle())
+    assert np.array_equal(read.table_for(EVERY), table)

@@ -60,7 +60,6 @@ def _krylov_basis(kernel: Kernel, task: Task) -> tuple[Floats, Floats]:
     """
     m = len(task.rated)
     basis = np.zeros((0, m))
-    images = np.zeros((0, len(task.targets)))
     direction = task.residuals
     for _ in range(min(m, _PRODUCTS)):
         rest = direction - (basis @ direction) @ basis
@@ -68,6 +67,5 @@ def _krylov_basis(kernel: Kernel, task: Task) -> tuple[Floats, Floats]:
         if not length > 1e-6 * np.linalg.norm(direction):
             break
         basis = np.vstack([basis, rest / length])
-        images = np.vstack([images, kernel.apply(task.rated, basis[-1].copy(), task.targets)])
-        direction = images[-1, :m]
-    return basis, images
+        direction = kernel.apply(task.rated, basis[-1].copy(), task.rated)
+    return basis, kernel.apply_each(task.rated, basis.copy(), task.targets)

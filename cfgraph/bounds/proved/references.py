@@ -28,7 +28,6 @@ from cfgraph.learners.registry import default_learner, registry
 from cfgraph.plugin import Learner
 
 _MOST_FOLDED_ITEMS = 50_000  # beyond it, five more graphs would outweigh the model
-_FEW_ITEMS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +116,9 @@ def _view_without(trained: TrainedLearner, user: LeftOut | None) -> GraphView:
 
 
 def _raw_graph(graph: ItemGraph) -> ItemGraph:
-    is_small = graph.backend_name == "dense" and graph.size <= _FEW_ITEMS
-    settings = replace(graph.config.settings, form="dense" if is_small else "sparse", shrinkage=0.0)
+    settings = replace(graph.config.settings, form="sparse", shrinkage=0.0)
+    if graph.backend_name == "dense":
+        settings = replace(settings, form="dense")
     return build_graph(sample_of(graph), replace(graph.config, settings=settings), graph.similarity)
 
 

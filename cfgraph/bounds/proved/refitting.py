@@ -18,7 +18,7 @@ from cfgraph.learners.predict.user import UserPredictor, solved_together
 from cfgraph.plugin import Task
 
 # These limit the work. Every bound holds for any number of splits, orders and stages.
-_CELLS = 1_000_000  # refits × items, where the fewest refits below allow it
+_CELLS = 100_000  # refits × items, where the fewest refits below allow it
 _LONGEST_PREFIX = 1500  # ratings; also the longest history whose refits use a closed form
 _FEWEST_STAGES = 16
 _MOST_STAGES = 128

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.arrays import Floats, Indices, slices
 from cfgraph.base.compiled import compiled
-from cfgraph.graph.kernel.kernel import Kernel
+from cfgraph.graph.kernel.kernel import BLOCK_CELLS, Kernel
 from cfgraph.graph.kernel.terms import TRAIT_TERMS, Weights, weights_of
 from cfgraph.graph.moments import Moments
 
@@ -47,7 +47,13 @@ class TermKernel(Kernel):
         return self._self_similarity(items) + np.square(self._traits(items)).sum(axis=1)
 
     def _apply_rank_one(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        return self._traits(targets) @ (weights @ self._traits(rows))
+        return weights @ self._traits(rows) @ self._traits(targets).T
+
+    def apply_each(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        result = self._apply_rank_one(rows, weights, targets)
+        for span in slices(len(targets), BLOCK_CELLS // max(len(rows), 1)):
+            result[:, span] += weights @ self._similarity(rows, targets[span])
+        return result
 
 
 class KernelBackend(ABC):

@@ -28,7 +28,14 @@ class Kernel(ABC):
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         """K[targets, rows] @ weights."""
-        return np.concatenate([[], *(block @ weights for _, block in self.blocks(targets, rows))])
+        return self.apply_each(rows, weights[None], targets)[0]
+
+    def apply_each(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        """weights @ K[rows, targets], for several rows of weights at once."""
+        result = np.empty((len(weights), len(targets)))
+        for span, block in self.blocks(targets, rows):
+            result[:, span] = weights @ block.T
+        return result
 
     def blocks(self, rows: Indices, columns: Indices) -> Iterator[tuple[slice, Floats]]:
         """K[rows, columns] a few rows at a time, each with its slice of `rows`."""

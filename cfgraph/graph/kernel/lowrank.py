@@ -19,6 +19,7 @@ from cfgraph.graph.rows import TrainingRows
 from cfgraph.graph.shards import ShardSet
 
 _ROWS_AT_ONCE = 4096
+_MANY_TARGETS = 0.1  # of the catalogue
 _TRAITS = len(TRAIT_TERMS)
 _Spectrum = Callable[[Callable[..., csr_array], int], tuple[Floats, Floats]]
 _Factors = tuple[Array, Array, Array]  # all items', and the first two of `_OwnRows`
@@ -36,6 +37,7 @@ class LowRankBackend(KernelBackend):
         self.factors = factors  # items × rank: the first half for `who`, the second for `how`
         self.rest = rest  # items × 2: what the factors miss of each one's diagonal
         self.features = moments.features()
+        self.diagonals = _squared_lengths(factors) + rest  # items × 2
         values = np.einsum("ij,ij->j", factors, factors, dtype=float)
         self.inverse_values = np.divide(1, values, np.zeros(len(values)), where=values > 1e-9)
 
@@ -81,15 +83,14 @@ class LowRankBackend(KernelBackend):
         """
         if user is None:
             return _OwnRows(np.zeros(0, np.int32), self.factors[:0].copy(), self.rest[:0])
-        offset, who, how, *diagonal = self.features[:, user.items]
-        own = np.column_stack([who, (user.values - centring.mean(*user[1:]) - offset) * how])
-        rows = self.factors[user.items].reshape(len(own), 2, -1)
-        direction = np.einsum("it,itk->tk", own, rows) * self.inverse_values.reshape(2, -1)
-        rows -= (own[:, :, None] * direction).astype(np.float32)
-        rest = np.transpose(diagonal) - own**2 - np.einsum("itk,itk->it", rows, rows)
+        features = self.features.take(user.items, axis=1)
+        deviations = user.values - centring.mean(user.items, user.values)
+        own = np.stack([features[1], (deviations - features[0]) * features[2]])
+        rows = self.factors.take(user.items, axis=0)
+        rest = features[3:] - own**2 - _subtract_user(own, self.inverse_values, rows)
         place = np.full(len(self.factors), -1, np.int32)
-        place[user.items] = np.arange(len(own))
-        return _OwnRows(place, rows.reshape(len(own), -1), np.maximum(rest, 0))
+        place[user.items] = np.arange(len(rows))
+        return _OwnRows(place, rows, np.maximum(rest.T, 0))
 
 
 class _OwnRows(NamedTuple):
@@ -98,6 +99,18 @@ class _OwnRows(NamedTuple):
     place: Indices  # for each item, its row here or -1; empty where there is no such user
     factors: Floats
     rest: Floats
+
+    def find(self, items: Indices) -> tuple[Indices, Indices]:
+        """The places among `items` of those that the user rated, and their rows here."""
+        place = self.place[items] if len(self.place) else self.place
+        at = (place >= 0).nonzero()[0]
+        return at, place[at]
+
+
+def _squared_lengths(factors: Floats) -> Floats:
+    """rows × 2: of the half for `who`, and the half for `how`."""
+    halves = factors.reshape(len(factors), 2, factors.shape[1] // 2)
+    return np.einsum("itk,itk->it", halves, halves, dtype=float)
 
 
 class _LowRankKernel(TermKernel):
@@ -113,9 +126,8 @@ class _LowRankKernel(TermKernel):
 
     def rest(self, items: Indices) -> Floats:
         rest = self._backend.rest.take(items, axis=0)
-        if len(self._own.place):
-            place = self._own.place[items]
-            rest[place >= 0] = self._own.rest[place[place >= 0]]
+        at, own = self._own.find(items)
+        rest[at] = self._own.rest[own]
         return rest @ self._mix
 
     def features(self, items: Indices, weights: Floats | None = None) -> Floats:
@@ -143,22 +155,47 @@ class _LowRankKernel(TermKernel):
         return block
 
     def _self_similarity(self, items: Indices) -> Floats:
-        return np.square(self.features(items)[:, :-_TRAITS]).sum(axis=1) + self.rest(items)
+        diagonals = self._backend.diagonals.take(items, axis=0)
+        at, own = self._own.find(items)
+        diagonals[at] = _squared_lengths(self._own.factors[own]) + self._own.rest[own]
+        return diagonals @ self._mix
 
-    def own_part(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        """diag(rest)[targets, rows] @ weights."""
-        if not len(rows):
-            return np.zeros(len(targets))
-        order = rows.argsort(kind="stable")
-        at = order[np.minimum(rows.searchsorted(targets, sorter=order), len(rows) - 1)]
-        same = rows[at] == targets
-        return same * weights[at] * self.rest(targets) if same.any() else np.zeros(len(targets))
+    def add_own_part(
+        self, rows: Indices, weights: Floats, targets: Indices, result: Floats
+    ) -> None:
+        """Adds weights @ diag(rest)[rows, targets]."""
+        place = np.full(len(self._backend.rest), -1, np.int32)
+        place[rows] = np.arange(len(rows))
+        at = (place[targets] >= 0).nonzero()[0]
+        if len(at):
+            result[..., at] += weights[..., place[targets[at]]] * self.rest(targets[at])
+
+    def _directions(self, rows: Indices, weights: Floats) -> Floats:
+        """weights @ F[rows]."""
+        directions = np.zeros((*weights.shape[:-1], len(self._column_scale) + _TRAITS))
+        for span in slices(len(rows), _ROWS_AT_ONCE):
+            directions += weights[..., span] @ self.features(rows[span])
+        return directions
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        spans = slices(len(rows), _ROWS_AT_ONCE)
-        direction = np.zeros(len(self._column_scale) + _TRAITS)
-        direction += sum(weights[span] @ self.features(rows[span]) for span in spans)
-        return self.along(direction, targets) + self.own_part(rows, weights, targets)
+        result = self.along(self._directions(rows, weights), targets)
+        self.add_own_part(rows, weights, targets, result)
+        return result
+
+    def apply_each(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        """For much of the catalogue, one product with all factors is faster than gathering them."""
+        factors = self._backend.factors
+        if len(targets) < _MANY_TARGETS * len(factors):
+            return super().apply_each(rows, weights, targets)
+        directions = self._directions(rows, weights)
+        scaled = (directions[:, :-_TRAITS] * self._column_scale).astype(np.float32)
+        similar = (factors @ scaled.T).take(targets, axis=0)
+        at, own = self._own.find(targets)
+        similar[at] = self._own.factors[own] @ scaled.T
+        result = directions[:, -_TRAITS:] @ self._traits(targets).T
+        result += similar.T
+        self.add_own_part(rows, weights, targets, result)
+        return result
 
     def ridge(
         self, rated: Indices, residuals: Floats, ridge: float, extra: Floats | None = None
@@ -197,8 +234,9 @@ class _FactorRidge(Ridge):
         return (1 - np.einsum("ij,ij->i", white, white)) / self._noise**2
 
     def mean(self, targets: Indices) -> Floats:
-        own = self._kernel.own_part(self._rated, self.weights, targets)
-        return self._kernel.along(self._direction, targets) + own
+        result = self._kernel.along(self._direction, targets)
+        self._kernel.add_own_part(self._rated, self.weights, targets, result)
+        return result
 
     def variance(self, targets: Indices) -> Floats:
         """Exact for unrated items."""
@@ -211,6 +249,29 @@ class _FactorRidge(Ridge):
                 squares = np.einsum("ij,ij->i", features, features) - squares
             variance[span] += squares
         return np.maximum(variance, 0)
+
+
+@compiled
+def _subtract_user(own: Array, inverse_values: Array, rows: Array) -> Array:
+    """`own` is 2 × items: the user's entries of A. Returns the squared lengths that remain."""
+    half = rows.shape[1] // 2
+    lengths = np.zeros(own.shape)
+    for term in range(2):
+        first = term * half
+        direction = np.zeros(half)
+        for row in range(len(rows)):
+            line = rows[row, first : first + half]
+            for at in range(half):
+                direction[at] += own[term, row] * line[at]
+        direction *= inverse_values[first : first + half]
+        for row in range(len(rows)):
+            line = rows[row, first : first + half]
+            length = 0.0
+            for at in range(half):
+                line[at] -= own[term, row] * direction[at]
+                length += np.float64(line[at]) ** 2
+            lengths[term, row] = length
+    return lengths
 
 
 @compiled

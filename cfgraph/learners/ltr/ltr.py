@@ -89,15 +89,14 @@ class LTR(Learner):
             return None
         kernel, rated = self._kernel(task), task.rated
         weights = kernel.ridge_prefixes(rated, task.residuals, self.settings.ridge)[lengths]
-        return np.hstack([weights @ block.T for _, block in kernel.blocks(task.targets, rated)])
+        return kernel.apply_each(rated, weights, task.targets)
 
     def refits(self, task: Task, state: State, kept: np.ndarray) -> Floats | None:
         if self.settings.pseudo_weight or self._time_weights(task) is not None:
             return None
         kernel = self._kernel(task)
         weights = kernel.ridge_subsets(task.rated, task.residuals, self.settings.ridge, kept)
-        blocks = kernel.blocks(task.targets, task.rated)
-        return np.hstack([weights @ block.T for _, block in blocks])
+        return kernel.apply_each(task.rated, weights, task.targets)
 
     def kernel_and_ridge(self, task: Task, state: State) -> tuple[Kernel, float]:
         return self._kernel(task), self.settings.ridge

@@ -14,7 +14,6 @@ from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.kernel.dense import DenseBackend
 from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.learners.predict.trained import TrainedLearner
@@ -119,6 +118,10 @@ def check_sums(by_item: Any, overall: Any, size: int) -> None:
     _array("table of sums", overall, "float64", 5)
 
 
+def check_pair_sums(sums: Any, size: int) -> None:
+    _array("kernel", sums, "f", size * (size + 1) // 2, 4)
+
+
 def check_trained(trained: TrainedLearner, size: int) -> None:
     graph, backend = trained.graph, trained.graph.backend
     _array("popularity", graph.popularity, "f", 2, size)
@@ -128,8 +131,6 @@ def check_trained(trained: TrainedLearner, size: int) -> None:
     if graph.neighbours is not None:
         _matrix("neighbour graph", graph.neighbours, size, size)
         _require(not ((graph.neighbours != 0) != (graph.neighbours.T != 0)).nnz, "neighbour graph")
-    if isinstance(backend, DenseBackend):
-        _array("kernel", backend.sums, "float64", size * (size + 1) // 2, 4)
     if isinstance(backend, LowRankBackend):
         _array("kernel", backend.factors, "float32", size, None)
         _array("kernel", backend.rest, "float64", size, 2)

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict, replace
 
+from scipy.sparse import csr_array
+
 from cfgraph.base.component import Component
 from cfgraph.data.feedback import Feedback
 from cfgraph.graph.building import with_parts
@@ -20,7 +22,7 @@ from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.choice import ChoiceTerm
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import registry
-from cfgraph.model.storage.checks import check_sums, check_trained
+from cfgraph.model.storage.checks import check_pair_sums, check_sums, check_trained
 from cfgraph.model.storage.values import Tree
 from cfgraph.plugin import GraphBuilder, Learner
 
@@ -93,7 +95,7 @@ def trained_tree(trained: TrainedLearner) -> Tree:
         "built_similarity": _similarity_tree(graph.similarity if graph.config.builder else None),
         "backend": graph.backend_name,
         "lowrank": _lowrank_tree(backend) if isinstance(backend, LowRankBackend) else None,
-        "pair_sums": backend.sums
+        "pair_sums": backend.to_triangle()
         if isinstance(backend, DenseBackend)
         and (backend.is_costly or not graph.config.may_hold_users)
         else None,
@@ -111,11 +113,16 @@ def _lowrank_tree(backend: LowRankBackend) -> Tree:
     }
 
 
-def _backend(tree: Tree, moments: Moments) -> KernelBackend | None:
+def _backend(tree: Tree, moments: Moments, rows: TrainingRows | None) -> KernelBackend | None:
     if (own := tree["lowrank"]) is not None:
         kind = LowRankBackend if own["leaves_out"] else _FactorsOfVersion1
         return kind(own["factors"], own["rest"], moments)
-    return None if tree["pair_sums"] is None else DenseBackend(tree["pair_sums"])
+    if tree["pair_sums"] is None:
+        return None
+    size = len(moments.support)
+    check_pair_sums(tree["pair_sums"], size)
+    matrix = csr_array((0, size)) if rows is None else rows.matrix
+    return DenseBackend(matrix, moments.centring, tree["pair_sums"])
 
 
 def read_trained(
@@ -135,7 +142,7 @@ def read_trained(
         popularity=tree["popularity"],
         similarity=_similarity(tree["built_similarity"]) or config.supplied,
         backend_name=tree["backend"],
-        backend=_backend(tree, moments),
+        backend=_backend(tree, moments, rows),
         neighbours=tree["neighbours"],
     )
     learner = registry.find(Learner, tree["learner"]["name"])(**tree["learner"]["settings"])
