@@ -13,7 +13,7 @@ from cfgraph import Recommender
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.orders.usual import usual_prices
 from cfgraph.shop.lift.estimate import Comparison, estimate
-from cfgraph.shop.lift.purchases import Purchases, read_orders
+from cfgraph.shop.lift.purchases import MailingOutcomes, count_purchases, read_orders
 from cfgraph.shop.lift.record import read_record
 
 _DAYS = 30
@@ -32,9 +32,9 @@ class Shop(NamedTuple):
     def fit(self) -> Recommender:
         return Recommender().fit(orders.sides(self.rows, self.cutoff)[0])
 
-    def purchases(self, model: Recommender) -> Purchases:
+    def purchases(self, model: Recommender) -> MailingOutcomes:
         record = read_record(model.recommend(control=0.5), None, None, None)
-        return Purchases.of(record, read_orders(self.rows, ReadOptions()))
+        return count_purchases(record, read_orders(self.rows, ReadOptions()))
 
 
 def shops() -> Iterator[Shop]:
@@ -69,7 +69,7 @@ def by_value(shop: Shop, model: Recommender) -> Iterator[list[str]]:
         ]
 
 
-def without_effect(shop: Shop, bought: Purchases) -> Iterator[list[str]]:
+def without_effect(shop: Shop, bought: MailingOutcomes) -> Iterator[list[str]]:
     random = np.random.default_rng(1)
     for share in (0.5, 0.1):
         cells = []
@@ -90,7 +90,7 @@ def _width(found: pd.DataFrame) -> float:
     return (found["upper"] - found["lower"]).mean()
 
 
-def with_effect(shop: Shop, bought: Purchases) -> Iterator[list[str]]:
+def with_effect(shop: Shop, bought: MailingOutcomes) -> Iterator[list[str]]:
     """A shop with too few customers lends some of them more than once."""
     random = np.random.default_rng(2)
     for metric, control in (

@@ -20,7 +20,6 @@ from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines, si
 from cfgraph.evaluation.compared import Compared
 from cfgraph.evaluation.groups import Group, groups_of
 from cfgraph.evaluation.setup import Trial
-from cfgraph.evaluation.statistics import catalogue_coverage, coverage_difference
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.job import Purpose
 from cfgraph.ranking.backtest import metrics
@@ -54,9 +53,10 @@ def measure_accuracy(
     groups = groups_of(trial, least, include_seen)
     request = Request(n=min(n, len(train.items)), include_seen=include_seen)
     catalogue = int(np.count_nonzero(np.bincount(train.matrix.indices)))
-    if (listed := trial.configs[0].graph.listed) is not None:
+    listed = trial.configs[0].graph.listed
+    if listed is not None:
         catalogue = max(catalogue, int(listed.sum()))
-    scores = _Scores(train.scale, catalogue, ItemFilter(include_seen=include_seen))
+    scores = _Scoreboard(train.scale, catalogue, ItemFilter(include_seen=include_seen))
     first = None
     bounds: dict[tuple[str, str], Bound] = {}
     for engine in trial.engines(Purpose(intervals=False)):
@@ -64,8 +64,9 @@ def measure_accuracy(
         predict = partial(_predictions, engine, query)
         scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))
         first = first or (engine, query)
-        for bound in engine.under_selection(request) if with_bounds else ():
-            bounds[engine.model.learner.name, bound.metric] = bound
+        if with_bounds:
+            for bound in engine.under_selection(request):
+                bounds[engine.model.learner.name, bound.metric] = bound
     for other in compared:  # it knows nothing of the baskets that stand for new users
         if other.are_ratings:
             scores.add(other.name, groups[:1], other.predictions, None)
@@ -98,18 +99,20 @@ def _beside_bounds(
     statuses = [""] * len(frame)
     for at, row in enumerate(frame[["learner", "group", "metric"]].to_numpy()):
         learner, group, metric = row
-        if group == known and (bound := bounds.get((learner, metric))) is not None:
+        bound = bounds.get((learner, metric))
+        if group == known and bound is not None:
             values[at] = bound.value
             statuses[at] = "vacuous" if bound.vacuous else bound.status
     return frame.assign(bound=values, bound_status=statuses)
 
 
-class _Scores:
+class _Scoreboard:
     """Each figure also comes as its difference from the first learner's, on the same users."""
 
     def __init__(self, scale: Scale, catalogue: int, offered: ItemFilter) -> None:
         self.rows: list[tuple[Any, ...]] = []
-        self._scale, self._catalogue = scale, catalogue
+        self._scale = scale
+        self._catalogue = catalogue
         self._offered = offered
         self._first: dict[tuple[str, str], Any] = {}
 
@@ -121,48 +124,56 @@ class _Scores:
         rank: Callable[..., Indices] | None,
     ) -> None:
         for group in groups:
-            if predict is not None and (fold := group.rated) is not None and fold.size:
-                found = predict(fold)
-                users = row_of_entries(fold.truth.indptr)
-                for metric in METRICS:
-                    values = losses(metric, found, fold.truth.values, self._scale)
-                    values = np.where(np.isnan(found), np.nan, values)
-                    self._mean(name, group.name, metric, values, users)
-            if rank is not None and (fold := group.ranked).size:
-                lists = rank(fold)
-                is_hit = fold.hits(lists)
-                relevant = fold.relevant(self._offered)
-                for metric, function in _RANKING.items():
-                    self._mean(name, group.name, metric, function(is_hit, relevant), fold.owner)
-                share, error = catalogue_coverage(lists, self._catalogue)
-                first = self._first.setdefault((group.name, "coverage"), lists)
-                self.rows.append(
-                    (
-                        name,
-                        group.name,
-                        "coverage",
-                        share,
-                        error,
-                        len(lists),
-                        *coverage_difference(lists, first, self._catalogue),
-                    )
-                )
+            if predict is not None and group.rated is not None and group.rated.size:
+                self._add_errors(name, group.name, group.rated, predict(group.rated))
+            if rank is not None and group.ranked.size:
+                self._add_lists(name, group.name, group.ranked, rank(group.ranked))
 
-    def _mean(self, name: str, group: str, metric: str, values: Floats, users: Indices) -> None:
-        kept = ~np.isnan(values)
-        first, values, users = (
-            self._first.setdefault((group, metric), values)[kept],
-            values[kept],
-            users[kept],
-        )
-        (value, error), (gap, gap_error) = (
-            clustered_mean(values, users),
-            clustered_mean(values - first, users),
-        )
-        if metric == "rmse":
-            value, both = value**0.5, value**0.5 + first.mean() ** 0.5 or 1.0
-            error, gap, gap_error = error / (2 * value or 1.0), gap / both, gap_error / both
+    def _add_errors(self, name: str, group: str, fold: Fold, predictions: Floats) -> None:
+        users = row_of_entries(fold.truth.indptr)
+        for metric in METRICS:
+            values = losses(metric, predictions, fold.truth.values, self._scale)
+            values = np.where(np.isnan(predictions), np.nan, values)
+            self._add_mean(name, group, metric, values, users)
+
+    def _add_lists(self, name: str, group: str, fold: Fold, lists: Indices) -> None:
+        is_hit = fold.hits(lists)
+        relevant = fold.relevant(self._offered)
+        for metric, function in _RANKING.items():
+            self._add_mean(name, group, metric, function(is_hit, relevant), fold.owner)
+        first = self._first.setdefault((group, "coverage"), lists)
+        share = _compare_coverage(lists, lists[:, :0], self._catalogue)
+        gap = _compare_coverage(lists, first, self._catalogue)
+        self.rows.append((name, group, "coverage", *share, len(lists), *gap))
+
+    def _add_mean(self, name: str, group: str, metric: str, values: Floats, users: Indices) -> None:
+        is_kept = ~np.isnan(values)
+        first = self._first.setdefault((group, metric), values)[is_kept]
+        values = values[is_kept]
+        users = users[is_kept]
+        value, error = clustered_mean(values, users)
+        gap, gap_error = clustered_mean(values - first, users)
+        if metric == "rmse":  # from the squares, by √a - √b = (a - b)/(√a + √b)
+            value **= 0.5
+            error /= 2 * value or 1.0
+            both = value + first.mean() ** 0.5 or 1.0
+            gap /= both
+            gap_error /= both
         self.rows.append((name, group, metric, value, error, len(np.unique(users)), gap, gap_error))
+
+
+def _compare_coverage(lists: Indices, others: Indices, catalogue: int) -> tuple[float, float]:
+    """How much more of the catalogue is on some list, with its jackknife standard error."""
+    count, unique = _count_listed(lists)
+    other_count, other_unique = _count_listed(others)
+    variance = (unique - other_unique).var() * (len(lists) - 1)
+    return (count - other_count) / catalogue, float(variance) ** 0.5 / catalogue
+
+
+def _count_listed(lists: Indices) -> tuple[int, Indices]:
+    """The number of items on any list, and for each list the number that are on no other."""
+    counts = np.append(np.bincount(lists[lists >= 0]), 0)
+    return int(np.count_nonzero(counts)), ((counts[lists] == 1) & (lists >= 0)).sum(axis=1)
 
 
 def _predictions(engine: Engine, query: Query, fold: Fold) -> Floats:

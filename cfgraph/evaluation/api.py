@@ -139,7 +139,8 @@ def read_compared(
             f"compare takes a mapping from names to files or frames, not {quoted(compare)}."
         )
     ours = {config.kind.name for config in trial.configs} | set(BASELINES)
-    if taken := ours & set(compare or ()):
+    taken = ours & set(compare or ())
+    if taken:
         raise CfgraphError(
             f"{option('compare')} cannot use the name {listed(taken)}, which is taken. Choose "
             "another."

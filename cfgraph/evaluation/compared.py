@@ -58,13 +58,12 @@ class Compared:
                 f"{table.source} needs a header that says whether its third column is a rank, a "
                 "score or a prediction."
             )
-        (users, user), (items, item) = (
-            parse_ids(table, columns.roles[r]) for r in ("user", "item")
-        )
+        users, user = parse_ids(table, columns.roles["user"])
+        items, item = parse_ids(table, columns.roles["item"])
         kind = next(iter(found), None)
-        values = (
-            np.zeros(len(table)) if kind is None else parse_numbers(table, found[kind], options)[0]
-        )
+        values: Floats = np.zeros(len(table))
+        if kind is not None:
+            values = parse_numbers(table, found[kind], options)[0]
         known = like.items.find(items.texts)
         known = np.where(known < 0, -2 - np.arange(len(known)), known)
         rows = pd.DataFrame(
@@ -88,7 +87,8 @@ class Compared:
             "item": fold.truth.items,
         }
         found = pd.DataFrame(asked).merge(self.rows, "left")["value"].to_numpy()
-        if (lacking := int(np.isnan(found).sum())) == len(found):
+        lacking = int(np.isnan(found).sum())
+        if lacking == len(found):
             raise CfgraphError(
                 f"{quoted(self.name)} predicts none of the test rows. Check its file."
             )
@@ -101,9 +101,7 @@ class Compared:
 
     def offers_repurchases(self, fold: Fold) -> bool:
         """Lists that leave out what users have would lose on the next order for that alone."""
-        place = pd.Index(fold.owner).get_indexer(pd.Index(self.rows["user"]))
-        items = self.rows["item"].to_numpy()
-        is_own = holds(fold.users.taken, place[place >= 0], np.maximum(items[place >= 0], -1))
+        is_own = holds(fold.users.taken, *self._find_pairs(fold))
         if len(is_own) and is_own.mean() < _FEW_OWN:
             notice(f"{quoted(self.name)} lists only new items, so it is not scored on repurchases.")
             return False
@@ -111,23 +109,25 @@ class Compared:
 
     def lists(self, n: int, include_seen: bool, fold: Fold) -> Indices:
         """What a user has already is skipped, as it is for the others."""
-        place, items = (
-            pd.Index(fold.owner).get_indexer(pd.Index(self.rows["user"])),
-            self.rows["item"].to_numpy(),
-        )
-        place, items = place[place >= 0], np.maximum(items[place >= 0], -1)
+        place, items = self._find_pairs(fold)
         if not include_seen:
             is_new = ~holds(fold.users.histories.at_least(self.taken_from), place, items)
-            place, items = place[is_new], items[is_new]
+            place = place[is_new]
+            items = items[is_new]
         rank = pd.Series(place).groupby(place).cumcount().to_numpy()
-        lists, lengths = (
-            np.full((len(fold.owner), n), -1, np.int32),
-            np.bincount(place, minlength=len(fold.owner)),
-        )
+        lists = np.full((len(fold.owner), n), -1, np.int32)
+        lengths = np.bincount(place, minlength=len(fold.owner))
         lists[place[rank < n], rank[rank < n]] = items[rank < n]
-        if short := int((lengths < n).sum()):
+        short = int((lengths < n).sum())
+        if short:
             notice(
                 f"{quoted(self.name)} has fewer than {n} items for {short:,} of the "
                 f"{counted(len(lengths), 'test user')}. The empty places count as misses."
             )
         return lists
+
+    def _find_pairs(self, fold: Fold) -> tuple[Indices, Indices]:
+        """The rows about the fold's users: each one's place in the fold, and the item or -1."""
+        place = pd.Index(fold.owner).get_indexer(pd.Index(self.rows["user"]))
+        items = self.rows["item"].to_numpy()
+        return place[place >= 0], np.maximum(items[place >= 0], -1)

@@ -6,6 +6,8 @@ import numpy as np
 
 from cfgraph.base.arrays import Floats
 
+_HALVINGS = 30  # of a search interval, which leaves nine digits
+# Shares of the wealth. Each is about twice the last, so one is near the best for any true mean.
 _STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.95])[:, None]
 
 
@@ -25,10 +27,14 @@ def log_evidence_above(values: Floats, limit: float) -> float:
 
 
 def mean_upper_bound(values: Floats, delta: float) -> float:
-    low, high = 0.0, 1.0
-    for _ in range(30):
+    low = 0.0
+    high = 1.0
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        low, high = (low, middle) if mean_is_below(values, middle, delta) else (middle, high)
+        if mean_is_below(values, middle, delta):
+            high = middle
+        else:
+            low = middle
     return high
 
 

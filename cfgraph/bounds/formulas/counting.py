@@ -14,7 +14,8 @@ def counting_bound(errors: int, m: int, u: int, log_prior: float, delta: float) 
     The prior p over the class is fixed before S is drawn. All in logarithms: with thousands of
     components p underflows, and a bound computed from that would be far too small.
     """
-    n, level = m + u, math.log(delta) + log_prior
+    n = m + u
+    level = math.log(delta) + log_prior
 
     def implausible(unseen: int) -> bool:
         total = errors + unseen

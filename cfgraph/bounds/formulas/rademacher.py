@@ -18,7 +18,8 @@ def sign_probability(m: int, u: int) -> float:
 
 def rademacher_slack(supremum: float, loss_range: float, m: int, u: int, delta: float) -> float:
     """R_U ≤ R_S + Q E sup σᵀv + Λ√Q/2 + Λ sqrt(sQ ln(1/δ)/2), for a class fixed in advance."""
-    n, q = m + u, 1 / m + 1 / u
+    n = m + u
+    q = 1 / m + 1 / u
     s = n / ((n - 0.5) * (1 - 1 / (2 * max(m, u))))
     deviation = math.sqrt(q) / 2 + math.sqrt(s * q * math.log(1 / delta) / 2)
     return q * supremum + loss_range * deviation
@@ -35,7 +36,8 @@ def sampled_supremum(maxima: Floats, n: int, probability: float, delta: float) -
     One sign moves a supremum by at most 1 from its value at 0, so the sum over all draws is a
     martingale with steps of at most 2 and variance at most 2p each: Freedman's inequality.
     """
-    draws, log = len(maxima), math.log(1 / delta)
+    draws = len(maxima)
+    log = math.log(1 / delta)
     margin = math.sqrt(2 * (2 * probability * n * draws) * log) + 4 * log / 3
     return float(maxima.mean()) + margin / draws
 

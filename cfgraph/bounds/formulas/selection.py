@@ -32,7 +32,7 @@ _SWEEPS = 15  # enough for the odds to settle to three digits
 _MISSING_RATINGS = 30
 _STAKES = 0.9 / 2.0 ** np.arange(8)
 _STAKE_SHARES = _STAKES / _STAKES.sum()  # a bold stake is nearly always the best
-_HALVINGS = 30
+_HALVINGS = 30  # of a search interval, which leaves nine digits
 
 
 class Weights(NamedTuple):

@@ -16,7 +16,7 @@ from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.user import Predictors, UserPredictor
 
-_USERS_PER_JOB = 8
+_USERS_PER_JOB = 8  # each takes many refits, so small jobs keep the threads evenly busy
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,10 @@ class Call:
         """Why no bound of this call is a proof, for a user whom the model knows or does not."""
         if self.filter.is_picked:
             return [premises.PICKED]
-        if is_known and (how := self._training_refutation):
-            return [premises.no_random_draw("the model's users", how)]
-        if how := self._own_refutation:
+        if is_known and self._training_refutation:
+            return [premises.no_random_draw("the model's users", self._training_refutation)]
+        how = self._own_refutation
+        if how:
             whose = "this user" if self.users.size == 1 else "the users of this call"
             return [premises.no_random_draw(whose, how)]
         return []

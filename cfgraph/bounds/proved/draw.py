@@ -26,7 +26,7 @@ _TRAITS = (
 _ODDS_OF_A_GROUP = 1e3
 _ODDS_OF_A_MEMBER = 1e6  # each user of a large call is tested alone too
 _CHOOSING = np.array([0.1, 0.6])  # shares of the users, in the bets on leans that differ
-_MOST_USERS = 500
+_MOST_USERS = 500  # a lean that so many do not show is too slight to matter to a bound
 
 
 def tested_places(lengths: Indices, seed: int) -> Indices:
@@ -87,7 +87,7 @@ def _evidence(user: UserPredictor, references: References, raters: Floats) -> Fl
         taste = half.predictions[0] - refitter.prior
         evidence[2] = log_evidence(taste[is_open], is_rated[is_open])
     if task.times is not None:
-        # Where ratings follow a mood, those given so far say little about the ones to come.
+        # Where ratings drift with time, those given so far say little about the ones to come.
         evidence[4] = log_evidence(task.residuals, task.times < np.median(task.times))
     return evidence
 

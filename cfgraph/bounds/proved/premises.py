@@ -72,9 +72,9 @@ def no_random_draw(whose: str, how: str) -> str:
 
 
 def pool_of(has_candidates: bool) -> str:
-    return (
-        "the candidates, which must not depend on this user" if has_candidates else "the catalogue"
-    )
+    if has_candidates:
+        return "the candidates, which must not depend on this user"
+    return "the catalogue"
 
 
 def on_the_scale(scale: Scale) -> str:

@@ -20,12 +20,14 @@ from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.plugin import BoundMethod, Task
 
-_DRAWS = 32
-_COMPLEXITY_DRAWS = 8
-# For one user, more held-out ratings shrink the slack faster than they worsen the refits.
-_HELD_OUT_SHARE = 0.8
+# These limit the work, and every bound holds for any number of them.
+_DRAWS = 32  # of signs, for the Rademacher bound
+_COMPLEXITY_DRAWS = 8  # for the complexity, which is only shown
 _SPLITS = 8
 _ORDERS = 8
+_SAMPLING_SHARE = 0.1  # of δ, for the supremum's estimate, which gains little from more
+# For one user, more held-out ratings shrink the slack faster than they worsen the refits.
+_HELD_OUT_SHARE = 0.8
 
 
 class Value(NamedTuple):
@@ -89,16 +91,21 @@ class Evidence:
         return result
 
     def uniform_stability(self, delta: float) -> Iterator[Value]:
-        score, scale = self._declared("stability"), self.task.graph.scale
-        for metric in ("rmse", "mae") if score is not None else ():
-            beta = float(score) * lipschitz(metric, scale)  # type: ignore[arg-type]
+        score = self._declared("stability")
+        if score is None:
+            return
+        scale = self.task.graph.scale
+        for metric in ("rmse", "mae"):
+            beta = float(score) * lipschitz(metric, scale)
             slack = stability_slack(beta, loss_range(metric, scale), *self.sizes, delta)
             yield Value(metric, to_metric(metric, self.training_loss(metric) + slack), beta)
 
     def rademacher(self, delta: float) -> Iterator[Value]:
-        (m, u), scale = self.sizes, self.task.graph.scale
+        m, u = self.sizes
+        scale = self.task.graph.scale
         chance = rademacher.sign_probability(m, u)
-        if (ball := self._declared("norm_ball", (2,))) is not None:
+        ball = self._declared("norm_ball", (2,))
+        if ball is not None:
             complexity = rademacher.ball_supremum(ball[0], ball[1], 0.5) / (m + u)
             for metric in ("rmse", "mae"):
                 # Contraction: clipping and the loss stretch the supremum by at most this much.
@@ -107,7 +114,8 @@ class Evidence:
                 yield Value(
                     metric, to_metric(metric, self.training_loss(metric) + slack), complexity
                 )
-        if (labelled := self._labelling_supremum(chance, delta)) is not None:
+        labelled = self._labelling_supremum(chance, delta)
+        if labelled is not None:
             top, complexity, left = labelled
             # The loss is (1 - yq)/2 and the signs are symmetric, so the labels y drop out.
             slack = rademacher.rademacher_slack(top / 2, 1.0, m, u, left)
@@ -115,21 +123,26 @@ class Evidence:
 
     def _labelling_supremum(self, chance: float, delta: float) -> tuple[float, float, float] | None:
         """E sup σᵀq or a limit on it, R(H|G), and the δ that this leaves."""
-        task, ask, n = self.about_all, self.trained.ask, sum(self.sizes)
-        if (exact := ask("expected_maximum", task, (), chance)) is not None:
+        task = self.about_all
+        ask = self.trained.ask
+        n = sum(self.sizes)
+        exact = ask("expected_maximum", task, (), chance)
+        if exact is not None:
             return float(exact), float(ask("expected_maximum", task, (), 0.5)) / n, delta
         if not self.trained.offers("maximise"):
             return None
         random = stream(task.seed, "signs", task.rated)
         thin = rademacher.draw_signs(random, _DRAWS, n, chance)
         signs = np.vstack([thin, rademacher.draw_signs(random, _COMPLEXITY_DRAWS, n, 0.5)])
-        if (maxima := ask("maximise", task, (len(signs),), signs)) is None:
+        maxima = ask("maximise", task, (len(signs),), signs)
+        if maxima is None:
             return None
-        top = rademacher.sampled_supremum(maxima[:_DRAWS], n, chance, delta / 10)
-        return top, float(maxima[_DRAWS:].mean()) / n, 0.9 * delta
+        top = rademacher.sampled_supremum(maxima[:_DRAWS], n, chance, _SAMPLING_SHARE * delta)
+        return top, float(maxima[_DRAWS:].mean()) / n, (1 - _SAMPLING_SHARE) * delta
 
     def counting(self, delta: float) -> Iterator[Value]:
-        if (log_prior := self._declared("log_prior", sign=-1)) is not None:
+        log_prior = self._declared("log_prior", sign=-1)
+        if log_prior is not None:
             m, u = self.sizes
             errors = round(self.training_loss("error_rate") * m)
             value = counting_bound(errors, m, u, float(log_prior), delta)

@@ -9,8 +9,9 @@ import numpy as np
 from cfgraph.data.query.query import Query
 from cfgraph.model.engine import Engine
 
-_MOST_LISTS = 2000
-_SHORTEST_WORD = 3
+_MOST_LISTS = 2000  # which measure a share to within about one point
+_SHORTEST_WORD = 3  # letters; shorter ones are mostly units and particles
+_COMMON_WORD = 1 / 12  # of the titles: such a word, like "set", names no kind of product
 
 
 class Flaws(NamedTuple):
@@ -23,12 +24,14 @@ class Flaws(NamedTuple):
 
 
 def flaws_of(engine: Engine, n: int) -> Flaws:
-    catalogue, users = engine.model.catalogue, np.flatnonzero(engine.model.users.histories.lengths)
+    catalogue = engine.model.catalogue
+    users = np.flatnonzero(engine.model.users.histories.lengths)
     query = Query(
         engine.model.users.batch(users[:: len(users) // _MOST_LISTS + 1]),
         filter=engine.default_filter,
     )
-    lists, texts = engine.top_items(query.asking(n=n)), catalogue.ids.texts
+    lists = engine.top_items(query.asking(n=n))
+    texts = catalogue.ids.texts
     words = [
         set(re.findall(rf"[^\W\d_]{{{_SHORTEST_WORD},}}", catalogue.titles.get(text, "").lower()))
         for text in texts
@@ -36,7 +39,7 @@ def flaws_of(engine: Engine, n: int) -> Flaws:
     everywhere = {
         word
         for word, count in Counter(w for own in words for w in own).items()
-        if count > len(texts) / 12
+        if count > _COMMON_WORD * len(texts)
     }
     repeated: Counter[str] = Counter()
     for own in lists:

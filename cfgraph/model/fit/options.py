@@ -22,34 +22,15 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
         own = asdict(learner.settings) | own
         learner = type(learner)
     kind = default_learner(feedback) if learner == "auto" else registry.find(Learner, learner)
-    as_interactions = option("feedback", "interactions")
-    if feedback not in kind.feedback:
-        remedy = f"Choose another with {option('learner')}"
-        if "interactions" in kind.feedback:
-            remedy += f", or pass {as_interactions}"
-        raise CfgraphError(
-            f"The learner '{kind.name}' serves {listed(sorted(kind.feedback))}, and this data "
-            f"holds {feedback}. {remedy}."
-        )
-    if feedback != "interactions" and options.weight is not None:
-        raise CfgraphError(
-            f"{option('weight')} is for interactions, and this data holds {feedback}. "
-            f"Drop it, or pass {as_interactions}."
-        )
-    if feedback == "interactions" and (options.select == "bound" or relevance):
-        raise CfgraphError(
-            f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, and "
-            "this data holds interactions. Drop them."
-        )
-    if feedback != "interactions" and options.horizon is not None:
-        raise CfgraphError(
-            f"{option('horizon')} is for interactions, and this data holds {feedback}. Drop it."
-        )
-    own |= {} if options.weight is None else {"weight": options.weight}
+    _require_served(kind, feedback)
     default = default_learner("interactions")
     if feedback == "interactions":
+        _refuse_for_interactions(options, relevance)
+        if options.weight is not None:
+            own["weight"] = options.weight
         pipeline = _pipeline_settings(own, kind, default)
     else:
+        _refuse_for_ratings(options, feedback)
         if "preset" in own and not _has_setting(kind, "preset"):
             relevance = {"preset": own.pop("preset")} | relevance
         pipeline = _pipeline_settings(relevance, default, default)
@@ -64,6 +45,38 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
         refit=bool(options.refit),
         horizon=None if options.horizon is None else int(options.horizon),
     )
+
+
+def _require_served(kind: type[Learner], feedback: str) -> None:
+    if feedback in kind.feedback:
+        return
+    remedy = f"Choose another with {option('learner')}"
+    if "interactions" in kind.feedback:
+        remedy += f", or pass {option('feedback', 'interactions')}"
+    raise CfgraphError(
+        f"The learner '{kind.name}' serves {listed(sorted(kind.feedback))}, and this data "
+        f"holds {feedback}. {remedy}."
+    )
+
+
+def _refuse_for_interactions(options: FitOptions, relevance: Mapping[str, Any]) -> None:
+    if options.select == "bound" or relevance:
+        raise CfgraphError(
+            f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, and "
+            "this data holds interactions. Drop them."
+        )
+
+
+def _refuse_for_ratings(options: FitOptions, feedback: str) -> None:
+    if options.weight is not None:
+        raise CfgraphError(
+            f"{option('weight')} is for interactions, and this data holds {feedback}. "
+            f"Drop it, or pass {option('feedback', 'interactions')}."
+        )
+    if options.horizon is not None:
+        raise CfgraphError(
+            f"{option('horizon')} is for interactions, and this data holds {feedback}. Drop it."
+        )
 
 
 def _has_setting(kind: type[Learner], name: str) -> bool:
@@ -85,11 +98,14 @@ def _pipeline_settings(
 
 def arguments_of(model: Model) -> dict[str, Any]:
     """The arguments of a `Recommender` that would fit this model."""
-    config, feedback = model.config, model.feedback
-    builder, stars = config.graph.builder, feedback.stars or feedback.scale
+    config = model.config
+    feedback = model.feedback
+    builder = config.graph.builder
+    stars = feedback.stars or feedback.scale
     defaults = asdict(GraphSettings())
     graph = {k: v for k, v in asdict(config.graph.settings).items() if v != defaults[k]}
-    graph |= {} if builder is None else asdict(builder.settings)
+    if builder is not None:
+        graph |= asdict(builder.settings)
     settings = config.fixed | {f"graph.{key}": value for key, value in graph.items()}
     settings |= {f"relevance.{key}": value for key, value in config.relevance.items()}
     prefix = "relevance." if feedback.is_explicit else ""
@@ -115,7 +131,9 @@ def _by_owner(settings: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
     owned: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "relevance": {}}
     for key, value in settings.items():
         owner, _, name = str(key).rpartition(".")
-        owner, name = (owner, name) if owner in owned else ("", key)
+        if owner not in owned:
+            owner = ""
+            name = key
         owned[owner][name.replace("-", "_")] = value
     return tuple(owned.values())
 

@@ -89,12 +89,14 @@ def _with_graph(
     declared[listed] = True
     if not declared[rated].any():
         raise CfgraphError("The supplied graph shares no item with the ratings. Check its ids.")
-    if missing := int((~declared).sum()):
+    missing = int((~declared).sum())
+    if missing:
         notice(f"The supplied graph lacks {counted(missing, 'rated item')}, which stay isolated.")
     moved = csr_array(
         (np.ones(len(listed)), (listed, np.arange(len(listed)))), (len(items), len(listed))
     )
-    kind, data = supplied.similarity.kind, moved @ supplied.similarity.data
+    kind = supplied.similarity.kind
+    data = moved @ supplied.similarity.data
     similarity = ItemSimilarity(kind, compact(data @ moved.T) if kind == "edges" else data)
     ratings = ratings.renumbered(ratings.users, np.arange(len(ratings.users)), items, rated)
     return ratings, replace(config, supplied=similarity, declared=declared)

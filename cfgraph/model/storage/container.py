@@ -24,9 +24,9 @@ from cfgraph.data.formats.sources import MODEL_MAGIC
 
 VERSION = 4
 _FRONT = struct.Struct(f"<{len(MODEL_MAGIC)}sIQ32s")
-_ALIGNMENT = 64
-_CHECKED_AT_ONCE = 2**25
-_MAPPED_FROM = 2**25
+_ALIGNMENT = 64  # bytes: a cache line, so that a mapped array suits vector instructions
+_CHECKED_AT_ONCE = 2**25  # bytes for each checksum, so that threads share a large array
+_MAPPED_FROM = 2**25  # bytes; a smaller file is read in a few milliseconds
 _KINDS = "biufcUSMm"  # never "O", which would hold pointers
 
 
@@ -84,7 +84,8 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
         return {"tuple": _encode(list(value), arrays)}
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     raise TypeError(f"a {type(value).__name__} cannot be saved")
@@ -133,7 +134,8 @@ def _blocks(described: list[dict[str, Any]], data: memoryview) -> list[Array]:
     padded = [size + -size % _ALIGNMENT for size in sizes]
     if sum(padded) != len(data):
         raise Damaged("is truncated" if sum(padded) > len(data) else "is damaged: it is too long")
-    arrays, start = [], 0
+    arrays = []
+    start = 0
     for block, kind, size, room in zip(described, types, sizes, padded, strict=True):
         if _checksums(data[start : start + room]) != block["crc"]:
             raise Damaged("is damaged: a block fails its checksum")
@@ -155,7 +157,7 @@ def _decode(node: Any, arrays: list[Array]) -> Any:
 
 
 def _sparse(
-    values: Array, indices: Array, indptr: Array, shape: list[int], layout: str, legacy: bool
+    values: Array, indices: Array, indptr: Array, shape: list[int], layout: str, is_spmatrix: bool
 ) -> Any:
     """Checked in full, because the compiled loops trust their indices."""
     sound: Any = len(shape) == 2 and values.ndim == indices.ndim == indptr.ndim == 1
@@ -166,6 +168,10 @@ def _sparse(
     sound = sound and indptr[-1] == len(indices) == len(values)
     if not sound or (len(indices) and not 0 <= indices.min() <= indices.max() < shape[1]):
         raise Damaged("is damaged: a sparse matrix is inconsistent")
-    matrix = (sparse.csr_matrix if legacy else sparse.csr_array)(tuple(shape), dtype=values.dtype)
-    matrix.data, matrix.indices, matrix.indptr = values, indices, indptr
+    matrix = (sparse.csr_matrix if is_spmatrix else sparse.csr_array)(
+        tuple(shape), dtype=values.dtype
+    )
+    matrix.data = values
+    matrix.indices = indices
+    matrix.indptr = indptr
     return matrix.asformat(layout)

@@ -15,7 +15,7 @@ from cfgraph.data.lines import Lines
 from cfgraph.data.reading.inputs import RatingsSource, TableSource
 from cfgraph.data.times import show_moment
 from cfgraph.shop.lift.estimate import estimate
-from cfgraph.shop.lift.purchases import Purchases, read_orders
+from cfgraph.shop.lift.purchases import MailingOutcomes, count_purchases, read_orders
 from cfgraph.shop.lift.record import Record, read_record
 from cfgraph.shop.lift.wording import verdict
 
@@ -49,7 +49,7 @@ def lift(
     reading = read_options(options)
     mailing = read_record(record, sent, control, reading.date_format)
     lines = read_orders(orders, reading)
-    purchases = Purchases.of(mailing, lines)
+    purchases = count_purchases(mailing, lines)
     _say_what_counts(mailing, lines, purchases)
     rows = []
     for metric, outcomes in purchases.outcomes.items():
@@ -63,7 +63,7 @@ def lift(
     return pd.DataFrame(rows)
 
 
-def _say_what_counts(record: Record, orders: Lines, purchases: Purchases) -> None:
+def _say_what_counts(record: Record, orders: Lines, purchases: MailingOutcomes) -> None:
     control = int(record.is_control.sum())
     send = len(record.users) - control
     text = f"{counted(send, 'customer')} mailed, and {control:,} held back."

@@ -19,10 +19,10 @@ from cfgraph.base.arrays import Flags, Floats
 
 FEWEST_IN_A_GROUP = 2  # to have a variance
 _FEWEST_EVENTS = 5  # outcomes other than 0 that are due to the smaller group, to tell its spread
-_TAIL = 0.025
-_POWER = 0.8
+_TAIL = 0.025  # of the 95% interval, on each side
+_POWER = 0.8  # the convention in planning experiments
 _REDRAWS = 1999  # move an end by about 3% of its distance from the estimate
-_TIE = 1e-9
+_TIE = 1e-9  # a difference that is only rounding
 
 
 class Estimate(NamedTuple):
@@ -63,7 +63,8 @@ class Comparison:
     def between(self, is_control: Flags) -> Estimate:
         send = float(self._outcomes[~is_control].mean())
         control = float(self._outcomes[is_control].mean())
-        if (moments := self._moments) is None:
+        moments = self._moments
+        if moments is None:
             return Estimate(send, control, send - control, math.nan, math.nan, 0.0)
         gap, error = _gap(moments[is_control].sum(axis=0), moments.sum(axis=0), *self._sizes)
         return Estimate(

@@ -31,7 +31,7 @@ _PADDING = re.compile(r"^0+(?=\d+$)")
 
 
 @dataclass(frozen=True, eq=False)
-class Purchases:
+class MailingOutcomes:
     """Each array has an entry for each customer of the record."""
 
     outcomes: dict[str, Floats]  # by metric
@@ -40,49 +40,48 @@ class Purchases:
     is_empty: bool  # there is no such order, of anybody
     has_control: bool  # the export has an order of the control group, at any date
 
-    @classmethod
-    def of(cls, record: Record, orders: Lines) -> "Purchases":
-        later = orders
-        clues = list(record.clues)
-        if record.moment is not None and orders.time is not None:
-            start = record.moment
-            if not (
-                orders.time[orders.time != NO_TIME] % DAY
-            ).any():  # without a time of day, the mailing's day counts
-                start -= start % DAY
-            later = _during(orders, start, UNDATED)
-            earlier = _during(orders, start - PAST, start - 1)
-        else:
-            earlier = orders.only(np.zeros(len(orders), bool))
-        owners = _Owners(record, orders)
-        kept = net_of_returns(later, INTERACTIONS)
-        outcomes = {}
-        if record.offers is not None:
-            outcomes["listed_items"] = _listed_items(record, kept, owners)
-            is_whole = outcomes["listed_items"] == np.bincount(
-                record.offers["user"], minlength=len(record.users)
+
+def count_purchases(record: Record, orders: Lines) -> MailingOutcomes:
+    later = orders
+    clues = list(record.clues)
+    if record.moment is not None and orders.time is not None:
+        start = record.moment
+        has_clock = (orders.time[orders.time != NO_TIME] % DAY).any()
+        if not has_clock:  # the whole day of the mailing counts
+            start -= start % DAY
+        later = _during(orders, start, UNDATED)
+        earlier = _during(orders, start - PAST, start - 1)
+    else:
+        earlier = orders.only(np.zeros(len(orders), bool))
+    owners = _Owners(record, orders)
+    kept = net_of_returns(later, INTERACTIONS)
+    outcomes = {}
+    if record.offers is not None:
+        outcomes["listed_items"] = _listed_items(record, kept, owners)
+        is_whole = outcomes["listed_items"] == np.bincount(
+            record.offers["user"], minlength=len(record.users)
+        )
+        if orders.price is None and orders.time is None and is_whole[~record.is_control].all():
+            raise CfgraphError(
+                f"{orders.source} holds every item that was mailed, and no date or price, so "
+                "it looks like the mailing itself. Give the export of orders."
             )
-            if orders.price is None and orders.time is None and is_whole[~record.is_control].all():
-                raise CfgraphError(
-                    f"{orders.source} holds every item that was mailed, and no date or price, so "
-                    "it looks like the mailing itself. Give the export of orders."
-                )
-        outcomes["buyers"] = (owners.total(kept, np.ones(len(kept))) > 0).astype(float)
-        clues.append(owners.total(earlier, np.ones(len(earlier))))
-        if orders.price is not None:
-            outcomes["revenue"] = _revenue(later, owners)
-            clues.append(_revenue(earlier, owners))
-        period = None
-        if later.time is not None and len(later):
-            period = int(later.time.min()), int(later.time.max())
-        # A few customers spend most of the money, and the chance to buy at all levels off.
-        clues += [np.sqrt(np.maximum(clue, 0)) for clue in clues]
-        has_control = owners.total(orders, np.ones(len(orders)))[record.is_control].any()
-        return cls(outcomes, clues, period, not len(later), bool(has_control))
+    outcomes["buyers"] = (owners.total(kept, np.ones(len(kept))) > 0).astype(float)
+    clues.append(owners.total(earlier, np.ones(len(earlier))))
+    if orders.price is not None:
+        outcomes["revenue"] = _revenue(later, owners)
+        clues.append(_revenue(earlier, owners))
+    period = None
+    if later.time is not None and len(later):
+        period = int(later.time.min()), int(later.time.max())
+    # A few customers spend most of the money, and the chance to buy at all levels off.
+    clues += [np.sqrt(np.maximum(clue, 0)) for clue in clues]
+    has_control = owners.total(orders, np.ones(len(orders)))[record.is_control].any()
+    return MailingOutcomes(outcomes, clues, period, not len(later), bool(has_control))
 
 
 def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
-    """Purchases with their quantities and prices, and the returns beside them."""
+    """MailingOutcomes with their quantities and prices, and the returns beside them."""
     lines = read_lines(source, with_ignored_ids(replace(options, feedback="interactions")))
     names = lines.facts.get("columns", {})
     if "order" in names and names["order"] == names.get("user"):
@@ -135,7 +134,8 @@ def _priced(lines: Lines) -> Lines:
             prices = np.where(np.isnan(some.price), prices, np.abs(some.price))
         return replace(some, price=prices)
 
-    if lacking := int(np.isnan(lines.price).sum()):
+    lacking = int(np.isnan(lines.price).sum())
+    if lacking:
         notice(
             f"{lines.source}: {counted(lacking, 'row')} without a price, counted at the item's "
             "usual one, or else at 0."
@@ -189,7 +189,8 @@ class _Matching:
         if self._is_loose:
             self._own = Vocabulary(_unpadded(own.texts))
             for ids in (own, other):
-                if (is_twin := pd.Index(_unpadded(ids.texts)).duplicated(keep=False)).any():
+                is_twin = pd.Index(_unpadded(ids.texts)).duplicated(keep=False)
+                if is_twin.any():
                     raise CfgraphError(
                         f"Only one of the files has ids with leading zeros, and without them "
                         f"{listed(ids.texts[is_twin], 2)} cannot be told apart. Give both files "

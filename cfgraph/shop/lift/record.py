@@ -60,7 +60,8 @@ def read_record(source: Any, sent: object, share: float | None, date_format: str
             f"and has {listed(table.names or []) or 'no header'}. Give the record first, and not "
             "the file that was mailed."
         )
-    if (campaign := _find(table, *_CAMPAIGN)) is not None:
+    campaign = _find(table, *_CAMPAIGN)
+    if campaign is not None:
         names = list(filter(None, distinct_texts(table.columns[campaign])[1]))
         if len(names) > 1:
             raise CfgraphError(f"{table.source} has the campaigns {listed(names, 3)}. {_APART}")
@@ -102,14 +103,16 @@ def _groups(table: Table, at: int, users: Vocabulary, user: Indices) -> Flags:
     words = np.array([*map(simplified, texts), ""])
     is_held = np.isin(words, _HELD)[codes]
     is_sent = np.isin(words, _SENT)[codes]
-    if (is_odd := (user >= 0) & ~is_held & ~is_sent).any():
+    is_odd = (user >= 0) & ~is_held & ~is_sent
+    if is_odd.any():
         row = int(is_odd.argmax())
         raise CfgraphError(
             f"{table.where(row)}: the group is {quoted(cell_text(table.columns[at], row) or '')}. "
             f"Write '{SEND}' or '{CONTROL}'. {_APART}"
         )
     is_control = np.isin(np.arange(len(users)), user[is_held])
-    if len(both := np.intersect1d(user[is_held & (user >= 0)], user[is_sent])):
+    both = np.intersect1d(user[is_held & (user >= 0)], user[is_sent])
+    if len(both):
         raise CfgraphError(
             f"{table.source} has {counted(len(both), 'customer')} in both groups "
             f"({listed(users.texts[both], 3)}). {_APART}"
@@ -149,7 +152,8 @@ def _are_alike(is_so: Flags, is_control: Flags) -> bool:
 
 def _numbers(table: Table, name: str) -> pd.Series:
     """All NaN where there is no such column."""
-    if (at := _find(table, name)) is None:
+    at = _find(table, name)
+    if at is None:
         return pd.Series(np.nan, range(len(table)))
     return pd.Series(parse_numbers(table, at, ReadOptions())[0])
 
@@ -165,7 +169,8 @@ def _clues(table: Table, user: Indices, is_control: Flags) -> list[Floats]:
 
 def _moment(table: Table, date_format: str | None) -> int | None:
     """One for everybody: the control group's cells may be empty."""
-    if (at := _find(table, *_DATE)) is None:
+    at = _find(table, *_DATE)
+    if at is None:
         return None
     remedy = f"give the day of the mailing with {option('sent')}"
     order = date_format if date_format in ("dmy", "mdy") else None
