@@ -88,6 +88,17 @@ def test_no_error_shows_a_password(cluster, cli, path):
     assert "that it is running" in cli.error("inspect", good, "--query", lost)
 
 
+def test_a_query_needs_a_database_but_a_file_beside_it_does_not(database, path, cli, tmp_path):
+    file = tmp_path / "later.csv"
+    make_orders().assign(time="2025-04-01", user=lambda rows: rows["user"][::-1].values).to_csv(
+        file
+    )
+    query = "--query", "SELECT * FROM orders"
+    assert "needs a database" in cli.error("inspect", file, *query)
+    assert "needs a database" in cli.error("update", path, "--store", database, *query)
+    assert len(cli.frame("evaluate", database, *query, "--test", file, "--set", "preset=fast"))
+
+
 def test_a_missing_sqlite_file_is_not_created(tmp_path, cli):
     assert "no such file" in cli.error("inspect", f"sqlite:///{tmp_path}/no.db", "--query", "x")
     assert not list(tmp_path.iterdir())

@@ -80,6 +80,17 @@ def test_the_routes(path, store, outage, cli):
         assert client.get("/health").json().keys() == {"status", "loaded", "store"}
 
 
+def test_every_worker_sees_a_write(path, store):
+    fresh_connection = {"Connection": "close"}
+    with serving(path, "--store", store, "--workers", "2") as (client, _):
+        client.headers.update(fresh_connection)
+        workers = set()  # each has its own time of loading
+        until(lambda: workers.add(client.get("/health").json()["loaded"]) or len(workers) == 2)
+        for item in listed(client, "u1"):
+            client.post("/v1/events", json={"events": [bought("u1", item)]}).raise_for_status()
+            assert all(item not in listed(client, "u1") for _ in range(3))
+
+
 def test_a_store_that_hangs_stops_no_list(path, cluster):
     import psycopg
 

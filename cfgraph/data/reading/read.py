@@ -67,6 +67,7 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
         if chosen.scale is None and source.scale.declared and source.feedback == "ratings":
             chosen = replace(chosen, scale=(source.scale.low, source.scale.high))
         chosen = replace(chosen, ordered=chosen.ordered or source.is_ordered)
+    require_database(source, chosen)
     earlier = source if isinstance(source, Ratings) else None
     chosen = with_ignored_ids(chosen)
     parts, plan = read_parts(source, chosen, None if earlier is None else earlier.plan)
@@ -87,6 +88,12 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
     if earlier is None:
         return ratings
     return replace(ratings, forgotten=earlier.forgotten, given_titles=earlier.given_titles)
+
+
+def require_database(source: RatingsSource | None, options: ReadOptions) -> None:
+    """Of the main source. Files beside it, such as rows to test on, need no query."""
+    if options.query is not None and not any(map(is_database, parts_of(source))):
+        raise CfgraphError(f"{option('query')} needs a database's URL or a SQLite file to ask.")
 
 
 def with_ignored_ids(options: ReadOptions) -> ReadOptions:
@@ -180,8 +187,6 @@ def read_parts(
     if isinstance(source, Ratings) or sparse.issparse(source):
         return [lines_in_memory(source)], plan
     parts = parts_of(source)
-    if options.query is not None and not any(map(is_database, parts)):
-        raise CfgraphError(f"{option('query')} needs a database's URL or a SQLite file to ask.")
     found: dict[int, Lines] = {}
 
     def read(at: int, plan: Plan) -> Plan:

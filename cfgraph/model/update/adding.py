@@ -35,7 +35,7 @@ from cfgraph.data.reading.feedback import conform, require_mostly_ratings
 from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.data.reading.live_events import read_events
 from cfgraph.data.reading.planning import planned, under_plan
-from cfgraph.data.reading.read import further_parts, with_ignored_ids
+from cfgraph.data.reading.read import further_parts, require_database, with_ignored_ids
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Recent
 from cfgraph.model.update.fingerprints import (
@@ -69,6 +69,7 @@ def with_more(
     model: Model, source: RatingsSource | None, reading: ReadOptions, recent: Recent | None = None
 ) -> Added:
     """Each file adds the rows that neither the model nor a file before it has. So does a store."""
+    require_database(source, reading)
     recent = recent or Recent()
     old = forget_since(with_meaning(model.ratings, reading), recent.forgotten)
     applied = model.applied
