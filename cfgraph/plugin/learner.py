@@ -79,7 +79,7 @@ class Learner(Component):
         return None
 
     def as_kernel_ridge(self) -> KernelRidge | None:
-        """If `complete` and `variance` are just that, cfgraph can make many lists at once."""
+        """If `complete` and `variance` are just that. `kernel_and_ridge` follows from it."""
         return None
 
     def solve_together(self, tasks: Sequence[Task], state: State) -> None:

@@ -53,6 +53,17 @@ def test_one_answer_equals_the_same_users_in_a_batch(form):
             assert found == pytest.approx(batch[["prediction", "lower", "upper"]].to_numpy())
 
 
+@pytest.mark.parametrize("ids", [int, str, "é{}".format])
+@pytest.mark.parametrize("pair", [(3, 5), (3, 999), (999, 5)])
+def test_one_pair_is_read_as_a_frame_of_it_is(ids, pair):
+    rows = frame_of(stars())
+    rows[["user", "item"]] = rows[["user", "item"]].map(ids)
+    model = Recommender(select="none").fit(rows)
+    pair = tuple(map(ids, pair))
+    framed = pd.DataFrame([pair], columns=["user", "item"])
+    assert_frame_equal(model.predict([pair]), model.predict(framed))
+
+
 @pytest.mark.parametrize("refit", [True, False])
 def test_a_saved_model_replays_lists_and_builds_references_as_the_fitted_one(refit, tmp_path):
     model = recommender("lowrank", refit=refit).fit(dated_rows(500, 40, 0.4))

@@ -59,8 +59,11 @@ class Calibration:
 
     def carried_over(self, users: Indices, items: Indices) -> "Calibration":
         """To an updated model, given each user's and item's index there."""
+        errors = self.errors.for_users(users)
+        if not self.is_from_file:
+            return replace(self, errors=errors, lists=None)
         lists = self.lists and self.lists.carried_over(users, items)
-        return replace(self, source="stale", errors=self.errors.for_users(users), lists=lists)
+        return replace(self, source="stale", errors=errors, lists=lists)
 
     @property
     def is_from_file(self) -> bool:

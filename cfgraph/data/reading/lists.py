@@ -16,7 +16,7 @@ from cfgraph.data.assembly import report_skipped
 from cfgraph.data.catalogue.table import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.formats.baskets import with_a_row_per_item
-from cfgraph.data.formats.cells import parse_ids, parse_numbers, per_row
+from cfgraph.data.formats.cells import EMPTY, parse_ids, parse_numbers, per_row
 from cfgraph.data.formats.dates import parse_times
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
@@ -211,6 +211,9 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
         rows = [tuple(pair) if flag else () for pair, flag in zip(pairs, is_pair, strict=True)]
         if any(len(row) < 2 for row in rows):
             raise CfgraphError("pairs takes (user, item) tuples, a frame or a file.")
+        if len(rows) == 1 and all(map(_is_plain_id, rows[0][:2])):  # a web request's
+            first = np.zeros(1, np.int32)
+            return Lines("the pairs", _one_id(rows[0][0]), _one_id(rows[0][1]), first, first)
         source = pd.DataFrame([row[:2] for row in rows], columns=["user", "item"])
     table = side_table(source, options, 2)
     if not len(table):
@@ -227,6 +230,17 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
         role = "item" if has_user[row] else "user"
         raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
     return replace(lines, time=times)
+
+
+def _is_plain_id(value: Any) -> bool:
+    """Whether reading it from a table would leave it as it is."""
+    if type(value) is str:
+        return value == id_text(value) and value.lower() not in EMPTY and not value.endswith(".0")
+    return type(value) in (int, np.int64) and abs(value) < 2**63
+
+
+def _one_id(value: int | str) -> Vocabulary:
+    return Vocabulary(np.array([str(value)], object), "text" if type(value) is str else "int64")
 
 
 def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:

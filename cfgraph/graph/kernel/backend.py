@@ -24,7 +24,7 @@ class TermKernel(Kernel):
     """Adds the trait terms to the similarity terms, which each back end holds in its own way."""
 
     def __init__(self, moments: Moments, weights: Weights) -> None:
-        self._moments, self._weights = moments, weights
+        self._moments = moments
         self._scales = np.sqrt(weights_of(TRAIT_TERMS, weights))
 
     @abstractmethod

@@ -4,7 +4,7 @@ It is the learner's standard deviation times the item's difficulty. Its shape on
 tight intervals are: calibration makes them valid.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,15 +27,10 @@ class ErrorShape(NamedTuple):
 
 def plain_variance(moments: Moments, residuals: Floats, shape: ErrorShape) -> float:
     """For a learner without one: the user's scatter, shrunken, and wider for a short history."""
-    sums = residuals.sum(), residuals @ residuals
-    return float(shrunken_scatter(len(residuals), *sums, moments.std, shape))
-
-
-def shrunken_scatter(m: Any, total: Any, squares: Any, std: Any, shape: ErrorShape) -> Any:
-    """The same from the sums of m residuals, for one user or for arrays of them."""
-    scatter = squares - total**2 / np.maximum(m, 1)
-    shrunken = (scatter + shape.user_prior * std**2) / (m + shape.user_prior + 2)
-    return shrunken * (1 + 1 / (1 + m))
+    m = len(residuals)
+    scatter = residuals @ residuals - residuals.sum() ** 2 / max(m, 1)
+    shrunken = (scatter + shape.user_prior * moments.std**2) / (m + shape.user_prior + 2)
+    return float(shrunken * (1 + 1 / (1 + m)))
 
 
 def error_scale(
@@ -44,11 +39,11 @@ def error_scale(
     predictions: Floats,
     variance: Floats,
     shape: ErrorShape,
-    stds: Floats | None = None,
 ) -> Floats:
-    """An unknown item is -1. `stds` stand in for the moments' own, item by item."""
-    overall = np.full(len(items), moments.std**2) if stds is None else stds**2
-    scale, result = moments.scale, np.array(variance, float)
+    """An unknown item is -1."""
+    overall = moments.std**2
+    scale = moments.scale
+    result = np.array(variance, float)
     places = (predictions - scale.low) / (scale.width or 1.0)
     _times_difficulty(moments.sums, overall, np.asarray(items, np.int32), places, shape[:5], result)
     return result
@@ -56,7 +51,7 @@ def error_scale(
 
 @compiled
 def _times_difficulty(
-    sums: Array, overall: Array, items: Array, places: Array, shape: tuple[float, ...], out: Array
+    sums: Array, overall: float, items: Array, places: Array, shape: tuple[float, ...], out: Array
 ) -> None:
     rarity, usual_scatter, scatter_prior, mean_prior, at_the_ends = shape
     for at in range(len(items)):
@@ -64,9 +59,7 @@ def _times_difficulty(
         if items[at] >= 0:
             count = sums[0, items[at]]
             scatter = max(sums[2, items[at]] - sums[1, items[at]] ** 2 / (count + mean_prior), 0.0)
-        divisive = (scatter / (usual_scatter * overall[at]) + scatter_prior) / (
-            count + scatter_prior
-        )
+        divisive = (scatter / (usual_scatter * overall) + scatter_prior) / (count + scatter_prior)
         difficulty = np.sqrt(divisive) * np.exp(rarity / np.sqrt(1 + count))
         difficulty *= 4 * places[at] * (1 - places[at]) + at_the_ends
-        out[at] = np.sqrt(max(out[at], 1e-6 * overall[at]) * difficulty)
+        out[at] = np.sqrt(max(out[at], 1e-6 * overall) * difficulty)

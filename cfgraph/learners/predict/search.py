@@ -40,22 +40,25 @@ def descend(
     known: dict[str, Any] = {}
 
     def remembered(learner: Learner) -> float:
-        if repr(learner) not in known:
-            known[repr(learner)] = np.atleast_1d(loss(learner))
-        return float(known[repr(learner)].sum())
+        key = repr(learner)
+        if key not in known:
+            known[key] = np.atleast_1d(loss(learner))
+        return float(known[key].sum())
 
     def is_better(found: Learner, best: Learner) -> bool:
         least = margin * abs(remembered(best))
         gain = known[repr(best)] - known[repr(found)]
         return bool(gain.sum() > max(least, _STANDARD_ERRORS * gain.std() * len(gain) ** 0.5))
 
-    best, steps = start, len(grid_of(start))
+    best = start
+    steps = len(grid_of(start))
     for _ in range(rounds):
         done: set[str] = set()
         # One choice, such as a filter, can bring other settings into the grid.
         for _ in progress(range(steps + 2), "Choosing settings", steps + 2):
             grid = grid_of(best)
-            if (key := next((key for key in grid if key not in done), None)) is not None:
+            key = next((key for key in grid if key not in done), None)
+            if key is not None:
                 done.add(key)
                 tried = sorted(_along(best, key, grid[key], remembered), key=remembered)
                 best = next((found for found in tried if is_better(found, best)), best)
@@ -69,12 +72,15 @@ def _along(
     current = getattr(best.settings, key, None)
     if not all(isinstance(value, numbers.Real) for value in (current, *values)):
         return [best, *(best.with_settings(**{key: value}) for value in values)]
-    found, _ = [best], loss(best)
+    found = [best]
+    least = loss(best)
     above, below = (sorted(v for v in values if side * (v - current) > 0) for side in (1, -1))
     for walk in (above, below[::-1]):
         for value in walk:
             trial = best.with_settings(**{key: value})
-            if loss(trial) > min(map(loss, found)):
+            own = loss(trial)
+            if own > least:
                 break
+            least = own
             found.append(trial)
     return found

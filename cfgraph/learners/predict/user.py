@@ -43,7 +43,8 @@ class UserPredictor:
     ) -> "UserPredictor":
         """Ratings of items outside the catalogue are no draw from it, so the learner gets none."""
         known = view._in_catalogue
-        is_inside, universe = known[history.items], None
+        is_inside = known[history.items]
+        universe = None
         inside = history if is_inside.all() else history.take(is_inside)
         if candidates is not None:
             universe = np.union1d(candidates[known[candidates]], inside.items)
@@ -73,7 +74,8 @@ class UserPredictor:
     def predict_uncorrected(self, items: Indices, times: Indices | None = None) -> Floats:
         if not len(items):
             return np.zeros(0)
-        moments, cold = self.task.graph._moments, self.is_cold(items)
+        moments = self.task.graph._moments
+        cold = self.is_cold(items)
         if cold.any():
             own_mean = moments.mean + cold_start_parts(moments, self.history).sum()
             predictions = np.full(len(items), moments.scale.clip(np.array(own_mean)))
@@ -85,16 +87,19 @@ class UserPredictor:
         return moments.scale.clip(moments.prior(items) + residuals + self.choice_shift(items))
 
     def choice_shift(self, items: Indices) -> Floats | float:
-        if (term := self.trained.choice) is None:
+        term = self.trained.choice
+        if term is None:
             return 0.0
-        if (embedding := self.task.scratch.get("embedding")) is None:
-            embedding = self.task.scratch["embedding"] = term.embedding(self.task.rated)
-        return term.shift(embedding, items)
+        scratch = self.task.scratch
+        if "embedding" not in scratch:
+            scratch["embedding"] = term.embedding(self.task.rated)
+        return term.shift(scratch["embedding"], items)
 
     def error_scale(
         self, items: Indices, predictions: Floats, shape: ErrorShape, times: Indices | None = None
     ) -> Floats:
-        trained, moments = self.trained, self.task.graph._moments
+        trained = self.trained
+        moments = self.task.graph._moments
         stand_ins = np.where(items < 0, trained.graph.derived(rarest, trained.graph), items)
         about = self.task.about(stand_ins, trained.days(times))
         variance = trained.ask("variance", about, (len(items),))

@@ -49,12 +49,7 @@ def list_record(learned: Explicit, ratings: Ratings, config: FitConfig) -> ListR
         return calibration.lists
 
     def replay() -> ListRecord:
-        served = learned.trained
-        others = LeaveUserOut(replace(served, choice=None))
-        examples = None
-        if served.choice is not None:
-            examples = ChoiceExamples.of(others.start, others.sample)
-        calibrator = Calibrator(served, others, examples, config.is_fast)
+        calibrator = Calibrator.for_served(learned.trained, config.is_fast)
         if calibration.source == "held out":
             return calibrator.lists_of_held_out(ratings, learned.affinity, calibration.rules)
         return calibrator.lists_of_training_users(learned.affinity, calibration.rules)
@@ -76,6 +71,15 @@ class Calibrator:
     examples: ChoiceExamples | None  # of the served choice term
     is_fast: bool
     _memo: Memo = field(default_factory=Memo, init=False)
+
+    @classmethod
+    def for_served(cls, served: TrainedLearner, is_fast: bool) -> "Calibrator":
+        """After the fit, whose scaffolding is gone."""
+        others = LeaveUserOut(replace(served, choice=None))
+        examples = None
+        if served.choice is not None:
+            examples = ChoiceExamples.of(others.start, others.sample)
+        return cls(served, others, examples, is_fast)
 
     @property
     def _seed(self) -> int:

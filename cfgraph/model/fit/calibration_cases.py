@@ -1,5 +1,6 @@
-"""Choosing the cases that calibrate: real histories of every length, and some cut short."""
+"""Choosing calibration cases: real histories of every length, and some cut short."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,9 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.ranking.backtest.splits import Split
 
-_BREAK = DAY // 24
+_BREAK = DAY // 24  # between two ratings, which ends a visit
+_STRIDE = 7919  # a prime, so that consecutive users spread over any band's lengths
+_FEWEST_IN_ORDER = 0.05  # the share of users with several dates, below which dates are an export's
 
 
 def has_sequence(ratings: Ratings) -> bool:
@@ -22,7 +25,7 @@ def has_sequence(ratings: Ratings) -> bool:
     users = ratings.pairs().user
     same_user = users[1:] == users[:-1]
     ordered = np.unique(users[1:][same_user & (ratings.times[1:] != ratings.times[:-1])])
-    return len(ordered) > 0.05 * len(np.unique(users[1:][same_user]))
+    return len(ordered) > _FEWEST_IN_ORDER * len(np.unique(users[1:][same_user]))
 
 
 def filling_bands(rows: Indices, lengths: Indices, drawn: int, quota: int) -> Indices:
@@ -42,34 +45,37 @@ def cut_short(
     A history that is served ends where a visit does, and the next visit is harder to predict than
     the rest of one. So the cuts fall between visits, if enough users have such a break in the band.
     """
-    cuts: list[tuple[int, int]] = []
-    every = [each.history if each.is_whole else each.ratings for each in users]
-    breaks = [
-        np.zeros(0, int)
-        if own.times is None or each.is_whole
-        else np.flatnonzero(np.diff(own.times) >= _BREAK) + 1
-        for each, own in zip(users, every, strict=True)
-    ]
+    cuts: list[tuple[int, int]] = []  # a user's place, and the length of their history
+    timelines = [user.history if user.is_whole else user.ratings for user in users]
+    breaks = list(map(_breaks, users, timelines))
     for band in bands:
+        shortest = rules.bands[band]
+        too_long = (*rules.bands, math.inf)[band + 1]
         anywhere: list[tuple[int, int]] = []
-        between: list[tuple[int, int]] = []
-        for at, (each, own) in enumerate(zip(users, every, strict=True)):
-            room = len(own.items) - (1 if each.is_whole else rules.horizons[band])
-            if room >= rules.bands[band] and len(between) < quota:
-                anywhere.append((at, min(_within(rules.bands, band, at), room)))
-                near = breaks[at][(breaks[at] <= room) & (rules.band_of(breaks[at]) == band)]
-                between += [(at, int(near[at % len(near)]))] if len(near) else []
-        cuts += (between if len(between) >= min(rules.enough, quota) else anywhere)[:quota]
-    return [
-        HoldoutUser(
-            users[at].row,
-            _known(every[at].take(slice(length))),
-            users[at].hidden if users[at].is_whole else every[at].take(slice(length, None)),
-            CUT,
-            True,
-        )
-        for at, length in sorted(cuts)
-    ]
+        between_visits: list[tuple[int, int]] = []
+        for at, user in enumerate(users):
+            room = len(timelines[at].items) - (1 if user.is_whole else rules.horizons[band])
+            if room < shortest or len(between_visits) >= quota:
+                continue
+            anywhere.append((at, min(_within(rules.bands, band, at), room)))
+            near = [cut for cut in breaks[at] if shortest <= cut < too_long and cut <= room]
+            if near:
+                between_visits.append((at, near[at % len(near)]))
+        has_enough_breaks = len(between_visits) >= min(rules.enough, quota)
+        cuts += between_visits if has_enough_breaks else anywhere[:quota]
+    return [_cut(users[at], timelines[at], length) for at, length in sorted(cuts)]
+
+
+def _breaks(user: HoldoutUser, timeline: History) -> list[int]:
+    """The numbers of ratings after which a visit ended."""
+    if timeline.times is None or user.is_whole:
+        return []
+    return (np.flatnonzero(np.diff(timeline.times) >= _BREAK) + 1).tolist()
+
+
+def _cut(user: HoldoutUser, timeline: History, length: int) -> HoldoutUser:
+    hidden = user.hidden if user.is_whole else timeline.take(slice(length, None))
+    return HoldoutUser(user.row, _known(timeline.take(slice(length))), hidden, CUT, is_whole=True)
 
 
 def _known(history: History) -> History:
@@ -79,7 +85,7 @@ def _known(history: History) -> History:
 def _within(starts: Sequence[int], at: int, turn: int) -> int:
     """The lengths of a band take turns."""
     stop = starts[at + 1] if at + 1 < len(starts) else 2 * starts[at]
-    return starts[at] + turn * 7919 % (stop - starts[at])
+    return starts[at] + turn * _STRIDE % (stop - starts[at])
 
 
 def for_lists(each: HoldoutUser) -> HoldoutUser:
@@ -92,7 +98,8 @@ def for_lists(each: HoldoutUser) -> HoldoutUser:
 
 def with_shorter_lists(users: Sequence[HoldoutUser], quota: int) -> list[HoldoutUser]:
     """Each user, followed by their history cut to the groups of lengths below their own."""
-    rules, found = ListRules(), []
+    rules = ListRules()
+    found = []
     left = np.full(len(rules.groups), quota)
     for at, each in enumerate(users):
         found.append(each)
@@ -109,18 +116,20 @@ def later_users(split: Split, seed: int, drawn: int, kind: int) -> list[HoldoutU
     before, after = (Histories.of(side).lengths for side in (split.train, split.test))
     rows = stream(seed, "later users").permutation(np.flatnonzero(after))
     rows = filling_bands(rows, np.where(before > 0, before, after), drawn, drawn // 6)
-    return [
-        HoldoutUser(
-            row, in_order(split.train, row, seed), in_order(split.test, row, seed), kind + 1, True
-        )
-        if before[row]
-        else holdout(split.test, row, seed)._replace(kind=kind)
-        for row in rows.tolist()
-    ]
+    users = []
+    for row in rows.tolist():
+        if before[row]:
+            history = in_order(split.train, row, seed)
+            hidden = in_order(split.test, row, seed)
+            users.append(HoldoutUser(row, history, hidden, kind + 1, is_whole=True))
+        else:
+            users.append(holdout(split.test, row, seed)._replace(kind=kind))
+    return users
 
 
 def without_hidden(ratings: Ratings, users: Sequence[HoldoutUser]) -> Ratings:
-    matrix, keep = ratings.matrix, np.ones(len(ratings), bool)
+    matrix = ratings.matrix
+    keep = np.ones(len(ratings), bool)
     for each in users:
         start, stop = matrix.indptr[each.row : each.row + 2]
         keep[start + matrix.indices[start:stop].searchsorted(each.hidden.items)] = False

@@ -12,7 +12,7 @@ from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.fit.affinity import learn_affinity
 from cfgraph.model.fit.calibrating import Calibrator, held_out_users
 from cfgraph.model.fit.job import FitJob
-from cfgraph.model.fit.tuning import tuned
+from cfgraph.model.fit.tuning import tune
 from cfgraph.model.model import Explicit
 
 _SCREENED_RATINGS = 150_000  # enough to show a gain from the choice term, where there is one
@@ -28,7 +28,7 @@ def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
     choices = job.chosen.choices
     others = LeaveUserOut(TrainedLearner.of(graph, learner))
     if job.tunes and job.chosen.learner is None:
-        learner, choices = tuned(others, config)
+        learner, choices = tune(others, config)
     served, examples = _add_choice_term(others.trained(learner), others, job)
     pipeline = learn_affinity(served.graph, job)
     calibration = None

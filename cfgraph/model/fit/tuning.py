@@ -20,52 +20,63 @@ from cfgraph.model.model import FitConfig
 from cfgraph.plugin import Learner, Task
 
 _MOST_USERS = 1000
-_TUNING_CELLS = 1_500_000  # the sum over users of their ratings squared
-_LONGEST_TUNED = 300
-_FEWEST_TUNED = 100  # ratings
-_SLOW_USERS = 80
-_BOUND_ITEMS = 1000
+_TUNING_CELLS = 1_500_000  # the sum over users of their ratings squared, which the work follows
+_LONGEST_TUNED = 300  # a user's latest ratings, so that a few long histories do not decide
+_FEWEST_TUNED = 100  # ratings; on fewer, the defaults beat a choice
+_SLOW_USERS = 80  # for a learner without a closed form, which is solved again for every setting
+_HIDDEN_SHARE = 0.3  # of those users' ratings
+_USERS_PER_JOB = 8
+_BOUND_ITEMS = 1000  # a sample of the catalogue, on which a bound ranks settings as on all of it
 _BOUND_DELTA = 0.05
+# The share by which a setting must lower the loss. A noisier loss needs more.
+_LEAST_BOUND_GAIN = 1e-4
+_LEAST_CLOSED_FORM_GAIN = 3e-4
+_LEAST_HIDDEN_GAIN = 1e-3
 
 
-def tuned(others: LeaveUserOut, config: FitConfig) -> tuple[Learner, int]:
+def tune(others: LeaveUserOut, config: FitConfig) -> tuple[Learner, int]:
     """The chosen learner, and the size of the grid. Only ratings that calibration shows count."""
     start = others.start.learner
-    if not (grid := open_grid(start, others.start.view(), config.fixed)):
+    grid = open_grid(start, others.start.view(), config.fixed)
+    if not grid:
         return start, 1
-    users, choices = (
-        _tuning_users(others, _TUNING_CELLS // (3 if config.is_fast else 1)),
-        grid_size(start, grid),
-    )
+    users = _tuning_users(others, _TUNING_CELLS // (3 if config.is_fast else 1))
+    choices = grid_size(start, grid)
 
     def mean_over(some: list[HoldoutUser], measure: Callable[[list[UserPredictor]], float]) -> Loss:
         def loss(learner: Learner) -> float:
             def total(span: slice) -> float:
                 return measure([others.predictor(learner, u.row, u.history) for u in some[span]])
 
-            return sum(parallel(total, list(slices(len(some), 8)))) / max(len(some), 1)
+            return sum(parallel(total, list(slices(len(some), _USERS_PER_JOB)))) / max(len(some), 1)
 
         return loss
 
     if config.select == "bound":
         loss = mean_over(users[: _SLOW_USERS // 2], partial(_bounds, delta=_BOUND_DELTA / choices))
-        return descend(start, lambda _: grid, loss, 1e-4), choices
+        return descend(start, lambda _: grid, loss, _LEAST_BOUND_GAIN), choices
     if sum(len(each.history.items) for each in users) < _FEWEST_TUNED:
         return start, choices
     with limit_blas(1), start.blamed("choosing its settings"):
         tasks = _LazyTasks(users, lambda u: others.predictor(start, u.row, u.history).task)
-        if (fast := start.tuning_loss(tasks)) is not None:
-            best = descend(start, lambda _: grid, lambda one: float(fast(one.settings)), 3e-4, 2)
+        closed_form = start.tuning_loss(tasks)
+        if closed_form is not None:
+
+            def left_out_error(learner: Learner) -> float:
+                return float(closed_form(learner.settings))
+
+            best = descend(start, lambda _: grid, left_out_error, _LEAST_CLOSED_FORM_GAIN, rounds=2)
             return best, choices
     loss = mean_over(users[:_SLOW_USERS], _hidden_error)
-    return descend(start, lambda _: grid, loss, 1e-3), choices
+    return descend(start, lambda _: grid, loss, _LEAST_HIDDEN_GAIN), choices
 
 
 class _LazyTasks(Sequence[Task]):
     """Each task holds arrays as long as the catalogue, so they are made one at a time."""
 
     def __init__(self, users: list[HoldoutUser], make: Callable[[HoldoutUser], Task]) -> None:
-        self._users, self._make = users, make
+        self._users = users
+        self._make = make
 
     def __len__(self) -> int:
         return len(self._users)
@@ -77,22 +88,23 @@ class _LazyTasks(Sequence[Task]):
 
 
 def _tuning_users(others: LeaveUserOut, most: int) -> list[HoldoutUser]:
-    users, cells = [], 0
+    users = []
+    cells = 0
     for row in others.users(_MOST_USERS):
         if cells >= most:
             break
         each = holdout(others.sample, row, others.graph.config.seed)
         if len(each.history.items) > 1:
-            users.append(
-                each._replace(history=each.history.take(slice(-1, -_LONGEST_TUNED - 1, -1)))
-            )
-            cells += len(users[-1].history.items) ** 2
+            latest = each.history.take(slice(-1, -_LONGEST_TUNED - 1, -1))
+            users.append(each._replace(history=latest))
+            cells += len(latest.items) ** 2
     return users
 
 
 def _hidden_error(users: list[UserPredictor]) -> float:
-    tasks, total = [user.task for user in users], 0.0
-    hidden = [stream(t.seed, "tune", t.rated).random(len(t.rated)) < 0.3 for t in tasks]
+    tasks = [user.task for user in users]
+    total = 0.0
+    hidden = [stream(t.seed, "tune", t.rated).random(len(t.rated)) < _HIDDEN_SHARE for t in tasks]
     shown = solved_together(user.keeping(~own) for user, own in zip(users, hidden, strict=True))
     for user, task, own in zip(shown, tasks, hidden, strict=True):
         total += np.square(user.predict(task.rated[own]) - task.ratings[own]).sum()
@@ -105,7 +117,8 @@ def _bounds(users: list[UserPredictor], delta: float) -> float:
 
 def _bound(user: UserPredictor, delta: float) -> float:
     """The counting bound where there is one; else the better of two, on a sample of X."""
-    task, counts = user.task, user.trained.offers("log_prior")
+    task = user.task
+    counts = user.trained.offers("log_prior")
     if not counts:
         some = stream(task.seed, "tuned items").permutation(task.items)[:_BOUND_ITEMS]
         user = replace(user, task=replace(task, universe=np.union1d(some, task.rated)))

@@ -26,9 +26,18 @@ from cfgraph.ranking.ratings.relevance import as_interests, relevance
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import best_of_row, in_order, top_n
 
-_MANY_ITEMS = 5000
+_MANY_ITEMS = 5000  # from which scoring the catalogue outweighs the Python, and threads help
 
-_Judge = Callable[[Indices], tuple[Floats, Floats]]  # from items to their scores and predictions
+
+class _Scored(NamedTuple):
+    """Some items of one user."""
+
+    items: Indices
+    scores: Floats
+    predictions: Floats
+
+    def take(self, places: Indices) -> "_Scored":
+        return _Scored(self.items[places], self.scores[places], self.predictions[places])
 
 
 class RiskLimit(NamedTuple):
@@ -86,7 +95,7 @@ class ExplicitRanker(Ranker):
                 best = self._best(predictor, next(rows), query, len(user.histories.items) > 0)
             else:
                 best = self._safest(predictor, next(rows), query, user.keys[0])
-            yield Ranked(user, np.array([len(best[0])]), *best, predictor)
+            yield Ranked(user, np.array([len(best.items)]), *best, predictor)
 
     def _offerable(self, users: UserBatch, query: Query) -> Floats:
         """What a user rated in the lower half of the scale is not offered to them again."""
@@ -101,7 +110,8 @@ class ExplicitRanker(Ranker):
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
         """An item that the user liked: by the prediction if the learner can split it."""
         assert ranked.predictor is not None
-        task, likes = ranked.predictor.task.about(ranked.items), self._moments.scale.likes
+        task = ranked.predictor.task.about(ranked.items)
+        likes = self._moments.scale.likes
         if len(task.rated):
             contributions = declared_contributions(self._predictors.trained, task)
             if contributions is not None:
@@ -134,79 +144,71 @@ class ExplicitRanker(Ranker):
 
     def _best(
         self, user: UserPredictor, signals: Floats, query: Query, has_history: bool
-    ) -> tuple[Indices, Floats, Floats]:
+    ) -> _Scored:
         """One user's items, scores and predictions."""
-        order, support = query.request.rank_by, self._moments.support
+        rank_by = query.request.rank_by
+        support = self._moments.support
         n = min(query.request.n, len(signals))
 
-        def judge(items: Indices) -> tuple[Floats, Floats]:
+        def score(items: Indices) -> _Scored:
             predictions = user.predict(items)
-            if order == "rating":
-                return predictions.copy(), predictions
-            if order == "lower":
-                return self._caution.lower_end(user, items, predictions, query), predictions
-            own = signals[items].astype(float)
-            return relevance(own, predictions, self._moments) if has_history else own, predictions
+            if rank_by == "rating":
+                scores = predictions
+            elif rank_by == "lower":
+                scores = self._caution.lower_end(user, items, predictions, query)
+            else:
+                scores = signals[items].astype(float)
+                if has_history:
+                    scores = relevance(scores, predictions, self._moments)
+            return _Scored(items, scores, predictions)
 
-        if order == "relevance":
-            items, scores, predictions = _contenders(signals, n, support, judge)
+        if rank_by == "relevance":
+            found = _contenders(signals, n, support, score)
         else:
-            items = np.flatnonzero(signals > -np.inf)
-            scores, predictions = judge(items)
-        best = in_order(items, scores, support)
-        return items[best[:n]], scores[best[:n]], predictions[best[:n]]
+            found = score(np.flatnonzero(signals > -np.inf))
+        return found.take(in_order(found.items, found.scores, support)[:n])
 
-    def _safest(
-        self, user: UserPredictor, signals: Floats, query: Query, key: str
-    ) -> tuple[Indices, Floats, Floats]:
+    def _safest(self, user: UserPredictor, signals: Floats, query: Query, key: str) -> _Scored:
         """The same for a list with a limit on its risk."""
         request = query.request
         allowed = query.filter.allowed(key, len(signals))
         risk = self._caution.risk_limit(user.length, allowed, query)
         if risk is None:
-            return np.zeros(0, np.int32), np.zeros(0), np.zeros(0)
+            return _Scored(np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
         if allowed is None or query.filter.offers_seen:
             allowed = np.ones(len(signals), bool) if allowed is None else allowed
             allowed[user.history.items[~self._moments.scale.likes(user.history.values)]] = False
         items = best_of_row(signals, risk.pool, self._moments.support)
         pool = Pool.of(user, signals, items, risk.shape)
         order = pool.order(request.rank_by)
-        chosen = order[((pool.margins >= risk.least_margin) & allowed[pool.items])[order]][
-            : request.n
-        ]
-        items, predictions = pool.items[chosen], pool.predictions[chosen]
-        if request.rank_by != "lower":
-            return (
-                items,
-                (pool.relevance if request.rank_by == "relevance" else pool.predictions)[chosen],
-                predictions,
-            )
-        scores = self._caution.lower_end(user, items, predictions, query)
-        best = in_order(items, scores, self._moments.support)
-        return items[best], scores[best], predictions[best]
-
-
-def _shortlist(n: int) -> int:
-    return 4 * n + 60
+        is_safe = (pool.margins >= risk.least_margin) & allowed[pool.items]
+        chosen = order[is_safe[order]][: request.n]
+        found = _Scored(pool.items, pool.relevance, pool.predictions).take(chosen)
+        if request.rank_by == "relevance":
+            return found
+        if request.rank_by == "rating":
+            return found._replace(scores=found.predictions.copy())
+        scores = self._caution.lower_end(user, found.items, found.predictions, query)
+        best = in_order(found.items, scores, self._moments.support)
+        return found._replace(scores=scores).take(best)
 
 
 def _contenders(
-    affinity: Floats, n: int, support: Floats, judge: _Judge
-) -> tuple[Indices, Floats, Floats]:
-    """A few items that surely include the n most relevant, with their scores and predictions.
+    affinity: Floats, n: int, support: Floats, score: Callable[[Indices], _Scored]
+) -> _Scored:
+    """A few items that surely include the n most relevant.
 
     After a shortlist by affinity, only items whose affinity alone reaches the n-th relevance can
-    still get in.
+    still get in. The shortlist is long enough that there seldom are any.
     """
-    shortlist = _shortlist(n)
+    shortlist = 4 * n + 60
     items = top_n(affinity[None], min(shortlist, len(affinity)), support)[0][0]
-    items = items[items >= 0]
-    scores, predictions = judge(items)
-    if len(items) == shortlist:
-        open_ = affinity >= np.partition(scores, -n)[-n]
-        open_[items] = False
-        if len(more := open_.nonzero()[0]):
-            extra = judge(more)
-            items = np.concatenate([items, more])
-            scores, predictions = np.append(scores, extra[0]), np.append(predictions, extra[1])
-    return items, scores, predictions
+    found = score(items[items >= 0])
+    if len(found.items) < shortlist:
+        return found
+    is_open = affinity >= np.partition(found.scores, -n)[-n]
+    is_open[found.items] = False
+    if not is_open.any():
+        return found
+    more = score(np.flatnonzero(is_open))
+    return _Scored._make(np.concatenate(both) for both in zip(found, more, strict=True))
