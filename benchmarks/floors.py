@@ -1,4 +1,4 @@
-"""Chances and floors, by segment, against what customers did next."""
+"""Floors and estimates, by segment, against what customers did next."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,85 +6,86 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks import orders, shop, shops
+from benchmarks import orders, shops
 from benchmarks.carts import carts
 from benchmarks.common import Tables
 from cfgraph import Recommender
+from cfgraph.shop.floors.wording import Estimates
 
-_WORDS = ("BAG", "HEART", "CHRISTMAS", "GARDEN")
+FEWEST_TRIALS = 20
 
 
 class Segment(NamedTuple):
-    lists: int
+    trials: int  # the lists whose user made a next visit
     floor: float  # the mean one
-    real: float  # the share of lists with a hit
-    expected_over_real: float  # hits
+    real: float  # the share of those visits with a listed item
     status: str
 
     @property
     def holds(self) -> bool:
         """Within two standard errors."""
-        return self.real >= self.floor - 2 * (self.floor * (1 - self.floor) / self.lists) ** 0.5
+        return self.real >= self.floor - 2 * (self.floor * (1 - self.floor) / self.trials) ** 0.5
 
 
-def cases() -> Iterator[tuple[str, pd.DataFrame, str]]:
-    retail = orders.retail()
-    for month in range(5, 12):
-        yield "online-retail", retail, f"2011-{month:02d}-01"
-    yield "grocer", orders.grocer(), "2017-11-01"
-    yield "movietweetings", orders.tweets(), "2013-07-15"
+class Mailing(NamedTuple):
+    """The lists of all known customers."""
+
+    buyers: int  # of a listed item
+    lower: float  # the estimate's range for them
+    upper: float
+    expected_over_real: float  # listed items taken
+
+
+def cases(seed: int = 0) -> Iterator[tuple[str, pd.DataFrame, list[str]]]:
+    yield "online-retail", orders.retail(), [f"2011-{month:02d}-01" for month in range(4, 12)]
+    yield "grocer", orders.grocer(), ["2017-07-01", "2017-11-01"]
+    yield "msstore", orders.msstore(), [f"2015-{month:02d}-01" for month in range(1, 6)]
+    yield "movietweetings", orders.tweets(), ["2013-06-15", "2013-07-15"]
     for name, options in shops.KINDS.items():
-        rows = shops.shop(**options)
-        cutoffs = ["2024-12-01", "2025-01-01"] if "christmas" in options else ["2023-11-01"]
-        yield from ((f"simulated: {name}", rows, cutoff) for cutoff in cutoffs)
+        cutoffs = ["2023-11-01"]
+        if "christmas" in options:  # the first January has no last year to go by
+            cutoffs = ["2024-01-01", "2024-12-01", "2025-01-01"]
+        yield f"simulated: {name}", shops.shop(**options, seed=seed), cutoffs
+    sale = shops.with_a_sale(shops.shop(seed=seed), "2023-10-01")
+    yield "simulated: a sale, and the weeks after", sale, ["2023-10-01", "2023-10-08", "2023-11-01"]
 
 
 def run() -> Tables:
-    table = [
-        [
-            "Shop",
-            "Cutoff",
-            "Expected / real hits",
-            "Hits of the top fifth",
-            "Everyone",
-            "Seen in 30 days",
-            "Idle for 120 days",
-            "First orders",
-            "Carts",
-            "Segments and ranges that held",
-        ]
-    ]
-    for name, rows, cutoff in cases():
-        train, later = orders.sides(rows, cutoff)
-        model = Recommender().fit(train)
-        found, top_fifth = segments(model, rows, cutoff)
-        held = [each.holds for each in found.values()]
-        held += _filters_that_hold(model, later) if name == "online-retail" else []
-        shown = (
-            found.get(each) for each in ("all", "recent", "idle", "first orders", "carts of 1")
-        )
+    shown = ("everyone", "lapsed", "first orders", "carts of 1")
+    table = [["Shop", "Cases that held", *(f"Floor / real: {name}" for name in shown)]]
+    table[0] += ["Ranges that held", "Expected / real hits"]
+    every: list[Segment] = []
+    for name, rows, cutoffs in cases():
+        found = []
+        mailings = []
+        for cutoff in cutoffs:
+            model = Recommender().fit(orders.sides(rows, cutoff)[0])
+            found += segments(model, rows, cutoff).items()
+            mailings.append(mailing(model, rows, cutoff))
+        every += [each for _, each in found]
+        ratios = [each.expected_over_real for each in mailings]
+        in_range = sum(each.lower <= each.buyers <= each.upper for each in mailings)
         table.append(
             [
                 name,
-                cutoff,
-                f"{found['all'].expected_over_real:.2f}",
-                f"{top_fifth:.0%}",
-                *("" if each is None else f"{each.floor:.1%} / {each.real:.1%}" for each in shown),
-                f"{sum(held)} of {len(held)}",
+                _held([each for _, each in found]),
+                *(_tightness([each for own, each in found if own == group]) for group in shown),
+                f"{in_range} of {len(mailings)}",
+                " to ".join(dict.fromkeys(f"{end:.2f}" for end in (min(ratios), max(ratios)))),
             ]
         )
-    yield "chances", table
+    table.append(["All segments of all shops", _held(every), _tightness(every), *[""] * 5])
+    yield "floors", table
 
 
-def _filters_that_hold(model: Recommender, later: pd.DataFrame) -> list[bool]:
-    """On online-retail: ranges by a word of the title, by price, and as a random stock."""
-    items = shop.retail()[1]
-    rules = [items["title"].str.contains(word) for word in _WORDS]
-    rules += [items["price"].between(*ends) for ends in ((0, 1), (1, 3), (3, 1e6))]
-    rules.append(items.index % 3 == 0)
-    ranges = (items.loc[rule, "StockCode"] for rule in rules)
-    lists = (model.recommend(candidates=each, with_bound=True) for each in ranges)
-    return [segment(outcomes(each, later)).holds for each in lists]
+def _held(found: list[Segment]) -> str:
+    return f"{sum(each.holds for each in found)} of {len(found)}"
+
+
+def _tightness(found: list[Segment]) -> str:
+    """The median."""
+    ratios = [each.floor / each.real for each in found if each.real]
+    return f"{np.median(ratios):.2f}" if ratios else ""
 
 
 def outcomes(lists: pd.DataFrame, taken: pd.DataFrame) -> pd.DataFrame:
@@ -92,50 +93,83 @@ def outcomes(lists: pd.DataFrame, taken: pd.DataFrame) -> pd.DataFrame:
     pairs = taken[["user", "item"]].drop_duplicates().astype(str).assign(hits=1)
     lists = lists.astype({"user": str, "item": str}).merge(pairs, "left").fillna({"hits": 0})
     how = {"hits": "sum", "chance": "sum", "value": "first", "status": "first"}
-    return lists.groupby("user").agg(how)
+    found = lists.groupby("user").agg(how)
+    return found.assign(came=found.index.isin(pairs["user"]))
 
 
 def segment(lists: pd.DataFrame) -> Segment:
-    ratio = lists["chance"].sum() / max(lists["hits"].sum(), 1)
-    real = (lists["hits"] > 0).mean()
-    return Segment(len(lists), lists["value"].mean(), real, ratio, lists["status"].mode()[0])
+    """`lists` are outcomes in the next visit."""
+    trials = lists[lists["came"]]
+    real = (trials["hits"] > 0).mean()
+    return Segment(len(trials), trials["value"].mean(), real, lists["status"].mode()[0])
+
+
+def next_orders(later: pd.DataFrame) -> pd.DataFrame:
+    """Each customer's first order, or first day, among these rows."""
+    later = later.sort_values("date", kind="stable")
+    order = later.get("order", later["date"].dt.date)
+    return later[order == order.groupby(later["user"]).transform("first")]
 
 
 def segments(
     model: Recommender, rows: pd.DataFrame, cutoff: str, **rules: object
-) -> tuple[dict[str, Segment], float]:
-    """By name; and the share of the hits that the fifth with the most expected ones had."""
-    train, later = orders.sides(rows, cutoff)
-    lists = outcomes(model.recommend(with_bound=True, **rules), later)
-    last = orders.purchases(train).astype({"user": str}).groupby("user")["date"].max()
-    idle = (pd.Timestamp(cutoff) - last.reindex(lists.index)).dt.days
-    fifth = 5 * lists["chance"].rank(method="first", pct=True)
+) -> dict[str, Segment]:
+    """By name, where they have enough trials and a floor."""
+
+    def served(visits: pd.DataFrame, **whom: object) -> pd.DataFrame:
+        if "candidates" in rules:  # only a visit that holds an allowed item counts
+            visits = visits[visits["item"].isin(rules["candidates"])]
+        return outcomes(model.recommend(with_bound=True, **whom, **rules), visits)
+
+    horizon = model.summary()["second_stage"] or {}
+    days = horizon.get("horizon") or 30
+    train, later = orders.sides(rows, cutoff, days)
+    lists = served(next_orders(later))
+    past = orders.purchases(train).astype({"user": str})
+    past = past.assign(order=past.get("order", past["date"].dt.date)).groupby("user")
+    idle = (pd.Timestamp(cutoff) - past["date"].max().reindex(lists.index)).dt.days
+    count = past["order"].nunique().reindex(lists.index)
+    place = lists["chance"].rank(method="first", pct=True)
     groups = {
-        "all": lists,
+        "everyone": lists,
         "recent": lists[idle < 30],
-        "30 to 120 days": lists[idle.between(30, 119)],
-        "idle": lists[idle >= 120],
-        **{f"fifth {at}": lists[np.ceil(fifth) == at] for at in range(1, 6)},
+        "lapsed": lists[idle >= 90],
+        "one order": lists[count == 1],
+        "ten or more orders": lists[count >= 10],
+        "top fifth": lists[place > 0.8],
+        "bottom fifth": lists[place <= 0.2],
     }
-    first, after = first_orders(orders.purchases(rows), cutoff)
+    first, after = first_orders(orders.purchases(rows), cutoff, days)
     if len(first):
-        groups["first orders"] = outcomes(
-            model.recommend(history=first, with_bound=True, **rules), after
-        )
+        groups["first orders"] = served(next_orders(after), history=first)
+    with_guests = rows[rows["date"].between(later["date"].min(), later["date"].max())]
+    with_guests = orders.purchases(with_guests.assign(user=0))
     for size in (1, 3) if "order" in rows else ():
-        shown, rest = carts(train, later, size, least=0)
-        answers = model.recommend(history=shown, with_bound=True, **rules)
-        groups[f"carts of {size}"] = outcomes(answers, rest)
+        shown, rest = carts(train, with_guests, size)
+        groups[f"carts of {size}"] = served(rest, history=shown)
     found = {name: segment(each) for name, each in groups.items() if len(each)}
-    return found, groups["fifth 5"]["hits"].sum() / lists["hits"].sum()
+    return {name: own for name, own in found.items() if own.trials >= FEWEST_TRIALS and own.floor}
 
 
-def first_orders(rows: pd.DataFrame, cutoff: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Those of the month after the cutoff, and their customers' purchases of the next 30 days."""
-    month = pd.Timedelta(days=30)
+def mailing(model: Recommender, rows: pd.DataFrame, cutoff: str, **rules: object) -> Mailing:
+    """The range is worked out as `cfgraph recommend` prints it."""
+    lists = model.recommend(with_bound=True, **rules)
+    found = outcomes(lists, orders.sides(rows, cutoff, int(lists["horizon"].max()))[1])
+    firsts = lists[lists["rank"] == 1].dropna(subset="list_chance")
+    middle, lower = firsts["list_chance"].to_numpy(), firsts["list_chance_lower"].to_numpy()
+    upper = 1 / (1 + (1 / middle - 1) ** 2 / (1 / lower - 1))  # as far off in log odds
+    ends = Estimates(middle, lower, upper).count_lists()[1:]
+    return Mailing((found["hits"] > 0).sum(), *ends, found["chance"].sum() / found["hits"].sum())
+
+
+def first_orders(
+    rows: pd.DataFrame, cutoff: str, days: int = 30
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Those of the month after the cutoff, and their customers' purchases of the next days."""
+    horizon = pd.Timedelta(days=days)
     start = rows.groupby("user")["date"].transform("min")
-    is_new = start.between(pd.Timestamp(cutoff), pd.Timestamp(cutoff) + month)
-    is_new &= start + month <= rows["date"].max()
+    is_new = start.between(pd.Timestamp(cutoff), pd.Timestamp(cutoff) + pd.Timedelta(days=30))
+    is_new &= start + horizon <= rows["date"].max()
     since = (rows["date"] - start)[is_new]
     is_first = since <= pd.Timedelta(minutes=5)
-    return rows[is_new][is_first], rows[is_new][~is_first & (since <= month)]
+    return rows[is_new][is_first], rows[is_new][~is_first & (since <= horizon)]

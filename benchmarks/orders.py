@@ -30,6 +30,11 @@ def grocer(*further: str) -> pd.DataFrame:
     return rows.rename(columns=names)[[*names.values(), "quantity", *further]]
 
 
+def msstore() -> pd.DataFrame:
+    rows = pd.read_csv(DATA / "msstore/orders.csv.gz", parse_dates=["time"])
+    return rows.rename(columns={"time": "date"})
+
+
 def tweets() -> pd.DataFrame:
     """movietweetings as clicks."""
     rows = pd.read_csv(DATA / "movietweetings/ratings.dat.gz", sep=":", header=None)
@@ -41,6 +46,8 @@ def tweets() -> pd.DataFrame:
 def purchases(rows: pd.DataFrame) -> pd.DataFrame:
     """Customers' lines, without returns."""
     rows = rows.dropna(subset="user")
+    if "event" in rows:
+        rows = rows[rows["event"] == "purchase"]
     return rows[rows["quantity"] > 0] if "quantity" in rows else rows
 
 

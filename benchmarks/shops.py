@@ -22,18 +22,22 @@ def shop(
     *,
     growth: float = 1.0,
     one_time: float = 0.2,
+    loyalty: float = 1.0,
     shelf_life: int | None = None,
     christmas: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Order lines. `growth` is the rate of new customers at the end over that at the start."""
+    """Order lines. `growth` is the rate of new customers at the end over that at the start.
+
+    Loyal customers stay that many times as long, and order more often.
+    """
     random = np.random.default_rng(seed)
     calendar = START + pd.to_timedelta(np.arange(days), "D")
     season = _BY_MONTH[calendar.month - 1] / 3 if christmas else np.ones(days)
     arrivals = growth ** np.linspace(0, 1, days) * season
     first_day = random.choice(days, customers, p=arrivals / arrivals.sum())
-    stay = np.minimum(random.exponential(250, customers), days - first_day)
-    pace = random.gamma(1.5, 1 / 60, customers) * (random.random(customers) >= one_time)
+    stay = np.minimum(random.exponential(250 * loyalty, customers), days - first_day)
+    pace = random.gamma(1.5, loyalty**0.5 / 60, customers) * (random.random(customers) >= one_time)
     again = np.repeat(np.arange(customers), random.poisson(pace * stay / season.mean()))
     day = first_day[again] + (random.random(len(again)) * stay[again]).astype(int)
     comes = (random.random(len(again)) < season[day]) & (day > first_day[again])
@@ -63,3 +67,29 @@ def shop(
         "date": (calendar[day] + minutes)[order],
     }
     return pd.DataFrame(rows).sort_values("date", kind="stable", ignore_index=True)
+
+
+def with_views(rows: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """A log of events. Half of the purchases follow a view by days; most views lead nowhere."""
+    random = np.random.default_rng(seed)
+    planned = rows.sample(frac=0.5, random_state=random)
+    idle = rows.sample(frac=2, replace=True, random_state=random)
+    idle = idle.assign(item=random.permutation(idle["item"]))
+    in_cart = planned.sample(frac=0.3, random_state=random)
+    parts = [rows.assign(event="purchase")]
+    for some, event in ((planned, "view"), (idle, "view"), (in_cart, "cart")):
+        earlier = pd.to_timedelta(1 + random.exponential(12, len(some)), "D").round("min")
+        parts.append(some.assign(date=some["date"] - earlier, event=event))
+    log = pd.concat(parts).drop(columns="order")
+    return log.sort_values("date", kind="stable", ignore_index=True)
+
+
+def with_a_sale(rows: pd.DataFrame, *starts: str) -> pd.DataFrame:
+    """In the week from each start, three times the usual orders come from one-time customers."""
+    sales = []
+    for start in map(pd.Timestamp, starts):
+        week = rows[rows["date"].between(start, start + pd.Timedelta(days=7))]
+        for _ in range(3):
+            order = week["order"] + 100_000 * (len(sales) + 1)
+            sales.append(week.assign(user=order, order=order))
+    return pd.concat([rows, *sales])

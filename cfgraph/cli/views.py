@@ -10,15 +10,16 @@ import pandas as pd
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import counted, printable
-from cfgraph.bounds.wording import rounded_outward, share
+from cfgraph.bounds.wording import rounded_outward
 from cfgraph.cli.tables import aligned, paragraph
 from cfgraph.model.frames.columns import ESTIMATES
 from cfgraph.model.frames.scorecard import scorecard_line
-from cfgraph.shop.floors.floor_wording import FLOOR, percent
+from cfgraph.shop.floors.wording import ESTIMATE, Estimates, fill_in, percent
 
 _SHOWN_ENTRIES = 12
 _NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start
 _CARTS = "cart of "
+_ESTIMATES = ("list_chance", "list_chance_lower", "list_chance_upper")
 Frames = Iterable[pd.DataFrame]
 
 
@@ -40,19 +41,20 @@ def recommendations(frames: Frames, room: float = math.inf) -> Iterator[str]:
             yield f"\n{block}" if shown else block
             room -= block.count("\n") + 2
             shown += 1
-        chances = frame["chance"].to_numpy() if "chance" in frame else np.full(len(frame), np.nan)
-        totals = frame.iloc[starts][["sentence", "value"]]
-        totals = totals.assign(expected=np.add.reduceat(chances, starts))
-        for sentence, part in totals.groupby("sentence", sort=False):
-            if FLOOR in str(sentence):
-                summaries.setdefault(str(sentence), []).append(part[["value", "expected"]])
+        firsts = frame.iloc[starts].reindex(columns=["sentence", "value", *_ESTIMATES])
+        for sentence, part in firsts.groupby("sentence", sort=False):
+            if ESTIMATE in str(sentence):
+                summaries.setdefault(str(sentence), []).append(part)
     if shown < lists:
         yield "\n" + paragraph(
             f"Showing {shown:,} of {lists:,} lists. To get them all, add -o lists.csv, or "
             "--format table to print them here."
         )
     for sentence, parts in summaries.items():
-        yield "\n" + paragraph(_summary(sentence, pd.concat(parts)))
+        every = pd.concat(parts)
+        estimates = Estimates._make(every[name].to_numpy() for name in _ESTIMATES)
+        for text in fill_in(sentence, every["value"].to_numpy(), estimates):
+            yield "\n" + paragraph(text)
     if not lists:
         yield "There is nothing to recommend: no item passes the filters and limits."
 
@@ -61,7 +63,7 @@ def _blocks(frame: pd.DataFrame, starts: Indices) -> Iterator[str]:
     header, *lines = aligned(_list_table(frame))
     spans = pairwise([*starts, len(frame)])
     for (start, stop), first in zip(spans, frame.iloc[starts].itertuples(), strict=True):
-        is_summed = FLOOR in str(first.sentence)
+        is_summed = ESTIMATE in str(first.sentence)
         heading = f"User {printable(first.user)}{_remark(first, is_summed)}"
         ending = [] if is_summed else [paragraph(str(first.sentence))]
         yield "\n".join([heading, header, *lines[start:stop], *ending])
@@ -92,15 +94,11 @@ def _remark(first: Any, is_summed: bool) -> str:
     if getattr(first, "fallback", ""):
         return ": no history to go on, so these are the popular items"
     chance = getattr(first, "list_chance", np.nan)
-    return f": {percent(chance)} chance of a hit" if is_summed and not np.isnan(chance) else ""
-
-
-def _summary(sentence: str, lists: pd.DataFrame) -> str:
-    counts = counted(len(lists), "list")
-    if lists["expected"].notna().all():
-        counts += f", with {lists['expected'].sum():,.1f} hits (listed items taken) expected"
-    floor = share(float(lists["value"].mean()), lower=True)
-    return f"{counts}. {sentence.replace(FLOOR, floor)}"
+    return (
+        f": estimated {percent(chance)} chance of a hit"
+        if is_summed and not np.isnan(chance)
+        else ""
+    )
 
 
 def explanation(frames: Frames) -> Iterator[str]:

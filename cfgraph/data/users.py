@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.orders.numbering import followed_by, in_orders
+from cfgraph.data.orders.numbering import Orders, in_orders
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import UNDATED
@@ -36,7 +37,7 @@ class Users:
         return Histories.of(self.rows)
 
     @once
-    def orders(self) -> Histories | None:
+    def orders(self) -> Orders | None:
         return in_orders(self.rows.rows(), len(self)) if self.by_order else None
 
     def batch(self, rows: Indices | None = None) -> "UserBatch":
@@ -63,7 +64,7 @@ class UserBatch(NamedTuple):
     keys: Array  # the text of each id, by which a filter finds their own list
     rows: Indices  # among the model's users, or -1
     histories: Histories  # what the model holds of them, and what the request added
-    orders: Histories | None = None  # the same as `in_orders` gives it; None is one order a day
+    orders: Orders | None = None  # the same, row by row. None is one order a day
     visits: Histories | None = None  # those entries that belong to a visit in progress
     taken_from: float = -np.inf  # an entry below this value was only looked at
 
@@ -99,23 +100,23 @@ class UserBatch(NamedTuple):
         orders = self.orders and in_orders(rows, self.size)
         if len(self.histories.items):
             histories = self.histories.joined(histories, add)
-            orders = self.orders and orders and followed_by(self.orders, orders)
+            orders = self.orders and orders and self.orders.followed_by(orders)
         return self._replace(histories=histories, orders=orders)
 
     def part(self, span: slice) -> "UserBatch":
         if span.stop - span.start == self.size:
             return self
-        return self._select(span, Histories.part)
+        return self._select(span, methodcaller("part", span))
 
     def take(self, places: Indices) -> "UserBatch":
-        return self._select(places, Histories.take)
+        return self._select(places, methodcaller("take", places))
 
-    def _select(self, which: Any, select: Callable[[Histories, Any], Histories]) -> "UserBatch":
+    def _select(self, which: Any, select: Callable[[Any], Any]) -> "UserBatch":
         return UserBatch(
             keys=self.keys[which],
             rows=self.rows[which],
-            histories=select(self.histories, which),
-            orders=self.orders and select(self.orders, which),
-            visits=self.visits and select(self.visits, which),
+            histories=select(self.histories),
+            orders=self.orders and select(self.orders),
+            visits=self.visits and select(self.visits),
             taken_from=self.taken_from,
         )

@@ -16,7 +16,7 @@ from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.data.scale import Scale
-from cfgraph.evaluation.baselines import ranking_baselines, rating_baselines, simple_rules
+from cfgraph.evaluation.baselines import als_baselines, rating_baselines, simple_rules
 from cfgraph.evaluation.compared import Compared
 from cfgraph.evaluation.groups import Group, groups_of
 from cfgraph.evaluation.setup import Trial
@@ -26,6 +26,7 @@ from cfgraph.ranking.backtest import metrics
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.metrics import clustered_mean
 from cfgraph.ranking.backtest.replay import replay
+from cfgraph.ranking.rules import SimpleRules
 
 COLUMNS = (
     "learner",
@@ -63,7 +64,7 @@ def measure_accuracy(
         query = trial.query(engine, request)
         predict = partial(_predictions, engine, query)
         scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))
-        first = first or (engine, query)
+        first = first or query
         if with_bounds:
             for bound in engine.under_selection(request):
                 bounds[engine.model.learner.name, bound.metric] = bound
@@ -76,12 +77,12 @@ def measure_accuracy(
         for name, baseline in rating_baselines(train).items():
             scores.add(name, groups, baseline, None)
     assert first is not None
-    engine, query = first
-    for name, lister in ranking_baselines(train, query, trial.seed).items():
-        scores.add(name, groups, None, lister)
+    rules = SimpleRules(train)
     for group in groups:
-        for name, lister in simple_rules(engine, group.ranked.question, query).items():
+        for name, lister in simple_rules(rules, group.ranked.task, first).items():
             scores.add(name, [group], None, lister)
+    for name, lister in als_baselines(train, first, trial.seed).items():
+        scores.add(name, groups, None, lister)
     if not scores.rows:
         raise CfgraphError(
             f"With {trial.split.description}, no user has an item that is new to them, and no new "

@@ -1,40 +1,24 @@
 """Simple methods that a learner has to beat."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_matrix
 
 from cfgraph.base.arrays import Floats, Indices, row_of_entries, slices, with_values
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.threads import parallel, thread_count
-from cfgraph.data.orders.numbering import order_numbers
 from cfgraph.data.query.query import Query
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
-from cfgraph.model.engine import Engine
 from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.replay import replay
-from cfgraph.ranking.features import cart, sequence
-from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.reranker.reranker import Reranker, Score
+from cfgraph.ranking.rules import RULES, Scorer, SimpleRules
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.top import top_n
 
-RECENT_DAYS = 30
-SIMPLE_RULES = (cart.CONFIDENCE, cart.COSINE, sequence.FOLLOWERS)
-BASELINES = (
-    "bias",
-    "mean",
-    "popularity",
-    "recent popularity",
-    "ALS",
-    "seasonal ALS",
-    "own favourites",
-    *SIMPLE_RULES,
-)
+BASELINES = ("bias", "mean", "ALS", "seasonal ALS", *RULES)
+_RECENT_DAYS = 30
 Lister = Callable[[Fold], Indices]
 _Scorer = Callable[[Fold], Floats]
 
@@ -61,40 +45,26 @@ def rating_baselines(train: Ratings) -> dict[str, Callable[[Fold], Floats]]:
     return {"bias": biases, "mean": lambda fold: np.full(len(fold.truth.items), mean)}
 
 
-def ranking_baselines(train: Ratings, query: Query, seed: int) -> dict[str, Lister]:
-    """The items with the most users, and what else a shop would try."""
-    items, size = train.matrix.indices, len(train.items)
-    overall = np.bincount(items, minlength=size).astype(float)
-    scorers: dict[str, _Scorer] = {
-        "popularity": lambda fold: np.tile(overall, (len(fold.owner), 1))
-    }
-    recent = None
-    if train.times is not None:
-        recent = np.bincount(
-            items[train.times > train.times.max() - RECENT_DAYS * DAY], minlength=size
-        )
-        scorers["recent popularity"] = lambda fold: np.tile(recent, (len(fold.owner), 1))
-    scorers["ALS"] = als = _als(train, seed)
-    if recent is not None and not train.is_explicit:
+def als_baselines(train: Ratings, query: Query, seed: int) -> dict[str, Lister]:
+    """What a shop with a data scientist would try."""
+    items = train.matrix.indices
+    overall = np.bincount(items, minlength=len(train.items)).astype(float)
+    als = _als(train, seed)
+    scorers: dict[str, _Scorer] = {"ALS": als}
+    if train.times is not None and not train.is_explicit:
+        is_recent = train.times > train.times.max() - _RECENT_DAYS * DAY
+        recent = np.bincount(items[is_recent], minlength=len(overall))
         season = np.sqrt((recent + 1) / recent.sum() / ((overall + 1) / overall.sum()))
         scorers["seasonal ALS"] = lambda fold: als(fold) * season
-    if query.filter.include_seen and train.events is not None:
-        scorers["own favourites"] = _favourites(train)
     return {name: partial(_lists, scorer, overall, query) for name, scorer in scorers.items()}
 
 
-def simple_rules(engine: Engine, question: str, query: Query) -> dict[str, Lister]:
-    """The pipeline's own rules for carts and sessions, each serving alone."""
-    pipeline = engine.ranker.pipeline
-    if question == LATER or question not in (pipeline.question, pipeline.visit_question):
-        return {}
+def simple_rules(rules: SimpleRules, task: str, query: Query) -> dict[str, Lister]:
+    def lists(rule: Scorer, fold: Fold) -> Indices:
+        return rules.lists(rule, task, fold.users, query.filter, query.request.n)
 
-    def lister(name: str) -> Lister:
-        alone = Reranker(scorecard=(Score.serving(name, query.filter.offers_seen),))
-        ranker = ImplicitRanker(replace(pipeline, rerankers={question: alone}))
-        return lambda fold: replay(ranker, fold, query).items
-
-    return {name: lister(name) for name in pipeline.scorers(question) if name in SIMPLE_RULES}
+    offered = rules.offered(task, query.filter.include_seen)
+    return {name: partial(lists, rule) for name, rule in offered.items()}
 
 
 def _lists(scorer: _Scorer, support: Floats, query: Query, fold: Fold) -> Indices:
@@ -131,20 +101,10 @@ def _als(train: Ratings, seed: int) -> _Scorer:
         )
         users, is_new = (
             model.user_factors[fold.owner],
-            (fold.users.rows < 0) | (fold.question != LATER),
+            (fold.users.rows < 0) | (fold.task != LATER),
         )
         if is_new.any():
             users[is_new] = model.recalculate_user(np.arange(is_new.sum()), rows[is_new])
         return users @ model.item_factors.T
 
     return scores
-
-
-def _favourites(train: Ratings) -> _Scorer:
-    """The user's own items by their number of orders. Ties, and the rest, go by popularity."""
-    rows = train.rows()
-    once = np.unique(
-        np.column_stack([rows.user, rows.item, order_numbers(rows).astype(int)]), axis=0
-    )
-    counts = csr_array((np.ones(len(once)), (once[:, 0], once[:, 1])), train.matrix.shape)
-    return lambda fold: np.where(fold.users.rows[:, None] < 0, 0, counts[fold.owner].toarray())

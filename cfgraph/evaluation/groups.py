@@ -1,4 +1,4 @@
-"""The groups of users that `evaluate` reports on: a fold for each question."""
+"""The groups of users that `evaluate` reports on: a fold for each task."""
 
 from collections.abc import Callable
 from functools import partial

@@ -12,7 +12,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.evaluation.splits import TEST_SHARE, Hiding, choose_kind, make_split
 from cfgraph.ranking.backtest.splits import Split, time_split
-from cfgraph.ranking.backtest.splitter import Splitter
+from cfgraph.ranking.backtest.splitter import choose_splitter
 
 _NEW_USERS = 0.2  # of all: enough to check short histories, and the graph is still nearly whole
 _HORIZONS_HIDDEN = 1.3  # so that some first orders have a whole horizon after them
@@ -85,10 +85,9 @@ class _OfInteractions(Protocol):
     predicts_ratings = False
 
     def choose_audits(self, ratings: Ratings) -> list[str]:
-        splitter = Splitter.of(ratings, None)
-        if splitter.has_dates:
+        if ratings.times is not None:
             return [choose_kind(ratings, TEST_SHARE)]
-        if splitter.by_order or ratings.is_ordered:
+        if choose_splitter(ratings, None).hides_later_rows:
             return ["last"]
         return ["random"]
 
@@ -97,7 +96,7 @@ class _OfInteractions(Protocol):
     ) -> Split:
         """A split by time hides the days that the promises are about, and no share of the rows."""
         if hiding.kind == "time" and hiding.cutoff is None and ratings.times is not None:
-            days = Splitter.of(ratings, horizon).days
+            days = choose_splitter(ratings, horizon).days
             if not np.isnan(days):
                 hidden = round(_HORIZONS_HIDDEN * days) * DAY
                 hiding = hiding._replace(cutoff=int(ratings.times.max()) + 1 - hidden)

@@ -38,7 +38,7 @@ from cfgraph.ranking.similar import SimilarItems
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.unavailable import Unavailable
 from cfgraph.shop.floors.guarantees import ImplicitGuarantees
-from cfgraph.shop.floors.hit_record import HitRecord
+from cfgraph.shop.floors.record import HitRecord
 
 T = TypeVar("T")
 
@@ -61,11 +61,12 @@ class Lists(NamedTuple):
     upper: Floats
     chances: Floats  # NaN where there is none
     reasons: Indices  # with `because`: an item of the history, or -1
-    list_chances: Floats  # with `with_bound`: for each list that is not empty
+    estimates: Floats  # with `with_bound`: 3 × the lists that are not empty, as in `Estimates`
     bounds: list[Bound]  # with `with_bound`: one for each list that is not empty
 
 
 _NONE = np.zeros(0, np.int32)
+_NO_ESTIMATES = np.zeros((3, 0))
 
 
 class Engine:
@@ -95,7 +96,7 @@ class Engine:
         else:
             ranker = ImplicitRanker(learned.pipeline.at_level(corrections.odds), learned.lifts)
             self.ranker = ranker
-            self.guarantees = ImplicitGuarantees(calibration, ranker, lambda: model.ratings)
+            self.guarantees = ImplicitGuarantees(calibration, ranker)
 
     def with_recent(self, recent: Recent) -> "Engine":
         """This and `with_table` share the ranker, so that neither has to warm up again."""
@@ -137,9 +138,9 @@ class Engine:
     def horizon(self) -> float:
         """The days that chances and floors are about, or NaN."""
         record = self.model.learned.calibration
-        if not isinstance(record, HitRecord) or LATER not in record.lists:
+        if not isinstance(record, HitRecord) or LATER not in record.tasks:
             return np.nan
-        return record.lists[LATER].days
+        return record.tasks[LATER].days
 
     @once
     def default_filter(self) -> ItemFilter:
@@ -213,9 +214,9 @@ class Engine:
             is_top = request.rank_by == "relevance"
             asked = query.about(ranked.users)
             predictions, lower, upper = self.predict(asked, users, ranked.items, is_listed=is_top)
-        list_chances: Floats = np.zeros(0)
+        estimates: Floats = _NO_ESTIMATES
         if request.with_bound and isinstance(self.guarantees, ImplicitGuarantees):
-            list_chances = self.guarantees.list_chances(ranked, query)
+            estimates = self.guarantees.estimates(ranked, query)
         return Lists(
             lengths=ranked.lengths,
             items=ranked.items,
@@ -227,7 +228,7 @@ class Engine:
             if ranked.chances is None
             else ranked.chances,
             reasons=self.ranker.reasons(ranked, nameable) if request.because else _NONE,
-            list_chances=list_chances,
+            estimates=estimates,
             bounds=self.guarantees.headlines(ranked, query) if request.with_bound else [],
         )
 
@@ -389,6 +390,6 @@ class Engine:
 def _end_to_end(parts: list[Lists]) -> Lists:
     if len(parts) == 1:
         return parts[0]
-    nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE, np.zeros(0)
+    nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE, _NO_ESTIMATES
     columns = zip(nothing, *(part[:-1] for part in parts), strict=True)
-    return Lists._make([*map(np.concatenate, columns), [b for part in parts for b in part.bounds]])
+    return Lists._make([*map(np.hstack, columns), [b for part in parts for b in part.bounds]])

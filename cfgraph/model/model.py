@@ -26,7 +26,7 @@ from cfgraph.model.recent import Bookmark
 from cfgraph.plugin import Learner
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.settings import PipelineSettings
-from cfgraph.shop.floors.hit_record import HitRecord
+from cfgraph.shop.floors.record import HitRecord
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,12 +1,23 @@
 """The few items of each user that the re-ranker looks at."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
 from cfgraph.base.compiled import compiled
+
+Columns: TypeAlias = dict[str, Floats]  # by a feature's name, its value for each pair
+
+
+class Pairs(NamedTuple):
+    """Several users' items end to end, as features read them. An item may be there twice."""
+
+    indptr: Indices
+    items: Indices
+    users: Indices
+    entries: Indices  # each pair's place among the entries of the histories, or -1
 
 
 class Candidates(NamedTuple):
@@ -40,19 +51,51 @@ class Candidates(NamedTuple):
         return places
 
 
+class Scored(NamedTuple):
+    """Candidates after the re-ranker."""
+
+    candidates: Candidates
+    scores: Floats  # that lists are sorted by
+    chances: Floats  # NaN where there are none
+
+
+def first_open(ranking: Indices, closed: Floats, count: int) -> Indices:
+    """users × count: the first items of one ranking for all that are not closed; then -1."""
+    found = np.full((len(closed), count), -1, np.int32)
+    _first_open(ranking, closed, found)
+    return found
+
+
+def united(tops: Indices, size: int) -> tuple[Indices, Indices]:
+    """The distinct items of each row, without -1: each row's start, and the items end to end."""
+    indptr = np.zeros(len(tops) + 1, np.int32)
+    items = np.empty(tops.size, np.int32)
+    _unite(tops, np.zeros(size, np.int32), indptr, items)
+    return indptr, items[: indptr[-1]]
+
+
 @compiled
-def first_open(ranking: Array, scores: Array, count: int) -> Array:
-    """users × count: the first items of one ranking for all that have a finite score; then -1."""
-    found = np.full((len(scores), count), -1, np.int32)
-    for user in range(len(scores)):
+def _first_open(ranking: Array, closed: Array, found: Array) -> None:
+    for user in range(len(closed)):
         filled = 0
         for item in ranking:
-            if filled == count:
+            if filled == found.shape[1]:
                 break
-            if scores[user, item] > -np.inf:
+            if closed[user, item] > -np.inf:
                 found[user, filled] = item
                 filled += 1
-    return found
+
+
+@compiled
+def _unite(tops: Array, last_user: Array, indptr: Array, items: Array) -> None:
+    filled = 0
+    for user in range(len(tops)):
+        for item in tops[user]:
+            if item >= 0 and last_user[item] <= user:
+                last_user[item] = user + 1
+                items[filled] = item
+                filled += 1
+        indptr[user + 1] = filled
 
 
 @compiled

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Flags, Floats, Indices, entries_of_rows, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, entries_of_rows, row_of_entries, slices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.data.histories import holds
@@ -13,13 +13,14 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.explanation import Part, explain_score
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.own_orders import OWN_PREFIX
+from cfgraph.ranking.features.own_items import OWN_PREFIXES
+from cfgraph.ranking.features.same_order import LINK_FEATURES
 from cfgraph.ranking.new_items import content_parts
-from cfgraph.ranking.pipeline import Pipeline, level_of
+from cfgraph.ranking.pipeline import Pipeline, Shortlist, level_of, lift_of
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.reasons import reasons_by_lift
-from cfgraph.ranking.reranker.reranker import FIRST_STAGE, TREES, Shortlist
 from cfgraph.ranking.signals import affinity_reasons
+from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.top import top_n
 
 
@@ -31,10 +32,10 @@ class ImplicitRanker(Ranker):
         self._lifts = lifts
 
     def contexts(self, users: UserBatch) -> Iterator[tuple[Indices, Context]]:
-        """The users in groups that ask the same question, with their places in the batch."""
+        """The users in groups that have the same task, with their places in the batch."""
         has_history = users.histories.lengths > 0
         is_visiting = np.zeros(users.size, bool)
-        if users.visits is not None and self.pipeline.visit_question is not None:
+        if users.visits is not None and self.pipeline.visit_task is not None:
             is_visiting = users.visits.lengths > 0
         for among in (is_visiting, has_history & ~is_visiting, ~has_history):
             if len(places := np.flatnonzero(among)):
@@ -52,72 +53,33 @@ class ImplicitRanker(Ranker):
             whole = whole.merged(parts, whose)
         yield whole
 
-    def _uses_trees(self, context: Context, with_own: bool) -> bool:
+    def _is_reranked(self, context: Context) -> bool:
         """A user without a history gets the popular items."""
-        reranker = self.pipeline.reranker(context.question)
-        is_ordered_by_trees = self.pipeline.order(context.question, with_own) == TREES
-        has_history = len(context.users.histories.items) > 0
-        return has_history and (reranker.has_chances or is_ordered_by_trees)
-
-    def _scorer(self, context: Context, with_own: bool) -> str:
-        if not len(context.users.histories.items):
-            return FIRST_STAGE
-        return self.pipeline.order(context.question, with_own)
+        return context.task in self.pipeline.rerankers and len(context.users.histories.items) > 0
 
     def _rank(self, context: Context, query: Query) -> Ranked:
+        users = context.users
         n = min(query.request.n, len(self.support))
-        has_chances = self.pipeline.reranker(context.question).has_chances
-        if (
-            query.filter.values is not None
-            and context.users.histories.items.size
-            and not has_chances
-        ):
+        is_by_value = query.filter.values is not None and users.histories.items.size
+        if is_by_value and not self.pipeline.has_chances(context.task):
             raise CfgraphError(
                 f"{option('rank_by', 'value')} needs chances, and this model has none for the "
-                f"question {quoted(context.question)}. Drop it."
+                f"task {quoted(context.task)}. Drop it."
             )
-        if self._uses_trees(context, query.filter.offers_seen):
+        if self._is_reranked(context):
             shortlist = self.pipeline.shortlist(context, query.filter, n)
-            return self.from_shortlist(context, shortlist, query)
-        users = context.users
-        scorer = self._scorer(context, query.filter.offers_seen)
+            return self.choose(users, self.pipeline.rerank(context.task, shortlist), query, None)
         items = np.full((users.size, n), -1, np.int32)
         scores = np.zeros(items.shape)
         if query.request.min_chance is None:  # without a chance, nothing reaches one
             for span in slices(users.size, self.pipeline.rows_at_once):
-                some = Context(context.question, users.part(span), context.now)
-                rows = self.pipeline.masked(scorer, some, query.filter)
+                rows = self.pipeline.plain_scores(context.part(span))
+                query.filter.mask(rows, users.part(span))
                 items[span], scores[span] = top_n(rows, n, self.support)
         filled = items >= 0
         nothing = np.full(filled.sum(), np.nan)
         lengths = filled.sum(axis=1)
         return Ranked(users, lengths, items[filled], scores[filled], nothing, chances=nothing)
-
-    def from_shortlist(
-        self, context: Context, shortlist: Shortlist, query: Query, among: Flags | None = None
-    ) -> Ranked:
-        """The lists, from all the candidates or from some."""
-        candidates = shortlist.candidates
-        with_own = query.filter.offers_seen
-        scores, chances = self.pipeline.ranked(context.question, shortlist, with_own)
-        if query.filter.values is None:
-            scores = self.pipeline.list_order(shortlist, scores)
-        else:
-            scores = chances * query.filter.values[candidates.items]
-        if query.request.min_chance is not None:
-            is_likely = chances >= query.request.min_chance
-            among = is_likely if among is None else among & is_likely
-        n = min(query.request.n, len(self.support))
-        places = candidates.best(scores, n, self.support, among)
-        at = places[places >= 0]
-        return Ranked(
-            users=context.users,
-            lengths=(places >= 0).sum(axis=1),
-            items=candidates.items[at],
-            scores=scores[at],
-            predictions=np.full(len(at), np.nan),
-            chances=chances[at],
-        )
 
     def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
         found = np.full((2, len(items)), np.nan)
@@ -127,27 +89,22 @@ class ImplicitRanker(Ranker):
         return found
 
     def _assess(self, context: Context, indptr: Indices, items: Indices) -> Floats:
-        """Each item's score is that of the list that it would be on."""
-        users = context.users
-        whose = np.arange(users.size).repeat(np.diff(indptr))
-        is_own = holds(users.taken, whose, items)
+        if self._is_reranked(context):
+            shortlist = self.pipeline.given(context, indptr, items)
+            scores = self._predict(context, shortlist)
+            has_chances = self.pipeline.has_chances(context.task)
+            return np.array([scores.astype(np.float32), scores if has_chances else scores * np.nan])
         found = np.full((2, len(items)), np.nan)
-        shortlist = None
-        for with_own in np.unique(is_own).tolist():
-            among = is_own == with_own
-            if self._uses_trees(context, with_own):
-                shortlist = shortlist or self.pipeline.given(context, indptr, items)
-                both = self.pipeline.ranked(context.question, shortlist, with_own)
-                found[:, among] = np.array(both)[:, among]
-                continue
-            for span in slices(users.size, self.pipeline.rows_at_once):
-                some = Context(context.question, users.part(span), context.now)
-                rows = self.pipeline.score(self._scorer(context, with_own), some)
-                rows = np.broadcast_to(rows, (some.users.size, len(self.support)))
-                at = np.arange(indptr[span.start], indptr[span.stop])
-                at = at[among[at]]
-                found[0, at] = rows[whose[at] - span.start, items[at]]
+        whose = row_of_entries(indptr)
+        for span in slices(context.users.size, self.pipeline.rows_at_once):
+            rows = self.pipeline.plain_scores(context.part(span))
+            at = slice(indptr[span.start], indptr[span.stop])
+            found[0, at] = rows[whose[at] - span.start, items[at]]
         return found
+
+    def _predict(self, context: Context, shortlist: Shortlist) -> Floats:
+        reranker = self.pipeline.rerankers[context.task]
+        return reranker.predict(shortlist.features, shortlist.candidates.is_own)
 
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
         """An item that the user has had or looked at is its own reason."""
@@ -169,7 +126,7 @@ class ImplicitRanker(Ranker):
         return self._among(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
-        """The trees are asked again without the user's own orders, and then without the graph.
+        """The re-ranker is asked again without the user's own orders, and then without the graph.
 
         What the graph added is shared among the entries as the first stage shares its score.
         """
@@ -183,33 +140,32 @@ class ImplicitRanker(Ranker):
         first = explain_score(learner, task, score)
         if described := float(content_parts(learner.graph, history.items, target).sum()):
             first = [Part("catalogue", item, described, described)]
-        is_own = bool(holds(user.taken, alone[:1], target)[0])
-        order = self._scorer(context, is_own)
-        if order == FIRST_STAGE and not described:
+        is_reranked = self._is_reranked(context)
+        if not (is_reranked or described) and context.task == LATER:
             return first
         parts = [part for part in first if part.name in ("interaction", "catalogue")]
-        of_own = 0.0
-        of_graph = 0.0 if is_own else score
+        of_own = score * bool(holds(user.taken, alone[:1], target)[0])
+        of_graph = score - of_own
         orders = 0.0
-        if order == TREES:
+        if is_reranked:
             shortlist = self.pipeline.given(context, alone, target)
-            of_own, of_graph = self._ablated(context, shortlist, score)
+            of_own, of_graph = self._ablate(context, shortlist, score)
             orders = float(shortlist.features.get("own_orders", [1])[0])
         total = sum(abs(part.contribution) for part in parts)
         factor = max(of_graph, 0) / total if total else 0.0
         parts = [part._replace(contribution=factor * part.contribution) for part in parts]
         if item in user.histories.items:
-            parts.insert(0, Part("own orders", item, orders, of_own if order == TREES else score))
+            parts.insert(0, Part("own orders", item, orders, of_own))
         rest = score - sum(part.contribution for part in parts)
         return [*parts, Part("popularity", item, score, rest)]
 
-    def _ablated(self, context: Context, shortlist: Shortlist, score: float) -> tuple[float, float]:
+    def _ablate(self, context: Context, shortlist: Shortlist, score: float) -> tuple[float, float]:
         """What the user's own orders of the item add to its score, and what the graph adds."""
-        reranker = self.pipeline.reranker(context.question)
-        features = dict(shortlist.features)
         as_new = shortlist.candidates._replace(is_own=np.zeros(1, bool))
-        features |= {name: np.zeros(1) for name in features if name.startswith(OWN_PREFIX)}
-        without_own = float(reranker.predict(Shortlist(as_new, {}, features))[0])
-        features |= {name: np.zeros(1) for name in features if level_of(name) in features}
-        without_graph = float(reranker.predict(Shortlist(as_new, {}, features))[0])
+        features = dict(shortlist.features)
+        features |= {name: np.zeros(1) for name in features if name.startswith(OWN_PREFIXES)}
+        without_own = float(self._predict(context, Shortlist(as_new, features))[0])
+        linked = [name for name in features if {level_of(name), lift_of(name)} & features.keys()]
+        features |= dict.fromkeys([*linked, *map(lift_of, linked), *LINK_FEATURES], np.zeros(1))
+        without_graph = float(self._predict(context, Shortlist(as_new, features))[0])
         return score - without_own, without_own - without_graph

@@ -8,12 +8,12 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Array, Csr, Floats, Indices, arrays_of
 from cfgraph.base.compiled import compiled
 from cfgraph.data.histories import Histories
-from cfgraph.ranking.features.group import Columns, Pairs
+from cfgraph.ranking.candidates import Pairs
 
 LINKS = 200  # kept per item; weaker ones add nothing that the trees can use
 
 
-class Sources(NamedTuple):
+class Starts(NamedTuple):
     """Each user's items to start from, under one or more weightings."""
 
     indptr: Indices
@@ -21,7 +21,7 @@ class Sources(NamedTuple):
     weights: Floats  # items × weightings
 
     @classmethod
-    def of(cls, histories: Histories, *weightings: Floats) -> "Sources":
+    def weighted(cls, histories: Histories, *weightings: Floats) -> "Starts":
         """Every entry counts 1, unless there are weightings."""
         weights = np.column_stack(weightings or [np.ones(len(histories.items))])
         return cls(
@@ -31,31 +31,24 @@ class Sources(NamedTuple):
         )
 
 
-def spread(links: csr_array, sources: Sources, start: Floats) -> Floats:
+def spread(links: csr_array, starts: Starts, start: Floats) -> Floats:
     """users × items: `start`, plus the links under the first weighting."""
-    scores = np.empty((len(sources.indptr) - 1, len(start)), np.float32)
+    scores = np.empty((len(starts.indptr) - 1, len(start)), np.float32)
     scores[:] = start
-    add_links(links, sources, scores)
+    add_links(links, starts, scores)
     return scores
 
 
-def add_links(links: csr_array, sources: Sources, scores: Floats) -> None:
+def add_links(links: csr_array, starts: Starts, scores: Floats) -> None:
     """The same, onto scores that are there already."""
-    _spread(arrays_of(links), sources[:], scores)
+    _spread(arrays_of(links), starts[:], scores)
 
 
-def link_sums(links: csr_array, sources: Sources, pairs: Pairs) -> Floats:
+def link_sums(links: csr_array, starts: Starts, pairs: Pairs) -> Floats:
     """A row for each weighting, and then the strongest link, the links' number and their roots."""
-    sums = np.zeros((len(pairs.items), sources.weights.shape[1] + 3), np.float32)
-    _sum_links(arrays_of(links), sources[:], pairs.indptr, pairs.items, sums)
+    sums = np.zeros((len(pairs.items), starts.weights.shape[1] + 3), np.float32)
+    _sum_links(arrays_of(links), starts[:], pairs.indptr, pairs.items, sums)
     return sums.T
-
-
-def link_columns(name: str, links: csr_array, sources: Sources, pairs: Pairs) -> Columns:
-    """The usual five, for sources that are weighted evenly and by recency."""
-    kinds = "sum", "recent", "strongest", "count", "roots"
-    sums = link_sums(links, sources, pairs)
-    return {f"{name}_{kind}": row for kind, row in zip(kinds, sums, strict=True)}
 
 
 def tilted(links: csr_array, counts: Floats) -> csr_array:
@@ -66,9 +59,9 @@ def tilted(links: csr_array, counts: Floats) -> csr_array:
 
 
 @compiled
-def _spread(links: Csr, sources: Csr, scores: Array) -> None:
+def _spread(links: Csr, starts: Csr, scores: Array) -> None:
     link_ptr, link_item, link_weight = links
-    indptr, items, weights = sources
+    indptr, items, weights = starts
     for user in range(len(scores)):
         line = scores[user]
         for entry in range(indptr[user], indptr[user + 1]):
@@ -79,9 +72,9 @@ def _spread(links: Csr, sources: Csr, scores: Array) -> None:
 
 
 @compiled
-def _sum_links(links: Csr, sources: Csr, pair_ptr: Array, pair_items: Array, sums: Array) -> None:
+def _sum_links(links: Csr, starts: Csr, pair_ptr: Array, pair_items: Array, sums: Array) -> None:
     link_ptr, link_item, link_weight = links
-    indptr, items, weights = sources
+    indptr, items, weights = starts
     width = weights.shape[1]
     place = np.full(len(link_ptr) - 1, -1, np.int32)
     longest = 0

@@ -10,7 +10,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import Histories
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.ranking.candidates import Candidates
-from cfgraph.ranking.links import Sources, spread
+from cfgraph.ranking.links import Starts, spread
 
 
 def unsold_items(graph: ItemGraph) -> Flags:
@@ -32,7 +32,7 @@ def put_unsold_last(graph: ItemGraph, histories: Histories, scores: Floats) -> N
     if graph.config.content is None or not unsold.any():
         return
     nothing = np.zeros(graph.size, np.float32)
-    match = spread(graph.config.content.links, Sources.of(histories), nothing)
+    match = spread(graph.config.content.links, Starts.weighted(histories), nothing)
     match /= 1 + match
     match += np.minimum(scores.min(axis=1, keepdims=True), 0) - 1
     np.copyto(scores, match, where=unsold)

@@ -1,39 +1,50 @@
-"""`Pipeline`: scorers, candidates, features and a re-ranker for each question.
+"""`Pipeline`: for each task, sources of candidates, their features, and a re-ranker.
 
 The rules on a list as a whole follow in `ranker.py`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices, distinct, pointers, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, pointers, row_of_entries, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memo import Memo
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.trained import TrainedLearner
-from cfgraph.ranking.candidates import Candidates, first_open
+from cfgraph.ranking.candidates import Candidates, Columns, Pairs, Scored, first_open, united
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features import cart, sequence
-from cfgraph.ranking.features.group import Columns, FeatureGroup, Pairs, Tables
+from cfgraph.ranking.features import catalogue, same_order, sequence
+from cfgraph.ranking.features.group import CLUE, SHARE, TILT, FeatureGroup, Source, Tables, Term
+from cfgraph.ranking.features.sales import BEST_SELLERS
 from cfgraph.ranking.new_items import by_content, unsold_items
-from cfgraph.ranking.reranker.reranker import FIRST_STAGE, TREES, Reranker, Shortlist
-from cfgraph.ranking.signals import affinity, rows_at_once
-from cfgraph.ranking.tasks import CART, LATER, NEXT
+from cfgraph.ranking.reranker.reranker import Reranker
+from cfgraph.ranking.signals import (
+    affinity,
+    against_leaders,
+    learner_scores,
+    rows_at_once,
+    shares_at,
+)
+from cfgraph.ranking.tasks import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.top import top_n
 from cfgraph.ranking.value import DEAR, times_value
 
-FAVOURITES = "own favourites"
-# The scorer that each question starts from. It serves alone where there are no trees.
-MAIN_SCORERS = {LATER: FIRST_STAGE, CART: cart.FILTER, NEXT: sequence.FILTER}
+LEARNER = "first stage"
+# The source that each task starts from. It serves alone where there is no re-ranker.
+MAIN_SOURCES = {LATER: LEARNER, CART: same_order.CONFIDENCE, NEXT: sequence.FILTER}
 
 _LEADERS = 10  # a user's best new items before any filter, against which signals are measured
-_OF_A_FURTHER_LEARNER = 30  # candidates
-_MOST_OWN = 100  # candidates among a user's own items
-_CACHED_ROWS = 32  # users whose rows of several scorers stay in cache together
+_OF_THE_GRAPH = Source(120)  # the learner, where all candidates but a few are its own
+_OF_ORDERS = Source(70, prior=1.0)
+_OF_A_FURTHER_LEARNER = Source(30, prior=0.0)
+_MOST_OWN = 80  # candidates among a user's own items
+_CACHED_ROWS = 32  # users whose rows of several sources stay in cache together
+_KNEE = 0.1  # of the leaders' score. Above it, the main source's tilt grows as its logarithm
 
 
 class PreparedGroup(NamedTuple):
@@ -41,12 +52,38 @@ class PreparedGroup(NamedTuple):
     tables: Tables
 
 
-class _Block(NamedTuple):
-    """Some users' leaders and candidates, each user's leaders first."""
+class Shortlist(NamedTuple):
+    candidates: Candidates
+    features: Columns
 
-    pairs: Candidates
+
+class Score(NamedTuple):
+    """One line of the scorecard: NDCG@10 in the backtest, on lists that taught nothing."""
+
+    about: str  # what the lists had to find, in words
+    lists: int
+    ours: float
+    rule: str  # the best simple rule
+    of_rule: float
+
+
+class _Stage(NamedTuple):
+    """All that one task reads."""
+
+    groups: list[PreparedGroup]
+    sources: dict[str, Source]
+    scorers: dict[str, Callable[[Context], Floats]]  # users × items, or one row for all users
+    shares: list[str]  # the sources that the blend mixes
+    is_about_orders: bool
+
+
+class _Block(NamedTuple):
+    """Some users' candidates. Any leaders come first among each user's."""
+
+    indptr: Indices
+    items: Indices
     is_leader: Flags
-    scores: Columns
+    scores: Columns  # by each source
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,11 +91,12 @@ class Pipeline:
     learner: TrainedLearner  # the first stage
     further: tuple[TrainedLearner, ...] = ()  # the setting `signals`
     groups: tuple[PreparedGroup, ...] = ()
-    rerankers: Mapping[str, Reranker] = field(default_factory=dict)  # by question
-    question: str = LATER  # that a user's finished history asks
-    visit_question: str | None = None  # that a visit in progress asks, if it is another
-    depth: int = 120  # the main scorer's best so many are candidates
-    reads_time: bool = False
+    rerankers: Mapping[str, Reranker] = field(default_factory=dict)  # by task
+    task: str = LATER  # of a user's finished history
+    visit_task: str | None = None  # of a visit in progress, if it is another
+    depth: float = 1.0  # a factor on each source's number of candidates
+    shape: DataShape = DataShape()  # noqa: RUF009
+    scorecard: tuple[Score, ...] = ()
     _memo: Memo = field(default_factory=Memo, init=False)
 
     @property
@@ -71,13 +109,13 @@ class Pipeline:
 
     def context(self, users: UserBatch) -> Context:
         """The users must all have a visit in progress, or none."""
-        now = self.learner.graph.now if self.reads_time else None
-        if users.visits is None or self.visit_question is None:
-            return Context(self.question, users._replace(visits=None), now)
-        return Context(self.visit_question, users, now)
+        now = self.learner.graph.now if self.shape.is_dated else None
+        if users.visits is None or self.visit_task is None:
+            return Context(self.task, users._replace(visits=None), now)
+        return Context(self.visit_task, users, now)
 
-    def reranker(self, question: str) -> Reranker:
-        return self.rerankers.get(question) or Reranker()
+    def has_chances(self, task: str) -> bool:
+        return task in self.rerankers and self.rerankers[task].has_chances
 
     def at_level(self, factor: float) -> "Pipeline":
         """With a correction to the forecast of the shop's level."""
@@ -87,71 +125,131 @@ class Pipeline:
         corrected = {LATER: replace(later, levels=tuple(factor * each for each in later.levels))}
         return replace(self, rerankers={**self.rerankers, **corrected})
 
-    def order(self, question: str, with_own: bool) -> str:
-        return self.reranker(question).order(with_own, MAIN_SCORERS[question])
+    def stage(self, task: str) -> _Stage:
+        return self._memo.get(("stage", task), lambda: self._plan_stage(task))
 
-    def scorers(self, question: str) -> dict[str, int]:
-        """Each scorer's name, and the number of candidates that it contributes."""
-        found = {FIRST_STAGE: self.depth if question == LATER else _OF_A_FURTHER_LEARNER}
-        found |= {each.learner.name: _OF_A_FURTHER_LEARNER for each in self.further}
-        for group, tables in self._groups(question):
-            found |= group.scorers(tables, question)
-        return found
+    def _plan_stage(self, task: str) -> _Stage:
+        is_about_orders = self.shape.is_about_orders(task)
+        learners = {each.learner.name: (each, _OF_A_FURTHER_LEARNER) for each in self.further}
+        if task == LATER:
+            learners[LEARNER] = self.learner, _OF_ORDERS if is_about_orders else _OF_THE_GRAPH
+        elif task == NEXT or self.shape.has_plugin_learner:
+            # The built-in learner costs a cart more than all the rest, and adds nothing to it.
+            learners[LEARNER] = self.learner, _OF_A_FURTHER_LEARNER
+        score = _score_sold_items if is_about_orders else _score_all_items
+        sources = {name: source for name, (_, source) in learners.items()}
+        scorers: dict[str, Callable[[Context], Floats]] = {
+            name: partial(score, trained) for name, (trained, _) in learners.items()
+        }
+        groups = [each for each in self.groups if each.group.suits(self.shape, task)]
+        for group, tables in groups:
+            for name, source in group.sources(tables, self.shape, task).items():
+                sources[name] = source
+                scorers[name] = partial(group.score, name, tables)
+        shares = []
+        if is_about_orders:
+            shares = [name for name, source in sources.items() if source.prior is not None]
+        return _Stage(groups, sources, scorers, shares, is_about_orders)
 
-    def _groups(self, question: str) -> list[PreparedGroup]:
-        return [each for each in self.groups if question in each.group.questions]
+    def terms(self, task: str) -> dict[str, Term]:
+        """The features that the task's blend reads."""
+        stage = self.stage(task)
+        terms: dict[str, Term] = {}
+        for group, tables in stage.groups:
+            terms |= group.terms(tables, task)
+        if not stage.is_about_orders:
+            clues = {name: term for name, term in terms.items() if term.role == CLUE}
+            return clues | {lift_of(MAIN_SOURCES[task]): Term(TILT, 1.0)}
+        for name in stage.shares:
+            terms[name] = Term(SHARE, stage.sources[name].prior or 0.0, same_order.EVIDENCE_GATE)
+            terms[lift_of(name)] = Term(TILT)
+        return terms
 
-    def score(self, name: str, context: Context) -> Floats:
-        """users × items by one scorer, or one row for all of them."""
-        if name == FAVOURITES:
-            return self._favourites(context)
-        for group, tables in self._groups(context.question):
-            if name in group.scorers(tables, context.question):
-                return group.score(name, tables, context)
-        named = (each for each in self.further if each.learner.name == name)
-        return affinity(next(named, self.learner), context.visit)
-
-    def _favourites(self, context: Context) -> Floats:
-        popular = self.learner.graph.popularity[0].astype(np.float32) / 2
-        scores = np.tile(popular, (context.users.size, 1))
-        scores[context.entry_users, context.users.histories.items] += context.per_entry()
-        return scores
-
-    def masked(self, name: str, context: Context, offered: ItemFilter) -> Floats:
-        """One scorer's rows, with minus infinity for what cannot be offered."""
-        scores = self.score(name, context)
-        if scores.ndim == 1:
-            scores = np.tile(scores, (context.users.size, 1))
-        offered.mask(scores, context.users)
-        return scores
+    def plain_scores(self, context: Context) -> Floats:
+        """users × items without a re-ranker. A user without a history gets the popular items."""
+        if context.task == LATER or not len(context.users.histories.items):
+            return _score_all_items(self.learner, context)
+        return self.stage(context.task).scorers[MAIN_SOURCES[context.task]](context)
 
     def shortlist(self, context: Context, offered: ItemFilter, n: int) -> Shortlist:
-        """The candidates for lists of n, with their scores and features."""
-        users = context.users
-        blocks = []
-        for span in slices(users.size, min(self.rows_at_once, _CACHED_ROWS)):
-            part = users.part(span)
-            some = context if part is users else Context(context.question, part, context.now)
-            blocks.append(self._candidates(some, offered, n)[0])
-        return self._with_features(context, blocks)
+        """The candidates for lists of n, with their features."""
+        blocks = [self._choose(part, offered, n)[0] for _, part in self._parts(context)]
+        return self._add_features(context, blocks)
 
     def given(self, context: Context, indptr: Indices, items: Indices) -> Shortlist:
         """The same for each user's given items, whatever their scores."""
         blocks = []
-        for span in slices(context.users.size, min(self.rows_at_once, _CACHED_ROWS)):
-            some = Context(context.question, context.users.part(span), context.now)
-            own = indptr[span.start : span.stop + 1]
-            users = np.arange(some.users.size).repeat(np.diff(own))
-            scores = self._every_score(some)
-            leaders = self._leaders(some, scores)
-            blocks.append(_block(some, scores, leaders, users, items[own[0] : own[-1]]))
-        return self._with_features(context, blocks)
+        for span, part in self._parts(context):
+            own = indptr[span.start : span.stop + 1].astype(np.int32)
+            chosen = items[own[0] : own[-1]].astype(np.int32)
+            blocks.append(self._gather(part, self._score_sources(part), own - own[0], chosen))
+        return self._add_features(context, blocks)
 
-    def _every_score(self, context: Context) -> Columns:
-        return {name: self.score(name, context) for name in self.scorers(context.question)}
+    def _parts(self, context: Context) -> list[tuple[slice, Context]]:
+        spans = slices(context.users.size, min(self.rows_at_once, _CACHED_ROWS))
+        return [(span, context.part(span)) for span in spans]
 
-    def _leaders(self, context: Context, scores: Columns) -> Indices:
-        main = scores[MAIN_SCORERS[context.question]]
+    def _score_sources(self, context: Context) -> Columns:
+        return {name: score(context) for name, score in self.stage(context.task).scorers.items()}
+
+    def _choose(self, context: Context, offered: ItemFilter, n: int) -> tuple[_Block, Floats]:
+        """Also the main source's rows, with minus infinity for what cannot be offered."""
+        rows = self._score_sources(context)
+        main = rows[MAIN_SOURCES[context.task]]
+        closed = np.zeros(main.shape, np.float32)
+        offered.mask(closed, context.users)
+        masked = main + closed
+        entries = context.entry_users, context.users.histories.items
+        tops = [self._own_candidates(context, closed[entries] == 0, main, max(n, _MOST_OWN))]
+        closed[entries] = -np.inf
+        size = len(self.support)
+        for name, source in self.stage(context.task).sources.items():
+            count = min(max(round(self.depth * source.candidates), n), size)
+            if rows[name].ndim == 1:
+                tops.append(first_open(self._ranking(name, rows[name]), closed, count))
+            else:
+                tops.append(top_n(rows[name] + closed, count, self.support)[0])
+        if offered.values is not None:
+            dear = times_value(main + closed, offered.values)
+            tops.append(top_n(dear, min(max(DEAR, n), size), self.support)[0])
+        return self._gather(context, rows, *united(np.hstack(tops), size)), masked
+
+    def _ranking(self, name: str, scores: Floats) -> Indices:
+        return self._memo.get(name, lambda: np.argsort(-scores, kind="stable").astype(np.int32))
+
+    def _own_candidates(self, context: Context, is_open: Flags, main: Floats, most: int) -> Indices:
+        """users × most: the entries that the filter leaves, or those taken most and latest."""
+        histories = context.users.histories
+        if not is_open.any():
+            return np.zeros((histories.size, 0), np.int32)
+        scores = main[context.entry_users, histories.items]
+        if context.users.orders is not None:
+            habits = context.habits
+            shares = "own_share_120", "own_share_of_8_orders", "seen_share_10"
+            scores = np.sum([habits.of_entries(name) for name in shares], axis=0)
+        entries = Candidates(histories.indptr.astype(np.int32), histories.items, is_open)
+        places = entries.best(scores, min(most, histories.lengths.max()), self.support, is_open)
+        return np.append(histories.items, -1).astype(np.int32)[places]
+
+    def _gather(self, context: Context, rows: Columns, indptr: Indices, items: Indices) -> _Block:
+        stage = self.stage(context.task)
+        is_leader = np.zeros(len(items), bool)
+        if not stage.is_about_orders:
+            leaders = self._leaders(context, rows[MAIN_SOURCES[context.task]])
+            whose = np.nonzero(leaders >= 0)[0]
+            items = np.insert(items, indptr[whose], leaders[leaders >= 0])
+            is_leader = np.insert(is_leader, indptr[whose], True)
+            indptr = indptr + pointers((leaders >= 0).sum(axis=1))
+        users = row_of_entries(indptr)
+        scores = {}
+        for name, own in rows.items():
+            if name in stage.shares:
+                scores[name] = shares_at(own, indptr, items)
+            else:
+                scores[name] = own[items] if own.ndim == 1 else own[users, items]
+        return _Block(indptr, items, is_leader, scores)
+
+    def _leaders(self, context: Context, main: Floats) -> Indices:
         entries = context.entry_users, context.users.histories.items
         of_entries = main[entries]
         main[entries] = -np.inf
@@ -159,103 +257,57 @@ class Pipeline:
         main[entries] = of_entries
         return leaders
 
-    def _candidates(self, context: Context, offered: ItemFilter, n: int) -> tuple[_Block, Floats]:
-        """Also the main scorer's rows, with minus infinity for what cannot be offered."""
-        scores = self._every_score(context)
-        leaders = self._leaders(context, scores)
-        main_name = MAIN_SCORERS[context.question]
-        main = scores[main_name].copy()
-        offered.mask(main, context.users)
-        entries = context.entry_users, context.users.histories.items
-        of_entries = main[entries]
-        main[entries] = -np.inf
-        is_closed = ~(main > -np.inf)
-        served = self.order(context.question, offered.offers_seen)
-        tops = []
-        for name, count in self.scorers(context.question).items():
-            count = min(max(count, n) if name in (main_name, served) else count, main.shape[1])
-            if name == main_name:
-                tops.append(top_n(main, count, self.support)[0])
-            elif scores[name].ndim == 1:
-                tops.append(first_open(self._ranking(name, scores[name]), main, count))
-            else:
-                open_ = scores[name].copy()
-                open_[is_closed] = -np.inf
-                tops.append(top_n(open_, count, self.support)[0])
-        if offered.values is not None:
-            dear = times_value(main, offered.values)
-            tops.append(top_n(dear, min(max(DEAR, n), main.shape[1]), self.support)[0])
-        main[entries] = of_entries
-        top = np.hstack(tops)
-        own = self._own_entries(context, of_entries, max(n, _MOST_OWN))
-        users = np.append(np.nonzero(top >= 0)[0], entries[0][own])
-        keys = distinct((users << 32) + np.append(top[top >= 0], entries[1][own]))
-        return _block(context, scores, leaders, keys >> 32, keys & 0xFFFFFFFF), main
-
-    def _ranking(self, name: str, scores: Floats) -> Indices:
-        return self._memo.get(name, lambda: np.argsort(-scores, kind="stable").astype(np.int32))
-
-    def _own_entries(self, context: Context, scores: Floats, most: int) -> Indices:
-        """The entries that the filter leaves: of a long history, those taken most and latest."""
-        is_open = scores > -np.inf
-        histories = context.users.histories
-        if not is_open.any() or histories.lengths.max() <= most:
-            return np.flatnonzero(is_open)
-        if context.users.orders is not None:
-            scores = context.per_entry(1 + 4 * 0.5 ** (context.purchases.orders_ago / 8))
-        entries = Candidates(histories.indptr.astype(np.int32), histories.items, is_open)
-        places = entries.best(scores, most, self.support, is_open)
-        return places[places >= 0]
-
-    def _with_features(self, context: Context, blocks: list[_Block]) -> Shortlist:
-        every = Candidates.joined([block.pairs for block in blocks])
-        is_leader = np.concatenate([block.is_leader for block in blocks])
-        names = blocks[0].scores
-        scores = {name: np.concatenate([block.scores[name] for block in blocks]) for name in names}
-        candidates = every.keeping(~is_leader)
-        with_leaders = Pairs(every.indptr, every.items, every.users)
-        pairs = Pairs(candidates.indptr, candidates.items, candidates.users)
-        signals = {name: values for name, values in scores.items() if name != FAVOURITES}
-        features: Columns = {}
-        for group, tables in self._groups(context.question):
-            signals |= group.signals(tables, context, with_leaders)
+    def _add_features(self, context: Context, blocks: list[_Block]) -> Shortlist:
+        stage = self.stage(context.task)
+        block = blocks[0] if len(blocks) == 1 else _join(blocks)
+        users = row_of_entries(block.indptr)
+        pairs = Pairs(block.indptr, block.items, users, context.entry_of(users, block.items))
+        if stage.is_about_orders:
+            features = {name: block.scores[name] for name in stage.shares}
+            for name in stage.shares:
+                features[lift_of(name)] = np.log1p(features[name] / block.scores[BEST_SELLERS])
+        else:
+            features = self._relative_signals(context, pairs, block)
+            kept = ~block.is_leader
+            pairs = Pairs(pointers(kept)[pairs.indptr], *(column[kept] for column in pairs[1:]))
+        for group, tables in stage.groups:
             features |= group.features(tables, context, pairs)
-        relative = np.empty((2, len(signals), len(pairs.items)), np.float32)
+        is_taken = ~(context.users.histories.values < context.users.taken_from)
+        is_own = np.append(is_taken, False)[pairs.entries]
+        return Shortlist(Candidates(pairs.indptr, pairs.items, is_own), features)
+
+    def _relative_signals(self, context: Context, pairs: Pairs, block: _Block) -> Columns:
+        signals = dict(block.scores)
+        for group, tables in self.stage(context.task).groups:
+            signals |= group.signals(tables, context, pairs)
         raw = np.array(list(signals.values()), np.float32)
-        _against_leaders(raw, every.indptr, is_leader, relative)
-        features |= dict(zip(signals, relative[0], strict=True))
-        features |= dict(zip(map(level_of, signals), relative[1], strict=True))
-        scores = {name: values[~is_leader] for name, values in scores.items()}
-        popular = self.learner.graph.popularity[0][pairs.items] / 2
-        scores[FAVOURITES] = features.get("own_orders", 0) + popular
-        return Shortlist(candidates, scores, features)
+        relative, levels = against_leaders(raw, pairs.indptr, block.is_leader)
+        features = dict(zip(signals, relative, strict=True))
+        features |= dict(zip(map(level_of, signals), levels, strict=True))
+        main = MAIN_SOURCES[context.task]
+        features[lift_of(main)] = np.arcsinh(features[main] / _KNEE)
+        return features
 
-    def ranked(self, question: str, shortlist: Shortlist, with_own: bool) -> tuple[Floats, Floats]:
-        """For each candidate: what its list is sorted by, and its chance or NaN."""
-        reranker = self.reranker(question)
-        order = self.order(question, with_own)
-        chances = np.full(len(shortlist.candidates.items), np.nan)
-        if reranker.trees is None:
-            return shortlist.scores[order].astype(float), chances
-        predicted = reranker.predict(shortlist)
-        scores = predicted.astype(np.float32) if order == TREES else shortlist.scores[order]
-        return scores.astype(float), predicted if reranker.has_chances else chances
-
-    def list_order(self, shortlist: Shortlist, scores: Floats) -> Floats:
-        unsold = unsold_items(self.learner.graph)
-        return by_content(shortlist.candidates, scores, shortlist.scores[FIRST_STAGE], unsold)
+    def rerank(self, task: str, shortlist: Shortlist) -> Scored:
+        candidates, features = shortlist
+        reranker = self.rerankers[task]
+        chances = reranker.predict(features, candidates.is_own)
+        scores = chances.astype(np.float32).astype(float)
+        if catalogue.MATCH in features:
+            unsold = unsold_items(self.learner.graph)
+            scores = by_content(candidates, scores, features[catalogue.MATCH], unsold)
+        return Scored(candidates, scores, chances if reranker.has_chances else chances * np.nan)
 
     def scores(self, users: UserBatch, offered: ItemFilter, n: int) -> Floats:
         """users × items for a few users: the re-ranked candidates first, and then the rest."""
         context = self.context(users)
-        order = self.order(context.question, offered.offers_seen)
-        if order != TREES:
-            return self.masked(order, context, offered)
-        block, scores = self._candidates(context, offered, n)
-        shortlist = self._with_features(context, [block])
-        found = self.ranked(context.question, shortlist, offered.offers_seen)[0]
-        found = self.list_order(shortlist, found)
-        _put_first(scores, users.histories.lengths > 0, *shortlist.candidates[:2], found)
+        if context.task not in self.rerankers:
+            scores = self.plain_scores(context)
+            offered.mask(scores, users)
+            return scores
+        block, scores = self._choose(context, offered, n)
+        candidates, found, _ = self.rerank(context.task, self._add_features(context, [block]))
+        _put_first(scores, users.histories.lengths > 0, candidates.indptr, candidates.items, found)
         return scores
 
 
@@ -264,45 +316,29 @@ def level_of(signal: str) -> str:
     return f"{signal} level"
 
 
-def _block(
-    context: Context, scores: Columns, leaders: Indices, users: Indices, items: Indices
-) -> _Block:
-    """`users` and `items` are the candidates, by user."""
-    is_leader = np.arange(len(users) + (leaders >= 0).sum()) >= len(users)
-    users = np.append(users, np.nonzero(leaders >= 0)[0])
-    items = np.append(items, leaders[leaders >= 0]).astype(np.int32)
-    order = np.lexsort((~is_leader, users))
-    users = users[order]
-    items = items[order]
-    histories = context.users.histories
-    is_taken = ~(histories.values < context.users.taken_from)
-    is_own = np.append(is_taken, False)[context.entry_of(users, items)]
-    indptr = pointers(np.bincount(users, minlength=histories.size))
-    values = {
-        name: rows[items] if rows.ndim == 1 else rows[users, items] for name, rows in scores.items()
-    }
-    return _Block(Candidates(indptr, items, is_own), is_leader[order], values)
+def lift_of(source: str) -> str:
+    """The name of the feature that holds a source's score on the scale of logarithms."""
+    return f"{source} lift"
 
 
-@compiled
-def _against_leaders(raw: Floats, indptr: Indices, is_leader: Flags, relative: Floats) -> None:
-    """Each signal over its mean on the user's leaders, and that mean.
+def _score_all_items(trained: TrainedLearner, context: Context) -> Floats:
+    return affinity(trained, context.visit)
 
-    So a signal means the same for every user, under any filter, and on a graph of more rows.
-    """
-    for row in range(len(raw)):
-        column = 0
-        for user in range(len(indptr) - 1):
-            first = indptr[user]
-            total = np.float32(0)
-            while first < indptr[user + 1] and is_leader[first]:
-                total += abs(raw[row, first])
-                first += 1
-            level = np.float32(max(total / max(first - indptr[user], 1), 1e-12))
-            for pair in range(first, indptr[user + 1]):
-                relative[0, row, column] = raw[row, pair] / level
-                relative[1, row, column] = level
-                column += 1
+
+def _score_sold_items(trained: TrainedLearner, context: Context) -> Floats:
+    scores = learner_scores(trained, context.visit)
+    if trained.graph.config.content is not None:
+        np.copyto(scores, -np.inf, where=unsold_items(trained.graph))
+    return scores
+
+
+def _join(blocks: list[_Block]) -> _Block:
+    return _Block(
+        pointers(np.concatenate([np.diff(block.indptr) for block in blocks])),
+        np.concatenate([block.items for block in blocks]),
+        np.concatenate([block.is_leader for block in blocks]),
+        {name: np.concatenate([b.scores[name] for b in blocks]) for name in blocks[0].scores},
+    )
 
 
 @compiled

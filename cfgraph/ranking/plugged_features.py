@@ -6,8 +6,10 @@ from cfgraph.base.errors import PluginError, quoted
 from cfgraph.graph.view import PARTS, GraphView
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.plugin import Features
+from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
+from cfgraph.ranking.features.group import FeatureGroup, Tables
+from cfgraph.ranking.training_data import TrainingData
 
 PREFIX = "plugin."
 
@@ -18,13 +20,13 @@ class PluggedFeatures(FeatureGroup):
         self.plugin = plugin
         self._learner = learner
 
-    def tables(self, material: Material) -> Tables | None:
-        if not material.graph.config.may_hold_users:  # its tables may be single users' rows
+    def tables(self, data: TrainingData) -> Tables | None:
+        if not data.graph.config.may_hold_users:  # its tables may be single users' rows
             return None
-        view = GraphView(material.graph, None, PARTS - {"kernel", "neighbours"})
-        ids = material.ratings.items.texts.tolist()
+        view = GraphView(data.graph, None, PARTS - {"kernel", "neighbours"})
+        ids = data.ratings.items.texts.tolist()
         with self.plugin.blamed("preparing"):
-            return dict(self.plugin.prepare(view, ids, material.graph.config.seed) or {})
+            return dict(self.plugin.prepare(view, ids, data.graph.config.seed) or {})
 
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         batch = self._learner.batch(context.users.histories)

@@ -15,8 +15,10 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.query.variants import Variants
 from cfgraph.data.query.variety import Variety
 from cfgraph.data.users import UserBatch
+from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.predict.explanation import Part
 from cfgraph.learners.predict.user import UserPredictor
+from cfgraph.ranking.candidates import Scored
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.pipeline import Pipeline
 
@@ -88,12 +90,41 @@ class Ranked(NamedTuple):
         )
 
 
-class Ranker(ABC):
+class ListMaker(ABC):
+    """Applies the rules on a list as a whole, to lists that are served and to those replayed."""
+
     users_per_job: ClassVar[int]
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
-        self.support = pipeline.support
+    def __init__(self, graph: ItemGraph) -> None:
+        self._graph = graph
+        self.support = graph.moments.support
+
+    @abstractmethod
+    def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
+        """Each user's best n of what the filter leaves."""
+
+    def gains_from_threads(self, users: UserBatch) -> bool:
+        return True
+
+    def choose(self, users: UserBatch, scored: Scored, query: Query, among: Flags | None) -> Ranked:
+        """The best n of each user's candidates, or of some of them."""
+        candidates, scores, chances = scored
+        if query.filter.values is not None:
+            scores = chances * query.filter.values[candidates.items]
+        if query.request.min_chance is not None:
+            is_likely = chances >= query.request.min_chance
+            among = is_likely if among is None else among & is_likely
+        n = min(query.request.n, len(self.support))
+        places = candidates.best(scores, n, self.support, among)
+        at = places[places >= 0]
+        return Ranked(
+            users=users,
+            lengths=(places >= 0).sum(axis=1),
+            items=candidates.items[at],
+            scores=scores[at],
+            predictions=np.full(len(at), np.nan),
+            chances=chances[at],
+        )
 
     def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
         """In the order of the users."""
@@ -110,7 +141,7 @@ class Ranker(ABC):
         if not places:
             yield from self.rank(users, query.asking(n=depth))
             return
-        unsold = unsold_items(self.pipeline.learner.graph)
+        unsold = unsold_items(self._graph)
         by_match = replace(query.filter, values=None)
         of_new = replace(query, filter=by_match.barring(np.flatnonzero(~unsold)))
         of_sold = replace(query, filter=query.filter.barring(np.flatnonzero(unsold)))
@@ -125,7 +156,7 @@ class Ranker(ABC):
         return ranked.keeping(slice(0, len(places)), self._reordered(ranked, places))
 
     def _reordered(self, ranked: Ranked, places: Indices) -> Indices:
-        is_new = np.append(unsold_items(self.pipeline.learner.graph)[ranked.items], True)[places]
+        is_new = np.append(unsold_items(self._graph)[ranked.items], True)[places]
         return np.take_along_axis(places, np.argsort(is_new, axis=1, kind="stable"), axis=1)
 
     def _varied(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
@@ -161,15 +192,17 @@ class Ranker(ABC):
                     else:
                         yield ranked.keeping(span, places)
 
+
+class Ranker(ListMaker):
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__(pipeline.learner.graph)
+        self.pipeline = pipeline
+
     def _among(self, user: UserBatch, items: Indices) -> Floats:
         """One user's scores, as if only these items were allowed. -1 scores 0."""
         offered = ItemFilter(allow=np.unique(items[items >= 0]), include_seen=True)
         scores = self.pipeline.scores(user, offered, 0)[0]
         return np.where(items < 0, 0.0, scores[items].astype(float))
-
-    @abstractmethod
-    def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
-        """Each user's best n of what the filter leaves."""
 
     @abstractmethod
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
@@ -186,9 +219,6 @@ class Ranker(ABC):
     def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats | None:
         """2 × pairs: the score and the chance of each user's given items, for interactions."""
         return None
-
-    def gains_from_threads(self, users: UserBatch) -> bool:
-        return True
 
 
 def _firsts(ranked: Ranked, n: int) -> Indices:

@@ -24,8 +24,8 @@ from cfgraph.data.users import UserBatch
 from cfgraph.graph.cooccurrence.backing import backed_by_users
 from cfgraph.graph.cooccurrence.together import latest_entries, together
 from cfgraph.graph.kernel.similarity import strongest_entries
-from cfgraph.ranking.features.group import Material
 from cfgraph.ranking.new_items import unsold_items
+from cfgraph.ranking.training_data import TrainingData
 
 _KEPT = 80  # reasons per item, from each kind of evidence
 _LEAST_LIFT = 1.5
@@ -34,14 +34,14 @@ _FEWEST_MEETINGS = 3
 _OF_USERS = 0.25  # sharing customers says less than sharing orders
 
 
-def lift_table(material: Material) -> csr_array:
+def lift_table(data: TrainingData) -> csr_array:
     """items × items: in each item's row, the strength of each possible reason for it."""
-    graph = material.graph
-    latest = latest_entries(material.ratings.matrix, material.ratings.times)
+    graph = data.graph
+    latest = latest_entries(data.ratings.matrix, data.ratings.times)
     backed = None if graph.config.may_hold_users else backed_by_users(latest)
     table = _OF_USERS * _excess(latest, backed)
-    if material.shape.has_orders:
-        table = table.maximum(_excess(material.orders.matrix, material.orders.backed))
+    if data.shape.has_events and not data.ratings.is_ordered:
+        table = table.maximum(_excess(data.orders.matrix, data.orders.backed))
     if graph.config.content is not None:
         links = graph.config.content.links
         of_unsold = keep_entries(links, unsold_items(graph)[row_of_entries(links.indptr)])

@@ -21,11 +21,6 @@ def item_prices(ratings: Ratings) -> Floats | None:
     return None if np.isnan(prices).all() else prices
 
 
-def by_value(question: str) -> str:
-    """The name under which calibration keeps a question's lists by chance times price."""
-    return f"{question} by value"
-
-
 def times_value(scores: Floats, values: Floats) -> Floats:
     """users × items. What cannot be offered keeps its minus infinity."""
     weighted = np.maximum(scores, 0) * values.astype(np.float32)

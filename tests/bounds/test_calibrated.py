@@ -80,13 +80,11 @@ def test_calibrating_on_training_rows_is_refused():
 def test_lists_of_interactions_have_a_floor_for_known_users_and_for_baskets(orders):
     known, basket = orders.certify("10001"), orders.certify(history=["whisk"])
     assert known[["metric", "side", "scope"]].to_numpy().tolist() == [
-        ["hit_rate", "lower", "list"],
-        ["recall", "lower", "list"],
-        ["returning_hit_rate", "lower", "list"],
+        ["next_visit_hit_rate", "lower", "list"]
     ]
-    assert 0 < known["value"][0] < known["value"][2]
+    assert known["value"][0] > 0
     assert known["value"][0] < orders.certify("10001", n=40)["value"][0]
-    assert "goes on to add in this order" in basket["assumes"][0]
+    assert "carts that go on" in basket["assumes"][0]
     assert set(orders.certify("10001", candidates={"10001": ["wok"]})["status"]) == {"heuristic"}
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
-from cfgraph.bounds.calibrated.track import Finding, TrackRecord, against, quiet_allowance
+from cfgraph.bounds.calibrated.track import Finding, TrackRecord, against
 from tests.ranking import shops
 from tests.support import SAMPLE
 
@@ -62,41 +62,16 @@ def test_a_promise_that_just_holds_seldom_raises_an_alarm_however_often_it_is_re
     assert alarms <= 3
 
 
-def test_a_floor_is_checked_on_all_lists_and_lowered_when_it_fails():
+def test_a_slump_moves_the_estimate_and_breaks_no_floor():
     rows = shops.orders()
     week = (rows["date"] - shops.START).dt.days // 7
     model = Recommender(select="none").fit(rows[week < 26])
-    calm = model.monitor(rows[week == 26]).query("group == 'all'").set_index("promise")
-    lists = model.recommend()
-    hit = lists.merge(rows[week == 26])["user"].nunique() / lists["user"].nunique()
-    assert calm["observed"]["floor"] == pytest.approx(hit) and set(calm["verdict"]) == {"holds"}
-
-    def slump(number):
-        return rows[(week == number) & (rows["user"] % 25 == 0)]
-
-    before = model.recommend(0, with_bound=True)["value"][0]
-    assert model.monitor(slump(26)).query("group == 'all'")["verdict"].tolist() == [
-        "violated",
-        "off",
-    ]
-    model.update(slump(26))
-    assert model.summary()["corrections"]["odds"] < 0.7
-    assert model.recommend(0, with_bound=True)["value"][0] < 0.3 * before
-    assert model.monitor(slump(27))["verdict"][0] != "violated"
-
-
-@pytest.mark.parametrize(("share_of_floor", "is_lowered"), [(1.7, False), (0.3, True)])
-def test_a_small_shops_nights_add_up_to_correct_its_floor(share_of_floor, is_lowered):
-    """500 customers and a floor of 7% in 30 days: one night's floor is less than one list."""
-    random, record, factors = np.random.default_rng(0), TrackRecord(), []
-    for _ in range(21):
-        floor = 0.07 * record.corrections.floor / 30 * quiet_allowance(1)
-        observed = random.poisson(share_of_floor * 0.07 / 30 * 500) / 500
-        night = Finding("floor", "hit_rate", "at least", floor, observed, 500, "", "approximate")
-        record = record.after([night._replace(days=1)], "")
-        factors.append(record.corrections.floor)
-    assert factors[:5] == [1] * 5
-    assert np.mean(factors[7:]) < share_of_floor if is_lowered else np.mean(factors) > 0.9
+    calm = model.monitor(rows[week == 26]).query("group == 'all'")
+    assert set(calm["verdict"]) == {"holds"}
+    slump = rows[(week == 26) & (rows["user"] % 10 == 0)]
+    verdicts = model.monitor(slump).query("group == 'all'").set_index("promise")["verdict"]
+    assert verdicts["floor"] != "violated" and verdicts["chances"] == "off"
+    assert model.update(slump).summary()["corrections"]["odds"] < 0.7
 
 
 def test_one_users_rows_leave_no_track_record(shop_file):

@@ -17,9 +17,6 @@ from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.backing import pooled_by_item
 from cfgraph.model.storage.container import read_tree
 from cfgraph.model.storage.values import read_texts
-from cfgraph.shop.floors.floors import Floors
-from cfgraph.shop.floors.hit_record import WantedHits
-from cfgraph.shop.floors.pooled_hits import pooled_hits
 from tests.ranking import shops
 from tests.support import QUICK, frame_of, stars
 
@@ -155,8 +152,9 @@ def test_factors_do_not_tell_what_a_few_users_had_together(feedback):
 
 
 def test_the_latest_sale_cannot_be_dated(public):
-    tables = dict(public.tree["pipeline"]["groups"])["popularity"]
-    assert tables["days_unsold"][public.items == "salt"] == pytest.approx(9.37 * 5 / 6)
+    tables = dict(public.tree["pipeline"]["groups"])["sales"]
+    days_unsold = tables["by_item"][:, tables["names"].index("days_unsold")]
+    assert days_unsold[public.items == "salt"] == pytest.approx(9.37 * 5 / 6)
     assert public.tree["pipeline"]["learner"]["now"] % DAY == 0
 
 
@@ -168,38 +166,25 @@ def test_values_are_pooled_in_fives():
     assert pooled_by_item(items[order], values[order]) == pytest.approx(expected[order])
 
 
-def test_no_replayed_list_is_one_users(public):
-    assert set(public.tree["hits"]["lists"]) >= {"later", "cart"}
-    for lists in public.tree["hits"]["lists"].values():
-        assert lists["items"].max() == 0 and not lists["own"].any()
-        chances = np.nan_to_num(np.hstack(lists["chances"]))
-        keys = np.column_stack([lists["bands"], lists["ages"], chances])
-        _, group, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-        assert sizes.min() >= 5
-        # Within a group only histograms are left, so the rows are sorted in every column at once.
-        found = np.column_stack([*lists["hits"].cumsum(axis=2), lists["new_taken"]])
-        starts_group = (np.diff(found, axis=0) < 0).any(axis=1) | (np.diff(group) != 0)
-        assert np.diff([-1, *np.flatnonzero(starts_group), len(starts_group)]).min() >= 5
+def test_no_replayed_list_is_kept(public):
+    tasks = public.tree["hits"]["tasks"]
+    assert set(tasks) >= {"later", "cart"}
+    assert all(each["lists"] is None and each["rates"] for each in tasks.values())
 
 
-@pytest.mark.parametrize("question", ["later", "cart"])
-@pytest.mark.parametrize("wanted", [WantedHits(3), WantedHits(10, include_seen=True)], ids=str)
-def test_pooled_lists_give_nearly_the_same_floors(orders, question, wanted):
-    record = orders._model.learned.calibration
-    lists = record.lists[question]
-    wanted = wanted if lists.has(wanted) else WantedHits(wanted.n)
-    sent = lists.sent(wanted, None, 1.0)
-    asked = sent.expected, lists.band[sent.places]
-    means = []
-    for each in (lists, pooled_hits(record).lists[question]):
-        floors = Floors.of(each, each.sent(wanted, None, 1.0), 0.05)
-        values = [floors.chances(*asked), floors.hit_rate(*asked)]
-        values += [floors.among_returning(m, *asked) for m in ("recall", "returning_hit_rate")]
-        means.append(np.mean(values, axis=1))
-    assert means[1][0] == pytest.approx(means[0][0], rel=0.02)
-    assert (means[1][:3] <= 1.02 * means[0][:3]).all() and (means[1] >= 0.75 * means[0]).all()
-    # The original also allows for users with many lists doing better than those with few.
-    assert means[1][3] < 0.9 * (sent.found[sent.relevant > 0] > 0).mean()
+@pytest.mark.parametrize(
+    "history", [[{"item": 3, "time": "2024-07-20"}], [3]], ids=["later", "cart"]
+)
+def test_an_export_has_the_floors_of_the_nearest_shorter_list(history):
+    whole = Recommender(select="none").fit(shops.orders(500))
+    public = whole.export()
+    for rules in ({"n": 3}, {"n": 10, "include_seen": True}):
+        ours, theirs = (each.certify(history=history, **rules).iloc[0] for each in (public, whole))
+        assert ours["status"] == "approximate"
+        assert ours["value"] == pytest.approx(theirs["value"], rel=0.2)
+    ten, twelve = (public.certify(history=history, n=n)["value"][0] for n in (10, 12))
+    assert ten == twelve
+    assert public.certify(history=history, candidates=range(50))["status"][0] == "heuristic"
 
 
 def test_what_follows_what_has_five_users():

@@ -1,12 +1,14 @@
 """The parts of the pipeline, each against a plain way of computing the same."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import expit
+from scipy.special import expit, log_softmax, logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -14,46 +16,62 @@ from sklearn.metrics import log_loss
 from cfgraph import Recommender, read_ratings
 from cfgraph.data.orders.numbering import in_orders
 from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.rows import Rows
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
 from cfgraph.learners.diffusion.local_ridge import local_ridge
-from cfgraph.ranking.features import cart
+from cfgraph.model.fit.pipeline import build_pipeline, describe, training_data
+from cfgraph.ranking.backtest.splitter import ByHiddenPairs
+from cfgraph.ranking.features.group import GATE, SHARE, TILT, Term
 from cfgraph.ranking.pipeline import level_of
-from cfgraph.ranking.reranker.boosting import Examples, boost
-from cfgraph.ranking.reranker.training import SIZES, RerankerTraining, _at_common_level
-from cfgraph.shop.floors.logistic import logistic_regression
+from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
+from cfgraph.ranking.reranker.boosting import Growth, boost
+from cfgraph.ranking.reranker.examples import Examples
+from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
+from cfgraph.ranking.reranker.training import train_reranker
+from cfgraph.ranking.reranker.trees import Trees
+from cfgraph.ranking.rules import SimpleRules
+from cfgraph.ranking.settings import PipelineSettings
 from tests.ranking import shops
 from tests.support import QUICK, graph_of, stars
 
 
+def in_lists(features, hits, is_own=None, length=20):
+    ones = np.ones(len(hits), "f")
+    is_own = np.zeros(len(hits), bool) if is_own is None else is_own
+    indptr = np.arange(0, len(hits) + 1, length, dtype=np.int32)
+    return Examples(indptr, features.astype("f"), hits, is_own, ones, ones, hits.astype("f"))
+
+
 def examples(size, seed):
+    """With the log odds that trees start from."""
     random = np.random.default_rng(seed)
-    features = np.vstack([random.normal(size=(5, size)), random.integers(0, 3, size)]).astype("f")
+    features = np.vstack([random.normal(size=(5, size)), random.integers(0, 3, size)])
     odds = features[0] * features[1] + np.sin(2 * features[2]) + features[5] - 2
-    labels = random.random(size) < expit(odds)
-    return Examples(features, labels, random.uniform(0.5, 2, size), np.zeros(size, bool))
+    return in_lists(features, random.random(size) < expit(odds)), np.full(size, -0.8)
 
 
 def test_the_trees_learn_as_well_as_scikit_learns():
-    train, test = examples(20_000, 0), examples(20_000, 1)
-    trees, gains = boost(train, 150, 0)
+    train, unseen, (test, start) = (examples(20_000, seed) for seed in range(3))
+    trees, gains, _ = boost(train, unseen, Growth(150, 0.08), 0)
     theirs = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
-    theirs.fit(train.features.T, train.labels, train.weights)
-    ours = log_loss(test.labels, expit(trees.log_odds(test.features)))
-    assert ours < 1.01 * log_loss(test.labels, theirs.predict_proba(test.features.T))
+    theirs.fit(train[0].features.T, train[0].hits)
+    ours = log_loss(test.hits, expit(start + trees.log_odds(test.features)))
+    assert ours < 1.01 * log_loss(test.hits, theirs.predict_proba(test.features.T))
     assert set(np.argsort(gains)[:2]) == {3, 4}
-    small = boost(examples(2000, 2), 40, 0)[0]
+    small = boost(examples(2000, 2), unseen, Growth(40, 0.1), 0).trees
     mean = (trees.log_odds(test.features) + small.log_odds(test.features)) / 2
-    assert trees.averaged_with(small).log_odds(test.features) == pytest.approx(mean, abs=1e-4)
+    assert Trees.average([trees, small]).log_odds(test.features) == pytest.approx(mean, abs=1e-4)
 
 
 def test_the_first_split_is_the_best_of_all():
     random = np.random.default_rng(0)
-    features = random.integers(0, 9, (2, 3000)).astype("f")
-    labels = random.random(3000) < expit(0.3 * features[0] - 0.5 * features[1])
-    trees, _ = boost(Examples(features, labels, np.ones(3000), labels), 30, 0)
-    slopes, curvature = labels - labels.mean(), labels.var()
+    features = random.integers(0, 9, (2, 3000))
+    hits = random.random(3000) < expit(0.3 * features[0] - 0.5 * features[1])
+    both = in_lists(features, hits), np.full(3000, logit(hits.mean()))
+    trees = boost(both, both, Growth(10, 0.1), 0).trees
+    slopes, curvature = hits - hits.mean(), hits.var()
 
     def gain(split):
         left = features[split[0]] <= split[1]
@@ -63,6 +81,74 @@ def test_the_first_split_is_the_best_of_all():
 
     best = max(np.ndindex(2, 8), key=gain)
     assert (trees.features[0, 0], trees.thresholds[0, 0]) == best
+
+
+TERMS = {"a": Term(SHARE, 1), "b": Term(SHARE, -1, "g"), "g": Term(GATE), "t": Term(TILT, 0.25)}
+LAYOUT = Layout.arrange(TERMS, ["other"])
+
+
+def by_formula(weights, features):
+    a, b, gate, tilt = features[:4].astype(float)
+    mixture = np.exp(weights[0]) * a + np.exp(weights[1] + weights[2] * gate) * b
+    return np.log(mixture) + weights[3] * tilt
+
+
+def blended_lists(count, seed, further=0.0):
+    """One hit in each list of 20, by the softmax of a blend and of what only trees can learn."""
+    random = np.random.default_rng(seed)
+    size = 20 * count
+    features = np.vstack(
+        [
+            random.exponential(size=(2, size)) ** 2,
+            random.normal(size=count).repeat(20),
+            random.normal(size=(2, size)),
+        ]
+    )
+    scores = by_formula([0, 0.5, 0.6, -0.4], features) + further * (features[4] > 0)
+    keys = (scores + random.gumbel(size=size)).reshape(count, 20)
+    return in_lists(features, (keys == keys.max(axis=1, keepdims=True)).ravel())
+
+
+def test_the_blend_is_the_mode_of_its_posterior():
+    halves = [blended_lists(300, seed) for seed in range(2)]
+    prior = LAYOUT.prior(TERMS)
+
+    def mode(parts):
+        def loss(weights):
+            total = [1, 1, 20, 20] @ (weights - prior) ** 2 / 2
+            for each in parts:
+                scores = by_formula(weights, each.features).reshape(-1, 20)
+                total -= log_softmax(scores, axis=1).ravel()[each.hits].sum()
+            return total
+
+        return minimize(loss, prior).x
+
+    fitted = fit_blend(LAYOUT, prior, halves)
+    assert fitted.weights == pytest.approx(mode(halves), abs=0.01)
+    assert fitted.without[0] == pytest.approx(mode(halves[1:]), abs=0.05)
+    features = halves[0].features
+    assert blend(LAYOUT, prior, features) == pytest.approx(by_formula(prior, features), abs=1e-4)
+
+
+@pytest.mark.parametrize(("further", "has_trees"), [(0.0, False), (1.0, True)])
+def test_trees_are_kept_only_where_the_blend_leaves_them_something(further, has_trees):
+    halves = [blended_lists(1000, seed, further) for seed in range(2)]
+    trained = train_reranker(LAYOUT, LAYOUT.prior(TERMS), halves, False, Growth(60, 0.12), 0)
+    assert bool(trained.served.trees) == has_trees
+    later = blended_lists(1000, 2, further)
+    for each in (trained.served, *trained.unseen):
+        assert each.predict_columns(later.features, later.is_own).sum() == pytest.approx(1000, 0.05)
+
+
+def test_repurchases_get_a_weigher_of_their_own():
+    """The one feature points opposite ways for the two kinds."""
+    random = np.random.default_rng(0)
+    features, is_own = random.random((5, 12_000)), np.arange(12_000) % 2 == 0
+    features[:4] = 1
+    truth = np.where(is_own, features[4], 1 - features[4])
+    halves = [in_lists(features, random.random(12_000) < truth, is_own) for _ in range(2)]
+    served = train_reranker(LAYOUT, LAYOUT.prior(TERMS), halves, True, Growth(60, 0.12), 0).served
+    assert np.abs(served.predict_columns(halves[0].features, is_own) - truth).mean() < 0.06
 
 
 def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
@@ -80,21 +166,31 @@ def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
 
 @pytest.fixture(scope="module")
 def small():
-    rows = shops.orders(90, 40)
+    rows = shops.orders(90, 40).drop_duplicates(["user", "date", "item"])
     return rows, Recommender(**QUICK).fit(rows)._model
 
 
-def test_the_features_are_those_of_dense_products(small):
-    rows, model = small
-    pipeline, matrix = model.learned.pipeline, model.ratings.matrix.sign().toarray()
-    tables = {group.name: own for group, own in pipeline.groups}
+def every_feature(model):
+    pipeline = model.learned.pipeline
     context = pipeline.context(model.users.batch())
-    candidates, _, found, _ = pipeline.shortlist(context, ItemFilter(include_seen=True), 40)
+    candidates, found = pipeline.shortlist(context, ItemFilter(include_seen=True), 40)
     pairs = candidates.users, candidates.items
-    step, basis, tilt = (
-        tables["co_purchases"]["links"].toarray(),
-        *map(tables["low_rank"].get, ("basis", "tilt")),
-    )
+    assert sorted(zip(*pairs, strict=True)) == sorted(np.ndindex(model.ratings.matrix.shape))
+    return pairs, found
+
+
+def test_the_signals_of_the_graph_are_those_of_dense_products(small):
+    rows = small[0][["user", "item"]].drop_duplicates()
+    model = Recommender(settings={"preset": "fast"}, **QUICK).fit(rows)._model
+    settings = PipelineSettings()
+    shape = describe(model.ratings, ByHiddenPairs(), model.config.graph, model.learner)
+    data = training_data(model.graph, shape)
+    pipeline = build_pipeline(data, model.learner, settings, ("later", None), ["later"])
+    pairs, found = every_feature(replace(model, learned=replace(model.learned, pipeline=pipeline)))
+    matrix = model.ratings.matrix.sign().toarray()
+    tables = {group.name: own for group, own in pipeline.groups}
+    step = tables["co_purchases"]["links"].toarray()
+    basis, tilt = map(tables["low_rank"].get, ("basis", "tilt"))
     similarity = matrix @ tables["peers"]["buyers"].toarray()
     expected = {
         "co_purchases_sum": matrix @ step,
@@ -104,26 +200,47 @@ def test_the_features_are_those_of_dense_products(small):
         "peers": similarity @ matrix,
         "closest_peers": similarity**3 @ matrix,
     }
-    assert sorted(zip(*pairs, strict=True)) == sorted(np.ndindex(matrix.shape))
     for name, dense in expected.items():
         raw = found[name] * found[level_of(name)]
         assert raw == pytest.approx(dense[pairs], rel=2e-3, abs=1e-5), name
-    own = rows.groupby(["user", "item"]).agg(orders=("date", "nunique"), last=("date", "max"))
-    assert found["own_orders"][candidates.is_own].tolist() == own["orders"].tolist()
-    days = (rows["date"].max() - own["last"]).dt.days
-    assert found["own_days_since"][candidates.is_own].tolist() == days.tolist()
 
 
-def test_the_rules_for_carts_are_counts_of_orders(small):
+def test_the_shares_of_orders_are_decayed_sums(small):
+    lines, model = small
+    pairs, found = every_feature(model)
+    days = (lines["date"].max() - lines["date"]).dt.days
+    weights = 0.5 ** (days / 120) / lines.groupby(["user", "date"])["item"].transform("size") ** 0.5
+
+    def summed(values, by=("user",)):
+        return values.groupby([lines[name] for name in (*by, "item")]).sum().unstack(fill_value=0)
+
+    own = summed(weights).to_numpy()
+    assert found["own_orders"] == pytest.approx(summed(days * 0 + 1).to_numpy()[pairs])
+    assert found["own_share_120"] == pytest.approx((own.T / (own.sum(1) + 1)).T[pairs], abs=1e-6)
+    assert found["sales_120"] == pytest.approx((own.sum(0) / (own.sum() + 1))[pairs[1]], abs=1e-6)
+    by_order = summed(weights, ("user", "date")).to_numpy()
+    both = by_order.T @ np.sign(by_order)
+    confidence = (both - np.diag(both.diagonal())) / (both.diagonal()[:, None] + 3)
+    recent = summed(0.5 ** (days / 60)).to_numpy()
+    scores = (np.minimum(recent, 1) + 0.1 * (recent > 0)) @ confidence
+    excess = np.maximum(scores - scores.mean(axis=1, keepdims=True), 0)
+    shares = excess / excess.sum(axis=1, keepdims=True)
+    assert found["same-order confidence"] == pytest.approx(shares[pairs], abs=1e-4)
+
+
+def test_the_simple_rules_are_counts_of_orders(small):
     rows, model = small
+    rules = SimpleRules(model.ratings).offered("cart", False)
+    cart = Rows(np.array([0]), np.array([7]), np.ones(1), None)
+    visitor = model.users.batch(np.array([-1])).extended(None, cart, 1, is_dated=True)
+    context = model.learned.pipeline.context(visitor)
     held = np.sign(pd.crosstab([rows["user"], rows["date"]], rows["item"]).to_numpy(float))
-    both = held.T @ held
-    counts = np.diag(both)
-    both = both - np.diag(counts)
-    (tables,) = (own for group, own in model.learned.pipeline.groups if group.name == "cart")
-    assert tables[cart.CONFIDENCE].toarray() == pytest.approx(both / counts[:, None], abs=1e-6)
-    cosine = both / np.sqrt(np.outer(counts, counts))
-    assert tables[cart.COSINE].toarray() == pytest.approx(cosine, abs=1e-6)
+    cosine = held[:, 7] @ held / np.sqrt(held[:, 7].sum() * held.sum(axis=0))
+    cosine[7] = 0
+    assert rules["same-order cosine"](context)[0] == pytest.approx(cosine, abs=1e-5)
+    recent = rows[rows["date"] > rows["date"].max() - pd.Timedelta(days=30)]
+    buyers = recent.groupby("item")["user"].nunique().reindex(range(40), fill_value=0)
+    assert rules["recent popularity"](context)[0].tolist() == buyers.tolist()
 
 
 def test_the_directed_graph_sums_one_over_the_distance():
@@ -148,7 +265,7 @@ def test_orders_are_found_by_name_and_follow_the_file(name):
         "interactions",
         name,
     )
-    assert in_orders(ratings.rows(), 2).history(0).values.tolist() == [0, 0, 1]
+    assert in_orders(ratings.rows(), 2).part(slice(0, 1)).numbers.tolist() == [0, 0, 1]
     assert read_ratings(rows.rename(columns={name: "ref"}), order_column="ref").events is not None
     assert read_ratings(csr_array(np.eye(2)), feedback="interactions").events is None
 
@@ -158,30 +275,5 @@ def test_the_logistic_regression_is_scikit_learns():
     design = np.column_stack([np.ones(500), random.normal(size=(500, 2))])
     hits = random.random(500) < expit(design @ [-2, 1, 0.5])
     theirs = LogisticRegression(C=0.25, fit_intercept=False, tol=1e-9).fit(design, hits).coef_[0]
-    ours = logistic_regression(design, hits, np.zeros(3), np.full(3, 0.5))
+    ours = fit_logistic(Trials(design.T, hits, np.ones(500)), np.zeros(3), 4 * np.eye(3))
     assert ours == pytest.approx(theirs, abs=1e-4)
-
-
-def training_on(*halves):
-    return RerankerTraining(True, True, SIZES["auto"], 0, ("only",), tuple([h] for h in halves))
-
-
-@pytest.mark.parametrize(("size", "learns_apart"), [(6000, True), (600, False)])
-def test_repurchases_get_trees_of_their_own_where_there_are_enough(size, learns_apart):
-    """The one feature points opposite ways for the two kinds, so shared trees learn nothing."""
-    random = np.random.default_rng(0)
-    features, is_own = random.random((1, size), np.float32), np.arange(size) % 2 == 0
-    truth = np.where(is_own, features[0], 1 - features[0])
-    half = Examples(features, random.random(size) < truth, np.ones(size), is_own)
-    (trees, _), _ = training_on(half, half)._boosted([half, half])
-    error = np.abs(expit(trees.log_odds(features, is_own)) - truth).mean()
-    assert error < 0.06 if learns_apart else trees.for_own is None
-
-
-def test_trees_of_a_busy_and_of_a_quiet_period_expect_the_same():
-    busy = examples(5000, 0)
-    quiet = busy._replace(labels=busy.labels & (np.arange(5000) % 3 == 0))
-    every = Examples.joined([busy, quiet])
-    for trees in training_on(busy, quiet)._boosted([busy, quiet])[0]:
-        chances = expit(_at_common_level(trees, every).log_odds(every.features, every.is_own))
-        assert chances @ every.weights == pytest.approx(every.labels @ every.weights, rel=0.01)

@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cfgraph
+from benchmarks import floors
 from cfgraph import CfgraphError, Recommender
 from cfgraph.integrations.implicit import GraphRecommender
 from cfgraph.plugin import Features, Learner
@@ -36,6 +37,13 @@ def with_hits(lists):
     return lists.merge(taken, how="left").fillna({"hit": 0})
 
 
+def floor_of(lists, candidates=None):
+    visits = floors.next_orders(NEXT)
+    if candidates is not None:
+        visits = visits[visits["item"].isin(candidates)]
+    return floors.segment(floors.outcomes(lists, visits))
+
+
 @pytest.mark.parametrize(
     "asked",
     [
@@ -50,9 +58,9 @@ def with_hits(lists):
 )
 def test_chances_add_up_to_the_hits_and_the_floor_holds_for_all_lists(model, asked):
     lists = with_hits(model.recommend(with_bound=True, **asked))
-    real = lists.groupby("user")["hit"].any().mean()
+    floor = floor_of(lists, asked.get("candidates"))
     assert 0.8 <= lists["chance"].sum() / lists["hit"].sum() <= 1.25
-    assert 0.4 * real <= lists.groupby("user")["value"].first().mean() <= real
+    assert 0.6 * floor.real <= floor.floor <= floor.real
     assert (set(lists["status"]), set(lists["horizon"])) == ({"approximate"}, {30})
     assert lists["chance"].min() >= asked.get("min_chance", 0)
 
@@ -140,7 +148,7 @@ def test_it_wins_on_clicks_and_the_adapter_gives_the_same_lists():
     lists = [each.recommend() for each in both]
     assert both[0].summary()["second_stage"]["ranks_new_items"] and "chance" not in lists[0]
     assert len(lists[0].merge(rows[hidden])) > len(lists[1].merge(rows[hidden]))
-    assert "promises nothing about the future" in both[0].certify([1])["assumes"][0]
+    assert "says nothing of the future" in both[0].certify([1])["assumes"][0]
     (adapter := GraphRecommender()).fit(matrix, show_progress=False)
     same = adapter.recommend(np.arange(200), matrix[:200])[0].ravel() == lists[0]["item"][:2000]
     assert same.mean() > 0.99  # a matrix product rounds differently for one row
@@ -180,10 +188,10 @@ class BestSellers(Learner):
 
 def test_a_plugin_that_knows_only_popularity_gets_good_lists_and_honest_chances(model):
     lists = with_hits(Recommender(learner=BestSellers).fit(PAST).recommend(with_bound=True))
-    by_user = lists.groupby("user").agg({"hit": "any", "value": "first"})
+    floor = floor_of(lists)
     assert lists["hit"].sum() >= 0.9 * with_hits(model.recommend())["hit"].sum()
     assert 0.8 <= lists["chance"].sum() / lists["hit"].sum() <= 1.25
-    assert 0.4 * by_user["hit"].mean() <= by_user["value"].mean() <= by_user["hit"].mean()
+    assert 0.6 * floor.real <= floor.floor <= floor.real
 
 
 def test_a_plugins_feature_is_learned_named_and_saved():
@@ -277,5 +285,5 @@ def test_a_calibration_file_is_replayed_with_the_second_stage():
     past, later = (rows[rows["user"] < 600] for rows in (PAST, NEXT))
     model = Recommender(select="none").fit(past, calibrate_on=later)
     lists = with_hits(model.recommend(include_seen=True, min_chance=0.3, with_bound=True))
-    real = lists.groupby("user")["hit"].any().mean()
-    assert 0.6 * real <= lists.groupby("user")["value"].first().mean() <= real
+    floor = floor_of(lists)
+    assert 0.6 * floor.real <= floor.floor <= floor.real

@@ -8,7 +8,7 @@ import pytest
 
 import cfgraph
 from cfgraph import Recommender
-from cfgraph.shop.floors.hit_record import ReplayedLists, WantedHits
+from cfgraph.data.query.request import Request
 from tests.ranking import shops
 from tests.support import QUICK, frame_of, stars
 
@@ -74,27 +74,18 @@ def test_repurchases_similar_items_and_audiences(model, rows):
 
 
 def test_the_backtest_measures_such_lists(model, rows):
-    for lists in model._model.learned.calibration.lists.values():
-        for items in lists.items.reshape(-1, lists.items.shape[2]):
+    for record in model._model.learned.calibration.tasks.values():
+        offered = model._fitted.default_filter
+        for items in record.lists.replay(model._model.graph, Request(n=20), offered).items:
             products = items[items >= 0] // SIZES
             assert len(set(products)) == len(products) >= 10
 
 
-def test_a_barred_variant_keeps_its_place_as_a_miss(model):
-    items = np.array([[[0, 4, 8]]])
-    one = np.ones(1, int)
-    lists = ReplayedLists(
-        hidden="",
-        **dict.fromkeys(("user", "band", "age", "new_taken", "own_taken"), one),
-        items=items,
-        hits=items == 8,
-        chances=np.full(items.shape, 0.1),
-        is_own=items < 0,
-    )
-    wanted = WantedHits(2, variants=model._fitted.default_filter.variants)
-    ids = np.arange(80 * SIZES)
-    assert lists.sent(wanted, ids != 0, 1.0).found.tolist() == [0]
-    assert lists.sent(wanted, ids >= SIZES, 1.0).found.tolist() == [1]
+def test_another_variant_takes_the_place_of_a_barred_one_in_the_backtest(model):
+    lists = model._model.learned.calibration.tasks["later"].lists
+    offered = model._fitted.default_filter.barring(np.arange(0, 80 * SIZES, SIZES))
+    items = lists.replay(model._model.graph, Request(n=3), offered).items
+    assert (items >= 0).all() and (items % SIZES > 0).all()
 
 
 def test_places_for_new_items_go_to_distinct_products(rows):

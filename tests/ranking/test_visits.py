@@ -1,6 +1,7 @@
 """Carts, sessions and the next item."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -43,16 +44,20 @@ def test_a_cart_steers_a_known_customer_at_once(model):
 
 def test_each_sentence_names_its_own_event(model, cli, tmp_path):
     first_order = pd.DataFrame({"item": [1, 2], "date": "2023-10-31"})
-    assert "in this order" in model.certify(history=[1, 2])["assumes"][0]
-    assert "in the next 30 days" in model.certify(history=first_order)["assumes"][0]
+    assert "carts that go on" in model.certify(history=[1, 2])["assumes"][0]
+    assert "who order in the next 30 days" in model.certify(history=first_order)["assumes"][0]
     model.save(path := tmp_path / "model.cfg")
     one = " ".join(cli("recommend", path, "--history", "1,2").stdout.split())
-    assert "in this order" in one and "own chance" in one
+    assert "in the same order (95% sure" in one and "Estimate, not a promise" in one
     many = " ".join(cli("recommend", path).stdout.split())
-    lists = model.recommend(with_bound=True)
-    floor = np.floor(1000 * lists["value"].mean()) / 10
-    assert many.count("confidence") == 1 and f"at least {floor:.1f}% of these lists" in many
-    assert f"{lists['user'].nunique():,} lists, with {lists['chance'].sum():.1f} hits" in many
+    lists = model.recommend(with_bound=True).query("rank == 1")
+    floor = np.floor(100 * lists["value"].mean())
+    promise = f"at least {floor:.0f}% are expected to have a listed item in their next order"
+    assert many.count("95% sure") == 1 and promise in many
+    estimate = re.search(r"([\d,]+) of the ([\d,]+) will buy .* probably (\d+) to (\d+)", many)
+    buyers, customers, lower, upper = (int(each.replace(",", "")) for each in estimate.groups())
+    assert buyers == pytest.approx(lists["list_chance"].sum(), rel=0.05) and customers == len(lists)
+    assert lower < lists["list_chance_lower"].sum() < buyers < upper
 
 
 def test_a_viewed_item_is_not_taken_for_a_bought_one(model):
@@ -82,17 +87,17 @@ def test_the_scorecard_compares_each_question_with_the_best_rule(model):
     assert (card["cfgraph"] > 0.9 * card["rule"]).all()
 
 
-def test_a_rule_is_served_where_the_trees_lose(monkeypatch):
+def test_the_blend_serves_alone_where_the_trees_lose(monkeypatch):
     sound = cfgraph.ranking.reranker.training.boost
-    monkeypatch.setattr(
-        "cfgraph.ranking.reranker.training.boost",
-        lambda examples, *more: sound(examples._replace(labels=~examples.labels), *more),
-    )
-    spoiled = Recommender(**QUICK).fit(PAST)
-    card = pd.DataFrame(spoiled.summary()["scorecard"]).set_index("question")
-    assert card["served"]["the rest of a cart"] == card["best_rule"]["the rest of a cart"]
-    ours, *rules = carts.cart_quality(spoiled, PAST, LATER, 1).values()
-    assert ours > 0.9 * max(rules)
+
+    def spoiled(train, *more):
+        examples, odds = train
+        return sound((examples._replace(hits=~examples.hits), odds), *more)
+
+    monkeypatch.setattr("cfgraph.ranking.reranker.training.boost", spoiled)
+    model = Recommender(**QUICK).fit(PAST)
+    ours, *rules = carts.cart_quality(model, PAST, LATER, 1).values()
+    assert model.summary()["second_stage"]["trees"] == 0 and ours > 0.93 * max(rules)
 
 
 def test_the_order_of_a_session_decides(walker):

@@ -23,7 +23,7 @@ from cfgraph.cli import app
 HERE = Path(__file__).parent
 SAMPLE = HERE.parents[1] / "sample_data"
 MODELS = HERE / "models"
-FIRST_MODELS = HERE.parent / "storage" / "released"
+FIRST_MODELS = HERE.parent / "model" / "released"
 
 _ONLY = {"Ratings": {"__len__", "feedback", "summary", "to_frame"}}
 _MADE_BY_CFGRAPH = {"Completion", "GraphView", "Ratings"}  # their constructors are internal

@@ -11,7 +11,7 @@ import cfgraph
 from cfgraph import CfgraphError
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.value import by_value
-from cfgraph.shop.floors.hit_record import DEPTH
+from cfgraph.shop.floors.record import DEPTH
 from tests.support import SAMPLE
 
 PRODUCTS = pd.read_csv(SAMPLE / "products.csv", index_col="item")

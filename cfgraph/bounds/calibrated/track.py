@@ -26,8 +26,6 @@ _STEP, _HALF_STEP_AT = 0.4, 40  # γ, and the number of users at which it is hal
 _NOISE = 0.9  # a level within this share of its target is left alone
 _MOST_SEGMENTS = 10  # that share one more such chance in each batch
 _LONGEST = 1000  # entries
-_ENOUGH_DAYS = 6  # to even out the quiet days of a week
-_ENOUGH_HITS = 5  # that the uncorrected floor asks for
 
 
 class Finding(NamedTuple):
@@ -42,21 +40,7 @@ class Finding(NamedTuple):
     about: str
     status: str  # of the promise; "estimate" where it is none
     evidence: float = 0.0  # ln of what a bet against the promise was multiplied by
-    days: float = _ENOUGH_DAYS  # that the rows cover, where that is only a part of the horizon
     group: str = EVERYONE  # or a segment, which is judged on this batch alone and not recorded
-
-
-class Pooled(NamedTuple):
-    """The batches since the floor was last reconsidered, each of them too small to decide on."""
-
-    promised: float = 0.0  # lists with a hit
-    observed: float = 0.0
-    days: float = 0.0
-
-
-def quiet_allowance(days: float) -> float:
-    """A factor on the floor for a part of the horizon: a few days may be the quiet ones."""
-    return 0.5 if days < _ENOUGH_DAYS else 1.0
 
 
 class Entry(NamedTuple):
@@ -71,8 +55,7 @@ class Entry(NamedTuple):
 class Corrections(NamedTuple):
     misses: float = 1.0  # intervals are asked at this share of the wanted miss rate
     failures: float = 1.0  # and bounds per user at this share of δ
-    floor: float = 1.0  # a factor on the floors
-    odds: float = 1.0  # and one on the odds of every chance
+    odds: float = 1.0  # a factor on the odds of every chance
 
     @property
     def applied(self) -> "Corrections":
@@ -86,7 +69,6 @@ class TrackRecord(NamedTuple):
     corrections: Corrections = Corrections()
     wealth: tuple[tuple[str, float], ...] = ()  # ln of the running bet against each promise
     batches: int = 0
-    pooled: Pooled = Pooled()
 
     def _wealth_after(self, finding: Finding) -> float:
         """A new bet starts with every batch, the k-th with 1/(k(k + 1)) of the capital.
@@ -120,22 +102,17 @@ class TrackRecord(NamedTuple):
         if not findings:
             return self
         entries, corrections, wealth = list(self.entries), self.corrections, dict(self.wealth)
-        pooled = self.pooled
         for each in findings:
             verdict = self.verdict(each)
             entries.append(
                 Entry(date, each.promise, each.promised, each.observed, each.users, verdict)
             )
-            if each.promise == FLOOR:
-                factor, pooled = _floor_factor(corrections.floor, pooled, each)
-                corrections = corrections._replace(floor=factor)
-            else:
-                corrections = _corrected(corrections, each)
+            corrections = _corrected(corrections, each)
             wealth[each.promise] = self._wealth_after(each)
             if wealth[each.promise] >= -math.log(_FALSE_ALARM):
                 del wealth[each.promise]  # the corrected promise is a new one
         return TrackRecord(
-            tuple(entries[-_LONGEST:]), corrections, tuple(wealth.items()), self.batches + 1, pooled
+            tuple(entries[-_LONGEST:]), corrections, tuple(wealth.items()), self.batches + 1
         )
 
 
@@ -165,20 +142,3 @@ def _corrected(old: Corrections, found: Finding) -> Corrections:
         ratio = (found.observed + 10) / (found.promised + 10)
         return old._replace(odds=float(np.clip(old.odds * ratio**step, 0.1, 2.0)))
     return old
-
-
-def _floor_factor(old: float, earlier: Pooled, found: Finding) -> tuple[float, Pooled]:
-    """A batch that clearly falls short lowers the floor at once. Others add up until they tell."""
-    promised, observed = found.promised * found.users, found.observed * found.users
-    if observed >= promised or promised < _ENOUGH_HITS * old:
-        promised, observed, days = pooled = Pooled(
-            earlier.promised + promised / quiet_allowance(found.days),
-            earlier.observed + observed,
-            earlier.days + found.days,
-        )
-        if days < _ENOUGH_DAYS or promised < _ENOUGH_HITS * old:
-            return old, pooled
-    wanted = 0.7 * old * observed / promised
-    if observed < promised:
-        return max(wanted, 0.01), Pooled()
-    return min(max(old, (old + wanted) / 2), 1.0), Pooled()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Indices, compact, pointers
-from cfgraph.data.orders.numbering import order_numbers
+from cfgraph.data.orders.numbering import order_numbers, sequence_of
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import DAY
@@ -24,17 +24,15 @@ class Visits(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> "Visits":
         """A column of orders or sessions decides. Without one, a pause ends a visit."""
+        rows = rows.take(sequence_of(rows))
         numbers = order_numbers(rows)
-        keys = [numbers, rows.user] if rows.time is None else [numbers, rows.time, rows.user]
-        at = np.lexsort(keys)
-        rows = rows.take(at)
-        is_first = np.ones(len(at), bool)
+        is_first = np.ones(len(numbers), bool)
         is_first[1:] = np.diff(rows.user) != 0
         if rows.order is None and rows.time is not None:
             is_first[1:] |= np.diff(rows.time) > PAUSE
         else:
-            is_first[1:] |= np.diff(numbers[at]) != 0
-        return cls(rows, np.append(np.flatnonzero(is_first), len(at)))
+            is_first[1:] |= np.diff(numbers) != 0
+        return cls(rows, np.append(np.flatnonzero(is_first), len(numbers)))
 
     @property
     def size(self) -> int:

@@ -1,4 +1,4 @@
-"""The audit of a model of interactions: each question's floors, by segment."""
+"""The audit of a model of interactions: each task's floors, by segment."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,12 +10,12 @@ from cfgraph.data.times import DAY
 from cfgraph.evaluation.promises.tally import Check, Observed, Tally
 from cfgraph.evaluation.setup import Trial
 from cfgraph.model.engine import Engine
-from cfgraph.model.update.list_checks import CheckedLists
+from cfgraph.model.update.list_checks import check_lists
 from cfgraph.ranking.backtest import queries
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.splits import Split
 from cfgraph.ranking.tasks import CART, NEXT
-from cfgraph.shop.floors.floors import METRICS
+from cfgraph.shop.floors.wording import LEAST_FLOOR
 
 KNOWN = "known users"
 _MOST_LISTS = 20_000
@@ -24,34 +24,33 @@ _MOST_NEW_USERS = 600
 
 
 def audit_lists(trial: Trial, engine: Engine, tally: Tally, query: Query) -> None:
-    """Every list counts, also those of users who take nothing more."""
+    """A trial is a list whose user made a next visit."""
     query = query.asking(n=min(query.request.n, engine.model.graph.size), max_risk=None)
     for name, fold, gates in _folds(trial.split, engine, trial.seed + 1):
-        checked = CheckedLists.of(engine, fold, query)
-        if not checked.fold.size:
+        checked = check_lists(engine, fold, query)
+        if checked is None:
             continue
-        for metric in METRICS:
-            bound, floors, segments = checked.floors(metric)
-            counts, realised = checked.realised(metric)
-            groups = {name: counts}
-            if metric == METRICS[0] and len(segments) > 1 and name != "first orders":
-                prefix = "" if name == KNOWN else f"{name}: "
-                groups |= {prefix + segment: among for segment, among in segments.items()}
-            for group, among in groups.items():
-                seen = Observed(
-                    user=checked.fold.owner[among],
-                    violated=realised[among] < floors[among],
-                    value=floors[among],
-                    realised=realised[among],
-                    vacuous=floors[among] < 1e-6,
-                )
-                tally.add(Check.of(engine.model, trial.split, bound, group, gates), seen)
+        groups = {name: checked.is_trial}
+        segments = checked.segments()
+        if len(segments) > 1 and name != "first orders":
+            prefix = "" if name == KNOWN else f"{name}: "
+            groups |= {prefix + own: among & checked.is_trial for own, among in segments.items()}
+        floors = checked.floors.values
+        for group, among in groups.items():
+            seen = Observed(
+                user=checked.fold.owner[among],
+                violated=checked.is_hit[among] < floors[among],
+                value=floors[among],
+                realised=checked.is_hit[among].astype(float),
+                vacuous=floors[among] < LEAST_FLOOR,
+            )
+            tally.add(Check.of(engine.model, trial.split, checked.floors.bound, group, gates), seen)
 
 
 def _folds(split: Split, engine: Engine, seed: int) -> Iterator[tuple[str, Fold, bool]]:
     """Each with its name, and whether its rows are of the kind that the floors are about."""
     pipeline = engine.ranker.pipeline
-    if pipeline.question == NEXT:
+    if pipeline.task == NEXT:
         yield "next items", queries.next_items(split, _MOST_LISTS, seed), split.kind != "random"
         return
     days = engine.horizon
@@ -66,9 +65,9 @@ def _folds(split: Split, engine: Engine, seed: int) -> Iterator[tuple[str, Fold,
     elif split.kind in ("users", "file") and np.isnan(days):
         for fold in queries.new_users(split, _MOST_NEW_USERS, seed):
             yield f"new, m = {fold.users.histories.lengths.max()}", fold, True
-    if pipeline.visit_question is not None and split.test.events is not None:
+    if pipeline.visit_task is not None and split.test.events is not None:
         gates = is_forward or split.test.times is None
-        if pipeline.visit_question == CART:
+        if pipeline.visit_task == CART:
             yield "carts", queries.carts(horizon, _MOST_VISITS, seed), gates
         else:
             yield "next clicks", queries.next_items(horizon, _MOST_VISITS, seed), gates

@@ -23,6 +23,7 @@ from cfgraph.graph.builders import as_edges
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.kernel.similarity import strongest_entries
 from cfgraph.model.model import Model
+from cfgraph.shop.floors.guarantees import METRIC
 
 _BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
 _GROUP_COLOURS = (_BLUE, _ORANGE, "#2a7f4f", "#8a4fa3", "#946c00", "#b03060")
@@ -151,7 +152,7 @@ def _against_promise(
 
 def promises(audited: pd.DataFrame, rated: bool) -> str:
     if not rated:
-        rows = audited[audited["gates"] & (audited["metric"] == "hit_rate")]
+        rows = audited[audited["gates"] & (audited["metric"] == METRIC)]
         labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
         hit, error = rows["realised"], 2 * rows["realised_se"]
         within = [error.clip(upper=hit), error.clip(upper=1 - hit)]
@@ -188,7 +189,7 @@ def by_history(findings: Findings) -> str:
     audited, rated = findings.audited, findings.model.ratings.is_explicit
     groups = [length_group(low) for low, _ in LENGTH_GROUPS]
     rows = audited[
-        audited["group"].isin(groups) & (audited["metric"] == ("rmse" if rated else "hit_rate"))
+        audited["group"].isin(groups) & (audited["metric"] == ("rmse" if rated else METRIC))
     ]
     with _chart() as chart:
         for name, colour in (("sequential", _GREY), ("calibrated", _ORANGE)):

@@ -137,7 +137,7 @@ def investigate(
 
 def _chances(trial: Trial) -> pd.DataFrame | None:
     engine = trial.fitted[0]
-    if np.isnan(engine.horizon) or not engine.ranker.pipeline.reranker(LATER).has_chances:
+    if np.isnan(engine.horizon) or not engine.ranker.pipeline.has_chances(LATER):
         return None
     split, is_whole = within_horizon(trial.split, engine.horizon)
     fold = queries.known_users(split, _MOST_LISTS, trial.seed)

@@ -14,6 +14,7 @@ from cfgraph.evaluation.report import charts
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, row_of
 from cfgraph.evaluation.report.verdict import verdict, warnings_about
 from cfgraph.model.frames.scorecard import scorecard
+from cfgraph.shop.floors.guarantees import METRIC
 
 _SHOWN_ENTRIES = 30
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -156,27 +157,22 @@ def _learners(findings: Findings) -> str:
 def _scorecard(findings: Findings) -> str:
     if not (lines := scorecard(findings.model.learned.pipeline)):
         return ""
-    text = (
-        "NDCG@10 in the model's own backtest. Where a simple rule clearly beats cfgraph, the model "
-        "serves that rule."
-    )
-    header = ["Question", "Lists", "cfgraph", "Best simple rule", "Its NDCG", "Served"]
+    text = "NDCG@10 in the model's own backtest."
+    header = ["Task", "Lists", "cfgraph", "Best simple rule", "Its NDCG"]
     return _paragraph(text) + _table(header, [list(line.values()) for line in lines])
 
 
 def _promises(findings: Findings) -> str:
     """The main ones, as sentences."""
     audited, rows = findings.audited.query("status != 'heuristic'"), []
-    if floor := row_of(audited, metric="hit_rate", group="known users"):
+    floor = row_of(audited, metric=METRIC, group="known users")
+    if floor and floor.vacuous < 1:
         days = findings.examples["horizon"].max()
-        when = (
-            "among their hidden items"
-            if math.isnan(days)
-            else f"that they take within {days:g} days"
-        )
+        who = "have a hidden item" if math.isnan(days) else f"come back within {days:g} days"
+        where = "among those" if math.isnan(days) else "in their next visit"
         promise = (
-            f"At least {share(floor.value, lower=True)} of the lists sent to known users hold an "
-            f"item {when}"
+            f"Of the known users who {who}, at least {share(floor.value, lower=True)} have a "
+            f"listed item {where}"
         )
         rows.append((promise, f"{floor.realised:.1%} did", floor.verdict))
     for frame, period in ((audited, ""), (findings.later, " in the latest period")):

@@ -30,6 +30,7 @@ from cfgraph.plugin import (
 )
 
 _LARGEST_RANK = 768
+_DATED_RANK = 256  # each period of the backtest has a filter of its own, and more rank adds 1%
 _PROJECTED_RANK = 128
 _FEW_USERS = 4096
 _AS_IF_ALONE = 16  # up to so many users at once get the very scores that each would get alone
@@ -129,7 +130,9 @@ def _tilt(
 
 
 def _rank(rows: Interactions, settings: Any, cells: int) -> int:
-    return settings.rank or int(np.clip(cells // len(rows.buyers), 32, _LARGEST_RANK))
+    is_backtested = rows.is_dated and settings.preset == "auto"
+    most = _DATED_RANK if is_backtested else _LARGEST_RANK
+    return settings.rank or int(np.clip(cells // len(rows.buyers), 32, most))
 
 
 def has_few_users(rows: Interactions) -> bool:

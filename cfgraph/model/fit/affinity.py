@@ -1,6 +1,7 @@
 """Learning the affinity of ratings: the default learner of interactions, on who rated what."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,15 +17,21 @@ from cfgraph.learners.predict.leave_out import sample_of
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import default_learner
 from cfgraph.model.fit.job import FitJob
-from cfgraph.model.fit.pipeline import PipelineTrainer, same_rounding
+from cfgraph.model.fit.pipeline import (
+    PipelineTrainer,
+    describe,
+    period_with_graph,
+    same_rounding,
+    training_data,
+)
 from cfgraph.plugin import Learner, State, Task
-from cfgraph.ranking.backtest.splitter import Splitter
+from cfgraph.ranking.backtest.splitter import ByHiddenPairs
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.ratings.relevance import interest
-from cfgraph.ranking.reranker.first_stage import TuningFolds, tuned
+from cfgraph.ranking.reranker.tuning import TuningFolds, tune
 
 _NO_FEES = np.zeros(0, np.int32)
-_FEW_USERS = 768  # the ridge filter is exact for them, and no other is worth trying
+_FEW_USERS = 768  # the ridge filter is exact for them, and nothing else is worth trying
 
 
 class _Popular(Learner):
@@ -55,24 +62,24 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
         learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
         if job.tunes and not job.config.is_fast:
             with same_rounding(job.config.pipeline):
-                folds = TuningFolds.of(sample_of(graph), 1.0, graph.config.seed)
-                learner = tuned(
+                folds = TuningFolds.hide(sample_of(graph), 1.0, graph.config.seed)
+                learner = tune(
                     learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES
                 )
     with same_rounding(job.config.pipeline):
-        return _trained(graph, learner, job)
+        return _train(graph, learner, job)
 
 
-def _trained(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
+def _train(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
     sample = sample_of(graph)
-    splitter = Splitter()
-    trainer = PipelineTrainer.of(
-        learner, job.config.pipeline, graph.config, splitter, sample, _NO_FEES, job.tunes
-    )
-    periods = splitter.periods(sample, graph.config.seed) if trainer.reranked else ()
-    with_graphs = ((period, build_graph(period.train, graph.config)) for period in periods)
-    rerankers = trainer.backtest(with_graphs, records=False)[0]
-    pipeline = trainer.served(trainer.material(graph), rerankers)
+    splitter = ByHiddenPairs()
+    shape = describe(sample, splitter, graph.config, learner)
+    tunes = job.tunes and graph.active_users > _FEW_USERS
+    seed = graph.config.seed
+    trainer = PipelineTrainer(learner, job.config.pipeline, splitter, shape, _NO_FEES, seed, tunes)
+    periods = partial(period_with_graph, splitter, sample, graph.config)
+    backtest = trainer.backtest(periods, graph, records=False)
+    pipeline = trainer.finish(training_data(graph, shape), backtest)
     without_rows = replace(pipeline.learner.graph, source=None)
     return replace(pipeline, learner=replace(pipeline.learner, graph=without_rows))
 

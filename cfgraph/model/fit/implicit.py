@@ -1,117 +1,135 @@
 """Learning from interactions: the first stage, the re-rankers, and the record of their hits."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from functools import cache
 
 import numpy as np
 
 from cfgraph.base.arrays import Indices
-from cfgraph.base.errors import CfgraphError, quoted
+from cfgraph.base.errors import quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.orders.availability import stopped_items
 from cfgraph.data.orders.fees import fees_among
-from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.orders.numbering import sequence_of
+from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.times import DAY
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.predict.leave_out import sample_of
 from cfgraph.model.fit.job import FitJob
-from cfgraph.model.fit.pipeline import PipelineTrainer, same_rounding
+from cfgraph.model.fit.pipeline import (
+    PipelineTrainer,
+    describe,
+    period_with_graph,
+    same_rounding,
+    training_data,
+)
 from cfgraph.model.model import Implicit
 from cfgraph.plugin import Learner
-from cfgraph.ranking.backtest import queries
-from cfgraph.ranking.backtest.splits import continued
-from cfgraph.ranking.backtest.splitter import Period, Splitter
-from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.backtest.splitter import Period, choose_splitter
 from cfgraph.ranking.reasons import lift_table
-from cfgraph.ranking.reranker.first_stage import TuningFolds, tuned, without_dates
-from cfgraph.ranking.tasks import CART, LATER, NEXT
+from cfgraph.ranking.reranker.tuning import TuningFolds, tune, without_dates
+from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.unavailable import backtest_filter
-from cfgraph.shop.floors.cart_sizes import going_on
-from cfgraph.shop.floors.changes import recent_change, unusual_surge
-from cfgraph.shop.floors.hit_record import HitRecord, ReplayedLists
-from cfgraph.shop.floors.level import fall_in_newcomers, last_years_changes
-from cfgraph.shop.floors.recording import replayed
+from cfgraph.ranking.value import item_prices
+from cfgraph.shop.floors.recording import record_backtest, record_file
 
-_FILE_USERS = 4000
 _LARGE = 200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
-
-_Periods = Iterator[tuple[Period, ItemGraph]]
+# On dated orders the built-in learner is not tuned: the blend adds popularity, and weighs the rest.
+_FOR_THE_BLEND = {"ridge": 60.0, "half_life": 120.0, "popularity": 0.0, "dormant_season": 0.5}
 
 
 def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
     with same_rounding(job.config.pipeline):
-        return _learned(graph, job)
+        return _learn(graph, job)
 
 
-def _learned(graph: ItemGraph, job: FitJob) -> Implicit:
+def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     config = job.config
     ratings = graph.rows.ratings
-    rows = ratings if job.holds_out else sample_of(graph)
+    rows = _sorted(ratings if job.holds_out else sample_of(graph))
     if config.fixed.get("weight") == "count":
         _warn_of_huge_counts(ratings)
-    fees = np.flatnonzero(fees_among(ratings.items, ratings.titles, ratings.matrix))
-    splitter = Splitter.of(rows, config.horizon)
-    periods: _Periods = (
-        (period, build_graph(period.train, config.graph))
-        for period in splitter.periods(rows, config.graph.seed)
-    )
-    if job.holds_out and (latest := next(periods, None)) is not None:
-        graph = latest[1]
-        periods = chain([latest], periods)
-    learner = job.chosen.learner or config.untuned
-    if job.tunes and job.chosen.learner is None and splitter.question == LATER:
-        learner, periods = _tuned(learner, job, sample_of(graph), splitter, periods, fees)
+    fees = find_fees(ratings)
+    splitter = choose_splitter(rows, config.horizon)
+    latest = cache(lambda: period_with_graph(splitter, rows, config.graph, 0))
 
+    def period(index: int) -> tuple[Period, ItemGraph | None]:
+        return period_with_graph(splitter, rows, config.graph, index) if index else latest()
+
+    if job.holds_out:
+        graph = latest()[1] or graph
+    learner = job.chosen.learner or config.untuned
+    shape = describe(rows, splitter, config.graph, learner)
     settings = config.pipeline if job.purpose.tuning else replace(config.pipeline, preset="fast")
-    trainer = PipelineTrainer.of(learner, settings, config.graph, splitter, rows, fees, job.tunes)
-    is_tested = trainer.reranked or job.calibrates
-    seasons = last_years_changes(rows, splitter.days) if splitter.is_dated else None
-    rerankers, lists = trainer.backtest(periods if is_tested else (), job.calibrates, seasons)
-    material = trainer.material(graph)
-    pipeline = trainer.served(material, rerankers)
+    is_blended = shape.is_shop and shape.is_dated and settings.preset != "fast"
+    if job.chosen.learner is None and is_blended and not shape.has_plugin_learner:
+        learner = learner.with_settings(**_FOR_THE_BLEND | config.fixed)
+    elif job.chosen.learner is None and job.tunes and splitter.task == LATER:
+        lends_graph = len(rows) > _LARGE and not splitter.hides_later_rows and not job.holds_out
+        learner = _tune(learner, job, sample_of(graph), latest() if lends_graph else None, fees)
+
+    prices = item_prices(ratings)
+    trainer = PipelineTrainer(
+        learner=learner,
+        settings=settings,
+        splitter=splitter,
+        shape=shape,
+        fees=fees,
+        seed=config.graph.seed,
+        tunes=job.tunes,
+        prices=None if prices is None else np.nan_to_num(prices),
+        variants=Variants.of(ratings.table, ratings.items),
+    )
+    backtest = trainer.backtest(period, graph, job.calibrates)
+    latest.cache_clear()
+    if shape.is_dated and not splitter.has_chances(LATER):
+        notice(
+            "Too few customers come back to measure what they buy later. Their lists follow recent "
+            "sales and their own orders, and have no chances and no floor."
+        )
+    data = training_data(graph, shape)
+    pipeline = trainer.finish(data, backtest)
     stopped = stopped_items(ratings)
     record = None
-    if job.calibrates:
-        record = HitRecord(source="held out" if job.holds_out else "refit", lists=lists)
-        if CART in lists:
-            record = replace(record, going_on=going_on(rows))
-        if splitter.is_dated:
-            level = min(pipeline.reranker(LATER).levels)
-            surge = unusual_surge(rows, splitter.days)
-            record = replace(
-                record,
-                surge=surge,
-                newcomers=fall_in_newcomers(rows, splitter.days, splitter.ages),
-                doubt=recent_change(rows, splitter.days, level, surge),
-            )
-    if record is not None and job.calibrate_on is not None:
+    if job.calibrates and job.calibrate_on is not None:
         offered = backtest_filter(ratings, fees, stopped)
-        on_file = _on_file(pipeline, ratings, job.calibrate_on, offered)
-        record = HitRecord(source="file", lists={pipeline.question: on_file})
-    lifts = None if settings.preset == "fast" else lift_table(material)
+        record = record_file(pipeline, ratings, job.calibrate_on, offered)
+    elif job.calibrates:
+        source = "held out" if job.holds_out else "refit"
+        record = record_backtest(source, backtest.lists, splitter, shape)
+    lifts = None if settings.preset == "fast" else lift_table(data)
     return Implicit(pipeline, record, fees, np.flatnonzero(stopped), lifts)
 
 
-def _tuned(
-    start: Learner, job: FitJob, rows: Ratings, splitter: Splitter, periods: _Periods, fees: Indices
-) -> tuple[Learner, _Periods]:
-    """Also the periods again, since large data lends tuning the first one's graph."""
+def find_fees(ratings: Ratings) -> Indices:
+    return np.flatnonzero(fees_among(ratings.items, ratings.titles, ratings.matrix))
+
+
+def _sorted(ratings: Ratings) -> Ratings:
+    """With each user's dated rows together, which spares every period several sorts."""
+    if ratings.events is None or ratings.times is None:
+        return ratings
+    return replace(ratings, events=ratings.events.take(sequence_of(ratings.events)))
+
+
+def _tune(
+    start: Learner,
+    job: FitJob,
+    rows: Ratings,
+    lent: tuple[Period, ItemGraph | None] | None,
+    fees: Indices,
+) -> Learner:
+    """Large data lends tuning the backtest's graph."""
     config = job.config
-    shares = len(rows) > _LARGE and not splitter.has_repeats(LATER) and not job.holds_out
-    if shares and (latest := next(periods, None)) is not None:
-        period, graph = latest
-        known, *new = period.folds
+    if lent is not None and lent[1] is not None:
+        known, *new = lent[0].folds
         # The last users of a fold are not among those whose lists are recorded.
         known = without_dates(known.take(np.arange(known.size)[::-1]))
-        folds = TuningFolds(period.train, known, new)
-        return tuned(start, config.fixed, folds, graph, fees), chain([latest], periods)
-    folds = TuningFolds.of(rows, rows.meaning.taken_from, config.graph.seed)
-    return tuned(start, config.fixed, folds, build_graph(folds.train, config.graph), fees), periods
+        return tune(start, config.fixed, TuningFolds(lent[0].train, known, new), lent[1], fees)
+    folds = TuningFolds.hide(rows, rows.meaning.taken_from, config.graph.seed)
+    return tune(start, config.fixed, folds, build_graph(folds.train, config.graph), fees)
 
 
 def _warn_of_huge_counts(ratings: Ratings) -> None:
@@ -124,29 +142,3 @@ def _warn_of_huge_counts(ratings: Ratings) -> None:
             f"largest is {squares[-1] ** 0.5:,.0f} of item {quoted(largest)}, and the median "
             f"{np.median(squares) ** 0.5:g}. Use {option('weight', 'log')}, or leave it out."
         )
-
-
-def _on_file(
-    pipeline: Pipeline, ratings: Ratings, further: Ratings, offered: ItemFilter
-) -> ReplayedLists:
-    """Items that the model lacks are in the truth too, and no list can hold them."""
-    split = continued(ratings, further)
-    seed = pipeline.learner.graph.config.seed
-    if pipeline.question == NEXT:
-        fold = queries.next_items(split, _FILE_USERS, seed)
-        fold = replace(
-            fold, owner=np.where(fold.owner < len(ratings.users), fold.owner, -1 - fold.owner)
-        )
-        return replayed(pipeline, fold, offered, Splitter(NEXT))
-    fold = queries.known_users(split, _FILE_USERS, seed)
-    if not fold.relevant(offered).any():
-        raise CfgraphError(
-            "The calibration file has no known user with an item that is new to them. "
-            "Calibrate on a later period than the training rows."
-        )
-    is_dated = ratings.times is not None and further.times is not None
-    if is_dated and np.min(np.asarray(further.times)) >= np.max(np.asarray(ratings.times)):
-        span = int(np.max(np.asarray(further.times))) - int(np.max(np.asarray(ratings.times)))
-        return replayed(pipeline, fold, offered, Splitter(days=max(math.ceil(span / DAY), 1)))
-    lists = replayed(pipeline, fold, offered, Splitter(by_order=True))
-    return replace(lists, hidden="the user has in a file like the calibration file")

@@ -1,17 +1,21 @@
 """Building a pipeline on a graph, and teaching its re-rankers on the backtest."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.errors import CfgraphError, listed
+from cfgraph.base.threads import parallel
 from cfgraph.data.orders.availability import stopped_items
 from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
+from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.predict.leave_out import sample_of, user_hash
@@ -19,25 +23,60 @@ from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Features, Learner
 from cfgraph.ranking.backtest.fold import GUESTS, Fold
-from cfgraph.ranking.backtest.replay import shortlists
-from cfgraph.ranking.backtest.splitter import PERIODS, Period, Splitter
+from cfgraph.ranking.backtest.recorded import RecordedLists, record_served
+from cfgraph.ranking.backtest.splitter import ByHorizon, ByLastOrder, Period, Splitter
 from cfgraph.ranking.features import built_in_groups
-from cfgraph.ranking.features.group import FeatureGroup, Material
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
+from cfgraph.ranking.features.group import FeatureGroup
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, Score
 from cfgraph.ranking.plugged_features import PluggedFeatures
-from cfgraph.ranking.reranker.reranker import FIRST_STAGE, Reranker
-from cfgraph.ranking.reranker.scorecard import scored
-from cfgraph.ranking.reranker.training import SIZES, Judged, RerankerTraining
+from cfgraph.ranking.reranker.boosting import Growth
+from cfgraph.ranking.reranker.reranker import Reranker
+from cfgraph.ranking.reranker.scorecard import RuleScores, compare, score_rules
+from cfgraph.ranking.reranker.training import untrained_reranker
+from cfgraph.ranking.reranker.validation import (
+    MOST_VALIDATED,
+    Lesson,
+    Replay,
+    Sampling,
+    learn,
+    replay_fold,
+)
+from cfgraph.ranking.rules import SimpleRules
 from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.ranking.tasks import CART, LATER, NEXT, DataShape
+from cfgraph.ranking.training_data import TrainingData
 from cfgraph.ranking.unavailable import backtest_filter
-from cfgraph.ranking.value import by_value, item_prices
-from cfgraph.shop.floors.hit_record import ReplayedLists
-from cfgraph.shop.floors.recording import measured_levels, recorded, replayed
 
-_FEWEST_USERS = 1500  # for a re-ranker that gives no chances and knows no repeats
-_MOST_JUDGED = 2000  # lists of a fold
-_MAIN_GROUPS = {CART: "cart", NEXT: "sequence"}  # that hold those questions' main scorers
+_MAIN_GROUPS = {CART: "same_order", NEXT: "sequence"}  # that hold those tasks' main sources
+_PEER_WORK = 30_000  # entries that finding one user's peers may read
+_LABELS_HALF_LIFE = 120  # days
+
+
+class Effort(NamedTuple):
+    misses: int  # that are learned from, over all periods
+    growth: Growth
+
+
+_OF_THE_GRAPH = Effort(250_000, Growth(150, 0.08))
+# In a task about orders, the blend leaves the trees less to do.
+_OF_ORDERS = {LATER: Effort(120_000, Growth(60, 0.12)), CART: Effort(160_000, Growth(80, 0.12))}
+_THOROUGH = Effort(1_500_000, Growth(500, 0.06))
+_THOROUGH_DEPTH = 2.5  # times the candidates
+
+
+class Backtest(NamedTuple):
+    rerankers: dict[str, Reranker]
+    lists: dict[str, RecordedLists]  # by task
+    scorecard: tuple[Score, ...]
+
+
+class _Tested(NamedTuple):
+    """One fold of one period."""
+
+    task: str
+    lists: Replay | RecordedLists  # finished already, if the task gets no re-ranker
+    rules: list[RuleScores]
 
 
 def same_rounding(settings: PipelineSettings) -> AbstractContextManager[None]:
@@ -45,202 +84,228 @@ def same_rounding(settings: PipelineSettings) -> AbstractContextManager[None]:
     return nullcontext() if settings.preset == "fast" else limit_blas(1)
 
 
+def describe(
+    ratings: Ratings, splitter: Splitter, config: GraphConfig, learner: Learner
+) -> DataShape:
+    users = int(ratings.has_entries.sum())
+    buyers = np.bincount(ratings.matrix.indices).astype(float)
+    is_sequential = NEXT in (splitter.task, splitter.visit_task)
+    is_stream = is_sequential and not _has_repeats(ratings)
+    return DataShape(
+        is_dated=isinstance(splitter, ByHorizon),
+        has_events=ratings.events is not None,
+        has_repeats=_has_repeats(ratings),
+        is_sequential=is_sequential,
+        is_shop=isinstance(splitter, ByHorizon | ByLastOrder) and not is_stream,
+        has_peers=config.may_hold_users and bool(buyers @ buyers <= _PEER_WORK * users),
+        has_plugin_learner=not registry.is_built_in(learner),
+        users=users,
+        items=int(np.count_nonzero(buyers)),
+    )
+
+
+def _has_repeats(ratings: Ratings) -> bool:
+    return len(ratings.rows().item) > len(ratings)
+
+
+def period_with_graph(
+    splitter: Splitter, ratings: Ratings, config: GraphConfig, index: int
+) -> tuple[Period, ItemGraph | None]:
+    """No graph where a few rows left nothing to train on."""
+    period = splitter.period(ratings, index, config.seed)
+    return period, build_graph(period.train, config) if len(period.train) else None
+
+
+def training_data(graph: ItemGraph, shape: DataShape) -> TrainingData:
+    # In a sample, fewer users would stand behind an item than an exported model needs.
+    ratings = sample_of(graph) if graph.config.may_hold_users else graph.rows.ratings
+    return TrainingData(graph, ratings, shape)
+
+
+def build_pipeline(
+    data: TrainingData,
+    learner: Learner,
+    settings: PipelineSettings,
+    tasks: tuple[str, str | None],
+    reranked: Collection[str],
+) -> Pipeline:
+    """With all that the task of a history and that of a visit read, but without re-rankers."""
+    trained = TrainedLearner.of(data.graph, learner)
+    needed = {_MAIN_GROUPS.get(task or LATER) for task in tasks}
+    kinds: list[FeatureGroup] = list(built_in_groups().values())
+    kinds += [PluggedFeatures(kind(), trained) for kind, _ in registry.all(Features).values()]
+    groups = []
+    for group in kinds:
+        if group.name in needed or any(group.suits(data.shape, task) for task in reranked):
+            tables = group.tables(data)
+            if tables is not None:
+                groups.append(PreparedGroup(group, tables))
+    further = _further_learners(settings) if reranked else []
+    return Pipeline(
+        learner=trained,
+        further=tuple(TrainedLearner.of(data.graph, kind()) for kind in further),
+        groups=tuple(groups),
+        task=tasks[0],
+        visit_task=tasks[1],
+        depth=_THOROUGH_DEPTH if settings.preset == "thorough" else 1.0,
+        shape=data.shape,
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class PipelineTrainer:
     learner: Learner
     settings: PipelineSettings
-    config: GraphConfig
     splitter: Splitter
     shape: DataShape
     fees: Indices
-    reranked: tuple[str, ...]  # the questions that get a re-ranker
-    prices: Floats | None  # with which the trees also learn from dear candidates
+    seed: int
+    tunes: bool
+    prices: Floats | None = None  # with which dear items are candidates too
+    variants: Variants | None = None
 
-    @classmethod
-    def of(
-        cls,
-        learner: Learner,
-        settings: PipelineSettings,
-        config: GraphConfig,
-        splitter: Splitter,
-        ratings: Ratings,
-        fees: Indices,
-        tunes: bool,
-    ) -> "PipelineTrainer":
+    @property
+    def _tasks(self) -> tuple[str, str | None]:
+        return self.splitter.task, self.splitter.visit_task
+
+    @property
+    def reranked(self) -> list[str]:
         """Chances and repurchases need a re-ranker. Otherwise it is one more thing to tune."""
-        is_plugin = not registry.is_built_in(learner)
-        shape = DataShape.of(ratings, splitter.is_dated, config.may_hold_users, is_plugin)
+        settings = self.settings
+        if settings.preset == "fast":
+            return []
         is_asked = settings.preset == "thorough" or settings.signals or registry.all(Features)
-        is_worth_it = is_asked or (tunes and shape.users >= _FEWEST_USERS)
-        reranked = tuple(
-            question
-            for question in (splitter.question, splitter.visit_question)
-            if question is not None
-            and settings.preset != "fast"
-            and (is_worth_it or splitter.has_repeats(question))
-        )
-        prices = item_prices(ratings)
-        if prices is not None:
-            prices = np.nan_to_num(prices)
-        return cls(learner, settings, config, splitter, shape, fees, reranked, prices)
+        is_wanted = is_asked or self.tunes or self.splitter.hides_later_rows
+        return [task for task in self._tasks if task is not None and (is_wanted or task != LATER)]
 
-    def pipeline(self, material: Material, questions: Iterable[str | None]) -> Pipeline:
-        """With all that these questions read, but without trees."""
-        graph = material.graph
-        learner = TrainedLearner.of(graph, self.learner)
-        asked = {question for question in questions if question is not None}
-        reranked = asked & set(self.reranked)
-        needed = {_MAIN_GROUPS.get(question) for question in asked}
-        kinds: list[FeatureGroup] = list(built_in_groups().values())
-        kinds += [PluggedFeatures(kind(), learner) for kind, _ in registry.all(Features).values()]
-        groups = []
-        for group in kinds:
-            is_wanted = group.name in needed or reranked & set(group.questions)
-            if is_wanted and (tables := group.tables(material)) is not None:
-                groups.append(PreparedGroup(group, tables))
-        further = _further_learners(self.settings) if reranked else []
-        return Pipeline(
-            learner=learner,
-            further=tuple(TrainedLearner.of(graph, kind()) for kind in further),
-            groups=tuple(groups),
-            question=self.splitter.question,
-            visit_question=self.splitter.visit_question,
-            depth=SIZES.get(self.settings.preset, SIZES["auto"]).candidates,
-            reads_time=self.splitter.is_dated,
-        )
+    def has_repeats(self, task: str) -> bool:
+        """Whether its truth can hold what a user already has."""
+        return self.shape.has_repeats and (task != LATER or self.splitter.hides_later_rows)
 
-    def served(self, material: Material, rerankers: dict[str, Reranker]) -> Pipeline:
-        """The finished pipeline. Trees that are of no use go, and so do their tables."""
-        useful = {
-            question: each
-            for question, each in rerankers.items()
-            if each.has_chances
-            or each.order(False, FIRST_STAGE) != FIRST_STAGE
-            or each.order(True, FIRST_STAGE) != FIRST_STAGE
+    def _effort(self, task: str) -> Effort:
+        if self.settings.preset == "thorough":
+            return _THOROUGH
+        return _OF_ORDERS[task] if self.shape.is_about_orders(task) else _OF_THE_GRAPH
+
+    def finish(self, data: TrainingData, backtest: Backtest) -> Pipeline:
+        """The pipeline on all rows. A re-ranker that would only repeat the main source goes."""
+        rerankers = {
+            task: each
+            for task, each in backtest.rerankers.items()
+            if each.trees or each.has_chances or each.for_own or self.shape.is_about_orders(task)
         }
-        trainer = replace(self, reranked=tuple(useful))
-        pipeline = trainer.pipeline(
-            material, [self.splitter.question, self.splitter.visit_question]
+        unlabelled = [task for task in self.reranked if task not in backtest.rerankers]
+        unlabelled = list(filter(self.shape.is_about_orders, unlabelled))
+        pipeline = build_pipeline(
+            data, self.learner, self.settings, self._tasks, [*rerankers, *unlabelled]
         )
-        unused = {
-            question: Reranker(scorecard=each.scorecard) for question, each in rerankers.items()
-        }
+        for task in unlabelled:
+            rerankers[task] = untrained_reranker(pipeline.terms(task), self.has_repeats(task))
         graph = replace(pipeline.learner.graph)  # without what was cached on it
-        return replace(
-            pipeline, learner=replace(pipeline.learner, graph=graph), rerankers=unused | useful
-        )
-
-    def material(self, graph: ItemGraph) -> Material:
-        # In a sample, fewer users would stand behind an item than an exported model needs.
-        ratings = sample_of(graph) if self.config.may_hold_users else graph.rows.ratings
-        return Material(graph, ratings, self.shape)
+        learner = replace(pipeline.learner, graph=graph)
+        return replace(pipeline, learner=learner, rerankers=rerankers, scorecard=backtest.scorecard)
 
     def backtest(
         self,
-        periods: Iterable[tuple[Period, ItemGraph]],
+        period: Callable[[int], tuple[Period, ItemGraph | None]],
+        graph: ItemGraph,
         records: bool,
-        seasons: Floats | None = None,
-    ) -> tuple[dict[str, Reranker], dict[str, ReplayedLists]]:
-        """By question: its re-ranker, and if `records` the lists that it would have served."""
-        splitter = self.splitter
-        size = SIZES.get(self.settings.preset, SIZES["auto"])
-        trainings = {
-            question: RerankerTraining(
-                splitter.has_chances(question),
-                splitter.has_repeats(question),
-                size,
-                self.config.seed,
-            )
-            for question in self.reranked
-        }
-        plain: dict[str, list[ReplayedLists]] = {}
-        for period, graph in periods:
-            folds = [fold.without_items(self.fees) for fold in period.folds if fold.size]
-            folds = [fold for fold in folds if records or fold.question in trainings]
-            pipeline = self.pipeline(self.material(graph), [fold.question for fold in folds])
-            offered = backtest_filter(period.train, self.fees, stopped_items(period.train))
-            for fold in folds:
-                if fold.question in trainings:
-                    self._add(trainings[fold.question], pipeline, period, fold, offered)
-                else:
-                    some = fold.take(np.arange(min(fold.size, _MOST_JUDGED)))
-                    lists = replayed(pipeline, some, offered, splitter, period.age)
-                    plain.setdefault(fold.question, []).append(lists)
-            del pipeline  # or two periods' tables are held at once
+    ) -> Backtest:
+        """If it `records`, tasks without a re-ranker and the simple rules are replayed too."""
+        indices = range(self.splitter.count if self.reranked or records else 0)
+        tested = parallel(lambda at: self._test(*period(at), records), indices, "Backtesting")
+        folds = [fold for each in tested for fold in each]
         rerankers = {}
-        lists_by_question = {name: ReplayedLists.joined(each) for name, each in plain.items()}
-        for question, training in trainings.items():
-            if training.judged:
-                rerankers[question], lists = self._finished(training, seasons)
-                lists_by_question[question] = lists
-                if self.prices is not None and rerankers[question].has_chances:
-                    lists_by_question[by_value(question)] = self._recorded(
-                        training, rerankers[question], seasons, self.prices
-                    )
-        return rerankers, lists_by_question
+        lists = {}
+        scorecard: list[Score | None] = []
+        offered = ItemFilter(variants=self.variants)
+        for task in dict.fromkeys(fold.task for fold in folds):
+            own = [fold for fold in folds if fold.task == task]
+            recorded = [fold.lists for fold in own if isinstance(fold.lists, RecordedLists)]
+            replays = [fold.lists for fold in own if isinstance(fold.lists, Replay)]
+            if replays:
+                has_chances = self.splitter.has_chances(task)
+                lesson = Lesson(
+                    has_chances, self.has_repeats(task), self._effort(task).growth, self.seed
+                )
+                rerankers[task], recorded = learn(replays, lesson, graph)
+            lists[task] = RecordedLists.join(recorded)
+            for with_own in (False, True):
+                parts = [
+                    (each, scores)
+                    for each, fold in zip(recorded, own, strict=True)
+                    for scores in fold.rules
+                    if scores.with_own == with_own
+                ]
+                scorecard.append(compare(self._about(task), parts, graph, offered))
+        return Backtest(rerankers, lists, tuple(filter(None, scorecard)))
 
-    def _add(
-        self,
-        training: RerankerTraining,
-        pipeline: Pipeline,
-        period: Period,
-        fold: Fold,
-        offered: ItemFilter,
-    ) -> None:
-        offered = replace(offered, include_seen=training.has_repeats)
-        if training.has_chances:
-            offered = replace(offered, values=self.prices)
-        is_by_period = len(self.splitter.ages) > 1 and fold.question == LATER
-        ids = period.train.users.texts
-        # A guest has no id, and borrows one by their own number.
-        keys = ids[np.where(fold.owner < GUESTS, (fold.owner - GUESTS) % len(ids), fold.owner)]
-        halves = (user_hash(keys, self.config.seed, "re-ranker") < 0.5).astype(int)
-        if is_by_period and not period.is_last_year:
-            halves[:] = self.splitter.ages.index(period.age) % 2
-        graph = replace(pipeline.learner.graph, source=None)
-        light = Pipeline(learner=TrainedLearner(graph, self.learner, {}))
-        for half in np.unique(halves).tolist():
-            some = fold.where(halves == half)
-            parts = shortlists(pipeline, some, offered)
-            if not period.is_last_year:
-                total = sum(each.size for each in period.folds if each.question == fold.question)
-                periods = len(self.splitter.ages) if is_by_period else 1
-                training.learn_from(parts, half, some.size / total / periods)
-            room = _MOST_JUDGED * some.size / fold.size
-            kept = parts[: 1 + int(room) // parts[0].fold.size]
-            training.judged += [Judged(part, light, half, period.age) for part in kept]
+    def _about(self, task: str) -> str:
+        if task != LATER:
+            return {CART: "the rest of a cart", NEXT: "the next item"}[task]
+        return (
+            "what users take later" if self.splitter.hides_later_rows else "items hidden at random"
+        )
 
-    def _finished(
-        self, training: RerankerTraining, seasons: Floats | None
-    ) -> tuple[Reranker, ReplayedLists]:
-        served = training.trained()
-        recent = [each for each in training.judged if each.age < PERIODS]
-        modes = (False, True) if training.has_repeats else (False,)
-        lines = (scored(recent, served, with_own) for with_own in modes)
-        scorecard = tuple(line for line in lines if line is not None)
-        served = replace(served, scorecard=scorecard)
-        lists = self._recorded(training, served, seasons)
-        if served.has_chances and not np.isnan(lists.days):
-            served = replace(served, levels=measured_levels(lists))
-            if served.levels != Reranker().levels:
-                lists = self._recorded(training, served, seasons)
-        return served, lists
+    def _test(self, period: Period, graph: ItemGraph | None, records: bool) -> list[_Tested]:
+        folds = [fold.without_items(self.fees) for fold in period.folds if fold.size]
+        folds = [fold for fold in folds if records or fold.task in self.reranked]
+        if graph is None or not folds:
+            return []
+        tasks = {fold.task for fold in folds}
+        data = training_data(graph, self.shape)
+        reranked = tasks.intersection(self.reranked)
+        pipeline = build_pipeline(data, self.learner, self.settings, self._tasks, reranked)
+        offered = backtest_filter(period.train, self.fees, stopped_items(period.train))
+        rules = SimpleRules(period.train)
+        tested = []
+        for fold in folds:
+            own = replace(offered, include_seen=self.has_repeats(fold.task))
+            validated = fold.take(np.arange(min(fold.size, MOST_VALIDATED)))
+            if fold.task not in reranked:
+                lists = record_served(ImplicitRanker(pipeline), validated, own, period.age)
+                tested.append(_Tested(fold.task, lists, []))
+                continue
+            is_first_of_task = all(each.task != fold.task for each in tested)
+            is_measured = self.splitter.has_chances(fold.task) or not self.shape.is_dated
+            is_scored = records and period.is_scored and is_first_of_task and is_measured
+            sampling = self._sampling(period, fold)
+            if sampling.has_chances:
+                own = replace(own, values=self.prices)
+            replay = replay_fold(pipeline, fold, own, sampling, self.seed)
+            tested.append(
+                _Tested(fold.task, replay, score_rules(rules, validated, own) if is_scored else [])
+            )
+        return tested
 
-    def _recorded(
-        self,
-        training: RerankerTraining,
-        served: Reranker,
-        seasons: Floats | None,
-        values: Floats | None = None,
-    ) -> ReplayedLists:
-        lists = recorded(training.judged, served, self.splitter, values)
-        return lists if seasons is None else replace(lists, seasons=seasons)
+    def _sampling(self, period: Period, fold: Fold) -> Sampling:
+        """With several periods the halves are alternate ones, so that no tree is validated on a
+        month whose best-sellers it has seen.
+        """
+        splitter = self.splitter
+        periods = len(splitter.returning) if isinstance(splitter, ByHorizon) else 1
+        halves = np.full(fold.size, period.age % 2)
+        if periods < 2:
+            ids = period.train.users.texts
+            # A guest has no id, and borrows one by their own number.
+            keys = ids[np.where(fold.owner < GUESTS, (fold.owner - GUESTS) % len(ids), fold.owner)]
+            halves = (user_hash(keys, self.seed, "re-ranker") < 0.5).astype(int)
+        came = sum(np.count_nonzero(f.truth.lengths) for f in period.folds if f.task == fold.task)
+        days_ago = max(period.age, 0) * np.nan_to_num(splitter.days)
+        return Sampling(
+            halves=halves,
+            misses=self._effort(fold.task).misses / periods / max(came, 1),
+            weight=0.5 ** (days_ago / _LABELS_HALF_LIFE),
+            age=period.age,
+            has_chances=splitter.has_chances(fold.task),
+        )
 
 
 def _further_learners(settings: PipelineSettings) -> list[type[Learner]]:
     names = [name.strip() for name in settings.signals.split(",") if name.strip()]
     kinds = [registry.find(Learner, name) for name in names]
-    if unfit := [kind.name for kind in kinds if "interactions" not in kind.feedback]:
+    unfit = [kind.name for kind in kinds if "interactions" not in kind.feedback]
+    if unfit:
         raise CfgraphError(
             f"The setting 'signals' takes learners of interactions, not {listed(unfit)}."
         )

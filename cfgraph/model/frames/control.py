@@ -15,13 +15,15 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.formats.dates import parse_moment
 from cfgraph.data.ids import id_text
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
 from cfgraph.data.times import DAY, UNDATED, show_moment
 from cfgraph.model.engine import Engine
 from cfgraph.model.model import Model
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.value import item_prices
-from cfgraph.shop.floors.hit_record import HitRecord, WantedHits
+from cfgraph.shop.floors.record import HitRecord
 from cfgraph.shop.lift.estimate import FEWEST_IN_A_GROUP, smallest_lift
 from cfgraph.shop.lift.terms import CONTROL, DRAWN, PAST, SEND, SPENDING
 from cfgraph.shop.lift.wording import before_sending
@@ -147,17 +149,19 @@ def _dispersion(model: Model, query: Query) -> float | None:
     It is above 1, because a customer who comes takes several items.
     """
     record = model.learned.calibration
-    if not isinstance(record, HitRecord) or LATER not in record.lists:
+    if not isinstance(record, HitRecord) or LATER not in record.tasks:
         return None
     if query.users.visits is not None:  # their chances are about one order, and not the next days
         return None
-    lists = record.lists[LATER]
-    wanted = WantedHits(query.request.n, query.filter.include_seen, query.filter.only_seen)
-    if not lists.has(wanted):
+    lists = record.tasks[LATER].lists
+    if lists is None:
         return None
-    sent = lists.sent(wanted, None, 1.0)
-    expected = np.nan_to_num(sent.expected)
-    if not (expected.any() and sent.found.any()):
+    offered = ItemFilter(include_seen=query.filter.include_seen, only_seen=query.filter.only_seen)
+    outcomes = lists.replay(model.graph, Request(n=query.request.n), offered)
+    found = outcomes.hits.sum(axis=1)
+    expected = np.nansum(outcomes.chances, axis=1)
+    if not (expected.any() and found.any()):
         return None
-    residuals = sent.found - expected * sent.found.sum() / expected.sum()
-    return max(float(residuals @ residuals / sent.found.sum()), 1.0)
+    weights = lists.stands_for
+    residuals = found - expected * (weights @ found) / (weights @ expected)
+    return max(float(weights @ residuals**2 / (weights @ found)), 1.0)

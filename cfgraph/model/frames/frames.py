@@ -101,11 +101,16 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
         if engine.has_chance_column:
             columns["chance"] = found.chances
             if query.request.with_bound:
-                columns["list_chance"] = found.list_chances.repeat(found.lengths[found.lengths > 0])
+                estimates = found.estimates.repeat(found.lengths[found.lengths > 0], axis=1)
+                columns["list_chance"] = estimates[0]
         if query.request.because and query.filter.offers_seen and query.users.orders is not None:
             columns |= _repurchases(query.users.part(span), users, found.items)
         if not has_history.all():
             columns[FALLBACK] = text_column(np.where(has_history[span][users], "", "popular items"))
+        if "list_chance" in columns:
+            columns["list_chance_lower"] = estimates[1]
+            if query.request.in_summary:
+                columns["list_chance_upper"] = estimates[2]
         yield with_item_columns(columns, found.items, engine.model.catalogue, query.columns)
 
 
@@ -118,7 +123,7 @@ def _repurchases(batch: UserBatch, users: Indices, items: Indices) -> dict[str, 
         times = np.append(batch.histories.times, UNDATED)[entries]
     days = times.astype("datetime64[ns]").astype("datetime64[D]").astype(str)
     return {
-        "times_bought": np.append(context.per_entry(), 0)[entries].astype(int),
+        "times_bought": np.append(context.habits.of_entries("own_orders"), 0)[entries].astype(int),
         "last_bought": text_column(np.where(times > UNDATED - DAY, "", days)),
     }
 

@@ -11,8 +11,7 @@ from cfgraph.bounds.bound import REFITTED
 from cfgraph.learners.registry import DEFAULT_GRAPH
 from cfgraph.model.frames.scorecard import main_features, scorecard
 from cfgraph.model.model import Explicit, Model
-from cfgraph.ranking.reranker.reranker import TREES
-from cfgraph.shop.floors.hit_record import HitRecord
+from cfgraph.shop.floors.record import HitRecord
 
 
 def summary(model: Model) -> dict[str, Any]:
@@ -62,18 +61,17 @@ def _correction_facts(model: Model) -> dict[str, Any] | None:
 
 def _reranker_facts(model: Model) -> dict[str, Any] | None:
     pipeline = model.learned.pipeline
-    ensembles = [each.trees for each in pipeline.rerankers.values() if each.trees is not None]
-    if not ensembles:
+    if not pipeline.rerankers:
         return None
     record = model.learned.calibration
-    lists = record.lists.get(pipeline.question) if isinstance(record, HitRecord) else None
+    of_task = record.tasks.get(pipeline.task) if isinstance(record, HitRecord) else None
+    reranker = pipeline.rerankers.get(pipeline.task)
     return {
-        "ranks_new_items": pipeline.order(pipeline.question, False) == TREES,
-        "ranks_repurchases": pipeline.order(pipeline.question, True) == TREES,
-        "ranks_short_histories": pipeline.order(pipeline.visit_question or pipeline.question, False)
-        == TREES,
-        "trees": sum(len(trees.leaves) for each in ensembles for trees in each.parts),
-        "horizon": None if lists is None or math.isnan(lists.days) else int(lists.days),
+        "ranks_new_items": reranker is not None,
+        "ranks_repurchases": reranker is not None and reranker.for_own is not None,
+        "ranks_short_histories": (pipeline.visit_task or pipeline.task) in pipeline.rerankers,
+        "trees": sum(each.trees for each in pipeline.rerankers.values()),
+        "horizon": None if of_task is None or math.isnan(of_task.days) else int(of_task.days),
     }
 
 

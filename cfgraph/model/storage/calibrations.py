@@ -7,7 +7,7 @@ from cfgraph.bounds.calibrated.hidden_errors import HiddenErrors
 from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.bounds.calibrated.rules import ListRules, Rules
 from cfgraph.bounds.calibrated.tabulated import CalibrationTable, TabulatedCalibration
-from cfgraph.bounds.calibrated.track import Corrections, Entry, Pooled, TrackRecord
+from cfgraph.bounds.calibrated.track import Corrections, Entry, TrackRecord
 from cfgraph.data.scale import Scale
 from cfgraph.learners.predict.correction import TRAITS, AnsweredPairs, Correction, Shift
 from cfgraph.learners.predict.error_scale import ErrorShape
@@ -137,22 +137,15 @@ def read_correction(tree: Tree, shape: tuple[int, int]) -> Correction:
 
 
 def track_tree(track: TrackRecord) -> Tree:
-    fixes = track.corrections
     return {
-        "entries": [
-            [e.date, e.promise, e.promised, e.observed, e.users, e.verdict] for e in track.entries
-        ],
-        "corrections": [fixes.misses, fixes.failures, fixes.floor, fixes.odds],
+        "entries": [list(entry) for entry in track.entries],
+        "corrections": track.corrections._asdict(),
         "wealth": dict(track.wealth),
         "batches": track.batches,
-        "pooled": [track.pooled.promised, track.pooled.observed, track.pooled.days],
     }
 
 
 def read_track(tree: Tree) -> TrackRecord:
-    entries, corrections = (
-        tuple(Entry(*each) for each in tree["entries"]),
-        Corrections(*tree["corrections"]),
-    )
-    wealth, pooled = tuple(tree["wealth"].items()), Pooled(*map(float, tree.get("pooled", ())))
-    return TrackRecord(entries, corrections, wealth, tree["batches"], pooled)
+    entries = tuple(Entry(*entry) for entry in tree["entries"])
+    corrections = Corrections(**tree["corrections"])
+    return TrackRecord(entries, corrections, tuple(tree["wealth"].items()), tree["batches"])

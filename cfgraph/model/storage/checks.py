@@ -18,11 +18,12 @@ from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.model import Implicit, Model
-from cfgraph.ranking.backtest.splitter import PERIODS
-from cfgraph.ranking.pipeline import MAIN_SCORERS, Pipeline
+from cfgraph.ranking.backtest.recorded import RecordedLists
+from cfgraph.ranking.pipeline import MAIN_SOURCES, Pipeline
+from cfgraph.ranking.reranker.reranker import Reranker
 from cfgraph.ranking.reranker.trees import LEAVES
-from cfgraph.shop.floors import bands, cart_sizes
-from cfgraph.shop.floors.hit_record import HitRecord, ReplayedLists
+from cfgraph.shop.floors import regression, wording
+from cfgraph.shop.floors.record import HitRecord, TaskRecord
 
 _KINDS = {"f": "f", "i": "iu", "b": "b"}
 _Size = int | None  # None is any
@@ -150,11 +151,8 @@ def check_model(model: Model) -> None:
         if learned.lifts is not None:
             _matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
-        _require(0 <= record.newcomers <= 1 <= record.surge, "calibration")
-        _array("calibration", record.going_on, "f", cart_sizes.SIZES)
-        _require(((record.going_on >= 0) & (record.going_on <= 1)).all(), "calibration")
-        for lists in record.lists.values():
-            _hits(lists, size, len(model.users))
+        for of_task in record.tasks.values():
+            _task_record(of_task, size, len(model.users))
     elif record is not None:
         _calibration(record, size, len(model.users))
     for links in (model.links or {}).values():
@@ -168,32 +166,59 @@ def check_model(model: Model) -> None:
 def _pipeline(pipeline: Pipeline, size: int) -> None:
     for group, tables in pipeline.groups:
         _require(group.fits(tables, size), f"table of the features '{group.name}'")
-    _require(isinstance(pipeline.depth, int) and pipeline.depth > 0, "pipeline")
-    for question in filter(None, (pipeline.question, pipeline.visit_question)):
-        _require(MAIN_SCORERS[question] in pipeline.scorers(question), "pipeline")
-    what = "ensemble of trees"
+    _require(pipeline.depth > 0, "pipeline")
+    for task in filter(None, (pipeline.task, pipeline.visit_task)):
+        _require(MAIN_SOURCES[task] in pipeline.stage(task).sources, "pipeline")
     for reranker in pipeline.rerankers.values():
-        for trees in reranker.trees.parts if reranker.trees else ():
-            _array(what, trees.features, "int32", None, None, within=(0, len(reranker.names)))
+        _reranker(reranker)
+
+
+def _reranker(reranker: Reranker) -> None:
+    what = "re-ranker"
+    layout = reranker.layout
+    _require(min(layout.gates, layout.tilts, layout.clues) >= 0, what)
+    _require(layout.weights + layout.clues <= len(layout.names), what)
+    _array(what, layout.gate_of, "int32", None, within=(0, layout.gates + 1))
+    about_users = layout.gates + layout.clues
+    if reranker.comes is not None:
+        _array(what, reranker.comes, "float64", 1 + about_users)
+    for weights, calibration, trees in reranker.weighers:
+        _array(what, weights, "float64", layout.weights)
+        _array(what, calibration, "float64", 2 + about_users)
+        if trees is not None:
+            _array(what, trees.features, "int32", None, None, within=(0, len(layout.names)))
             _array(what, trees.thresholds, "float32", *trees.features.shape)
             _array(what, trees.survivors, "uint32", *trees.features.shape)
             _array(what, trees.leaves, "float32", len(trees.features), LEAVES)
 
 
-def _hits(lists: ReplayedLists, size: int, users: int) -> None:
+def _task_record(record: TaskRecord, size: int, users: int) -> None:
     what = "calibration"
-    count = len(lists.user)
-    _array(what, lists.user, "i", count, within=(-np.inf, max(users, 1)))
-    _array(what, lists.band, "i", count, within=(0, bands.COUNT))
-    _array(what, lists.age, "i", count, within=(0, PERIODS + 1))
-    _array(what, lists.seasons, "f", PERIODS)
-    _array(what, lists.new_taken, "i", count)
-    _array(what, lists.own_taken, "i", count)
-    _require(len(lists.items) in (1, 2), what)
-    _array(what, lists.items, "i", None, count, None, within=(-1, size))
-    _array(what, lists.hits, "b", *lists.items.shape)
-    _array(what, lists.is_own, "b", *lists.items.shape)
-    _array(what, lists.chances, "f", *lists.items.shape)
+    _require(record.event in wording.EVENTS, what)
+    for rates in record.rates.values():
+        for rate in filter(None, rates):
+            _array(what, rate.mean, "f", regression.SIZE)
+            _array(what, rate.covariance, "f", regression.SIZE, regression.SIZE)
+    if record.lists is not None:
+        _recorded_lists(record.lists, size, users)
+
+
+def _recorded_lists(lists: RecordedLists, size: int, users: int) -> None:
+    what = "calibration"
+    _array(what, lists.owner, "i", None, within=(-np.inf, max(users, 1)))
+    _array(what, lists.age, "i", lists.size)
+    _array(what, lists.stands_for, "f", lists.size)
+    for column, kind in zip(lists.facts, "bffi", strict=True):
+        _array(what, column, kind, lists.size)
+    for indptr, items, *_ in (lists.candidates, lists.truth, lists.next_visit):
+        _array(what, items, "i", None, within=(0, np.inf))
+        _array(what, indptr, "i", lists.size + 1, within=(0, len(items) + 1))
+        _require(indptr[-1] == len(items) and not indptr[0] and (np.diff(indptr) >= 0).all(), what)
+    count = len(lists.candidates.items)
+    _array(what, lists.candidates.items, "i", count, within=(0, size))
+    _array(what, lists.candidates.is_own, "b", count)
+    _array(what, lists.is_seen, "b", count)
+    _array(what, lists.scores, "f", count)
 
 
 def _calibration(calibration: Calibration, size: int, users: int) -> None:

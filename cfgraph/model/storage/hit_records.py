@@ -3,54 +3,65 @@
 import math
 
 from cfgraph.model.storage.values import Tree
-from cfgraph.shop.floors.hit_record import HitRecord, ReplayedLists
+from cfgraph.ranking.backtest.recorded import RecordedLists, UserFacts, truth_of
+from cfgraph.ranking.candidates import Candidates
+from cfgraph.shop.floors.record import HitRecord, ListKind, Rates, TaskRecord
+from cfgraph.shop.floors.regression import HitRate
 
-# From the key of each part in a file to the field that holds it.
-_LISTS = {
-    "event": "hidden",
-    "forward": "is_forward",
-    "seasons": "seasons",
-    "users": "user",
-    "bands": "band",
-    "ages": "age",
-    "new_taken": "new_taken",
-    "own_taken": "own_taken",
-    "items": "items",
-    "hits": "hits",
-    "chances": "chances",
-    "own": "is_own",
-}
+_PLAIN = ("owner", "age", "stands_for", "is_seen", "scores", "has_chances")
 
 
 def record_tree(record: HitRecord) -> Tree:
+    tasks = {task: _task_tree(each) for task, each in record.tasks.items()}
+    return {"source": record.source, "users": record.users, "tasks": tasks}
+
+
+def _task_tree(record: TaskRecord) -> Tree:
     return {
-        "source": record.source,
-        "doubt": record.doubt,
-        "newcomers": record.newcomers,
-        "surge": record.surge,
-        "going_on": record.going_on,
-        "has_items": record.has_items,
-        "lists": {question: _lists_tree(each) for question, each in record.lists.items()},
+        "event": record.event,
+        "days": None if math.isnan(record.days) else record.days,
+        "returning": record.returning,
+        "lists": record.lists and _lists_tree(record.lists),
+        "rates": [
+            [kind._asdict(), [rate and rate._asdict() for rate in rates]]
+            for kind, rates in record.rates.items()
+        ],
     }
 
 
-def _lists_tree(lists: ReplayedLists) -> Tree:
-    tree = {key: getattr(lists, name) for key, name in _LISTS.items()}
-    return tree | {"days": None if math.isnan(lists.days) else lists.days}
+def _lists_tree(lists: RecordedLists) -> Tree:
+    return {name: getattr(lists, name) for name in _PLAIN} | {
+        "facts": lists.facts._asdict(),
+        "truth": [lists.truth.indptr, lists.truth.items],
+        "next_visit": [lists.next_visit.indptr, lists.next_visit.items],
+        "candidates": lists.candidates._asdict(),
+    }
 
 
 def read_record(tree: Tree) -> HitRecord:
-    return HitRecord(
-        source=tree["source"],
-        doubt=tree["doubt"],
-        newcomers=tree["newcomers"],
-        surge=tree["surge"],
-        going_on=tree["going_on"],
-        has_items=tree["has_items"],
-        lists={question: _lists(each) for question, each in tree["lists"].items()},
+    tasks = {task: _read_task(task, each) for task, each in tree["tasks"].items()}
+    return HitRecord(source=tree["source"], users=tree["users"], tasks=tasks)
+
+
+def _read_task(task: str, tree: Tree) -> TaskRecord:
+    return TaskRecord(
+        task=task,
+        event=tree["event"],
+        days=math.nan if tree["days"] is None else tree["days"],
+        returning=tuple(tree["returning"]),
+        lists=tree["lists"] and _read_lists(tree["lists"]),
+        rates={
+            ListKind(**kind): Rates._make(rate and HitRate(**rate) for rate in rates)
+            for kind, rates in tree["rates"]
+        },
     )
 
 
-def _lists(tree: Tree) -> ReplayedLists:
-    days = math.nan if tree["days"] is None else tree["days"]
-    return ReplayedLists(days=days, **{name: tree[key] for key, name in _LISTS.items()})
+def _read_lists(tree: Tree) -> RecordedLists:
+    return RecordedLists(
+        facts=UserFacts(**tree["facts"]),
+        truth=truth_of(*tree["truth"]),
+        next_visit=truth_of(*tree["next_visit"]),
+        candidates=Candidates(**tree["candidates"]),
+        **{name: tree[name] for name in _PLAIN},
+    )

@@ -13,13 +13,12 @@ from cfgraph.model.storage.values import Tree
 from cfgraph.plugin import Features
 from cfgraph.ranking.features import built_in_groups
 from cfgraph.ranking.features.group import FeatureGroup
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
+from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, Score
 from cfgraph.ranking.plugged_features import PREFIX, PluggedFeatures
-from cfgraph.ranking.reranker.reranker import Reranker, Score
-from cfgraph.ranking.reranker.trees import Ensemble, Trees
-
-_TREES = ("features", "thresholds", "survivors", "leaves", "baseline")
-_SCORE = ("with_own", "lists", "ours", "rule", "of_rule", "served")
+from cfgraph.ranking.reranker.blend import Layout
+from cfgraph.ranking.reranker.reranker import Reranker, Weigher
+from cfgraph.ranking.reranker.trees import Trees
+from cfgraph.ranking.tasks import DataShape
 
 
 def pipeline_tree(pipeline: Pipeline) -> Tree:
@@ -28,23 +27,25 @@ def pipeline_tree(pipeline: Pipeline) -> Tree:
         "further": [trained_tree(each) for each in pipeline.further],
         "groups": [[group.name, dict(tables)] for group, tables in pipeline.groups],
         "rerankers": {name: _reranker_tree(each) for name, each in pipeline.rerankers.items()},
-        "question": pipeline.question,
-        "visit_question": pipeline.visit_question,
+        "task": pipeline.task,
+        "visit_task": pipeline.visit_task,
         "depth": pipeline.depth,
-        "reads_time": pipeline.reads_time,
+        "shape": pipeline.shape._asdict(),
+        "scorecard": [line._asdict() for line in pipeline.scorecard],
     }
 
 
 def _reranker_tree(reranker: Reranker) -> Tree:
-    parts = [] if reranker.trees is None else reranker.trees.parts
     return {
-        "features": reranker.names,
+        "layout": reranker.layout._asdict(),
         "importance": reranker.importance,
-        # For new items, then any for the user's own
-        "trees": [{key: getattr(trees, key) for key in _TREES} for trees in parts],
+        "weighers": [  # for new items, and then any for the user's own
+            each._asdict() | {"trees": each.trees and each.trees._asdict()}
+            for each in reranker.weighers
+        ],
+        "comes": reranker.comes,
         "has_chances": reranker.has_chances,
         "levels": reranker.levels,
-        "scorecard": [{key: getattr(line, key) for key in _SCORE} for line in reranker.scorecard],
     }
 
 
@@ -57,10 +58,11 @@ def read_pipeline(
         further=tuple(read_trained(each, config, feedback, size, rows) for each in tree["further"]),
         groups=tuple(PreparedGroup(_group(name, learner), own) for name, own in tree["groups"]),
         rerankers={name: _reranker(each) for name, each in tree["rerankers"].items()},
-        question=tree["question"],
-        visit_question=tree["visit_question"],
+        task=tree["task"],
+        visit_task=tree["visit_task"],
         depth=tree["depth"],
-        reads_time=tree["reads_time"],
+        shape=DataShape(**tree["shape"]),
+        scorecard=tuple(Score(**line) for line in tree["scorecard"]),
     )
 
 
@@ -71,12 +73,16 @@ def _group(name: str, learner: TrainedLearner) -> FeatureGroup:
 
 
 def _reranker(tree: Tree) -> Reranker:
-    parts = [Trees(**{key: each[key] for key in _TREES}) for each in tree["trees"]]
+    for_new, *for_own = (
+        Weigher(each["weights"], each["calibration"], each["trees"] and Trees(**each["trees"]))
+        for each in tree["weighers"]
+    )
     return Reranker(
-        names=tuple(tree["features"]),
+        layout=Layout(**tree["layout"] | {"names": tuple(tree["layout"]["names"])}),
         importance=tuple(tree["importance"]),
-        trees=Ensemble(*parts) if parts else None,
+        for_new=for_new,
+        for_own=for_own[0] if for_own else None,
+        comes=tree["comes"],
         has_chances=tree["has_chances"],
         levels=tuple(tree["levels"]),
-        scorecard=tuple(Score(**{key: line[key] for key in _SCORE}) for line in tree["scorecard"]),
     )

@@ -23,7 +23,7 @@ def relearned(model: Model, calibrates: bool) -> Model:
             return replace(model, learned=_of_ratings(model, model.learned, calibrates))
         job = FitJob(model.config, chosen=Chosen(model.learner))
         fitted = fit_graph(build_graph(model.ratings, model.config.graph), job)
-    return replace(fitted, applied=model.applied, track=model.track)
+    return replace(fitted, applied=model.applied, track=model.track, ancestor=model.ancestor)
 
 
 def _of_ratings(model: Model, learned: Explicit, calibrates: bool) -> Explicit:

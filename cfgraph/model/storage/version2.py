@@ -60,23 +60,18 @@ def carried_over(tree: Tree) -> Model:
         "fit": fit | {"pipeline": pipeline},
         "pipeline": {
             "learner": first_stage | {"learner": learner},
-            "further": [],
             "groups": [],
-            "rerankers": {},
             "question": "later",
             "visit_question": None,
-            "depth": 120,
-            "reads_time": False,
         },
         "users": _users(tree["users"]),
         "calibration": tree.get("calibration") and tree["calibration"] | {"table": None},
         "ancestor": "",
-        "hits": None,
         "fees": nothing,
         "stopped": nothing,
         "lifts": None,
     }
-    model = version3.model_of(tree | changed)
+    model = version3.carried_over(tree | changed)
     model = model.with_users(_with_spent_returns(model.ratings))
     if _had_only_order_numbers(tree["users"]):
         # With this, an export that starts with all the held rows is still recognised.

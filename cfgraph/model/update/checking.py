@@ -22,12 +22,13 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.model.engine import Engine
-from cfgraph.model.update.list_checks import CheckedLists
+from cfgraph.model.update.list_checks import CheckedLists, check_lists
 from cfgraph.ranking.backtest import queries
 from cfgraph.ranking.backtest.splits import Split, continued
-from cfgraph.ranking.backtest.splitter import Splitter
+from cfgraph.ranking.backtest.splitter import ByLastOrder
 from cfgraph.ranking.ratings.guarantees import ExplicitGuarantees
 from cfgraph.ranking.tasks import CART, NEXT
+from cfgraph.shop.floors.guarantees import METRIC
 
 _MOST_RATERS, _MOST_LISTS = 3000, 20_000
 _MOST_RATINGS = 50  # of one user, as in calibration
@@ -114,36 +115,38 @@ def _of_ratings(
 
 
 def _of_lists(engine: Engine, new: Ratings, query: Query, with_visits: bool) -> Iterator[Finding]:
-    """Every known user is sent a list, and those who take nothing count as misses."""
+    """Each known user's first order is one trial, and so is each visit that goes on."""
     model = engine.model
     if new.times is not None and model.graph.now is not None:
         new = new.between(model.graph.now, UNDATED)
     if not len(new):
         return
     split = continued(model.ratings, new)
-    if engine.ranker.pipeline.question == NEXT:
+    if engine.ranker.pipeline.task == NEXT:
         fold = queries.next_items(split, _MOST_LISTS, 0)
-        yield from _floors(CheckedLists.of(engine, fold, query), "next", None, is_promised=False)
+        yield from _floors(check_lists(engine, fold, query), "next click", is_promised=False)
         return
     horizon = engine.horizon
     if new.times is None or math.isnan(horizon):
-        checked = CheckedLists.of(engine, queries.known_users(split, _MOST_LISTS, 0), query)
-        yield from _floors(checked, "in the new rows", None, is_promised=False)
+        checked = check_lists(engine, queries.known_users(split, _MOST_LISTS, 0), query)
+        yield from _floors(checked, "new rows", is_promised=False)
         return
     start = int(np.min(np.asarray(new.rows().time)))
     end = start + int(horizon) * DAY
-    days = int(min((int(new.times.max()) - start) // DAY + 1, horizon))
-    period = f"within {counted(days, 'day')}"
     known = queries.known_users(replace(split, test=split.test.between(start, end)), _MOST_LISTS, 0)
-    checked = CheckedLists.of(engine, known, query)
-    yield from _floors(checked, period, days)
+    checked = check_lists(engine, known, query)
+    yield from _floors(checked, "next order")
     if with_visits:
         first = queries.first_orders(split.train, split.test, end, horizon)
-        of_first = _floors(CheckedLists.of(engine, first, query), "after their first order", None)
+        of_first = _floors(check_lists(engine, first, query), "second order")
         yield from (each._replace(group="first orders") for each in islice(of_first, 1))
         yield from _of_visits(engine, split, query)
+    if checked is None:
+        return
+    days = int(min((int(new.times.max()) - start) // DAY + 1, horizon))
     chances = checked.outcomes.chances[checked.outcomes.items >= 0]
-    if len(chances) and not np.isnan(chances).any():
+    if not np.isnan(chances).any():
+        period = f"within {counted(days, 'day')}"
         yield Finding(
             promise=track.CHANCES,
             metric="hits",
@@ -157,46 +160,39 @@ def _of_lists(engine: Engine, new: Ratings, query: Query, with_visits: bool) -> 
 
 
 def _of_visits(engine: Engine, split: Split, query: Query) -> Iterator[Finding]:
-    question = engine.ranker.pipeline.visit_question
-    if question is None or split.test.events is None:
+    task = engine.ranker.pipeline.visit_task
+    if task is None or split.test.events is None:
         return
-    group = "carts" if question == CART else "next clicks"
-    fold = Splitter(visit_question=question).visits(split, 0)
-    found = _floors(CheckedLists.of(engine, fold, query), "in the same visit", None)
+    group = "carts" if task == CART else "next clicks"
+    (fold,) = ByLastOrder(task).visits(split, 0)
+    found = _floors(check_lists(engine, fold, query), "visit")
     yield from (each._replace(group=group) for each in islice(found, 1))
 
 
 def _floors(
-    checked: CheckedLists, period: str, days: int | None, is_promised: bool = True
+    checked: CheckedLists | None, visit: str, is_promised: bool = True
 ) -> Iterator[Finding]:
-    """Everyone's, and then each segment's. `days` may be only a part of the horizon."""
-    if not checked.fold.size:
+    """Everyone's, and then each segment's."""
+    if checked is None:
         return
-    bound, floors, segments = checked.floors("hit_rate")
-    is_hit = checked.realised("hit_rate")[1]
-    n = checked.query.request.n
-    about = f"the share of all top-{n} lists with an item that the user took {period}"
-    is_partial = days is not None and days < bound.horizon
-    if days is not None and is_partial:  # a hit within the horizon falls in one of its parts
-        about += (
-            f"; the floor of {floors.mean():.1%} for {bound.horizon:g} days is scaled down to that"
-        )
-        floors = floors * days / bound.horizon * track.quiet_allowance(days)
-    groups = {track.EVERYONE: np.ones(len(floors), bool)}
+    groups = {track.EVERYONE: checked.is_trial}
+    segments = checked.segments()
     if len(segments) > 1:
-        groups |= segments
+        groups |= {name: among & checked.is_trial for name, among in segments.items()}
     for group, among in groups.items():
-        floor = float(floors[among].mean())
-        finding = Finding(
+        if not among.any():
+            continue
+        floor = float(checked.floors.values[among].mean())
+        is_hit = checked.is_hit[among]
+        yield Finding(
             promise=track.FLOOR,
-            metric="hit_rate",
+            metric=METRIC,
             side="at least",
             promised=floor,
-            observed=float(is_hit[among].mean()),
-            users=int(among.sum()),
-            about=about,
-            status=bound.status if is_promised else "heuristic",
-            evidence=against(1 - is_hit[among], 1 - floor),
+            observed=float(is_hit.mean()),
+            users=len(is_hit),
+            about=f"of the users who came, the share whose {visit} held a listed item",
+            status=checked.floors.bound.status if is_promised else "heuristic",
+            evidence=against(1.0 - is_hit, 1 - floor),
             group=group,
         )
-        yield finding._replace(days=days) if days is not None and is_partial else finding

@@ -27,7 +27,7 @@ from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.engine import Engine
 from cfgraph.model.model import Explicit, Implicit, Model
 from cfgraph.model.update.update import refitted
-from cfgraph.shop.floors.pooled_hits import pooled_hits
+from cfgraph.ranking.value import item_prices
 
 
 def exported(model: Model, levels: Levels) -> Model:
@@ -127,7 +127,11 @@ def _without_users(model: Model, levels: Levels, nobody: TrainingRows) -> Explic
         pipeline, learner=bare(pipeline.learner), further=tuple(map(bare, pipeline.further))
     )
     if isinstance(learned, Implicit):
-        record = learned.calibration and pooled_hits(learned.calibration)
+        offered = replace(Engine(model).default_filter, stopped=None, returned=None, declined=None)
+        prices = item_prices(model.ratings)
+        record = learned.calibration and learned.calibration.without_users(
+            model.graph, offered, prices
+        )
         return replace(learned, pipeline=pipeline, calibration=record)
     calibration = learned.calibration
     if calibration is not None:

@@ -1,10 +1,10 @@
 """`Fold`: users as they would have been served, and what they went on to take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Indices, pointers, row_of_entries
+from cfgraph.base.arrays import Flags, Floats, Indices, pointers, row_of_entries
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
@@ -15,32 +15,66 @@ GUESTS = -(2**30)  # each guest's order has an owner of its own, below this
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    question: str
+    task: str
     users: UserBatch
     truth: Histories  # all that each went on to take, repeats included
     owner: Indices  # each one's row in the ratings. A user may be in a fold several times
+    first_visit: Histories | None = None  # the part of the truth that came first, if it is not all
+    stands_for: Floats | None = None  # in a sample, the number of users that each one stands for
 
     @property
     def size(self) -> int:
         return self.users.size
 
+    @property
+    def next_visit(self) -> Histories:
+        return self.first_visit or self.truth
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(self.size) if self.stands_for is None else self.stands_for
+
     def take(self, places: Indices) -> "Fold":
-        users = self.users.take(places)
-        return Fold(self.question, users, self.truth.take(places), self.owner[places])
+        return Fold(
+            self.task,
+            self.users.take(places),
+            self.truth.take(places),
+            self.owner[places],
+            self.first_visit and self.first_visit.take(places),
+            None if self.stands_for is None else self.stands_for[places],
+        )
 
     def where(self, kept: Flags) -> "Fold":
         return self.take(np.flatnonzero(kept))
 
+    def sample(self, returning: int, others: int, random: np.random.Generator) -> "Fold":
+        """At most so many users who took anything, and so many who did not, in a random order.
+
+        Those who did not come teach little, so a few of them stand for all.
+        """
+        has_come = self.truth.lengths > 0
+        came = random.permutation(np.flatnonzero(has_come))[:returning]
+        absent = random.permutation(np.flatnonzero(~has_come))[:others]
+        kept_of_all = (len(came) + 1) / (has_come.sum() + 1)
+        weight = (~has_come).sum() * kept_of_all / max(len(absent), 1)
+        places = random.permutation(np.append(came, absent))
+        return replace(self.take(places), stands_for=np.where(has_come[places], 1, weight))
+
     def finished(self) -> "Fold":
         """With its visits over, so that the users are asked what they take later."""
-        return Fold(LATER, self.users._replace(visits=None), self.truth, self.owner)
+        return replace(self, task=LATER, users=self.users._replace(visits=None))
 
     def without_items(self, items: Indices) -> "Fold":
         """With a truth that lacks them."""
-        kept = ~np.isin(self.truth.items, items)
-        indptr = pointers(kept)[self.truth.indptr]
-        truth = Histories(indptr, self.truth.items[kept], self.truth.values[kept], None)
-        return Fold(self.question, self.users, truth, self.owner)
+
+        def without(truth: Histories) -> Histories:
+            kept = ~np.isin(truth.items, items)
+            return Histories(
+                pointers(kept)[truth.indptr], truth.items[kept], truth.values[kept], None
+            )
+
+        first_visit = self.first_visit and without(self.first_visit)
+        return replace(self, truth=without(self.truth), first_visit=first_visit)
 
     def hits(self, lists: Indices) -> Flags:
         """Which places of each list hold an item of the truth. An empty place, -1, is a miss."""

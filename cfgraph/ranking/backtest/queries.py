@@ -1,4 +1,4 @@
-"""From a split to the folds of each question. A history is put together as a request's is."""
+"""From a split to the folds of each task. A history is put together as a request's is."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from cfgraph.ranking.tasks import CART, LATER, NEXT
 
 BASKETS = (1, 3, 10)  # the lengths of history that new users are tried with
 CART_SIZES = (1, 1, 1, 2, 2, 3, 3, 5, 8, 14)  # drawn evenly, since most open carts are small
-_SIGNED_IN = 0.4  # the share of visits that are replayed with the customer's past
+_SIGNED_IN = 0.25  # the share of visits that are replayed with the customer's past
 _LONGEST_VISIT = 100  # rows of a session that are shown
 
 
@@ -51,17 +51,27 @@ def _sample(rows: Indices, most: int, seed: int, *purpose: object) -> Indices:
     return stream(seed, *purpose).permutation(rows)[:most]
 
 
-def of_users(split: Split, chosen: Indices, least: float, question: str = LATER) -> Fold:
+def of_users(split: Split, chosen: Indices, least: float, task: str = LATER) -> Fold:
     """Their training rows as history, and their test rows of at least this value as truth."""
     later = _for_users(split.test.pairs(), chosen, len(split.test.users))
-    return Fold(question, _users(split.train, chosen), _truth(later, len(chosen), least), chosen)
+    return Fold(task, _users(split.train, chosen), _truth(later, len(chosen), least), chosen)
 
 
 def known_users(split: Split, most: int, seed: int) -> Fold:
     """Users who take nothing more are in it too: nobody can tell them apart beforehand."""
     train = split.train
     chosen = _sample(np.flatnonzero(train.has_entries), most, seed, "known", len(train))
-    return of_users(split, chosen, train.meaning.taken_from)
+    fold = of_users(split, chosen, train.meaning.taken_from)
+    if split.test.events is None:
+        return fold
+    later = _for_users(split.test.events, chosen, len(split.test.users))
+    return replace(fold, first_visit=_first_visit(later, fold.size, train.meaning.taken_from))
+
+
+def _first_visit(rows: Rows, size: int, least: float) -> Histories:
+    """Each user's first order among these rows. Looking is no order."""
+    rows = rows.take(rows.value >= least)
+    return _truth(rows.take(order_numbers(rows) == 0), size, least)
 
 
 def next_orders(split: Split) -> Fold:
@@ -116,7 +126,9 @@ def first_orders(train: Ratings, later: Ratings, until: int, days: float) -> Fol
     shown = rows.take((since <= 0) & _is_sold(train, later)[rows.item])
     hidden = rows.take((since > 0) & (since <= days * DAY))
     users = _users(train, np.full(len(chosen), -1)).extended(shown, None, train.meaning.adds_up)
-    fold = Fold(LATER, users, _truth(hidden, len(chosen), train.meaning.taken_from), owners[chosen])
+    least = train.meaning.taken_from
+    truth = _truth(hidden, len(chosen), least)
+    fold = Fold(LATER, users, truth, owners[chosen], _first_visit(hidden, len(chosen), least))
     return fold.where(users.histories.lengths > 0)
 
 
@@ -134,7 +146,8 @@ def carts(
     """
     train = split.train
     random = stream(seed, "carts", len(train), *sizes)
-    visits = Visits.of(split.test.rows())
+    bought = split.test.rows()
+    visits = Visits.of(bought.take(bought.value >= train.meaning.taken_from))
     held = visits.matrix(len(split.test.items))
     owners = visits.owners
     if with_guests and (guests := _later_guests(split)) is not None:
@@ -171,6 +184,7 @@ def _later_guests(split: Split) -> csr_array | None:
         known = np.append(known, split.train.guests.time)
     last = split.test.times.max(initial=0)
     is_later = (guests.time > known.max(initial=0)) & (guests.time <= last)
+    is_later &= guests.value >= split.train.meaning.taken_from
     if not is_later.any():
         return None
     return guest_shards(replace(split.test, guests=guests.take(is_later)))[0].matrix.sign()

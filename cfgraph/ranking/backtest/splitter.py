@@ -1,15 +1,15 @@
-"""`Splitter`: which rows a fit hides, so that it can ask each question of its own past."""
+"""Splitters: which rows a fit hides, so that it can set each task on its own past."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import stream
+from cfgraph.base.arrays import Indices, distinct, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.spelling import option
-from cfgraph.data.orders.numbering import in_orders
+from cfgraph.data.orders.numbering import order_numbers
 from cfgraph.data.orders.visits import kind_of_visits
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
@@ -19,7 +19,6 @@ from cfgraph.ranking.backtest.splits import (
     Split,
     end_split,
     last_order_split,
-    latest_period,
     period_split,
     random_split,
     user_split,
@@ -27,13 +26,20 @@ from cfgraph.ranking.backtest.splits import (
 from cfgraph.ranking.tasks import CART, LATER, NEXT
 
 HIDDEN_PAIRS = 0.12
-PERIODS = 4
-YEAR = 364 * DAY  # whole weeks, so that the days of the week match
+PERIODS = 4  # that every dated backtest has. Two lost 5% to 12% on first purchases
+LAST_YEAR = -1  # as an age: the coming horizon, a year earlier
+_MOST_PERIODS = 10  # that a small shop goes back for labels
+_YEAR = 364 * DAY  # whole weeks, so that the days of the week match
 _HORIZONS = (30, 60, 90, 180, 365)  # days: the first in which enough users return
-_FEWEST_RETURNING = 20
+_FEWEST_RETURNING = 20  # in the latest period, for chances
+_LEAST_KNOWN = 0.25  # of the rows come before a period, or it tests a much poorer model
+_RETURNING = 700  # replayed in each period; more add time, and little accuracy
+_NOT_RETURNING = 250
+_FIRST_ORDERS = 150  # of each of those two kinds
+_CARTS = 1800
+_SCORED_LISTS = 500  # the scorecard goes back until it has so many
 _MOST_NEW_USERS = 600
-_MOST_USERS = 15_000  # over all periods
-_MOST_CARTS = 6000
+_MOST_USERS = 15_000  # where there is only one period
 _MOST_PREFIXES = 24_000
 _LATEST_VISITS = 0.15  # of the rows, where no horizon says which are the latest
 
@@ -44,148 +50,212 @@ class Period(NamedTuple):
     train: Ratings
     folds: list[Fold]
     age: int = 0  # in horizons before the latest
-    is_last_year: bool = False  # it is the coming horizon, a year earlier
+    is_scored: bool = True  # beside the simple rules
 
 
 @dataclass(frozen=True)
-class Splitter:
-    question: str = LATER
-    visit_question: str | None = None
-    days: float = np.nan  # the horizon, where enough users return to measure one
-    ages: tuple[int, ...] = ()  # of the periods of that length in which enough users return
-    has_dates: bool = False
-    by_order: bool = False  # without dates, but with users who have several orders
+class Splitter(ABC):
+    visit_task: str | None = None
 
-    @classmethod
-    def of(cls, ratings: Ratings, horizon: int | None) -> "Splitter":
-        if ratings.times is None and horizon is not None:
-            raise CfgraphError(
-                f"{option('horizon')} needs dates. Name their column with {option('time_column')}."
-            )
-        if ratings.is_ordered:
-            return cls(NEXT)
-        visit_question = {"orders": CART, "sessions": NEXT, None: None}[kind_of_visits(ratings)]
-        if ratings.times is None:
-            return cls(LATER, visit_question, by_order=_users_order_again(ratings))
-        days = _horizon(ratings, horizon)
-        ages = () if np.isnan(days) else range(PERIODS)
-        usable = tuple(age for age in ages if _suffices(ratings, int(days), age))
-        return cls(LATER, visit_question, days, usable, has_dates=True)
+    task = LATER
+    days = np.nan  # the horizon
+    hides_later_rows = True  # and not random ones, so that a truth can hold what a user has
 
     @property
-    def is_dated(self) -> bool:
-        return not np.isnan(self.days)
+    def count(self) -> int:
+        """Of its periods."""
+        return 1
 
-    def has_repeats(self, question: str) -> bool:
-        """Whether its truth can hold what a user already has."""
-        return question != LATER or self.is_dated or self.by_order
+    @abstractmethod
+    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+        """The latest has the index 0."""
 
-    def has_chances(self, question: str) -> bool:
-        """Whether its truth is an event that a reader would call a hit."""
-        return question != LATER or self.is_dated
+    def has_chances(self, task: str) -> bool:
+        """Whether its truth is what a reader would call a hit, and enough users have one."""
+        return task != LATER
 
-    def looks_forward(self, question: str) -> bool:
-        """Whether its truth has later dates than the training rows."""
-        return self.is_dated or (self.has_dates and question != LATER)
+    def visits(self, split: Split, seed: int, periods: int = PERIODS) -> list[Fold]:
+        """As many as so many periods should have."""
+        if self.visit_task == CART:
+            return [queries.carts(split, _CARTS * periods, seed)]
+        if self.visit_task == NEXT:
+            return [queries.next_items(split, _MOST_PREFIXES // 2 // PERIODS * periods, seed)]
+        return []
 
-    def periods(self, ratings: Ratings, seed: int) -> Iterator[Period]:
-        """The latest first."""
-        if self.question == NEXT:
-            split = end_split(ratings, seed)
-            yield Period(split.train, [queries.next_items(split, _MOST_PREFIXES, seed)])
-        elif self.is_dated:
-            yield from self._by_horizon(ratings, seed)
-        else:
-            yield from self._without_horizon(ratings, seed)
 
-    def _by_horizon(self, ratings: Ratings, seed: int) -> Iterator[Period]:
+@dataclass(frozen=True)
+class ByHorizon(Splitter):
+    """For dated rows: consecutive periods of one length, and the coming one a year earlier."""
+
+    days: float = _HORIZONS[0]
+    ages: tuple[int, ...] = ()
+    returning: tuple[int, ...] = ()  # the known users who come back in each of those periods
+
+    @classmethod
+    def plan(cls, ratings: Ratings, visit_task: str | None, asked: int | None) -> "ByHorizon":
+        calendar = _Calendar.of(ratings)
+        days = calendar.choose_horizon(asked)
+        ages: list[int] = []
+        returning: list[int] = []
+        for age in range(_MOST_PERIODS):
+            is_before_last_year = (age + 2) * days * DAY <= _YEAR
+            is_wanted = is_before_last_year and sum(returning) < PERIODS * _RETURNING // 2
+            start = calendar.now - (age + 1) * days * DAY
+            if not (calendar.has_past(start) and (age < PERIODS or is_wanted)):
+                break
+            ages.append(age)
+            returning.append(calendar.count_returning(start, days))
+        has_last_year = calendar.first + 2 * days * DAY <= calendar.now - _YEAR
+        if ages and has_last_year and PERIODS * days * DAY < _YEAR:
+            ages.append(LAST_YEAR)
+        return cls(visit_task, days, tuple(ages), tuple(returning))
+
+    @property
+    def count(self) -> int:
+        return len(self.ages)
+
+    def has_chances(self, task: str) -> bool:
+        return task != LATER or sum(self.returning[:1]) >= _FEWEST_RETURNING
+
+    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+        assert ratings.times is not None
+        age = self.ages[index]
         length = int(self.days) * DAY
-        now = _now(ratings)
-        visits = 0
-        for age in self.ages:
-            start = now - (age + 1) * length
-            split = period_split(ratings, start, start + length)
-            folds = [queries.known_users(split, _MOST_USERS // PERIODS, seed)]
-            if age:
-                later = ratings.between(start, start + 2 * length)
-                first = queries.first_orders(split.train, later, start + length, self.days)
-                order = stream(seed, "first orders").permutation(first.size)
-                folds.append(first.take(order[: 2 * _MOST_NEW_USERS]))
-            if self.visit_question is not None and visits < _MOST_CARTS // 2:
-                folds.append(self.visits(split, seed))
-                visits += folds[-1].size
-            yield Period(split.train, folds, age)
-        if PERIODS * length < YEAR:
-            split = period_split(ratings, now - YEAR, now - YEAR + length)
-            has_past = split.train.times is not None and len(split.train) > 0
-            if has_past and np.ptp(np.asarray(split.train.times)) >= 2 * length:
-                known = queries.known_users(split, _MOST_USERS // PERIODS, seed)
-                yield Period(split.train, [known], PERIODS, is_last_year=True)
-
-    def _without_horizon(self, ratings: Ratings, seed: int) -> Iterator[Period]:
-        new = user_split(ratings, min(0.1, _MOST_NEW_USERS / len(ratings.users)), seed)
-        split = last_order_split(new.train) if self.by_order else hidden_pairs(new.train, seed)
-        folds = [queries.known_users(split, _MOST_USERS, seed)]
-        folds += queries.new_users(new, _MOST_NEW_USERS, seed)
-        if self.visit_question is not None and self.by_order:
-            folds.append(self.visits(split, seed))
-        if len(split.train):
-            yield Period(split.train, folds)
-        if self.visit_question is not None and not self.by_order:
-            latest = latest_period(ratings, _LATEST_VISITS)
-            split = latest or user_split(ratings, _LATEST_VISITS, seed)
-            if len(split.train):
-                yield Period(split.train, [self.visits(split, seed)])
-
-    def visits(self, split: Split, seed: int) -> Fold:
-        if self.visit_question == CART:
-            return queries.carts(split, _MOST_CARTS, seed)
-        return queries.next_items(split, _MOST_PREFIXES // 2, seed)
+        before_now = _YEAR if age == LAST_YEAR else (age + 1) * length
+        start = int(ratings.times.max()) + 1 - before_now
+        split = period_split(ratings, start, start + length)
+        random = stream(seed, "replayed users", age)
+        known = queries.known_users(split, len(ratings.users), seed)
+        folds = [known.sample(_RETURNING, _NOT_RETURNING, random)]
+        if age > 0:
+            later = ratings.between(start, start + 2 * length)
+            first = queries.first_orders(split.train, later, start + length, self.days)
+            folds.append(first.sample(_FIRST_ORDERS, _FIRST_ORDERS, random))
+        if age != LAST_YEAR and (age < PERIODS or self.visit_task == CART):
+            folds += self.visits(split, seed, 1)
+        is_scored = age != LAST_YEAR and age < PERIODS and sum(self.returning[:age]) < _SCORED_LISTS
+        return Period(split.train, folds, age, is_scored)
 
 
-def hidden_pairs(ratings: Ratings, seed: int, share: float = HIDDEN_PAIRS) -> Split:
+class ByLastOrder(Splitter):
+    """For undated orders: each user's last order is hidden, and some users whole."""
+
+    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+        new = _hide_new_users(ratings, seed)
+        split = last_order_split(new.train)
+        return Period(split.train, _user_folds(split, new, seed) + self.visits(split, seed))
+
+
+class ByHiddenPairs(Splitter):
+    """Where nothing says what came later. Visits are then those of a second set of hidden users."""
+
+    hides_later_rows = False
+
+    @property
+    def count(self) -> int:
+        return 1 + (self.visit_task is not None)
+
+    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+        if index:
+            split = user_split(ratings, _LATEST_VISITS, seed)
+            return Period(split.train, self.visits(split, seed))
+        new = _hide_new_users(ratings, seed)
+        split = hide_pairs(new.train, seed)
+        return Period(split.train, _user_folds(split, new, seed))
+
+
+class BySequenceEnd(Splitter):
+    """For ordered rows: the ends of the histories are hidden, and the latest users whole."""
+
+    task = NEXT
+
+    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+        split = end_split(ratings, seed)
+        return Period(split.train, [queries.next_items(split, _MOST_PREFIXES, seed)])
+
+
+def choose_splitter(ratings: Ratings, horizon: int | None) -> Splitter:
+    if ratings.times is None and horizon is not None:
+        raise CfgraphError(
+            f"{option('horizon')} needs dates. Name their column with {option('time_column')}."
+        )
+    if ratings.is_ordered:
+        return BySequenceEnd()
+    visit_task = {"orders": CART, "sessions": NEXT, None: None}[kind_of_visits(ratings)]
+    if ratings.times is not None:
+        by_horizon = ByHorizon.plan(ratings, visit_task, horizon)
+        if by_horizon.ages:
+            return by_horizon
+    return ByLastOrder(visit_task) if _users_order_again(ratings) else ByHiddenPairs(visit_task)
+
+
+def hide_pairs(ratings: Ratings, seed: int, share: float = HIDDEN_PAIRS) -> Split:
     # Not the caller's seed: `evaluate` may have drawn its test rows from that one.
     return random_split(ratings, share, int(stream(seed, "hide pairs").integers(2**31)))
 
 
-def _now(ratings: Ratings) -> int:
-    assert ratings.times is not None
-    return int(ratings.times.max()) + 1
+def _hide_new_users(ratings: Ratings, seed: int) -> Split:
+    return user_split(ratings, min(0.1, _MOST_NEW_USERS / len(ratings.users)), seed)
+
+
+def _user_folds(split: Split, new: Split, seed: int) -> list[Fold]:
+    """Without chances, a user who has nothing to find teaches nothing."""
+    known = queries.known_users(split, _MOST_USERS, seed)
+    folds = [known, *queries.new_users(new, _MOST_NEW_USERS, seed)]
+    return [fold.where(fold.truth.lengths > 0) for fold in folds]
 
 
 def _users_order_again(ratings: Ratings) -> bool:
     if ratings.events is None:
         return False
-    orders = in_orders(ratings.events, len(ratings.users))
-    last_orders = orders.values[orders.indptr[1:][orders.lengths > 0] - 1]
-    return bool((last_orders > 0).sum() >= max(_FEWEST_RETURNING, 0.05 * len(last_orders)))
+    again = len(distinct(ratings.events.user[order_numbers(ratings.events) > 0]))
+    return again >= max(_FEWEST_RETURNING, 0.05 * ratings.has_entries.sum())
 
 
-def _horizon(ratings: Ratings, asked: int | None) -> float:
-    """NaN where too few users return, however long one waits."""
-    rows = ratings.rows()
-    assert rows.time is not None
-    now = _now(ratings)
-    span = (now - 1 - int(rows.time.min())) // DAY
-    longest = max(span // 4, 1)
-    for days in [asked] if asked else sorted({min(each, longest) for each in _HORIZONS}):
-        if days <= span and _suffices(ratings, days, 0):
-            return float(days)
-    if asked is not None:
-        raise CfgraphError(
-            f"{option('horizon', asked)} is more than the data supports. It spans "
-            f"{counted(span, 'day')}, and at least {_FEWEST_RETURNING} earlier users must come "
-            "back in the last such period. Choose another, or drop it."
-        )
-    return np.nan
+class _Calendar(NamedTuple):
+    """When users came. A row that only looks at an item brings nobody back."""
 
+    times: Indices  # of all rows
+    arrivals: Indices  # when each row's user first came, or never if the row only looks
+    users: Indices
 
-def _suffices(ratings: Ratings, days: int, age: int) -> bool:
-    """Whether enough users return in a period, and enough rows come before it."""
-    rows = ratings.rows()
-    assert rows.time is not None
-    end = _now(ratings) - age * days * DAY
-    is_earlier = rows.time < end - days * DAY
-    is_known = np.bincount(rows.user[is_earlier], minlength=len(ratings.users)) > 0
-    returning = is_known[np.unique(rows.user[~is_earlier & (rows.time < end)])].sum()
-    return bool(is_earlier.mean() >= 1 / 4 and returning >= _FEWEST_RETURNING)
+    @classmethod
+    def of(cls, ratings: Ratings) -> "_Calendar":
+        rows = ratings.rows()
+        assert rows.time is not None
+        never = np.iinfo(np.int64).max
+        firsts = np.full(len(ratings.users), never)
+        np.minimum.at(firsts, rows.user, rows.time)
+        arrived = np.where(rows.value >= ratings.meaning.taken_from, firsts[rows.user], never)
+        return cls(rows.time, arrived, rows.user)
+
+    @property
+    def first(self) -> int:
+        return int(self.times.min())
+
+    @property
+    def now(self) -> int:
+        return int(self.times.max()) + 1
+
+    def has_past(self, start: int) -> bool:
+        return bool((self.times < start).mean() >= _LEAST_KNOWN)
+
+    def count_returning(self, start: int, days: int) -> int:
+        is_inside = (self.times >= start) & (self.times < start + days * DAY)
+        return len(distinct(self.users[is_inside & (self.arrivals < start)]))
+
+    def choose_horizon(self, asked: int | None) -> int:
+        """The shortest in which enough users return, or else the shortest."""
+        span = (self.now - 1 - self.first) // DAY
+        choices = sorted({min(each, max(span // PERIODS, 1)) for each in _HORIZONS})
+        for days in [asked] if asked else choices:
+            start = self.now - days * DAY
+            if self.has_past(start) and self.count_returning(start, days) >= _FEWEST_RETURNING:
+                return days
+        if asked is not None:
+            raise CfgraphError(
+                f"{option('horizon', asked)} is more than the data supports. It spans "
+                f"{counted(span, 'day')}, and at least {_FEWEST_RETURNING} earlier users must come "
+                "back in the last such period. Choose another, or drop it."
+            )
+        return choices[0]

@@ -1,57 +1,61 @@
 """`FeatureGroup`: the interface of a group of features."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Floats, Indices
-from cfgraph.base.threads import once
-from cfgraph.data.ratings import Ratings
-from cfgraph.graph.cooccurrence.together import OrderTable
-from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.base.arrays import Floats
+from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.tasks import QUESTIONS, DataShape
+from cfgraph.ranking.tasks import DataShape
+from cfgraph.ranking.training_data import TrainingData
 
 Tables: TypeAlias = Mapping[str, Any]  # arrays, sparse matrices and JSON values
-Columns: TypeAlias = dict[str, Floats]  # by the feature's name, a value for each pair
+
+# What a feature is to the blend. The trees read these features, and all others too.
+SHARE = "share"  # a part of a distribution over the items, which joins the mixture
+GATE = "gate"  # a number about the user, which raises or lowers some shares' weights
+TILT = "tilt"  # is added to the log of the mixture, with a weight
+CLUE = "clue"  # a number about the user, which moves all their chances alike
 
 
-@dataclass(frozen=True, eq=False)
-class Material:
-    """What tables are built from."""
-
-    graph: ItemGraph  # of all rows
-    ratings: Ratings  # all of them, or on very large data a sample of the users
-    shape: DataShape
-
-    @once
-    def orders(self) -> OrderTable:
-        return OrderTable.of(self.ratings, may_hold_users=self.graph.config.may_hold_users)
+class Term(NamedTuple):
+    role: str
+    prior: float = 0.0  # the weight that it has without labels; for a share, its logarithm
+    gate: str = ""  # of a share
 
 
-class Pairs(NamedTuple):
-    """Each user's candidates, end to end. An item may be there twice."""
+class Source(NamedTuple):
+    """A way to score all items, whose best become candidates."""
 
-    indptr: Indices
-    items: Indices
-    users: Indices
+    candidates: int
+    prior: float | None = None  # as a share of the blend, in a task about orders; None is no share
 
 
 class FeatureGroup:
     name: str
-    questions: tuple[str, ...] = QUESTIONS  # that it helps to answer
 
-    def tables(self, material: Material) -> Tables | None:
-        """What it needs at serving time, which a model saves. None if it does not suit the data."""
+    def suits(self, shape: DataShape, task: str) -> bool:
+        return True
+
+    def tables(self, data: TrainingData) -> Tables | None:
+        """What it needs at serving time, which a model saves. None if the data lacks that."""
         return {}
+
+    def sources(self, tables: Tables, shape: DataShape, task: str) -> dict[str, Source]:
+        return {}
+
+    def score(self, name: str, tables: Tables, context: Context) -> Floats:
+        """users × items by one of its sources, or a single row that holds for all users."""
+        raise NotImplementedError
 
     def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         """Features whose size varies between users and fits, such as sums over a history.
 
-        The pipeline divides each by its mean over the user's best items.
+        The pipeline divides each by its mean over the user's best items. A task about orders has
+        shares in their place.
         """
         return {}
 
@@ -59,13 +63,9 @@ class FeatureGroup:
         """Features that mean the same for every user."""
         return {}
 
-    def scorers(self, tables: Tables, question: str) -> dict[str, int]:
-        """The simple rules that it offers, and how many candidates each contributes."""
+    def terms(self, tables: Tables, task: str) -> dict[str, Term]:
+        """Those of its features that the blend reads."""
         return {}
-
-    def score(self, name: str, tables: Tables, context: Context) -> Floats:
-        """users × items by one of those rules, or a single row that holds for all users."""
-        raise NotImplementedError
 
     def fits(self, tables: Tables, items: int) -> bool:
         """Whether tables from a file have the shapes that the compiled loops trust."""

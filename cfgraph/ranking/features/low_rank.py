@@ -5,9 +5,11 @@ import numpy as np
 from cfgraph.base.arrays import Array
 from cfgraph.base.compiled import compiled
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
+from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.tasks import LATER
+from cfgraph.ranking.features.group import FeatureGroup, Tables
+from cfgraph.ranking.tasks import LATER, DataShape
+from cfgraph.ranking.training_data import TrainingData
 
 _RANKS = (16, 64, 128, 256, 512)
 _MOST_CELLS = 24_000_000  # of the basis, about 100 MB
@@ -16,11 +18,13 @@ _TILT = 0.3  # toward popular items, as a power of their buyers
 
 class LowRank(FeatureGroup):
     name = "low_rank"
-    questions = (LATER,)
 
-    def tables(self, material: Material) -> Tables | None:
-        graph = material.graph
-        shape = material.shape
+    def suits(self, shape: DataShape, task: str) -> bool:
+        return task == LATER and not shape.is_shop
+
+    def tables(self, data: TrainingData) -> Tables | None:
+        graph = data.graph
+        shape = data.shape
         most = min(shape.items // 6, shape.users // 4, _MOST_CELLS // graph.size)
         ranks = [rank for rank in _RANKS if rank <= most] or [4]
         rows = Interactions(graph)

@@ -5,22 +5,24 @@ import numpy as np
 from cfgraph.base.arrays import Array, Csr, arrays_of, compact
 from cfgraph.base.compiled import compiled
 from cfgraph.graph.cooccurrence.products import select
+from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.tasks import LATER
+from cfgraph.ranking.features.group import FeatureGroup, Tables
+from cfgraph.ranking.tasks import LATER, DataShape
+from cfgraph.ranking.training_data import TrainingData
 
 _PEERS = 100
 
 
 class Peers(FeatureGroup):
     name = "peers"
-    questions = (LATER,)
 
-    def tables(self, material: Material) -> Tables | None:
-        if not material.shape.has_peers:
-            return None
-        ratings = material.ratings
-        buyers = np.maximum(material.graph.moments.support, 1)
+    def suits(self, shape: DataShape, task: str) -> bool:
+        return task == LATER and not shape.is_shop and shape.has_peers
+
+    def tables(self, data: TrainingData) -> Tables | None:
+        ratings = data.ratings
+        buyers = np.maximum(data.graph.moments.support, 1)
         rows = compact(ratings.matrix[np.flatnonzero(ratings.has_entries)], np.float32)
         lengths = np.diff(rows.indptr)
         weights = np.repeat(lengths**-0.5, lengths) * buyers[rows.indices] ** -0.25

@@ -5,12 +5,15 @@ from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, compact, pointers, row_of_entries
 from cfgraph.data.histories import Histories
+from cfgraph.data.orders.numbering import Orders
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
+from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import Columns, FeatureGroup, Material, Pairs, Tables
-from cfgraph.ranking.links import Sources, add_links, link_sums, spread
-from cfgraph.ranking.tasks import LATER, NEXT
+from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
+from cfgraph.ranking.links import Starts, add_links, link_sums, spread
+from cfgraph.ranking.tasks import LATER, DataShape
+from cfgraph.ranking.training_data import TrainingData
 
 FILTER = "sequence filter"
 FOLLOWERS = "usual next items"
@@ -28,12 +31,12 @@ _STARTS = ("last", "previous", "recent", "all")
 
 class Sequence(FeatureGroup):
     name = "sequence"
-    questions = (LATER, NEXT)
 
-    def tables(self, material: Material) -> Tables | None:
-        if not material.shape.is_sequential:
-            return None
-        graph = DirectedGraph.of(material.ratings, material.graph.config)
+    def suits(self, shape: DataShape, task: str) -> bool:
+        return shape.is_sequential and not shape.is_about_orders(task)
+
+    def tables(self, data: TrainingData) -> Tables | None:
+        graph = DirectedGraph.of(data.ratings, data.graph.config)
         counts = np.maximum(graph.counts, 5)
         trend = np.maximum(graph.trend_by_log, graph.trend_by_user)
         tables = graph._asdict()
@@ -44,19 +47,19 @@ class Sequence(FeatureGroup):
             for name, table in tables.items()
         }
 
-    def scorers(self, tables: Tables, question: str) -> dict[str, int]:
-        if question == LATER:
-            return {FILTER: 30}
-        return {FILTER: 80, NEARBY: 40, FOLLOWERS: 15}
+    def sources(self, tables: Tables, shape: DataShape, task: str) -> dict[str, Source]:
+        if task == LATER:
+            return {FILTER: Source(30)}
+        return {FILTER: Source(80), NEARBY: Source(40), FOLLOWERS: Source(15)}
 
     def score(self, name: str, tables: Tables, context: Context) -> Floats:
         latest, places = _latest(context.orders)
         start = _TIE_BREAK * tables["popular"]
         if name == FOLLOWERS:
-            return spread(tables["next"], Sources.of(latest, places == 1), start)
+            return spread(tables["next"], Starts.weighted(latest, places == 1), start)
         if name == NEARBY:
             return _dots(_profiles(tables["basis"], latest, 1 / places), tables["basis"])
-        scores = spread(tables["both_ways"], Sources.of(latest, 1 / places), start)
+        scores = spread(tables["both_ways"], Starts.weighted(latest, 1 / places), start)
         add_links(tables["both_ways"], _first_hop(tables, latest, places), scores)
         scores *= tables["scale"]
         scores /= np.maximum(scores.max(axis=1, keepdims=True), 1e-6)
@@ -68,10 +71,10 @@ class Sequence(FeatureGroup):
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         latest, places = _latest(context.orders)
         weights = [places == 1, places == 2, 1 / places, np.ones(len(places))]
-        sources = Sources.of(latest, *weights)
+        starts = Starts.weighted(latest, *weights)
         found: Columns = {}
         for links in ("next", "forward", "backward", "both_ways"):
-            rows = link_sums(tables[links], sources, pairs)
+            rows = link_sums(tables[links], starts, pairs)
             found |= {f"{links}_from_{name}": rows[at] for at, name in enumerate(_STARTS)}
             found[f"{links}_count"] = rows[len(_STARTS) + 1]
         hop = link_sums(tables["both_ways"], _first_hop(tables, latest, places), pairs)
@@ -89,14 +92,14 @@ class Sequence(FeatureGroup):
         entries = context.entry_of(row_of_entries(latest.indptr), latest.items)
         since = np.zeros(len(context.entry_users) + 1)
         since[entries] = places  # of repeated entries, the last is kept
-        asked = context.entry_of(pairs.users, pairs.items)
+        asked = pairs.entries
         found["own_places_since"] = since[asked]
         found["own_recent_rows"] = np.bincount(entries, 1 / places, len(since))[asked].astype(float)
         found["user_rows"] = context.orders.lengths[pairs.users].astype(float)
         return found
 
 
-def _latest(orders: Histories) -> tuple[Histories, Floats]:
+def _latest(orders: Orders) -> tuple[Histories, Floats]:
     """Each user's last rows, and each row's place from the end, which starts at 1."""
     places = np.repeat(orders.indptr[1:], orders.lengths) - np.arange(len(orders.items))
     kept = places <= _PLACES
@@ -104,7 +107,7 @@ def _latest(orders: Histories) -> tuple[Histories, Floats]:
     return Histories(indptr, orders.items[kept], orders.values[kept], None), places[kept] * 1.0
 
 
-def _first_hop(tables: Tables, latest: Histories, places: Floats) -> Sources:
+def _first_hop(tables: Tables, latest: Histories, places: Floats) -> Starts:
     """Each user's best items after one step, from which the second one starts."""
     links = tables["both_ways"]
     shape = latest.size, links.shape[0]
@@ -112,7 +115,7 @@ def _first_hop(tables: Tables, latest: Histories, places: Floats) -> Sources:
     best = strongest_products(rows, links, _HOP_FROM, np.ones(shape[1]), NOT_ITEMS)
     users = row_of_entries(best.indptr)
     shares = best.data / np.bincount(users, best.data)[users]
-    return Sources.of(Histories(best.indptr, best.indices, shares, None), _SECOND_HOP * shares)
+    return Starts.weighted(Histories(best.indptr, best.indices, shares, None), _SECOND_HOP * shares)
 
 
 def _profiles(basis: Floats, latest: Histories, weights: Floats) -> Floats:

@@ -4,71 +4,91 @@ scikit-learn's own take five times as long on such small trees, and hold the GIL
 sets are trained side by side. The tests compare the two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
-from cfgraph.base.arrays import Array, Flags, Floats, stream
+from cfgraph.base.arrays import Array, Floats, stream
 from cfgraph.base.compiled import compiled
 from cfgraph.base.lanes import add_four
-from cfgraph.ranking.reranker.trees import LEAVES, Trees
+from cfgraph.ranking.reranker.examples import Examples
+from cfgraph.ranking.reranker.trees import EVERY_LEAF, LEAVES, Trees
 
 _BINS = 128
 _BINNED_EXAMPLES = 20_000  # that the bins' edges are taken from
-_HITS_PER_TREE = 40  # few hits get few trees,
-_HITS_PER_LEAF = 250  # and small ones
-_FEWEST_TREES = 30
+_HITS_PER_LEAF = 250  # few hits get small trees
 _FEWEST_LEAVES = 4
-_RATE = 0.08  # with 150 trees; fewer take longer steps
 _FEATURE_SHARE = 0.35  # that each tree may read
 _SMALLEST_LEAF = 100  # examples
 _RIDGE = 30.0
-_EVERY_LEAF = 0xFFFFFFFF
+_CHECK_EVERY = 10  # trees
+_PATIENCE = 2  # checks without a gain, after which boosting stops
 
 
-class Examples(NamedTuple):
-    features: Floats  # features × examples
-    labels: Flags
-    weights: Floats
-    is_own: Flags  # the user had the item already
-
-    @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
-        return cls(*map(np.hstack, zip(*parts, strict=True)))
-
-    def of_kind(self, own: bool) -> "Examples":
-        return Examples(*(column.compress(self.is_own == own, axis=-1) for column in self))
+class Growth(NamedTuple):
+    trees: int  # at most
+    rate: float
 
 
-def boost(examples: Examples, most: int, seed: int) -> tuple[Trees, Floats]:
-    """At most so many trees, and how much each feature's splits lowered their loss."""
-    features, labels, weights, _ = examples
-    hits = int(labels.sum())
-    count = int(np.clip(hits // _HITS_PER_TREE, _FEWEST_TREES, most))
-    leaves = int(np.clip(hits // _HITS_PER_LEAF, _FEWEST_LEAVES, LEAVES))
-    rate = _RATE * max(150 / count, 1) ** 0.5
+class Boosted(NamedTuple):
+    trees: Trees
+    gains: Floats  # how much each feature's splits lowered the loss
+    improvement: Floats  # of each unseen list's log likelihood
+
+
+def boost(
+    train: tuple[Examples, Floats], unseen: tuple[Examples, Floats], growth: Growth, seed: int
+) -> Boosted:
+    """Each set of examples comes with its log odds so far, which the trees correct.
+
+    Trees are kept as long as they improve the order within the unseen lists.
+    """
+    examples, log_odds = train
+    leaves = int(np.clip(examples.hits.sum() // _HITS_PER_LEAF, _FEWEST_LEAVES, LEAVES))
+    trees = Trees(
+        features=np.zeros((growth.trees, leaves - 1), np.int32),
+        thresholds=np.full((growth.trees, leaves - 1), np.inf, np.float32),
+        survivors=np.full((growth.trees, leaves - 1), EVERY_LEAF, np.uint32),
+        leaves=np.zeros((growth.trees, LEAVES), np.float32),
+    )
+    others, of_others = unseen
+    start = others.log_likelihoods(of_others)
+    best = Boosted(trees.take(slice(0)), np.zeros(len(examples.features)), start * 0)
+    if not (examples.hits.any() and others.hits.any()):
+        return best
+    grown = _grow_trees(examples, log_odds.astype(np.float32), trees, growth.rate, seed)
+    for count, gains in enumerate(grown, 1):
+        if count % _CHECK_EVERY:
+            continue
+        latest = trees.take(slice(count - _CHECK_EVERY, count))
+        of_others = of_others + latest.log_odds(others.features)
+        improvement = others.log_likelihoods(of_others) - start
+        if improvement.sum() > best.improvement.sum():
+            best = Boosted(trees.take(slice(count)), gains, improvement)
+        elif count >= len(best.trees.leaves) + _PATIENCE * _CHECK_EVERY:
+            break
+    return best
+
+
+def _grow_trees(
+    examples: Examples, log_odds: Floats, trees: Trees, rate: float, seed: int
+) -> Iterator[Floats]:
+    """Fills in one tree after another, and yields each feature's gain so far."""
+    features = examples.features
+    hits = examples.hits
+    weights = examples.weights * examples.stands_for
     bins, edges = _binned(features)
     useful = np.union1d(0, np.flatnonzero(np.ptp(features, axis=1) > 0)).astype(np.int32)
-    trees = Trees(
-        features=np.zeros((count, leaves - 1), np.int32),
-        thresholds=np.full((count, leaves - 1), np.inf, np.float32),
-        survivors=np.full((count, leaves - 1), _EVERY_LEAF, np.uint32),
-        leaves=np.zeros((count, LEAVES), np.float32),
-        baseline=float(logit(np.average(labels, weights=weights))),
-    )
-    log_odds = np.full(len(labels), trees.baseline, np.float32)
-    weights = weights.astype(np.float32)
     gains = np.zeros(len(features))
     random = stream(seed, "features of trees")
-    for tree in range(count):
-        chances = expit(log_odds)
-        slopes = np.stack([weights * (labels - chances), weights * chances * (1 - chances)], axis=1)
+    for tree in range(len(trees.leaves)):
+        chances = 1 / (1 + np.exp(-log_odds))
+        slopes = np.stack([weights * (hits - chances), weights * chances * (1 - chances)], axis=1)
         read = np.sort(random.permutation(useful)[: int(_FEATURE_SHARE * len(useful)) + 2])
         read = np.resize(read, -(-len(read) // 4) * 4)  # they are counted four at a time
-        order = np.arange(len(labels), dtype=np.uint32)
-        splits, split_gains, sums = _grow(bins, read, slopes, order, leaves)
+        order = np.arange(len(hits), dtype=np.uint32)
+        splits, split_gains, sums = _grow(bins, read, slopes, order, trees.features.shape[1] + 1)
         feature, last_bin, start, middle = splits.T
         # The leaves are stretches of `order`, so their starts put them in order from the left.
         starts = np.sort(np.append(0, middle))
@@ -78,10 +98,10 @@ def boost(examples: Examples, most: int, seed: int) -> tuple[Trees, Floats]:
         on_left = (1 << starts.searchsorted(middle)) - (1 << starts.searchsorted(start))
         trees.features[tree, : len(splits)] = feature
         trees.thresholds[tree, : len(splits)] = edges[feature, last_bin]
-        trees.survivors[tree, : len(splits)] = _EVERY_LEAF ^ on_left
+        trees.survivors[tree, : len(splits)] = EVERY_LEAF ^ on_left
         trees.leaves[tree, : len(values)] = values
-        gains += np.bincount(feature, split_gains, len(gains))
-    return trees, gains
+        gains = gains + np.bincount(feature, split_gains, len(gains))
+        yield gains
 
 
 def _binned(features: Floats) -> tuple[Array, Floats]:

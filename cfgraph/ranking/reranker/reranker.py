@@ -1,68 +1,77 @@
-"""The re-ranker of one question: boosted trees that weigh the features of each candidate."""
+"""The re-ranker of one task: from a candidate's features to its chance.
 
-from dataclasses import dataclass, field
+    chance = P(the user comes) × P(the item | they come) × the shop's level
+
+The second is the blend's score as log odds, plus boosted trees where labels showed them to help.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from cfgraph.base.arrays import Floats
-from cfgraph.ranking.candidates import Candidates
-from cfgraph.ranking.features.group import Columns
-from cfgraph.ranking.reranker.trees import Ensemble
+from cfgraph.base.arrays import Flags, Floats
+from cfgraph.ranking.candidates import Columns
+from cfgraph.ranking.reranker.blend import Layout, blend
+from cfgraph.ranking.reranker.trees import Trees
 
-TREES = "re-ranker"
-FIRST_STAGE = "first stage"
-
-
-class Shortlist(NamedTuple):
-    candidates: Candidates
-    scores: Columns  # by each scorer
-    features: Columns
-    predicted: Floats | None = None  # by the trees, where they have been asked already
+_NEVER = 1e-6  # a factor on an own item's chance, where nobody has taken an item twice
 
 
-class Score(NamedTuple):
-    """One line of the scorecard: NDCG@10 in the backtest, on users whom the trees had not seen."""
+class Weigher(NamedTuple):
+    """The log odds of one kind of candidate, for a user who comes."""
 
-    with_own: bool  # whether the lists may hold what the user already has
-    lists: int
-    ours: float  # of the re-ranker, or where there is none of the first scorer
-    rule: str  # the best simple rule
-    of_rule: float
-    served: str
+    weights: Floats  # of the blend
+    calibration: Floats  # the coefficients of 1, of the blend's score and of the user's rows
+    trees: Trees | None = None
 
-    @classmethod
-    def serving(cls, order: str, with_own: bool) -> "Score":
-        """A line that only says what to serve."""
-        return cls(with_own, 0, 0.0, "", 0.0, order)
+    def log_odds(self, layout: Layout, matrix: Floats) -> Floats:
+        odds = self.calibration[0] + self.calibration[1] * blend(layout, self.weights, matrix)
+        odds = odds + self.calibration[2:] @ layout.about_users(matrix)
+        return odds if self.trees is None else odds + self.trees.log_odds(matrix)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reranker:
-    names: tuple[str, ...] = ()  # of the features that the trees read, in their order
-    trees: Ensemble | None = None  # None where too few hits could teach any
-    importance: tuple[float, ...] = ()  # each feature's share of the trees' gain
-    has_chances: bool = False  # whether the trees' output is the probability of a hit
+    layout: Layout
+    for_new: Weigher
+    for_own: Weigher | None = None  # None where the labels hold no repeats
+    comes: Floats | None = None  # the coefficients of 1 and of the user's rows; None is always
+    has_chances: bool = False  # whether its output is the probability of a hit
     # The forecast of real over expected hits: for new items, and for the user's own
     levels: tuple[float, ...] = (1.0, 1.0)
-    scorecard: tuple[Score, ...] = field(default=())
+    importance: tuple[float, ...] = ()  # each feature's share in what moves the scores
 
-    def order(self, with_own: bool, default: str) -> str:
-        """What sorts the lists: the trees, or the scorer that beat them."""
-        fitting = [each for each in self.scorecard if each.with_own == with_own]
-        return fitting[0].served if fitting else default
+    @property
+    def weighers(self) -> list[Weigher]:
+        return [each for each in (self.for_new, self.for_own) if each is not None]
+
+    @property
+    def trees(self) -> int:
+        return sum(len(each.trees.leaves) for each in self.weighers if each.trees is not None)
 
     def matrix(self, features: Columns) -> Floats:
-        return np.array([features[name] for name in self.names], np.float32)
+        return np.array([features[name] for name in self.layout.names], np.float32)
 
-    def predict(self, shortlist: Shortlist) -> Floats:
-        assert self.trees is not None
-        is_own = shortlist.candidates.is_own
-        chances = shortlist.predicted
-        if chances is None:
-            odds = self.trees.log_odds(self.matrix(shortlist.features), is_own)
-            chances = expit(odds.astype(float))
+    def predict(self, features: Columns, is_own: Flags) -> Floats:
+        return self.predict_columns(self.matrix(features), is_own)
+
+    def predict_columns(self, matrix: Floats, is_own: Flags) -> Floats:
+        if self.for_own is None or not is_own.any():
+            odds = self.for_new.log_odds(self.layout, matrix)
+        else:
+            odds = np.empty(len(is_own))
+            for weigher, among in ((self.for_new, ~is_own), (self.for_own, is_own)):
+                odds[among] = weigher.log_odds(self.layout, matrix.compress(among, axis=1))
+        chances = expit(odds)
+        if self.comes is not None:
+            chances *= expit(self.comes[0] + self.comes[1:] @ self.layout.about_users(matrix))
+        if self.for_own is None and self.has_chances:
+            chances[is_own] *= _NEVER
+        return self.at_levels(chances, is_own)
+
+    def at_levels(self, chances: Floats, is_own: Flags) -> Floats:
         if self.levels == (1.0, 1.0):
             return chances
         return at_level(chances, np.where(is_own, self.levels[1], self.levels[0]))

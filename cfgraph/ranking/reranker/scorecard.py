@@ -1,47 +1,72 @@
-"""The pipeline beside the simple rules, on the backtest's lists. Whichever is better is served."""
+"""The pipeline beside the simple rules, on the backtest's lists. It is a report, and no switch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats
-from cfgraph.ranking.backtest.metrics import clustered_mean
-from cfgraph.ranking.backtest.replay import Outcomes
-from cfgraph.ranking.pipeline import FAVOURITES, MAIN_SCORERS
-from cfgraph.ranking.reranker.reranker import FIRST_STAGE, TREES, Reranker, Score
-from cfgraph.ranking.reranker.training import Judged
+from cfgraph.base.arrays import Floats, Indices
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.request import Request
+from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.ranking.backtest.fold import Fold
+from cfgraph.ranking.backtest.metrics import ndcg
+from cfgraph.ranking.backtest.recorded import RecordedLists
+from cfgraph.ranking.pipeline import Score
+from cfgraph.ranking.rules import SimpleRules
 
 _DEPTH = 10
-_FEWEST_TEACHERS = 100  # users with a hit to find; trees that learned from fewer are not trusted
-_FEWEST_JUDGES = 10
+_MOST_LISTS = 500  # of a fold, on which the rules are tried
+_FEWEST_LISTS = 10
 
 
-def scored(judged: Sequence[Judged], reranker: Reranker, with_own: bool) -> Score | None:
-    """Ours is kept unless another order beats it by more than a standard error."""
-    first = judged[0].part
-    main = MAIN_SCORERS[first.fold.question]
-    others = [name for name in first.shortlist.scores if with_own or name != FAVOURITES]
+class RuleScores(NamedTuple):
+    """The rules on some lists of a fold."""
 
-    def outcomes(order: str) -> Outcomes:
-        serving = replace(reranker, scorecard=(Score.serving(order, with_own),))
-        return Outcomes.joined([each.outcomes(serving, _DEPTH, with_own) for each in judged])
+    with_own: bool  # whether the lists may hold what the user already has
+    places: Indices  # of the lists that had something to find
+    relevant: Indices  # how much
+    by_rule: dict[str, Floats]  # each list's NDCG
 
-    found = {name: outcomes(name) for name in others}
-    counts = found[main].relevant > 0
-    users = np.concatenate([each.part.fold.owner for each in judged])[counts]
-    judges = len(np.unique(users))
-    if judges < _FEWEST_JUDGES:
+
+def score_rules(rules: SimpleRules, fold: Fold, offered: ItemFilter) -> list[RuleScores]:
+    """Without the users' own items, and with them if the filter offers them."""
+    found = []
+    for with_own in sorted({False, offered.include_seen}):
+        own = replace(offered, include_seen=with_own, values=None)
+        relevant = fold.relevant(own)
+        places = np.flatnonzero(relevant)[:_MOST_LISTS]
+        some = fold.take(places)
+        by_rule = {
+            name: ndcg(
+                some.hits(rules.lists(rule, fold.task, some.users, own, _DEPTH)), relevant[places]
+            )
+            for name, rule in rules.offered(fold.task, with_own).items()
+        }
+        found.append(RuleScores(with_own, places, relevant[places], by_rule))
+    return found
+
+
+def compare(
+    about: str,
+    parts: Sequence[tuple[RecordedLists, RuleScores]],
+    graph: ItemGraph,
+    offered: ItemFilter,
+) -> Score | None:
+    """One line, from the same kind of lists in several folds. None where they are too few."""
+    if sum(len(scores.places) for _, scores in parts) < _FEWEST_LISTS:
         return None
-    ours = main
-    if reranker.trees is not None:
-        found[TREES] = outcomes(TREES)
-        ours = TREES if judges >= _FEWEST_TEACHERS else main
-    ndcg: dict[str, Floats] = {name: each.ndcg()[counts] for name, each in found.items()}
-    means = {name: float(values.mean()) for name, values in ndcg.items()}
-    best = max(means, key=means.__getitem__)
-    gain, error = clustered_mean(ndcg[best] - ndcg[ours], users)
-    served = best if gain > error else ours
-    rule = max((name for name in others if name != FIRST_STAGE), key=means.__getitem__)
-    ours = served if served in (TREES, FIRST_STAGE) else ours
-    return Score(with_own, int(counts.sum()), means[ours], rule, means[rule], served)
+    lists = RecordedLists.join([recorded.take(scores.places) for recorded, scores in parts])
+    first = parts[0][1]
+    hits = lists.replay(
+        graph, Request(n=_DEPTH), replace(offered, include_seen=first.with_own)
+    ).hits
+    ours = ndcg(hits, np.concatenate([scores.relevant for _, scores in parts]))
+    means = {
+        name: float(np.concatenate([scores.by_rule[name] for _, scores in parts]).mean())
+        for name in first.by_rule
+    }
+    rule = max(means, key=means.__getitem__)
+    about += ", with repeats" * first.with_own
+    return Score(about, lists.size, float(ours.mean()), rule, means[rule])

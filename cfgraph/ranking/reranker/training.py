@@ -1,154 +1,153 @@
-"""Training one question's re-ranker on the backtest, and judging it beside the simple rules.
+"""Training one task's re-ranker on the backtest's examples.
 
-Two sets of trees each learn from one half of the backtest, and are judged on the other half. The
-model serves their mean. With several periods the halves are alternate periods, so that no tree
-is judged on a month whose best-sellers it has seen.
+The examples come in two halves. Whatever is learned from one half is validated on the other, and
+gives the other's lists their recorded scores. The model serves what both halves teach.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from cfgraph.base.arrays import Flags, Floats, stream
+from cfgraph.base.arrays import Floats
 from cfgraph.base.threads import parallel
-from cfgraph.data.query.filters import ItemFilter
-from cfgraph.data.query.query import Query
-from cfgraph.data.query.request import Request
-from cfgraph.ranking.backtest.replay import Outcomes, Shortlisted
-from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.reranker.boosting import Examples, boost
-from cfgraph.ranking.reranker.reranker import Reranker
-from cfgraph.ranking.reranker.trees import Ensemble, Trees
+from cfgraph.ranking.features.group import Term
+from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
+from cfgraph.ranking.reranker.boosting import Boosted, Growth, boost
+from cfgraph.ranking.reranker.examples import Examples
+from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
+from cfgraph.ranking.reranker.reranker import Reranker, Weigher
+from cfgraph.ranking.reranker.trees import Trees
 
-_MISSES_PER_HIT = 12
-_FEWEST_HITS = 15  # in each half
-_FEWEST_APART = 500  # hits of each kind in each half, for repurchases to get trees of their own
-
-
-class Size(NamedTuple):
-    candidates: int
-    trees: int
-    misses: int  # that the trees see, over all periods
+# Standard deviations of the priors, in log odds: of the intercept, and of any other coefficient.
+_OF_ALL_ITEMS = (10.0, 0.5)
+_OF_ONE_KIND = (1.0, 0.3)  # about the fit to all items, since a small shop has few of a kind
+_STANDARD_ERRORS = 2.0  # by which trees must improve the unseen lists, or the blend serves alone
+_LEAST_SLOPE = 0.1  # so that calibration never turns the blend's order round
 
 
-SIZES = {"auto": Size(120, 150, 250_000), "thorough": Size(300, 500, 1_500_000)}
+class TrainedReranker(NamedTuple):
+    served: Reranker
+    unseen: tuple[Reranker, Reranker]  # for the lists of each half
 
 
-class Judged(NamedTuple):
-    """Lists that one half's trees will be judged on."""
-
-    part: Shortlisted
-    pipeline: Pipeline  # of its period, without its tables
-    half: int
-    age: int
-
-    def with_predictions(self, predicted: Floats) -> "Judged":
-        """The features are then no longer needed."""
-        shortlist = self.part.shortlist._replace(features={}, predicted=predicted)
-        return self._replace(part=self.part._replace(shortlist=shortlist))
-
-    def outcomes(
-        self, reranker: Reranker, n: int, with_own: bool, values: Floats | None = None
-    ) -> Outcomes:
-        pipeline = replace(self.pipeline, rerankers={self.part.fold.question: reranker})
-        offered = ItemFilter(include_seen=with_own, values=values)
-        query = Query(self.part.fold.users, Request(n=n), offered)
-        return self.part.finished(pipeline, query)
+def untrained_reranker(terms: Mapping[str, Term], has_repeats: bool) -> Reranker:
+    """The blend at its prior, for a task that the backtest has no labels for."""
+    layout = Layout.arrange(terms, ())
+    weigher = Weigher(layout.prior(terms), _uncalibrated(layout))
+    return Reranker(layout=layout, for_new=weigher, for_own=weigher if has_repeats else None)
 
 
-@dataclass(eq=False)
-class RerankerTraining:
-    has_chances: bool
-    has_repeats: bool
-    size: Size
-    seed: int
-    names: tuple[str, ...] = ()
-    examples: tuple[list[Examples], list[Examples]] = field(default_factory=lambda: ([], []))
-    judged: list[Judged] = field(default_factory=list)
+def train_reranker(
+    layout: Layout,
+    prior: Floats,
+    halves: Sequence[Examples],
+    has_repeats: bool,
+    growth: Growth,
+    seed: int,
+) -> TrainedReranker:
+    """New items and the user's own each get a weigher, or repurchases would take all the labels.
 
-    def learn_from(self, parts: Sequence[Shortlisted], half: int, share: float) -> None:
-        """These lists make up about this share of all that will be learned from."""
-        hits = [part.hits for part in parts]
-        weights = [self._weights(part, own) for part, own in zip(parts, hits, strict=True)]
-        room = min(share * self.size.misses, _MISSES_PER_HIT * max(sum(map(np.sum, hits)), 50))
-        rate = min(room / max(sum(map(np.count_nonzero, weights)), 1), 1.0)
-        random = stream(self.seed, "misses", len(self.examples[half]))
-        for part, is_hit, weight in zip(parts, hits, weights, strict=True):
-            candidates, _, features, _ = part.shortlist
-            self.names = self.names or tuple(features)
-            kept = np.flatnonzero((weight > 0) & (is_hit | (random.random(len(weight)) < rate)))
-            columns = np.array([features[name][kept] for name in self.names], np.float32)
-            weight = np.where(is_hit, weight, weight / rate)  # the kept misses stand for them all
-            self.examples[half].append(
-                Examples(columns, is_hit[kept], weight[kept], candidates.is_own[kept])
-            )
+    The blend for own items learns from all candidates, since many users have only one or two.
+    """
+    kinds = [[half.keep(~half.is_own) for half in halves]]
+    taught_by = [kinds[0]]
+    if has_repeats:
+        kinds.append([half.keep(half.is_own) for half in halves])
+        taught_by.append(list(halves))
+    ordered = [[half.with_a_hit(layout.weights) for half in each] for each in taught_by]
+    blends = list(parallel(lambda each: fit_blend(layout, prior, each), ordered))
+    common = _calibrate(layout, blends[-1].weights, halves, _uncalibrated(layout), _OF_ALL_ITEMS)
+    weighers = [
+        Weigher(fitted.weights, _calibrate(layout, fitted.weights, kind, common, _OF_ONE_KIND))
+        for fitted, kind in zip(blends, kinds, strict=True)
+    ]
 
-    def _weights(self, part: Shortlisted, hits: Flags) -> Floats:
-        """Without chances only the order within a list matters, and each user's about as much."""
-        if self.has_chances:
-            return np.ones(len(hits))
-        users = part.shortlist.candidates.users
-        found = np.bincount(users, hits, part.fold.size)
-        return np.where(found, np.maximum(part.fold.truth.lengths, 1) ** -0.5, 0)[users]
-
-    def trained(self) -> Reranker:
-        """It also gives each judged list the predictions of the trees that have not seen it."""
-        if not all(self.examples):
-            return Reranker()
-        halves = [Examples.joined(each) for each in self.examples]
-        self.examples = ([], [])
-        if not all(_teaches(each.labels, _FEWEST_HITS) for each in halves):
-            return Reranker()
-        ensembles, gains = self._boosted(halves)
-        if self.has_chances:
-            every = Examples.joined(halves)
-            ensembles = [_at_common_level(each, every) for each in ensembles]
-        reranker = Reranker(
-            names=self.names,
-            trees=ensembles[0].averaged_with(ensembles[1]),
-            importance=tuple((gains / max(gains.sum(), 1e-30)).tolist()),
-            has_chances=self.has_chances,
+    def grow(job: tuple[int, int]) -> Boosted:
+        kind, half = job
+        train, unseen = (
+            (each, weighers[kind].log_odds(layout, each.features))
+            for each in (kinds[kind][half], kinds[kind][1 - half])
         )
+        return boost(train, unseen, growth, seed + 2 * kind + half)
 
-        def predicted(each: Judged) -> Judged:
-            unseen = replace(reranker, trees=ensembles[1 - each.half])
-            return each.with_predictions(unseen.predict(each.part.shortlist))
+    jobs = [(kind, half) for kind in range(len(kinds)) for half in (0, 1)]
+    boosted = dict(zip(jobs, parallel(grow, jobs, "Training"), strict=True))
+    served = []
+    unseen: tuple[list[Weigher], list[Weigher]] = ([], [])
+    importance = np.zeros(len(layout.names))
+    for kind, (weigher, fitted) in enumerate(zip(weighers, blends, strict=True)):
+        both = boosted[kind, 0], boosted[kind, 1]
+        gains = np.concatenate([each.improvement for each in both])
+        is_useful = gains.sum() > _STANDARD_ERRORS * np.linalg.norm(gains)
+        importance[: layout.weights] += _as_shares(fitted.importance)
+        for half in (0, 1):
+            without = _with_weights(weigher, fitted.without[half], layout, kinds[kind][half])
+            unseen[half].append(without._replace(trees=both[1 - half].trees if is_useful else None))
+        if is_useful:
+            weigher = weigher._replace(trees=Trees.average([each.trees for each in both]))
+            importance += _as_shares(both[0].gains + both[1].gains)
+        served.append(weigher)
 
-        self.judged = list(parallel(predicted, self.judged))
-        return reranker
+    def reranker(each: list[Weigher]) -> Reranker:
+        return Reranker(layout=layout, for_new=each[0], for_own=each[1] if has_repeats else None)
 
-    def _boosted(self, halves: list[Examples]) -> tuple[list[Ensemble], Floats]:
-        """Trees that are shared between new and own items go mostly to the repurchases."""
-        kinds = [each.of_kind(is_own) for each in halves for is_own in (False, True)]
-        is_apart = all(_teaches(each.labels, _FEWEST_APART) for each in kinds)
-        sets = kinds if is_apart else halves
-
-        def train(at: int) -> tuple[Trees, Floats]:
-            return boost(sets[at], self.size.trees, self.seed + at)
-
-        jobs = [0, 2, 1, 3] if is_apart else [0, 1]  # jobs of about the same length side by side
-        trees, gains = zip(*parallel(train, jobs, "Training"), strict=True)
-        shares = np.sum([each / max(each.sum(), 1e-30) for each in gains], axis=0)
-        return [Ensemble(*trees[half::2]) for half in (0, 1)], shares
+    whole = replace(reranker(served), importance=tuple(_as_shares(importance).tolist()))
+    return TrainedReranker(whole, (reranker(unseen[0]), reranker(unseen[1])))
 
 
-def _teaches(labels: Flags, fewest: int) -> bool:
-    return bool(labels.sum() >= fewest and not labels.all())
+def _with_weights(weigher: Weigher, weights: Floats, layout: Layout, examples: Examples) -> Weigher:
+    """With another blend that expects as many hits. The softmax leaves a blend's level open."""
+    other = weigher._replace(weights=weights)
+    before, after = (
+        examples.stands_for @ expit(each.log_odds(layout, examples.features)) + 1e-9
+        for each in (weigher, other)
+    )
+    calibration = weigher.calibration.copy()
+    calibration[0] += np.log(before / after)
+    return other._replace(calibration=calibration)
 
 
-def _at_common_level(ensemble: Ensemble, every: Examples) -> Ensemble:
-    """Shifted to expect as many hits as all periods had, and not only its own."""
-    shifted = []
-    for is_own, trees in enumerate(ensemble.parts):
-        examples = every if ensemble.for_own is None else every.of_kind(bool(is_own))
-        log_odds = trees.log_odds(examples.features)
-        offset = 0.0
-        for _ in range(5):  # of Newton's method
-            chances = expit(log_odds + offset)
-            slope = examples.weights @ (chances * (1 - chances))
-            offset += float(np.clip(examples.weights @ (examples.labels - chances) / slope, -1, 1))
-        shifted.append(trees._replace(baseline=trees.baseline + offset))
-    return Ensemble(*shifted)
+def fit_coming(trials: Trials) -> Floats | None:
+    """Who comes, from the rows about users. None where everybody did."""
+    if trials.hits.all():
+        return None
+    design = np.vstack([np.ones(len(trials.hits)), trials.design])
+    precision = _precision(len(design), _OF_ALL_ITEMS)
+    return fit_logistic(trials._replace(design=design), np.zeros(len(design)), precision)
+
+
+def _uncalibrated(layout: Layout) -> Floats:
+    """The blend's score is about the log of a share, and so near the log odds of one pick."""
+    return np.append([0.0, 1.0], np.zeros(layout.gates + layout.clues))
+
+
+def _calibrate(
+    layout: Layout,
+    weights: Floats,
+    halves: Sequence[Examples],
+    prior: Floats,
+    deviations: tuple[float, float],
+) -> Floats:
+    designs = []
+    for half in halves:
+        scores = blend(layout, weights, half.features)
+        designs.append(np.vstack([np.ones(len(scores)), scores, layout.about_users(half.features)]))
+    trials = Trials(
+        np.hstack(designs),
+        np.concatenate([half.hits for half in halves]),
+        np.concatenate([half.weights * half.stands_for for half in halves]),
+    )
+    coefficients = fit_logistic(trials, prior, _precision(len(prior), deviations))
+    coefficients[1] = max(coefficients[1], _LEAST_SLOPE)
+    return coefficients
+
+
+def _precision(size: int, deviations: tuple[float, float]) -> Floats:
+    return np.diag(np.append(deviations[0], np.full(size - 1, deviations[1])) ** -2.0)
+
+
+def _as_shares(values: Floats) -> Floats:
+    return values / max(values.sum(), 1e-30)

@@ -5,14 +5,16 @@ in the leftmost leaf that remains (QuickScorer; Lucchese et al., 2015). That has
 it vectorises.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
 
 LEAVES = 32
+EVERY_LEAF = 0xFFFFFFFF
 _DE_BRUIJN = 0x077CB531  # its product with a power of two has five top bits of its own
 _AT_ONCE = 256
 
@@ -24,55 +26,35 @@ class Trees(NamedTuple):
     thresholds: Floats  # float32; a larger value goes right
     survivors: Indices  # uint32: a bit for each leaf that is still possible on the right
     leaves: Floats  # float32, from left to right
-    baseline: float
 
-    def averaged_with(self, other: "Trees", share: float = 0.5) -> "Trees":
-        width = max(self.features.shape[1], other.features.shape[1])
+    @classmethod
+    def average(cls, parts: Sequence["Trees"]) -> "Trees":
+        width = max(part.features.shape[1] for part in parts)
 
-        def tests(at: int, idle: float) -> Array:
-            both: Any = self[at], other[at]
+        def stack(tests: Sequence[Array], idle: float) -> Array:
+            padding = [((0, 0), (0, width - own.shape[1])) for own in tests]
             return np.vstack(
-                [np.pad(a, [(0, 0), (0, width - a.shape[1])], constant_values=idle) for a in both]
+                [np.pad(*own, constant_values=idle) for own in zip(tests, padding, strict=True)]
             )
 
-        leaves = np.vstack([self.leaves * (1 - share), other.leaves * share])
-        baseline = self.baseline * (1 - share) + other.baseline * share
-        return Trees(tests(0, 0), tests(1, np.inf), tests(2, 0xFFFFFFFF), leaves, baseline)
+        features, thresholds, survivors, leaves = zip(*parts, strict=True)
+        return cls(
+            stack(features, 0),
+            stack(thresholds, np.inf),
+            stack(survivors, EVERY_LEAF),
+            np.vstack(leaves) / np.float32(len(parts)),
+        )
+
+    def take(self, trees: slice) -> "Trees":
+        return Trees._make(column[trees] for column in self)
 
     def log_odds(self, features: Floats) -> Floats:
         """`features` is features × candidates, in single precision."""
-        if self.features.size and not 0 <= self.features.min() <= self.features.max() < len(
-            features
-        ):
-            raise ValueError("the trees do not fit the features")
         hashed = np.empty_like(self.leaves)
         hashed[:, _SLOTS] = self.leaves
-        total = np.full(features.shape[1], self.baseline, np.float32)
+        total = np.zeros(features.shape[1], np.float32)
         _add_trees((self.features, self.thresholds, self.survivors), hashed, features, total)
         return total
-
-
-class Ensemble(NamedTuple):
-    """Trees for items that are new to the user, and for their own where those differ."""
-
-    for_new: Trees
-    for_own: Trees | None = None
-
-    @property
-    def parts(self) -> list[Trees]:
-        return [trees for trees in self if trees is not None]
-
-    def averaged_with(self, other: "Ensemble") -> "Ensemble":
-        pairs = zip(self.parts, other.parts, strict=True)
-        return Ensemble(*(mine.averaged_with(theirs) for mine, theirs in pairs))
-
-    def log_odds(self, features: Floats, is_own: Flags) -> Floats:
-        if self.for_own is None or not is_own.any():
-            return self.for_new.log_odds(features)
-        odds = np.empty(len(is_own), np.float32)
-        for trees, among in zip(self.parts, (~is_own, is_own), strict=True):
-            odds[among] = trees.log_odds(features.compress(among, axis=1))
-        return odds
 
 
 _SLOTS = [(_DE_BRUIJN << leaf & 0xFFFFFFFF) >> 27 for leaf in range(LEAVES)]
@@ -84,7 +66,7 @@ def _add_trees(
 ) -> None:
     feature, threshold, survivors = tests
     possible, everything = np.empty(_AT_ONCE, np.uint32), np.uint32(0xFFFFFFFF)
-    block = np.zeros((len(features), _AT_ONCE), np.float32)
+    block = np.empty((len(features), _AT_ONCE), np.float32)
     for start in range(0, len(total), _AT_ONCE):
         part = total[start : start + _AT_ONCE]
         for row in range(len(features)):

@@ -1,113 +1,79 @@
-"""Keeping the backtest's lists, from which floors are worked out."""
+"""Keeping the lists of the backtest, or of a calibration file, from which floors are worked out."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats
-from cfgraph.base.errors import counted
-from cfgraph.data.histories import holds
+from cfgraph.base.errors import CfgraphError
 from cfgraph.data.query.filters import ItemFilter
-from cfgraph.data.query.query import Query
-from cfgraph.data.query.request import Request
-from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.replay import Outcomes, replay
-from cfgraph.ranking.backtest.splitter import HIDDEN_PAIRS, Splitter
-from cfgraph.ranking.context import Context
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import DAY
+from cfgraph.ranking.backtest import queries
+from cfgraph.ranking.backtest.recorded import RecordedLists, record_served
+from cfgraph.ranking.backtest.splits import continued
+from cfgraph.ranking.backtest.splitter import PERIODS, ByHorizon, Splitter
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.reranker.reranker import Reranker
-from cfgraph.ranking.reranker.training import Judged
-from cfgraph.ranking.tasks import CART, NEXT
-from cfgraph.shop.floors.bands import FIRST_ORDER, bands_of
-from cfgraph.shop.floors.hit_record import DEPTH, ReplayedLists
-from cfgraph.shop.floors.level import clear_forecast
+from cfgraph.ranking.tasks import LATER, NEXT, DataShape
+from cfgraph.shop.floors import wording
+from cfgraph.shop.floors.record import HitRecord, TaskRecord
 
-_USUAL_LIST = 10
+_FILE_USERS = 4000
 
 
-def event_of(question: str, splitter: Splitter) -> str:
-    """What counts as a hit: "an item that ..."."""
-    if question == CART:
-        return "the customer goes on to add in this order"
-    if question == NEXT:
-        return "the user takes next, if they take another at all"
-    if splitter.is_dated:
-        return f"the user takes in the next {counted(int(splitter.days), 'day')}"
-    if splitter.by_order:
-        return "the user takes in an order that the model has not seen, if they place one"
-    return (
-        f"the user took and the model was not shown (a random {HIDDEN_PAIRS:.0%} of a known "
-        "user's items, or the rest of a new user's)"
-    )
+def record_backtest(
+    source: str, by_task: Mapping[str, RecordedLists], splitter: Splitter, shape: DataShape
+) -> HitRecord:
+    records = []
+    for task, lists in by_task.items():
+        if task != LATER:
+            records.append(TaskRecord(task=task, event=task, lists=lists))
+        elif not isinstance(splitter, ByHorizon):
+            event = wording.UNDATED_ORDER if splitter.hides_later_rows else wording.HIDDEN_ITEM
+            records.append(TaskRecord(task=task, event=event, lists=lists))
+        elif splitter.has_chances(task):
+            record = TaskRecord(
+                task=task, event=_dated_event(shape), days=splitter.days, lists=lists
+            )
+            records.append(replace(record, returning=splitter.returning[:PERIODS]))
+    return _hit_record(source, records)
 
 
-def _modes(question: str, splitter: Splitter) -> tuple[bool, ...]:
-    return (False, True) if splitter.has_repeats(question) else (False,)
+def record_file(
+    pipeline: Pipeline, ratings: Ratings, further: Ratings, offered: ItemFilter
+) -> HitRecord:
+    """Items that the model lacks are in the truth too, and no list can hold them."""
+    split = continued(ratings, further)
+    seed = pipeline.learner.graph.config.seed
+    record = TaskRecord(task=pipeline.task, event=wording.IN_THE_FILE)
+    if pipeline.task == NEXT:
+        fold = queries.next_items(split, _FILE_USERS, seed)
+        is_known = fold.owner < len(ratings.users)
+        fold = replace(fold, owner=np.where(is_known, fold.owner, -1 - fold.owner))
+        record = replace(record, event=NEXT)
+    else:
+        fold = queries.known_users(split, _FILE_USERS, seed)
+        if not fold.relevant(offered).any():
+            raise CfgraphError(
+                "The calibration file has no known user with an item that is new to them. "
+                "Calibrate on a later period than the training rows."
+            )
+    if pipeline.task == LATER and ratings.times is not None and further.times is not None:
+        now = ratings.times.max()
+        if further.times.min() >= now:
+            days = max(math.ceil((further.times.max() - now) / DAY), 1)
+            record = replace(record, event=_dated_event(pipeline.shape), days=days)
+    lists = record_served(ImplicitRanker(pipeline), fold, replace(offered, include_seen=True))
+    return _hit_record("file", [replace(record, lists=lists)])
 
 
-def _lists(
-    fold: Fold, context: Context, by_mode: Sequence[Outcomes], splitter: Splitter, age: int
-) -> ReplayedLists:
-    question = fold.question
-    days = splitter.days if question == splitter.question else np.nan
-    items = np.array([each.items for each in by_mode])
-    repeats = fold.repeats()
-    return ReplayedLists(
-        hidden=event_of(question, splitter),
-        days=days,
-        is_forward=splitter.looks_forward(question),
-        user=fold.owner,
-        band=bands_of(context, days),
-        age=np.full(fold.size, age),
-        new_taken=fold.truth.lengths - repeats,
-        own_taken=repeats,
-        items=items,
-        hits=np.array([each.hits for each in by_mode]),
-        chances=np.array([each.chances for each in by_mode], np.float16),
-        is_own=holds(fold.users.taken, np.arange(fold.size)[:, None], items) & (items >= 0),
-    )
+def _dated_event(shape: DataShape) -> str:
+    return wording.ORDER if shape.is_shop else wording.VISIT
 
 
-def replayed(
-    pipeline: Pipeline, fold: Fold, offered: ItemFilter, splitter: Splitter, age: int = 0
-) -> ReplayedLists:
-    """The lists of a finished pipeline."""
-    ranker = ImplicitRanker(pipeline)
-    queries = (
-        Query(fold.users, Request(n=DEPTH), replace(offered, include_seen=with_own))
-        for with_own in _modes(fold.question, splitter)
-    )
-    by_mode = [replay(ranker, fold, query) for query in queries]
-    return _lists(fold, pipeline.context(fold.users), by_mode, splitter, age)
-
-
-def recorded(
-    judged: Sequence[Judged], reranker: Reranker, splitter: Splitter, values: Floats | None = None
-) -> ReplayedLists:
-    """The lists of trees that had not seen them."""
-    parts = []
-    for each in judged:
-        fold = each.part.fold
-        context = each.part.context
-        modes = _modes(fold.question, splitter)
-        by_mode = [each.outcomes(reranker, DEPTH, with_own, values) for with_own in modes]
-        parts.append(_lists(fold, context, by_mode, splitter, each.age))
-    return ReplayedLists.joined(parts)
-
-
-def measured_levels(lists: ReplayedLists) -> tuple[float, float]:
-    """The factors on the chances of new items and of the user's own that the forecast asks for.
-
-    Customers try new things and buy again at rates of their own, so each kind has its level.
-    """
-    known = lists.take(lists.band != FIRST_ORDER)
-    hits = known.hits[:, :, :_USUAL_LIST]
-    chances = np.nan_to_num(known.chances[:, :, :_USUAL_LIST].astype(float))
-    is_own = known.is_own[-1, :, :_USUAL_LIST]
-
-    def level(hits: Flags, chances: Floats) -> float:
-        return clear_forecast(known.age, hits.sum(axis=1), chances.sum(axis=1), lists.seasons)
-
-    return level(hits[0], chances[0]), level(hits[-1] & is_own, chances[-1] * is_own)
+def _hit_record(source: str, records: list[TaskRecord]) -> HitRecord:
+    users = [len(np.unique(each.lists.owner)) for each in records if each.lists is not None]
+    tasks = {each.task: each for each in records}
+    return HitRecord(source=source, tasks=tasks, users=max(users, default=0))

@@ -1,6 +1,7 @@
 """Choosing the settings of a learner of interactions, by replaying it on hidden rows."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,9 @@ from cfgraph.ranking.backtest import queries
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.replay import replay
 from cfgraph.ranking.backtest.splits import Split, latest_period, user_split
-from cfgraph.ranking.backtest.splitter import hidden_pairs
+from cfgraph.ranking.backtest.splitter import hide_pairs
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.tasks import LATER
 
 LATEST_SHARE = 0.15
 HIDDEN_SHARE = 0.2
@@ -42,7 +42,7 @@ class TuningFolds(NamedTuple):
     new: list[Fold]
 
     @classmethod
-    def of(cls, ratings: Ratings, least: float, seed: int) -> "TuningFolds":
+    def hide(cls, ratings: Ratings, least: float, seed: int) -> "TuningFolds":
         """The latest period is hidden where enough users return in it; else random pairs."""
         latest = latest_period(ratings, LATEST_SHARE)
         split = latest or user_split(ratings, min(0.1, 600 / len(ratings.users)), seed)
@@ -51,7 +51,7 @@ class TuningFolds(NamedTuple):
         new = [queries.baskets(split, m, newcomers, least, seed) for m in queries.BASKETS]
         known = _returning(split, least, seed)
         if latest is None or np.count_nonzero(known.relevant(ItemFilter())) < _ENOUGH_RETURNING:
-            split = hidden_pairs(split.train, seed, HIDDEN_SHARE)
+            split = hide_pairs(split.train, seed, HIDDEN_SHARE)
             known = without_dates(_returning(split, least, seed))
         return cls(split.train if len(split.train) else ratings, known, new)
 
@@ -64,10 +64,10 @@ def _returning(split: Split, least: float, seed: int) -> Fold:
 def without_dates(fold: Fold) -> Fold:
     """Pairs that were hidden at random say nothing about how a history ages."""
     users = fold.users._replace(histories=fold.users.histories._replace(times=None))
-    return Fold(LATER, users, fold.truth, fold.owner)
+    return replace(fold, users=users)
 
 
-def tuned(
+def tune(
     start: Learner, fixed: Collection[str], folds: TuningFolds, graph: ItemGraph, fees: Indices
 ) -> Learner:
     """`graph` is that of the folds' training rows."""

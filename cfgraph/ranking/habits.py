@@ -1,0 +1,167 @@
+"""How often and how lately users took or looked at each item of their histories."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Floats
+from cfgraph.base.compiled import compiled
+from cfgraph.data.histories import Histories
+from cfgraph.data.orders.numbering import Orders
+
+# A name that ends in a number is a sum whose terms halve in so many days, or orders.
+BY_ENTRY = (
+    "own_share_7",  # these seven add up to less than 1 for each user
+    "own_share_120",
+    "own_share_of_8_orders",
+    "seen_share_3",
+    "seen_share_10",
+    "seen_share_30",
+    "wished_share_10",
+    "own_orders",
+    "own_days_since",
+    "own_orders_since",
+    "own_days_since_first",
+    "own_orders_since_first",
+    "seen_30",
+    "interest_60",
+)
+BY_USER = ("orders", "orders_60", "idle_days", "lines", "items", "views_30", "interest")
+# The same rows, for the compiled loops.
+_OWN_7, _OWN_120, _OWN_8_ORDERS, _SEEN_3, _SEEN_10, _SEEN_30, _WISHED = range(7)
+_BOUGHT, _DAYS_SINCE, _ORDERS_SINCE, _DAYS_SINCE_FIRST, _ORDERS_SINCE_FIRST = range(7, 12)
+_SEEN, _INTEREST = range(12, 14)
+_ORDERS, _RECENT_ORDERS, _IDLE_DAYS, _LINES, _ITEMS, _VIEWS, _TOTAL_INTEREST = range(7)
+_SHARES = _BOUGHT
+_WISH = 0.3  # an event of this weight is a cart or a wish list, and more than a view
+_LEAST_INTEREST = 0.1  # that an item keeps, however long ago it was
+
+
+class Habits(NamedTuple):
+    by_entry: Floats  # BY_ENTRY × the histories' entries, and a last column of zeros
+    by_user: Floats  # BY_USER × users
+
+    def of_entries(self, name: str) -> Floats:
+        return self.by_entry[BY_ENTRY.index(name), :-1]
+
+    def of_users(self, name: str) -> Floats:
+        return self.by_user[BY_USER.index(name)]
+
+
+def sum_habits(
+    orders: Orders, ages: Floats, histories: Histories, taken_from: float, is_last_open: bool
+) -> Habits:
+    """`ages` are the rows', in days. An open order is a cart, and no purchase yet."""
+    found = Habits(
+        np.zeros((len(BY_ENTRY), len(histories.items) + 1), np.float32),
+        np.zeros((len(BY_USER), histories.size), np.float32),
+    )
+    rows = orders.indptr, orders.items, orders.values, orders.numbers, ages
+    entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
+    _sum_habits(rows, entries, float(taken_from), is_last_open, *found)
+    return found
+
+
+@compiled
+def _sum_habits(
+    rows: tuple[Array, Array, Array, Array, Array],
+    entries: tuple[Array, Array],
+    taken_from: float,
+    is_last_open: bool,
+    by_entry: Array,
+    by_user: Array,
+) -> None:
+    """Each user's orders are read from the latest back."""
+    row_ptr, row_item, value, number, age = rows
+    entry_ptr, entry_item = entries
+    for user in range(len(row_ptr) - 1):
+        first = entry_ptr[user]
+        last = entry_ptr[user + 1]
+        of_user = by_user[:, user]
+        stop = row_ptr[user + 1]
+        while stop > row_ptr[user]:
+            start = stop - 1
+            while start > row_ptr[user] and number[start - 1] == number[start]:
+                start -= 1
+            if not (is_last_open and stop == row_ptr[user + 1]):
+                order = row_item[start:stop], value[start:stop], age[stop - 1]
+                _add_order(order, taken_from, entry_item[first:last], by_entry[:, first:], of_user)
+            stop = start
+        if row_ptr[user + 1] > row_ptr[user]:
+            of_user[_IDLE_DAYS] = age[row_ptr[user + 1] - 1]
+        for share in range(_SHARES):
+            total = np.float32(1)
+            for entry in range(first, last):
+                total += by_entry[share, entry]
+            for entry in range(first, last):
+                by_entry[share, entry] /= total
+        for entry in range(first, last):
+            by_entry[_INTEREST, entry] = min(by_entry[_INTEREST, entry], 1) + _LEAST_INTEREST
+            of_user[_ITEMS] += by_entry[_BOUGHT, entry] > 0
+            of_user[_TOTAL_INTEREST] += by_entry[_INTEREST, entry]
+
+
+@compiled
+def _add_order(
+    order: tuple[Array, Array, float],
+    taken_from: float,
+    history: Array,
+    by_entry: Array,
+    of_user: Array,
+) -> None:
+    items, values, days = order
+    lines = 0
+    for value in values:
+        lines += value >= taken_from
+    in_3 = 0.5 ** (days / 3)
+    in_7 = 0.5 ** (days / 7)
+    in_10 = 0.5 ** (days / 10)
+    in_30 = 0.5 ** (days / 30)
+    in_60 = 0.5 ** (days / 60)
+    in_120 = 0.5 ** (days / 120)
+    later_orders = of_user[_ORDERS]
+    in_8_orders = 0.5 ** (later_orders / 8)
+    for row in range(len(items)):
+        entry = _find(history, items[row])
+        if entry < 0:
+            continue
+        sums = by_entry[:, entry]
+        if values[row] < taken_from:
+            sums[_SEEN_3] += in_3
+            sums[_SEEN_10] += in_10
+            sums[_SEEN_30] += in_30
+            sums[_WISHED] += in_10 * (values[row] >= _WISH)
+            sums[_SEEN] += in_30
+            sums[_INTEREST] += in_60 * values[row]
+            of_user[_VIEWS] += in_30
+        elif (
+            sums[_BOUGHT] == 0 or sums[_ORDERS_SINCE_FIRST] < later_orders
+        ):  # an order counts once for an item
+            if sums[_BOUGHT] == 0:
+                sums[_DAYS_SINCE] = days
+                sums[_ORDERS_SINCE] = later_orders
+            sums[_OWN_7] += in_7
+            sums[_OWN_120] += in_120 / np.sqrt(lines)
+            sums[_OWN_8_ORDERS] += in_8_orders
+            sums[_BOUGHT] += 1
+            sums[_DAYS_SINCE_FIRST] = days
+            sums[_ORDERS_SINCE_FIRST] = later_orders
+            sums[_INTEREST] += in_60
+            of_user[_LINES] += 1
+    if lines:
+        of_user[_ORDERS] += 1
+        of_user[_RECENT_ORDERS] += in_60
+
+
+@compiled
+def _find(rising: Array, item: int) -> int:
+    """The item's place, or -1."""
+    low = 0
+    high = len(rising)
+    while low < high:
+        middle = (low + high) // 2
+        if rising[middle] < item:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(rising) and rising[low] == item else -1

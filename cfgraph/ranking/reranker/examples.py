@@ -1,0 +1,63 @@
+"""`Examples`: candidates that were taken, and a sample of those that were not, list by list."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
+from cfgraph.base.compiled import compiled
+
+
+class Examples(NamedTuple):
+    indptr: Indices  # each list's examples
+    features: Floats  # features × examples
+    hits: Flags
+    is_own: Flags  # the user had the item already
+    stands_for: Floats  # a sampled miss stands for so many, and a hit for itself
+    weights: Floats  # of each example's list, in what is learned about chances
+    hit_weights: Floats  # 0 for a miss. Each user's hits together weigh about as much
+
+    @classmethod
+    def join(cls, parts: Sequence["Examples"]) -> "Examples":
+        indptrs, *columns = zip(*parts, strict=True)
+        lengths = np.concatenate([np.diff(indptr) for indptr in indptrs])
+        return cls(pointers(lengths), *map(np.hstack, columns))
+
+    def keep(self, kept: Flags) -> "Examples":
+        if kept.all():
+            return self
+        columns = (column.compress(kept, axis=-1) for column in self[1:])
+        return Examples(pointers(kept)[self.indptr], *columns)
+
+    def with_a_hit(self, rows: int) -> "Examples":
+        """The lists that can teach an order, with their first so many features."""
+        lists = row_of_entries(self.indptr)
+        has_hit = np.bincount(lists, self.hits, len(self.indptr)) > 0
+        return self._replace(features=self.features[:rows]).keep(has_hit[lists])
+
+    def expected_hits(self, scores: Floats) -> Floats:
+        """Each list's weight of hits, shared among its examples by the softmax of their scores."""
+        expected = self.stands_for * np.exp(scores - scores.max(initial=0))
+        _share_out(expected, self.indptr, self.hit_weights)
+        return expected
+
+    def log_likelihoods(self, log_odds: Floats) -> Floats:
+        """Of each list's hits, given their number and up to a constant."""
+        scores = -np.log1p(np.exp(-log_odds.astype(np.float32)))
+        at = np.flatnonzero(self.hits)
+        logs = np.log(self.expected_hits(scores)[at] + 1e-30)
+        lists = self.indptr.searchsorted(at, "right") - 1
+        return np.bincount(lists, self.hit_weights[at] * logs, len(self.indptr) - 1).astype(float)
+
+
+@compiled
+def _share_out(shares: Array, indptr: Array, hit_weights: Array) -> None:
+    for each in range(len(indptr) - 1):
+        total = np.float32(1e-37)
+        hits = np.float32(0)
+        for at in range(indptr[each], indptr[each + 1]):
+            total += shares[at]
+            hits += hit_weights[at]
+        for at in range(indptr[each], indptr[each + 1]):
+            shares[at] = shares[at] / total * hits

@@ -1,0 +1,123 @@
+"""The regression behind floors and estimates: how often lists like this one held a hit.
+
+    logit P(hit) = a + b·x + c·|x| + d·ln(orders) + e[segment] + u[period]
+
+x is the log of the list's summed chances, less its median. The coming period has u = 0. From there
+u drifts back in time by normal steps, whose size τ is itself uncertain: the posterior is a mixture
+over τ of Laplace approximations, and is kept as one normal distribution. So a floor is a quantile
+of this model's belief, and no distribution-free bound.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import expit, ndtri, softmax
+
+from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.ranking.backtest.splitter import LAST_YEAR
+from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
+from cfgraph.shop.floors import segments
+
+FEWEST_HITS = 10  # below which the normal approximation is no guide
+# The priors' standard deviations: of a, b, c and d, and of each segment's e.
+_DEVIATIONS = np.append([3.0, 1.0, 0.3, 0.5], np.full(segments.COUNT, 0.3))
+SIZE = len(_DEVIATIONS)
+_LAST_YEARS_DEVIATION = 0.2
+_USUAL_DRIFT = 0.3  # τ at the middle of its prior. With 0.2, floors failed after a hit film's month
+_DRIFT_DEVIATION = 0.6  # of ln τ
+_GRID = np.linspace(-3, 3, 13)  # of ln τ, in those deviations
+_CAP = 0.99  # a list that looks better than this share of the backtest's gets no more than they
+_LEAST_EXPECTED = 1e-6
+
+
+class ListFeatures(NamedTuple):
+    expected: Floats  # the sum of each list's chances, or NaN where there are none
+    orders: Floats
+    segment: Indices
+
+    def take(self, kept: Flags) -> "ListFeatures":
+        return ListFeatures._make(column[kept] for column in self)
+
+
+class Observed(NamedTuple):
+    """What became of the backtest's lists."""
+
+    hits: Flags
+    stands_for: Floats
+    owner: Indices
+    age: Indices
+
+    def take(self, kept: Flags) -> "Observed":
+        return Observed._make(column[kept] for column in self)
+
+
+class HitRate(NamedTuple):
+    """The posterior of a to e."""
+
+    mean: Floats
+    covariance: Floats
+    centre: float  # the median log of the summed chances
+    cap: float
+
+    def quantile(self, lists: ListFeatures, level: float) -> Floats:
+        """For each list: the rate that lists like it fall short of with this probability."""
+        design = _design(lists, self.centre, self.cap)
+        variance = (design * (self.covariance @ design)).sum(axis=0)
+        return expit(self.mean @ design + ndtri(level) * np.sqrt(variance))
+
+
+def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
+    """None where the lists had too few hits."""
+    if np.count_nonzero(observed.hits) < FEWEST_HITS:
+        return None
+    logs = _logs(lists.expected)
+    centre = float(np.median(logs))
+    cap = float(np.quantile(logs, _CAP))
+    ages, period = np.unique(observed.age, return_inverse=True)
+    design = np.vstack([_design(lists, centre, cap), np.arange(len(ages))[:, None] == period])
+    trials = Trials(design, observed.hits, observed.stands_for)
+    precisions = [
+        _prior_precision(ages, _USUAL_DRIFT * np.exp(_DRIFT_DEVIATION * g)) for g in _GRID
+    ]
+    mode = fit_logistic(trials, np.zeros(len(design)), precisions[-1])
+    gradient, curvature = trials.slopes(mode)
+    dispersion = _dispersion(trials, expit(mode @ design), observed.owner, period)
+    information = curvature / dispersion
+    shift = (curvature @ mode + gradient) / dispersion
+
+    covariances = np.linalg.inv(information + np.array(precisions))
+    means = covariances @ shift
+    log_volumes = np.linalg.slogdet(precisions)[1] + np.linalg.slogdet(covariances)[1]
+    weights = softmax((means @ shift + log_volumes - _GRID**2) / 2)
+    mean = weights @ means
+    spread = means - mean
+    covariance = np.tensordot(weights, covariances, 1) + (weights * spread.T) @ spread
+    return HitRate(mean[:SIZE], covariance[:SIZE, :SIZE], centre, cap)
+
+
+def _logs(expected: Floats) -> Floats:
+    """Lists without chances are all alike."""
+    return np.log(np.maximum(np.nan_to_num(expected, nan=1.0), _LEAST_EXPECTED))
+
+
+def _design(lists: ListFeatures, centre: float, cap: float) -> Floats:
+    x = np.minimum(_logs(lists.expected), cap) - centre
+    log_orders = np.log(np.maximum(lists.orders, 1))
+    is_in_segment = np.arange(segments.COUNT)[:, None] == lists.segment
+    return np.vstack([np.ones(len(x)), x, np.abs(x), log_orders, is_in_segment])
+
+
+def _prior_precision(ages: Indices, drift: float) -> Floats:
+    """The period of age k is k + 1 steps from the coming one. Last year's is tied to it alone."""
+    covariance = drift**2 * (np.minimum.outer(ages, ages) + 1.0)
+    if LAST_YEAR in ages:  # it sorts first, and is no step from any other
+        covariance[0, 0] = _LAST_YEARS_DEVIATION**2
+    return block_diag(np.diag(_DEVIATIONS**-2.0), np.linalg.inv(covariance))
+
+
+def _dispersion(trials: Trials, chances: Floats, owner: Indices, period: Indices) -> float:
+    """At least 1. One user's lists of a period hit or miss together, and so say less."""
+    groups = np.unique((period.astype(np.int64) << 33) + owner, return_inverse=True)[1]
+    residuals = np.bincount(groups, trials.weights * (trials.hits - chances))
+    return max(float(residuals @ residuals / (trials.weights @ (chances * (1 - chances)))), 1.0)
