@@ -21,8 +21,8 @@ WEIGHTS = (0.0125, 0.05, 0.2)
 _DIRECTIONS = 32
 _POWER = 0.25  # of an item's raters, which its column is divided by
 _PIECE = 250  # ratings: a longer history is solved in pieces, at a linear cost
-_HIDDEN = 0.12
-_STEPS = 20
+_HIDDEN = 0.12  # of the ratings
+_STEPS = 20  # of conjugate gradients, at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +36,27 @@ class ChoiceExamples:
     is_hidden: Flags  # by entry of `errors`: no other error has seen this rating
 
     @classmethod
-    def of(cls, trained: TrainedLearner, ratings: Ratings) -> "ChoiceExamples | None":
-        """None where the learner gives no such errors.
+    def of(
+        cls, trained: TrainedLearner, ratings: Ratings, skipped: Flags | None = None
+    ) -> "ChoiceExamples | None":
+        """None where the learner gives no such errors. `skipped` users are only in the graph.
 
         Two raters' errors on an item pull against each other, since each is in the other's graph.
         So some ratings are kept out of the graph, to choose the weight on.
         """
-        seed, size = trained.graph.config.seed, trained.graph.size
+        seed = trained.graph.config.seed
+        size = trained.graph.size
         hidden = stream(seed, "choice").random(len(ratings)) < _HIDDEN
         if hidden.all():
             return None
-        shown = ratings.with_pairs(~hidden)
-        trained = TrainedLearner.of(graph_like(trained.graph, shown), trained.learner)
-        if (found := _errors(trained, shown, ratings.with_pairs(hidden))) is None:
+        trained = TrainedLearner.of(
+            graph_like(trained.graph, ratings.with_pairs(~hidden)), trained.learner
+        )
+        if skipped is not None:
+            hidden = hidden[~skipped[ratings.pairs().user]]
+            ratings = ratings.without_users(skipped)
+        found = _errors(trained, ratings.with_pairs(~hidden), ratings.with_pairs(hidden))
+        if found is None:
             return None
         errors = np.empty(len(ratings))
         errors[~hidden], errors[hidden] = found

@@ -15,7 +15,7 @@ from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.tuning import tune
 from cfgraph.model.model import Explicit
 
-_SCREENED_RATINGS = 150_000  # enough to show a gain from the choice term, where there is one
+_SCREENED_RATINGS = 200_000  # enough to show a gain from the choice term, where there is one
 
 
 def learn_explicit(graph: ItemGraph, job: FitJob) -> Explicit:
@@ -74,6 +74,6 @@ def _may_gain_from_choice(trained: TrainedLearner, ratings: Ratings) -> bool:
     share = _SCREENED_RATINGS / len(ratings)
     if share > 0.5:  # the sample would cost nearly as much
         return True
-    is_dropped = user_hash(ratings.users.texts, trained.graph.config.seed, "choice") >= share
-    examples = ChoiceExamples.of(trained, ratings.without_users(is_dropped))
+    is_skipped = user_hash(ratings.users.texts, trained.graph.config.seed, "choice") >= share
+    examples = ChoiceExamples.of(trained, ratings, is_skipped)
     return examples is None or examples.best_weight() > 0
