@@ -19,11 +19,13 @@ from cfgraph.learners.registry import default_learner
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
     PipelineTrainer,
+    build_pipeline,
     describe,
     period_with_graph,
     same_rounding,
     training_data,
 )
+from cfgraph.model.model import FitConfig
 from cfgraph.plugin import Learner, State, Task
 from cfgraph.ranking.backtest.splitter import ByHiddenPairs
 from cfgraph.ranking.pipeline import Pipeline
@@ -32,6 +34,7 @@ from cfgraph.ranking.reranker.tuning import TuningFolds, tune
 
 _NO_FEES = np.zeros(0, np.int32)
 _FEW_USERS = 768  # the ridge filter is exact for them, and nothing else is worth trying
+_TUNING_USERS = 1000  # a rater hides many items, so fewer show a gain than in a shop
 
 
 class _Popular(Learner):
@@ -50,10 +53,7 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
         return learner
     if not job.purpose.lists:
         return Pipeline(learner=TrainedLearner.of(rated, _Popular()))
-    rows = rated.rows
-    shards = rows.shards.map(_shard_as_interactions, rated.scale)
-    interactions = TrainingRows(as_interactions(rows.ratings), shards, rows.is_whole)
-    graph = build_graph(interactions, rated.config, rated.similarity)
+    graph = _interaction_graph(rated)
     if learner is None:
         fixed = {"weight": "count"} | job.config.relevance
         if job.config.is_fast or graph.active_users <= _FEW_USERS:
@@ -63,6 +63,8 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
         if job.tunes and not job.config.is_fast:
             with same_rounding(job.config.pipeline):
                 folds = TuningFolds.hide(sample_of(graph), 1.0, graph.config.seed)
+                known = folds.known.take(np.arange(min(folds.known.size, _TUNING_USERS)))
+                folds = folds._replace(known=known)
                 learner = tune(
                     learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES
                 )
@@ -80,8 +82,28 @@ def _train(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
     periods = partial(period_with_graph, splitter, sample, graph.config)
     backtest = trainer.backtest(periods, graph, records=False)
     pipeline = trainer.finish(training_data(graph, shape), backtest)
-    without_rows = replace(pipeline.learner.graph, source=None)
-    return replace(pipeline, learner=replace(pipeline.learner, graph=without_rows))
+    return _without_rows(pipeline)
+
+
+def refresh_affinity(old: Pipeline, rated: ItemGraph, config: FitConfig) -> Pipeline:
+    """With the same settings and re-ranker, and the tables of this graph's rows."""
+    data = training_data(_interaction_graph(rated), old.shape)
+    tasks = old.task, old.visit_task
+    with same_rounding(config.pipeline):
+        new = build_pipeline(data, old.learner.learner, config.pipeline, tasks, old.rerankers)
+    return _without_rows(replace(new, rerankers=old.rerankers, scorecard=old.scorecard))
+
+
+def _interaction_graph(rated: ItemGraph) -> ItemGraph:
+    rows = rated.rows
+    shards = rows.shards.map(_shard_as_interactions, rated.scale)
+    interactions = TrainingRows(as_interactions(rows.ratings), shards, rows.is_whole)
+    return build_graph(interactions, rated.config, rated.similarity)
+
+
+def _without_rows(pipeline: Pipeline) -> Pipeline:
+    graph = replace(pipeline.learner.graph, source=None)
+    return replace(pipeline, learner=replace(pipeline.learner, graph=graph))
 
 
 def affinity_like(trained: TrainedLearner, ratings: Ratings) -> TrainedLearner:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from cfgraph.base.notices import muted, notice
 from cfgraph.graph.building import build_graph
-from cfgraph.learners.predict.leave_out import LeaveUserOut
 from cfgraph.model.fit.affinity import learn_affinity
 from cfgraph.model.fit.calibrating import Calibrator
 from cfgraph.model.fit.fit import fit_graph
@@ -31,6 +30,5 @@ def _of_ratings(model: Model, learned: Explicit, calibrates: bool) -> Explicit:
     learned = replace(learned, pipeline=learn_affinity(model.graph, job))
     if not (calibrates and model.config.calibrate):
         return learned
-    served = learned.trained
-    calibrator = Calibrator(served, LeaveUserOut(served), None, model.config.is_fast)
+    calibrator = Calibrator.for_served(learned.trained, model.config.is_fast)
     return replace(learned, calibration=calibrator.on_training_users())
