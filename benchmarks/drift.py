@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.common import Tables, frames
 from benchmarks.shop import retail
 from cfgraph import Recommender
-from cfgraph.bounds.calibrated.track import EVERYONE
+from cfgraph.model.frames.monitoring import EVERYONE
 
 _NOISY_WEEKS = 6
 

@@ -73,7 +73,7 @@ def fit_once(fits_folder):
 @pytest.fixture
 def few_draws(monkeypatch):
     """For a test of an audit that is not about the proved bounds, which take half of its time."""
-    monkeypatch.setattr("cfgraph.evaluation.promises.audit_proved._MOST_DRAWS", 20)
+    monkeypatch.setattr("cfgraph.model.promises.proofs._MOST_DRAWS", 20)
 
 
 @pytest.fixture

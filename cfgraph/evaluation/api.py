@@ -21,19 +21,20 @@ from cfgraph.data.reading.inputs import (
     TableSource,
 )
 from cfgraph.evaluation.accuracy import measure_accuracy
+from cfgraph.evaluation.audit import observe_trial, tabulate
 from cfgraph.evaluation.baselines import BASELINES
 from cfgraph.evaluation.compared import Compared
-from cfgraph.evaluation.promises.audit import check_promises
 from cfgraph.evaluation.setup import Learners, Trial, make_saved_trial, prepare_experiment
 from cfgraph.evaluation.splits import TEST_SHARE, Hiding, make_split
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.keywords import ExperimentKeywords
 from cfgraph.model.frames.monitoring import unseen_rows
+from cfgraph.model.promises.observations import Depth, Observed
 from cfgraph.model.storage.files import is_model
 from cfgraph.recommender import Recommender, load
 
-_AUDITED_RISK = 0.2  # a limit on dislikes that most data can meet with a list that is not empty
+AUDITED_RISK = 0.2  # a limit on dislikes that most data can meet with a list that is not empty
 _RIVALS = ("laplacian", "mst")  # of the papers' other learners, one of each family
 
 
@@ -200,16 +201,19 @@ def audit(
         guarantee significantly failed.
     """
     require_count("repeats", repeats)
-    rules: dict[str, Any] = {"max_risk": _AUDITED_RISK} | pick(options, RULES)
+    rules: dict[str, Any] = {"max_risk": AUDITED_RISK} | pick(options, RULES)
     request = Request(levels=Levels(delta, coverage), **rules)
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(threads):
         experiment, hiding = prepare_experiment(ratings, learner, options, test, split_at)
+        depths = dict.fromkeys(kinds or [None], Depth.PROOFS)
         if not kinds and not hiding.is_given:
-            kinds = experiment.protocol.choose_audits(experiment.ratings)
-        trials = (
-            experiment.make_audit_trial(hiding._replace(kind=kind), seed)
-            for kind in kinds or [None]
-            for seed in range(experiment.seed, experiment.seed + repeats)
-        )
-        return check_promises(trials, request)
+            # A proof is about a random draw, which only the main split can stand for.
+            *further, main = experiment.protocol.choose_audits(experiment.ratings)
+            depths = dict.fromkeys(further, Depth.AUDIT) | {main: Depth.PROOFS}
+        observed: list[Observed] = []
+        for kind, depth in depths.items():
+            for seed in range(experiment.seed, experiment.seed + repeats):
+                trial = experiment.make_audit_trial(hiding._replace(kind=kind), seed)
+                observed += observe_trial(trial, request, depth)
+        return tabulate(observed)

@@ -7,7 +7,6 @@ from cfgraph import Recommender
 from cfgraph.bounds.calibrated import calibration
 from cfgraph.bounds.proved import transductive
 from cfgraph.ranking.backtest.metrics import clustered_mean
-from cfgraph.shop.floors import floors
 from tests.support import SAMPLE, frame_of, stars
 
 
@@ -94,7 +93,7 @@ def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
 
 
 def test_sound_bounds_pass_the_audit(cli, monkeypatch):
-    monkeypatch.setattr("cfgraph.evaluation.promises.audit_proved._MOST_DRAWS", 100)
+    monkeypatch.setattr("cfgraph.model.promises.proofs._MOST_DRAWS", 100)
     learners = ["--learner", "ltr", "--learner", "laplacian", "--learner", "mst"]
     splits = ["--split", "random", "--split", "time"]
     found = cli.frame("audit", SAMPLE / "ratings.csv", *learners, *splits)
@@ -124,7 +123,6 @@ def test_sound_bounds_pass_the_audit(cli, monkeypatch):
     [
         (calibration, "conformal_quantile", 0.5, "ratings", {"interval", "calibrated"}),
         (calibration, "to_metric", 0.5, "ratings", {"calibrated"}),
-        (floors, "mean_lower_bound", 3, "orders", {"calibrated"}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

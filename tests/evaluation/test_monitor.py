@@ -9,11 +9,15 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
-from cfgraph.bounds.calibrated.track import Finding, TrackRecord, against
+from cfgraph.bounds.calibrated.track import TrackRecord
+from cfgraph.model.promises.checking import record_findings
+from cfgraph.model.promises.observations import Check, Observed
+from cfgraph.model.promises.verdicts import judge
 from tests.ranking import shops
 from tests.support import SAMPLE
 
 FAST = {"select": "none", "settings": {"preset": "fast"}}
+MISSES = Check("", "", "", "user", "", "upper", "", "calibrated", 0.1, True, "x", is_main=True)
 
 
 def weeks(count, noisy_from, seed=0):
@@ -54,10 +58,9 @@ def test_a_promise_that_just_holds_seldom_raises_an_alarm_however_often_it_is_re
         record = TrackRecord()
         for _ in range(40):
             missed = random.random(100) < 0.1
-            found = Finding(
-                "x", "", "at most", 0.1, missed.mean(), 100, "", "calibrated", against(missed, 0.1)
-            )
-            record = record.after([found], "")
+            seen = Observed(MISSES, np.arange(100), missed, 0.1, 1.0, 1.0, False)
+            record = record_findings(record, judge([seen], record), "")
+        assert len(record.entries) == 40
         alarms += any(entry.verdict == "violated" for entry in record.entries)
     assert alarms <= 3
 
@@ -70,8 +73,50 @@ def test_a_slump_moves_the_estimate_and_breaks_no_floor():
     assert set(calm["verdict"]) == {"holds"}
     slump = rows[(week == 26) & (rows["user"] % 10 == 0)]
     verdicts = model.monitor(slump).query("group == 'all'").set_index("promise")["verdict"]
-    assert verdicts["floor"] != "violated" and verdicts["chances"] == "off"
+    assert verdicts["floor"] != "violated" and verdicts["chances"] == "strained"
     assert model.update(slump).summary()["corrections"]["odds"] < 0.7
+
+
+def test_a_week_that_lost_half_its_hits_raises_the_alarm_and_a_sound_one_does_not():
+    random = np.random.default_rng(0)
+    sound = []
+    halved = []
+    for seed in range(4):
+        rows = shops.orders(users=2500, days=238, seed=seed)
+        week = (rows["date"] - shops.START).dt.days // 7
+        model = Recommender(select="none", settings={"preset": "fast"}).fit(rows[week < 30])
+        lists = model.recommend()[["user", "item"]].assign(is_listed=True)
+        for number in range(30, 34):
+            new = rows[week == number].merge(lists, "left")
+            is_listed = new.pop("is_listed").notna()
+            # Half of the customers buy something else in place of every listed item.
+            is_lost = is_listed & (random.random(2500) < 0.5)[new["user"]]
+            damaged = new.assign(item=new["item"].mask(is_lost, 10_000))
+            sound.append("violated" in set(model.monitor(new)["verdict"]))
+            halved.append("violated" in set(model.monitor(damaged)["verdict"]))
+    assert np.mean(sound) <= 0.01
+    assert np.mean(halved) >= 1 / 3
+
+
+def test_monitor_and_audit_see_the_same_on_the_same_rows():
+    rows = shops.orders(600)
+    is_late = rows["date"] >= "2024-07-15"
+    found = cfgraph.audit(rows[~is_late], test=rows[is_late], learner="auto", **FAST)
+    audited = found.set_index("group").loc["known users"]
+    found = Recommender(**FAST).fit(rows[~is_late]).monitor(rows[is_late])
+    monitored = found.set_index(["promise", "group"]).loc["floor", "all"]
+    assert monitored[["promised", "observed", "users"]].tolist() == pytest.approx(
+        audited[["value", "realised", "users"]].tolist()
+    )
+    assert monitored["verdict"] == audited["verdict"]
+
+
+def test_monitor_checks_a_limit_on_dislikes_only_if_it_is_given():
+    rows = pd.read_csv(SAMPLE / "ratings.csv").sort_values("date")
+    model = Recommender(**FAST).fit(rows[:-1500])
+    usual = ["intervals", "user_bound", "population_bound"]
+    assert model.monitor(rows[-1500:])["promise"].tolist() == usual
+    assert model.monitor(rows[-1500:], max_risk=0.4)["promise"].tolist() == [*usual, "max_risk"]
 
 
 def test_one_users_rows_leave_no_track_record(shop_file):

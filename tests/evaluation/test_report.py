@@ -71,8 +71,8 @@ def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     text = Page(tmp_path / "report.html").text
     for each in ("Track record", "No clear gain", "(hindsight)", "are repetitive"):
         assert each in text
-    # 27 days are hidden, and the floors are about 30.
-    assert "were not checked" in text and "Did the promises hold?" not in text
+    # 27 days of the 30 are hidden. That tests a floor, and is too short for the chances.
+    assert "Did the promises hold?" in text and "Did the chances come true?" not in text
 
 
 def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws):

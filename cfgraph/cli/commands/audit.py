@@ -42,7 +42,7 @@ def audit(
     from cfgraph.cli.output import Sink
     from cfgraph.cli.source import Sources
     from cfgraph.evaluation import api
-    from cfgraph.evaluation.promises.audit import failed
+    from cfgraph.evaluation.audit import count_violated
 
     sources = Sources(ratings, reading, meaning, fitting, asked=levels)
     sink = Sink.of(output, sources.files, test, rules.candidates, rules.exclude)
@@ -62,5 +62,5 @@ def audit(
         **sources.keywords,
     )
     sink.rows([frame], views.audit)
-    if len(failed(frame)):
+    if count_violated(frame):
         raise typer.Exit(1)

@@ -17,12 +17,12 @@ from scipy.sparse import csgraph, csr_array
 from cfgraph.base.arrays import compact
 from cfgraph.base.errors import printable
 from cfgraph.data.ratings import Ratings
-from cfgraph.evaluation.promises.audit_ratings import LENGTH_GROUPS, length_group
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.kernel.similarity import strongest_entries
 from cfgraph.model.model import Model
+from cfgraph.model.promises.rating_cases import LENGTH_GROUPS
 from cfgraph.shop.floors.guarantees import METRIC
 
 _BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
@@ -187,7 +187,7 @@ def promises(audited: pd.DataFrame, rated: bool) -> str:
 
 def by_history(findings: Findings) -> str:
     audited, rated = findings.audited, findings.model.ratings.is_explicit
-    groups = [length_group(low) for low, _ in LENGTH_GROUPS]
+    groups = list(LENGTH_GROUPS)
     rows = audited[
         audited["group"].isin(groups) & (audited["metric"] == ("rmse" if rated else METRIC))
     ]

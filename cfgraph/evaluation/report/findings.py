@@ -15,9 +15,8 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.reading.inputs import TableSource
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.api import read_compared
-from cfgraph.evaluation.promises.audit import check_promises
-from cfgraph.evaluation.promises.audit_lists import KNOWN, within_horizon
+from cfgraph.evaluation.api import AUDITED_RISK, read_compared
+from cfgraph.evaluation.audit import observe_trial, tabulate
 from cfgraph.evaluation.report.flaws import Flaws, flaws_of
 from cfgraph.evaluation.setup import Experiment, Trial
 from cfgraph.evaluation.splits import Hiding
@@ -28,14 +27,15 @@ from cfgraph.model.frames.columns import collected
 from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
 from cfgraph.model.model import Model
+from cfgraph.model.promises.list_cases import KNOWN, ListCases
+from cfgraph.model.promises.observations import Depth, Replay
 from cfgraph.model.update.update import chosen_by
-from cfgraph.ranking.backtest import queries
-from cfgraph.ranking.backtest.replay import replay
-from cfgraph.ranking.tasks import LATER
+from cfgraph.shop.floors.guarantees import ImplicitGuarantees
 
 LIST_LENGTH = 10
-_RISK = 0.2
-_CHANCE_GROUPS, _MOST_LISTS = 5, 5000
+_CHANCE_GROUPS = 5  # points on the chart
+_FEWEST_IN_A_GROUP = 10  # listed items, to have a standard error
+_WHOLE_HORIZON = 0.95  # of its days: a shop may have been closed on the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,8 @@ class Findings:
         return self.model.feedback.is_explicit
 
     @property
-    def is_short(self) -> bool:
-        """Whether the hidden rows fill less than the horizon, and so cannot judge a floor."""
+    def is_unchecked(self) -> bool:
+        """Whether the hidden rows do not follow the others, and so cannot judge a floor."""
         promised = self.audited.query("status != 'heuristic'")
         of_known = promised[promised["group"] == KNOWN]
         return not (self.is_rated or of_known.empty or of_known["gates"].any())
@@ -90,7 +90,7 @@ def investigate(
         )
     ratings = experiment.ratings
     first = replace(experiment, configs=experiment.configs[:1])
-    promise = Request(n=LIST_LENGTH, max_risk=_RISK, levels=levels)
+    promise = Request(n=LIST_LENGTH, max_risk=AUDITED_RISK, levels=levels)
     earlier: list[Hiding] = []
     if not hiding.is_given:
         *earlier, hiding = map(Hiding, experiment.protocol.choose_audits(ratings))
@@ -98,7 +98,9 @@ def investigate(
     # One fit serves the audit and every measurement of accuracy.
     trial = experiment.make_audit_trial(hiding, experiment.seed)
     trial = replace(trial, fitted=list(trial.engines()))
-    audited = check_promises([replace(trial, fitted=trial.fitted[:1])], promise)
+    audited = tabulate(
+        observe_trial(replace(trial, fitted=trial.fitted[:1]), promise, Depth.PROOFS)
+    )
     chances = _chances(trial)
     trial = replace(trial, split=experiment.protocol.restrict_for_accuracy(trial.split))
     compared = read_compared(trial, compare, {})
@@ -110,7 +112,8 @@ def investigate(
     later = None
     for each in earlier:
         with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
-            later = check_promises([first.make_audit_trial(each, first.seed)], promise)
+            further = first.make_audit_trial(each, first.seed)
+            later = tabulate(observe_trial(further, promise, Depth.AUDIT))
 
     engine = saved
     if engine is None:  # on all the rows, with the settings that were measured
@@ -137,15 +140,15 @@ def investigate(
 
 def _chances(trial: Trial) -> pd.DataFrame | None:
     engine = trial.fitted[0]
-    if np.isnan(engine.horizon) or not engine.ranker.pipeline.has_chances(LATER):
+    if not isinstance(engine.guarantees, ImplicitGuarantees):
         return None
-    split, is_whole = within_horizon(trial.split, engine.horizon)
-    fold = queries.known_users(split, _MOST_LISTS, trial.seed)
-    items, hits, chances, _ = replay(
-        engine.ranker, fold, trial.query(engine, Request(n=LIST_LENGTH))
-    )
-    listed = pd.DataFrame({"chance": chances[items >= 0], "taken": hits[items >= 0]})
-    if not is_whole or len(listed) < 10 * _CHANCE_GROUPS:
+    query = trial.query(engine, Request(n=LIST_LENGTH))
+    cases = ListCases(Replay(engine, trial.split, query, Depth.UPDATE), engine.guarantees)
+    if not (cases.served and cases.days >= _WHOLE_HORIZON * engine.horizon):
+        return None
+    items, hits, chances, _ = cases.served[0].outcomes
+    listed = pd.DataFrame({"chance": chances[items >= 0], "taken": hits[items >= 0]}).dropna()
+    if len(listed) < _FEWEST_IN_A_GROUP * _CHANCE_GROUPS:
         return None
     groups = listed.groupby(
         pd.qcut(listed["chance"].rank(method="first"), _CHANCE_GROUPS), observed=True

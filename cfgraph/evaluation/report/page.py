@@ -52,7 +52,7 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
         "Beside the alternatives": _learners(findings),
         "What the model serves": _scorecard(findings),
         "Did the promises hold?": ""
-        if findings.is_short
+        if findings.is_unchecked
         else _promises(findings) + _bounds(findings),
         "The unrated items": _unrated(findings),
         "Did the chances come true?": _chances(findings),

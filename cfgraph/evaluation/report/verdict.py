@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cfgraph.evaluation.promises.audit import failed
+from cfgraph.evaluation.audit import count_violated
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, row_of
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
@@ -30,17 +30,17 @@ def verdict(findings: Findings) -> Verdict:
         and calibrated["vacuous"].mean() < 0.5
     )
     comparisons = _comparisons(findings)
-    broken, reasons = len(failed(audited)), [text for _, text in comparisons]
+    broken, reasons = count_violated(audited), [text for _, text in comparisons]
     reasons.append(
-        "The hidden rows do not cover the whole period that the promises are about, so those were "
-        "not checked. `cfgraph monitor` checks them on a shorter period."
-        if findings.is_short
+        "The promises are about later orders, and the hidden rows are not later, so those were "
+        "not checked. Hide rows by their date."
+        if findings.is_unchecked
         else f"{broken or 'None'} of the {len(promised)} promises that were checked on hidden data "
         f"{'were' if broken > 1 else 'was'} significantly violated."
     )
     if not is_useful:
         reasons.append("There are too few users to calibrate the bounds and to check them.")
-    if findings.later is not None and len(failed(findings.later)):
+    if findings.later is not None and count_violated(findings.later):
         broken += 1
         reasons.append(
             "In the latest period a promise failed, so the ratings are changing faster than "
@@ -66,7 +66,7 @@ def verdict(findings: Findings) -> Verdict:
         return Verdict("open", "Too little data to decide", reasons)
     if comparisons[0][0] <= 0 or min(outcome for outcome, _ in comparisons) < 0:
         return Verdict("open", "No clear gain over the alternatives", reasons)
-    if findings.is_short:
+    if findings.is_unchecked:
         return Verdict("open", "More accurate, but the promises are still to be checked", reasons)
     return Verdict("good", "Ready to ship", reasons)
 

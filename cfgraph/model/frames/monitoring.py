@@ -14,9 +14,13 @@ from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.model.engine import Engine
 from cfgraph.model.frames.query import resolve
 from cfgraph.model.model import Model
+from cfgraph.model.promises.checking import check_new_rows
+from cfgraph.model.promises.observations import ESTIMATE, Depth
+from cfgraph.model.promises.verdicts import Finding
 from cfgraph.model.update.adding import with_more
-from cfgraph.model.update.checking import check
 
+EVERYONE = "all"
+_SHARES = {"rating": "coverage", "user": "share_held"}  # by the scope of what is to hold
 COLUMNS = (
     "promise",
     "metric",
@@ -57,10 +61,27 @@ def monitored(
     if (fresh := _new_rows(model, source, reading)) is None:
         notice("There are no new rows of users, so there is nothing to check.")
         return pd.DataFrame(columns=list(COLUMNS))
-    if not (findings := check(engine, fresh, resolve(engine, replace(request, users=[])))):
+    query = resolve(engine, replace(request, users=[]))
+    findings = check_new_rows(engine, fresh, query, Depth.MONITOR)
+    if not findings:
         raise CfgraphError(
             "No promise is about these rows: they are older than the model, or repeat its ratings. "
             "Give it later ones."
         )
-    rows = [each._asdict() | {"verdict": model.track.verdict(each)} for each in findings]
-    return pd.DataFrame(rows, columns=list(COLUMNS))
+    return pd.DataFrame(map(_make_row, findings), columns=list(COLUMNS))
+
+
+def _make_row(finding: Finding) -> dict[str, object]:
+    check = finding.check
+    return {
+        "promise": check.promise,
+        "metric": _SHARES.get(check.scope, check.metric),
+        "side": finding.side,
+        "promised": finding.promised,
+        "observed": finding.observed,
+        "users": finding.figures.users,
+        "status": check.status if check.gates or check.status == ESTIMATE else "heuristic",
+        "verdict": finding.verdict,
+        "about": check.about,
+        "group": EVERYONE if check.is_main else check.group,
+    }

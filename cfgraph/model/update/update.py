@@ -9,7 +9,7 @@ import numpy as np
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.bounds.calibrated.track import EVERYONE, TrackRecord
+from cfgraph.bounds.calibrated.track import TrackRecord
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Levels, Request
@@ -25,9 +25,11 @@ from cfgraph.model.fit.fit import fit, note_plugins
 from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.model.fit.supplied import supplied_of
 from cfgraph.model.model import Explicit, Model
+from cfgraph.model.promises.checking import check_new_rows, record_findings
+from cfgraph.model.promises.observations import Depth
+from cfgraph.model.promises.verdicts import VIOLATED
 from cfgraph.model.recent import Logged, Recent
 from cfgraph.model.update.adding import with_more
-from cfgraph.model.update.checking import check
 from cfgraph.model.update.correcting import Asked, correct
 from cfgraph.model.update.fingerprints import fingerprint_of_all
 from cfgraph.model.update.forgetting import without
@@ -81,7 +83,7 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
     applied = _fingerprints_without_users(ratings, added.applied) if gone else added.applied
-    track = _tracked(model, None if changes.are_answers else added.fresh, gone, levels)
+    track = _check_and_record(model, None if changes.are_answers else added.fresh, gone, levels)
     updated = refitted(model, ratings, changes.retune, further)
     note_plugins(updated)
     updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
@@ -134,7 +136,7 @@ def chosen_by(model: Model) -> Chosen:
     return Chosen(model.learner)
 
 
-def _tracked(
+def _check_and_record(
     model: Model, fresh: Ratings | None, forget: Sequence[Any], levels: Levels
 ) -> TrackRecord:
     if fresh is None:
@@ -144,16 +146,15 @@ def _tracked(
     query = Query(
         model.users.batch(np.zeros(0, int)), Request(levels=levels), engine.default_filter
     )
-    findings = check(engine, fresh, query, with_visits=False)
-    findings = [each for each in findings if each.group == EVERYONE]
+    findings = check_new_rows(engine, fresh, query, Depth.UPDATE)
     for each in findings:
-        if model.track.verdict(each) == "violated":
+        if each.verdict == VIOLATED:
             notice(
-                f"On the new rows a promise was violated: {each.about}. It was "
+                f"On the new rows a promise was violated: {each.check.about}. It was "
                 f"{each.observed:.3f}, and {each.side} {each.promised:.3f} was promised. The "
                 "updated model corrects for that."
             )
-    is_dated = fresh.times is not None and len(fresh)
-    return model.track.after(
-        findings, show_moment(int(np.max(np.asarray(fresh.times))))[:10] if is_dated else ""
-    )
+    date = ""
+    if fresh.times is not None and len(fresh):
+        date = show_moment(int(fresh.times.max()))[:10]
+    return record_findings(model.track, findings, date)

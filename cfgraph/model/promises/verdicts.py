@@ -1,0 +1,160 @@
+"""From observations to verdicts, by one statistic: a bet against each promise.
+
+Users are the independent units. If their mean loss is within the limit, the bet multiplies its
+stake by at most 1 on average, so a gain of 1/α has a probability of at most α. Unlike a p-value,
+it may be continued night after night.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from cfgraph.bounds.calibrated.track import FALSE_ALARM, TrackRecord, is_off
+from cfgraph.bounds.formulas.betting import log_evidence_above
+from cfgraph.bounds.formulas.losses import to_metric
+from cfgraph.model.promises.observations import ESTIMATE, Check, Observed
+from cfgraph.ranking.backtest.metrics import clustered_mean
+
+HOLDS = "holds"
+SUSPECT = "suspect"  # short, but chance can explain it among so many checks
+VIOLATED = "violated"
+STRAINED = "strained"  # short, in a group or an estimate that had no promise of its own
+
+_DOUBTFUL = math.log(3)  # a gain that a promise which just holds gives a few times in a hundred
+_TAIL = 0.025  # of the interval that is shown, on each side
+_TINY = 1e-9
+
+
+class Figures(NamedTuple):
+    """What `audit` shows of a check."""
+
+    violation_rate: float
+    ci_low: float
+    ci_high: float
+    value: float
+    realised: float
+    realised_se: float
+    tightness: float
+    vacuous: float
+    trials: int
+    users: int
+
+
+class Finding(NamedTuple):
+    check: Check
+    figures: Figures
+    evidence: float  # ln of what the bet against the promise was multiplied by
+    verdict: str
+
+    @property
+    def promised(self) -> float:
+        """An estimated total, a promised average, or the share of trials that were to hold."""
+        if self.check.status == ESTIMATE:
+            return self.figures.value * self.figures.users
+        return self.figures.value if self.check.is_on_mean else 1 - self.check.allowed
+
+    @property
+    def observed(self) -> float:
+        if self.check.status == ESTIMATE:
+            return round(self.figures.realised * self.figures.users, 6)
+        return self.figures.realised if self.check.is_on_mean else 1 - self.figures.violation_rate
+
+    @property
+    def side(self) -> str:
+        """How `observed` was to stand to `promised`."""
+        if not self.check.is_on_mean:
+            return "at least"
+        return {"upper": "at most", "lower": "at least", "both": "about"}[self.check.side]
+
+
+def judge(observations: Iterable[Observed], track: TrackRecord | None = None) -> list[Finding]:
+    """With a model's `track`, the bets against its main promises go on from earlier batches.
+
+    All other checks share one chance of a false alarm.
+    """
+    by_check: dict[Check, list[Observed]] = defaultdict(list)
+    for each in observations:
+        if np.size(each.realised):
+            by_check[each.check].append(each)
+    sharing = sum(check.gates and (track is None or not check.is_main) for check in by_check)
+    findings = []
+    for check, parts in by_check.items():
+        seen = _join(parts)
+        evidence, is_short = _bet(seen)
+        wealth = evidence - math.log(max(sharing, 1))
+        if track is not None and check.is_main:
+            wealth = track.continue_bet(check.promise, evidence)
+        verdict = HOLDS
+        if check.gates and is_short and wealth >= -math.log(FALSE_ALARM):
+            verdict = VIOLATED
+        elif evidence >= _DOUBTFUL:
+            verdict = SUSPECT if check.gates else STRAINED
+        elif check.status == ESTIMATE and is_off(seen.value.sum(), seen.realised.sum()):
+            verdict = STRAINED
+        findings.append(Finding(check, _describe(seen, parts), evidence, verdict))
+    return findings
+
+
+def _join(parts: list[Observed]) -> Observed:
+    columns = (np.broadcast_arrays(*map(np.atleast_1d, part[1:])) for part in parts)
+    return Observed(parts[0].check, *map(np.concatenate, zip(*columns, strict=True)))
+
+
+def _bet(seen: Observed) -> tuple[float, bool]:
+    """The evidence against the promise, and whether the users fell short of it at all."""
+    user = np.unique(seen.user, return_inverse=True)[1]
+    trials = np.bincount(user)
+    losses = np.bincount(user, np.clip(seen.loss, 0, 1)) / trials
+    limit = max(float(np.mean(np.bincount(user, seen.limit) / trials)), _TINY)
+    if limit >= 1:
+        return 0.0, False
+    return log_evidence_above(losses, limit), bool(losses.mean() > limit)
+
+
+def _describe(seen: Observed, parts: list[Observed]) -> Figures:
+    check = seen.check
+    users = len(np.unique(seen.user))
+    realised, realised_se = clustered_mean(seen.realised, seen.user)
+    if check.is_on_mean:  # it holds or fails once in each split
+        trials = len(parts)
+        rate = float(np.mean([np.mean(part.loss) > np.mean(part.limit) for part in parts]))
+        size = float(trials)
+        value = float(seen.value.mean())
+        realised = to_metric(check.metric, realised)
+        if check.metric == "rmse" and realised:
+            realised_se /= 2 * realised
+    else:
+        trials = len(seen.user)
+        rate, error = clustered_mean(seen.loss.astype(float), seen.user, seen.weight)
+        size = float(users)
+        if error > _TINY:
+            size = float(np.clip(rate * (1 - rate) / error**2, users, trials))
+        middle = np.mean if check.bound == "interval" else np.median
+        value = float(middle(seen.value))
+        realised = float(middle(seen.realised))
+    low, high = rate_limits(rate, size, _TAIL)
+    return Figures(
+        violation_rate=rate,
+        ci_low=low,
+        ci_high=high,
+        value=value,
+        realised=realised,
+        realised_se=realised_se,
+        tightness=value / realised if realised else 0.0,
+        vacuous=float(seen.vacuous.mean()),
+        trials=trials,
+        users=users,
+    )
+
+
+def rate_limits(rate: float, size: float, tail: float) -> tuple[float, float]:
+    """Clopper-Pearson limits, each missed with probability `tail`, for an effective sample size."""
+    events = rate * size
+    others = size - events
+    low = betaincinv(events, others + 1, tail) if events > _TINY else 0.0
+    high = betaincinv(events + 1, others, 1 - tail) if others > _TINY else 1.0
+    return float(low), float(high)
