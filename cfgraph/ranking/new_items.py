@@ -9,7 +9,6 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import Histories
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.ranking.candidates import Candidates
 from cfgraph.ranking.links import Starts, spread
 
 
@@ -44,21 +43,3 @@ def content_parts(graph: ItemGraph, history: Indices, targets: Indices) -> Float
         return np.zeros((len(targets), len(history)))
     links = graph.config.content.links[targets][:, history].toarray()
     return np.where(unsold_items(graph)[targets, None], links, 0)
-
-
-def by_content(candidates: Candidates, scores: Floats, match: Floats, unsold: Flags) -> Floats:
-    """The scores, with those of each user's unsold items handed out again in order of match.
-
-    Their chances say where such items belong on a list, but too few sell to tell them apart.
-    """
-    places = np.flatnonzero(unsold[candidates.items])
-    if len(places) < 2:
-        return scores
-    users = candidates.users[places]
-    by_match = places[np.lexsort((match[places], users))]
-    rising = scores[places[np.lexsort((scores[places], users))]].astype(np.float32)
-    # Equal scores would leave the order to the ids, so each is a little below the next.
-    steps = users.searchsorted(users, "right") - 1 - np.arange(len(places))
-    scores = scores.copy()
-    scores[by_match] = rising - 4 * steps * np.spacing(np.abs(rising))
-    return scores

@@ -18,10 +18,10 @@ from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.ranking.candidates import Candidates, Columns, Pairs, Scored, first_open, united
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features import catalogue, same_order, sequence
+from cfgraph.ranking.features import same_order, sequence
 from cfgraph.ranking.features.group import CLUE, SHARE, TILT, FeatureGroup, Source, Tables, Term
 from cfgraph.ranking.features.sales import BEST_SELLERS
-from cfgraph.ranking.new_items import by_content, unsold_items
+from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.reranker.reranker import Reranker
 from cfgraph.ranking.signals import (
     affinity,
@@ -171,9 +171,14 @@ class Pipeline:
             return _score_all_items(self.learner, context)
         return self.stage(context.task).scorers[MAIN_SOURCES[context.task]](context)
 
-    def shortlist(self, context: Context, offered: ItemFilter, n: int) -> Shortlist:
-        """The candidates for lists of n, with their features."""
-        blocks = [self._choose(part, offered, n)[0] for _, part in self._parts(context)]
+    def shortlist(
+        self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
+    ) -> Shortlist:
+        """The candidates for lists of n, with their features. `further` is users × more of them."""
+        blocks = [
+            self._choose(part, offered, n, None if further is None else further[span])[0]
+            for span, part in self._parts(context)
+        ]
         return self._add_features(context, blocks)
 
     def given(self, context: Context, indptr: Indices, items: Indices) -> Shortlist:
@@ -192,7 +197,9 @@ class Pipeline:
     def _score_sources(self, context: Context) -> Columns:
         return {name: score(context) for name, score in self.stage(context.task).scorers.items()}
 
-    def _choose(self, context: Context, offered: ItemFilter, n: int) -> tuple[_Block, Floats]:
+    def _choose(
+        self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
+    ) -> tuple[_Block, Floats]:
         """Also the main source's rows, with minus infinity for what cannot be offered."""
         rows = self._score_sources(context)
         main = rows[MAIN_SOURCES[context.task]]
@@ -212,6 +219,9 @@ class Pipeline:
         if offered.values is not None:
             dear = times_value(main + closed, offered.values)
             tops.append(top_n(dear, min(max(DEAR, n), size), self.support)[0])
+        if further is not None:
+            is_open = np.take_along_axis(closed, further, axis=1) == 0
+            tops.append(np.where(is_open, further, np.int32(-1)))
         return self._gather(context, rows, *united(np.hstack(tops), size)), masked
 
     def _ranking(self, name: str, scores: Floats) -> Indices:
@@ -293,9 +303,6 @@ class Pipeline:
         reranker = self.rerankers[task]
         chances = reranker.predict(features, candidates.is_own)
         scores = chances.astype(np.float32).astype(float)
-        if catalogue.MATCH in features:
-            unsold = unsold_items(self.learner.graph)
-            scores = by_content(candidates, scores, features[catalogue.MATCH], unsold)
         return Scored(candidates, scores, chances if reranker.has_chances else chances * np.nan)
 
     def scores(self, users: UserBatch, offered: ItemFilter, n: int) -> Floats:

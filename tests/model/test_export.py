@@ -109,7 +109,7 @@ def test_a_rare_item_leaves_no_trace(whole, public):
 def test_every_link_has_five_users(rows, public):
     links = public.links()
     of_orders = [path for path in links if any(w in path for w in ("cart", "order"))]
-    assert len(of_orders) >= 5 and len(links) >= len(of_orders) + 3
+    assert len(of_orders) == 2 < len(links)
     by_users = shared_by_five(rows)
     by_orders = shared_by_five(rows, "date")  # orders of one moment count as one
     assert ("test", "pram") not in by_users
@@ -123,7 +123,9 @@ def test_all_other_arrays_have_a_few_numbers_for_each_item(public):
     size = len(public.items)
     for path, array in arrays_in(public.tree["pipeline"]):
         is_links = sparse.issparse(array) and array.shape == (size, size)
-        if not (is_links or "trees" in path or path.endswith(("basis", "gains", "overall_sums"))):
+        if path.endswith("by_item"):
+            array = array[:, 0]
+        if not (is_links or "rerankers" in path or path.endswith(("basis", "gains", "_sums"))):
             assert array.shape[-1] == size and array.size <= 3 * size, path
 
 
@@ -172,16 +174,16 @@ def test_no_replayed_list_is_kept(public):
     assert all(each["lists"] is None and each["rates"] for each in tasks.values())
 
 
-@pytest.mark.parametrize(
-    "history", [[{"item": 3, "time": "2024-07-20"}], [3]], ids=["later", "cart"]
-)
-def test_an_export_has_the_floors_of_the_nearest_shorter_list(history):
-    whole = Recommender(select="none").fit(shops.orders(500))
+@pytest.mark.parametrize("when", [{"time": "2024-07-20"}, {}], ids=["later", "cart"])
+def test_an_export_has_the_floors_of_the_nearest_shorter_list(when):
+    rows = shops.orders(500)
+    history = [{"item": int(rows["item"].mode()[0]), **when}]
+    whole = Recommender(select="none").fit(rows)
     public = whole.export()
     for rules in ({"n": 3}, {"n": 10, "include_seen": True}):
         ours, theirs = (each.certify(history=history, **rules).iloc[0] for each in (public, whole))
         assert ours["status"] == "approximate"
-        assert ours["value"] == pytest.approx(theirs["value"], rel=0.2)
+        assert 0.6 < ours["value"] / theirs["value"] < 1.2  # it has lost its rarer links
     ten, twelve = (public.certify(history=history, n=n)["value"][0] for n in (10, 12))
     assert ten == twelve
     assert public.certify(history=history, candidates=range(50))["status"][0] == "heuristic"

@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cfgraph
+from benchmarks import floors
 from cfgraph import CfgraphError, Recommender
 from tests.ranking import shops
 from tests.support import QUICK, frame_of, stars
@@ -162,10 +163,13 @@ def test_diversity_spreads_a_list(model):
 )
 def test_the_floor_is_about_the_lists_that_the_rules_make(model, rows, rules):
     lists = model.recommend(with_bound=True, **rules)
-    hit = lists.merge(rows[rows["date"] >= CUTOFF])["user"].nunique() / lists["user"].nunique()
+    visits = floors.next_orders(rows[rows["date"] >= CUTOFF])
+    if "where" in rules:  # only a visit with an item that passes counts
+        passing = model.recommend(history=[], where=rules["where"], n=999)["item"]
+        visits = visits[visits["item"].isin(passing)]
+    _, floor, hit, _ = floors.segment(floors.outcomes(lists, visits))
     assert set(lists["status"]) == {"approximate"}
-    floor = lists.groupby("user")["value"].first().mean()
-    assert 0.25 * hit < floor <= hit
+    assert 0.5 * hit < floor <= hit
     assert floor < model.recommend(n=10, with_bound=True)["value"].mean() or "min_chance" in rules
 
 
@@ -289,7 +293,7 @@ def test_an_audience_is_ordered_by_chances_that_come_true(model, rows):
 
 
 def test_no_floor_rests_on_items_that_have_stopped_selling(rows):
-    has_gone = (rows["item"] < 80) & (rows["date"] > CUTOFF - pd.Timedelta(days=10))
+    has_gone = (rows["item"] < 80) & (rows["date"] > CUTOFF - pd.Timedelta(days=20))
     model = Recommender(select="none").fit(rows[~has_gone & (rows["date"] < CUTOFF)])
-    assert model.certify(0, candidates=range(80))["vacuous"].all()
-    assert not model.certify(0, candidates=range(80, 240))["vacuous"].any()
+    assert model.certify(0, candidates=range(80))["status"][0] == "heuristic"
+    assert model.certify(0, candidates=range(80, 240))["value"][0] > 0.05

@@ -47,10 +47,13 @@ def test_every_segment_of_a_steady_shop(steady, rules):
 def test_a_lists_own_chance_comes_true(steady):
     lists = steady.recommend(with_bound=True)
     hits = floors.outcomes(lists, orders.sides(STEADY, CUTOFF)[1])["hits"] > 0
-    chances = lists.astype({"user": str}).groupby("user")["list_chance"].first()
+    firsts = lists.astype({"user": str}).groupby("user").first()
+    chances = firsts["list_chance"]
     for half in (chances > chances.median(), chances <= chances.median()):
-        standard_error = (chances[half].mean() / half.sum()) ** 0.5
+        doubt = (chances - firsts["list_chance_lower"])[half].mean() / 1.645
+        standard_error = np.hypot((chances[half].mean() / half.sum()) ** 0.5, doubt)
         assert hits[half].mean() == pytest.approx(chances[half].mean(), abs=3 * standard_error)
+    assert (firsts["list_chance_lower"] < chances).all() and (chances >= firsts["chance"]).all()
 
 
 def test_a_shop_of_one_time_buyers():

@@ -14,7 +14,6 @@ from cfgraph.ranking.training_data import TrainingData
 
 OWN_PREFIXES = ("own_", "seen_", "wished_")  # of the features that are 0 for an unknown item
 _ORDERS_GATE = "user_log_orders"
-_USUAL_LOG_ORDERS = 1.5  # about three orders, at which the gate does nothing
 _PRIOR_ITEMS = 5  # that a user is taken to have bought once, before their repeats say much
 _WEEK = 7
 
@@ -52,7 +51,11 @@ class OwnItems(FeatureGroup):
 
     def tables(self, data: TrainingData) -> Tables:
         rising = trend(data.sales.decayed(30), data.sales.decayed(120))
+        sums = dict(zip(BY_USER, data.habits.by_user, strict=True))
+        has_ordered = sums["orders"] > 0
+        totals = {name: own @ has_ordered for name, own in _growing(sums).items()}
         return {
+            "usual": {name: float(own / max(has_ordered.sum(), 1)) for name, own in totals.items()},
             "rebuy": data.rebuy.astype(np.float32),
             "trend": rising.astype(np.float32),
             "has_views": data.ratings.is_graded,
@@ -60,7 +63,10 @@ class OwnItems(FeatureGroup):
 
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         habits = context.habits
-        user = _of_users(dict(zip(BY_USER, habits.by_user, strict=True)), context.users.rows >= 0)
+        sums = dict(zip(BY_USER, habits.by_user, strict=True))
+        user = _of_users(sums, context.users.rows >= 0)
+        for name, own in _growing(sums).items():
+            user[name] = (own - tables["usual"][name]) * (sums["orders"] > 0)
         entry = dict(zip(BY_ENTRY, habits.by_entry, strict=True))
         # The last entry stands for every item that the user does not know.
         users = np.append(context.entry_users, 0)
@@ -96,14 +102,23 @@ class OwnItems(FeatureGroup):
         return terms
 
 
-def _of_users(sums: Columns, is_known: Flags) -> Columns:
+def _growing(sums: Columns) -> Columns:
+    """These grow with the length of the export, so each is taken against the shop's mean.
+
+    Otherwise today's users would all look more loyal than the backtest's.
+    """
     repeats = sums["lines"] - sums["items"]
     return {
-        _ORDERS_GATE: np.log1p(sums["orders"]) - _USUAL_LOG_ORDERS,
+        _ORDERS_GATE: np.log1p(sums["orders"]),
+        "user_repeat_rate": np.log((repeats + 1) / (sums["items"] + _PRIOR_ITEMS)),
+    }
+
+
+def _of_users(sums: Columns, is_known: Flags) -> Columns:
+    return {
         "user_log_recent_orders": np.log(sums["orders_60"] + 0.1),
         "user_log_idle_weeks": np.log1p(sums["idle_days"] / _WEEK),
         "user_log_basket": np.log((sums["lines"] + 1) / (sums["orders"] + 1)),
-        "user_repeat_rate": np.log((repeats + 1) / (sums["items"] + _PRIOR_ITEMS)),
         "user_log_views": np.log1p(sums["views_30"]),
         "user_is_known": is_known.astype(np.float32),
     }

@@ -82,13 +82,13 @@ def train_reranker(
         both = boosted[kind, 0], boosted[kind, 1]
         gains = np.concatenate([each.improvement for each in both])
         is_useful = gains.sum() > _STANDARD_ERRORS * np.linalg.norm(gains)
-        importance[: layout.weights] += _as_shares(fitted.importance)
+        importance[: layout.weights] += fitted.importance
         for half in (0, 1):
             without = _with_weights(weigher, fitted.without[half], layout, kinds[kind][half])
             unseen[half].append(without._replace(trees=both[1 - half].trees if is_useful else None))
         if is_useful:
             weigher = weigher._replace(trees=Trees.average([each.trees for each in both]))
-            importance += _as_shares(both[0].gains + both[1].gains)
+            importance += 2 * gains.sum() * _as_shares(both[0].gains + both[1].gains)
         served.append(weigher)
 
     def reranker(each: list[Weigher]) -> Reranker:

@@ -27,6 +27,9 @@ from cfgraph.ranking.reranker.training import fit_coming, train_reranker
 
 MOST_VALIDATED = 2048  # lists of a fold, whose features are kept until there is a re-ranker
 _USUAL_LIST = 10
+# Random candidates of each list. Without them, an item that no source proposes is never seen to
+# miss, and a narrow filter would list it with several times its real chance.
+_DRAWN = 20
 _OF_THE_NEXT_VISIT = 0.7  # of a repurchase's weight. Over a month, a regular takes every staple
 
 
@@ -62,16 +65,19 @@ def replay_fold(
     pipeline: Pipeline, fold: Fold, offered: ItemFilter, sampling: Sampling, seed: int
 ) -> Replay:
     terms = pipeline.terms(fold.task)
+    totals = np.sqrt(pipeline.support).cumsum()
+    count = _DRAWN if sampling.has_chances else 0
 
     def serve(span: slice) -> tuple[Layout, list[Examples], ValidationLists | None]:
         some = fold.take(np.arange(span.start, span.stop))
         context = pipeline.context(some.users)
-        candidates, features = pipeline.shortlist(context, offered, 0)
+        random = np.random.default_rng([seed, sampling.age - LAST_YEAR, span.start])
+        drawn = totals.searchsorted(totals[-1] * random.random((some.size, count))).astype(np.int32)
+        candidates, features = pipeline.shortlist(context, offered, 0, drawn)
         layout = Layout.arrange(terms, list(features))
         matrix = np.array([features[name] for name in layout.names], np.float32)
         lists = RecordedLists.start(some, context, candidates, offered, sampling.age)
         waiting = ValidationLists(lists, matrix, sampling.halves[span], sampling.weight)
-        random = np.random.default_rng([seed, sampling.age - LAST_YEAR, span.start])
         examples = _sample_examples(waiting, some.repeats(), sampling, random)
         return layout, examples, waiting if span.start < MOST_VALIDATED else None
 
