@@ -1,12 +1,12 @@
 """`Engine`: every question to a model, with arrays in and arrays out.
 
-Items and users are indices here. `results/` turns ids into them, and answers into frames.
+Items and users are indices here. `frames/` turns ids into them, and answers into frames.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.explanation import Part, explain_prediction
 from cfgraph.learners.predict.user import Predictors
 from cfgraph.model.fit.calibrating import list_record
-from cfgraph.model.model import Explicit, Model
+from cfgraph.model.model import Explicit, Implicit, Model
 from cfgraph.model.recent import Recent
 from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
 from cfgraph.ranking.guarantees import Guarantees
@@ -42,8 +42,8 @@ from cfgraph.shop.floors.record import HitRecord
 
 T = TypeVar("T")
 
-_ROWS_PER_JOB = 200_000
-_PREDICTED_PER_JOB = 32  # users
+_ROWS_PER_JOB = 200_000  # of `complete`: a few megabytes, so that its output can stream
+_PREDICTED_PER_JOB = 32  # users, each of whom takes a solve
 _NO_BOUND = (
     "There is no bound on unrated items here: that needs a model with all its users' ratings on "
     "one machine, a scale, and something unrated. Answers to `cfgraph ask` give one for any model."
@@ -70,33 +70,30 @@ _NO_ESTIMATES = np.zeros((3, 0))
 
 
 class Engine:
-    """Methods that answer many users yield a part for each slice of them, and at least one."""
+    """`Engine(model)` is the subclass for the model's kind of feedback, which is chosen here alone.
+
+    Methods that answer many users yield a part for each slice of them, and at least one.
+    """
+
+    ranker: Ranker
+    guarantees: Guarantees
+    _completed_per_job = 8 * _PREDICTED_PER_JOB  # users
+
+    def __new__(cls, model: Model) -> "Engine":
+        kinds = {Explicit: RatingsEngine, Implicit: InteractionsEngine}
+        return object.__new__(kinds[type(model.learned)])
 
     def __init__(self, model: Model) -> None:
-        self.model, learned = model, model.learned
+        self.model = model
         self.recent = Recent()  # what a store has logged about users since
-        self.ranker: Ranker
-        self.guarantees: Guarantees
-        self._ratings: ExplicitGuarantees | None = None  # what predicts ratings, if there are any
-        corrections = model.track.corrections.applied
-        calibration: Any = learned.calibration
-        if calibration is not None and corrections != calibration.corrections:
-            calibration = replace(calibration, corrections=corrections)
-        if isinstance(learned, Explicit):
-            predictors = Predictors(learned.trained, model.in_graph)
-            proved = ProvedBounds(learned.references, learned.choices)
-            served = replace(predictors, correction=model.correction)
-            selection = SelectionBounds(
-                served, model.users.rows, model.config.untuned, is_tuned=learned.choices > 1
-            )
-            lists = partial(list_record, learned, model.users.rows, model.config)
-            self._ratings = ExplicitGuarantees(predictors, calibration, proved, selection, lists)
-            self.guarantees = self._ratings
-            self.ranker = ExplicitRanker(learned.pipeline, predictors, self._ratings)
-        else:
-            ranker = ImplicitRanker(learned.pipeline.at_level(corrections.odds), learned.lifts)
-            self.ranker = ranker
-            self.guarantees = ImplicitGuarantees(calibration, ranker)
+
+    def _correct_calibration(self) -> Any:
+        """The model's, with the corrections that its track record asks for."""
+        corrections = self.model.track.corrections.applied
+        calibration = self.model.learned.calibration
+        if calibration is None or corrections == calibration.corrections:
+            return calibration
+        return replace(calibration, corrections=corrections)
 
     def with_recent(self, recent: Recent) -> "Engine":
         """This and `with_table` share the ranker, so that neither has to warm up again."""
@@ -114,16 +111,13 @@ class Engine:
         return other
 
     def _copy(self) -> "Engine":
-        other = Engine.__new__(Engine)
+        other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
 
     @once
     def unavailable(self) -> Unavailable:
-        learned = self.model.learned
-        if isinstance(learned, Explicit):
-            return Unavailable.of(self.model.catalogue, _NONE, _NONE)
-        return Unavailable.of(self.model.catalogue, learned.fees, learned.stopped)
+        return Unavailable.of(self.model.catalogue, _NONE, _NONE)
 
     @property
     def gives_chances(self) -> bool:
@@ -131,16 +125,12 @@ class Engine:
 
     @property
     def has_chance_column(self) -> bool:
-        """Dated interactions have one, which is empty where the model cannot fill it."""
-        return self.gives_chances or (self._ratings is None and self.model.graph.now is not None)
+        return self.gives_chances
 
     @property
     def horizon(self) -> float:
         """The days that chances and floors are about, or NaN."""
-        record = self.model.learned.calibration
-        if not isinstance(record, HitRecord) or LATER not in record.tasks:
-            return np.nan
-        return record.tasks[LATER].days
+        return np.nan
 
     @once
     def default_filter(self) -> ItemFilter:
@@ -172,21 +162,13 @@ class Engine:
         self.check(query)
 
         def answer(batch: UserBatch) -> Lists:
-            ranked = self._ranker_for(query).lists(batch, query) if batch.size else ()
-            return _end_to_end([self._with_uncertainty(each, query) for each in ranked])
+            ranked = self._choose_ranker(query).lists(batch, query) if batch.size else ()
+            return _end_to_end([self._add_uncertainty(each, query) for each in ranked])
 
         return self._in_jobs(answer, query.users, self.ranker.users_per_job, "Recommending")
 
-    def _ranker_for(self, query: Query) -> Ranker:
-        """A correction for selection changes a list only where the caller ranks by predictions.
-
-        Other orders, and the limit on risk, stay as the backtest and calibration measured them.
-        """
-        request = query.request
-        is_by_prediction = request.rank_by in ("rating", "lower") and request.max_risk is None
-        if self._ratings is None or self.model.correction is None or not is_by_prediction:
-            return self.ranker
-        return ExplicitRanker(self.ranker.pipeline, self._ratings.served, self._ratings)
+    def _choose_ranker(self, query: Query) -> Ranker:
+        return self.ranker
 
     def check(self, query: Query) -> None:
         """Refuses what this model cannot give."""
@@ -203,20 +185,13 @@ class Engine:
             )
         self.guarantees.check(query)
 
-    def _with_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
+    def _add_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
         request = query.request
         nameable = self._available | request.include_unavailable
-        predictions = ranked.predictions
-        if self.model.correction is None:
-            lower, upper = self.guarantees.intervals(ranked, query)
-        else:
-            users = np.arange(len(ranked.lengths)).repeat(ranked.lengths)
-            is_top = request.rank_by == "relevance"
-            asked = query.about(ranked.users)
-            predictions, lower, upper = self.predict(asked, users, ranked.items, is_listed=is_top)
-        estimates: Floats = _NO_ESTIMATES
-        if request.with_bound and isinstance(self.guarantees, ImplicitGuarantees):
-            estimates = self.guarantees.estimates(ranked, query)
+        predictions, lower, upper = self._predict_listed(ranked, query)
+        chances = ranked.chances
+        if chances is None:
+            chances = np.full(len(ranked.items), np.nan)
         return Lists(
             lengths=ranked.lengths,
             items=ranked.items,
@@ -224,13 +199,18 @@ class Engine:
             predictions=predictions,
             lower=lower,
             upper=upper,
-            chances=np.full(len(ranked.items), np.nan)
-            if ranked.chances is None
-            else ranked.chances,
+            chances=chances,
             reasons=self.ranker.reasons(ranked, nameable) if request.because else _NONE,
-            estimates=estimates,
+            estimates=self._estimate_hits(ranked, query) if request.with_bound else _NO_ESTIMATES,
             bounds=self.guarantees.headlines(ranked, query) if request.with_bound else [],
         )
+
+    def _predict_listed(self, ranked: Ranked, query: Query) -> Sequence[Floats]:
+        """The prediction, lower and upper end of each listed item."""
+        return ranked.predictions, *self.guarantees.intervals(ranked, query)
+
+    def _estimate_hits(self, ranked: Ranked, query: Query) -> Floats:
+        return _NO_ESTIMATES
 
     def top_items(self, query: Query) -> Indices:
         """users × n; a short list ends in -1."""
@@ -249,42 +229,11 @@ class Engine:
         is_listed: bool = False,
     ) -> Floats:
         """3 × pairs: prediction, lower and upper. Users are places in the query; -1 is no item."""
-        estimates, ratings = np.full((3, len(items)), np.nan), self._ratings
-        if ratings is None:
-            return estimates
-        order = np.argsort(users, kind="stable")
-        starts = np.searchsorted(users[order], np.arange(query.users.size + 1))
-
-        def fill(places: Indices) -> None:
-            each = ratings.served.each(query.users.take(places), query.filter.candidates)
-            for at, user in zip(places.tolist(), each, strict=True):
-                rows = order[starts[at] : starts[at + 1]]
-                own, when = items[rows], None if times is None else times[rows]
-                predictions = user.predict(own, when)
-                coverage = query.levels.coverage
-                ends = ratings.interval(user, own, predictions, coverage, when, is_listed)
-                estimates[:, rows] = predictions, *ends
-
-        jobs = ratings.predictors.trained.jobs(query.users.histories.lengths, _PREDICTED_PER_JOB)
-        beside(fill, *jobs, "Predicting")
-        return estimates
+        return np.full((3, len(items)), np.nan)
 
     def assess(self, users: UserBatch, places: Indices, items: Indices) -> Floats | None:
         """2 × pairs, for interactions: the score and the chance. No item has 0 and NaN."""
-        if self._ratings is not None:
-            return None
-        order = np.argsort(places, kind="stable")
-        order, found = order[items[order] >= 0], np.full((2, len(items)), np.nan)
-        found[0] = 0
-        starts = np.searchsorted(places[order], np.arange(users.size + 1))
-
-        def fill(span: slice) -> None:
-            own = starts[span.start : span.stop + 1]
-            rows = order[own[0] : own[-1]]
-            found[:, rows] = self.ranker.assess(users.part(span), own - own[0], items[rows])
-
-        list(parallel(fill, list(slices(users.size, self.ranker.users_per_job)), "Predicting"))
-        return found
+        return None
 
     def complete(self, query: Query) -> Iterator[tuple[slice, tuple[Indices, Indices, Floats]]]:
         """All that the filter leaves: users within the slice, items, and `predict`'s rows."""
@@ -294,14 +243,10 @@ class Engine:
             open_ = np.zeros((batch.size, size), np.float32)
             query.filter.of_single_items.mask(open_, batch)
             users, items = np.nonzero(open_ == 0)
-            return (
-                users,
-                items,
-                self.predict(query.about(batch), users, items),
-            )
+            return users, items, self.predict(query.about(batch), users, items)
 
-        per_job = _PREDICTED_PER_JOB if self._ratings else 8 * _PREDICTED_PER_JOB
-        return self._in_jobs(answer, query.users, min(_ROWS_PER_JOB // size, per_job), "Completing")
+        per_job = min(_ROWS_PER_JOB // size, self._completed_per_job)
+        return self._in_jobs(answer, query.users, per_job, "Completing")
 
     def certify(
         self, query: Query, kinds: Collection[str] | None = None, scope: str | None = None
@@ -317,34 +262,22 @@ class Engine:
 
     def under_selection(self, request: Request) -> list[Bound]:
         """The selection-stability bounds of the whole model. Interactions have none."""
-        if self._ratings is None:
-            return []
-        return self._ratings.selection.bounds(request.selection_odds, request.levels.delta)
+        return []
 
     def completion_in_words(self, query: Query) -> list[str]:
         """What the intervals of `complete` are about, and then its bound on the unrated items."""
-        if self._ratings is None or not query.users.size:
-            return []
-        bound = self._ratings.on_unrated(query)
-        return [
-            self._ratings.intervals_in_words(query.levels.coverage),
-            _NO_BOUND if bound is None else bound.sentence,
-        ]
+        return []
 
     def ratings(self, user: UserBatch, items: Indices) -> Floats:
         """One user's predictions without intervals, as host libraries ask for them."""
-        if self._ratings is None:
-            raise CfgraphError("Interactions have no ratings to predict.")
-        return next(self._ratings.served.each(user)).predict(items)
+        raise CfgraphError("Interactions have no ratings to predict.")
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         """What one user's list is ranked by, for the given items."""
         return self.ranker.scores(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
-        if self._ratings is None:
-            return self.ranker.explain(user, item)
-        return explain_prediction(next(self._ratings.served.each(user)), item)
+        return self.ranker.explain(user, item)
 
     def similar(
         self, items: Indices, by: str, n: int, filter: ItemFilter
@@ -385,6 +318,138 @@ class Engine:
         spans = list(slices(users.size, size)) or [slice(0, 0)]
         threaded = len(spans) > 1 and self.ranker.gains_from_threads(users)
         return parallel(lambda span: (span, answer(users.part(span))), spans, label, threaded)
+
+
+class RatingsEngine(Engine):
+    """It predicts ratings, with intervals and bounds."""
+
+    guarantees: ExplicitGuarantees
+    _completed_per_job = _PREDICTED_PER_JOB
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        learned = cast(Explicit, model.learned)
+        rows = model.users.rows
+        predictors = Predictors(learned.trained, model.in_graph)
+        served = replace(predictors, correction=model.correction)
+        self.guarantees = ExplicitGuarantees(
+            predictors,
+            self._correct_calibration(),
+            ProvedBounds(learned.references, learned.choices),
+            SelectionBounds(served, rows, model.config.untuned, is_tuned=learned.choices > 1),
+            partial(list_record, learned, rows, model.config),
+        )
+        self.ranker = ExplicitRanker(learned.pipeline, predictors, self.guarantees)
+
+    def _choose_ranker(self, query: Query) -> Ranker:
+        """A correction for selection changes a list only where the caller ranks by predictions.
+
+        Other orders, and the limit on risk, stay as the backtest and calibration measured them.
+        """
+        request = query.request
+        is_by_prediction = request.rank_by in ("rating", "lower") and request.max_risk is None
+        if self.model.correction is None or not is_by_prediction:
+            return self.ranker
+        return ExplicitRanker(self.ranker.pipeline, self.guarantees.served, self.guarantees)
+
+    def _predict_listed(self, ranked: Ranked, query: Query) -> Sequence[Floats]:
+        if self.model.correction is None:
+            return super()._predict_listed(ranked, query)
+        users = np.arange(len(ranked.lengths)).repeat(ranked.lengths)
+        is_top = query.request.rank_by == "relevance"
+        return list(self.predict(query.about(ranked.users), users, ranked.items, is_listed=is_top))
+
+    def predict(
+        self,
+        query: Query,
+        users: Indices,
+        items: Indices,
+        times: Indices | None = None,
+        is_listed: bool = False,
+    ) -> Floats:
+        estimates = np.full((3, len(items)), np.nan)
+        order = np.argsort(users, kind="stable")
+        starts = np.searchsorted(users[order], np.arange(query.users.size + 1))
+
+        def fill(places: Indices) -> None:
+            each = self.guarantees.served.each(query.users.take(places), query.filter.candidates)
+            for at, user in zip(places.tolist(), each, strict=True):
+                rows = order[starts[at] : starts[at + 1]]
+                own = items[rows]
+                when = None if times is None else times[rows]
+                predictions = user.predict(own, when)
+                coverage = query.levels.coverage
+                ends = self.guarantees.interval(user, own, predictions, coverage, when, is_listed)
+                estimates[:, rows] = predictions, *ends
+
+        jobs = self.guarantees.predictors.trained.jobs(query.users.histories.lengths, _PREDICTED_PER_JOB)
+        beside(fill, *jobs, "Predicting")
+        return estimates
+
+    def under_selection(self, request: Request) -> list[Bound]:
+        return self.guarantees.selection.bounds(request.selection_odds, request.levels.delta)
+
+    def completion_in_words(self, query: Query) -> list[str]:
+        if not query.users.size:
+            return []
+        bound = self.guarantees.on_unrated(query)
+        return [
+            self.guarantees.intervals_in_words(query.levels.coverage),
+            _NO_BOUND if bound is None else bound.sentence,
+        ]
+
+    def ratings(self, user: UserBatch, items: Indices) -> Floats:
+        return next(self.guarantees.served.each(user)).predict(items)
+
+    def explain(self, user: UserBatch, item: int) -> list[Part]:
+        return explain_prediction(next(self.guarantees.served.each(user)), item)
+
+
+class InteractionsEngine(Engine):
+    """It gives scores and chances, with floors."""
+
+    guarantees: ImplicitGuarantees
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._learned = cast(Implicit, model.learned)
+        pipeline = self._learned.pipeline.at_level(model.track.corrections.applied.odds)
+        ranker = ImplicitRanker(pipeline, self._learned.lifts)
+        self.ranker = ranker
+        self.guarantees = ImplicitGuarantees(self._correct_calibration(), ranker)
+
+    @once
+    def unavailable(self) -> Unavailable:
+        return Unavailable.of(self.model.catalogue, self._learned.fees, self._learned.stopped)
+
+    @property
+    def has_chance_column(self) -> bool:
+        """Dated interactions have one, which is empty where the model cannot fill it."""
+        return self.gives_chances or self.model.graph.now is not None
+
+    @property
+    def horizon(self) -> float:
+        record = self._learned.calibration
+        if record is None or LATER not in record.tasks:
+            return np.nan
+        return record.tasks[LATER].days
+
+    def _estimate_hits(self, ranked: Ranked, query: Query) -> Floats:
+        return self.guarantees.estimates(ranked, query)
+
+    def assess(self, users: UserBatch, places: Indices, items: Indices) -> Floats:
+        order = np.argsort(places, kind="stable")
+        order, found = order[items[order] >= 0], np.full((2, len(items)), np.nan)
+        found[0] = 0
+        starts = np.searchsorted(places[order], np.arange(users.size + 1))
+
+        def fill(span: slice) -> None:
+            own = starts[span.start : span.stop + 1]
+            rows = order[own[0] : own[-1]]
+            found[:, rows] = self.ranker.assess(users.part(span), own - own[0], items[rows])
+
+        list(parallel(fill, list(slices(users.size, self.ranker.users_per_job)), "Predicting"))
+        return found
 
 
 def _end_to_end(parts: list[Lists]) -> Lists:

@@ -27,7 +27,9 @@ from cfgraph.shop.floors.guarantees import METRIC
 
 _BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
 _GROUP_COLOURS = (_BLUE, _ORANGE, "#2a7f4f", "#8a4fa3", "#946c00", "#b03060")
-_DRAWN_ITEMS = 32
+_DRAWN_ITEMS = 32  # whose names fit down a page
+_CURVE_POINTS = 200  # look smooth at the chart's width
+_MOST_BARS = 20  # enough for half stars on a scale of ten
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "cfgraph",
@@ -71,23 +73,26 @@ def activity(ratings: Ratings) -> str:
     return chart.svg
 
 
-def values(ratings: Ratings) -> str:
-    """How ratings are spread; for interactions, how few items most of them go to."""
+def draw_demand(ratings: Ratings) -> str:
+    """How few items most interactions go to."""
+    counts = np.sort(np.bincount(ratings.matrix.indices))[::-1]
+    shares = np.append(0, np.cumsum(counts) / counts.sum())
+    at = np.unique(np.linspace(0, len(counts), _CURVE_POINTS).astype(int))
     with _chart(2.4) as chart:
-        if not ratings.is_explicit:
-            counts = np.sort(np.bincount(ratings.matrix.indices))[::-1]
-            shares = np.append(0, np.cumsum(counts) / counts.sum())
-            at = np.unique(np.linspace(0, len(counts), 200).astype(int))
-            chart.axes.plot(at, shares[at], color=_BLUE)
-            chart.axes.set(xlabel="Most popular items", ylabel="Share of all pairs")
-            chart.axes.yaxis.set_major_formatter(PercentFormatter(1))
-        else:
-            levels, counts = np.unique(ratings.matrix.data, return_counts=True)
-            if len(levels) > 20:
-                counts, edges = np.histogram(ratings.matrix.data, 20)
-                levels = (edges[1:] + edges[:-1]) / 2
-            chart.axes.bar(levels, counts, 0.8 * min(np.diff(levels), default=1), color=_BLUE)
-            chart.axes.set(xlabel="Rating", ylabel="Ratings")
+        chart.axes.plot(at, shares[at], color=_BLUE)
+        chart.axes.set(xlabel="Most popular items", ylabel="Share of all pairs")
+        chart.axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return chart.svg
+
+
+def draw_ratings(ratings: Ratings) -> str:
+    levels, counts = np.unique(ratings.matrix.data, return_counts=True)
+    if len(levels) > _MOST_BARS:
+        counts, edges = np.histogram(ratings.matrix.data, _MOST_BARS)
+        levels = (edges[1:] + edges[:-1]) / 2
+    with _chart(2.4) as chart:
+        chart.axes.bar(levels, counts, 0.8 * min(np.diff(levels), default=1), color=_BLUE)
+        chart.axes.set(xlabel="Rating", ylabel="Ratings")
     return chart.svg
 
 
@@ -150,15 +155,17 @@ def _against_promise(
     return chart.svg
 
 
-def promises(audited: pd.DataFrame, rated: bool) -> str:
-    if not rated:
-        rows = audited[audited["gates"] & (audited["metric"] == METRIC)]
-        labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
-        hit, error = rows["realised"], 2 * rows["realised_se"]
-        within = [error.clip(upper=hit), error.clip(upper=1 - hit)]
-        return _against_promise(
-            labels, hit, within, rows["value"], f"Lists of {LIST_LENGTH} with a hit"
-        )
+def draw_floors(audited: pd.DataFrame) -> str:
+    rows = audited[audited["gates"] & (audited["metric"] == METRIC)]
+    labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
+    hits = rows["realised"]
+    error = 2 * rows["realised_se"]
+    within = [error.clip(upper=hits), error.clip(upper=1 - hits)]
+    name = f"Next visits with an item of the top {LIST_LENGTH}"
+    return _against_promise(labels, hits, within, rows["value"], name)
+
+
+def draw_coverage(audited: pd.DataFrame) -> str:
     audited = audited[audited["status"] != "heuristic"]
     intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]
     bounds = audited[
@@ -167,52 +174,30 @@ def promises(audited: pd.DataFrame, rated: bool) -> str:
         & audited["bound"].isin(["calibrated", "sequential"])
         & (audited["scope"] == "user")
     ]
-    labels = [
-        group.replace("item popularity, quartile", "popularity quartile")
-        for group in intervals["group"]
-    ]
     rows = pd.concat([intervals, bounds])
     errors = [rows["ci_high"] - rows["violation_rate"], rows["violation_rate"] - rows["ci_low"]]
-    labels = [
-        label.replace("m ", "history of ", 1)
-        if label[:2] == "m "
-        else label.replace("m = ", "history of ")
-        for label in labels
-    ]
+    groups = intervals["group"].str.replace("item popularity, quartile", "popularity quartile")
+    labels = list(groups.str.replace(r"^m |m = ", "history of ", regex=True))
     labels += [f"{name} bound" for name in bounds["bound"]]
     return _against_promise(
         labels, 1 - rows["violation_rate"], errors, 1 - rows["allowed"], "Coverage"
     )
 
 
-def by_history(findings: Findings) -> str:
-    audited, rated = findings.audited, findings.model.ratings.is_explicit
-    groups = list(LENGTH_GROUPS)
-    rows = audited[
-        audited["group"].isin(groups) & (audited["metric"] == ("rmse" if rated else METRIC))
-    ]
+def draw_by_history(audited: pd.DataFrame) -> str:
+    rows = audited[audited["group"].isin(LENGTH_GROUPS) & (audited["metric"] == "rmse")]
     with _chart() as chart:
         for name, colour in (("sequential", _GREY), ("calibrated", _ORANGE)):
-            line = (
-                rows[rows["bound"] == name]
-                .drop_duplicates("group")
-                .set_index("group")
-                .reindex(groups)
-            )
-            if line["value"].notna().any():
-                chart.axes.plot(
-                    line["value"].to_numpy(), "o-", color=colour, label=f"{name.capitalize()} bound"
-                )
-                chart.axes.plot(
-                    line["realised"].to_numpy(),
-                    "s--",
-                    color=colour,
-                    label="Its true error" if rated else "True hit rate",
-                )
-        chart.axes.set_xticks(range(len(groups)), [group.removeprefix("m ") for group in groups])
-        chart.axes.set(
-            xlabel="Items in the user's history", ylabel="Median RMSE" if rated else "Hit rate"
-        )
+            own = rows[rows["bound"] == name].drop_duplicates("group")
+            line = own.set_index("group").reindex(LENGTH_GROUPS)
+            if len(own):
+                label = f"{name.capitalize()} bound"
+                chart.axes.plot(line["value"].to_numpy(), "o-", color=colour, label=label)
+                errors = line["realised"].to_numpy()
+                chart.axes.plot(errors, "s--", color=colour, label="Its true error")
+        ticks = [group.removeprefix("m ") for group in LENGTH_GROUPS]
+        chart.axes.set_xticks(range(len(ticks)), ticks)
+        chart.axes.set(xlabel="Items in the user's history", ylabel="Median RMSE")
         chart.axes.set_ylim(bottom=0)
         if len(rows):
             chart.figure.legend(loc="outside upper center", ncols=2)

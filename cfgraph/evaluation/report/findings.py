@@ -20,7 +20,7 @@ from cfgraph.evaluation.audit import observe_trial, tabulate
 from cfgraph.evaluation.report.flaws import Flaws, flaws_of
 from cfgraph.evaluation.setup import Experiment, Trial
 from cfgraph.evaluation.splits import Hiding
-from cfgraph.model.engine import Engine
+from cfgraph.model.engine import Engine, InteractionsEngine
 from cfgraph.model.fit.fit import fit
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.frames.columns import collected
@@ -32,7 +32,7 @@ from cfgraph.model.promises.observations import Depth, Replay
 from cfgraph.model.update.update import chosen_by
 from cfgraph.shop.floors.guarantees import ImplicitGuarantees
 
-LIST_LENGTH = 10
+LIST_LENGTH = 10  # as `recommend` gives by default
 _CHANCE_GROUPS = 5  # points on the chart
 _FEWEST_IN_A_GROUP = 10  # listed items, to have a standard error
 _WHOLE_HORIZON = 0.95  # of its days: a shop may have been closed on the last
@@ -51,14 +51,11 @@ class Findings:
     examples: pd.DataFrame
     coverage: float
     unrated: list[Bound]  # the selection-stability bounds
+    is_rated: bool
 
     @property
     def learner(self) -> str:
         return self.model.learner.name
-
-    @property
-    def is_rated(self) -> bool:
-        return self.model.feedback.is_explicit
 
     @property
     def is_unchecked(self) -> bool:
@@ -135,12 +132,13 @@ def investigate(
         collected(recommendations(engine, query)),
         levels.coverage,
         engine.under_selection(request),
+        experiment.protocol.predicts_ratings,
     )
 
 
 def _chances(trial: Trial) -> pd.DataFrame | None:
     engine = trial.fitted[0]
-    if not isinstance(engine.guarantees, ImplicitGuarantees):
+    if not isinstance(engine, InteractionsEngine):
         return None
     query = trial.query(engine, Request(n=LIST_LENGTH))
     cases = ListCases(Replay(engine, trial.split, query, Depth.UPDATE), engine.guarantees)

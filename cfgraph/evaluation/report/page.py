@@ -16,7 +16,8 @@ from cfgraph.evaluation.report.verdict import verdict, warnings_about
 from cfgraph.model.frames.scorecard import scorecard
 from cfgraph.shop.floors.guarantees import METRIC
 
-_SHOWN_ENTRIES = 30
+_SHOWN_ENTRIES = 30  # of the track record: the last ten nights or more
+_AUDIT_COLUMNS = "bound metric group status value realised violated allowed verdict"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -91,31 +92,26 @@ def _data(findings: Findings) -> str:
     ratings = findings.model.ratings
     facts = ratings.summary()
     shown = {name: f"{facts[name]:,}" for name in ("users", "items")}
-    shown[ratings.feedback if ratings.is_explicit else "distinct pairs"] = f"{len(ratings):,}"
-    if ratings.is_explicit:
-        shown |= {
-            f"scale ({facts['scale_source']})": str(ratings.scale),
-            "mean": f"{facts['mean']:.2f}",
-        }
+    if findings.is_rated:
+        shown[ratings.feedback] = f"{len(ratings):,}"
+        shown[f"scale ({facts['scale_source']})"] = str(ratings.scale)
+        shown["mean"] = f"{facts['mean']:.2f}"
+        spread = charts.draw_ratings(ratings), "How the ratings are spread."
+    else:
+        shown["distinct pairs"] = f"{len(ratings):,}"
+        spread = charts.draw_demand(ratings), "How far demand is concentrated."
     tiles = "".join(
         f"<div><b>{_text(value)}</b>{_text(name)}</div>" for name, value in shown.items()
     )
-    notes = (
-        [f"From {facts['period'][0][:10]} to {facts['period'][1][:10]}."]
-        if "period" in facts
-        else []
-    )
+    notes = []
+    if "period" in facts:
+        notes.append(f"From {facts['period'][0][:10]} to {facts['period'][1][:10]}.")
     if "guest_orders" in facts:
         notes.append(f"Guests' orders: {facts['guest_orders']:,}.")
     notes += [f"Rows skipped {why}: {count:,}." for why, count in facts.get("skipped", {}).items()]
     return f'<div class="tiles">{tiles}</div>{_paragraph(" ".join(notes))}' + _figures(
         (charts.activity(ratings), "How much is known about each user."),
-        (
-            charts.values(ratings),
-            "How the ratings are spread."
-            if ratings.is_explicit
-            else "How far demand is concentrated.",
-        ),
+        spread,
     )
 
 
@@ -255,15 +251,18 @@ def _lists(findings: Findings) -> str:
 
 
 def _bounds(findings: Findings) -> str:
-    rated, audited = findings.model.ratings.is_explicit, findings.audited
-    promised = "How often intervals (by group) and bounds held. Quartile 1 holds the rarest items."
-    by_length = (
-        "Bounds tighten as a user rates more. The sequential bound is about all unrated items, "
-        "the calibrated one about further ratings."
-    )
-    if not rated:
-        promised = "The promised floor against what happened."
-        by_length = "The floor is for the average user, so one group can fall below it."
+    audited = findings.audited
+    if findings.is_rated:
+        held = "How often intervals (by group) and bounds held. Quartile 1 holds the rarest items."
+        by_length = (
+            "Bounds tighten as a user rates more. The sequential bound is about all unrated items, "
+            "the calibrated one about further ratings."
+        )
+        figures = _figures(
+            (charts.draw_coverage(audited), held), (charts.draw_by_history(audited), by_length)
+        )
+    else:
+        figures = _figures((charts.draw_floors(audited), "Each floor against what happened."))
     rows = (
         (
             f"{r.bound}, {r.scope}",
@@ -278,23 +277,7 @@ def _bounds(findings: Findings) -> str:
         )
         for r in audited.itertuples()
     )
-    table = _table(
-        [
-            "bound",
-            "metric",
-            "group",
-            "status",
-            "value",
-            "realised",
-            "violated",
-            "allowed",
-            "verdict",
-        ],
-        rows,
-    )
-    figures = _figures(
-        (charts.promises(audited, rated), promised), (charts.by_history(findings), by_length)
-    )
+    table = _table(_AUDIT_COLUMNS.split(), rows)
     return f"{figures}<details><summary>Every check</summary>{table}</details>"
 
 
@@ -304,7 +287,7 @@ def _examples(findings: Findings) -> str:
         (row,) = ratings.users.find([user])
         count = ratings.matrix.indptr[row + 1] - ratings.matrix.indptr[row]
         columns = {"item": _names(rows, "item", "title")}
-        if ratings.is_explicit:
+        if findings.is_rated:
             columns["prediction"] = [
                 f"{r.prediction:.1f} ({r.lower:.1f} to {r.upper:.1f})" for r in rows.itertuples()
             ]

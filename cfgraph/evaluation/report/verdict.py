@@ -9,7 +9,7 @@ from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, row_of
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
 
-_FEWEST_USERS = 30
+_FEWEST_USERS = 30  # below which a standard error is itself too unsure
 _REPETITIVE = 0.15  # of the lists
 
 

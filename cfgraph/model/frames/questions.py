@@ -18,7 +18,7 @@ from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.learners.predict.user import Predictors
-from cfgraph.model.engine import Engine
+from cfgraph.model.engine import Engine, RatingsEngine
 from cfgraph.model.frames.bounds import checked_kinds
 from cfgraph.model.frames.columns import bound_columns, titled, user_column
 from cfgraph.model.frames.sheet import Row, Terms, read_answers, seals, terms_text
@@ -69,7 +69,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
 
 def _predictors(engine: Engine) -> Predictors:
     model = engine.model
-    if not isinstance(model.learned, Explicit):
+    if not isinstance(engine, RatingsEngine):
         raise CfgraphError(
             "Questions check predicted ratings, and this model is of purchases or clicks. Fit one "
             "on ratings or likes, or use `certify` alone for its floors."
@@ -78,7 +78,7 @@ def _predictors(engine: Engine) -> Predictors:
         raise CfgraphError(
             f"All the ratings are equal, so their scale is unknown. Fit with {option('scale')}."
         )
-    return Predictors(model.learned.trained, model.in_graph, model.correction)
+    return engine.guarantees.served
 
 
 def _pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:

@@ -52,18 +52,13 @@ def variety_of(max_per: MaxPer, diversity: float | None, engine: Engine) -> Vari
         return None
     size = len(catalogue)
     groups = [_groups(catalogue, _named(name, catalogue, "max_per"))[0] for name in limits]
-    return Variety(
-        compact(sparse.hstack([csr_array((size, 0)), *groups], format="csr"), np.float32),
-        np.repeat(
-            [min(k, size) for k in limits.values()], [each.shape[1] for each in groups]
-        ).astype(np.int64)
-        if limits
-        else np.zeros(0, np.int64),
-        float(diversity),
-        engine.similar_items.likeness
-        if diversity
-        else compact(csr_array((size, size)), np.float32),
-    )
+    places = [min(count, size) for count in limits.values()]
+    caps = np.repeat(np.array(places, np.int64), np.array([each.shape[1] for each in groups], int))
+    likeness = compact(csr_array((size, size)), np.float32)
+    if diversity:
+        likeness = engine.similar_items.likeness
+    members = compact(sparse.hstack([csr_array((size, 0)), *groups], format="csr"), np.float32)
+    return Variety(members, caps, float(diversity), likeness)
 
 
 def item_values(engine: Engine, request: Request) -> Floats | None:
@@ -97,13 +92,10 @@ def item_values(engine: Engine, request: Request) -> Floats | None:
 
 
 def _texts(given: Any, name: str) -> list[str]:
-    texts = (
-        []
-        if given is None
-        else list(given)
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else [given]
-    )
+    if given is None:
+        return []
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    texts = list(given) if is_several else [given]
     if not all(isinstance(text, str) for text in texts):
         raise CfgraphError(f"{option(name)} takes text or a list of texts, not {quoted(given)}.")
     return texts

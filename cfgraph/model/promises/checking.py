@@ -6,7 +6,7 @@ from typing import TypeVar
 from cfgraph.bounds.calibrated.track import Entry, TrackRecord
 from cfgraph.data.query.query import Query
 from cfgraph.data.ratings import Ratings
-from cfgraph.model.engine import Engine
+from cfgraph.model.engine import Engine, InteractionsEngine, RatingsEngine
 from cfgraph.model.promises import lists, ratings
 from cfgraph.model.promises.list_cases import ListCases
 from cfgraph.model.promises.observations import ESTIMATE, Depth, Observed, Replay
@@ -22,11 +22,11 @@ _FEWEST_USERS = 10  # twice what an exported model asks for, as it keeps the tra
 
 
 def observe(replay: Replay) -> Iterator[Observed]:
-    guarantees = replay.engine.guarantees
-    if isinstance(guarantees, ExplicitGuarantees):
-        return _run(ratings.CHECKS, RatingCases(replay, guarantees), replay.depth)
-    assert isinstance(guarantees, ImplicitGuarantees)
-    return _run(lists.CHECKS, ListCases(replay, guarantees), replay.depth)
+    engine = replay.engine
+    if isinstance(engine, RatingsEngine):
+        return _run(ratings.CHECKS, RatingCases(replay, engine.guarantees), replay.depth)
+    assert isinstance(engine, InteractionsEngine)
+    return _run(lists.CHECKS, ListCases(replay, engine.guarantees), replay.depth)
 
 
 def _run(
