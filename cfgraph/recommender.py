@@ -44,21 +44,21 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.fit import FitInputs, train
 from cfgraph.model.fit.keywords import FitKeywords
-from cfgraph.model.fit.options import arguments_of
+from cfgraph.model.fit.options import recover_arguments
 from cfgraph.model.frames import frames
 from cfgraph.model.frames.bounds import certificates
-from cfgraph.model.frames.columns import collected
+from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.control import Draw
-from cfgraph.model.frames.monitoring import monitored
+from cfgraph.model.frames.monitoring import monitor_model
 from cfgraph.model.frames.query import find_items, resolve, resolve_for_pairs
-from cfgraph.model.frames.questions import answered, questions
+from cfgraph.model.frames.questions import certify_answers, questions
 from cfgraph.model.frames.summary import summary
 from cfgraph.model.frames.values import Completion, TopN
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Bookmark
 from cfgraph.model.storage.files import Target, load_model, save_model
 from cfgraph.model.storage.turns import Stamp, turn_at
-from cfgraph.model.update.export import exported
+from cfgraph.model.update.export import export_model
 from cfgraph.model.update.update import Changes
 from cfgraph.store.entries import Rows
 from cfgraph.store.live import Live, open_log
@@ -313,10 +313,10 @@ class Recommender(FitOptions):
             A row per listed item, with `user, rank, item, score, prediction, lower, upper`. Orders
             have no predictions, and add `chance`, the probability that the user takes the item.
         """
-        draw = Draw.of(control, sent)
+        draw = Draw.from_options(control, sent)
         engine, query = self._ask(users=users, **options)
         with using_threads(self.threads):
-            lists = collected(frames.recommendations(engine, query))
+            lists = collect(frames.recommendations(engine, query))
         return lists if draw is None else draw.record(engine, query, lists)
 
     @taking(Request)
@@ -384,7 +384,7 @@ class Recommender(FitOptions):
             selection_odds=selection_odds,
         )
         with using_threads(self.threads):
-            predictions = collected(frames.completions(engine, query))
+            predictions = collect(frames.completions(engine, query))
         return Completion(predictions, lambda: self._certify(engine, query))
 
     def rerank(
@@ -425,7 +425,7 @@ class Recommender(FitOptions):
         longest = query.filter.longest(engine.model.graph.size)
         with using_threads(self.threads):
             every = query.asking(n=longest)
-            ranked = collected(frames.recommendations(engine, every))
+            ranked = collect(frames.recommendations(engine, every))
         return Completion(ranked, lambda: self._certify(engine, query))
 
     @taking(Request)
@@ -458,7 +458,7 @@ class Recommender(FitOptions):
         if answers is None:
             return self._certify(*self._ask(users=users, **options), bounds, scope)
         request = Request(users=users, levels=self._levels, **options)
-        return answered(self._engine, answers, request, bounds, scope)
+        return certify_answers(self._engine, answers, request, bounds, scope)
 
     def _certify(
         self,
@@ -468,7 +468,7 @@ class Recommender(FitOptions):
         scope: str | None = None,
     ) -> pd.DataFrame:
         with using_threads(self.threads):
-            return collected(certificates(engine, query, kinds, scope))
+            return collect(certificates(engine, query, kinds, scope))
 
     @taking(Request)
     def ask(
@@ -574,7 +574,7 @@ class Recommender(FitOptions):
         request = Request(levels=self._levels, **pick(options, RULES))
         reading = read_options(pick(options, FILE_OPTIONS))
         with using_threads(self.threads):
-            return monitored(self._frozen, ratings, reading, request)
+            return monitor_model(self._frozen, ratings, reading, request)
 
     def summary(self) -> dict[str, Any]:
         """What `cfgraph inspect` shows.
@@ -620,7 +620,7 @@ class Recommender(FitOptions):
             A recommender that answers histories only, and cannot be updated.
         """
         with using_threads(self.threads):
-            anonymous = holding(exported(self._model, self._levels), self._levels)
+            anonymous = holding(export_model(self._model, self._levels), self._levels)
         anonymous._sources = self._sources
         if path is not None:
             anonymous.save(path)
@@ -649,7 +649,9 @@ def load(path: Target, *, store: FilePath | None = None) -> Recommender:
 
 
 def holding(model: Model, levels: Levels) -> Recommender:
-    recommender = Recommender(**arguments_of(model), delta=levels.delta, coverage=levels.coverage)
+    recommender = Recommender(
+        **recover_arguments(model), delta=levels.delta, coverage=levels.coverage
+    )
     recommender._fitted = Engine(model)
     return recommender
 

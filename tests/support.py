@@ -88,7 +88,7 @@ def predictions_by(fitted, task):
 
 
 def proved_bounds(user, delta, kinds=None):
-    return ProvedBounds(References(user.trained.learner), 1).of(Evidence(user), delta, kinds)
+    return ProvedBounds(References(user.trained.learner), 1).compute(Evidence(user), delta, kinds)
 
 
 def residuals_by(fitted, task):

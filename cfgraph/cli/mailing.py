@@ -27,7 +27,7 @@ class Mailing:
 
     @classmethod
     def of(cls, flags: Control, output: Output, *inputs: Any) -> "Mailing":
-        draw = Draw.of(flags.control, flags.sent)
+        draw = Draw.from_options(flags.control, flags.sent)
         path = flags.record
         if draw is None or path is None:
             raise CfgraphError(

@@ -15,7 +15,7 @@ from cfgraph.base.spelling import option
 from cfgraph.cli.inputs import history_of, items_or_file
 from cfgraph.cli.options import Output, Running, Whom, given
 from cfgraph.cli.output import Sink
-from cfgraph.cli.source import Sources
+from cfgraph.cli.source import ModelSource
 from cfgraph.data.formats.database import is_database
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
@@ -31,7 +31,7 @@ Answer = Callable[[Engine, Query], Iterable[pd.DataFrame]]
 
 @dataclass
 class Question:
-    sources: Sources
+    sources: ModelSource
     whom: Whom
     output: Output
     flags: dict[str, Any]  # the options of the request, as they were typed
@@ -98,7 +98,7 @@ class Question:
 
 
 @contextmanager
-def distributed_model(sources: Sources, scheduler: str, running: Running) -> Iterator[Any]:
+def distributed_model(sources: ModelSource, scheduler: str, running: Running) -> Iterator[Any]:
     import_extra("distributed", "dask", "--scheduler")
     from cfgraph.integrations.dask.cluster import connect
     from cfgraph.integrations.dask.fitting import DistributedModel

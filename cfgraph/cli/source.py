@@ -20,7 +20,7 @@ from cfgraph.model.storage.files import is_model, load_model, save_model
 
 
 @dataclass
-class Sources:
+class ModelSource:
     paths: list[str]
     reading: o.Reading
     meaning: o.Meaning

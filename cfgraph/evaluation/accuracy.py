@@ -18,7 +18,7 @@ from cfgraph.data.query.request import Request
 from cfgraph.data.scale import Scale
 from cfgraph.evaluation.baselines import als_baselines, rating_baselines, simple_rules
 from cfgraph.evaluation.compared import Compared
-from cfgraph.evaluation.groups import Group, groups_of
+from cfgraph.evaluation.groups import Group, make_groups
 from cfgraph.evaluation.setup import Trial
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.job import Purpose
@@ -51,7 +51,7 @@ def measure_accuracy(
 ) -> pd.DataFrame:
     """One row per learner, group of users and metric. Bounds cost a refit for each learner."""
     train = trial.split.train
-    groups = groups_of(trial, least, include_seen)
+    groups = make_groups(trial, least, include_seen)
     request = Request(n=min(n, len(train.items)), include_seen=include_seen)
     catalogue = int(np.count_nonzero(np.bincount(train.matrix.indices)))
     listed = trial.configs[0].graph.listed
@@ -62,8 +62,8 @@ def measure_accuracy(
     bounds: dict[tuple[str, str], Bound] = {}
     for engine in trial.engines(Purpose(intervals=False)):
         query = trial.query(engine, request)
-        predict = partial(_predictions, engine, query)
-        scores.add(engine.model.learner.name, groups, predict, partial(_lists, engine, query))
+        predict = partial(_predict, engine, query)
+        scores.add(engine.model.learner.name, groups, predict, partial(_recommend, engine, query))
         first = first or query
         if with_bounds:
             for bound in engine.under_selection(request):
@@ -89,10 +89,10 @@ def measure_accuracy(
             f"user has {least} items. Lower {option('least_items')}, or choose another split."
         )
     frame = pd.DataFrame(scores.rows, columns=COLUMNS)
-    return _beside_bounds(frame, bounds, groups[0].name) if bounds else frame
+    return _add_bounds(frame, bounds, groups[0].name) if bounds else frame
 
 
-def _beside_bounds(
+def _add_bounds(
     frame: pd.DataFrame, bounds: dict[tuple[str, str], Bound], known: str
 ) -> pd.DataFrame:
     """A bound is about the users of the training rows, who are the group `known`."""
@@ -177,11 +177,11 @@ def _count_listed(lists: Indices) -> tuple[int, Indices]:
     return int(np.count_nonzero(counts)), ((counts[lists] == 1) & (lists >= 0)).sum(axis=1)
 
 
-def _predictions(engine: Engine, query: Query, fold: Fold) -> Floats:
+def _predict(engine: Engine, query: Query, fold: Fold) -> Floats:
     users = row_of_entries(fold.truth.indptr)
     items = np.where(fold.truth.items < engine.model.graph.size, fold.truth.items, -1)
     return engine.predict(query.about(fold.users), users, items)[0]
 
 
-def _lists(engine: Engine, query: Query, fold: Fold) -> Indices:
+def _recommend(engine: Engine, query: Query, fold: Fold) -> Indices:
     return replay(engine.ranker, fold, query).items

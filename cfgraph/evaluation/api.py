@@ -29,7 +29,7 @@ from cfgraph.evaluation.splits import TEST_SHARE, Hiding, make_split
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.keywords import ExperimentKeywords
-from cfgraph.model.frames.monitoring import unseen_rows
+from cfgraph.model.frames.monitoring import read_unseen_rows
 from cfgraph.model.promises.observations import Depth, Observed
 from cfgraph.model.storage.files import is_model
 from cfgraph.recommender import Recommender, load
@@ -90,7 +90,7 @@ def evaluate(
             rows = cast(RatingsSource, ratings)
             experiment, hiding = prepare_experiment(rows, learner, options, test, split_at, _RIVALS)
             if include_seen:
-                split = _for_next_orders(experiment.ratings, split, hiding)
+                split = _choose_next_order_split(experiment.ratings, split, hiding)
             hiding = hiding._replace(kind=split, share=test_share)
             made = make_split(experiment.ratings, hiding, experiment.seed)
             trial = replace(experiment, calibrate_on=None).make_trial(made, experiment.seed)
@@ -99,7 +99,7 @@ def evaluate(
             refuse_fitting([*options, *(name for name in given if given[name])])
             trial = _test_saved(saved._engine, test, read_options(options))
             if include_seen:
-                _for_next_orders(trial.split.train, None, Hiding())
+                _choose_next_order_split(trial.split.train, None, Hiding())
         compared = read_compared(trial, compare, options)
         frame = measure_accuracy(trial, n, least_items, include_seen, compared, with_bounds=True)
     frame.attrs["split"] = trial.split.description
@@ -129,7 +129,7 @@ def _test_saved(engine: Engine, test: RatingsSource | None, reading: ReadOptions
             "A saved model is tested on rows that it has not seen. Give them with "
             f"{option('test')}."
         )
-    return make_saved_trial(engine, unseen_rows(engine.model, test, reading))
+    return make_saved_trial(engine, read_unseen_rows(engine.model, test, reading))
 
 
 def read_compared(
@@ -153,7 +153,7 @@ def read_compared(
     ]
 
 
-def _for_next_orders(ratings: Ratings, split: str | None, hiding: Hiding) -> str | None:
+def _choose_next_order_split(ratings: Ratings, split: str | None, hiding: Hiding) -> str | None:
     if ratings.is_ordered:
         return split
     if ratings.events is None or split in ("random", "users"):

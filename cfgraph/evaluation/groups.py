@@ -27,7 +27,7 @@ class Group(NamedTuple):
     rated: Fold | None = None  # whose truth is every hidden rating
 
 
-def groups_of(trial: Trial, least: int, include_seen: bool) -> list[Group]:
+def make_groups(trial: Trial, least: int, include_seen: bool) -> list[Group]:
     """Users with nothing that a list could hold do not count, and nor do fees."""
     split = trial.split
     offered = ItemFilter(include_seen=include_seen)
@@ -36,7 +36,7 @@ def groups_of(trial: Trial, least: int, include_seen: bool) -> list[Group]:
     elif include_seen:
         found = [Group("next order", queries.next_orders(split))]
     else:
-        found = _by_history(trial, least) + _visits(split, trial.seed)
+        found = _group_by_history(trial, least) + _group_visits(split, trial.seed)
     folds = (group.ranked.without_items(trial.fees) for group in found)
     return [
         group._replace(ranked=fold.where(fold.relevant(offered) > 0))
@@ -44,7 +44,7 @@ def groups_of(trial: Trial, least: int, include_seen: bool) -> list[Group]:
     ]
 
 
-def _by_history(trial: Trial, least: int) -> list[Group]:
+def _group_by_history(trial: Trial, least: int) -> list[Group]:
     """New users count only with at least `least` items, so that every m has the same users."""
     split = trial.split
     is_known = split.train.has_entries
@@ -72,7 +72,7 @@ def _by_history(trial: Trial, least: int) -> list[Group]:
     return groups
 
 
-def _visits(split: Split, seed: int) -> list[Group]:
+def _group_visits(split: Split, seed: int) -> list[Group]:
     """Anonymous ones, so that every rule knows as much as the model does."""
     if split.test.events is None:
         return []

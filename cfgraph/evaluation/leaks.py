@@ -18,7 +18,7 @@ _BARE_TOLERATED = 0.9  # without a date or an order, a repeat may well be a new 
 
 
 def drop_leaks(split: Split) -> Split:
-    train, test = _identities(split.train, split.test)
+    train, test = _identify_rows(split.train, split.test)
     is_leaked = np.asarray(pd.MultiIndex.from_frame(test).isin(pd.MultiIndex.from_frame(train)))
     is_bare = len(test.columns) == 2 and not split.train.is_explicit
     if is_leaked.mean() > (_BARE_TOLERATED if is_bare else _TOLERATED):
@@ -33,7 +33,7 @@ def drop_leaks(split: Split) -> Split:
     return replace(split, test=split.test.with_rows(split.test.rows().take(~is_leaked)))
 
 
-def _identities(train: Ratings, test: Ratings) -> list[pd.DataFrame]:
+def _identify_rows(train: Ratings, test: Ratings) -> list[pd.DataFrame]:
     """What makes two rows the same one. A rating that the model has seen is no test of it."""
     sides = train.rows(), test.rows()
     frames = [pd.DataFrame({"user": rows.user, "item": rows.item}) for rows in sides]

@@ -38,7 +38,6 @@ from cfgraph.ranking.similar import SimilarItems
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.unavailable import Unavailable
 from cfgraph.shop.floors.guarantees import ImplicitGuarantees
-from cfgraph.shop.floors.record import HitRecord
 
 T = TypeVar("T")
 
@@ -163,7 +162,7 @@ class Engine:
 
         def answer(batch: UserBatch) -> Lists:
             ranked = self._choose_ranker(query).lists(batch, query) if batch.size else ()
-            return _end_to_end([self._add_uncertainty(each, query) for each in ranked])
+            return _concatenate([self._add_uncertainty(each, query) for each in ranked])
 
         return self._in_jobs(answer, query.users, self.ranker.users_per_job, "Recommending")
 
@@ -382,7 +381,9 @@ class RatingsEngine(Engine):
                 ends = self.guarantees.interval(user, own, predictions, coverage, when, is_listed)
                 estimates[:, rows] = predictions, *ends
 
-        jobs = self.guarantees.predictors.trained.jobs(query.users.histories.lengths, _PREDICTED_PER_JOB)
+        jobs = self.guarantees.predictors.trained.jobs(
+            query.users.histories.lengths, _PREDICTED_PER_JOB
+        )
         beside(fill, *jobs, "Predicting")
         return estimates
 
@@ -439,7 +440,8 @@ class InteractionsEngine(Engine):
 
     def assess(self, users: UserBatch, places: Indices, items: Indices) -> Floats:
         order = np.argsort(places, kind="stable")
-        order, found = order[items[order] >= 0], np.full((2, len(items)), np.nan)
+        order = order[items[order] >= 0]
+        found = np.full((2, len(items)), np.nan)
         found[0] = 0
         starts = np.searchsorted(places[order], np.arange(users.size + 1))
 
@@ -452,7 +454,7 @@ class InteractionsEngine(Engine):
         return found
 
 
-def _end_to_end(parts: list[Lists]) -> Lists:
+def _concatenate(parts: list[Lists]) -> Lists:
     if len(parts) == 1:
         return parts[0]
     nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE, _NO_ESTIMATES

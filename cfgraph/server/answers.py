@@ -14,7 +14,7 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.frames import frames
 from cfgraph.model.frames.bounds import certificates
 from cfgraph.model.frames.query import find_items, resolve, resolve_for_pairs
-from cfgraph.model.frames.questions import answered, questions
+from cfgraph.model.frames.questions import certify_answers, questions
 from cfgraph.model.frames.users import ANONYMOUS
 from cfgraph.server import bodies
 from cfgraph.server.limits import MAX_LIST, Refusal
@@ -61,7 +61,9 @@ def certify(served: Served, body: bodies.Certify) -> bytes:
     request = served.request(users=body.named, **body.options)
     if body.answers is not None:
         sheet = pd.DataFrame([answer.model_dump() for answer in body.answers])
-        return encoded(rows_of([answered(served.engine, sheet, request, body.bounds, body.scope)]))
+        return encoded(
+            rows_of([certify_answers(served.engine, sheet, request, body.bounds, body.scope)])
+        )
     query = resolve(served.engine, request)
     return encoded(rows_of(certificates(served.engine, query, body.bounds, body.scope)))
 

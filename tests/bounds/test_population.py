@@ -189,7 +189,7 @@ def test_the_members_of_the_kernel_class_are_dense_ridge_solutions(name):
     user = new_user(fitted, [1, 4, 9, 16, 25], [1, 5, 4, 2, 5])
     refitter = Refitter(Reference(fitted, fitted.view()), user.task, user.task.unrated)
     served = user.predict(user.task.unrated)
-    found = kernel_class.customer_of(refitter, served)
+    found = kernel_class.measure_customer(refitter, served)
     kernel, ridge = fitted.learner.kernel_and_ridge(user.task, fitted.state)
     gram = kernel.block(refitter.task.targets, refitter.task.targets)
     for at in (0, 4):

@@ -12,7 +12,7 @@ from cfgraph import Recommender, read_ratings
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.reading.lists import read_history
 from cfgraph.data.times import DAY
-from cfgraph.model.frames.monitoring import unseen_rows
+from cfgraph.model.frames.monitoring import read_unseen_rows
 from tests.ranking import shops
 from tests.support import QUICK
 
@@ -151,7 +151,7 @@ def test_a_rating_or_a_return_with_a_far_date_counts():
 def test_a_nightly_file_is_judged_beside_the_model(date):
     night = pd.concat([line(), line("c2", order=9001), line("c3", order=9002, date=date)])
     model = fitted(shop())
-    assert unseen_rows(model._model, night, ReadOptions()).times.tolist() == [END.value] * 3
+    assert read_unseen_rows(model._model, night, ReadOptions()).times.tolist() == [END.value] * 3
     assert_same_rows(held(model.update(night)), read_ratings(pd.concat([shop(), night])))
     assert period_of(held(model))[1] == END
 

@@ -31,7 +31,7 @@ _HONEST = (
 )
 
 
-class Pool(NamedTuple):
+class QuestionPool(NamedTuple):
     """What a bound must know of the items that one user's questions were drawn from."""
 
     size: int
@@ -54,7 +54,7 @@ class Pool(NamedTuple):
 class Questions(NamedTuple):
     items: Indices
     predictions: Floats
-    pool: Pool
+    pool: QuestionPool
 
 
 class Answers(NamedTuple):
@@ -62,7 +62,7 @@ class Answers(NamedTuple):
 
     predictions: Floats
     ratings: Floats
-    pool: Pool
+    pool: QuestionPool
 
     @property
     def given(self) -> int:
@@ -94,7 +94,7 @@ def draw_questions(
     items = items[np.argsort(ids.texts[items])]
     decimals = _DIGITS - math.floor(math.log10(scale.width))
     predictions = np.round(user.predict(items), decimals)
-    pool = Pool(
+    pool = QuestionPool(
         size=len(items),
         scale=scale,
         farthest=round(float(scale.farthest(predictions).max()) + 10.0**-decimals, decimals),
@@ -117,9 +117,9 @@ def user_bounds(answers: Answers, delta: float) -> Iterator[Bound]:
     for metric in METRICS:
         limit = asked_limit(metric, answers.losses(metric), pool.size, pool.ceiling(metric), delta)
         value = to_metric(metric, limit)
-        bound = _bound("user", metric, value, pool.trivial(metric), delta)
+        bound = _make_bound("user", metric, value, pool.trivial(metric), delta)
         bound = bound._replace(m=answers.given, u=pool.size)
-        yield _judged(bound, about, [answers], wording.NOT_THE_BEST)
+        yield _judge_premises(bound, about, [answers], wording.NOT_THE_BEST)
 
 
 def population_bounds(everyone: Sequence[Answers], delta: float) -> Iterator[Bound]:
@@ -139,11 +139,11 @@ def population_bounds(everyone: Sequence[Answers], delta: float) -> Iterator[Bou
         ceiling = max(answers.pool.ceiling(metric) for answers in users)
         value = to_metric(metric, held_out_limit(metric, firsts, 1, ceiling, delta))
         worst = from_distance(metric, np.array([answers.pool.trivial(metric) for answers in users]))
-        bound = _bound("population", metric, value, to_metric(metric, worst.mean()), delta)
-        yield _judged(bound, about, users, wording.NOT_EACH_USER)
+        bound = _make_bound("population", metric, value, to_metric(metric, worst.mean()), delta)
+        yield _judge_premises(bound, about, users, wording.NOT_EACH_USER)
 
 
-def _bound(scope: str, metric: str, value: float, worst: float, delta: float) -> Bound:
+def _make_bound(scope: str, metric: str, value: float, worst: float, delta: float) -> Bound:
     return Bound(
         bound="asked",
         scope=scope,
@@ -160,7 +160,7 @@ def _bound(scope: str, metric: str, value: float, worst: float, delta: float) ->
     )
 
 
-def _judged(bound: Bound, about: str, users: Sequence[Answers], note: str) -> Bound:
+def _judge_premises(bound: Bound, about: str, users: Sequence[Answers], note: str) -> Bound:
     faults = []
     if any(answers.is_off_scale for answers in users):
         faults.append(premises.outside_the_scale("a user"))
@@ -173,7 +173,7 @@ def _judged(bound: Bound, about: str, users: Sequence[Answers], note: str) -> Bo
             "; neither the users nor the time to stop collecting were chosen by their answers; "
             "nobody gave up because of the first item that they were shown"
         )
-    status, assumes = premises.judged("proved", needs, faults)
+    status, assumes = premises.judge_premises("proved", needs, faults)
     error = wording.predicted(bound.metric, bound.value, about)
     claim = f"with {wording.confidence(bound.delta)} confidence, {error}"
     skips = "it says nothing of items that a user would skip"

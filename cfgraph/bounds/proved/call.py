@@ -9,7 +9,7 @@ from cfgraph.base.arrays import Indices, slices
 from cfgraph.base.threads import once, parallel
 from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.proved import premises
-from cfgraph.bounds.proved.draw import refutation, tested_places
+from cfgraph.bounds.proved.draw import choose_tested, refute_draw
 from cfgraph.bounds.proved.population import KINDS, Member, PopulationBounds
 from cfgraph.bounds.proved.proved import ProvedBounds, is_wanted
 from cfgraph.data.query.filters import ItemFilter
@@ -69,23 +69,23 @@ class Call:
                 histories.history(at),
                 self.filter.candidates(self.users.keys[at]),
             )
-            for at in tested_places(histories.lengths, self._seed)
+            for at in choose_tested(histories.lengths, self._seed)
         )
-        return refutation(users, self.proved.references)
+        return refute_draw(users, self.proved.references)
 
     @once
     def _training_refutation(self) -> str | None:
         """One history is too short to tell, but the model's users all came the same way."""
         references = self.proved.references
-        how = self.proved.memo.get("draw", lambda: refutation(self._training(None), references))
+        how = self.proved.memo.get("draw", lambda: refute_draw(self._training(None), references))
         candidates = self.filter.allow
         if how and isinstance(candidates, np.ndarray):  # they may be a uniform draw from those
-            return refutation(self._training(candidates), references)
+            return refute_draw(self._training(candidates), references)
         return how
 
     def _training(self, candidates: Indices | None) -> Iterator[UserPredictor]:
         histories = self.predictors.in_graph
-        for row in tested_places(histories.lengths, self._seed).tolist():
+        for row in choose_tested(histories.lengths, self._seed).tolist():
             history = histories.history(row)
             if candidates is not None:
                 history = history.take(np.isin(history.items, candidates))

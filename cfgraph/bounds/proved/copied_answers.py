@@ -34,18 +34,18 @@ def count_copies(
     is_round = predictions == np.round(predictions, 2)
     copies = 0
     for decimals in range(1, _MOST_DECIMALS + 1):
-        is_copy = _repeats(predictions, answers, decimals) & ~is_star & ~is_round
+        is_copy = _count_repeats(predictions, answers, decimals) & ~is_star & ~is_round
         chance = 10.0**-decimals / (_LEAST_SPREAD * scale.width)
         copies = max(copies, _beyond_chance(is_copy, chance))
     if hidden is not None and len(hidden.rating):
-        usual = _repeats(hidden.prediction, hidden.rating, 0).mean()
+        usual = _count_repeats(hidden.prediction, hidden.rating, 0).mean()
         # Unrated items may be easier to predict than chosen ones, so allow for far fewer misses.
         chance = 1 - _FEWEST_MISSES * (1 - usual)
-        copies = max(copies, _beyond_chance(_repeats(predictions, answers, 0), chance))
+        copies = max(copies, _beyond_chance(_count_repeats(predictions, answers, 0), chance))
     return copies
 
 
-def _repeats(predictions: Floats, answers: Floats, decimals: int) -> Flags:
+def _count_repeats(predictions: Floats, answers: Floats, decimals: int) -> Flags:
     return np.isclose(answers, np.round(predictions, decimals), rtol=1e-7, atol=0)
 
 

@@ -29,12 +29,12 @@ _CHOOSING = np.array([0.1, 0.6])  # shares of the users, in the bets on leans th
 _MOST_USERS = 500  # a lean that so many do not show is too slight to matter to a bound
 
 
-def tested_places(lengths: Indices, seed: int) -> Indices:
+def choose_tested(lengths: Indices, seed: int) -> Indices:
     """Which of the users with histories of these lengths to test, and in what order."""
     return stream(seed, "tested draws").permutation(np.flatnonzero(lengths))[:_MOST_USERS]
 
 
-def refutation(users: Iterable[UserPredictor], references: References) -> str | None:
+def refute_draw(users: Iterable[UserPredictor], references: References) -> str | None:
     """How these users' rated items differ from independent uniform draws, if they plainly do.
 
     It bets both on a lean that they all share, and on some users with leans of their own.
@@ -46,27 +46,27 @@ def refutation(users: Iterable[UserPredictor], references: References) -> str | 
     for user in users:
         if raters is None:
             raters = np.zeros(user.task.graph.size)
-        evidence = _evidence(user, references, raters)
+        evidence = _weigh_evidence(user, references, raters)
         raters[user.task.rated] += 1
         shared += evidence
         strongest = np.maximum(strongest, evidence)
         by_trait = np.array([[log_mean(row)] for row in evidence])
         own += np.logaddexp(np.log1p(-_CHOOSING), np.log(_CHOOSING) + by_trait)
         if log_mean(shared) >= math.log(2 * _ODDS_OF_A_GROUP):
-            return _in_words(shared)
+            return _describe_lean(shared)
         if log_mean(own) >= math.log(2 * _ODDS_OF_A_GROUP):
             is_best = own.max(axis=1, keepdims=True) == own.max()
-            return _in_words(np.where(is_best, strongest, -np.inf))
+            return _describe_lean(np.where(is_best, strongest, -np.inf))
     return None
 
 
-def own_refutation(user: UserPredictor, references: References) -> str | None:
+def refute_own_draw(user: UserPredictor, references: References) -> str | None:
     """The same for one user among many, whom the others must not hide."""
-    evidence = _evidence(user, references, np.zeros(user.task.graph.size))
-    return _in_words(evidence) if log_mean(evidence) >= math.log(_ODDS_OF_A_MEMBER) else None
+    evidence = _weigh_evidence(user, references, np.zeros(user.task.graph.size))
+    return _describe_lean(evidence) if log_mean(evidence) >= math.log(_ODDS_OF_A_MEMBER) else None
 
 
-def _evidence(user: UserPredictor, references: References, raters: Floats) -> Floats:
+def _weigh_evidence(user: UserPredictor, references: References, raters: Floats) -> Floats:
     """traits × tilts. `raters` counts each item's ratings by the users who were tested before."""
     task = user.task
     unrated = task.unrated
@@ -92,7 +92,7 @@ def _evidence(user: UserPredictor, references: References, raters: Floats) -> Fl
     return evidence
 
 
-def _in_words(evidence: Floats) -> str:
+def _describe_lean(evidence: Floats) -> str:
     trait, tilt = np.unravel_index(evidence.argmax(), evidence.shape)
     high, low = _TRAITS[trait]
     return f"they are {high if TILTS[tilt] > 0 else low} chance allows"

@@ -14,7 +14,7 @@ _RIDGE_MULTIPLES = 2.0 ** np.arange(10)
 _PRODUCTS = 6  # with the kernel. Heavy ridges converge in a few, and any α is valid
 
 
-def customer_of(refitter: Refitter, served: Floats) -> Customer | None:
+def measure_customer(refitter: Refitter, served: Floats) -> Customer | None:
     """The prior, and ridge regression at several multiples of the ridge. None without a kernel."""
     learner = refitter.trained.learner
     task = refitter.task

@@ -25,8 +25,8 @@ from cfgraph.bounds.formulas.losses import (
 from cfgraph.bounds.formulas.refits import Gap, served_error
 from cfgraph.bounds.formulas.stability import HeldOut, held_out_limit
 from cfgraph.bounds.proved import premises
-from cfgraph.bounds.proved.draw import own_refutation
-from cfgraph.bounds.proved.kernel_class import customer_of
+from cfgraph.bounds.proved.draw import refute_own_draw
+from cfgraph.bounds.proved.kernel_class import measure_customer
 from cfgraph.bounds.proved.proved import PLUGIN_PREMISE, is_wanted
 from cfgraph.bounds.proved.references import References, can_fold, fold_of_user
 from cfgraph.bounds.proved.refitting import Reference, Refitter
@@ -61,7 +61,7 @@ class Member(NamedTuple):
     prior_ceiling: float = 0.0  # the prior's worst possible absolute error
 
 
-class _Limit(NamedTuple):
+class _PopulationLimit(NamedTuple):
     value: float
     complexity: float
 
@@ -80,8 +80,8 @@ class PopulationBounds:
         if not (all(evidence.sizes) and scale.width):
             return None
         group, reference, faults = self._group_of(user)
-        faults += premises.faults_of(user, reference.view)
-        if not (faults or self.faults) and (how := own_refutation(user, self.references)):
+        faults += premises.find_faults(user, reference.view)
+        if not (faults or self.faults) and (how := refute_own_draw(user, self.references)):
             faults.append(premises.no_random_draw("this user", how))
 
         # An item that only this user's fold rated is in X because of the fold's own draws. So the
@@ -118,7 +118,9 @@ class PopulationBounds:
             member = member._replace(turns=turns)
         if is_wanted("rademacher", self.kinds):
             ceiling = float(scale.farthest(refitter.prior).max())
-            member = member._replace(customer=customer_of(refitter, served), prior_ceiling=ceiling)
+            member = member._replace(
+                customer=measure_customer(refitter, served), prior_ceiling=ceiling
+            )
         return member
 
     def _group_of(self, user: UserPredictor) -> tuple[int, Reference, list[str]]:
@@ -147,7 +149,7 @@ class PopulationBounds:
         metric: str,
         members: Sequence[Member],
         delta: float,
-        of_group: Callable[[str, Sequence[Member], Scale, float], _Limit],
+        of_group: Callable[[str, Sequence[Member], Scale, float], _PopulationLimit],
     ) -> Bound:
         """Each group's limit at its share of δ, weighted by its users, plus what none covers."""
         scale = self.served.graph.scale
@@ -170,7 +172,7 @@ class PopulationBounds:
 
         own_faults = dict.fromkeys(fault for member in members for fault in member.faults)
         faults = [_of_several(fault) for fault in (*self.faults, *own_faults)]
-        pool = _of_several(premises.pool_of(members[0].has_candidates))
+        pool = _of_several(premises.describe_pool(members[0].has_candidates))
         users = counted(count, "user")
         needs = (
             f"each of these {users} rated a random draw from {pool}, independently of the others; "
@@ -179,9 +181,9 @@ class PopulationBounds:
         if shares > 1:
             needs += f"; δ is shared over {shares} folds of users"
         if self.served.is_trusted:
-            status, assumes = premises.judged("proved", needs, faults)
+            status, assumes = premises.judge_premises("proved", needs, faults)
         else:
-            status, assumes = premises.judged("claimed", needs + PLUGIN_PREMISE, faults)
+            status, assumes = premises.judge_premises("claimed", needs + PLUGIN_PREMISE, faults)
         worst = to_metric(metric, float(np.mean([member.worst[metric] for member in members])))
         bound = Bound(
             bound=name,
@@ -209,17 +211,21 @@ def _of_several(text: str) -> str:
     return text.replace("this user", "a user")
 
 
-def _stability(metric: str, group: Sequence[Member], scale: Scale, delta: float) -> _Limit:
+def _stability(
+    metric: str, group: Sequence[Member], scale: Scale, delta: float
+) -> _PopulationLimit:
     turns = [member.turns[metric] for member in group if member.turns]
     held_out = [own.held_out for own in turns]
     limit = held_out_limit(metric, held_out, 1, loss_range(metric, scale), delta)
     gap = Gap(*np.mean([own.gap for own in turns], axis=0))
     stability = np.mean([own.held_out.losses.mean() - own.training_loss for own in turns])
-    return _Limit(served_error(metric, limit, gap), float(stability))
+    return _PopulationLimit(served_error(metric, limit, gap), float(stability))
 
 
-def _rademacher(metric: str, group: Sequence[Member], scale: Scale, delta: float) -> _Limit:
+def _rademacher(
+    metric: str, group: Sequence[Member], scale: Scale, delta: float
+) -> _PopulationLimit:
     customers = [member.customer for member in group if member.customer]
     ceiling = max(member.prior_ceiling for member in group)
     found = customers_bound(customers, ceiling, scale.width, delta)
-    return _Limit(max(found.value, 0.0), found.complexity)
+    return _PopulationLimit(max(found.value, 0.0), found.complexity)

@@ -35,7 +35,7 @@ def off_scale(user: UserPredictor) -> list[str]:
     return []
 
 
-def faults_of(user: UserPredictor, others: GraphView) -> list[str]:
+def find_faults(user: UserPredictor, others: GraphView) -> list[str]:
     """`others` is a graph without the user, whose ratings must give the same inferred scale."""
     faults = off_scale(user)
     if not (faults or others.scale.declared or others._moments.spans_scale):
@@ -71,7 +71,7 @@ def no_random_draw(whose: str, how: str) -> str:
     )
 
 
-def pool_of(has_candidates: bool) -> str:
+def describe_pool(has_candidates: bool) -> str:
     if has_candidates:
         return "the candidates, which must not depend on this user"
     return "the catalogue"
@@ -82,7 +82,7 @@ def on_the_scale(scale: Scale) -> str:
     return f"unseen ratings lie in {scale}{origin}"
 
 
-def judged(status: str, premises: str, faults: Sequence[str]) -> tuple[str, str]:
+def judge_premises(status: str, premises: str, faults: Sequence[str]) -> tuple[str, str]:
     """The columns `status` and `assumes` of a bound that has this status if no premise fails."""
     if faults:
         return "heuristic", f"not a guarantee: {'; '.join(faults)}. It needs: {premises}"

@@ -9,7 +9,7 @@ from cfgraph.bounds import wording
 from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.formulas.losses import METRICS, loss_range, trivial
 from cfgraph.bounds.proved import premises
-from cfgraph.bounds.proved.draw import own_refutation
+from cfgraph.bounds.proved.draw import refute_own_draw
 from cfgraph.bounds.proved.references import References
 from cfgraph.bounds.proved.transductive import Evidence, Value
 from cfgraph.learners.registry import registry
@@ -44,7 +44,7 @@ class ProvedBounds:
     choices: int  # the size of the grid that the served settings were chosen from
     memo: Memo = field(default_factory=Memo, init=False)  # what holds for every call
 
-    def of(
+    def compute(
         self,
         evidence: Evidence,
         delta: float,
@@ -62,10 +62,10 @@ class ProvedBounds:
                 *self._sequential(evidence, delta, kinds),
                 *self._of_plugins(evidence, delta, kinds),
             ]
-        known = [*faults, *premises.faults_of(user, user.task.graph)]
-        if every and not known and (how := own_refutation(user, self.references)):
+        known = [*faults, *premises.find_faults(user, user.task.graph)]
+        if every and not known and (how := refute_own_draw(user, self.references)):
             known.append(premises.no_random_draw("this user", how))
-        return (_row(found, evidence, delta, known) for found in every)
+        return (_make_row(found, evidence, delta, known) for found in every)
 
     def _without_ratings(
         self, evidence: Evidence, kinds: Collection[str] | None
@@ -89,7 +89,7 @@ class ProvedBounds:
         else:
             reference = self.references.own(view._user, served)
             for value in evidence.measured_stability(reference, delta):
-                yield _Found("stability", value, "claimed", _leaks(evidence), PLUGIN_PREMISE)
+                yield _Found("stability", value, "claimed", _find_leaks(evidence), PLUGIN_PREMISE)
 
     def _settings(self, evidence: Evidence) -> int:
         """Settings chosen with this user's help are one of a fixed grid: δ is shared over it."""
@@ -112,7 +112,7 @@ class ProvedBounds:
         for name in names:
             for value in _OF_THE_PAPERS[name](about, delta / settings):
                 carried = evidence.carried_from(about, value)
-                yield _Found(name, carried, status, _leaks(evidence), note)
+                yield _Found(name, carried, status, _find_leaks(evidence), note)
 
     def _sequential(
         self, evidence: Evidence, delta: float, kinds: Collection[str] | None
@@ -135,23 +135,23 @@ class ProvedBounds:
             if is_wanted(name, kinds):
                 note = f"; the plugin's bound is correct. {kind.assumes}".rstrip(". ")
                 for value in evidence.plugged(kind(), delta / self._settings(evidence)):
-                    yield _Found(name, value, "claimed", _leaks(evidence), note)
+                    yield _Found(name, value, "claimed", _find_leaks(evidence), note)
 
 
-def _leaks(evidence: Evidence) -> list[str]:
+def _find_leaks(evidence: Evidence) -> list[str]:
     leak = evidence.trained.leak
     if leak is None or evidence.task.graph._user is None:
         return []
     return [f"{leak} saw this user's ratings"]
 
 
-def _row(found: _Found, evidence: Evidence, delta: float, known_faults: list[str]) -> Bound:
+def _make_row(found: _Found, evidence: Evidence, delta: float, known_faults: list[str]) -> Bound:
     metric, value, complexity = found.value
     m, u = evidence.sizes
     scale = evidence.task.graph.scale
-    pool = premises.pool_of(evidence.user.candidates is not None)
+    pool = premises.describe_pool(evidence.user.candidates is not None)
     faults = [*known_faults, *found.faults]
-    status, assumes = premises.judged(
+    status, assumes = premises.judge_premises(
         found.status,
         f"the rated items were a random draw from {pool}; the graph and settings do not depend on "
         f"this user's ratings; {premises.on_the_scale(scale)}{found.note}",

@@ -69,7 +69,8 @@ class References:
         """For the papers' bounds: no choice term, times or correction, exact leave-out."""
         if user.shift is not None:
             user = replace(user, shift=None)
-        trained, view = user.trained, user.task.graph
+        trained = user.trained
+        view = user.task.graph
         if view._user is not None and not trained.leak and not view._moments.centring.is_raw:
             trained = self._with_raw_means(trained)
             view = _view_without(trained, view._user)

@@ -154,7 +154,7 @@ class SelectionBounds:
             needs += "; the plugin learns only from the ratings that it is given"
         if trained.graph.config.supplied is not None:
             needs += "; the supplied graph was not made from these ratings"
-        status, assumes = premises.judged("conditional", needs, faults)
+        status, assumes = premises.judge_premises("conditional", needs, faults)
         worst = to_metric(metric, self._evidence.losses[metric].worst)
         bound = Bound(
             bound=NAME,

@@ -57,7 +57,7 @@ class SelectionEvidence(NamedTuple):
     evened_error: float  # the held-out MAE, with each tenth of closeness to the history alike
 
 
-class Pairs(NamedTuple):
+class UserItemPairs(NamedTuple):
     user: Indices
     item: Indices
 
@@ -79,7 +79,7 @@ def measure(
     held = ratings.pairs().take(is_held)
     covered = weights.total - weights.covered(held.user, held.item).sum()
 
-    chances, bet_weights = _thinned(weights, kept, held)
+    chances, bet_weights = _thin(weights, kept, held)
     is_bet = pair_hash(ratings, config.seed, "thinned")[is_held] < chances
     count = int(count_unrated(ratings).sum())
     is_sampled = count > _MOST_PAIRS or len(ratings.users) > _MOST_USERS
@@ -90,7 +90,9 @@ def measure(
 
     is_visited = np.isin(held.user, np.union1d(held.user[is_bet], unrated.user))
     visited = held.take(is_visited)
-    both = Pairs(np.append(visited.user, unrated.user), np.append(visited.item, unrated.item))
+    both = UserItemPairs(
+        np.append(visited.user, unrated.user), np.append(visited.item, unrated.item)
+    )
     on_held, on_unrated = np.split(predict_pairs(refit, kept, both), [len(visited.user)])
     errors = np.abs(on_held - visited.value)
 
@@ -149,7 +151,7 @@ def pair_hash(ratings: Ratings, seed: int, purpose: str) -> Floats:
     return (pd.util.hash_array(users[pairs.user] + items[pairs.item]) >> 11) / 2.0**53
 
 
-def _thinned(weights: Weights, kept: Ratings, held: Rows) -> tuple[Floats, Floats]:
+def _thin(weights: Weights, kept: Ratings, held: Rows) -> tuple[Floats, Floats]:
     """Each held-out rating's chance t of being bet on, and its weight then.
 
     Most have a small r, so that drawing them in proportion to it loses little.
@@ -169,16 +171,16 @@ def count_unrated(ratings: Ratings) -> Indices:
     return (len(ratings.items) - lengths) * (lengths > 0)
 
 
-def _every_unrated(ratings: Ratings) -> Pairs:
+def _every_unrated(ratings: Ratings) -> UserItemPairs:
     histories = Histories.of(ratings)
     everything = np.arange(len(ratings.items), dtype=np.int32)
     counts = count_unrated(ratings)
     rows = np.flatnonzero(counts).tolist()
     each = [np.delete(everything, histories.history(row).items) for row in rows]
-    return Pairs(np.arange(histories.size).repeat(counts), np.concatenate(each))
+    return UserItemPairs(np.arange(histories.size).repeat(counts), np.concatenate(each))
 
 
-def draw_unrated(ratings: Ratings, users: int, items: int, seed: int) -> Pairs:
+def draw_unrated(ratings: Ratings, users: int, items: int, seed: int) -> UserItemPairs:
     """Uniform draws from the unrated pairs: so many users, with repeats, and `items` for each."""
     histories = Histories.of(ratings)
     random = stream(seed, "unrated pairs")
@@ -189,10 +191,10 @@ def draw_unrated(ratings: Ratings, users: int, items: int, seed: int) -> Pairs:
         rated = histories.history(row).items
         places = random.integers(counts[row], size=items)
         drawn.append(places + np.searchsorted(rated - np.arange(len(rated)), places, "right"))
-    return Pairs(rows.repeat(items), np.concatenate(drawn).astype(np.int32))
+    return UserItemPairs(rows.repeat(items), np.concatenate(drawn).astype(np.int32))
 
 
-def predict_pairs(predictors: Predictors, ratings: Ratings, pairs: Pairs) -> Floats:
+def predict_pairs(predictors: Predictors, ratings: Ratings, pairs: UserItemPairs) -> Floats:
     """Each user's history is their row of `ratings`."""
     order = np.argsort(pairs.user, kind="stable")
     rows, counts = np.unique(pairs.user, return_counts=True)

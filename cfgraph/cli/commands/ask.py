@@ -33,11 +33,11 @@ def ask(
     """
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.questions import questions
 
-    sources = Sources(source, reading, meaning, fitting, learner)
+    sources = ModelSource(source, reading, meaning, fitting, learner)
     purpose = Purpose(lists=top is not None, intervals=False)
     sink, engine, query = Question(sources, whom, output, o.given(options), purpose).start()
     sink.rows([questions(engine, query, top)], bound_views.questions)

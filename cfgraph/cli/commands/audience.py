@@ -29,12 +29,12 @@ def audience(
       cfgraph audience sample_data/orders.csv --item whisk -n 5
     """
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.frames import audiences
     from cfgraph.model.frames.query import find_items
 
-    sources = Sources(source, reading, meaning, fitting, learner)
+    sources = ModelSource(source, reading, meaning, fitting, learner)
     purpose = Purpose(intervals=False)
     question = Question(sources, o.Whom(users=users), output, o.given(options) | {"n": n}, purpose)
     sink, engine, query = question.start()

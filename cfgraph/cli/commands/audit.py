@@ -40,11 +40,11 @@ def audit(
     from cfgraph.cli import views
     from cfgraph.cli.inputs import items_or_file
     from cfgraph.cli.output import Sink
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.evaluation import api
     from cfgraph.evaluation.audit import count_violated
 
-    sources = Sources(ratings, reading, meaning, fitting, asked=levels)
+    sources = ModelSource(ratings, reading, meaning, fitting, asked=levels)
     sink = Sink.of(output, sources.files, test, rules.candidates, rules.exclude)
     lists: dict[str, Any] = {
         "candidates": items_or_file(rules.candidates, None, "--allow"),

@@ -46,13 +46,13 @@ def certify(
     from cfgraph.base.errors import CfgraphError
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.fit.job import Purpose
-    from cfgraph.model.frames.bounds import certificates, checked_kinds
-    from cfgraph.model.frames.questions import answered
+    from cfgraph.model.frames.bounds import certificates, check_kinds
+    from cfgraph.model.frames.questions import certify_answers
 
-    checked_kinds(bound, scope)
-    sources = Sources(source, reading, meaning, fitting, learner, levels)
+    check_kinds(bound, scope)
+    sources = ModelSource(source, reading, meaning, fitting, learner, levels)
     if answers is not None:
         if scheduler is not None:
             raise CfgraphError("--answers needs no cluster. Drop --scheduler.")
@@ -60,7 +60,7 @@ def certify(
         question = Question(sources, whom, output, o.given(lists, premise), unused, [answers])
         sink, engine = question.open()
         request = replace(question.request(engine.model), in_words=sink.format == "table")
-        found = answered(engine, Path(answers), request, bound, scope)
+        found = certify_answers(engine, Path(answers), request, bound, scope)
         return sink.rows([found], bound_views.bounds)
 
     purpose = Purpose(lists=lists.max_risk is not None)

@@ -31,11 +31,11 @@ def complete(
     from cfgraph.base.notices import notice
     from cfgraph.cli import bound_views
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.frames import completions
 
-    sources = Sources(source, reading, meaning, fitting, learner, levels)
+    sources = ModelSource(source, reading, meaning, fitting, learner, levels)
     purpose = Purpose(lists=False)
     question = Question(
         sources, whom, output, o.given(options) | {"include_unavailable": True}, purpose

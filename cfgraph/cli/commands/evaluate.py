@@ -42,10 +42,10 @@ def evaluate(
     from cfgraph.cli import views
     from cfgraph.cli.inputs import assignments
     from cfgraph.cli.output import Sink
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.evaluation import api
 
-    sources = Sources(ratings, reading, meaning, fitting)
+    sources = ModelSource(ratings, reading, meaning, fitting)
     others = assignments(compare, "--compare", "current=lists.csv")
     sink = Sink.of(output, sources.files, test, list(others.values()))
     frame = api.evaluate(

@@ -29,11 +29,11 @@ def explain(
     """
     from cfgraph.cli import views
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.frames import explanation
 
-    sources = Sources(source, reading, meaning, fitting, learner)
+    sources = ModelSource(source, reading, meaning, fitting, learner)
     whom = o.Whom(user=None if user is None else [user])
     purpose = Purpose(lists=False, intervals=False)
     sink, engine, query = Question(sources, whom, output, o.given(options), purpose).start()

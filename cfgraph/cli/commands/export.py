@@ -20,12 +20,12 @@ def export(
     from cfgraph.base.notices import notice
     from cfgraph.cli.output import check_target
     from cfgraph.model.storage.files import load_model, save_model
-    from cfgraph.model.update.export import exported
+    from cfgraph.model.update.export import export_model
 
     check_target(output, [model])
     opened, levels = load_model(model)
     with copying(statuses_of(model)):
-        save_model(exported(opened, levels), output, levels)
+        save_model(export_model(opened, levels), output, levels)
     notice(
         f"Saved {output} without users. It shows how popular items are and which go together, "
         "where at least five users stand behind that."

@@ -31,11 +31,11 @@ def fit(
     from cfgraph.base.notices import notice
     from cfgraph.cli.output import check_target
     from cfgraph.cli.question import distributed_model
-    from cfgraph.cli.source import Sources, save
+    from cfgraph.cli.source import ModelSource, save
     from cfgraph.model.frames.scorecard import scorecard, scorecard_line
     from cfgraph.model.storage.turns import turn_at
 
-    sources = Sources(ratings, reading, meaning, fitting, learner, levels)
+    sources = ModelSource(ratings, reading, meaning, fitting, learner, levels)
     if sources.is_saved:
         raise CfgraphError(
             f"{ratings[0]} is a saved model. Fit on ratings, or use `cfgraph update`."

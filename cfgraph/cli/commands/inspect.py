@@ -14,10 +14,10 @@ def inspect(source: o.Source, *, output: o.Output, meaning: o.Meaning, reading: 
     """
     from cfgraph.cli import views
     from cfgraph.cli.output import Sink
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.frames.summary import summary
 
-    sink, sources = Sink.of(output, source), Sources(source, reading, meaning)
+    sink, sources = Sink.of(output, source), ModelSource(source, reading, meaning)
     if sources.is_saved:
         facts = summary(sources.model(other_files=False)) | asdict(sources.levels)
     else:

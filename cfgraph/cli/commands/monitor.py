@@ -37,7 +37,7 @@ def monitor(
     from cfgraph.data.formats.options import read_options
     from cfgraph.data.query.request import Request
     from cfgraph.model.engine import Engine
-    from cfgraph.model.frames.monitoring import monitored
+    from cfgraph.model.frames.monitoring import monitor_model
     from cfgraph.model.storage.files import load_model
 
     sink = Sink.of(output, model, ratings, lists.candidates, lists.exclude)
@@ -47,7 +47,7 @@ def monitor(
         "exclude": items_or_file(lists.exclude, opened, "--deny"),
     }
     request = Request(levels=replace(saved, **o.given(levels)), **rules)
-    frame = monitored(Engine(opened), ratings, read_options(reading_keywords(reading)), request)
+    frame = monitor_model(Engine(opened), ratings, read_options(reading_keywords(reading)), request)
     sink.rows([frame], views.monitoring)
     if (frame["verdict"] == "violated").any():
         raise typer.Exit(1)

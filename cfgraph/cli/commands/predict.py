@@ -28,13 +28,13 @@ def predict(
       cfgraph predict sample_data/ratings.csv sample_data/new_ratings.csv -o predicted.csv
     """
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.data.reading.lists import read_pairs
     from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.frames import predictions
     from cfgraph.model.frames.query import resolve_for_pairs
 
-    sources = Sources(source, reading, meaning, fitting, learner, levels)
+    sources = ModelSource(source, reading, meaning, fitting, learner, levels)
     lines = read_pairs(pairs, sources.side_options)
     purpose = Purpose(lists=False)
     question = Question(sources, o.Whom(), output, o.given(options), purpose, [pairs])

@@ -41,12 +41,12 @@ def recommend(
     from cfgraph.cli import views
     from cfgraph.cli.output import View
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.cli.wide import widen
-    from cfgraph.model.frames.columns import collected
+    from cfgraph.model.frames.columns import collect
     from cfgraph.model.frames.frames import recommendations
 
-    sources = Sources(source, reading, meaning, fitting, learner, levels)
+    sources = ModelSource(source, reading, meaning, fitting, learner, levels)
     question = Question(sources, whom, output, o.given(extras, lists))
     mailing = None
     if o.given(held_back):
@@ -69,7 +69,7 @@ def recommend(
         view = partial(views.recommendations, room=_SCREENFUL)
     frames = recommendations(engine, query)
     if mailing is not None:
-        frames = iter([mailing.to_send(engine, query, collected(frames))])
+        frames = iter([mailing.to_send(engine, query, collect(frames))])
     if wide:
         length = min(query.request.n, len(engine.model.catalogue))
         frames = (widen(frame, length, query.columns) for frame in frames)

@@ -29,10 +29,10 @@ def report(
     """
     from cfgraph.cli.inputs import assignments
     from cfgraph.cli.output import check_target
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.evaluation.report import api
 
-    sources = Sources(ratings, reading, meaning, fitting, asked=levels)
+    sources = ModelSource(ratings, reading, meaning, fitting, asked=levels)
     others = assignments(compare, "--compare", "current=lists.csv")
     check_target(output, [*sources.files, titles, test, *others.values()])
     api.report(

@@ -33,12 +33,12 @@ def similar(
       cfgraph similar sample_data/orders.csv --item whisk -n 5
     """
     from cfgraph.cli.question import Question
-    from cfgraph.cli.source import Sources
+    from cfgraph.cli.source import ModelSource
     from cfgraph.model.fit.job import Purpose
     from cfgraph.model.frames.frames import similar_items
     from cfgraph.model.frames.query import find_items
 
-    sources = Sources(source, reading, meaning, fitting)
+    sources = ModelSource(source, reading, meaning, fitting)
     purpose = Purpose(lists=False, intervals=False, tuning=False)
     question = Question(sources, o.Whom(user=[]), output, o.given(options), purpose)
     sink, engine, query = question.start()

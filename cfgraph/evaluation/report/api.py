@@ -25,7 +25,7 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.keywords import ExperimentKeywords
 from cfgraph.model.fit.supplied import supplied_of
-from cfgraph.model.frames.monitoring import unseen_rows
+from cfgraph.model.frames.monitoring import read_unseen_rows
 from cfgraph.model.model import Model
 from cfgraph.recommender import Recommender
 
@@ -99,7 +99,7 @@ def _prepare_saved(
         model = model.with_titles(read_titles(options["titles"], reading))
     if test is None:
         return model, Hiding()
-    return model, Hiding(test=unseen_rows(model, test, reading))
+    return model, Hiding(test=read_unseen_rows(model, test, reading))
 
 
 def _name_files(source: object) -> list[str]:

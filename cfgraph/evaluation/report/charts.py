@@ -17,7 +17,7 @@ from scipy.sparse import csgraph, csr_array
 from cfgraph.base.arrays import compact
 from cfgraph.base.errors import printable
 from cfgraph.data.ratings import Ratings
-from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings
+from cfgraph.evaluation.report.findings import LIST_LENGTH
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.kernel.similarity import strongest_entries
@@ -62,7 +62,7 @@ def _chart(height: float = 2.8) -> Iterator[_Chart]:
         chart.svg = file.getvalue()[file.getvalue().index("<svg") :]
 
 
-def activity(ratings: Ratings) -> str:
+def draw_activity(ratings: Ratings) -> str:
     lengths = np.diff(ratings.matrix.indptr)
     with _chart(2.4) as chart:
         edges = np.unique(np.geomspace(1, lengths.max() + 1, 24).round())
@@ -96,7 +96,7 @@ def draw_ratings(ratings: Ratings) -> str:
     return chart.svg
 
 
-def learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
+def draw_learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
     rows = evaluation[evaluation["metric"] == metric][::-1]
     with _chart(0.9 + 0.32 * len(rows)) as chart:
         colours = [_BLUE if name == learner else _GREY for name in rows["learner"]]
@@ -113,7 +113,7 @@ def learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
     return chart.svg
 
 
-def chances(groups: pd.DataFrame) -> str:
+def draw_chances(groups: pd.DataFrame) -> str:
     top = 1.15 * max(groups["chance"].max(), (groups["taken"] + 2 * groups["error"]).max())
     with _chart(3.2) as chart:
         chart.axes.plot([0, top], [0, top], color=_GREY, linestyle="--", label="Exactly as stated")
@@ -130,7 +130,7 @@ def chances(groups: pd.DataFrame) -> str:
     return chart.svg
 
 
-def _against_promise(
+def _draw_against_promise(
     labels: list[str], observed: Any, errors: Any, promised: Any, name: str
 ) -> str:
     with _chart(1.2 + 0.24 * len(labels)) as chart:
@@ -162,7 +162,7 @@ def draw_floors(audited: pd.DataFrame) -> str:
     error = 2 * rows["realised_se"]
     within = [error.clip(upper=hits), error.clip(upper=1 - hits)]
     name = f"Next visits with an item of the top {LIST_LENGTH}"
-    return _against_promise(labels, hits, within, rows["value"], name)
+    return _draw_against_promise(labels, hits, within, rows["value"], name)
 
 
 def draw_coverage(audited: pd.DataFrame) -> str:
@@ -179,7 +179,7 @@ def draw_coverage(audited: pd.DataFrame) -> str:
     groups = intervals["group"].str.replace("item popularity, quartile", "popularity quartile")
     labels = list(groups.str.replace(r"^m |m = ", "history of ", regex=True))
     labels += [f"{name} bound" for name in bounds["bound"]]
-    return _against_promise(
+    return _draw_against_promise(
         labels, 1 - rows["violation_rate"], errors, 1 - rows["allowed"], "Coverage"
     )
 
@@ -204,7 +204,7 @@ def draw_by_history(audited: pd.DataFrame) -> str:
     return chart.svg
 
 
-def item_graph(model: Model) -> str:
+def draw_item_graph(model: Model) -> str:
     """The most popular items down the page, in the order of their spanning tree, with arcs."""
     ratings = model.ratings
     items = np.argsort(-model.graph.moments.support, kind="stable")[:_DRAWN_ITEMS]
@@ -218,11 +218,13 @@ def item_graph(model: Model) -> str:
     )
     order = np.array(list(dict.fromkeys(item for walk in walks for item in walk)))
     order = order[np.argsort(cluster[order], kind="stable")]
-    place, edges = np.argsort(order), links.tocoo()
+    place = np.argsort(order)
+    edges = links.tocoo()
     with _chart(0.3 + 0.2 * len(items)) as chart:
         colours = np.array(_GROUP_COLOURS)[cluster % len(_GROUP_COLOURS)]
         for first, second, weight in zip(edges.row, edges.col, edges.data, strict=True):
-            if (gap := place[second] - place[first]) > 0:
+            gap = place[second] - place[first]
+            if gap > 0:
                 colour = colours[first] if cluster[first] == cluster[second] else _GREY
                 width = 0.4 + 2 * weight / edges.data.max()
                 centre = 0, -(place[first] + gap / 2)

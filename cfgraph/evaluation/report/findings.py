@@ -17,20 +17,19 @@ from cfgraph.data.reading.inputs import TableSource
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.api import AUDITED_RISK, read_compared
 from cfgraph.evaluation.audit import observe_trial, tabulate
-from cfgraph.evaluation.report.flaws import Flaws, flaws_of
+from cfgraph.evaluation.report.flaws import Flaws, find_flaws
 from cfgraph.evaluation.setup import Experiment, Trial
 from cfgraph.evaluation.splits import Hiding
 from cfgraph.model.engine import Engine, InteractionsEngine
 from cfgraph.model.fit.fit import fit
 from cfgraph.model.fit.job import FitJob
-from cfgraph.model.frames.columns import collected
+from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
 from cfgraph.model.model import Model
 from cfgraph.model.promises.list_cases import KNOWN, ListCases
 from cfgraph.model.promises.observations import Depth, Replay
 from cfgraph.model.update.update import chosen_by
-from cfgraph.shop.floors.guarantees import ImplicitGuarantees
 
 LIST_LENGTH = 10  # as `recommend` gives by default
 _CHANCE_GROUPS = 5  # points on the chart
@@ -65,7 +64,7 @@ class Findings:
         return not (self.is_rated or of_known.empty or of_known["gates"].any())
 
 
-def row_of(frame: pd.DataFrame | None, **wanted: str) -> Any:
+def find_row(frame: pd.DataFrame | None, **wanted: str) -> Any:
     found = [] if frame is None else frame.itertuples()
     return next(
         (row for row in found if all(getattr(row, k) == v for k, v in wanted.items())), None
@@ -98,7 +97,7 @@ def investigate(
     audited = tabulate(
         observe_trial(replace(trial, fitted=trial.fitted[:1]), promise, Depth.PROOFS)
     )
-    chances = _chances(trial)
+    chances = _check_chances(trial)
     trial = replace(trial, split=experiment.protocol.restrict_for_accuracy(trial.split))
     compared = read_compared(trial, compare, {})
     evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared)
@@ -119,7 +118,7 @@ def investigate(
     request = Request(
         users=[], n=LIST_LENGTH, with_bound=True, because=True, in_words=True, levels=levels
     )
-    query = about_rows(resolve(engine, request), engine.model, _example_users(engine.model))
+    query = about_rows(resolve(engine, request), engine.model, _choose_example_users(engine.model))
     return Findings(
         engine.model,
         trial.split.description,
@@ -128,15 +127,15 @@ def investigate(
         audited,
         later,
         chances,
-        flaws_of(engine, LIST_LENGTH),
-        collected(recommendations(engine, query)),
+        find_flaws(engine, LIST_LENGTH),
+        collect(recommendations(engine, query)),
         levels.coverage,
         engine.under_selection(request),
         experiment.protocol.predicts_ratings,
     )
 
 
-def _chances(trial: Trial) -> pd.DataFrame | None:
+def _check_chances(trial: Trial) -> pd.DataFrame | None:
     engine = trial.fitted[0]
     if not isinstance(engine, InteractionsEngine):
         return None
@@ -154,7 +153,7 @@ def _chances(trial: Trial) -> pd.DataFrame | None:
     return groups.mean().assign(error=groups["taken"].sem())
 
 
-def _example_users(model: Model) -> Indices:
+def _choose_example_users(model: Model) -> Indices:
     """A light, a typical and a heavy user."""
     lengths = model.users.histories.lengths
     open_ = np.flatnonzero((lengths > 0) & (lengths < len(model.catalogue)))

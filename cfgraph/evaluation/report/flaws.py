@@ -23,7 +23,7 @@ class Flaws(NamedTuple):
     with_commonest: float
 
 
-def flaws_of(engine: Engine, n: int) -> Flaws:
+def find_flaws(engine: Engine, n: int) -> Flaws:
     catalogue = engine.model.catalogue
     users = np.flatnonzero(engine.model.users.histories.lengths)
     query = Query(

@@ -11,8 +11,8 @@ import pandas as pd
 from cfgraph.base.errors import printable
 from cfgraph.bounds.wording import next_ratings, rounded_outward, share
 from cfgraph.evaluation.report import charts
-from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, row_of
-from cfgraph.evaluation.report.verdict import verdict, warnings_about
+from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
+from cfgraph.evaluation.report.verdict import advise, list_warnings
 from cfgraph.model.frames.scorecard import scorecard
 from cfgraph.shop.floors.guarantees import METRIC
 
@@ -45,24 +45,24 @@ def _figures(*figures: tuple[str, str]) -> str:
 
 
 def render_page(findings: Findings, files_read: Sequence[str]) -> str:
-    tone, headline, reasons = verdict(findings)
+    tone, headline, reasons = advise(findings)
     title = "cfgraph report"
     if files_read:
         title += _text(f" on {', '.join(files_read[:3])}")
     sections = {
-        "Beside the alternatives": _learners(findings),
-        "What the model serves": _scorecard(findings),
+        "Beside the alternatives": _render_learners(findings),
+        "What the model serves": _render_scorecard(findings),
         "Did the promises hold?": ""
         if findings.is_unchecked
-        else _promises(findings) + _bounds(findings),
-        "The unrated items": _unrated(findings),
-        "Did the chances come true?": _chances(findings),
-        "Track record": _track_record(findings),
-        "The lists": _lists(findings) + _examples(findings),
-        "The data": _data(findings),
+        else _render_promises(findings) + _render_bounds(findings),
+        "The unrated items": _render_unrated(findings),
+        "Did the chances come true?": _render_chances(findings),
+        "Track record": _render_track_record(findings),
+        "The lists": _render_lists(findings) + _render_examples(findings),
+        "The data": _render_data(findings),
         "The item graph": _figures(
             (
-                charts.item_graph(findings.model),
+                charts.draw_item_graph(findings.model),
                 "The most popular items, each joined to the two most like it among them. "
                 "Thicker arcs are stronger, and colours mark clusters.",
             )
@@ -88,7 +88,7 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
     )
 
 
-def _data(findings: Findings) -> str:
+def _render_data(findings: Findings) -> str:
     ratings = findings.model.ratings
     facts = ratings.summary()
     shown = {name: f"{facts[name]:,}" for name in ("users", "items")}
@@ -110,12 +110,12 @@ def _data(findings: Findings) -> str:
         notes.append(f"Guests' orders: {facts['guest_orders']:,}.")
     notes += [f"Rows skipped {why}: {count:,}." for why, count in facts.get("skipped", {}).items()]
     return f'<div class="tiles">{tiles}</div>{_paragraph(" ".join(notes))}' + _figures(
-        (charts.activity(ratings), "How much is known about each user."),
+        (charts.draw_activity(ratings), "How much is known about each user."),
         spread,
     )
 
 
-def _learners(findings: Findings) -> str:
+def _render_learners(findings: Findings) -> str:
     charted = [
         (findings.evaluation, "rmse", "How far predicted ratings were from the real ones."),
         (
@@ -130,7 +130,7 @@ def _learners(findings: Findings) -> str:
         ),
     ]
     figures = [
-        (charts.learners(rows, findings.learner, metric), caption)
+        (charts.draw_learners(rows, findings.learner, metric), caption)
         for rows, metric, caption in charted
         if rows is not None and metric in set(rows["metric"])
     ]
@@ -150,18 +150,20 @@ def _learners(findings: Findings) -> str:
     )
 
 
-def _scorecard(findings: Findings) -> str:
-    if not (lines := scorecard(findings.model.learned.pipeline)):
+def _render_scorecard(findings: Findings) -> str:
+    lines = scorecard(findings.model.learned.pipeline)
+    if not lines:
         return ""
     text = "NDCG@10 in the model's own backtest."
     header = ["Task", "Lists", "cfgraph", "Best simple rule", "Its NDCG"]
     return _paragraph(text) + _table(header, [list(line.values()) for line in lines])
 
 
-def _promises(findings: Findings) -> str:
+def _render_promises(findings: Findings) -> str:
     """The main ones, as sentences."""
-    audited, rows = findings.audited.query("status != 'heuristic'"), []
-    floor = row_of(audited, metric=METRIC, group="known users")
+    audited = findings.audited.query("status != 'heuristic'")
+    rows = []
+    floor = find_row(audited, metric=METRIC, group="known users")
     if floor and floor.vacuous < 1:
         days = findings.examples["horizon"].max()
         who = "have a hidden item" if math.isnan(days) else f"come back within {days:g} days"
@@ -172,13 +174,15 @@ def _promises(findings: Findings) -> str:
         )
         rows.append((promise, f"{floor.realised:.1%} did", floor.verdict))
     for frame, period in ((audited, ""), (findings.later, " in the latest period")):
-        if held := row_of(frame, bound="interval", group="all users"):
+        held = find_row(frame, bound="interval", group="all users")
+        if held:
             promise = (
                 f"{findings.coverage:.0%} of the ratings that users go on to give lie in their "
                 "intervals"
             )
             rows.append((promise, f"{1 - held.violation_rate:.1%} did{period}", held.verdict))
-    if own := row_of(audited, bound="calibrated", scope="user", metric="rmse", group="all users"):
+    own = find_row(audited, bound="calibrated", scope="user", metric="rmse", group="all users")
+    if own:
         horizons = findings.examples["horizon"].dropna()
         ratings = next_ratings(
             int(horizons.median()) if len(horizons) else 1, findings.model.graph.now is not None
@@ -188,14 +192,12 @@ def _promises(findings: Findings) -> str:
             f"typical user that is {own.value:.2f} (RMSE) on {ratings}"
         )
         rows.append((promise, f"It did for {1 - own.violation_rate:.1%}", own.verdict))
-    return (
-        _table(["Promised before the hidden rows", "What happened", "Verdict"], rows)
-        if rows
-        else ""
-    )
+    if rows:
+        return _table(["Promised before the hidden rows", "What happened", "Verdict"], rows)
+    return ""
 
 
-def _unrated(findings: Findings) -> str:
+def _render_unrated(findings: Findings) -> str:
     if not findings.unrated:
         return ""
     (sentence,) = (bound.sentence for bound in findings.unrated if bound.metric == "mae")
@@ -216,8 +218,9 @@ def _unrated(findings: Findings) -> str:
     return _paragraph(text) + _paragraph(sentence) + table
 
 
-def _chances(findings: Findings) -> str:
-    if (groups := findings.chances) is None:
+def _render_chances(findings: Findings) -> str:
+    groups = findings.chances
+    if groups is None:
         return ""
     text = (
         f"The listed items had an average chance of {groups['chance'].mean():.1%}, and "
@@ -226,12 +229,13 @@ def _chances(findings: Findings) -> str:
         "more often."
     )
     return _paragraph(text) + _figures(
-        (charts.chances(groups), "The listed items in five groups, by their chance.")
+        (charts.draw_chances(groups), "The listed items in five groups, by their chance.")
     )
 
 
-def _track_record(findings: Findings) -> str:
-    if not (entries := findings.model.track.entries[::-1][:_SHOWN_ENTRIES]):
+def _render_track_record(findings: Findings) -> str:
+    entries = findings.model.track.entries[::-1][:_SHOWN_ENTRIES]
+    if not entries:
         return ""
     text = "Each update first checks the model's promises on the new rows. The latest come first."
     rows = (
@@ -240,9 +244,9 @@ def _track_record(findings: Findings) -> str:
     return _paragraph(text) + _table(["Date", "Promise", "Promised", "Observed", "Verdict"], rows)
 
 
-def _lists(findings: Findings) -> str:
+def _render_lists(findings: Findings) -> str:
     flaws = findings.flaws
-    warnings = "".join(_paragraph(text, "flag") for text in warnings_about(findings))
+    warnings = "".join(_paragraph(text, "flag") for text in list_warnings(findings))
     text = (
         f"The item on most lists is {flaws.commonest}, on {flaws.with_commonest:.0%} of them. Here "
         "are the lists of a light, a typical and a heavy user."
@@ -250,7 +254,7 @@ def _lists(findings: Findings) -> str:
     return warnings + _paragraph(text)
 
 
-def _bounds(findings: Findings) -> str:
+def _render_bounds(findings: Findings) -> str:
     audited = findings.audited
     if findings.is_rated:
         held = "How often intervals (by group) and bounds held. Quartile 1 holds the rarest items."
@@ -281,8 +285,9 @@ def _bounds(findings: Findings) -> str:
     return f"{figures}<details><summary>Every check</summary>{table}</details>"
 
 
-def _examples(findings: Findings) -> str:
-    ratings, blocks = findings.model.ratings, []
+def _render_examples(findings: Findings) -> str:
+    ratings = findings.model.ratings
+    blocks = []
     for user, rows in findings.examples.groupby("user", sort=False):
         (row,) = ratings.users.find([user])
         count = ratings.matrix.indptr[row + 1] - ratings.matrix.indptr[row]

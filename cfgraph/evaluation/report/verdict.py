@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from cfgraph.evaluation.audit import count_violated
-from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, row_of
+from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
 
@@ -13,13 +13,13 @@ _FEWEST_USERS = 30  # below which a standard error is itself too unsure
 _REPETITIVE = 0.15  # of the lists
 
 
-class Verdict(NamedTuple):
+class Advice(NamedTuple):
     tone: str  # good, open or bad
     headline: str
     reasons: list[str]
 
 
-def verdict(findings: Findings) -> Verdict:
+def advise(findings: Findings) -> Advice:
     audited = findings.audited
     track = findings.model.track
     promised = audited[audited["gates"]]
@@ -29,8 +29,9 @@ def verdict(findings: Findings) -> Verdict:
         and calibrated["users"].max() >= _FEWEST_USERS
         and calibrated["vacuous"].mean() < 0.5
     )
-    comparisons = _comparisons(findings)
-    broken, reasons = count_violated(audited), [text for _, text in comparisons]
+    comparisons = _compare(findings)
+    broken = count_violated(audited)
+    reasons = [text for _, text in comparisons]
     reasons.append(
         "The promises are about later orders, and the hidden rows are not later, so those were "
         "not checked. Hide rows by their date."
@@ -53,7 +54,7 @@ def verdict(findings: Findings) -> Verdict:
         reasons.append(
             "At its last update the model had violated a promise. It has been corrected since."
         )
-    reasons += warnings_about(findings)
+    reasons += list_warnings(findings)
     reasons.append(
         "The bounds are about ratings that users choose to give. Items shown at random are "
         "usually liked less."
@@ -61,18 +62,19 @@ def verdict(findings: Findings) -> Verdict:
         else "This measures what users took anyway. Only a live test shows the effect of the lists."
     )
     if broken:
-        return Verdict("bad", "Do not rely on the bounds yet", reasons)
+        return Advice("bad", "Do not rely on the bounds yet", reasons)
     if not is_useful:
-        return Verdict("open", "Too little data to decide", reasons)
+        return Advice("open", "Too little data to decide", reasons)
     if comparisons[0][0] <= 0 or min(outcome for outcome, _ in comparisons) < 0:
-        return Verdict("open", "No clear gain over the alternatives", reasons)
+        return Advice("open", "No clear gain over the alternatives", reasons)
     if findings.is_unchecked:
-        return Verdict("open", "More accurate, but the promises are still to be checked", reasons)
-    return Verdict("good", "Ready to ship", reasons)
+        return Advice("open", "More accurate, but the promises are still to be checked", reasons)
+    return Advice("good", "Ready to ship", reasons)
 
 
-def warnings_about(findings: Findings) -> list[str]:
-    flaws, found = findings.flaws, []
+def list_warnings(findings: Findings) -> list[str]:
+    flaws = findings.flaws
+    found = []
     if flaws.repetitive >= _REPETITIVE:
         found.append(
             f"{flaws.repetitive:.0%} of the lists are repetitive: half their titles or more share "
@@ -81,7 +83,7 @@ def warnings_about(findings: Findings) -> list[str]:
     return found
 
 
-def _comparisons(findings: Findings) -> list[tuple[int, str]]:
+def _compare(findings: Findings) -> list[tuple[int, str]]:
     """Against the best alternative in each: 1 for a clear win, -1 for a clear loss, else 0."""
     quality = f"ranking quality (NDCG@{LIST_LENGTH})"
     measures = [
@@ -90,16 +92,17 @@ def _comparisons(findings: Findings) -> list[tuple[int, str]]:
         (findings.next_orders, "ndcg", f"On the next order, with repurchases, the {quality}"),
     ]
     return [
-        _against_the_best(rows, findings.learner, what)
+        _compare_with_best(rows, findings.learner, what)
         for frame, metric, what in measures
         if frame is not None and len(rows := frame[frame["metric"] == metric])
     ]
 
 
-def _against_the_best(rows: pd.DataFrame, learner: str, what: str) -> tuple[int, str]:
-    is_error, ours = rows["metric"].iloc[0] == "rmse", row_of(rows, learner=learner)
+def _compare_with_best(rows: pd.DataFrame, learner: str, what: str) -> tuple[int, str]:
+    is_error = rows["metric"].iloc[0] == "rmse"
+    ours = find_row(rows, learner=learner)
     others = rows[~rows["learner"].isin([learner, *registry.all(Learner)])]
-    best = row_of(others.sort_values("difference", ascending=is_error))
+    best = find_row(others.sort_values("difference", ascending=is_error))
     gain = best.difference * (1 if is_error else -1)
     is_clear = abs(gain) > 2 * best.difference_se and ours.users >= _FEWEST_USERS
     outcome = (1 if gain > 0 else -1) * bool(is_clear)

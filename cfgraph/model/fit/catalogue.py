@@ -31,13 +31,13 @@ def with_catalogue(
         raise CfgraphError(f"{option('items_query')} needs a database's URL as {option('items')}.")
     ignored = ratings.ignored_items
     if items is not None:
-        whole = read_item_table(items, _known(ratings.items, table), options).without(ignored)
+        whole = read_item_table(items, _join_ids(ratings.items, table), options).without(ignored)
         if table is not None:
             _check_dropped(table, whole, confirm_drop)
         table = replace_items(table, whole)
         _note_unlisted(ratings.items, table)
     if changes is not None:
-        known = _known(ratings.items, table)
+        known = _join_ids(ratings.items, table)
         changed = read_item_changes(changes, known, options).without(ignored)
         table = merge_items(table, changed)
         _note_changes(known, changed, table)
@@ -53,10 +53,10 @@ def needs_no_fit(old: Ratings, new: Ratings) -> bool:
     """Whether only stock, prices and the like differ between their catalogues."""
     if new.table is not None and (old.items.find(new.table.items.texts) < 0).any():
         return False
-    return _learned_from(old.table, old.items) == _learned_from(new.table, old.items)
+    return _select_features(old.table, old.items) == _select_features(new.table, old.items)
 
 
-def _learned_from(table: ItemTable | None, items: Vocabulary) -> list[dict[str, Any]]:
+def _select_features(table: ItemTable | None, items: Vocabulary) -> list[dict[str, Any]]:
     """The cells that describe the items, and the variants that the backtest knew."""
     if table is None:
         return [{}, {}]
@@ -66,7 +66,7 @@ def _learned_from(table: ItemTable | None, items: Vocabulary) -> list[dict[str, 
     return [cells, {item: product for item, product in products if product}]
 
 
-def _known(items: Vocabulary, table: ItemTable | None) -> Vocabulary:
+def _join_ids(items: Vocabulary, table: ItemTable | None) -> Vocabulary:
     return items if table is None else items.union(table.items)[0]
 
 
@@ -88,7 +88,8 @@ def _check_dropped(old: ItemTable, new: ItemTable, is_confirmed: bool) -> None:
 
 
 def _note_unlisted(items: Vocabulary, table: ItemTable) -> None:
-    if len(lacking := items.texts[table.items.find(items.texts) < 0]):
+    lacking = items.texts[table.items.find(items.texts) < 0]
+    if len(lacking):
         notice(
             f"The catalogue has no row for {counted(len(lacking), 'item')} ({listed(lacking, 3)}). "
             f"Such items pass no rule of {option('where')} except one with != or not in."
@@ -97,11 +98,13 @@ def _note_unlisted(items: Vocabulary, table: ItemTable) -> None:
 
 def _note_changes(known: Vocabulary, changes: ItemTable, merged: ItemTable) -> None:
     ids = changes.items.texts
-    if len(new := ids[known.find(ids) < 0]):
+    new = ids[known.find(ids) < 0]
+    if len(new):
         notice(f"The changes add {counted(len(new), 'new item')} ({listed(new, 3)}).")
     rows = merged.items.find(ids)
     is_wanted = stock_of(changes).is_on_sale | merged.is_dropped[rows]
-    if len(barred := ids[is_wanted & stock_of(merged).is_out[rows]]):
+    barred = ids[is_wanted & stock_of(merged).is_out[rows]]
+    if len(barred):
         notice(
             f"The catalogue still marks {counted(len(barred), 'changed item')} as unavailable "
             f"({listed(barred, 3)}). Set both the stock and the status to offer them."

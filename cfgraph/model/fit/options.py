@@ -16,7 +16,7 @@ from cfgraph.ranking.settings import PipelineSettings
 
 
 def make_config(options: FitOptions, feedback: str) -> FitConfig:
-    own, graph, relevance = _by_owner(options.settings or {})
+    own, graph, relevance = _sort_by_owner(options.settings or {})
     learner = options.learner
     if isinstance(learner, Learner):
         own = asdict(learner.settings) | own
@@ -28,18 +28,18 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
         _refuse_for_interactions(options, relevance)
         if options.weight is not None:
             own["weight"] = options.weight
-        pipeline = _pipeline_settings(own, kind, default)
+        pipeline = _take_pipeline_settings(own, kind, default)
     else:
         _refuse_for_ratings(options, feedback)
         if "preset" in own and not _has_setting(kind, "preset"):
             relevance = {"preset": own.pop("preset")} | relevance
-        pipeline = _pipeline_settings(relevance, default, default)
+        pipeline = _take_pipeline_settings(relevance, default, default)
     return FitConfig(
         pipeline=pipeline,
         kind=kind,
-        fixed=_typed(kind, own),
-        relevance=_typed(default, relevance),
-        graph=_graph_config(options.graph, graph, int(options.seed)),
+        fixed=_convert_settings(kind, own),
+        relevance=_convert_settings(default, relevance),
+        graph=_make_graph_config(options.graph, graph, int(options.seed)),
         select=kind.select_by if options.select == "auto" else options.select,
         calibrate=bool(options.calibrate),
         refit=bool(options.refit),
@@ -83,7 +83,7 @@ def _has_setting(kind: type[Learner], name: str) -> bool:
     return name in {field.name for field in fields(kind.Settings)}
 
 
-def _pipeline_settings(
+def _take_pipeline_settings(
     given: dict[str, Any], kind: type[Learner], default: type[Learner]
 ) -> PipelineSettings:
     """Takes them out of a learner's settings. A plugin keeps its own by such a name."""
@@ -96,7 +96,7 @@ def _pipeline_settings(
     return make_settings(PipelineSettings, found, "the pipeline")
 
 
-def arguments_of(model: Model) -> dict[str, Any]:
+def recover_arguments(model: Model) -> dict[str, Any]:
     """The arguments of a `Recommender` that would fit this model."""
     config = model.config
     feedback = model.feedback
@@ -127,7 +127,7 @@ def arguments_of(model: Model) -> dict[str, Any]:
     }
 
 
-def _by_owner(settings: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+def _sort_by_owner(settings: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
     owned: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "relevance": {}}
     for key, value in settings.items():
         owner, _, name = str(key).rpartition(".")
@@ -138,12 +138,12 @@ def _by_owner(settings: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
     return tuple(owned.values())
 
 
-def _typed(kind: type[Learner], given: Mapping[str, Any]) -> dict[str, Any]:
+def _convert_settings(kind: type[Learner], given: Mapping[str, Any]) -> dict[str, Any]:
     settings = kind(**given).settings
     return {key: getattr(settings, key) for key in given}
 
 
-def _graph_config(graph: GraphChoice, settings: Mapping[str, Any], seed: int) -> GraphConfig:
+def _make_graph_config(graph: GraphChoice, settings: Mapping[str, Any], seed: int) -> GraphConfig:
     kind = registry.find(GraphBuilder, graph)
     builders = {field.name for field in fields(kind.Settings)}
     common = {key: value for key, value in settings.items() if key not in builders}

@@ -50,10 +50,10 @@ def supplied_of(config: GraphConfig, items: Vocabulary) -> Supplied | None:
     """What `joined` was given."""
     if config.supplied is None or config.declared is None:
         return None
-    return _part(items, config.supplied, np.flatnonzero(config.declared))
+    return _select_items(items, config.supplied, np.flatnonzero(config.declared))
 
 
-def _part(items: Vocabulary, whole: ItemSimilarity, kept: Indices) -> Supplied:
+def _select_items(items: Vocabulary, whole: ItemSimilarity, kept: Indices) -> Supplied:
     data = whole.data[kept]
     return Supplied(
         items.take(kept),
@@ -72,7 +72,7 @@ def joined(
     if supplied is not None:
         ignored = supplied.items.find(ratings.ignored_items)
         kept = np.setdiff1d(np.arange(len(supplied.items)), ignored)
-        ratings, config = _with_graph(ratings, config, _part(*supplied, kept))
+        ratings, config = _join_graph(ratings, config, _select_items(*supplied, kept))
     return ratings, with_content(config, ratings)
 
 
@@ -81,7 +81,7 @@ def with_content(config: GraphConfig, ratings: Ratings) -> GraphConfig:
     return replace(config, content=None if table is None else Content.of(table, ratings.items))
 
 
-def _with_graph(
+def _join_graph(
     ratings: Ratings, config: GraphConfig, supplied: Supplied
 ) -> tuple[Ratings, GraphConfig]:
     items, rated, listed = ratings.items.union(supplied.items)

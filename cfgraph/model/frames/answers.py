@@ -35,7 +35,8 @@ def update_with_answers(
     updated = correct(update(bare, Changes(answers, are_answers=True), reading, levels), asked)
     if _asks_for_more(changes):
         updated = update(updated, changes, reading, levels)
-    if (correction := updated.correction) is not None:
+    correction = updated.correction
+    if correction is not None:
         notice(
             f"From {counted(len(correction.answers.user), 'answer')}, the predictions for unrated "
             f"items move by {correction.size:+.2f} on average."

@@ -22,7 +22,7 @@ _SCOPES = ("user", "population", "list")
 def certificates(
     engine: Engine, query: Query, kinds: Collection[str] | None = None, scope: str | None = None
 ) -> Iterator[pd.DataFrame]:
-    kinds = checked_kinds(kinds, scope)
+    kinds = check_kinds(kinds, scope)
     if kinds is not None and "asked" in kinds:
         raise CfgraphError(
             f"The bound 'asked' needs {option('answers')}: the output of `ask`, with ratings."
@@ -40,7 +40,7 @@ def _require_several_users(query: Query, kinds: Collection[str] | None, scope: s
         )
 
 
-def checked_kinds(kinds: Collection[str] | None, scope: str | None) -> Collection[str] | None:
+def check_kinds(kinds: Collection[str] | None, scope: str | None) -> Collection[str] | None:
     """Refuses an unknown kind or scope. One name stands for a list of one."""
     if scope is not None:
         require_choice("scope", scope, _SCOPES)

@@ -20,7 +20,7 @@ ESTIMATES = ("prediction", "lower", "upper")
 CATALOGUE_PREFIX = "catalogue_"
 
 
-def collected(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+def collect(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     every = list(frames)
     filled = [frame for frame in every if len(frame)] or every[:1]
     return filled[0] if len(filled) == 1 else pd.concat(filled, ignore_index=True)
@@ -40,7 +40,8 @@ def bound_columns(bounds: Sequence[Bound], counts: Indices, names: Sequence[str]
     """Each bound takes as many rows as `counts` says."""
     columns = {}
     for name in names:
-        kind, values = Bound.__annotations__[name], [getattr(bound, name) for bound in bounds]
+        kind = Bound.__annotations__[name]
+        values = [getattr(bound, name) for bound in bounds]
         if kind is not str:
             columns[name] = np.array(values, kind).repeat(counts)
         elif len(values) == 1:
@@ -50,7 +51,7 @@ def bound_columns(bounds: Sequence[Bound], counts: Indices, names: Sequence[str]
     return columns
 
 
-def titled(
+def add_titles(
     name: str, items: Indices, vocabulary: Vocabulary, titles: Mapping[str, str]
 ) -> dict[str, Any]:
     """A column of titles, if there are any. An item without one has an empty title."""

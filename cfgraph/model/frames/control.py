@@ -26,7 +26,7 @@ from cfgraph.ranking.value import item_prices
 from cfgraph.shop.floors.record import HitRecord
 from cfgraph.shop.lift.estimate import FEWEST_IN_A_GROUP, smallest_lift
 from cfgraph.shop.lift.terms import CONTROL, DRAWN, PAST, SEND, SPENDING
-from cfgraph.shop.lift.wording import before_sending
+from cfgraph.shop.lift.wording import describe_power
 
 _MINUTE = 60 * 10**9
 _MOSTLY = 0.9  # of the listed items need a chance, for their sum to speak for the mailing
@@ -44,7 +44,7 @@ class Draw:
             parse_moment(self.sent, "sent")
 
     @classmethod
-    def of(cls, control: float | None, sent: object) -> "Draw | None":
+    def from_options(cls, control: float | None, sent: object) -> "Draw | None":
         if control is None and sent is not None:
             raise CfgraphError(f"{option('sent')} dates a record, and needs {option('control')}.")
         return None if control is None else cls(control, sent)
@@ -55,13 +55,14 @@ class Draw:
         user, labels = pd.factorize(lists["user"])
         keys = np.array(list(map(id_text, labels)), object)
         moment = self._moment(_after_the_rows(model, query))
-        is_control = self._drawn(keys, [model.config.graph.seed, moment, *_campaign(query)])
+        is_control = self._drawn(keys, [model.config.graph.seed, moment, *_name_campaign(query)])
         control = int(is_control.sum())
         send = len(keys) - control
         record = lists.assign(group=text_column(np.where(is_control, CONTROL, SEND)[user]))
         if moment is not None:
             record["date"] = show_moment(moment)
-        if (spending := _past_spending(model)) is not None:
+        spending = _sum_past_spending(model)
+        if spending is not None:
             record[SPENDING] = np.append(spending, 0)[model.users.ids.find(keys)][user].round(2)
         record[DRAWN[SEND]] = send
         record[DRAWN[CONTROL]] = control
@@ -69,10 +70,10 @@ class Draw:
         if "chance" in lists and lists["chance"].notna().mean() >= _MOSTLY:
             expected = lists["chance"].sum() / len(keys)
         items = None
-        if expected and (dispersion := _dispersion(model, query)):
+        if expected and (dispersion := _estimate_dispersion(model, query)):
             items = smallest_lift(dispersion * expected, send, control, is_count=True)
         buyers = smallest_lift(_WIDEST_SHARE, send, control)
-        notice(before_sending(send, control, buyers, items, expected, engine.horizon))
+        notice(describe_power(send, control, buyers, items, expected, engine.horizon))
         return record
 
     def _moment(self, earliest: int | None) -> int | None:
@@ -103,7 +104,7 @@ class Draw:
         return is_control
 
 
-def _campaign(query: Query) -> list[Any]:
+def _name_campaign(query: Query) -> list[Any]:
     """What decides the lists. They would not do themselves, as rounding can move them."""
     request = query.request
     offered = query.filter
@@ -129,7 +130,7 @@ def _after_the_rows(model: Model, query: Query) -> int | None:
     return (int(times.max()) // step + 1) * step
 
 
-def _past_spending(model: Model) -> Floats | None:
+def _sum_past_spending(model: Model) -> Floats | None:
     """Of each of the model's users, at today's prices."""
     ratings = model.ratings
     prices = None if ratings.is_explicit or not len(ratings) else item_prices(ratings)
@@ -143,7 +144,7 @@ def _past_spending(model: Model) -> Floats | None:
     return np.bincount(rows.user, amounts, len(ratings.users)).astype(float)
 
 
-def _dispersion(model: Model, query: Query) -> float | None:
+def _estimate_dispersion(model: Model, query: Query) -> float | None:
     """The variance of a list's hits over their expected number, in the backtest.
 
     It is above 1, because a customer who comes takes several items.

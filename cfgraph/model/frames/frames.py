@@ -21,10 +21,10 @@ from cfgraph.data.users import UserBatch
 from cfgraph.model.engine import Engine, Lists
 from cfgraph.model.frames.columns import (
     ESTIMATES,
+    add_titles,
     bound_columns,
-    collected,
+    collect,
     sentence_column,
-    titled,
     user_column,
     with_item_columns,
 )
@@ -85,13 +85,13 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
             "item": ids.column(found.items),
             "score": found.scores,
             **_estimates([found.predictions, found.lower, found.upper]),
-            **titled("title", found.items, ids, query.titles),
+            **add_titles("title", found.items, ids, query.titles),
         }
         if query.request.because:
             columns["because"] = text_column(
                 np.where(found.reasons < 0, "", ids.texts[found.reasons])
             )
-            columns |= titled("because_title", found.reasons, ids, query.titles)
+            columns |= add_titles("because_title", found.reasons, ids, query.titles)
         if query.request.with_bound:
             columns |= bound_columns(
                 found.bounds,
@@ -133,7 +133,8 @@ def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     for span, (users, items, estimates) in engine.complete(query):
         pairs = {"user": user_column(query, span.start + users), "item": ids.column(items)}
         yield pd.DataFrame(
-            pairs | _estimates(estimates) | titled("title", items, ids, query.titles), copy=False
+            pairs | _estimates(estimates) | add_titles("title", items, ids, query.titles),
+            copy=False,
         )
 
 
@@ -149,8 +150,9 @@ def predictions(engine: Engine, query: Query, pairs: Lines) -> pd.DataFrame:
             "these are predicted from each user's own mean."
         )
     given = {"user": pairs.users.column(pairs.user), "item": pairs.items.column(pairs.item)}
-    columns = given | _estimates(estimates) | titled("title", items, ids, query.titles)
-    if (assessed := engine.assess(query.users, pairs.user, items)) is not None:
+    columns = given | _estimates(estimates) | add_titles("title", items, ids, query.titles)
+    assessed = engine.assess(query.users, pairs.user, items)
+    if assessed is not None:
         columns |= {"score": assessed[0], "chance": assessed[1]}
     return pd.DataFrame(columns, copy=False)
 
@@ -161,7 +163,8 @@ def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
         raise CfgraphError(
             f"An explanation is for one user. Name one with {option('user')}, or give a history."
         )
-    ids, target = engine.model.catalogue.ids, find_item(engine.model, item)
+    ids = engine.model.catalogue.ids
+    target = find_item(engine.model, item)
     names, sources, values, sizes = zip(*engine.explain(query.users, target), strict=True)
     columns = {
         "user": user_column(query, np.zeros(len(names), int)),
@@ -171,7 +174,9 @@ def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
         "value": np.array(values, float),
         "contribution": np.array(sizes, float),
     }
-    return pd.DataFrame(columns | titled("title", np.array(sources), ids, query.titles), copy=False)
+    return pd.DataFrame(
+        columns | add_titles("title", np.array(sources), ids, query.titles), copy=False
+    )
 
 
 def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.DataFrame:
@@ -184,10 +189,10 @@ def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.D
         "rank": np.arange(1, len(own) + 1) - pointers(lengths)[:-1].repeat(lengths),
         "similar": ids.column(others),
         "similarity": similarity,
-        **titled("title", others, ids, query.titles),
+        **add_titles("title", others, ids, query.titles),
     }
     if len(items) > 1:
-        columns |= titled("item_title", own, ids, query.titles)
+        columns |= add_titles("item_title", own, ids, query.titles)
     columns = with_item_columns(columns, others, engine.model.catalogue, query.columns)
     return pd.DataFrame(columns, copy=False)
 
@@ -214,7 +219,7 @@ def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
 
     if not len(items):
         raise CfgraphError(f"An audience is for an item. Name one with {option('item')}.")
-    return collected(map(of, items.tolist(), engine.audiences(query, items)))
+    return collect(map(of, items.tolist(), engine.audiences(query, items)))
 
 
 def _estimates(rows: Floats | Sequence[Floats]) -> dict[str, Any]:

@@ -35,14 +35,15 @@ COLUMNS = (
 )
 
 
-def _new_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings | None:
+def _read_new_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings | None:
     if model.is_exported:
         raise CfgraphError("This model was exported without users. Test the original instead.")
     return with_more(model, source, reading).fresh
 
 
-def unseen_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings:
-    if (fresh := _new_rows(model, source, reading)) is None:
+def read_unseen_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ratings:
+    fresh = _read_new_rows(model, source, reading)
+    if fresh is None:
         raise CfgraphError(
             "There is no user's row here that the model has not seen. Test it on new rows before "
             "they are applied."
@@ -50,7 +51,7 @@ def unseen_rows(model: Model, source: RatingsSource, reading: ReadOptions) -> Ra
     return fresh
 
 
-def monitored(
+def monitor_model(
     engine: Engine, source: RatingsSource, reading: ReadOptions, request: Request
 ) -> pd.DataFrame:
     model = engine.model
@@ -58,7 +59,8 @@ def monitored(
         raise CfgraphError(
             f"This model promises nothing. Fit it without {option('calibrate', False)}."
         )
-    if (fresh := _new_rows(model, source, reading)) is None:
+    fresh = _read_new_rows(model, source, reading)
+    if fresh is None:
         notice("There are no new rows of users, so there is nothing to check.")
         return pd.DataFrame(columns=list(COLUMNS))
     query = resolve(engine, replace(request, users=[]))

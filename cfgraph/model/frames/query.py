@@ -18,7 +18,7 @@ from cfgraph.data.query.request import Request
 from cfgraph.data.reading.inputs import Id, Ids, ItemLists
 from cfgraph.data.reading.lists import read_history, read_ids, read_item_lists, read_titles
 from cfgraph.model.engine import Engine
-from cfgraph.model.frames.rules import barred_by, find_columns, item_values, variety_of
+from cfgraph.model.frames.rules import find_barred, find_columns, item_values, make_variety
 from cfgraph.model.frames.users import identify
 from cfgraph.model.model import Model
 from cfgraph.ranking.new_items import unsold_items
@@ -36,7 +36,7 @@ def resolve(engine: Engine, request: Request) -> Query:
         plan = model.users.rows.plan
         history = read_history(request.history, catalogue, model.feedback, reading, plan)
     if_available = not request.include_unavailable
-    allow, unknown = _item_indices(request.candidates, model, reading, if_available)
+    allow, unknown = _find_item_lists(request.candidates, model, reading, if_available)
     if unknown:
         notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
     if isinstance(allow, dict) and named is None and history is None:
@@ -44,7 +44,7 @@ def resolve(engine: Engine, request: Request) -> Query:
     users, labels, logged = identify(model, engine.recent, named, history)
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
-    deny = _item_indices(request.exclude, model, reading)[0]
+    deny = _find_item_lists(request.exclude, model, reading)[0]
     usual = engine.default_filter
     if request.include_unavailable:
         usual = replace(usual, barred=None, stopped=None)
@@ -56,9 +56,13 @@ def resolve(engine: Engine, request: Request) -> Query:
         is_picked=request.is_picked,
         only_seen=request.only_seen,
         barred=usual.barred,
-        variety=variety_of(request.max_per, request.diversity, engine),
-        returned=_with_more(usual.returned, [own.returns for own in more], engine, users.keys),
-        declined=_with_more(usual.declined, [own.declined for own in more], engine, users.keys),
+        variety=make_variety(request.max_per, request.diversity, engine),
+        returned=_add_items_by_user(
+            usual.returned, [own.returns for own in more], engine, users.keys
+        ),
+        declined=_add_items_by_user(
+            usual.declined, [own.declined for own in more], engine, users.keys
+        ),
         stopped=usual.stopped,
         values=item_values(engine, request),
         variants=usual.variants,
@@ -66,7 +70,8 @@ def resolve(engine: Engine, request: Request) -> Query:
     if offered.named is not None and usual.stopped is not None:  # the caller beats that guess
         offers_stopped = bool(np.isin(usual.stopped, offered.named).any())
         offered = replace(offered, stopped=None, offers_stopped=offers_stopped)
-    if (failing := barred_by(request.where, catalogue)) is not None:
+    failing = find_barred(request.where, catalogue)
+    if failing is not None:
         offered = offered.barring(failing)
     if request.new_items and not unsold_items(model.graph).any():
         notice(
@@ -78,7 +83,7 @@ def resolve(engine: Engine, request: Request) -> Query:
     return Query(users, request, offered, labels, titles, find_columns(request.columns, catalogue))
 
 
-def _with_more(
+def _add_items_by_user(
     held: Mapping[str, Indices] | None, more: list[Lines | None], engine: Engine, keys: Array
 ) -> Mapping[str, Indices] | None:
     """Items by user: the model's, a store's and a history's. A row without a user is everyone's."""
@@ -105,7 +110,8 @@ def about_rows(query: Query, model: Model, rows: Indices) -> Query:
 
 
 def find_item(model: Model, item: Id) -> int:
-    if (found := int(model.catalogue.ids.find([item])[0])) < 0:
+    found = int(model.catalogue.ids.find([item])[0])
+    if found < 0:
         raise CfgraphError(f"The model has no item {quoted(item)}. Check its id.")
     return found
 
@@ -120,7 +126,7 @@ def find_items(model: Model, items: Ids | None, reading: ReadOptions) -> Indices
     return np.array(list(dict.fromkeys(find_item(model, item) for item in named)), np.int32)
 
 
-def _item_indices(
+def _find_item_lists(
     source: ItemLists | None, model: Model, reading: ReadOptions, if_available: bool = False
 ) -> tuple[ItemIndices, int]:
     """The known items, and the number of unknown ones."""

@@ -19,11 +19,10 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.learners.predict.user import Predictors
 from cfgraph.model.engine import Engine, RatingsEngine
-from cfgraph.model.frames.bounds import checked_kinds
-from cfgraph.model.frames.columns import bound_columns, titled, user_column
-from cfgraph.model.frames.sheet import Row, Terms, read_answers, seals, terms_text
+from cfgraph.model.frames.bounds import check_kinds
+from cfgraph.model.frames.columns import add_titles, bound_columns, user_column
+from cfgraph.model.frames.sheet import Row, Terms, read_answers, seals, write_terms
 from cfgraph.model.frames.users import ANONYMOUS
-from cfgraph.model.model import Explicit
 
 
 def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFrame:
@@ -33,7 +32,12 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     users = query.users
     if top is not None:
         require_count("top", top)
-    each = zip(users.keys, _predictors(engine).each(users), _pools(engine, query, top), strict=True)
+    each = zip(
+        users.keys,
+        _make_predictors(engine).each(users),
+        _make_pools(engine, query, top),
+        strict=True,
+    )
     asked: dict[int, Questions] = {}
     for place, (key, user, pool) in enumerate(progress(each, "Drawing", users.size)):
         if len(pool):
@@ -50,7 +54,9 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     predictions = np.concatenate([np.zeros(0), *(own.predictions for own in asked.values())])
     source = model.learner.name, model.lineage
     is_top = top is not None
-    texts = [terms_text(Terms(*source, own.pool._replace(is_top=is_top))) for own in asked.values()]
+    texts = [
+        write_terms(Terms(*source, own.pool._replace(is_top=is_top))) for own in asked.values()
+    ]
     terms = np.array(texts, object).repeat(lengths)
     sealed = users.keys[places], ranks.tolist(), ids.texts[items], predictions.tolist(), terms
     return pd.DataFrame(
@@ -59,7 +65,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
             "rank": ranks,
             "item": ids.column(items),
             "prediction": predictions,
-            **titled("title", items, ids, query.titles),
+            **add_titles("title", items, ids, query.titles),
             "terms": text_column(terms),
             "seal": text_column(seals(list(map(Row._make, zip(*sealed, strict=True))))),
         },
@@ -67,7 +73,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     )
 
 
-def _predictors(engine: Engine) -> Predictors:
+def _make_predictors(engine: Engine) -> Predictors:
     model = engine.model
     if not isinstance(engine, RatingsEngine):
         raise CfgraphError(
@@ -81,7 +87,7 @@ def _predictors(engine: Engine) -> Predictors:
     return engine.guarantees.served
 
 
-def _pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:
+def _make_pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:
     size = engine.model.graph.size
     if top is not None:
         for _, lists in engine.recommend(query.asking(n=min(top, size))):
@@ -93,7 +99,7 @@ def _pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:
         yield np.flatnonzero(scores[0] == 0)
 
 
-def answered(
+def certify_answers(
     engine: Engine,
     answers: Any,
     request: Request,
@@ -101,8 +107,8 @@ def answered(
     scope: str | None = None,
 ) -> pd.DataFrame:
     """`certify`'s rows for a sheet with ratings. Each user repeats the population's."""
-    _require_nothing_else(request, checked_kinds(kinds, scope))
-    _predictors(engine)
+    _require_nothing_else(request, check_kinds(kinds, scope))
+    _make_predictors(engine)
     delta = request.levels.delta
     labels, everyone = read_answers(answers, engine.model, request.reading or ReadOptions())
     shared = list(population_bounds(everyone, delta)) if scope in (None, "population") else []

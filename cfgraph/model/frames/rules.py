@@ -32,26 +32,30 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _VALUE = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)""")
 
 
-def barred_by(where: Where, catalogue: Catalogue) -> Indices | None:
+def find_barred(where: Where, catalogue: Catalogue) -> Indices | None:
     """The items that fail any of the rules."""
-    if not (rules := _texts(where, "where")):
+    rules = _list_texts(where, "where")
+    if not rules:
         return None
-    parts = [part for rule in rules for part in _comparisons(rule, catalogue)]
-    passes = np.logical_and.reduce([_passing(part, catalogue) for part in parts])
+    parts = [part for rule in rules for part in _split_comparisons(rule, catalogue)]
+    passes = np.logical_and.reduce([_apply_rule(part, catalogue) for part in parts])
     if not passes.any():
         notice(f"No item passes {option('where')} {listed(rules)}.")
     return np.flatnonzero(~passes)
 
 
-def variety_of(max_per: MaxPer, diversity: float | None, engine: Engine) -> Variety | None:
+def make_variety(max_per: MaxPer, diversity: float | None, engine: Engine) -> Variety | None:
     diversity = 0.0 if diversity is None else diversity
     if not (isinstance(diversity, numbers.Real) and 0 <= float(diversity) <= 1):
         raise CfgraphError(f"{option('diversity')} must be from 0 to 1, not {quoted(diversity)}.")
-    limits, catalogue = _limits(max_per), engine.model.catalogue
+    limits = _parse_limits(max_per)
+    catalogue = engine.model.catalogue
     if not limits and not diversity:
         return None
     size = len(catalogue)
-    groups = [_groups(catalogue, _named(name, catalogue, "max_per"))[0] for name in limits]
+    groups = [
+        _group_items(catalogue, _require_column(name, catalogue, "max_per"))[0] for name in limits
+    ]
     places = [min(count, size) for count in limits.values()]
     caps = np.repeat(np.array(places, np.int64), np.array([each.shape[1] for each in groups], int))
     likeness = compact(csr_array((size, size)), np.float32)
@@ -74,7 +78,7 @@ def item_values(engine: Engine, request: Request) -> Floats | None:
     if request.value_column is None:
         values = catalogue.memo.get("prices", lambda: item_prices(engine.model.ratings))
     else:
-        name = _named(request.value_column, catalogue, "value_column")
+        name = _require_column(request.value_column, catalogue, "value_column")
         values = catalogue.column(name)
         if values.dtype == object or not (values > 0).any():
             raise CfgraphError(
@@ -86,12 +90,13 @@ def item_values(engine: Engine, request: Request) -> Floats | None:
             f"{option('rank_by', 'value')} needs prices, and this model has none. Fit it with "
             f"{option('price_column')}, or with a catalogue that has prices ({option('items')})."
         )
-    if len(lacking := catalogue.ids.texts[np.isnan(values)]):
+    lacking = catalogue.ids.texts[np.isnan(values)]
+    if len(lacking):
         notice(f"No value is known for {listed(lacking, 5)}, so it counts as 0.")
     return np.nan_to_num(values)
 
 
-def _texts(given: Any, name: str) -> list[str]:
+def _list_texts(given: Any, name: str) -> list[str]:
     if given is None:
         return []
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
@@ -101,9 +106,9 @@ def _texts(given: Any, name: str) -> list[str]:
     return texts
 
 
-def _limits(max_per: MaxPer) -> dict[str, int]:
+def _parse_limits(max_per: MaxPer) -> dict[str, int]:
     limits: dict[str, Any] = dict(max_per) if isinstance(max_per, Mapping) else {}
-    for text in () if isinstance(max_per, Mapping) else _texts(max_per, "max_per"):
+    for text in () if isinstance(max_per, Mapping) else _list_texts(max_per, "max_per"):
         name, equals, count = map(str.strip, text.rpartition("="))
         if not equals:
             raise CfgraphError(
@@ -118,13 +123,13 @@ def _limits(max_per: MaxPer) -> dict[str, int]:
 def find_columns(wanted: Names, catalogue: Catalogue) -> tuple[str, ...]:
     """Commas part the names, unless a column's own name has them."""
     names = []
-    for text in _texts(wanted, "columns"):
-        is_one = _find(text, _columns(catalogue, "columns")) is not None
+    for text in _list_texts(wanted, "columns"):
+        is_one = _find(text, _require_columns(catalogue, "columns")) is not None
         names += [text] if is_one else text.split(",")
-    return tuple(dict.fromkeys(_named(name, catalogue, "columns") for name in names))
+    return tuple(dict.fromkeys(_require_column(name, catalogue, "columns") for name in names))
 
 
-def _columns(catalogue: Catalogue, keyword: str) -> dict[str, Array]:
+def _require_columns(catalogue: Catalogue, keyword: str) -> dict[str, Array]:
     if catalogue.table is None:
         remedy = either(
             python="Pass `items` to fit or update", command="Fit or update with --items FILE"
@@ -137,16 +142,15 @@ def _columns(catalogue: Catalogue, keyword: str) -> dict[str, Array]:
 
 def _find(name: object, names: Iterable[str]) -> str | None:
     name = str(name).strip().strip("`\"'")
-    return (
-        name
-        if name in names
-        else next((n for n in names if simplified(n) == simplified(name)), None)
-    )
+    if name in names:
+        return name
+    return next((n for n in names if simplified(n) == simplified(name)), None)
 
 
-def _named(name: str, catalogue: Catalogue, keyword: str) -> str:
-    names = _columns(catalogue, keyword)
-    if (found := _find(name, names)) is None:
+def _require_column(name: str, catalogue: Catalogue, keyword: str) -> str:
+    names = _require_columns(catalogue, keyword)
+    found = _find(name, names)
+    if found is None:
         raise CfgraphError(
             f"{option(keyword)} names the column {quoted(str(name).strip())}, which the "
             f"catalogue lacks. It has {listed(names, 30) or 'only the items'}."
@@ -154,17 +158,15 @@ def _named(name: str, catalogue: Catalogue, keyword: str) -> str:
     return found
 
 
-def _groups(
+def _group_items(
     catalogue: Catalogue, name: str, at_commas: bool = True
 ) -> tuple[csr_array, dict[str, int]]:
     """items × the distinct values of a column, and the place of each value."""
 
     def compute() -> tuple[csr_array, dict[str, int]]:
         codes, cells = pd.factorize(catalogue.column(name))
-        tags, places = (
-            [*(tags_of(id_text(cell), at_commas) for cell in cells), []],
-            dict[str, int](),
-        )
+        tags = [*(tags_of(id_text(cell), at_commas) for cell in cells), []]
+        places = dict[str, int]()
         index = [places.setdefault(tag, len(places)) for own in tags for tag in own]
         indptr = pointers(np.array(list(map(len, tags))))
         table = csr_array(
@@ -175,9 +177,9 @@ def _groups(
     return catalogue.memo.get(("groups", name, at_commas), compute)
 
 
-def _comparisons(rule: str, catalogue: Catalogue) -> list[str]:
+def _split_comparisons(rule: str, catalogue: Catalogue) -> list[str]:
     """The parts between each "and". One that no comparison follows is text, as in Bed and Bath."""
-    names = _columns(catalogue, "where")
+    names = _require_columns(catalogue, "where")
     joints = [joint for joint in _JOINT.finditer(rule) if joint.lastindex]
     for joint, following in zip_longest(joints, joints[1:]):
         rest = rule[joint.end() :]
@@ -194,12 +196,12 @@ def _comparisons(rule: str, catalogue: Catalogue) -> list[str]:
             raise CfgraphError(
                 f"Each comparison of {quoted(rule)} needs its column: 'price > 5 and price < 9'."
             )
-        return [rule[: joint.start()], *_comparisons(rest, catalogue)]
+        return [rule[: joint.start()], *_split_comparisons(rest, catalogue)]
     return [rule]
 
 
-def _passing(rule: str, catalogue: Catalogue) -> Flags:
-    names = _columns(catalogue, "where")
+def _apply_rule(rule: str, catalogue: Catalogue) -> Flags:
+    names = _require_columns(catalogue, "where")
     # A column's name may hold a word such as "in".
     found = list(_OPERATOR.finditer(rule))
     split = next((m for m in found if _find(rule[: m.start()], names)), found[0] if found else None)
@@ -208,30 +210,27 @@ def _passing(rule: str, catalogue: Catalogue) -> Flags:
             f"{option('where')} takes COLUMN OP VALUE, such as 'stock > 0', not {quoted(rule)}. "
             "OP is =, !=, <, <=, >, >=, in, not in or contains."
         )
-    name, sign, value = (
-        _named(rule[: split.start()], catalogue, "where"),
-        split[0],
-        rule[split.end() :].strip(),
-    )
+    name = _require_column(rule[: split.start()], catalogue, "where")
+    sign = split[0]
+    value = rule[split.end() :].strip()
     is_list = sign in ("in", "not in")
     values = [
-        _unquoted(each) for each in (_VALUE.findall(value.strip("()[]")) if is_list else [value])
+        _unquote(each) for each in (_VALUE.findall(value.strip("()[]")) if is_list else [value])
     ]
     cells = catalogue.column(name)
-    passes = (
-        _of_text(name, sign, values, catalogue)
-        if cells.dtype == object
-        else _of_numbers(name, sign, values, cells)
-    )
+    if cells.dtype == object:
+        passes = _compare_text(name, sign, values, catalogue)
+    else:
+        passes = _compare_numbers(name, sign, values, cells)
     return ~passes if sign in ("!=", "not in") else passes
 
 
-def _unquoted(text: str) -> str:
+def _unquote(text: str) -> str:
     text = text.strip()
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def _of_numbers(name: str, sign: str, values: list[str], cells: Array) -> Flags:
+def _compare_numbers(name: str, sign: str, values: list[str], cells: Array) -> Flags:
     wanted = np.array([number_of(value, ".") for value in values])
     if sign == "contains" or not np.isfinite(wanted).all():
         raise CfgraphError(
@@ -241,15 +240,18 @@ def _of_numbers(name: str, sign: str, values: list[str], cells: Array) -> Flags:
     return _ORDERINGS[sign](cells, wanted[0]) if sign in _ORDERINGS else np.isin(cells, wanted)
 
 
-def _of_text(name: str, sign: str, values: list[str], catalogue: Catalogue) -> Flags:
-    groups, places = _groups(catalogue, name)
+def _compare_text(name: str, sign: str, values: list[str], catalogue: Catalogue) -> Flags:
+    groups, places = _group_items(catalogue, name)
     wanted = [id_text(value).casefold() for value in values]
     if sign not in _ORDERINGS and any("," in value for value in wanted):
-        groups, places = _groups(catalogue, name, at_commas=False)  # as in "Home, Garden"
+        groups, places = _group_items(catalogue, name, at_commas=False)  # as in "Home, Garden"
         # The other values of a list may still be single tags.
-        if plain := [value for value in values if "," not in value]:
-            whole = _of_text(name, "in", [value for value in values if "," in value], catalogue)
-            return whole | _of_text(name, "in", plain, catalogue)
+        plain = [value for value in values if "," not in value]
+        if plain:
+            whole = _compare_text(
+                name, "in", [value for value in values if "," in value], catalogue
+            )
+            return whole | _compare_text(name, "in", plain, catalogue)
     if sign in _ORDERINGS:
         if not (_DATE.match(values[0]) and all(map(_DATE.match, places))):
             odd = [text for text in places if not np.isfinite(number_of(text, "."))]

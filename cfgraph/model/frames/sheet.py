@@ -19,7 +19,7 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.spelling import option
 from cfgraph.bounds.calibrated.calibration import Calibration
-from cfgraph.bounds.proved.asked import Answers, Pool
+from cfgraph.bounds.proved.asked import Answers, QuestionPool
 from cfgraph.bounds.proved.copied_answers import count_copies
 from cfgraph.data.formats.cells import distinct_cells, parse_ids, parse_numbers
 from cfgraph.data.formats.options import ReadOptions
@@ -52,10 +52,10 @@ class Row(NamedTuple):
 class Terms(NamedTuple):
     learner: str
     lineage: str
-    pool: Pool
+    pool: QuestionPool
 
 
-def terms_text(terms: Terms) -> str:
+def write_terms(terms: Terms) -> str:
     pool = terms.pool
     scale = pool.scale
     numbers = {
@@ -77,7 +77,7 @@ def terms_text(terms: Terms) -> str:
     return urlencode(model | numbers | {name: 1 for name in flags if flags[name]})
 
 
-def _from_terms(text: str) -> Terms:
+def _read_terms(text: str) -> Terms:
     terms = dict(parse_qsl(text))
     scale = Scale(
         low=float(terms["low"]),
@@ -86,7 +86,7 @@ def _from_terms(text: str) -> Terms:
         threshold=float(terms["like"]),
         binary="binary" in terms,
     )
-    pool = Pool(
+    pool = QuestionPool(
         size=int(terms["pool"]),
         scale=scale,
         farthest=float(terms["farthest"]),
@@ -125,33 +125,33 @@ def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, 
     if not is_table(source):
         raise CfgraphError(f"{option('answers')} takes a frame or a file. {_RESTORE}")
     table = side_table(source, reading, 1)
-    table = _without_empty_rows(table)
-    at = _columns(table, reading)
+    table = _drop_empty_rows(table)
+    at = _find_columns(table, reading)
     users, user = parse_ids(table, at["user"])
     items, item = parse_ids(table, at["item"])
     predictions = parse_numbers(table, at["prediction"], replace(reading, missing=None))[0]
     columns = (
-        _texts(table, at["user"]),
+        _read_texts(table, at["user"]),
         parse_numbers(table, at["rank"], ReadOptions())[0].tolist(),
-        _texts(table, at["item"]),
+        _read_texts(table, at["item"]),
         predictions.tolist(),
-        _texts(table, at["terms"]),
+        _read_texts(table, at["terms"]),
     )
     rows = list(map(Row._make, zip(*columns, strict=True)))
-    _require_sealed(table, rows, _texts(table, at["seal"]))
+    _require_sealed(table, rows, _read_texts(table, at["seal"]))
     starts = [place for place, row in enumerate(rows) if row.rank == 1]
     _require_one_draw(table, [rows[start].user for start in starts])
-    terms = [_from_terms(rows[start].terms) for start in starts]
+    terms = [_read_terms(rows[start].terms) for start in starts]
     _require_this_model(table, model, terms)
 
     lines = Lines(table.source, users, items, user, item, where=table.where)
-    ratings = _ratings(table, at["rating"], lines, model, reading)
+    ratings = _read_ratings(table, at["rating"], lines, model, reading)
     _require_own_answers(table, model, predictions, ratings)
     each = zip(np.split(predictions, starts[1:]), np.split(ratings, starts[1:]), terms, strict=True)
     return users.column(user[starts]), [Answers(p, r, own.pool) for p, r, own in each]
 
 
-def _without_empty_rows(table: Table) -> Table:
+def _drop_empty_rows(table: Table) -> Table:
     """A spreadsheet saves the rows that were once formatted, or that set two sheets apart."""
     is_filled = np.zeros(len(table), bool)
     for column, name in enumerate(table.names or []):
@@ -162,9 +162,10 @@ def _without_empty_rows(table: Table) -> Table:
     return table if is_filled.all() else table.take(np.flatnonzero(is_filled))
 
 
-def _columns(table: Table, reading: ReadOptions) -> dict[str, int]:
+def _find_columns(table: Table, reading: ReadOptions) -> dict[str, int]:
     names = [name.strip().lower() for name in table.names or []]
-    if missing := [name for name in _ASKED if name not in names]:
+    missing = [name for name in _ASKED if name not in names]
+    if missing:
         raise CfgraphError(
             f"{table.source} is not the output of `ask`: it has no column {listed(missing, 6)}. "
             + _RESTORE
@@ -180,7 +181,7 @@ def _columns(table: Table, reading: ReadOptions) -> dict[str, int]:
     return {name: names.index(name) for name in _ASKED} | {"rating": names.index(ratings[0])}
 
 
-def _texts(table: Table, column: int) -> list[str]:
+def _read_texts(table: Table, column: int) -> list[str]:
     vocabulary, indices = parse_ids(table, column)
     return np.append(vocabulary.texts, "")[indices].tolist()
 
@@ -235,7 +236,8 @@ def _require_this_model(table: Table, model: Model, terms: Sequence[Terms]) -> N
 def _require_own_answers(table: Table, model: Model, predictions: Floats, ratings: Floats) -> None:
     calibration = model.learned.calibration
     hidden = calibration.errors if isinstance(calibration, Calibration) else None
-    if copies := count_copies(predictions, ratings, model.graph.scale, hidden):
+    copies = count_copies(predictions, ratings, model.graph.scale, hidden)
+    if copies:
         raise CfgraphError(
             f"{copies:,} of the ratings in {table.source} only repeat the column 'prediction', so "
             "they say nothing of its error. Give each user's own answer, and leave the rating "
@@ -243,7 +245,9 @@ def _require_own_answers(table: Table, model: Model, predictions: Floats, rating
         )
 
 
-def _ratings(table: Table, column: int, lines: Lines, model: Model, reading: ReadOptions) -> Floats:
+def _read_ratings(
+    table: Table, column: int, lines: Lines, model: Model, reading: ReadOptions
+) -> Floats:
     """As the model reads any further ratings, and NaN where there is none."""
     values, is_bad = parse_numbers(table, column, reading)
     if is_bad.any():

@@ -15,7 +15,8 @@ from cfgraph.shop.floors.record import HitRecord
 
 
 def summary(model: Model) -> dict[str, Any]:
-    learner, record = model.learner, model.learned.calibration
+    learner = model.learner
+    record = model.learned.calibration
     facts: dict[str, Any] = model.ratings.summary() | {
         "learner": learner.name,
         "settings": asdict(learner.settings),
@@ -33,21 +34,21 @@ def summary(model: Model) -> dict[str, Any]:
     }
     return facts | {
         "selected_by": model.config.select,
-        "graph": _graph_facts(model),
+        "graph": _describe_graph(model),
         "calibration": calibration,
         "updates": max(len(model.applied) - 1, 0),
-        "second_stage": _reranker_facts(model),
+        "second_stage": _describe_reranker(model),
         "seed": model.config.graph.seed,
         "exported": model.is_exported,
         "corrections": model.track.corrections.applied._asdict(),
         "track_record": [entry._asdict() for entry in model.track.entries],
         "scorecard": scorecard(pipeline),
         "main_features": main_features(pipeline),
-        "selection_correction": _correction_facts(model),
+        "selection_correction": _describe_correction(model),
     }
 
 
-def _correction_facts(model: Model) -> dict[str, Any] | None:
+def _describe_correction(model: Model) -> dict[str, Any] | None:
     if model.correction is None:
         return None
     answers = model.correction.answers
@@ -59,7 +60,7 @@ def _correction_facts(model: Model) -> dict[str, Any] | None:
     }
 
 
-def _reranker_facts(model: Model) -> dict[str, Any] | None:
+def _describe_reranker(model: Model) -> dict[str, Any] | None:
     pipeline = model.learned.pipeline
     if not pipeline.rerankers:
         return None
@@ -75,8 +76,9 @@ def _reranker_facts(model: Model) -> dict[str, Any] | None:
     }
 
 
-def _graph_facts(model: Model) -> dict[str, Any]:
-    graph, config = model.graph, model.config.graph
+def _describe_graph(model: Model) -> dict[str, Any]:
+    graph = model.graph
+    config = model.config.graph
     facts: dict[str, Any] = {"name": DEFAULT_GRAPH if config.supplied is None else "supplied"}
     if config.builder is not None:
         facts = {"name": config.builder.name, **asdict(config.builder.settings)}

@@ -43,7 +43,7 @@ def identify(
         if nameless:
             labels = np.array([ANONYMOUS] * len(history.users), object)
             nobody = known.batch(np.full(len(labels), -1))._replace(keys=labels)
-            return Identified(_with_history(model, nobody, history, np.arange(len(labels))), labels)
+            return Identified(_add_history(model, nobody, history, np.arange(len(labels))), labels)
         named = list(history.users.labels.take(np.unique(history.user)))
     labels, keys, rows = _find(known.ids, named or [])
     if recent.forgotten:
@@ -54,11 +54,11 @@ def identify(
     if logged is not None:
         places = logged.users.find(keys)
         with muted():  # an item that is new since the last update is no fault of the request
-            users = _with_history(model, users, logged, places)
+            users = _add_history(model, users, logged, places)
         strangers &= places < 0
     if history is not None:
         places = np.zeros(len(rows), int) if nameless else history.users.find(keys)
-        users = _with_history(model, users, history, places)
+        users = _add_history(model, users, history, places)
         strangers &= places < 0
     if strangers.any():
         notice(
@@ -81,9 +81,9 @@ def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
     return labels, keys, rows
 
 
-def _with_history(model: Model, users: UserBatch, history: Lines, places: Indices) -> UserBatch:
+def _add_history(model: Model, users: UserBatch, history: Lines, places: Indices) -> UserBatch:
     """`places` holds each user's place among the history's users, or -1."""
-    rows, is_open = _entries(model, history)
+    rows, is_open = _select_known_rows(model, history)
     if len(history.users) > 1 or places.tolist() != [0]:
         by_user = np.argsort(rows.user, kind="stable")
         indptr = pointers(np.bincount(rows.user, minlength=len(history.users) + 1))
@@ -106,7 +106,7 @@ def _with_history(model: Model, users: UserBatch, history: Lines, places: Indice
     return users.extended(finished, visit, add, model.graph.now is not None)
 
 
-def _entries(model: Model, history: Lines) -> tuple[Rows, Flags]:
+def _select_known_rows(model: Model, history: Lines) -> tuple[Rows, Flags]:
     """The history's rows of known items, and which of them are a visit in progress."""
     items = model.catalogue.ids.find(history.items.texts.tolist())[history.item]
     kept = (items >= 0).nonzero()[0]

@@ -13,8 +13,6 @@ from cfgraph.model.promises.observations import ESTIMATE, Depth, Observed, Repla
 from cfgraph.model.promises.rating_cases import RatingCases
 from cfgraph.model.promises.verdicts import Finding, judge
 from cfgraph.ranking.backtest.splits import continued
-from cfgraph.ranking.ratings.guarantees import ExplicitGuarantees
-from cfgraph.shop.floors.guarantees import ImplicitGuarantees
 
 Cases = TypeVar("Cases")
 

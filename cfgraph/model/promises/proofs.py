@@ -12,7 +12,7 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.calibrated.holdout import HoldoutUser
 from cfgraph.bounds.formulas.losses import METRICS, losses, to_metric
 from cfgraph.bounds.proved import asked, premises
-from cfgraph.bounds.proved.draw import refutation
+from cfgraph.bounds.proved.draw import refute_draw
 from cfgraph.bounds.proved.population import Member, PopulationBounds
 from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.learners.predict.user import UserPredictor
@@ -73,7 +73,7 @@ def _draw_histories(cases: RatingCases) -> tuple[list[HoldoutUser], list[str]]:
     if cases.replay.split.kind in ("random", "users", "last"):
         return [_redraw(case, random) for case in chosen], []
     users = (_make_predictor(cases, case) for case in chosen)
-    how = refutation(users, cases.guarantees.proved.references)
+    how = refute_draw(users, cases.guarantees.proved.references)
     return chosen, [premises.no_random_draw("the audited users", how)] if how else []
 
 
@@ -109,7 +109,7 @@ def _prove(
     answers = asked.Answers(questions.predictions, hidden.values[places], questions.pool)
     delta = cases.replay.query.levels.delta
     bounds = [
-        *cases.guarantees.proved.of(Evidence(user), delta, None, population.faults),
+        *cases.guarantees.proved.compute(Evidence(user), delta, None, population.faults),
         *asked.user_bounds(answers, delta),
     ]
     member = population.member(user, str(case.row))

@@ -42,7 +42,8 @@ _LISTS = {
 
 
 def calibration_tree(calibration: Calibration) -> Tree:
-    rules, errors = calibration.rules, calibration.errors
+    rules = calibration.rules
+    errors = calibration.errors
     table = None
     if isinstance(calibration, TabulatedCalibration):
         table = {key: getattr(calibration.table, key) for key in _TABLE}

@@ -40,7 +40,7 @@ def _has_shape(value: Any, shape: tuple[_Size, ...]) -> bool:
     )
 
 
-def _array(
+def _check_array(
     what: str, value: Any, kind: str, *shape: _Size, within: tuple[float, float] | None = None
 ) -> None:
     """`kind` is f, i or b, or an exact type. `within` leaves out its upper end."""
@@ -52,118 +52,128 @@ def _array(
         _require(within[0] <= value.min() and value.max() < within[1], what)
 
 
-def _matrix(what: str, value: Any, *shape: _Size) -> None:
+def _check_matrix(what: str, value: Any, *shape: _Size) -> None:
     """The container has checked its indices against its own shape."""
     _require(isinstance(value, csr_array) and _has_shape(value, shape), what)
     _require(value.dtype in (np.float32, np.float64), what)
 
 
-def _rows(what: str, rows: Rows, users: int, items: int) -> None:
-    _array(what, rows.user, "i", None, within=(0, users))
-    _array(what, rows.item, "i", len(rows.user), within=(0, items))
-    _array(what, rows.value, "f", len(rows.user))
+def _check_rows(what: str, rows: Rows, users: int, items: int) -> None:
+    _check_array(what, rows.user, "i", None, within=(0, users))
+    _check_array(what, rows.item, "i", len(rows.user), within=(0, items))
+    _check_array(what, rows.value, "f", len(rows.user))
     for column in (rows.time, rows.order):
         if column is not None:
-            _array(what, column, "i", len(rows.user))
+            _check_array(what, column, "i", len(rows.user))
 
 
 def check_ratings(ratings: Ratings) -> None:
-    users, items = len(ratings.users), len(ratings.items)
-    _matrix("matrix of ratings", ratings.matrix, users, items)
+    users = len(ratings.users)
+    items = len(ratings.items)
+    _check_matrix("matrix of ratings", ratings.matrix, users, items)
     ratings.matrix.__dict__.pop("_has_canonical_format", None)
     _require(items and ratings.matrix.has_canonical_format, "matrix of ratings")
     if ratings.times is not None:
-        _array("array of times", ratings.times, "int64", ratings.matrix.nnz)
+        _check_array("array of times", ratings.times, "int64", ratings.matrix.nnz)
     if ratings.events is not None:
-        _rows("list of orders", ratings.events, users, items)
+        _check_rows("list of orders", ratings.events, users, items)
     if ratings.guests is not None:
-        _rows("list of guests' orders", ratings.guests, 1, items)
-    if (returns := ratings.returns) is not None:
-        _rows("list of returns", returns.rows, len(returns.users), len(returns.items))
-    if (table := ratings.table) is not None:
+        _check_rows("list of guests' orders", ratings.guests, 1, items)
+    returns = ratings.returns
+    if returns is not None:
+        _check_rows("list of returns", returns.rows, len(returns.users), len(returns.items))
+    table = ratings.table
+    if table is not None:
         _require(all(c.shape == (len(table.items),) for c in table.columns.values()), "catalogue")
 
 
 def check_lines(lines: Lines) -> None:
     what = "ledger"
-    _rows(what, lines.named_rows().rows, len(lines.users), len(lines.items))
+    _check_rows(what, lines.named_rows().rows, len(lines.users), len(lines.items))
     for name, kind in {"price": "f", "receipt": "i", "key": "i", "title": "object"}.items():
         column = getattr(lines, name)
         if column is not None:
-            _array(what, column, kind, len(lines))
+            _check_array(what, column, kind, len(lines))
 
 
-def _similarity(similarity: ItemSimilarity | None, size: int) -> None:
+def _check_similarity(similarity: ItemSimilarity | None, size: int) -> None:
     if similarity is not None and (
         similarity.kind == "edges" or isinstance(similarity.data, csr_array)
     ):
-        _matrix("similarity", similarity.data, size, size if similarity.kind == "edges" else None)
+        _check_matrix(
+            "similarity", similarity.data, size, size if similarity.kind == "edges" else None
+        )
     elif similarity is not None:
-        _array("similarity", similarity.data, "f", size, None)
+        _check_array("similarity", similarity.data, "f", size, None)
 
 
 def check_config(config: GraphConfig, size: int) -> None:
-    _similarity(config.supplied, size)
+    _check_similarity(config.supplied, size)
     if config.declared is not None:
-        _array("supplied graph", config.declared, "b", size)
-    if (content := config.content) is not None:
-        _array("content", content.listed, "b", size)
-        _array("content", content.prices, "float64", size)
-        _matrix("content", content.vectors, size, None)
-        _matrix("content", content.links, size, size)
+        _check_array("supplied graph", config.declared, "b", size)
+    content = config.content
+    if content is not None:
+        _check_array("content", content.listed, "b", size)
+        _check_array("content", content.prices, "float64", size)
+        _check_matrix("content", content.vectors, size, None)
+        _check_matrix("content", content.links, size, size)
 
 
 def check_sums(by_item: Any, overall: Any, size: int) -> None:
-    _array("table of sums", by_item, "float64", 3, size)
-    _array("table of sums", by_item[0], "float64", size, within=(0, np.inf))
-    _array("table of sums", overall, "float64", 5)
+    _check_array("table of sums", by_item, "float64", 3, size)
+    _check_array("table of sums", by_item[0], "float64", size, within=(0, np.inf))
+    _check_array("table of sums", overall, "float64", 5)
 
 
 def check_pair_sums(sums: Any, size: int) -> None:
-    _array("kernel", sums, "f", size * (size + 1) // 2, 4)
+    _check_array("kernel", sums, "f", size * (size + 1) // 2, 4)
 
 
 def check_trained(trained: TrainedLearner, size: int) -> None:
-    graph, backend = trained.graph, trained.graph.backend
-    _array("popularity", graph.popularity, "f", 2, size)
-    _similarity(graph.similarity, size)
-    if (bias := graph.moments.centring.item_bias) is not None:
-        _array("array of biases", bias, "float64", size)
+    graph = trained.graph
+    backend = trained.graph.backend
+    _check_array("popularity", graph.popularity, "f", 2, size)
+    _check_similarity(graph.similarity, size)
+    bias = graph.moments.centring.item_bias
+    if bias is not None:
+        _check_array("array of biases", bias, "float64", size)
     if graph.neighbours is not None:
-        _matrix("neighbour graph", graph.neighbours, size, size)
+        _check_matrix("neighbour graph", graph.neighbours, size, size)
         _require(not ((graph.neighbours != 0) != (graph.neighbours.T != 0)).nnz, "neighbour graph")
     if isinstance(backend, LowRankBackend):
-        _array("kernel", backend.factors, "float32", size, None)
-        _array("kernel", backend.rest, "float64", size, 2)
+        _check_array("kernel", backend.factors, "float32", size, None)
+        _check_array("kernel", backend.rest, "float64", size, 2)
         _require(backend.factors.shape[1] and not backend.factors.shape[1] % 2, "kernel")
     if trained.choice is not None:
-        _array("choice term", trained.choice.basis, "f", size, None)
-        _array("choice term", trained.choice.by_item, "f", *trained.choice.basis.shape)
+        _check_array("choice term", trained.choice.basis, "f", size, None)
+        _check_array("choice term", trained.choice.by_item, "f", *trained.choice.basis.shape)
     trained.learner.check_state(trained.state, size)
 
 
 def check_model(model: Model) -> None:
-    size, record = len(model.catalogue), model.learned.calibration
-    _pipeline(model.learned.pipeline, size)
-    if isinstance(learned := model.learned, Implicit):
-        _array("list of fees", learned.fees, "i", None, within=(0, size))
-        _array("list of stopped items", learned.stopped, "i", None, within=(0, size))
+    size = len(model.catalogue)
+    record = model.learned.calibration
+    _check_pipeline(model.learned.pipeline, size)
+    learned = model.learned
+    if isinstance(learned, Implicit):
+        _check_array("list of fees", learned.fees, "i", None, within=(0, size))
+        _check_array("list of stopped items", learned.stopped, "i", None, within=(0, size))
         if learned.lifts is not None:
-            _matrix("table of reasons", learned.lifts, size, size)
+            _check_matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
         for of_task in record.tasks.values():
             _task_record(of_task, size, len(model.users))
     elif record is not None:
-        _calibration(record, size, len(model.users))
+        _check_calibration(record, size, len(model.users))
     for links in (model.links or {}).values():
-        _matrix("table of similar items", links, size, size)
+        _check_matrix("table of similar items", links, size, size)
     _require(
         np.isfinite(model.track.corrections).all() and model.track.corrections.odds > 0,
         "track record",
     )
 
 
-def _pipeline(pipeline: Pipeline, size: int) -> None:
+def _check_pipeline(pipeline: Pipeline, size: int) -> None:
     for group, tables in pipeline.groups:
         _require(group.fits(tables, size), f"table of the features '{group.name}'")
     _require(pipeline.depth > 0, "pipeline")
@@ -178,18 +188,18 @@ def _reranker(reranker: Reranker) -> None:
     layout = reranker.layout
     _require(min(layout.gates, layout.tilts, layout.clues) >= 0, what)
     _require(layout.weights + layout.clues <= len(layout.names), what)
-    _array(what, layout.gate_of, "int32", None, within=(0, layout.gates + 1))
+    _check_array(what, layout.gate_of, "int32", None, within=(0, layout.gates + 1))
     about_users = layout.gates + layout.clues
     if reranker.comes is not None:
-        _array(what, reranker.comes, "float64", 1 + about_users)
+        _check_array(what, reranker.comes, "float64", 1 + about_users)
     for weights, calibration, trees in reranker.weighers:
-        _array(what, weights, "float64", layout.weights)
-        _array(what, calibration, "float64", 2 + about_users)
+        _check_array(what, weights, "float64", layout.weights)
+        _check_array(what, calibration, "float64", 2 + about_users)
         if trees is not None:
-            _array(what, trees.features, "int32", None, None, within=(0, len(layout.names)))
-            _array(what, trees.thresholds, "float32", *trees.features.shape)
-            _array(what, trees.survivors, "uint32", *trees.features.shape)
-            _array(what, trees.leaves, "float32", len(trees.features), LEAVES)
+            _check_array(what, trees.features, "int32", None, None, within=(0, len(layout.names)))
+            _check_array(what, trees.thresholds, "float32", *trees.features.shape)
+            _check_array(what, trees.survivors, "uint32", *trees.features.shape)
+            _check_array(what, trees.leaves, "float32", len(trees.features), LEAVES)
 
 
 def _task_record(record: TaskRecord, size: int, users: int) -> None:
@@ -197,59 +207,62 @@ def _task_record(record: TaskRecord, size: int, users: int) -> None:
     _require(record.event in wording.EVENTS, what)
     for rates in record.rates.values():
         for rate in filter(None, rates):
-            _array(what, rate.mean, "f", regression.SIZE)
-            _array(what, rate.covariance, "f", regression.SIZE, regression.SIZE)
+            _check_array(what, rate.mean, "f", regression.SIZE)
+            _check_array(what, rate.covariance, "f", regression.SIZE, regression.SIZE)
     if record.lists is not None:
         _recorded_lists(record.lists, size, users)
 
 
 def _recorded_lists(lists: RecordedLists, size: int, users: int) -> None:
     what = "calibration"
-    _array(what, lists.owner, "i", None, within=(-np.inf, max(users, 1)))
-    _array(what, lists.age, "i", lists.size)
-    _array(what, lists.stands_for, "f", lists.size)
+    _check_array(what, lists.owner, "i", None, within=(-np.inf, max(users, 1)))
+    _check_array(what, lists.age, "i", lists.size)
+    _check_array(what, lists.stands_for, "f", lists.size)
     for column, kind in zip(lists.facts, "bffi", strict=True):
-        _array(what, column, kind, lists.size)
+        _check_array(what, column, kind, lists.size)
     for indptr, items, *_ in (lists.candidates, lists.truth, lists.next_visit):
-        _array(what, items, "i", None, within=(0, np.inf))
-        _array(what, indptr, "i", lists.size + 1, within=(0, len(items) + 1))
+        _check_array(what, items, "i", None, within=(0, np.inf))
+        _check_array(what, indptr, "i", lists.size + 1, within=(0, len(items) + 1))
         _require(indptr[-1] == len(items) and not indptr[0] and (np.diff(indptr) >= 0).all(), what)
     count = len(lists.candidates.items)
-    _array(what, lists.candidates.items, "i", count, within=(0, size))
-    _array(what, lists.candidates.is_own, "b", count)
-    _array(what, lists.is_seen, "b", count)
-    _array(what, lists.scores, "f", count)
+    _check_array(what, lists.candidates.items, "i", count, within=(0, size))
+    _check_array(what, lists.candidates.is_own, "b", count)
+    _check_array(what, lists.is_seen, "b", count)
+    _check_array(what, lists.scores, "f", count)
 
 
-def _calibration(calibration: Calibration, size: int, users: int) -> None:
-    what, errors, rules = "calibration", calibration.errors, calibration.rules
-    cases, ratings = len(errors.user), len(errors.case)
+def _check_calibration(calibration: Calibration, size: int, users: int) -> None:
+    what = "calibration"
+    errors = calibration.errors
+    rules = calibration.rules
+    cases = len(errors.user)
+    ratings = len(errors.case)
     _require(len(rules.bands) == len(rules.horizons) and rules.bands[0] == 0, what)
-    _array(what, errors.user, "i", cases, within=(-np.inf, max(users, 1)))
-    _array(what, errors.length, "i", cases, within=(0, np.inf))
-    _array(what, errors.kind, "i", cases, within=(0, 100))
-    _array(what, errors.is_drawn, "b", cases)
-    _array(what, errors.typical, "f", cases)
-    _array(what, errors.case, "i", ratings, within=(0, cases))
+    _check_array(what, errors.user, "i", cases, within=(-np.inf, max(users, 1)))
+    _check_array(what, errors.length, "i", cases, within=(0, np.inf))
+    _check_array(what, errors.kind, "i", cases, within=(0, 100))
+    _check_array(what, errors.is_drawn, "b", cases)
+    _check_array(what, errors.typical, "f", cases)
+    _check_array(what, errors.case, "i", ratings, within=(0, cases))
     for column in (errors.prediction, errors.rating, errors.error_scale):
-        _array(what, column, "f", ratings)
+        _check_array(what, column, "f", ratings)
     if calibration.lists is not None:
-        _lists(calibration.lists, size)
+        _check_lists(calibration.lists, size)
     if isinstance(calibration, TabulatedCalibration):
         table = calibration.table
-        _array(what, table.levels, "f", None)
+        _check_array(what, table.levels, "f", None)
         rows = len(table.levels) + 1
-        _array(what, table.intervals, "f", rows, len(rules.bands))
-        _array(what, table.by_user, "f", rows, len(METRICS), len(rules.bands), 6)
-        _array(what, table.population, "f", rows, len(METRICS))
+        _check_array(what, table.intervals, "f", rows, len(rules.bands))
+        _check_array(what, table.by_user, "f", rows, len(METRICS), len(rules.bands), 6)
+        _check_array(what, table.population, "f", rows, len(METRICS))
 
 
-def _lists(record: ListRecord, size: int) -> None:
+def _check_lists(record: ListRecord, size: int) -> None:
     what = "record of lists"
-    _array(what, record.items, "i", None, None, within=(-1, size))
+    _check_array(what, record.items, "i", None, None, within=(-1, size))
     for each in fields(record):
         if each.init and each.name not in ("rules", "items"):
             is_by_case = each.name in ("user", "length", "kind", "hidden")
             shape = record.items.shape[: 1 if is_by_case else 2]
             within = (0, shape[-1]) if each.name.startswith("by_") else None
-            _array(what, getattr(record, each.name), "i", *shape, within=within)
+            _check_array(what, getattr(record, each.name), "i", *shape, within=within)

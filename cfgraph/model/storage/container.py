@@ -38,7 +38,11 @@ def write_tree(tree: Any, file: BinaryIO) -> None:
     arrays: list[Array] = []
     encoded = _encode(tree, arrays)
     blocks = [
-        {"type": array.dtype.str, "shape": array.shape, "crc": _checksums(_bytes(array), pad=True)}
+        {
+            "type": array.dtype.str,
+            "shape": array.shape,
+            "crc": _compute_checksums(_bytes(array), pad=True),
+        }
         for array in arrays
     ]
     header = json.dumps({"tree": encoded, "blocks": blocks}, separators=(",", ":")).encode()
@@ -58,7 +62,7 @@ def _padding(size: int) -> bytes:
     return bytes(-size % _ALIGNMENT)
 
 
-def _checksums(data: Any, pad: bool = False) -> list[int]:
+def _compute_checksums(data: Any, pad: bool = False) -> list[int]:
     sums = list(
         parallel(lambda span: zlib.crc32(data[span]), list(slices(len(data), _CHECKED_AT_ONCE)))
     )
@@ -93,7 +97,7 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
 
 def read_tree(file: BinaryIO, may_map: bool = True) -> tuple[int, Any]:
     """The format version, and the tree."""
-    data = _contents(file, may_map)
+    data = _read_contents(file, may_map)
     if bytes(data[: len(MODEL_MAGIC)]) != MODEL_MAGIC:
         raise Damaged("is not a cfgraph model")
     if len(data) < _FRONT.size:
@@ -110,10 +114,10 @@ def read_tree(file: BinaryIO, may_map: bool = True) -> tuple[int, Any]:
     if hashlib.sha256(data[_FRONT.size : start]).digest() != digest:
         raise Damaged("is damaged: its header fails its checksum")
     header = json.loads(bytes(data[_FRONT.size : start]))
-    return version, _decode(header["tree"], _blocks(header["blocks"], data[start:]))
+    return version, _decode(header["tree"], _read_blocks(header["blocks"], data[start:]))
 
 
-def _contents(file: BinaryIO, may_map: bool) -> memoryview:
+def _read_contents(file: BinaryIO, may_map: bool) -> memoryview:
     """Large files are mapped, copy-on-write. Windows could not replace a mapped file."""
     try:
         mapped = may_map and os.name != "nt" and os.fstat(file.fileno()).st_size >= _MAPPED_FROM
@@ -124,7 +128,7 @@ def _contents(file: BinaryIO, may_map: bool) -> memoryview:
     return np.frombuffer(file.read(), np.uint8).copy().data
 
 
-def _blocks(described: list[dict[str, Any]], data: memoryview) -> list[Array]:
+def _read_blocks(described: list[dict[str, Any]], data: memoryview) -> list[Array]:
     types = [np.dtype(block["type"]) for block in described]
     if any(kind.kind not in _KINDS for kind in types):
         raise Damaged("is damaged: it holds an array of an unknown type")
@@ -137,7 +141,7 @@ def _blocks(described: list[dict[str, Any]], data: memoryview) -> list[Array]:
     arrays = []
     start = 0
     for block, kind, size, room in zip(described, types, sizes, padded, strict=True):
-        if _checksums(data[start : start + room]) != block["crc"]:
+        if _compute_checksums(data[start : start + room]) != block["crc"]:
             raise Damaged("is damaged: a block fails its checksum")
         arrays.append(np.frombuffer(data[start : start + size], kind).reshape(block["shape"]))
         start += room
@@ -152,11 +156,11 @@ def _decode(node: Any, arrays: list[Array]) -> Any:
     ((tag, content),) = node.items()
     if tag == "array":
         return arrays[content]
-    readers = {"map": dict, "tuple": tuple, "sparse": lambda parts: _sparse(*parts)}
+    readers = {"map": dict, "tuple": tuple, "sparse": lambda parts: _read_sparse(*parts)}
     return readers[tag](_decode(content, arrays))  # type: ignore[operator]
 
 
-def _sparse(
+def _read_sparse(
     values: Array, indices: Array, indptr: Array, shape: list[int], layout: str, is_spmatrix: bool
 ) -> Any:
     """Checked in full, because the compiled loops trust their indices."""

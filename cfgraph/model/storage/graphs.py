@@ -43,7 +43,7 @@ def _similarity_tree(similarity: ItemSimilarity | None) -> Tree | None:
     return None if similarity is None else {"kind": similarity.kind, "data": similarity.data}
 
 
-def _similarity(tree: Tree | None) -> ItemSimilarity | None:
+def _read_similarity(tree: Tree | None) -> ItemSimilarity | None:
     return None if tree is None else ItemSimilarity(tree["kind"], tree["data"])
 
 
@@ -67,11 +67,12 @@ def config_tree(config: GraphConfig) -> Tree:
 
 
 def read_config(tree: Tree) -> GraphConfig:
-    builder, content = tree["builder"], tree["content"]
+    builder = tree["builder"]
+    content = tree["content"]
     return GraphConfig(
         settings=GraphSettings(**tree["settings"]),
         builder=builder and registry.find(GraphBuilder, builder["name"])(**builder["settings"]),
-        supplied=_similarity(tree["supplied"]),
+        supplied=_read_similarity(tree["supplied"]),
         declared=tree["declared"],
         seed=tree["seed"],
         may_hold_users=tree["may_hold_users"],
@@ -82,7 +83,8 @@ def read_config(tree: Tree) -> GraphConfig:
 
 def trained_tree(trained: TrainedLearner) -> Tree:
     """An exact kernel is an index of the ratings, and is left out unless it takes long to make."""
-    graph, backend = trained.graph, trained.graph.backend
+    graph = trained.graph
+    backend = trained.graph.backend
     return {
         "learner": _component_tree(trained.learner),
         "state": dict(trained.state),
@@ -113,8 +115,9 @@ def _lowrank_tree(backend: LowRankBackend) -> Tree:
     }
 
 
-def _backend(tree: Tree, moments: Moments, rows: TrainingRows | None) -> KernelBackend | None:
-    if (own := tree["lowrank"]) is not None:
+def _read_backend(tree: Tree, moments: Moments, rows: TrainingRows | None) -> KernelBackend | None:
+    own = tree["lowrank"]
+    if own is not None:
         kind = LowRankBackend if own["leaves_out"] else _FactorsOfVersion1
         return kind(own["factors"], own["rest"], moments)
     if tree["pair_sums"] is None:
@@ -140,9 +143,9 @@ def read_trained(
         active_users=tree["active_users"],
         now=tree["now"],
         popularity=tree["popularity"],
-        similarity=_similarity(tree["built_similarity"]) or config.supplied,
+        similarity=_read_similarity(tree["built_similarity"]) or config.supplied,
         backend_name=tree["backend"],
-        backend=_backend(tree, moments, rows),
+        backend=_read_backend(tree, moments, rows),
         neighbours=tree["neighbours"],
     )
     learner = registry.find(Learner, tree["learner"]["name"])(**tree["learner"]["settings"])

@@ -69,18 +69,18 @@ def read_rows(tree: Tree) -> Ratings:
         stars=feedback["stars"] and read_scale(feedback["stars"]),
         times=users["times"],
         events=users["events"] and Rows(*users["events"]),
-        usual_titles=_titles(catalogue["titles"]),
-        given_titles=_titles(catalogue["given_titles"]),
+        usual_titles=_read_titles(catalogue["titles"]),
+        given_titles=_read_titles(catalogue["given_titles"]),
         ledger=users["ledger"] and read_ledger(users["ledger"]),
-        plan=_plan(users["plan"]),
-        prices=_prices(catalogue.get("prices")),
+        plan=_read_plan(users["plan"]),
+        prices=_read_prices(catalogue.get("prices")),
         reading=users["reading"],
         is_graded=feedback["graded"],
         goal=feedback["goal"],
         lends=bool(feedback["lends"]),
         guests=users["guests"] and Rows(*users["guests"]),
         is_ordered=bool(users["ordered"]),
-        forgotten=users["forgotten"] and _forgotten(*users["forgotten"]),
+        forgotten=users["forgotten"] and _read_forgotten(*users["forgotten"]),
         table=catalogue["table"] and read_table(catalogue["table"]),
         **aside,
     )
@@ -94,7 +94,7 @@ def _titles_tree(titles: dict[str, str]) -> list[Tree]:
     return [texts_tree(list(titles)), texts_tree(list(titles.values()))]
 
 
-def _titles(tree: list[Tree]) -> dict[str, str]:
+def _read_titles(tree: list[Tree]) -> dict[str, str]:
     return dict(zip(*map(read_texts, tree), strict=True))
 
 
@@ -108,7 +108,7 @@ def _plan_tree(plan: Plan) -> Tree:
     return {"options": plan.options, "columns": plan.columns, "guesses": guesses}
 
 
-def _plan(tree: Tree) -> Plan:
+def _read_plan(tree: Tree) -> Plan:
     return Plan(dict(tree["options"]), dict(tree["columns"]), dict(tree["guesses"]))
 
 
@@ -116,7 +116,7 @@ def _prices_tree(prices: dict[str, float]) -> list | None:
     return [texts_tree(list(prices)), np.array(list(prices.values()))] if prices else None
 
 
-def _prices(tree: list | None) -> dict[str, float]:
+def _read_prices(tree: list | None) -> dict[str, float]:
     if tree is None:
         return {}
     items, prices = tree
@@ -136,7 +136,7 @@ def read_named(tree: list | None) -> NamedRows | None:
     return NamedRows(read_vocabulary(users), read_vocabulary(items), Rows(*rows))
 
 
-def _forgotten(salt: str, digests: np.ndarray, until: np.ndarray) -> Forgotten:
+def _read_forgotten(salt: str, digests: np.ndarray, until: np.ndarray) -> Forgotten:
     is_sound = digests.ndim == 1 and digests.shape == until.shape and len(bytes.fromhex(salt)) == 16
     if not (is_sound and len(digests) and digests.dtype == until.dtype == np.int64):
         raise ValueError("its record of forgotten users is damaged")

@@ -17,13 +17,14 @@ _LATER_SETTINGS = {
 
 
 def model_of(tree: Tree) -> Model:
-    model = version2.carried_over(_upgraded(tree))
+    model = version2.carried_over(_upgrade(tree))
     # Its calibration hid ratings at random and replayed no list, which made it too hopeful.
     return relearned(model, calibrates=True)
 
 
-def _upgraded(tree: Tree) -> Tree:
-    ratings, plan = tree["ratings"], tree["plan"]
+def _upgrade(tree: Tree) -> Tree:
+    ratings = tree["ratings"]
+    plan = tree["plan"]
     in_graph = tree["graph_ratings"]
     rows = in_graph or ratings
     return {
@@ -48,8 +49,8 @@ def _upgraded(tree: Tree) -> Tree:
         },
         "graph": _picked(tree["blueprint"], "settings", "builder", "supplied", "declared", "seed")
         | {"content": None, "may_hold_users": True},
-        "trained": _trained(tree["fitted"], rows),
-        "affinity": tree["ranker"] and _trained(tree["ranker"], rows),
+        "trained": _upgrade_learner(tree["fitted"], rows),
+        "affinity": tree["ranker"] and _upgrade_learner(tree["ranker"], rows),
         "calibration": None,
         "hits": None,
         "choices": tree["choices"],
@@ -64,9 +65,12 @@ def _picked(tree: Tree, *keys: str) -> Tree:
     return {key: tree[key] for key in keys}
 
 
-def _trained(tree: Tree, rows: Tree) -> Tree:
-    learner, parts, (item_sums, overall_sums) = tree["learner"], tree["parts"], tree["moments"]
-    popular, lowrank = parts["popularity"], tree["lowrank"]
+def _upgrade_learner(tree: Tree, rows: Tree) -> Tree:
+    learner = tree["learner"]
+    parts = tree["parts"]
+    item_sums, overall_sums = tree["moments"]
+    popular = parts["popularity"]
+    lowrank = tree["lowrank"]
     if popular is None:  # a learner of ratings never read it
         popular = popularity(LocalShardSet([]), item_sums[0], None)
     settings = _LATER_SETTINGS.get(learner["name"], {}) | learner["settings"]

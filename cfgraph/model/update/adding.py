@@ -45,7 +45,7 @@ from cfgraph.model.update.fingerprints import (
     is_traceable,
 )
 from cfgraph.model.update.forgetting import forget_since, without_traces
-from cfgraph.model.update.held import held_lines, reassembled, reread, with_meaning
+from cfgraph.model.update.held import held_lines, reassemble, reread, with_meaning
 
 
 class Added(NamedTuple):
@@ -101,10 +101,12 @@ def with_more(
         is_marked = not (old.is_explicit or (is_traceable(lines) and is_traceable(whole)))
         applied = applied or (fingerprint_of_all(old) if is_marked else "",)
         unseen = _without_earlier_files(lines, applied) if is_marked else lines
-        step = (
-            _rated(whole, unseen) if old.is_explicit else _bought(whole, _counted_on(unseen, whole))
-        )
-        if held := len(lines) - len(step.fresh):
+        if old.is_explicit:
+            step = _rated(whole, unseen)
+        else:
+            step = _bought(whole, _counted_on(unseen, whole))
+        held = len(lines) - len(step.fresh)
+        if held:
             new = counted(len(step.fresh), "new row")
             notice(f"{lines.source}: {new}; {held:,} were held already.")
         if step.is_changed:
@@ -121,7 +123,7 @@ def with_more(
     if events is not None:
         whole = join_events(whole, without_copies(events, whole))
     whole = without_traces(whole, forgotten)
-    ratings = reassembled(whole, replace(old, plan=plan, forgotten=forgotten))
+    ratings = reassemble(whole, replace(old, plan=plan, forgotten=forgotten))
     _report_new_dates(old, ratings)
     _report_new_returns(old, ratings, whole)
     return Added(ratings, _of_users(fresh, whole, ratings), applied, True)

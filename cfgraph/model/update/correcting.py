@@ -13,7 +13,12 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.notices import muted
-from cfgraph.bounds.proved.selection_evidence import Pairs, count_unrated, draw_unrated, pair_hash
+from cfgraph.bounds.proved.selection_evidence import (
+    UserItemPairs,
+    count_unrated,
+    draw_unrated,
+    pair_hash,
+)
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
@@ -65,7 +70,7 @@ def correct(model: Model, asked: Asked) -> Model:
     answers = ratings.pairs().take(places)
     served = Predictors(model.learned.trained, model.in_graph)
     unrated = draw_unrated(ratings, _MOST_USERS, _ITEMS_EACH, model.config.graph.seed)
-    usual = _traits(served, ratings, unrated)
+    usual = _compute_traits(served, ratings, unrated)
     mean = usual.mean(axis=0)
     spread = np.where(np.ptp(usual, axis=0) > 1e-9, usual.std(axis=0), np.inf)
     low = usual.min(axis=0)
@@ -77,18 +82,18 @@ def correct(model: Model, asked: Asked) -> Model:
 
     # Ordinary ratings are many, and show how the error varies. Only answers show its level.
     hidden, traits = _hide_ordinary(model, places)
-    first = _ridge(standardise(traits), hidden.value - traits[:, 0], hidden.user)[0]
+    first = _fit_ridge(standardise(traits), hidden.value - traits[:, 0], hidden.user)[0]
     first[0] = 0.0
 
     traits = np.zeros((len(places), TRAITS))
-    for is_own in _folds(ratings, answers.user, model.config.graph.seed):
+    for is_own in _split_folds(ratings, answers.user, model.config.graph.seed):
         traits[is_own] = _traits_when_hidden(model, places[is_own])
     design = standardise(traits)
     raw_errors = answers.value - traits[:, 0]
     # Answers about users' best items are no sample of the unrated ones, so they come last.
     is_used = is_top if is_top.all() else ~is_top
     remaining = raw_errors - design @ first
-    second, of_used = _ridge(design[is_used], remaining[is_used], answers.user[is_used])
+    second, of_used = _fit_ridge(design[is_used], remaining[is_used], answers.user[is_used])
     left_out = remaining - design @ second
     left_out[is_used] = of_used
     errors = answers.value - ratings.scale.clip(answers.value - left_out)
@@ -113,7 +118,7 @@ def _find(ratings: Ratings, asked: Asked) -> tuple[Indices, Flags]:
     return places, asked.is_top[is_held][first]
 
 
-def _folds(ratings: Ratings, users: Indices, seed: int) -> Iterator[Flags]:
+def _split_folds(ratings: Ratings, users: Indices, seed: int) -> Iterator[Flags]:
     """Of the answers. All of one user's are hidden together, as most users have given none."""
     count = min(math.ceil(len(users) / (_HIDDEN_SHARE * len(ratings))), FOLDS)
     folds = fold_of(ratings.users.texts[users], seed, count)
@@ -143,10 +148,10 @@ def _traits_when_hidden(model: Model, places: Indices) -> Floats:
         refit = fit_graph(build_graph(kept, config.graph), job)
     hidden = ratings.pairs().take(places)
     predictors = Predictors(refit.learned.trained, refit.in_graph)
-    return _traits(predictors, kept, Pairs(hidden.user, hidden.item))
+    return _compute_traits(predictors, kept, UserItemPairs(hidden.user, hidden.item))
 
 
-def _traits(predictors: Predictors, ratings: Ratings, pairs: Pairs) -> Floats:
+def _compute_traits(predictors: Predictors, ratings: Ratings, pairs: UserItemPairs) -> Floats:
     """pairs × traits. The first trait is the prediction."""
     traits = np.zeros((len(pairs.user), TRAITS))
     order = np.argsort(pairs.user, kind="stable")
@@ -158,7 +163,7 @@ def _traits(predictors: Predictors, ratings: Ratings, pairs: Pairs) -> Floats:
     return traits
 
 
-def _ridge(design: Floats, targets: Floats, users: Indices) -> tuple[Floats, Floats]:
+def _fit_ridge(design: Floats, targets: Floats, users: Indices) -> tuple[Floats, Floats]:
     """The weights, and each row's residual in a fit without the rows of its user."""
     penalties = np.append(_INTERCEPT_PENALTY, np.full(TRAITS, _SLOPE_PENALTY))
     gram = design.T @ design + np.diag(penalties)

@@ -30,7 +30,7 @@ from cfgraph.model.update.update import refitted
 from cfgraph.ranking.value import item_prices
 
 
-def exported(model: Model, levels: Levels) -> Model:
+def export_model(model: Model, levels: Levels) -> Model:
     if model.is_exported:
         return model
     _require_no_rows(model)
@@ -38,9 +38,7 @@ def exported(model: Model, levels: Levels) -> Model:
     graph = replace(graph, settings=replace(graph.settings, form="lowrank"), may_hold_users=False)
     recipe = replace(model, config=replace(model.config, graph=graph))
     with muted():
-        fitted = refitted(
-            recipe, _without_rare_items(_with_shared_facts(model.ratings)), False, None
-        )
+        fitted = refitted(recipe, _drop_rare_items(_keep_shared_facts(model.ratings)), False, None)
     _note_lost_items(model.ratings, fitted.ratings)
     if model.correction is not None:
         notice("The exported model lacks the correction from answers, which rests on single users.")
@@ -52,10 +50,10 @@ def exported(model: Model, levels: Levels) -> Model:
         given_titles={
             item: empty.given_titles[item] for item in known if item in empty.given_titles
         },
-        plan=_of_events(model.ratings.plan),
+        plan=_keep_event_plan(model.ratings.plan),
     )
     titles = {item: empty.titles[item] for item in known if item in empty.titles}
-    learned = _without_users(fitted, levels, TrainingRows.of(empty))
+    learned = _drop_users(fitted, levels, TrainingRows.of(empty))
     return replace(
         fitted,
         catalogue=replace(fitted.catalogue, titles=titles),
@@ -74,7 +72,7 @@ def _require_no_rows(model: Model) -> None:
             )
 
 
-def _of_events(plan: Plan) -> Plan:
+def _keep_event_plan(plan: Plan) -> Plan:
     """A history's events are read as the model's were. One of no known kind may be personal."""
     options = {name: own for name, own in plan.options.items() if name == "event_weight"}
     events = {name: kind for name, kind in plan.guesses.get("events", {}).items() if kind}
@@ -82,7 +80,7 @@ def _of_events(plan: Plan) -> Plan:
     return Plan(options, {}, {"events": own_words})
 
 
-def _with_shared_facts(ratings: Ratings) -> Ratings:
+def _keep_shared_facts(ratings: Ratings) -> Ratings:
     """With only the titles and prices that enough users had."""
     lines = replace(settle(lines_in_memory(ratings), ratings.meaning), guests=None)
     titles = shared_titles(lines, FEWEST_USERS)
@@ -90,7 +88,7 @@ def _with_shared_facts(ratings: Ratings) -> Ratings:
     return replace(ratings, usual_titles=titles, prices=prices, ledger=None)
 
 
-def _without_rare_items(ratings: Ratings) -> Ratings:
+def _drop_rare_items(ratings: Ratings) -> Ratings:
     """Fitting brings those of a catalogue or a supplied graph back, as items that nobody has."""
     stays = np.bincount(ratings.matrix.indices, minlength=len(ratings.items)) >= FEWEST_USERS
     if not stays.any():
@@ -98,7 +96,8 @@ def _without_rare_items(ratings: Ratings) -> Ratings:
             f"An exported model keeps only items that {FEWEST_USERS} users have, and there is "
             "none. Fit on more rows."
         )
-    if (guests := ratings.guests) is not None:
+    guests = ratings.guests
+    if guests is not None:
         is_kept = stays[guests.item]
         ratings = replace(ratings, guests=guests.take(is_kept) if is_kept.any() else None)
     items = ratings.items.take(stays)
@@ -108,7 +107,8 @@ def _without_rare_items(ratings: Ratings) -> Ratings:
 
 
 def _note_lost_items(before: Ratings, after: Ratings) -> None:
-    if lost := int((after.items.find(before.items.texts) < 0).sum()):
+    lost = int((after.items.find(before.items.texts) < 0).sum())
+    if lost:
         guests = "" if before.guests is None else " Guests do not count as users."
         notice(
             f"The exported model lacks {lost:,} of the {len(before.items):,} items, which fewer "
@@ -116,7 +116,7 @@ def _note_lost_items(before: Ratings, after: Ratings) -> None:
         )
 
 
-def _without_users(model: Model, levels: Levels, nobody: TrainingRows) -> Explicit | Implicit:
+def _drop_users(model: Model, levels: Levels, nobody: TrainingRows) -> Explicit | Implicit:
     def bare(trained: TrainedLearner) -> TrainedLearner:
         now = trained.graph.now and trained.graph.now // DAY * DAY  # the moment is one user's
         return replace(trained, graph=replace(trained.graph, source=nobody, now=now))

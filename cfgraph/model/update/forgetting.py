@@ -13,7 +13,7 @@ from cfgraph.data.lines import Lines
 from cfgraph.data.orders.forgotten import Forgotten
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import UNDATED
-from cfgraph.model.update.held import held_lines, reassembled
+from cfgraph.model.update.held import held_lines, reassemble
 
 
 def without(ratings: Ratings, forget: Sequence[Any]) -> Ratings:
@@ -37,7 +37,7 @@ def forget_since(ratings: Ratings, moments: Mapping[str, int]) -> Ratings:
     users = list(moments)
     lines = whole.without(whole.is_of(users), None)
     lines = lines.with_sides(lambda side: side.only(~side.is_of(users)))
-    kept = reassembled(lines, ratings)
+    kept = reassemble(lines, ratings)
     if (kept.users.find(users) >= 0).any():
         kept = _without_ids(kept, users)
     return replace(kept, forgotten=_with_record_of(moments, whole, kept))

@@ -32,7 +32,7 @@ def held_lines(ratings: Ratings) -> Lines:
     return replace(lines_in_memory(ratings), skipped=skipped)
 
 
-def reassembled(lines: Lines, like: Ratings) -> Ratings:
+def reassemble(lines: Lines, like: Ratings) -> Ratings:
     """Without the ids that have lost their rows. The empty rows and columns of a matrix stay.
 
     The catalogue's unsold items go too. Fitting adds those of the catalogue that then applies.
@@ -96,7 +96,7 @@ def reread(lines: Lines, old: Ratings, plan: Plan) -> Lines:
     if lines.withdrawn and plan.has_no("status_column"):
         lines = _without_statuses(lines)
     if plan.options.get("event_weight") != old.plan.options.get("event_weight"):
-        lines = _reweighted(lines, old, plan)
+        lines = _reweight(lines, old, plan)
     if plan.has_no("price_column") or plan.has_no("amount_column"):
         lines = _without_detail(lines, "price")
     if plan.has_no("title_column"):
@@ -126,7 +126,7 @@ def _without_statuses(lines: Lines) -> Lines:
     return lines.with_guests_apart(lines.is_of([""])).trimmed()
 
 
-def _reweighted(lines: Lines, old: Ratings, plan: Plan) -> Lines:
+def _reweight(lines: Lines, old: Ratings, plan: Plan) -> Lines:
     """A held line keeps only its weight, so events that shared one must still share one."""
     kinds = old.plan.guesses.get("events") or {name: kind_of(name) for name in lines.events}
     with muted():

@@ -156,7 +156,7 @@ class ExplicitGuarantees(Guarantees):
         if not len(evidence.unrated):
             return [bound]
         faults = self._call(query).faults(is_known=ranked.users.rows[0] >= 0)
-        sequential = self.proved.of(evidence, query.levels.delta, ["sequential"], faults)
+        sequential = self.proved.compute(evidence, query.levels.delta, ["sequential"], faults)
         return [next(found for found in sequential if found.metric == metric)]
 
     def _call(self, query: Query) -> Call:
@@ -185,7 +185,9 @@ class ExplicitGuarantees(Guarantees):
             if not u:
                 return
             if wants_proofs:
-                yield from self.proved.of(evidence, delta, kinds, call.faults(is_known=row >= 0))
+                yield from self.proved.compute(
+                    evidence, delta, kinds, call.faults(is_known=row >= 0)
+                )
             if m:
                 yield from (bound._replace(m=m, u=u) for bound in population)
             if is_shared and is_wanted(selection.NAME, kinds):

@@ -17,7 +17,7 @@ from cfgraph.data.times import show_moment
 from cfgraph.shop.lift.estimate import estimate
 from cfgraph.shop.lift.purchases import MailingOutcomes, count_purchases, read_orders
 from cfgraph.shop.lift.record import Record, read_record
-from cfgraph.shop.lift.wording import verdict
+from cfgraph.shop.lift.wording import describe_result
 
 
 @taking(ReadOptions)
@@ -58,7 +58,7 @@ def lift(
             found = found._replace(
                 lower=np.maximum(found.lower, -1), upper=np.minimum(found.upper, 1)
             )
-        sentence = verdict(metric, found, purchases.has_control)
+        sentence = describe_result(metric, found, purchases.has_control)
         rows.append({"metric": metric, **found._asdict(), "sentence": sentence})
     return pd.DataFrame(rows)
 

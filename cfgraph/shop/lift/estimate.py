@@ -47,7 +47,7 @@ class Comparison:
         due = np.count_nonzero(outcomes) * min(self._sizes) / len(outcomes)
         if due < _FEWEST_EVENTS or not np.ptp(outcomes):
             return
-        residuals = _residuals(outcomes, clues)
+        residuals = _fit_residuals(outcomes, clues)
         moments = np.column_stack([residuals, residuals**2])
         random = np.random.default_rng(0)
         draws = (
@@ -55,7 +55,7 @@ class Comparison:
             for _ in range(_REDRAWS)
         )
         sums = np.array([np.ones(control) @ moments.take(draw, axis=0) for draw in draws])
-        gaps, errors = _gap(sums.T, moments.sum(axis=0), *self._sizes)
+        gaps, errors = _compute_gap(sums.T, moments.sum(axis=0), *self._sizes)
         self._moments = moments
         self._low = np.quantile(gaps / errors, _TAIL, method="lower") - _TIE
         self._high = np.quantile(gaps / errors, 1 - _TAIL, method="higher") + _TIE
@@ -66,7 +66,9 @@ class Comparison:
         moments = self._moments
         if moments is None:
             return Estimate(send, control, send - control, math.nan, math.nan, 0.0)
-        gap, error = _gap(moments[is_control].sum(axis=0), moments.sum(axis=0), *self._sizes)
+        gap, error = _compute_gap(
+            moments[is_control].sum(axis=0), moments.sum(axis=0), *self._sizes
+        )
         return Estimate(
             send=send,
             control=control,
@@ -81,7 +83,9 @@ def estimate(outcomes: Floats, is_control: Flags, clues: Sequence[Floats] = ()) 
     return Comparison(outcomes, clues, int(is_control.sum())).between(is_control)
 
 
-def _gap(of_control: Floats, total: Floats, control: int, send: int) -> tuple[Floats, Floats]:
+def _compute_gap(
+    of_control: Floats, total: Floats, control: int, send: int
+) -> tuple[Floats, Floats]:
     """The difference of means and its standard error, from sums and sums of squares.
 
     The error is the larger of Welch's and that of both groups as one, since a small group in which
@@ -97,13 +101,13 @@ def _gap(of_control: Floats, total: Floats, control: int, send: int) -> tuple[Fl
     return mean_send - mean_control, np.sqrt(np.maximum(apart, together))
 
 
-def _residuals(outcomes: Floats, clues: Sequence[Floats]) -> Floats:
+def _fit_residuals(outcomes: Floats, clues: Sequence[Floats]) -> Floats:
     """Centred. Clues are taken in, the best first, for as long as they lower the error."""
     chosen = [np.ones(len(outcomes))]
-    best = _left_out(outcomes, chosen)
+    best = _leave_each_out(outcomes, chosen)
     waiting = [clue / clue.std() for clue in clues if np.ptp(clue) > 0]
     while waiting:
-        tried = [_left_out(outcomes, [*chosen, clue]) for clue in waiting]
+        tried = [_leave_each_out(outcomes, [*chosen, clue]) for clue in waiting]
         at = int(np.argmin([each @ each for each in tried]))
         if tried[at] @ tried[at] >= (1 - _TIE) * (best @ best):
             break
@@ -114,7 +118,7 @@ def _residuals(outcomes: Floats, clues: Sequence[Floats]) -> Floats:
     return best - best.mean()
 
 
-def _left_out(outcomes: Floats, columns: Sequence[Floats]) -> Floats:
+def _leave_each_out(outcomes: Floats, columns: Sequence[Floats]) -> Floats:
     """Each residual of a fit without that customer, who could otherwise explain their lift away."""
     design = np.column_stack(columns)
     weights = design @ np.linalg.pinv(design.T @ design)

@@ -49,15 +49,15 @@ def count_purchases(record: Record, orders: Lines) -> MailingOutcomes:
         has_clock = (orders.time[orders.time != NO_TIME] % DAY).any()
         if not has_clock:  # the whole day of the mailing counts
             start -= start % DAY
-        later = _during(orders, start, UNDATED)
-        earlier = _during(orders, start - PAST, start - 1)
+        later = _select_period(orders, start, UNDATED)
+        earlier = _select_period(orders, start - PAST, start - 1)
     else:
         earlier = orders.only(np.zeros(len(orders), bool))
     owners = _Owners(record, orders)
     kept = net_of_returns(later, INTERACTIONS)
     outcomes = {}
     if record.offers is not None:
-        outcomes["listed_items"] = _listed_items(record, kept, owners)
+        outcomes["listed_items"] = _count_listed_items(record, kept, owners)
         is_whole = outcomes["listed_items"] == np.bincount(
             record.offers["user"], minlength=len(record.users)
         )
@@ -69,8 +69,8 @@ def count_purchases(record: Record, orders: Lines) -> MailingOutcomes:
     outcomes["buyers"] = (owners.total(kept, np.ones(len(kept))) > 0).astype(float)
     clues.append(owners.total(earlier, np.ones(len(earlier))))
     if orders.price is not None:
-        outcomes["revenue"] = _revenue(later, owners)
-        clues.append(_revenue(earlier, owners))
+        outcomes["revenue"] = _sum_revenue(later, owners)
+        clues.append(_sum_revenue(earlier, owners))
     period = None
     if later.time is not None and len(later):
         period = int(later.time.min()), int(later.time.max())
@@ -109,10 +109,10 @@ def read_orders(source: RatingsSource, options: ReadOptions) -> Lines:
     lines = with_refunds_itemised(with_accounts(replace(lines, guests=None)))
     if lines.time is not None and not (lines.time != NO_TIME).any():
         lines = replace(lines, time=None)
-    return _priced(_without_second_refunds(lines))
+    return _fill_prices(_drop_second_refunds(lines))
 
 
-def _without_second_refunds(lines: Lines) -> Lines:
+def _drop_second_refunds(lines: Lines) -> Lines:
     """An order marked as refunded is gone already, so its credit note takes off no more."""
     if not (lines.returns and lines.withdrawn):
         return lines
@@ -122,7 +122,7 @@ def _without_second_refunds(lines: Lines) -> Lines:
     return replace(lines, returns=returns.only(~is_second))
 
 
-def _priced(lines: Lines) -> Lines:
+def _fill_prices(lines: Lines) -> Lines:
     """A line without a price gets its item's usual one."""
     if lines.price is None:
         return lines
@@ -143,7 +143,7 @@ def _priced(lines: Lines) -> Lines:
     return replace(filled(lines), returns=lines.returns and filled(lines.returns))
 
 
-def _during(lines: Lines, first: int, last: int) -> Lines:
+def _select_period(lines: Lines, first: int, last: int) -> Lines:
     def inside(some: Lines) -> Lines:
         times = np.asarray(some.time)
         return some.only((times >= first) & (times <= last))
@@ -187,9 +187,9 @@ class _Matching:
         self._own = own
         self._is_loose = _are_padded(own.texts).any() != _are_padded(other.texts).any()
         if self._is_loose:
-            self._own = Vocabulary(_unpadded(own.texts))
+            self._own = Vocabulary(_strip_zeros(own.texts))
             for ids in (own, other):
-                is_twin = pd.Index(_unpadded(ids.texts)).duplicated(keep=False)
+                is_twin = pd.Index(_strip_zeros(ids.texts)).duplicated(keep=False)
                 if is_twin.any():
                     raise CfgraphError(
                         f"Only one of the files has ids with leading zeros, and without them "
@@ -198,18 +198,18 @@ class _Matching:
                     )
 
     def places(self, ids: Vocabulary) -> Indices:
-        return self._own.find(_unpadded(ids.texts) if self._is_loose else ids.texts)
+        return self._own.find(_strip_zeros(ids.texts) if self._is_loose else ids.texts)
 
 
-def _unpadded(texts: np.ndarray) -> np.ndarray:
+def _strip_zeros(texts: np.ndarray) -> np.ndarray:
     return np.array([_PADDING.sub("", text) for text in texts], object)
 
 
 def _are_padded(texts: np.ndarray) -> Flags:
-    return _unpadded(texts) != texts
+    return _strip_zeros(texts) != texts
 
 
-def _listed_items(record: Record, kept: Lines, owners: _Owners) -> Floats:
+def _count_listed_items(record: Record, kept: Lines, owners: _Owners) -> Floats:
     assert record.offers is not None
     user = owners.users.places(kept.users)[kept.user]
     item = owners.items.places(kept.items)[kept.item]
@@ -218,7 +218,7 @@ def _listed_items(record: Record, kept: Lines, owners: _Owners) -> Floats:
     return np.bincount(hits["user"], minlength=len(record.users)).astype(float)
 
 
-def _revenue(lines: Lines, owners: _Owners) -> Floats:
+def _sum_revenue(lines: Lines, owners: _Owners) -> Floats:
     def amounts(some: Lines) -> Floats:
         return owners.total(some, np.nan_to_num(np.asarray(some.value) * np.asarray(some.price)))
 

@@ -65,20 +65,20 @@ def read_record(source: Any, sent: object, share: float | None, date_format: str
         names = list(filter(None, distinct_texts(table.columns[campaign])[1]))
         if len(names) > 1:
             raise CfgraphError(f"{table.source} has the campaigns {listed(names, 3)}. {_APART}")
-    users, user = _ids(table, columns.roles["user"])
-    is_control = _groups(table, group, users, user)
+    users, user = _read_ids(table, columns.roles["user"])
+    is_control = _read_groups(table, group, users, user)
     _require_drawn_sizes(table, is_control, share)
     items = Vocabulary.counting(0)
     offers = None
     if "item" in columns.roles:
-        items, item = _ids(table, columns.roles["item"])
+        items, item = _read_ids(table, columns.roles["item"])
         offers = pd.DataFrame({"user": user, "item": item})[(user >= 0) & (item >= 0)]
         offers = offers.drop_duplicates()
         has_list = np.isin(np.arange(len(users)), offers["user"])
         if not (has_list[is_control].any() and _are_alike(has_list, is_control)):
             offers = None
-    moment = _moment(table, date_format) if sent is None else parse_moment(sent, "sent")
-    clues = _clues(table, user, is_control)
+    moment = _read_moment(table, date_format) if sent is None else parse_moment(sent, "sent")
+    clues = _read_covariates(table, user, is_control)
     return Record(table.source, users, is_control, moment, clues, items, offers)
 
 
@@ -87,7 +87,7 @@ def _find(table: Table, *wanted: str) -> int | None:
     return next((names.index(name) for name in map(simplified, wanted) if name in names), None)
 
 
-def _ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
+def _read_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
     ids, indices = parse_ids(table, at)
     rounded = ids.texts[pd.Series(ids.texts, dtype=str).str.match(ROUNDED_ID)]
     if len(rounded):
@@ -98,7 +98,7 @@ def _ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
     return ids, indices
 
 
-def _groups(table: Table, at: int, users: Vocabulary, user: Indices) -> Flags:
+def _read_groups(table: Table, at: int, users: Vocabulary, user: Indices) -> Flags:
     codes, texts = distinct_texts(table.columns[at])
     words = np.array([*map(simplified, texts), ""])
     is_held = np.isin(words, _HELD)[codes]
@@ -131,7 +131,7 @@ def _require_drawn_sizes(table: Table, is_control: Flags, share: float | None) -
         require_share("control", share)
         if binomtest(control, len(is_control), share).pvalue < _UNLIKELY:
             raise CfgraphError(f"{found}, which {option('control', share)} does not draw. {_WHOLE}")
-    sizes = [_numbers(table, name).dropna().unique() for name in DRAWN.values()]
+    sizes = [_read_numbers(table, name).dropna().unique() for name in DRAWN.values()]
     if not all(map(len, sizes)):
         return
     if max(map(len, sizes)) > 1:
@@ -150,7 +150,7 @@ def _are_alike(is_so: Flags, is_control: Flags) -> bool:
     return bool(fisher_exact(counts).pvalue >= _UNLIKELY)
 
 
-def _numbers(table: Table, name: str) -> pd.Series:
+def _read_numbers(table: Table, name: str) -> pd.Series:
     """All NaN where there is no such column."""
     at = _find(table, name)
     if at is None:
@@ -158,16 +158,16 @@ def _numbers(table: Table, name: str) -> pd.Series:
     return pd.Series(parse_numbers(table, at, ReadOptions())[0])
 
 
-def _clues(table: Table, user: Indices, is_control: Flags) -> list[Floats]:
+def _read_covariates(table: Table, user: Indices, is_control: Flags) -> list[Floats]:
     """A column that only one group has filled in would tell the groups, and is of no use."""
     is_row = user >= 0
-    chances = _numbers(table, "chance")[is_row].groupby(user[is_row]).sum()
-    spending = _numbers(table, SPENDING)[is_row].groupby(user[is_row]).max().fillna(0)
+    chances = _read_numbers(table, "chance")[is_row].groupby(user[is_row]).sum()
+    spending = _read_numbers(table, SPENDING)[is_row].groupby(user[is_row]).max().fillna(0)
     clues = [chances.to_numpy(), spending.to_numpy()]
     return [clue for clue in clues if _are_alike(clue != 0, is_control)]
 
 
-def _moment(table: Table, date_format: str | None) -> int | None:
+def _read_moment(table: Table, date_format: str | None) -> int | None:
     """One for everybody: the control group's cells may be empty."""
     at = _find(table, *_DATE)
     if at is None:

@@ -11,14 +11,14 @@ _DIGITS = 2  # an interval is never sharper than that
 _HOPELESS = 0.5  # further buyers per customer, which no mailing brings
 
 
-def figure(value: float) -> str:
+def format_figure(value: float) -> str:
     """Two significant digits or a whole number, so that what is not zero never reads as 0."""
     if abs(value) >= 10 ** (_DIGITS - 1):
         return f"{value:,.0f}"
     return np.format_float_positional(value + 0.0, _DIGITS, fractional=False, trim="-")
 
 
-def before_sending(
+def describe_power(
     send: int, control: int, buyers: float, items: float | None, expected: float, days: float
 ) -> str:
     text = f"Send to {counted(send, 'customer')}, and hold back {control:,}. "
@@ -27,15 +27,17 @@ def before_sending(
     text += "Groups of this size have a chance of 80% or more to show a lift of "
     if items is not None:
         text += (
-            f"about {figure(items)} listed items per customer, on top of the {figure(expected)} "
-            f"that are expected anyway in {counted(int(days), 'day')}, or one of "
+            f"about {format_figure(items)} listed items per customer, on top of the "
+            f"{format_figure(expected)} that are expected anyway in {counted(int(days), 'day')}, "
+            "or one of "
         )
     return text + (
-        f"{figure(100 * buyers)} more buyers per 100 customers. A smaller lift may well go unseen."
+        f"{format_figure(100 * buyers)} more buyers per 100 customers. A smaller lift may well "
+        "go unseen."
     )
 
 
-def verdict(metric: str, found: Estimate, has_control: bool) -> str:
+def describe_result(metric: str, found: Estimate, has_control: bool) -> str:
     """`has_control` says whether the export has any order of the control group, at any date."""
     what, unit, scale = {
         "listed_items": ("purchases of listed items", "items per customer mailed", 1),
@@ -47,8 +49,8 @@ def verdict(metric: str, found: Estimate, has_control: bool) -> str:
         if found.send == found.control != 0:
             return f"There is no telling whether the mailing changed {what}: all did the same."
         return f"{undecided}: these orders show too few such purchases to compare the groups."
-    lower = figure(abs(scale * found.lower))
-    upper = figure(abs(scale * found.upper))
+    lower = format_figure(abs(scale * found.lower))
+    upper = format_figure(abs(scale * found.upper))
     if found.lower > 0:
         text = f"The mailing raised {what}, with 95% confidence by {lower} to {upper} {unit}"
         doubt = ", but only if this export is whole: it has no order of the control group"
