@@ -74,7 +74,8 @@ def make_app(settings: Settings) -> ASGIApp:
         found = {"status": "ok", "loaded": watched.served.since}
         warnings = [watched.problem]
         if watched.link is not None:
-            await watched.link.catch_up()
+            watched.link.read_if_local()
+            await watched.link.read_if_remote()
             warnings.append(watched.link.warning)
             found["store"] = "down" if watched.link.is_down else "ok"
         if any(warnings):

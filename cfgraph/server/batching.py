@@ -9,7 +9,7 @@ from cfgraph.base.arrays import slices
 from cfgraph.server.bodies import Recommend
 
 AT_ONCE = 16  # beyond that, scores would be rounded differently than for one user
-_GATHERING = 0.005  # seconds; about what a batch costs beyond its baskets
+_GATHERING = 0.001  # seconds; about what a batch costs beyond its baskets
 
 
 class _Waiting(NamedTuple):

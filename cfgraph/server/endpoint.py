@@ -40,7 +40,7 @@ class Endpoint:
     async def handle(self, request: Request) -> Response:
         require_json(request.headers.get("content-type", ""))
         if self._watched.link is not None:
-            await self._watched.link.catch_up()
+            await self._watched.link.read_if_remote()
         return Response(await self._reply(request), media_type="application/json")
 
     async def _reply(self, request: Request) -> bytes:
@@ -62,5 +62,7 @@ class Endpoint:
 
     def _work(self, answer: Callable[[Served, Any], T], body: object) -> T:
         on_command_line.set(False)
+        if self._watched.link is not None:
+            self._watched.link.read_if_local()
         with muted(), within_threads(self._threads):
             return answer(self._watched.served, body)

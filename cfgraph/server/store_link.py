@@ -1,4 +1,4 @@
-"""The server's use of a store: off the event loop, and never waiting long for one that hangs."""
+"""The server's use of a store: requests share its work, and none waits long for one that hangs."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from typing import Any
 
 from cfgraph.data.formats.database import DatabaseError
 from cfgraph.server.limits import PATIENCE, STORE_WAIT, Refusal
+from cfgraph.store.entries import MAX_BATCH, Entry, Rows
 from cfgraph.store.live import GAP, Live, LogIsFull
 
 _DOWN = "The store cannot be reached."  # its address is for the server's log alone
@@ -34,10 +35,18 @@ class _Worker:
         while True:
             job, outcome = self._jobs.get()
             if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(job())
-                except Exception as error:
-                    outcome.set_exception(error)
+                _run(job, [outcome])
+
+
+def _run(job: Callable[[], None], outcomes: "list[Future[None]]") -> None:
+    try:
+        job()
+    except Exception as error:
+        for outcome in outcomes:
+            outcome.set_exception(error)
+    else:
+        for outcome in outcomes:
+            outcome.set_result(None)
 
 
 class StoreLink:
@@ -45,6 +54,7 @@ class StoreLink:
         self.live = live
         self._reader = _Worker()
         self._writer = _Worker()
+        self._batches: SimpleQueue[tuple[Rows, Future[None]]] = SimpleQueue()  # of events
         self._next: asyncio.Task[None] | None = None  # the look at the log that has not begun
         self._running: asyncio.Future[None] | None = None
         self._overdue_at = 0.0
@@ -64,8 +74,15 @@ class StoreLink:
             return f"{_DOWN} Lists come from the model and what was last read, and writes get 503."
         return GAP if self.live.has_gap else ""
 
-    async def catch_up(self) -> None:
+    def read_if_local(self) -> None:
+        """A file is read by whoever needs it, just then. A thread would cost more than the look."""
+        if self.live.log.is_local:
+            self.live.catch_up()
+
+    async def read_if_remote(self) -> None:
         """Waits for a look at the log that begins after this call. Requests share one."""
+        if self.live.log.is_local:
+            return
         if self._next is None:
             self._next = asyncio.create_task(self._look())
         await asyncio.shield(self._next)
@@ -83,10 +100,45 @@ class StoreLink:
             await asyncio.wait([self._running], timeout=self._overdue_at - time.monotonic())
 
     async def write(self, change: Callable[[Live], Any]) -> None:
-        await self.catch_up()  # for the limit, and for the catalogue that changes must fit
-        if self.is_down:
+        def run() -> None:
+            self.read_if_local()
+            change(self.live)
+
+        await self._write(lambda: self._writer.submit(run))
+
+    async def observe(self, rows: Rows) -> None:
+        """Batches that wait together share one transaction, and so one wait for the disk."""
+
+        def enqueue() -> "Future[None]":
+            outcome: Future[None] = Future()
+            self._batches.put((rows, outcome))
+            self._writer.submit(self._append_batches)
+            return outcome
+
+        await self._write(enqueue)
+
+    def _append_batches(self) -> None:
+        """Each batch has a call of its own, so one that is left here is not forgotten."""
+        if not self._batches.empty():
+            self.read_if_local()
+        entries: list[Entry] = []
+        waiting = []
+        while len(entries) < MAX_BATCH and not self._batches.empty():
+            rows, outcome = self._batches.get()
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    entries += self.live.check_events(rows)
+                    waiting.append(outcome)
+                except Exception as error:  # one request's fault is not everybody's
+                    outcome.set_exception(error)
+        if waiting:
+            _run(lambda: self.live.append(entries), waiting)
+
+    async def _write(self, start: Callable[[], "Future[None]"]) -> None:
+        await self.read_if_remote()  # for the limit, and for the catalogue that changes must fit
+        if self._is_hung:
             raise Refusal(503, f"{_DOWN} {_AGAIN}")
-        written = asyncio.wrap_future(self._writer.submit(lambda: change(self.live)))
+        written = asyncio.wrap_future(start())
         try:
             await asyncio.wait_for(written, PATIENCE)
         except (DatabaseError, TimeoutError) as error:

@@ -32,7 +32,7 @@ class Writes:
     async def observe(self, request: Request) -> Response:
         store = self._store
         events = (await _read_body(request, bodies.Events)).events
-        await store.write(lambda live: live.observe(events))
+        await store.observe(events)
         return JSONResponse({"received": len(events)})
 
     async def change_items(self, request: Request) -> Response:

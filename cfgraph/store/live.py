@@ -114,16 +114,19 @@ class Live:
         self.engine = engine
 
     def observe(self, rows: Rows) -> None:
-        self._append(make_events(rows, self.engine.model.users.rows))
+        self.append(self.check_events(rows))
+
+    def check_events(self, rows: Rows) -> list[Entry]:
+        return make_events(rows, self.engine.model.users.rows)
 
     def change_items(self, rows: Rows) -> None:
-        self._append(make_item_changes(rows, self.engine.model.catalogue.table))
+        self.append(make_item_changes(rows, self.engine.model.catalogue.table))
 
     def forget(self, users: Iterable[Any]) -> None:
         """Even when the log is full."""
         self.log.append(make_forgettings(users))
 
-    def _append(self, entries: list[Entry]) -> None:
+    def append(self, entries: list[Entry]) -> None:
         if len(self._unread) + len(entries) > MAX_UNREAD:
             raise LogIsFull(
                 f"The store holds {len(self._unread):,} entries that the model has not taken in, "

@@ -82,6 +82,11 @@ class Log:
     def name(self) -> str:
         return self._database.name
 
+    @property
+    def is_local(self) -> bool:
+        """Whether reading waits for no network and no writer."""
+        return self._database.file is not None
+
     def close(self) -> None:
         self._database.close()
 

@@ -91,6 +91,16 @@ def test_every_worker_sees_a_write(path, store):
             assert all(item not in listed(client, "u1") for _ in range(3))
 
 
+def test_batches_that_share_a_transaction_do_not_share_a_fault(path, store):
+    def send(number):
+        events = [bought("u1", "i1", id=number), bought("u1" * (number % 2), "i2", order=number)]
+        return client.post("/v1/events", json={"events": events}).status_code
+
+    with serving(path, "--store", store) as (client, _), ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(send, range(80))) == [400, 200] * 40
+    assert count_entries(store) == 80
+
+
 def test_a_store_that_hangs_stops_no_list(path, cluster):
     import psycopg
 
