@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks import proved
 from benchmarks.common import DATA, ROOT, Tables, command, frames
 from cfgraph import Recommender, read_ratings
-from cfgraph.evaluation.report.charts import promises
+from cfgraph.evaluation.report import charts
 
 _GROUPS = {
     "all ratings": "All",
@@ -99,7 +99,7 @@ def draw_coverage() -> None:
     audit = command(
         "audit", DATA / "movielens-small/ratings.csv", "--learner", "ltr", "--split", "last"
     )
-    (ROOT / "docs/figures/coverage.svg").write_text(promises(audit, rated=True), "utf-8")
+    (ROOT / "docs/figures/coverage.svg").write_text(charts.draw_coverage(audit), "utf-8")
 
 
 def _intervals(name: str) -> list[str]:

@@ -34,7 +34,7 @@ from cfgraph.model.promises.observations import Depth, Observed
 from cfgraph.model.storage.files import is_model
 from cfgraph.recommender import Recommender, load
 
-AUDITED_RISK = 0.2  # a limit on dislikes that most data can meet with a list that is not empty
+_AUDITED_RISK = 0.2  # a limit on dislikes that most data can meet with a list that is not empty
 _RIVALS = ("laplacian", "mst")  # of the papers' other learners, one of each family
 
 
@@ -201,7 +201,7 @@ def audit(
         guarantee significantly failed.
     """
     require_count("repeats", repeats)
-    rules: dict[str, Any] = {"max_risk": AUDITED_RISK} | pick(options, RULES)
+    rules: dict[str, Any] = {"max_risk": _AUDITED_RISK} | pick(options, RULES)
     request = Request(levels=Levels(delta, coverage), **rules)
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(threads):

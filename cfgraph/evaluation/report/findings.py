@@ -15,7 +15,7 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.reading.inputs import TableSource
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.api import AUDITED_RISK, read_compared
+from cfgraph.evaluation.api import read_compared
 from cfgraph.evaluation.audit import observe_trial, tabulate
 from cfgraph.evaluation.report.flaws import Flaws, find_flaws
 from cfgraph.evaluation.setup import Experiment, Trial
@@ -86,7 +86,7 @@ def investigate(
         )
     ratings = experiment.ratings
     first = replace(experiment, configs=experiment.configs[:1])
-    promise = Request(n=LIST_LENGTH, max_risk=AUDITED_RISK, levels=levels)
+    promise = Request(n=LIST_LENGTH, levels=levels)
     earlier: list[Hiding] = []
     if not hiding.is_given:
         *earlier, hiding = map(Hiding, experiment.protocol.choose_audits(ratings))
