@@ -224,6 +224,7 @@ class Recommender(FitOptions):
         ratings: RatingsSource | None = None,
         *,
         forget: Ids = (),
+        retrain: bool = False,
         retune: bool = False,
         calibrate_on: RatingsSource | None = None,
         items: TableSource | None = None,
@@ -234,13 +235,14 @@ class Recommender(FitOptions):
     ) -> Self:
         """Add rows, replace or change the catalogue, or forget users.
 
-        It checks the promises on the new rows, fits again with the same settings, and corrects
-        intervals, bounds and chances where they have drifted. With a store, it takes the log in.
+        It checks the promises on the new rows, and builds the graph and the histories again. The
+        ranker and the calibration stay until a training is due. With a store, it takes the log in.
 
         Args:
             ratings: New rows. Those that the model holds already are skipped and counted.
             forget: Users to remove, with all their rows.
-            retune: Whether to choose the settings again.
+            retrain: Whether to learn the ranker and the calibration again now, as `forget` does.
+            retune: Whether to choose the settings again too.
             calibrate_on: Further ratings to calibrate on.
             items: A catalogue that replaces the model's. Items that it drops leave the lists.
             change_items: Some rows or columns to merge into the catalogue, such as new stock. An
@@ -253,7 +255,9 @@ class Recommender(FitOptions):
         Returns:
             This recommender. After an error it is unchanged.
         """
-        changes = Changes(ratings, forget, retune, calibrate_on, items, change_items, confirm_drop)
+        changes = Changes(
+            ratings, forget, retune, calibrate_on, items, change_items, confirm_drop, retrain
+        )
         with self._changing, using_threads(self.threads):
             reading = read_options(options)
             log = None if self._live is None else self._live.log

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -90,12 +90,25 @@ class Implicit:
         return replace(self, pipeline=replace(self.pipeline, learner=trained))
 
 
+class Training(NamedTuple):
+    """The rows on which a model's ranker and calibration were learned."""
+
+    pairs: int
+    now: int | None
+
+    @classmethod
+    def describe(cls, ratings: Ratings) -> "Training":
+        is_dated = ratings.times is not None and len(ratings) > 0
+        return cls(len(ratings), int(np.max(np.asarray(ratings.times))) if is_dated else None)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
     catalogue: Catalogue
     users: Users  # everyone's history; the graph may lack what calibration held out
     config: FitConfig
     learned: Explicit | Implicit
+    training: Training
     applied: tuple[str, ...] = ()  # fingerprints of what went in, unless that is just `ratings`
     ancestor: str = ""  # the `lineage` of the model that this one is an update or export of
     track: TrackRecord = TrackRecord()  # noqa: RUF009
@@ -110,7 +123,10 @@ class Model:
             ratings.events is not None or not len(ratings)
         )
         users = Users(ratings, by_order and not ratings.is_explicit)
-        return cls(catalogue=catalogue, users=users, config=config, learned=learned)
+        training = Training.describe(ratings)
+        return cls(
+            catalogue=catalogue, users=users, config=config, learned=learned, training=training
+        )
 
     def with_users(self, ratings: Ratings) -> "Model":
         """The same model with more or fewer of its users' rows at hand."""

@@ -20,7 +20,7 @@ def same_settings(model):
 
 
 @pytest.mark.parametrize("name", ["ratings", "orders"])
-def test_an_update_equals_a_fresh_fit_with_the_same_settings(name):
+def test_a_retraining_equals_a_fresh_fit_with_the_same_settings(name):
     rows = pd.read_csv(SAMPLE / f"{name}.csv", dtype=str).dropna()
     late = (rows.index % 7 == 0) | rows.isin(["wok", "u005", "10005"]).any(axis=1)
     if name == "orders":  # no export has a return before the purchases that preceded it
@@ -28,7 +28,8 @@ def test_an_update_equals_a_fresh_fit_with_the_same_settings(name):
     model = reopened(Recommender().fit(rows[~late]))
     fresh = Recommender(settings=same_settings(model)).fit(pd.concat([rows[~late], rows[late]]))
     assert_frame_equal(
-        model.update(rows[late]).recommend(with_bound=True), fresh.recommend(with_bound=True)
+        model.update(rows[late], retrain=True).recommend(with_bound=True),
+        fresh.recommend(with_bound=True),
     )
 
 

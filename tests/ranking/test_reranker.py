@@ -115,7 +115,7 @@ def test_the_same_from_a_saved_model_from_any_threads_and_after_an_update(model)
     early = PAST["date"] < CUTOFF - pd.Timedelta(days=9)
     others = (
         cfgraph.load(io.BytesIO(file.getvalue())),
-        Recommender(select="none", threads=3).fit(PAST[early]).update(PAST[~early]),
+        Recommender(select="none", threads=3).fit(PAST[early]).update(PAST[~early], retrain=True),
     )
     for other in others:
         assert_frame_equal(

@@ -17,7 +17,10 @@ def update(
     forget: Annotated[
         list[str] | None, o.option("Remove this user. Repeatable.", value="USER")
     ] = None,
-    retune: Annotated[bool, o.option("Choose the settings again.", "--retune")] = False,
+    retrain: Annotated[
+        bool, o.option("Learn the ranker and the calibration again now.", "--retrain")
+    ] = False,
+    retune: Annotated[bool, o.option("Choose the settings again too.", "--retune")] = False,
     output: Annotated[
         str | None, o.option("Write here. Default: over MODEL.", "--output", "-o", value="MODEL")
     ] = None,
@@ -46,8 +49,8 @@ def update(
 ) -> None:
     """Add rows to a model, replace or change its catalogue, or forget users.
 
-    It checks the promises on the new rows, fits again with the same settings, and corrects the
-    intervals, bounds and chances where they have drifted.
+    It checks the promises on the new rows, and builds the graph and the histories again. The
+    ranker and the calibration stay until a training is due.
 
     \b
     Examples:
@@ -69,7 +72,14 @@ def update(
     sources = [*(ratings or []), calibrate_on, items, change_items, *(reading.ignore_items or [])]
     check_target(output or model, [*sources, answers, store])
     changes = Changes(
-        ratings or None, forget or (), retune, calibrate_on, items, change_items, confirm_drop
+        ratings or None,
+        forget or (),
+        retune,
+        calibrate_on,
+        items,
+        change_items,
+        confirm_drop,
+        retrain,
     )
     with turn_at(output or model), copying(statuses_of(model)), ExitStack() as stack:
         old, levels = load_model(model)

@@ -19,9 +19,9 @@ from cfgraph.learners.registry import default_learner
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
     PipelineTrainer,
-    build_pipeline,
     describe,
     period_with_graph,
+    refresh_pipeline,
     same_rounding,
     training_data,
 )
@@ -88,10 +88,7 @@ def _train(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
 def refresh_affinity(old: Pipeline, rated: ItemGraph, config: FitConfig) -> Pipeline:
     """With the same settings and re-ranker, and the tables of this graph's rows."""
     data = training_data(_interaction_graph(rated), old.shape)
-    tasks = old.task, old.visit_task
-    with same_rounding(config.pipeline):
-        new = build_pipeline(data, old.learner.learner, config.pipeline, tasks, old.rerankers)
-    return _without_rows(replace(new, rerankers=old.rerankers, scorecard=old.scorecard))
+    return _without_rows(refresh_pipeline(old, data, config.pipeline))
 
 
 def _interaction_graph(rated: ItemGraph) -> ItemGraph:

@@ -84,11 +84,12 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     )
     backtest = trainer.backtest(period, graph, job.calibrates)
     latest.cache_clear()
-    if shape.is_dated and not splitter.has_chances(LATER):
+    if rows.times is not None and not splitter.has_chances(splitter.task):
         notice(
-            "Too few customers come back to measure what they buy later. Their lists follow recent "
-            "sales and their own orders, and have no chances and no floor."
+            "Too few customers come back to measure what they take later, so their lists have no "
+            "chances and no floor."
         )
+        backtest.lists.pop(LATER, None)  # hidden pairs say nothing about what comes next
     data = training_data(graph, shape)
     pipeline = trainer.finish(data, backtest)
     stopped = stopped_items(ratings)

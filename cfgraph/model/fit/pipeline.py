@@ -24,7 +24,14 @@ from cfgraph.learners.registry import registry
 from cfgraph.plugin import Features, Learner
 from cfgraph.ranking.backtest.fold import GUESTS, Fold
 from cfgraph.ranking.backtest.recorded import RecordedLists, record_served
-from cfgraph.ranking.backtest.splitter import ByHorizon, ByLastOrder, Period, Splitter
+from cfgraph.ranking.backtest.splitter import (
+    ByHorizon,
+    ByLastOrder,
+    Period,
+    Splitter,
+    has_repeats,
+    is_stream,
+)
 from cfgraph.ranking.features import built_in_groups
 from cfgraph.ranking.features.group import FeatureGroup
 from cfgraph.ranking.implicit import ImplicitRanker
@@ -90,22 +97,18 @@ def describe(
     users = int(ratings.has_entries.sum())
     buyers = np.bincount(ratings.matrix.indices).astype(float)
     is_sequential = NEXT in (splitter.task, splitter.visit_task)
-    is_stream = is_sequential and not _has_repeats(ratings)
+    has_later_orders = isinstance(splitter, ByHorizon | ByLastOrder)
     return DataShape(
         is_dated=isinstance(splitter, ByHorizon),
         has_events=ratings.events is not None,
-        has_repeats=_has_repeats(ratings),
+        has_repeats=has_repeats(ratings),
         is_sequential=is_sequential,
-        is_shop=isinstance(splitter, ByHorizon | ByLastOrder) and not is_stream,
+        is_shop=has_later_orders and not is_stream(ratings, splitter.visit_task),
         has_peers=config.may_hold_users and bool(buyers @ buyers <= _PEER_WORK * users),
         has_plugin_learner=not registry.is_built_in(learner),
         users=users,
         items=int(np.count_nonzero(buyers)),
     )
-
-
-def _has_repeats(ratings: Ratings) -> bool:
-    return len(ratings.rows().item) > len(ratings)
 
 
 def period_with_graph(
@@ -150,6 +153,25 @@ def build_pipeline(
         depth=_THOROUGH_DEPTH if settings.preset == "thorough" else 1.0,
         shape=data.shape,
     )
+
+
+def refresh_pipeline(old: Pipeline, data: TrainingData, settings: PipelineSettings) -> Pipeline:
+    """The same settings, features and re-rankers, with the tables of other rows."""
+    with same_rounding(settings):
+        learner, *further = (
+            TrainedLearner.of(data.graph, each.learner) for each in (old.learner, *old.further)
+        )
+        kinds = [
+            PluggedFeatures(group.plugin, learner) if isinstance(group, PluggedFeatures) else group
+            for group, _ in old.groups
+        ]
+        groups = tuple(PreparedGroup(group, group.tables(data) or {}) for group in kinds)
+    return replace(old, learner=_without_cache(learner), further=tuple(further), groups=groups)
+
+
+def _without_cache(trained: TrainedLearner) -> TrainedLearner:
+    """The graph keeps what was worked out for one setting, in case another is tried."""
+    return replace(trained, graph=replace(trained.graph))
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,8 +223,7 @@ class PipelineTrainer:
         )
         for task in unlabelled:
             rerankers[task] = untrained_reranker(pipeline.terms(task), self.has_repeats(task))
-        graph = replace(pipeline.learner.graph)  # without what was cached on it
-        learner = replace(pipeline.learner, graph=graph)
+        learner = _without_cache(pipeline.learner)
         return replace(pipeline, learner=learner, rerankers=rerankers, scorecard=backtest.scorecard)
 
     def backtest(

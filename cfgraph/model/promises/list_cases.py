@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags
+from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.threads import once
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.model.promises.observations import Depth, Replay
@@ -24,6 +24,7 @@ KNOWN = "known users"
 FIRST_ORDERS = "first orders"
 # These limit the time. Few known users come back in a night, so many of them are served.
 _MOST_LISTS = 20_000
+_MOST_ABSENT = 300  # of those who did not come, in an update, where they only estimate demand
 _MOST_VISITS = 3000
 _MOST_NEW_USERS = 600
 
@@ -107,6 +108,8 @@ class ListCases:
             end = self._start + int(horizon) * DAY
             within = replace(split, test=split.test.between(self._start, end))
         known = queries.known_users(within, _MOST_LISTS, seed)
+        if self.replay.depth == Depth.UPDATE:
+            known = known.sample(_MOST_LISTS, _MOST_ABSENT, stream(seed, "absent users"))
         visit = "next order" if is_dated else "new rows"
         yield ListGroup(KNOWN, visit, known, is_dated or is_hidden, is_main=True)
         if self.replay.depth < Depth.MONITOR:

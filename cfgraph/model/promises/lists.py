@@ -62,6 +62,7 @@ def check_chances(cases: ListCases) -> Iterator[Observed]:
         if group.name != KNOWN or math.isnan(cases.days) or np.isnan(chances).any():
             continue
         expected = (1 - (1 - chances) ** (cases.days / floors.bound.horizon)).sum(axis=1)
+        expected *= group.fold.weights
         hits = outcomes.hits.sum(axis=1).astype(float)
         days = counted(int(cases.days), "day")
         about = f"the listed items that were taken within {days}, beside the sum of their chances"

@@ -39,6 +39,7 @@ def carried_over(tree: Tree) -> Model:
         "pipeline": _plain_pipeline(tree["pipeline"]),
         "hits": None,
         "bookmark": Bookmark(),
+        "training": None,
         "track": _track(tree["track"]),
     }
     model = version4.model_of(upgrade_rows(tree | changed))

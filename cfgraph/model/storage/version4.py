@@ -7,7 +7,7 @@ from cfgraph.bounds.proved.references import References
 from cfgraph.data.feedback import INTERACTIONS
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.trained import TrainedLearner
-from cfgraph.model.model import Explicit, FitConfig, Implicit, Model
+from cfgraph.model.model import Explicit, FitConfig, Implicit, Model, Training
 from cfgraph.model.recent import Bookmark
 from cfgraph.model.storage.calibrations import (
     calibration_tree,
@@ -48,6 +48,7 @@ def tree_of(model: Model) -> Tree:
         "applied": model.applied,
         "ancestor": model.ancestor,
         "bookmark": list(model.bookmark),
+        "training": None if model.is_exported else model.training._asdict(),
         "track": track_tree(model.track),
         "similar_items": model.links,
         "selection_correction": model.correction and correction_tree(model.correction),
@@ -109,6 +110,8 @@ def model_of(tree: Tree) -> Model:
         "track": read_track(tree["track"]),
         "links": tree["similar_items"],
     }
+    if tree["training"] is not None:
+        more["training"] = Training(**tree["training"])
     store, position, catalogue = tree["bookmark"]
     more["bookmark"] = Bookmark(str(store), int(position), int(catalogue))
     if correction := tree.get("selection_correction"):

@@ -1,6 +1,7 @@
 """Refreshing a model of ratings: the graphs and tables on new rows, under what it has learned."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from cfgraph.model.fit.affinity import refresh_affinity
 from cfgraph.model.fit.calibrating import Calibrator, held_out_users
 from cfgraph.model.fit.supplied import joined, supplied_of
 from cfgraph.model.model import Explicit, FitConfig, Model
+from cfgraph.shop.floors.record import HitRecord
+
+Record = TypeVar("Record", Calibration, HitRecord)
 
 
 def refresh_explicit(model: Model, ratings: Ratings) -> Model:
@@ -63,7 +67,7 @@ def _refresh_calibration(
     if old.source == "held out":
         return Calibrator.for_served(served, config.is_fast).on_held_out(ratings)
     if old.is_from_file or _errs_alike(model.graph, served.graph):
-        return carry_calibration(model, old, ratings)
+        return replace(carry_calibration(model, old, ratings), scale=ratings.scale)
     return Calibrator.for_served(served, config.is_fast).on_training_users()
 
 
@@ -73,7 +77,7 @@ def _errs_alike(old: ItemGraph, new: ItemGraph) -> bool:
     return old.scale == new.scale and old.backend_name == new.backend_name and has_same_dates
 
 
-def carry_calibration(model: Model, calibration: Calibration, ratings: Ratings) -> Calibration:
+def carry_calibration(model: Model, calibration: Record, ratings: Ratings) -> Record:
     """The model's calibration, for an update of it that holds these rows."""
     if calibration.is_from_file:
         notice(
@@ -82,4 +86,4 @@ def carry_calibration(model: Model, calibration: Calibration, ratings: Ratings) 
         )
     users = ratings.users.find(model.users.ids.texts)
     items = ratings.items.find(model.catalogue.ids.texts)
-    return replace(calibration.carried_over(users, items), scale=ratings.scale)
+    return calibration.carried_over(users, items)

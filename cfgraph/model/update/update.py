@@ -1,4 +1,4 @@
-"""Adding rows and forgetting users: check the promises on the new rows, then fit again."""
+"""Adding rows and forgetting users: check the promises on the new rows, then refresh the model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,6 +33,8 @@ from cfgraph.model.update.adding import with_more
 from cfgraph.model.update.correcting import Asked, correct
 from cfgraph.model.update.fingerprints import fingerprint_of_all
 from cfgraph.model.update.forgetting import without
+from cfgraph.model.update.refresh import refresh, why_retrain
+from cfgraph.model.update.refresh_ratings import carry_calibration
 
 
 class Changes(NamedTuple):
@@ -43,6 +45,7 @@ class Changes(NamedTuple):
     items: TableSource | None = None
     change_items: TableSource | None = None
     confirm_drop: bool = False
+    retrain: bool = False
     are_answers: bool = False  # the ratings are of random items, which no promise is about
     logged: Logged | None = None  # by a store
 
@@ -60,7 +63,9 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
     logged = changes.logged or Logged(Recent(), [])
     gone = [*forget, *logged.recent.forgotten]
-    is_refitted = bool(gone or changes.retune or reading.ignore_items is not None)
+    is_refitted = bool(
+        gone or changes.retrain or changes.retune or reading.ignore_items is not None
+    )
     added = with_more(model, changes.ratings, reading, logged.recent)
     if changes.calibrate_on is not None:
         further, is_refitted = read_more(changes.calibrate_on, added.ratings, reading), True
@@ -83,8 +88,18 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
     applied = _fingerprints_without_users(ratings, added.applied) if gone else added.applied
-    track = _check_and_record(model, None if changes.are_answers else added.fresh, gone, levels)
-    updated = refitted(model, ratings, changes.retune, further)
+    engine = Engine(model)
+    track, has_failed = _check_and_record(
+        engine, None if changes.are_answers else added.fresh, gone, levels
+    )
+    due = "a promise failed" if has_failed else why_retrain(model, ratings, engine.horizon)
+    if due and not is_refitted:
+        notice(f"The model is trained again, because {due}.")
+    updated = (
+        refitted(model, ratings, changes.retune, further)
+        if is_refitted or due
+        else refresh(model, ratings)
+    )
     note_plugins(updated)
     updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
     return correct(updated, Asked.held_by(model))
@@ -104,9 +119,9 @@ def refitted(
     further: Ratings | None,
     purpose: Purpose = EVERYTHING,
 ) -> Model:
-    record = model.learned.calibration
+    record: Any = model.learned.calibration
     config = replace(model.config, calibrate=model.config.calibrate or further is not None)
-    stale = further is None and record is not None and record.source in ("file", "stale")
+    stale = further is None and record is not None and record.is_from_file
     job = FitJob(
         replace(config, calibrate=False, refit=True) if stale else config,
         further,
@@ -117,16 +132,7 @@ def refitted(
     new = replace(new, config=replace(config, graph=new.config.graph))
     if not stale:
         return new
-    notice(
-        "The calibration is stale: it came from a file, before this update. Its bounds are now "
-        f"approximate; renew them with {option('calibrate_on')}."
-    )
-    assert record is not None
-    moved = (
-        new.users.ids.find(model.users.ids.texts),
-        new.catalogue.ids.find(model.catalogue.ids.texts),
-    )
-    carried: Any = record.carried_over(*moved)
+    carried: Any = carry_calibration(model, record, new.ratings)
     return replace(new, learned=replace(new.learned, calibration=carried))
 
 
@@ -137,24 +143,24 @@ def chosen_by(model: Model) -> Chosen:
 
 
 def _check_and_record(
-    model: Model, fresh: Ratings | None, forget: Sequence[Any], levels: Levels
-) -> TrackRecord:
+    engine: Engine, fresh: Ratings | None, forget: Sequence[Any], levels: Levels
+) -> tuple[TrackRecord, bool]:
+    """Also whether a promise was violated."""
+    model = engine.model
     if fresh is None:
-        return model.track
+        return model.track, False
     fresh = fresh.without_users(np.isin(np.arange(len(fresh.users)), fresh.users.find(forget)))
-    engine = Engine(model)
     query = Query(
         model.users.batch(np.zeros(0, int)), Request(levels=levels), engine.default_filter
     )
     findings = check_new_rows(engine, fresh, query, Depth.UPDATE)
-    for each in findings:
-        if each.verdict == VIOLATED:
-            notice(
-                f"On the new rows a promise was violated: {each.check.about}. It was "
-                f"{each.observed:.3f}, and {each.side} {each.promised:.3f} was promised. The "
-                "updated model corrects for that."
-            )
+    violated = [each for each in findings if each.verdict == VIOLATED]
+    for each in violated:
+        notice(
+            f"On the new rows a promise was violated: {each.check.about}. It was "
+            f"{each.observed:.3f}, and {each.side} {each.promised:.3f} was promised."
+        )
     date = ""
     if fresh.times is not None and len(fresh):
         date = show_moment(int(fresh.times.max()))[:10]
-    return record_findings(model.track, findings, date)
+    return record_findings(model.track, findings, date), bool(violated)

@@ -19,6 +19,7 @@ from cfgraph.ranking.backtest.splits import (
     Split,
     end_split,
     last_order_split,
+    latest_period,
     period_split,
     random_split,
     user_split,
@@ -147,7 +148,7 @@ class ByLastOrder(Splitter):
 
 
 class ByHiddenPairs(Splitter):
-    """Where nothing says what came later. Visits are then those of a second set of hidden users."""
+    """Where nothing says what came later. Visits are then the latest, or those of hidden users."""
 
     hides_later_rows = False
 
@@ -157,7 +158,8 @@ class ByHiddenPairs(Splitter):
 
     def period(self, ratings: Ratings, index: int, seed: int) -> Period:
         if index:
-            split = user_split(ratings, _LATEST_VISITS, seed)
+            latest = latest_period(ratings, _LATEST_VISITS)
+            split = latest or user_split(ratings, _LATEST_VISITS, seed)
             return Period(split.train, self.visits(split, seed))
         new = _hide_new_users(ratings, seed)
         split = hide_pairs(new.train, seed)
@@ -184,9 +186,21 @@ def choose_splitter(ratings: Ratings, horizon: int | None) -> Splitter:
     visit_task = {"orders": CART, "sessions": NEXT, None: None}[kind_of_visits(ratings)]
     if ratings.times is not None:
         by_horizon = ByHorizon.plan(ratings, visit_task, horizon)
+        # A shop's blend needs no labels. A stream has only the graph, and learns from hidden pairs.
+        if by_horizon.ages and is_stream(ratings, visit_task) and not by_horizon.has_chances(LATER):
+            return ByHiddenPairs(visit_task)
         if by_horizon.ages:
             return by_horizon
     return ByLastOrder(visit_task) if _users_order_again(ratings) else ByHiddenPairs(visit_task)
+
+
+def has_repeats(ratings: Ratings) -> bool:
+    return len(ratings.rows().item) > len(ratings)
+
+
+def is_stream(ratings: Ratings, visit_task: str | None) -> bool:
+    """Single items that come one after another and never again, such as films."""
+    return visit_task == NEXT and not has_repeats(ratings)
 
 
 def hide_pairs(ratings: Ratings, seed: int, share: float = HIDDEN_PAIRS) -> Split:

@@ -65,8 +65,8 @@ class OwnItems(FeatureGroup):
         habits = context.habits
         sums = dict(zip(BY_USER, habits.by_user, strict=True))
         user = _of_users(sums, context.users.rows >= 0)
-        for name, own in _growing(sums).items():
-            user[name] = (own - tables["usual"][name]) * (sums["orders"] > 0)
+        for name, grown in _growing(sums).items():
+            user[name] = (grown - tables["usual"][name]) * (sums["orders"] > 0)
         entry = dict(zip(BY_ENTRY, habits.by_entry, strict=True))
         # The last entry stands for every item that the user does not know.
         users = np.append(context.entry_users, 0)

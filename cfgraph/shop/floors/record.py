@@ -104,6 +104,10 @@ class HitRecord:
     users: int
     corrections: Corrections = Corrections()  # noqa: RUF009
 
+    @property
+    def is_from_file(self) -> bool:
+        return self.source in ("file", "stale")
+
     def without_users(
         self, graph: ItemGraph, offered: ItemFilter, prices: Floats | None
     ) -> "HitRecord":
@@ -148,9 +152,8 @@ class HitRecord:
                 record, lists=lists if stays.all() else lists.take(np.flatnonzero(stays))
             )
 
-        return replace(
-            self, source="stale", tasks={task: move(each) for task, each in self.tasks.items()}
-        )
+        tasks = {task: move(each) for task, each in self.tasks.items()}
+        return replace(self, source="stale" if self.is_from_file else self.source, tasks=tasks)
 
 
 def _renumber_truth(truth: Histories, items: Indices) -> Histories:

@@ -33,7 +33,7 @@ def record_backtest(
         elif not isinstance(splitter, ByHorizon):
             event = wording.UNDATED_ORDER if splitter.hides_later_rows else wording.HIDDEN_ITEM
             records.append(TaskRecord(task=task, event=event, lists=lists))
-        elif splitter.has_chances(task):
+        else:
             record = TaskRecord(
                 task=task, event=_dated_event(shape), days=splitter.days, lists=lists
             )
