@@ -47,13 +47,27 @@ def test_time_terms_are_a_sum_of_exponential_kernels():
     assert model.predict(asked, history=known)["prediction"].to_numpy() == pytest.approx(expected)
 
 
-def test_the_choice_of_items_tells_two_kinds_of_rater_apart():
+def two_kinds_of_rater(users):
     """Both kinds give their own items a 3, and disagree only on the last item."""
     random, rows = np.random.default_rng(0), []
-    for user in range(600):
+    for user in range(users):
         own = random.choice(10, 4, replace=False) + 10 * (user % 2)
         rows += [(user, item, 3.0) for item in own] + [(user, 20, 2.0 + 2 * (user % 2))]
-    rows = pd.DataFrame(rows, columns=["user", "item", "rating"])
+    return pd.DataFrame(rows, columns=["user", "item", "rating"])
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_a_sample_decides_whether_the_choice_term_is_learned(helps, monkeypatch, without_lists):
+    monkeypatch.setattr("cfgraph.model.fit.explicit._SCREENED_RATINGS", 2000)
+    rows = two_kinds_of_rater(1200)
+    if not helps:
+        rows["rating"] = np.random.default_rng(0).permutation(rows["rating"])
+    model = Recommender(calibrate=False).fit(rows)
+    assert (model._model.learned.trained.choice is not None) == helps
+
+
+def test_the_choice_of_items_tells_two_kinds_of_rater_apart():
+    rows = two_kinds_of_rater(600)
 
     def gap(choice):
         model = Recommender(settings={"choice": choice}, **QUICK).fit(rows)

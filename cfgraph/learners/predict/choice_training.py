@@ -22,6 +22,7 @@ _DIRECTIONS = 32
 _POWER = 0.25  # of an item's raters, which its column is divided by
 _PIECE = 250  # ratings: a longer history is solved in pieces, at a linear cost
 _HIDDEN = 0.12  # of the ratings
+_STANDARD_ERRORS = 2.0
 _STEPS = 20  # of conjugate gradients, at most
 
 
@@ -89,6 +90,16 @@ class ChoiceExamples:
             if losses[weight] > min(losses.values()):
                 break
         return min(losses, key=losses.__getitem__)
+
+    def gains_clearly(self) -> bool:
+        """Whether the best weight lowers the hidden ratings' squared errors beyond chance."""
+        weight = self.best_weight()
+        if not weight:
+            return False
+        errors = self.errors.data[self.is_hidden]
+        shifts = self._regress(weight, ~self.is_hidden)[1][self.is_hidden]
+        gains = errors**2 - (errors - shifts) ** 2
+        return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * len(gains) ** 0.5)
 
     def _regress(self, weight: float, among: Flags | None) -> tuple[Floats, Floats]:
         """Each item's coefficients, and the predictions for the examples that were left out."""

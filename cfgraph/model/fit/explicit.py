@@ -76,4 +76,4 @@ def _may_gain_from_choice(trained: TrainedLearner, ratings: Ratings) -> bool:
         return True
     is_skipped = user_hash(ratings.users.texts, trained.graph.config.seed, "choice") >= share
     examples = ChoiceExamples.of(trained, ratings, is_skipped)
-    return examples is None or examples.best_weight() > 0
+    return examples is None or examples.gains_clearly()
