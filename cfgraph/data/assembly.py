@@ -35,6 +35,9 @@ def assemble(
     prices = usual_prices(lines)
     lines, guests = _with_guests(lines)
     rows = lines.named_rows().rows
+    if is_ordered:
+        rows = rows.in_sequence()
+        guests = guests and guests.in_sequence()
     matrix, times = gather(rows, (len(lines.users), len(lines.items)), meaning.adds_up)
     scale = meaning.scale
     if is_rated and not scale.declared and matrix.nnz:  # a replaced rating sets no scale
@@ -59,7 +62,7 @@ def assemble(
         goal=meaning.goal,
         lends=meaning.lends,
         guests=guests,
-        ledger=ledger_of(read, lines.facts),
+        ledger=ledger_of(read, lines.facts, is_ordered),
         usual_titles=titles,
         prices=prices,
         reading={"repeated_pairs": repeats} | reading_of(lines),
@@ -67,13 +70,14 @@ def assemble(
     )
 
 
-def ledger_of(read: Lines, facts: dict[str, Any]) -> Lines | None:
+def ledger_of(read: Lines, facts: dict[str, Any], is_ordered: bool) -> Lines | None:
     """The lines to keep, or None where `lines_of_rows` can make them from the settled rows."""
     sales = [read, read.guests] if read.guests else [read]
     has_details = any(getattr(own, name) is not None for own in sales for name in DETAILS)
     has_more = read.withdrawn or read.refunds or read.logins
     has_events = any(side.key is not None for side in read.sides().values())
-    if has_details or has_events or has_more or facts.keys() & DATE_FACTS:
+    has_other_dates = facts.keys() & DATE_FACTS or (is_ordered and read.time is not None)
+    if has_details or has_events or has_more or has_other_dates:
         return read.trimmed().detached()
     return None
 

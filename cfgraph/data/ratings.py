@@ -49,7 +49,7 @@ class Ratings:
     scale: Scale  # nominal for interactions
     times: Indices | None = None  # the latest time of each entry of `matrix`
     events: Rows | None = None  # interactions with dates or orders, one by one in file order
-    is_ordered: bool = False  # undated `events` stand in the order in which they happened
+    is_ordered: bool = False  # `events` stand in their sequence; only the ledger has dates
     stars: Scale | None = None  # the scale that likes were derived from
     is_graded: bool = False
     goal: float = 1.0
@@ -217,6 +217,8 @@ class Ratings:
 
     def with_rows(self, rows: Rows) -> "Ratings":
         """Other rows over the same users, items and scale."""
+        if self.is_ordered:
+            rows = rows.in_sequence()
         matrix, times = gather(rows, (len(self.users), len(self.items)), self.meaning.adds_up)
         events = None if self.is_explicit or not (rows.has_sequence or self.is_ordered) else rows
         return replace(self, matrix=matrix, times=times, events=events, ledger=None)

@@ -33,6 +33,13 @@ class Rows(NamedTuple):
     def take(self, which: Array | slice) -> "Rows":
         return Rows._make(None if column is None else column[which] for column in self)
 
+    def in_sequence(self) -> "Rows":
+        """Sorted by date and then as they stand, and without the dates."""
+        if self.time is None:
+            return self
+        rows = self.take(np.argsort(self.time, kind="stable"))
+        return rows._replace(time=None, order=rising_codes(rows.order))
+
     @property
     def has_sequence(self) -> bool:
         """Whether single rows say more than each pair's total does."""
@@ -71,6 +78,11 @@ def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indic
     """One for each order of a user, rising through the file. Orders may be numbered by user."""
     sequence = pd.factorize((user.astype(np.int64) << 32) + order + 1)[0].astype(np.int64)
     return (sequence << ID_BITS) + hashes
+
+
+def rising_codes(order: Indices | None) -> Indices | None:
+    """The same orders, with codes that rise through rows that were sorted anew."""
+    return None if order is None else pd.factorize(order)[0].astype(np.int64) << ID_BITS
 
 
 def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Indices | None]:

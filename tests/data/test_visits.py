@@ -12,6 +12,8 @@ from cfgraph.cli.inputs import history_of
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.reading.lists import read_history
 from cfgraph.data.times import UNDATED
+from cfgraph.model.frames.users import identify
+from cfgraph.model.recent import Recent
 from tests.data.test_files import read
 from tests.support import QUICK
 
@@ -45,11 +47,46 @@ def test_an_ordered_line_of_items_is_no_order():
     assert (sequence(ratings), ratings.events.order) == ("zxyyx", None)
 
 
-def test_ordered_is_refused_where_the_dates_contradict_it():
-    days = pd.to_datetime([3, 1, 4, 1, 2, 2], unit="D")
-    assert read_ratings(CLICKS.assign(date=days), ordered=True).times is not None
-    with pytest.raises(CfgraphError, match=r"row 2 is dated before.*time_column"):
-        read_ratings(CLICKS.assign(date=pd.to_datetime([5, 1, 4, 1, 2, 2], unit="D")), ordered=True)
+DATED = CLICKS.assign(date=pd.to_datetime([19005, 19001, 19004, 19001, 19002, 19002], unit="D"))
+
+
+def test_ordered_rows_go_by_date_and_then_by_the_file():
+    ratings = read_ratings(DATED, ordered=True)
+    assert (ratings.is_ordered, ratings.times) == (True, None)
+    assert "".join(ratings.users.texts[ratings.events.user]) == "bbccaa"
+    assert sequence(ratings) == "yyxzxz"
+
+
+def test_ordered_has_no_horizon_and_no_split_by_time():
+    with pytest.raises(CfgraphError, match="does not go with"):
+        Recommender(horizon=7).fit(DATED, ordered=True)
+    with pytest.raises(CfgraphError, match="does not go with"):
+        cfgraph.evaluate(DATED, ordered=True, split="time")
+
+
+def test_dates_beat_the_sequence_of_orders_in_rows_and_in_histories():
+    rows = DATED.assign(order_id=[1, 2, 3, 2, 4, 4])
+    fitted = Recommender(**QUICK).fit(rows, ordered=True)._model
+    given = history(fitted, rows[rows["user"] == "a"].drop(columns="user"))
+    asked = identify(fitted, Recent(), None, given).users
+    assert fitted.learned.pipeline.task == "next"
+    for users in (fitted.users.batch(np.array([0])), asked):
+        assert "".join(fitted.ratings.items.texts[users.orders.items]) == "xz"
+
+
+def test_an_update_sorts_late_rows_in_as_one_fit_would():
+    Recommender(**QUICK).fit(DATED, ordered=True).save(file := io.BytesIO())
+    late = pd.DataFrame({"user": ["a"], "item": ["w"], "date": pd.to_datetime([19003], unit="D")})
+    updated = cfgraph.load(io.BytesIO(file.getvalue())).update(pd.concat([DATED.tail(2), late]))
+    assert sequence(updated._model.ratings) == "yyxzwxz"
+    assert sequence(read_ratings(pd.concat([DATED, late]), ordered=True)) == "yyxzwxz"
+
+
+def test_a_forgotten_user_of_ordered_rows_may_come_back_later():
+    fitted = Recommender(**QUICK).fit(DATED, ordered=True).update(forget=["a"])
+    tomorrow = pd.Timestamp.now() + pd.Timedelta(days=1)
+    later = pd.DataFrame({"user": ["a"], "item": ["y"], "date": [tomorrow]})
+    assert sequence(fitted.update(pd.concat([DATED, later]))._model.ratings) == "yyxzy"
 
 
 @pytest.mark.parametrize("name", ["session_id", "visit", "VisitId", "ga_session_id"])

@@ -53,7 +53,7 @@ class ReadOptions:
         "Drop the rows of these items, such as postage.", "FILE|ITEMS", text=list[str]
     )
     ordered: bool = _file(
-        "The rows have no dates, and stand in the order in which they happened.",
+        "Ask for each user's next item. Rows go by their dates, and then by the file's order.",
         None,
         default=False,
     )

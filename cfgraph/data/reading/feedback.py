@@ -46,7 +46,7 @@ def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Rat
         else:
             scale, stars = _SIGNS, scale
             lines = _as_likes(lines, stars)
-    is_ordered = options.ordered and feedback == "interactions" and lines.time is None
+    is_ordered = options.ordered and feedback == "interactions"
     lends = are_loans(count_statuses(lines), options.status_column)
     meaning = Feedback(feedback, scale, stars, goal=goal, lends=lends)
     ratings = assemble(lines, meaning, is_ordered, keep_ids=keep_ids)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import pandas as pd
 from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError, listed, quoted
@@ -37,7 +36,6 @@ from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.data.reading.layout import lines_of
 from cfgraph.data.reading.lists import read_ids
 from cfgraph.data.reading.planning import learn_form, planned, under_plan
-from cfgraph.data.times import NO_TIME
 
 
 @taking(ReadOptions)
@@ -220,21 +218,6 @@ def read_part(part: Any, options: ReadOptions, plan: Plan) -> tuple[Lines, Plan]
     """One file's lines, and the plan with what that file settles."""
     options = planned(options, plan)
     lines = lines_of(read_table(part, options), options)
-    if options.ordered:
-        _require_in_order(lines)
     learn_form(options, lines)
     assert options.plan is not None
     return lines, options.plan
-
-
-def _require_in_order(lines: Lines) -> None:
-    if lines.time is None:
-        return
-    is_early = lines.time < pd.Series(lines.time).groupby(lines.user).cummax().to_numpy()
-    is_early &= lines.time != NO_TIME
-    if is_early.any():
-        raise CfgraphError(
-            f"{lines.where(int(is_early.argmax()))} is dated before an earlier row of its user, "
-            f"so the rows are not in order. Drop {option('ordered', True)} to go by the dates, or "
-            f"pass {option('time_column', 'none')} to go by the rows."
-        )

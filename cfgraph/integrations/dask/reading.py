@@ -95,7 +95,8 @@ class DistributedRatings:
             return self.outline.ledger
         lines = joined(self.cluster.gather(list(self.files)))
         order = overlap.with_one_code_per_order(lines.named_rows().rows).order
-        return ledger_of(replace(lines, order=order), self.outline.reading["read_as"])
+        facts = self.outline.reading["read_as"]
+        return ledger_of(replace(lines, order=order), facts, self.outline.is_ordered)
 
     def collect(self, users: Flags) -> Rows:
         """Some users' rows, on this machine."""
@@ -178,6 +179,8 @@ def read_distributed(
         else guests.named_rows().rows._replace(item=item_maps[-1][guests.item]),
         **set_aside,
     )
+    if outline.is_ordered and outline.guests is not None:
+        outline = replace(outline, guests=outline.guests.in_sequence())
     outline = outline.with_rows(outline.rows().take(slice(0)))
     return DistributedRatings(cluster, outline, shards, ranges, unsettled)
 

@@ -9,7 +9,7 @@ from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import muted, notice
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.lines import Lines
-from cfgraph.data.rows import ID_BITS, STRONGEST, Rows
+from cfgraph.data.rows import ID_BITS, STRONGEST, Rows, rising_codes
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.model.frames.recent import read_recent
@@ -132,4 +132,6 @@ def _select_known_rows(model: Model, history: Lines) -> tuple[Rows, Flags]:
         times = np.where(is_numbered, UNDATED - 1 - (sequence.max(initial=0) - sequence), times)
         is_open &= ~is_numbered
     dates = None if model.graph.now is None else times
+    if dates is None and history.time is not None:
+        order = rising_codes(order)
     return Rows(history.user[kept], items[kept], values, dates, order), is_open

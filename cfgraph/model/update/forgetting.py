@@ -85,6 +85,6 @@ def _with_record_of(moments: Mapping[str, int], held: Lines, kept: Ratings) -> F
     # A list of users to forget may be sent every night.
     is_due = ~record.has(users) | _is_among(held, users)
     due = np.array(users, object)[is_due].tolist()
-    until = [UNDATED if kept.times is None else moments[user] for user in due]
+    until = [UNDATED if held.time is None else moments[user] for user in due]
     withdrawn = held.withdrawn and held.withdrawn.only(held.withdrawn.is_of(due))
     return record.with_users(due, until, replace(held.only(held.is_of(due)), withdrawn=withdrawn))

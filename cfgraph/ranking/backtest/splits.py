@@ -56,7 +56,7 @@ def time_split(ratings: Ratings, share: float, cutoff: int | None = None) -> Spl
     """One cutoff for everyone. Rows at the cutoff itself are test rows."""
     rows = ratings.rows()
     if rows.time is None:
-        raise _without_dates()
+        raise _without_dates(ratings)
     if cutoff is None:
         rank = min(int((1 - share) * len(rows.time)), len(rows.time) - 1)
         cutoff = int(np.partition(rows.time, rank)[rank])
@@ -83,7 +83,7 @@ def last_order_split(ratings: Ratings) -> Split:
 def last_split(ratings: Ratings, count: int, seed: int) -> Split:
     """Each user's latest `count` items, and at most half of them. Ties fall at random."""
     if ratings.times is None:
-        raise _without_dates()
+        raise _without_dates(ratings)
     users, indptr = ratings.pairs().user, ratings.matrix.indptr
     order = np.lexsort((stream(seed, "last split").random(len(users)), ratings.times, users))
     hidden = np.empty(len(users), bool)
@@ -93,7 +93,11 @@ def last_split(ratings: Ratings, count: int, seed: int) -> Split:
     return Split(ratings.with_pairs(~hidden), ratings.with_pairs(hidden), "last", description)
 
 
-def _without_dates() -> CfgraphError:
+def _without_dates(ratings: Ratings) -> CfgraphError:
+    if ratings.is_ordered:
+        return CfgraphError(
+            f"A split by time does not go with {option('ordered', True)}. Drop one."
+        )
     return CfgraphError(
         f"A split by time needs dates. Name their column with {option('time_column')}, "
         f"or use {option('split', 'random')}."

@@ -177,6 +177,10 @@ class BySequenceEnd(Splitter):
 
 
 def choose_splitter(ratings: Ratings, horizon: int | None) -> Splitter:
+    if ratings.is_ordered and horizon is not None:
+        raise CfgraphError(
+            f"{option('horizon')} does not go with {option('ordered', True)}. Drop one."
+        )
     if ratings.times is None and horizon is not None:
         raise CfgraphError(
             f"{option('horizon')} needs dates. Name their column with {option('time_column')}."
