@@ -32,7 +32,7 @@ from cfgraph.data.scale import Scale
 from cfgraph.model.model import Model
 
 _ASKED = ("user", "rank", "item", "prediction", "terms", "seal")
-_SEAL_DIGITS = 12
+_SEAL_DIGITS = 12  # hexadecimal: no edit passes by accident, and the cell stays short
 _RESTORE = (
     "Copy the ratings into the file that `ask` wrote, with all its rows in their order. Leave a "
     "rating empty where there was no answer."

@@ -30,7 +30,9 @@ from cfgraph.ranking.settings import PipelineSettings
 
 
 def tree_of(model: Model) -> Tree:
-    ratings, config, learned = model.ratings, model.config, model.learned
+    ratings = model.ratings
+    config = model.config
+    learned = model.learned
     in_graph = model.graph.rows.ratings
     tree = ratings_tree(ratings) | {
         "in_graph": None if len(in_graph) == len(ratings) else [in_graph.matrix, in_graph.times],
@@ -73,12 +75,12 @@ def model_of(tree: Tree) -> Model:
         matrix, times = tree["in_graph"]
         in_graph = replace(ratings, matrix=matrix, times=times, events=None)
         check_ratings(in_graph)
-        in_graph = (
-            in_graph.guests_before(int(times.max()) + 1)
-            if times is not None and len(times)
-            else in_graph
-        )
-    graph, fit = read_config(tree["graph"]), tree["fit"]
+        if times is not None and len(times):
+            in_graph = in_graph.guests_before(int(times.max()) + 1)
+        else:
+            in_graph = in_graph
+    graph = read_config(tree["graph"])
+    fit = tree["fit"]
     check_config(graph, size := len(ratings.items))
     rows = TrainingRows.of(in_graph)
     if ratings.is_explicit:
@@ -114,7 +116,8 @@ def model_of(tree: Tree) -> Model:
         more["training"] = Training(**tree["training"])
     store, position, catalogue = tree["bookmark"]
     more["bookmark"] = Bookmark(str(store), int(position), int(catalogue))
-    if correction := tree.get("selection_correction"):
+    correction = tree.get("selection_correction")
+    if correction:
         more["correction"] = read_correction(correction, ratings.matrix.shape)
     check_model(model := replace(Model.of(ratings, config, learned), **more))
     return model

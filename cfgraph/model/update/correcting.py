@@ -37,7 +37,7 @@ _SLOPE_PENALTY = 100.0  # on traits of unit variance
 _INTERCEPT_PENALTY = 10.0  # so that a handful of answers cannot move everything
 _HIDDEN_SHARE = 0.1  # of the ratings: a refit without so many still predicts as the model does
 _MOST_USERS = 1000  # whose hidden ratings, or unrated items, are looked at
-_ITEMS_EACH = 10
+_ITEMS_EACH = 10  # unrated ones: the traits vary more between users than within one
 
 
 class Asked(NamedTuple):

@@ -13,7 +13,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import ID_BITS
 
 _TELLING = 5  # rows; a shorter run may equal an earlier file by chance
-_DIGITS = 16
+_DIGITS = 16  # hexadecimal: 64 bits, so two different files do not agree by chance
 
 
 def is_traceable(lines: Lines) -> bool:
