@@ -30,7 +30,7 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.keywords import ExperimentKeywords
 from cfgraph.model.frames.monitoring import read_unseen_rows
-from cfgraph.model.promises.observations import Depth, Observed
+from cfgraph.model.promises.observations import Depth, Observation
 from cfgraph.model.storage.files import is_model
 from cfgraph.recommender import Recommender, load
 
@@ -211,7 +211,7 @@ def audit(
             # A proof is about a random draw, which only the main split can stand for.
             *further, main = experiment.protocol.choose_audits(experiment.ratings)
             depths = dict.fromkeys(further, Depth.AUDIT) | {main: Depth.PROOFS}
-        observed: list[Observed] = []
+        observed: list[Observation] = []
         for kind, depth in depths.items():
             for seed in range(experiment.seed, experiment.seed + repeats):
                 trial = experiment.make_audit_trial(hiding._replace(kind=kind), seed)

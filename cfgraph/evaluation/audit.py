@@ -8,19 +8,21 @@ from cfgraph.base.errors import CfgraphError
 from cfgraph.data.query.request import Request
 from cfgraph.evaluation.setup import Trial
 from cfgraph.model.promises.checking import observe
-from cfgraph.model.promises.observations import ESTIMATE, Depth, Observed, Replay
+from cfgraph.model.promises.observations import ESTIMATE, Depth, ModelReplay, Observation
 from cfgraph.model.promises.verdicts import VIOLATED, judge
 
 _DESCRIBED = ("learner", "split", "bound", "scope", "metric", "side", "group", "status", "allowed")
 
 
-def observe_trial(trial: Trial, request: Request, depth: Depth) -> Iterator[Observed]:
+def observe_trial(trial: Trial, request: Request, depth: Depth) -> Iterator[Observation]:
     seed = trial.seed + 1  # not the order that calibration used
     for engine in trial.engines():
-        yield from observe(Replay(engine, trial.split, trial.query(engine, request), depth, seed))
+        yield from observe(
+            ModelReplay(engine, trial.split, trial.query(engine, request), depth, seed)
+        )
 
 
-def tabulate(observations: Iterable[Observed]) -> pd.DataFrame:
+def tabulate(observations: Iterable[Observation]) -> pd.DataFrame:
     """One row per learner, split, bound and group. Several trials of one kind are pooled."""
     rows = [
         {name: getattr(finding.check, name) for name in (*_DESCRIBED, "gates")}

@@ -49,7 +49,7 @@ _NO_BOUND = (
 )
 
 
-class Lists(NamedTuple):
+class RecommendedLists(NamedTuple):
     """Some users' lists, end to end. Interactions have NaN for predictions and intervals."""
 
     lengths: Indices
@@ -157,10 +157,10 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.model,)
 
-    def recommend(self, query: Query) -> Iterator[tuple[slice, Lists]]:
+    def recommend(self, query: Query) -> Iterator[tuple[slice, RecommendedLists]]:
         self.check(query)
 
-        def answer(batch: UserBatch) -> Lists:
+        def answer(batch: UserBatch) -> RecommendedLists:
             ranked = self._choose_ranker(query).lists(batch, query) if batch.size else ()
             return _concatenate([self._add_uncertainty(each, query) for each in ranked])
 
@@ -184,14 +184,14 @@ class Engine:
             )
         self.guarantees.check(query)
 
-    def _add_uncertainty(self, ranked: Ranked, query: Query) -> Lists:
+    def _add_uncertainty(self, ranked: Ranked, query: Query) -> RecommendedLists:
         request = query.request
         nameable = self._available | request.include_unavailable
         predictions, lower, upper = self._predict_listed(ranked, query)
         chances = ranked.chances
         if chances is None:
             chances = np.full(len(ranked.items), np.nan)
-        return Lists(
+        return RecommendedLists(
             lengths=ranked.lengths,
             items=ranked.items,
             scores=ranked.scores,
@@ -454,9 +454,11 @@ class InteractionsEngine(Engine):
         return found
 
 
-def _concatenate(parts: list[Lists]) -> Lists:
+def _concatenate(parts: list[RecommendedLists]) -> RecommendedLists:
     if len(parts) == 1:
         return parts[0]
     nothing = _NONE, _NONE, *[np.zeros(0)] * 5, _NONE, _NO_ESTIMATES
     columns = zip(nothing, *(part[:-1] for part in parts), strict=True)
-    return Lists._make([*map(np.hstack, columns), [b for part in parts for b in part.bounds]])
+    return RecommendedLists._make(
+        [*map(np.hstack, columns), [b for part in parts for b in part.bounds]]
+    )

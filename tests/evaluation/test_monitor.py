@@ -11,7 +11,7 @@ import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.bounds.calibrated.track import TrackRecord
 from cfgraph.model.promises.checking import record_findings
-from cfgraph.model.promises.observations import Check, Observed
+from cfgraph.model.promises.observations import Check, Observation
 from cfgraph.model.promises.verdicts import judge
 from tests.ranking import shops
 from tests.support import SAMPLE
@@ -58,7 +58,7 @@ def test_a_promise_that_just_holds_seldom_raises_an_alarm_however_often_it_is_re
         record = TrackRecord()
         for _ in range(40):
             missed = random.random(100) < 0.1
-            seen = Observed(MISSES, np.arange(100), missed, 0.1, 1.0, 1.0, False)
+            seen = Observation(MISSES, np.arange(100), missed, 0.1, 1.0, 1.0, False)
             record = record_findings(record, judge([seen], record), "")
         assert len(record.entries) == 40
         alarms += any(entry.verdict == "violated" for entry in record.entries)

@@ -19,7 +19,7 @@ _NOISE = 0.9  # a level within this share of its target is left alone
 _LONGEST = 1000  # entries: about a year of nights
 
 
-class Entry(NamedTuple):
+class TrackEntry(NamedTuple):
     date: str  # of the batch's last row, or empty
     promise: str
     promised: float
@@ -41,7 +41,7 @@ class Corrections(NamedTuple):
 
 
 class TrackRecord(NamedTuple):
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[TrackEntry, ...] = ()
     corrections: Corrections = Corrections()
     wealth: tuple[tuple[str, float], ...] = ()  # ln of the running bet against each promise
     batches: int = 0
@@ -56,7 +56,7 @@ class TrackRecord(NamedTuple):
         stake = -math.log((self.batches + 1) * (self.batches + 2))
         return float(np.logaddexp(dict(self.wealth).get(promise, -math.inf), stake)) + evidence
 
-    def add_batch(self, checked: Sequence[tuple[Entry, float]]) -> "TrackRecord":
+    def add_batch(self, checked: Sequence[tuple[TrackEntry, float]]) -> "TrackRecord":
         """Each entry comes with the evidence against its promise."""
         if not checked:
             return self
@@ -78,7 +78,7 @@ def is_off(expected: float, hits: float) -> bool:
     return abs(hits - expected) > max(3 * (2 * expected + 1) ** 0.5, 0.2 * expected)
 
 
-def _correct(old: Corrections, found: Entry) -> Corrections:
+def _correct(old: Corrections, found: TrackEntry) -> Corrections:
     """Adaptive conformal inference (Gibbs and Candès, 2021): α ← α + γ (target - observed)."""
     step = _STEP * found.users / (found.users + _HALF_STEP_AT)
     if found.promise in (INTERVALS, USER_BOUND):

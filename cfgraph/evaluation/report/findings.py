@@ -28,7 +28,7 @@ from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
 from cfgraph.model.model import Model
 from cfgraph.model.promises.list_cases import KNOWN, ListCases
-from cfgraph.model.promises.observations import Depth, Replay
+from cfgraph.model.promises.observations import Depth, ModelReplay
 from cfgraph.model.update.update import chosen_by
 
 LIST_LENGTH = 10  # as `recommend` gives by default
@@ -140,7 +140,7 @@ def _check_chances(trial: Trial) -> pd.DataFrame | None:
     if not isinstance(engine, InteractionsEngine):
         return None
     query = trial.query(engine, Request(n=LIST_LENGTH))
-    cases = ListCases(Replay(engine, trial.split, query, Depth.UPDATE), engine.guarantees)
+    cases = ListCases(ModelReplay(engine, trial.split, query, Depth.UPDATE), engine.guarantees)
     if not (cases.served and cases.days >= _WHOLE_HORIZON * engine.horizon):
         return None
     items, hits, chances, _ = cases.served[0].outcomes

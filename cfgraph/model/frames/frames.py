@@ -18,7 +18,7 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.reading.inputs import Id
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.data.users import UserBatch
-from cfgraph.model.engine import Engine, Lists
+from cfgraph.model.engine import Engine, RecommendedLists
 from cfgraph.model.frames.columns import (
     ESTIMATES,
     add_titles,
@@ -37,7 +37,7 @@ _BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "ass
 _noted_by_top_n: WeakSet[Engine] = WeakSet()
 
 
-def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, Lists]]:
+def lists(engine: Engine, query: Query) -> Iterator[tuple[slice, RecommendedLists]]:
     """The engine's lists, and then a notice of those that `max_risk` cut short."""
     short: list[int] = []
     if query.request.min_chance is not None and not query.users.histories.lengths.all():
@@ -59,7 +59,7 @@ def recommendations(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     return (pd.DataFrame(columns, copy=False) for columns in list_columns(engine, query))
 
 
-def one_list(engine: Engine, query: Query) -> Lists:
+def one_list(engine: Engine, query: Query) -> RecommendedLists:
     """For `top_n`. It says once for a model what is left out, or it would fill a server's log."""
     if engine not in _noted_by_top_n and not query.request.include_unavailable:
         _noted_by_top_n.add(engine)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from cfgraph.bounds.calibrated.track import Entry, TrackRecord
+from cfgraph.bounds.calibrated.track import TrackEntry, TrackRecord
 from cfgraph.data.query.query import Query
 from cfgraph.data.ratings import Ratings
 from cfgraph.model.engine import Engine, InteractionsEngine, RatingsEngine
 from cfgraph.model.promises import lists, ratings
 from cfgraph.model.promises.list_cases import ListCases
-from cfgraph.model.promises.observations import ESTIMATE, Depth, Observed, Replay
+from cfgraph.model.promises.observations import ESTIMATE, Depth, ModelReplay, Observation
 from cfgraph.model.promises.rating_cases import RatingCases
 from cfgraph.model.promises.verdicts import Finding, judge
 from cfgraph.ranking.backtest.splits import continued
@@ -19,7 +19,7 @@ Cases = TypeVar("Cases")
 _FEWEST_USERS = 10  # twice what an exported model asks for, as it keeps the track record
 
 
-def observe(replay: Replay) -> Iterator[Observed]:
+def observe(replay: ModelReplay) -> Iterator[Observation]:
     engine = replay.engine
     if isinstance(engine, RatingsEngine):
         return _run(ratings.CHECKS, RatingCases(replay, engine.guarantees), replay.depth)
@@ -28,10 +28,10 @@ def observe(replay: Replay) -> Iterator[Observed]:
 
 
 def _run(
-    checks: Sequence[tuple[Callable[[Cases], Iterator[Observed]], Depth]],
+    checks: Sequence[tuple[Callable[[Cases], Iterator[Observation]], Depth]],
     cases: Cases,
     depth: Depth,
-) -> Iterator[Observed]:
+) -> Iterator[Observation]:
     for check, runs_from in checks:
         if depth >= runs_from:
             yield from check(cases)
@@ -40,7 +40,7 @@ def _run(
 def check_new_rows(engine: Engine, new: Ratings, query: Query, depth: Depth) -> list[Finding]:
     """An audit of a saved model, whose test rows are those that came after it."""
     split = continued(engine.model.ratings, new)
-    return judge(observe(Replay(engine, split, query, depth)), engine.model.track)
+    return judge(observe(ModelReplay(engine, split, query, depth)), engine.model.track)
 
 
 def record_findings(track: TrackRecord, findings: Iterable[Finding], date: str) -> TrackRecord:
@@ -51,5 +51,5 @@ def record_findings(track: TrackRecord, findings: Iterable[Finding], date: str) 
         users = finding.figures.users
         if check.is_main and (check.gates or check.status == ESTIMATE) and users >= _FEWEST_USERS:
             outcome = finding.promised, finding.observed, users, finding.verdict
-            checked.append((Entry(date, check.promise, *outcome), finding.evidence))
+            checked.append((TrackEntry(date, check.promise, *outcome), finding.evidence))
     return track.add_batch(checked)

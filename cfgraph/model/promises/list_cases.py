@@ -10,7 +10,7 @@ import numpy as np
 from cfgraph.base.arrays import Flags, stream
 from cfgraph.base.threads import once
 from cfgraph.data.times import DAY, UNDATED
-from cfgraph.model.promises.observations import Depth, Replay
+from cfgraph.model.promises.observations import Depth, ModelReplay
 from cfgraph.ranking.backtest import queries
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.replay import Outcomes, replay
@@ -49,7 +49,7 @@ class ServedLists(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ListCases:
-    replay: Replay
+    replay: ModelReplay
     guarantees: ImplicitGuarantees
 
     @once

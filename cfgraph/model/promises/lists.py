@@ -9,7 +9,7 @@ from cfgraph.base.arrays import Flags
 from cfgraph.base.errors import counted
 from cfgraph.bounds.calibrated import track
 from cfgraph.model.promises.list_cases import FIRST_ORDERS, KNOWN, ListCases
-from cfgraph.model.promises.observations import ESTIMATE, Depth, Observed
+from cfgraph.model.promises.observations import ESTIMATE, Depth, Observation
 from cfgraph.shop.floors.guarantees import Floors
 from cfgraph.shop.floors.segments import segment_name
 from cfgraph.shop.floors.wording import LEAST_FLOOR
@@ -17,7 +17,7 @@ from cfgraph.shop.floors.wording import LEAST_FLOOR
 _FEWEST_BY_CHANCE = 90  # lists, for thirds of them to say anything
 
 
-def check_floors(cases: ListCases) -> Iterator[Observed]:
+def check_floors(cases: ListCases) -> Iterator[Observation]:
     """Each returning customer's first order is one trial, and so is each visit that goes on."""
     for group, _, floors, is_trial, is_hit in cases.served:
         trials = {group.name: is_trial}
@@ -28,7 +28,7 @@ def check_floors(cases: ListCases) -> Iterator[Observed]:
         for name, among in trials.items():
             is_main = group.is_main and name == group.name
             values = floors.values[among]
-            yield Observed(
+            yield Observation(
                 cases.replay.make_check(
                     floors.bound, name, track.FLOOR, about, group.gates, is_main
                 ),
@@ -55,7 +55,7 @@ def _segment(floors: Floors) -> dict[str, Flags]:
     return segments if len(segments) > 1 else {}
 
 
-def check_chances(cases: ListCases) -> Iterator[Observed]:
+def check_chances(cases: ListCases) -> Iterator[Observation]:
     """They estimate demand, which is no promise. `update` corrects their level by this."""
     for group, outcomes, floors, *_ in cases.served:
         chances = np.where(outcomes.items >= 0, outcomes.chances, 0)
@@ -68,7 +68,7 @@ def check_chances(cases: ListCases) -> Iterator[Observed]:
         about = f"the listed items that were taken within {days}, beside the sum of their chances"
         bound = floors.bound._replace(bound="chance", metric="hits", side="both", status=ESTIMATE)
         check = cases.replay.make_check(bound, KNOWN, track.CHANCES, about, False, is_main=True)
-        yield Observed(check, group.fold.owner, 0.0, 1.0, expected, hits, vacuous=False)
+        yield Observation(check, group.fold.owner, 0.0, 1.0, expected, hits, vacuous=False)
 
 
 # Each check, and the depth from which it runs.

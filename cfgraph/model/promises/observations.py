@@ -48,7 +48,7 @@ class Check(NamedTuple):
         return self.scope in ("population", "list")
 
 
-class Observed(NamedTuple):
+class Observation(NamedTuple):
     """One trial of a promise, or arrays of them.
 
     Every promise is brought into one form: `loss` lies in [0, 1], and is on average at most
@@ -66,7 +66,7 @@ class Observed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Replay:
+class ModelReplay:
     """A model, and the test rows of a split whose training rows it was fitted on."""
 
     engine: Engine
@@ -101,15 +101,17 @@ class Replay:
         )
 
 
-def observe_error(check: Check, bound: Bound, user: int, error: float, limit: float) -> Observed:
+def observe_error(check: Check, bound: Bound, user: int, error: float, limit: float) -> Observation:
     """Of a bound on one user's error, which may fail for a share `limit` of the users."""
     has_failed = error > bound.value + _ROUNDING
-    return Observed(check, user, has_failed, limit, bound.value, error, bound.vacuous)
+    return Observation(check, user, has_failed, limit, bound.value, error, bound.vacuous)
 
 
-def observe_losses(check: Check, bound: Bound, users: Any, losses: Any, scale: Scale) -> Observed:
+def observe_losses(
+    check: Check, bound: Bound, users: Any, losses: Any, scale: Scale
+) -> Observation:
     """Of a bound on the average over users, given each one's mean loss."""
     ceiling = loss_range(bound.metric, scale) or 1.0
     value: Any = bound.value
     limit = from_distance(bound.metric, value) / ceiling
-    return Observed(check, users, losses / ceiling, limit, value, losses, bound.vacuous)
+    return Observation(check, users, losses / ceiling, limit, value, losses, bound.vacuous)

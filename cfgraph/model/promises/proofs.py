@@ -16,7 +16,12 @@ from cfgraph.bounds.proved.draw import refute_draw
 from cfgraph.bounds.proved.population import Member, PopulationBounds
 from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.learners.predict.user import UserPredictor
-from cfgraph.model.promises.observations import ALL_USERS, Observed, observe_error, observe_losses
+from cfgraph.model.promises.observations import (
+    ALL_USERS,
+    Observation,
+    observe_error,
+    observe_losses,
+)
 from cfgraph.model.promises.rating_cases import RatingCases, length_group
 
 # Each draw takes dozens of refits, so these limit the time.
@@ -35,7 +40,7 @@ class _ProvedUser(NamedTuple):
     answers: asked.Answers
 
 
-def check_proofs(cases: RatingCases) -> Iterator[Observed]:
+def check_proofs(cases: RatingCases) -> Iterator[Observation]:
     if not cases.scale.width:
         return
     replay = cases.replay

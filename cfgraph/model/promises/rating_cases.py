@@ -24,7 +24,7 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.data.scale import Scale
 from cfgraph.data.users import UserBatch
-from cfgraph.model.promises.observations import ALL_USERS, Depth, Replay
+from cfgraph.model.promises.observations import ALL_USERS, Depth, ModelReplay
 from cfgraph.ranking.ratings.guarantees import ExplicitGuarantees
 
 LENGTH_GROUPS = ("m 0 to 19", "m 20 to 49", "m 50 to 149", "m ≥ 150")
@@ -68,7 +68,7 @@ class UserGroup(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RatingCases:
-    replay: Replay
+    replay: ModelReplay
     guarantees: ExplicitGuarantees
 
     @property

@@ -16,7 +16,7 @@ from cfgraph.model.promises.observations import (
     ALL_USERS,
     Check,
     Depth,
-    Observed,
+    Observation,
     observe_error,
     observe_losses,
 )
@@ -24,7 +24,7 @@ from cfgraph.model.promises.proofs import check_proofs
 from cfgraph.model.promises.rating_cases import RatingCases, ServedUser
 
 
-def check_intervals(cases: RatingCases) -> Iterator[Observed]:
+def check_intervals(cases: RatingCases) -> Iterator[Observation]:
     """The promise is for a random user, so every user weighs the same."""
     about = "the share of a user's new ratings that lay in their interval, averaged over users"
     for group in cases.groups:
@@ -35,7 +35,7 @@ def check_intervals(cases: RatingCases) -> Iterator[Observed]:
             yield seen._replace(weight=1 / len(user.predictions))
 
 
-def check_intervals_by_item(cases: RatingCases) -> Iterator[Observed]:
+def check_intervals_by_item(cases: RatingCases) -> Iterator[Observation]:
     """Nothing is promised for a group of items, but a reader may assume it."""
     users = cases.everyone.users
     if not users:
@@ -70,11 +70,11 @@ def _observe_intervals(
     user: ServedUser,
     limit: float,
     among: Flags | slice = slice(None),
-) -> Observed:
+) -> Observation:
     ratings = user.case.hidden.values[among]
     lower = user.lower[among]
     upper = user.upper[among]
-    return Observed(
+    return Observation(
         check,
         user.case.row,
         loss=(ratings < lower) | (ratings > upper),
@@ -85,7 +85,7 @@ def _observe_intervals(
     )
 
 
-def check_user_bounds(cases: RatingCases) -> Iterator[Observed]:
+def check_user_bounds(cases: RatingCases) -> Iterator[Observation]:
     """Each is about a user's next so many ratings, so only users who gave that many count."""
     replay = cases.replay
     for group in cases.groups:
@@ -104,7 +104,7 @@ def check_user_bounds(cases: RatingCases) -> Iterator[Observed]:
                 yield observe_error(check, bound, user.case.row, error, group.allow(bound.delta))
 
 
-def check_population_bounds(cases: RatingCases) -> Iterator[Observed]:
+def check_population_bounds(cases: RatingCases) -> Iterator[Observation]:
     users = cases.everyone.users
     rows = np.array([user.case.row for user in users])
     first = slice(POPULATION_HORIZON)
@@ -119,7 +119,7 @@ def check_population_bounds(cases: RatingCases) -> Iterator[Observed]:
         yield observe_losses(check, bound, rows, np.array(means), cases.scale)
 
 
-def check_risk(cases: RatingCases) -> Iterator[Observed]:
+def check_risk(cases: RatingCases) -> Iterator[Observation]:
     """The dislikes among the listed items that users went on to rate."""
     request = replace(cases.replay.query.request, with_bound=True)
     # A user is in several groups, and needs one list.

@@ -16,7 +16,7 @@ from scipy.special import betaincinv
 from cfgraph.bounds.calibrated.track import FALSE_ALARM, TrackRecord, is_off
 from cfgraph.bounds.formulas.betting import log_evidence_above
 from cfgraph.bounds.formulas.losses import to_metric
-from cfgraph.model.promises.observations import ESTIMATE, Check, Observed
+from cfgraph.model.promises.observations import ESTIMATE, Check, Observation
 from cfgraph.ranking.backtest.metrics import clustered_mean
 
 HOLDS = "holds"
@@ -71,12 +71,12 @@ class Finding(NamedTuple):
         return {"upper": "at most", "lower": "at least", "both": "about"}[self.check.side]
 
 
-def judge(observations: Iterable[Observed], track: TrackRecord | None = None) -> list[Finding]:
+def judge(observations: Iterable[Observation], track: TrackRecord | None = None) -> list[Finding]:
     """With a model's `track`, the bets against its main promises go on from earlier batches.
 
     All other checks share one chance of a false alarm.
     """
-    by_check: dict[Check, list[Observed]] = defaultdict(list)
+    by_check: dict[Check, list[Observation]] = defaultdict(list)
     for each in observations:
         if np.size(each.realised):
             by_check[each.check].append(each)
@@ -99,12 +99,12 @@ def judge(observations: Iterable[Observed], track: TrackRecord | None = None) ->
     return findings
 
 
-def _join(parts: list[Observed]) -> Observed:
+def _join(parts: list[Observation]) -> Observation:
     columns = (np.broadcast_arrays(*map(np.atleast_1d, part[1:])) for part in parts)
-    return Observed(parts[0].check, *map(np.concatenate, zip(*columns, strict=True)))
+    return Observation(parts[0].check, *map(np.concatenate, zip(*columns, strict=True)))
 
 
-def _bet(seen: Observed) -> tuple[float, bool]:
+def _bet(seen: Observation) -> tuple[float, bool]:
     """The evidence against the promise, and whether the users fell short of it at all."""
     user = np.unique(seen.user, return_inverse=True)[1]
     trials = np.bincount(user)
@@ -115,7 +115,7 @@ def _bet(seen: Observed) -> tuple[float, bool]:
     return log_evidence_above(losses, limit), bool(losses.mean() > limit)
 
 
-def _describe(seen: Observed, parts: list[Observed]) -> Figures:
+def _describe(seen: Observation, parts: list[Observation]) -> Figures:
     check = seen.check
     users = len(np.unique(seen.user))
     realised, realised_se = clustered_mean(seen.realised, seen.user)

@@ -7,7 +7,7 @@ from cfgraph.bounds.calibrated.hidden_errors import HiddenErrors
 from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.bounds.calibrated.rules import ListRules, Rules
 from cfgraph.bounds.calibrated.tabulated import CalibrationTable, TabulatedCalibration
-from cfgraph.bounds.calibrated.track import Corrections, Entry, TrackRecord
+from cfgraph.bounds.calibrated.track import Corrections, TrackEntry, TrackRecord
 from cfgraph.data.scale import Scale
 from cfgraph.learners.predict.correction import TRAITS, AnsweredPairs, Correction, Shift
 from cfgraph.learners.predict.error_scale import ErrorShape
@@ -147,6 +147,6 @@ def track_tree(track: TrackRecord) -> Tree:
 
 
 def read_track(tree: Tree) -> TrackRecord:
-    entries = tuple(Entry(*entry) for entry in tree["entries"])
+    entries = tuple(TrackEntry(*entry) for entry in tree["entries"])
     corrections = Corrections(**tree["corrections"])
     return TrackRecord(entries, corrections, tuple(tree["wealth"].items()), tree["batches"])
