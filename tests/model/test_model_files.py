@@ -1,9 +1,7 @@
 import io
-import json
 import os
 import pickle
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +12,6 @@ import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.model.storage import container
 from tests.support import QUICK, frame_of, stars
-
-RELEASED = Path(__file__).parent / "released"
 
 
 def saved(model):
@@ -49,16 +45,6 @@ def test_a_model_answers_the_same_after_saving(options):
     assert_frame_equal(
         Recommender(**again.get_params()).fit(frame_of(stars(80))).recommend(), model.recommend()
     )
-
-
-@pytest.mark.parametrize("name", ["ratings", "lowrank", "likes", "orders"])
-def test_models_of_every_released_format_open_whole(name):
-    expected = json.loads((RELEASED / "v1.json").read_text())[name]
-    model = cfgraph.load(RELEASED / f"v1-{name}.cfg")
-    found = model.recommend(expected["user"], n=3)
-    assert found["item"].tolist() == expected["items"]
-    assert found["score"].tolist() == pytest.approx(expected["scores"], rel=1e-4)
-    assert model.update(forget=expected["user"]).summary()["users"] == expected["users"] - 1
 
 
 def test_a_large_file_is_mapped(shop, shop_file, monkeypatch):

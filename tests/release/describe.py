@@ -8,7 +8,7 @@ import importlib
 import inspect
 import json
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,6 @@ from cfgraph.cli import app
 HERE = Path(__file__).parent
 SAMPLE = HERE.parents[1] / "sample_data"
 MODELS = HERE / "models"
-FIRST_MODELS = HERE.parent / "model" / "released"
 
 _ONLY = {"Ratings": {"__len__", "feedback", "summary", "to_frame"}}
 _MADE_BY_CFGRAPH = {"Completion", "GraphView", "Ratings"}  # their constructors are internal
@@ -116,8 +115,17 @@ def sample(name, users):
     return frame.filter(["user", "item", "rating", "quantity", "date"])
 
 
+def shop_orders():
+    """The lines of a few customers and guests, as the shop exported them."""
+    orders = pd.read_csv(SAMPLE / "orders.csv", dtype={"CustomerID": str})
+    customers = orders["CustomerID"].dropna().drop_duplicates().sort_values()[:50]
+    is_guest = orders["CustomerID"].isna() & (orders.index < len(orders) // 20)
+    is_common = orders["SKU"].isin(orders["SKU"].value_counts().index[:30])
+    return orders[(orders["CustomerID"].isin(customers) | is_guest) & is_common]
+
+
 def outputs(data, folder):
-    """For "ratings" or "orders": functions that give the columns or the keys of each output."""
+    """For "ratings" or "orders": functions that give each output's columns, keys or metrics."""
     rows, titles = sample(data, 60), SAMPLE / "products.csv"
     rows.to_csv(file := folder / "rows.csv", index=False)
     rows[["user", "item"]].head(3).to_csv(pairs := folder / "pairs.csv", index=False)
@@ -178,7 +186,8 @@ def outputs(data, folder):
         "Ratings.summary()": lambda: _keys(cfgraph.read_ratings(file).summary()),
         "Recommender.summary()": lambda: _keys(model.summary()),
     }
-    return {"columns": columns, "keys": keys}
+    metrics = {"certify()": lambda: sorted(set(model.certify(user)["metric"]))}
+    return {"columns": columns, "keys": keys, "metrics": metrics}
 
 
 def _subsets(names):
@@ -195,8 +204,25 @@ def _keys(value):
     return sorted([*value, *inner])
 
 
-def model_file(name):
-    return MODELS / name if (MODELS / name).exists() else FIRST_MODELS / name
+def few_answers(model, asked, **of_similar):
+    """What every release could be asked."""
+    item, history, users = asked["item"], asked["history"], [*asked["users"], "nobody"]
+    found = {
+        "users: recommend": _rows(model.recommend(users, n=3), "user", "item", "score"),
+        "history: recommend": _rows(model.recommend(history=history, n=3), "item", "score"),
+    }
+    if not isinstance(history, dict):
+        return found
+    pairs = pd.DataFrame(product(users, [item, "nothing"]), columns=["user", "item"])
+    predicted = model.predict(pairs)
+    parts = model.explain(item=item, history=history)
+    parts = parts[parts["contribution"].abs() > 1e-6]
+    return found | {
+        "predictions": _rows(predicted, "user", "item", "prediction"),
+        "intervals": _rows(predicted, "lower", "upper"),
+        "explain": _named(parts, ["part", "source"], "value", "contribution"),
+        "similar": _rows(model.similar(item, n=3, **of_similar), "similar", "similarity"),
+    }
 
 
 def answers(model, asked):
@@ -206,8 +232,10 @@ def answers(model, asked):
     estimates = ["prediction", "lower", "upper"] * rated
     lists = {"": {}, " allow": {"candidates": stock}, " deny": {"exclude": stock}}
     if rated:
-        lists |= {f" by {by}": {"rank_by": by} for by in ("rating", "lower")}
-        if model.summary()["users"]:
+        lists[" by rating"] = {"rank_by": "rating"}
+        if model.calibrate:
+            lists[" by lower"] = {"rank_by": "lower"}
+        if model.calibrate and model.summary()["users"]:
             lists[" max_risk"] = {"max_risk": 0.3}
     elif "catalogue" in model.summary():
         estimates = ["chance"]

@@ -1,19 +1,22 @@
 """Records sample models and a release's interface, for the tests beside this file.
 
     python tests/release/record.py models
-    PYTHONPATH=<checkout of a release> python tests/release/record.py interface <its commit>
+    python tests/release/record.py interface <the release's commit>
 
-The first writes `models/v<format>-*.cfg` and `answers-v<format>.json` for the current format.
-Run it until that format is released, and never afterwards: when a test of a released model or
-interface fails, the code is what has to change.
+The first writes `models/v<format>-*.cfg` and `answers-v<format>.json`. Both record the installed
+cfgraph, or an earlier one with `PYTHONPATH=<checkout of that release>`. Only a format's own code
+writes its samples: when a test of a released model or interface fails, the code has to change.
 """
 
 import inspect
+import io
 import json
 import pkgutil
 import re
+import struct
 import sys
 import tempfile
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,10 +29,9 @@ from scipy.sparse import csr_matrix
 
 import cfgraph
 from cfgraph import Recommender
-from cfgraph.base.notices import muted
 from cfgraph.integrations.implicit import GraphRecommender
-from cfgraph.model.storage.container import VERSION
 
+CATALOGUE = describe.SAMPLE / "products.csv"
 MODULES = ["cfgraph", "cfgraph.plugin", "cfgraph.testing"]
 MODULES += [f"cfgraph.integrations.{name}" for name in ("implicit", "surprise", "lenskit")]
 
@@ -108,32 +110,92 @@ def has_docstring(module, name):
     return (callable(thing) or isinstance(thing, property)) and bool(inspect.getdoc(thing))
 
 
-def fitted_models():
-    """Few and small, and between them every part of the format."""
-    catalogue = describe.SAMPLE / "products.csv"
-    ratings = sample("ratings", 60)
-    ratings = ratings[ratings["item"].isin(ratings["item"].value_counts().index[:24])]
-    rated = Recommender(scale=(1, 5)).fit(ratings, items=catalogue)
-    yield "catalogue", rated
-    yield "exported", rated.export()
+def few_ratings():
+    """A file grows with its ratings, and calibration needs users: so, few items."""
+    rows = sample("ratings", 60)
+    return rows[rows["item"].isin(rows["item"].value_counts().index[:16])]
 
-    orders = pd.read_csv(describe.SAMPLE / "orders.csv", dtype={"CustomerID": str})
-    customers = orders["CustomerID"].dropna().drop_duplicates().sort_values()[:70]
-    is_guest = orders["CustomerID"].isna() & (orders.index < len(orders) // 20)
-    orders = orders[orders["CustomerID"].isin(customers) | is_guest]
-    is_late = orders["OrderDate"] >= orders["OrderDate"].sort_values().iloc[-80]
-    shop = Recommender().fit(orders[~is_late], items=catalogue)
-    assert shop.summary()["second_stage"], "the sample must hold trees"
-    yield "shop", shop.update(orders[is_late], forget=customers.iloc[0])
-    yield "shop-exported", shop.export()
 
-    clicks = sample("orders", 100)[["user", "item"]]
-    yield "sequences", Recommender().fit(clicks, ordered=True)
+def fit_ratings(version):
+    """Dated, calibrated on a file of its own, and with a catalogue since format 2."""
+    rows = few_ratings()
+    is_held = np.random.default_rng(0).random(len(rows)) < 0.25
+    catalogue = {"items": CATALOGUE} if version > 1 else {}
+    return Recommender(scale=(1, 5)).fit(rows[~is_held], calibrate_on=rows[is_held], **catalogue)
 
+
+def fit_likes(version):
+    """Of low rank, and with rows that stay out of the graph."""
+    settings = {"graph.form": "lowrank", "graph.rank": 4}
+    return Recommender(feedback="likes", refit=False, settings=settings).fit(sample("ratings", 40))
+
+
+def fit_reranked(version):
+    """Ratings of enough users for trees to rank their lists."""
+    rows = sample("ratings", 300).drop(columns="date")
+    rows = rows[rows["item"].isin(rows["item"].value_counts().index[:30])]
+    model = Recommender(calibrate=False, settings={"preset": "thorough"}).fit(rows)
+    assert model.summary()["second_stage"], "the sample must hold trees"
+    return model
+
+
+def fit_given_graph(version):
+    rows = few_ratings().drop(columns="date")
+    items = sorted(set(rows["item"]))
+    edges = pd.DataFrame({"source": items, "target": np.roll(items, 1), "weight": 0.5})
+    return Recommender(scale=(1, 5), learner="gmf").fit(rows, edges=edges)
+
+
+def fit_orders(version):
+    return Recommender(settings={"filter": "step"}).fit(sample("orders", 50))
+
+
+def fit_shop(version):
+    """Dated orders with returns, guests and a catalogue, after an update that forgets somebody."""
+    orders = describe.shop_orders()
+    is_late = orders["OrderDate"] >= orders["OrderDate"].sort_values().iloc[-40]
+    shop = Recommender().fit(orders[~is_late], items=CATALOGUE)
+    return shop.update(orders[is_late], forget=orders["CustomerID"].dropna().min())
+
+
+def fit_sequences(version):
+    clicks = sample("orders", 60)[["user", "item"]]
+    clicks = clicks[clicks["item"].isin(clicks["item"].value_counts().index[:30])]
+    return Recommender().fit(clicks, ordered=True)
+
+
+def fit_implicit(version):
+    clicks = sample("orders", 30)
     where = tuple(pd.factorize(clicks[column], sort=True)[0] for column in ("user", "item"))
     adapter = GraphRecommender()
     adapter.fit(csr_matrix((np.ones(len(clicks)), where)), show_progress=False)
-    yield "implicit", adapter
+    return adapter
+
+
+FITS = {
+    "ratings": fit_ratings,
+    "likes": fit_likes,
+    "reranked": fit_reranked,
+    "given-graph": fit_given_graph,
+    "orders": fit_orders,
+    "shop": fit_shop,
+    "sequences": fit_sequences,
+    "implicit": fit_implicit,
+}
+# By format. A migration hands its tree to the next one, so an old sample tries the later ones too.
+SAMPLES = {
+    1: ["ratings", "likes", "orders", "implicit"],
+    2: ["ratings", "given-graph", "shop", "shop-exported"],
+    3: ["ratings-exported", "reranked", "shop", "shop-exported", "sequences"],
+    4: ["ratings", "shop", "shop-exported", "sequences", "implicit"],
+}
+
+
+def find_format():
+    """From a file's header, since the modules that know it have moved between releases."""
+    file = io.BytesIO()
+    Recommender(select="none", calibrate=False).fit(few_ratings()).save(file)
+    return struct.unpack_from("<I", file.getvalue(), 8)[0]
 
 
 def questions(model):
@@ -151,17 +213,24 @@ def questions(model):
     }
 
 
-def answers():
+def record_models(version):
+    for stale in MODELS.glob(f"v{version}-*.cfg"):
+        stale.unlink()
+    fit = cache(lambda kind: FITS[kind](version))
     found = {"models": {}, "implicit": {}}
-    for name, model in fitted_models():
-        path = MODELS / f"v{VERSION}-{name}.cfg"
+    for name in SAMPLES[version]:
+        path = MODELS / f"v{version}-{name}.cfg"
+        model = fit(name.removesuffix("-exported"))
+        if name.endswith("-exported"):
+            model = model.export()
         model.save(path)
-        if path.stem.endswith("implicit"):
+        if name == "implicit":
             found["implicit"][path.name] = describe.implicit_answers(GraphRecommender.load(path))
-        else:
-            asked = questions(model := cfgraph.load(path))
-            found["models"][path.name] = {"asked": asked, "answers": describe.answers(model, asked)}
-    return found
+            continue
+        model = cfgraph.load(path)
+        asked = questions(model)
+        found["models"][path.name] = {"asked": asked, "answers": describe.few_answers(model, asked)}
+    (HERE / f"answers-v{version}.json").write_text(as_text(found) + "\n")
 
 
 def as_text(value, indent=""):
@@ -181,8 +250,7 @@ if __name__ == "__main__":
     print(f"Recording {checkout}")
     match sys.argv[1:]:
         case ["models"]:
-            with muted():
-                (HERE / f"answers-v{VERSION}.json").write_text(as_text(answers()) + "\n")
+            record_models(find_format())
         case ["interface", commit]:
             shown = documented(interface(), checkout)
             (HERE / f"interface-{commit}.json").write_text(as_text(shown) + "\n")

@@ -1,4 +1,4 @@
-"""What the user docs of a release show can grow, and nothing is taken away."""
+"""What the user docs of a release show can grow, and nothing is taken away unawares."""
 
 import ast
 import json
@@ -39,9 +39,20 @@ READING = {
     "like_threshold": 4,
 }
 MEANING = {"feedback", "scale", "like_threshold"}  # where a model has these, its methods do not
+
+# The deliberate losses, all of them. The changelog gives each one's upgrade step.
+LOST_KEYS = {
+    "corrections.floor",
+    "scorecard.served",  # there is one ranker, and no choice between trees and rules
+    "main_features.cart.buyers",  # the name of a feature
+}
+# Metrics of `certify`, and what stands in their place.
+REPLACED_METRICS = dict.fromkeys(
+    ["hit_rate", "recall", "returning_hit_rate"], "next_visit_hit_rate"
+)
 # Parts of released signatures, and what stands in their place.
 REPLACED = {
-    "Recommender.similar": {"by='users'": "by='auto'"},  # see the changelog
+    "Recommender.similar": {"by='users'": "by='auto'"},
     "audit": {  # its ** takes them
         "n=10, max_risk=0.2, rank_by='relevance', candidates=None, exclude=None, ": "",
         "where=None, max_per=None, diversity=None, ": "",
@@ -55,7 +66,7 @@ def names_of(part):
 
 def released(part, name):
     """What each release had under this name."""
-    return [release[part][name] for release in RELEASES if name in release[part]]
+    return [release[part][name] for release in RELEASES if name in release.get(part, ())]
 
 
 @pytest.fixture(scope="module")
@@ -218,7 +229,7 @@ def test_settings_are_accepted_with_their_released_defaults(cli, choice, ratings
 
 @pytest.fixture(scope="module", params=["ratings", "orders"])
 def outputs(request, tmp_path_factory):
-    """For columns and for keys: each output's name, and what it has now and had then."""
+    """For columns, keys and metrics: each output's name, and what it has now and had then."""
     cases = describe.outputs(request.param, tmp_path_factory.mktemp("outputs"))
     now = cache(lambda kind, name: cases[kind][name]())
     return lambda kind: (
@@ -239,4 +250,10 @@ def test_released_columns_come_first(outputs):
 
 def test_released_keys_remain(outputs):
     lost = [(name, key) for name, now, then in outputs("keys") for key in then if key not in now]
-    assert not lost
+    assert not [(name, key) for name, key in lost if key not in LOST_KEYS]
+
+
+def test_released_metrics_remain(outputs):
+    for name, now, then in outputs("metrics"):
+        assert {REPLACED_METRICS.get(metric, metric) for metric in then} <= {*now}, name
+        assert not REPLACED_METRICS.keys() & {*now}, name
