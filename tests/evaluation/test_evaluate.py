@@ -78,6 +78,8 @@ def test_new_users_are_reported_apart(cli, split):
         "diffusion",
         "popularity",
         "recent popularity",
+        "last week's popularity",
+        "neighbours",
         "ALS",
         "seasonal ALS",
         "same-order confidence",

@@ -9,9 +9,9 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.request import Request
 from cfgraph.ranking.tasks import LATER
-from cfgraph.ranking.value import by_value
-from cfgraph.shop.floors.record import DEPTH
 from tests.support import SAMPLE
 
 PRODUCTS = pd.read_csv(SAMPLE / "products.csv", index_col="item")
@@ -26,8 +26,10 @@ def month():
     items = PRODUCTS.assign(margin=margins).reset_index()
     model = cfgraph.Recommender().fit(rows[rows["OrderDate"] < "2025-11"], items=items)
     later = rows[rows["OrderDate"].between("2025-11", "2025-12") & (rows["Quantity"] > 0)]
-    later = later.rename(columns={"CustomerID": "user", "SKU": "item"})[["user", "item"]]
-    return model, items.set_index("item"), later.drop_duplicates()
+    later = later.rename(columns={"CustomerID": "user", "SKU": "item"})[
+        ["user", "item", "OrderDate"]
+    ]
+    return model, items.set_index("item"), later.dropna()
 
 
 @pytest.mark.parametrize("column", [None, "margin"])
@@ -37,10 +39,14 @@ def test_lists_by_value_earn_more_and_keep_their_floor(month, column):
     plain = model.recommend(n=5, with_bound=True)
     lists = model.recommend(n=5, rank_by="value", value_column=column, with_bound=True)
     assert np.allclose(lists["score"], lists["chance"] * lists["item"].map(values))
-    earned = [each.merge(later)["item"].map(values).sum() for each in (plain, lists)]
+    bought = later[["user", "item"]].drop_duplicates()
+    earned = [each.merge(bought)["item"].map(values).sum() for each in (plain, lists)]
     assert earned[1] > earned[0]
-    real = lists.merge(later)["user"].nunique() / lists["user"].nunique()
-    assert 0.3 * real < lists["value"].mean() < min(real, plain["value"].mean())
+    next_orders = later[later["OrderDate"] == later.groupby("user")["OrderDate"].transform("min")]
+    floors = lists[lists["user"].isin(next_orders["user"])].groupby("user")["value"].first()
+    real = lists.merge(next_orders)["user"].nunique() / len(floors)
+    assert 0.3 * real < floors.mean() < real
+    assert lists["value"].mean() < plain["value"].mean()
     assert "heuristic" not in set(lists["status"])
 
 
@@ -52,19 +58,16 @@ def test_a_list_by_value_is_the_best_of_all_items(orders):
 
 
 def test_the_floor_replays_each_list_by_value(orders):
-    kept = orders._model.learned.calibration.lists
-    both = kept[by_value(LATER)], kept[LATER]
-    values = np.random.default_rng(0).lognormal(size=len(orders._model.catalogue))
-    replayed = both[0].by_value(both[1], values)
-
-    def entries(lists, at):
-        columns = (column[0, at].tolist() for column in (lists.items, lists.chances, lists.hits))
-        return [entry for entry in zip(*columns, strict=True) if entry[0] >= 0]
-
-    for at in range(0, len(replayed.user), 50):
-        pool = {*entries(both[0], at), *entries(both[1], at)}
-        best = sorted(pool, key=lambda entry: -entry[1] * values[entry[0]])
-        assert entries(replayed, at) == best[:DEPTH]
+    model = orders._model
+    recorded = model.learned.calibration.tasks[LATER].lists
+    values = np.random.default_rng(0).lognormal(size=len(model.catalogue))
+    request = Request(n=5, rank_by="value")
+    replayed, *_ = recorded.replay(model.graph, request, ItemFilter(values=values))
+    for at in range(0, recorded.size, 50):
+        own = recorded.take(np.array([at]))
+        items = own.candidates.items[~own.is_seen]
+        worth = own.scores[~own.is_seen] * values[items]
+        assert replayed[at].tolist() == items[np.argsort(-worth)[:5]].tolist()
 
 
 def test_an_update_brings_a_new_price(orders):
