@@ -25,7 +25,7 @@ from cfgraph.model.fit.fit import train
 from cfgraph.model.fit.job import Purpose
 from tests.ranking.shops import walks
 from tests.sharing import sharing_fits
-from tests.support import SAMPLE, forget_registrations
+from tests.support import DATA, SAMPLE, forget_registrations
 
 settings.register_profile(
     "seeded",
@@ -37,6 +37,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Which test meets an empty cache is a matter of chance.
 logging.getLogger("cfgraph").addFilter(lambda record: "Compiling" not in record.msg)
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("needs_data"):
+        item.add_marker(pytest.mark.slow)
+        reason = "the public data sets are not in ../shared"
+        item.add_marker(pytest.mark.skipif(not DATA.is_dir(), reason=reason))
 
 
 def pytest_collection_finish():

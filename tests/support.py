@@ -24,9 +24,7 @@ ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data"
 SHARED = ROOT.parent / "shared"
 DATA = SHARED / "data"
-needs_data = pytest.mark.skipif(
-    not DATA.is_dir(), reason="the public data sets are not in ../shared"
-)
+needs_data = pytest.mark.needs_data  # conftest.py makes these slow, and skips them without the data
 
 RATED_LEARNERS = ("ltr", "laplacian", "mst", "cm", "llreg", "gmf", "mincut")
 QUICK = {"select": "none", "calibrate": False}

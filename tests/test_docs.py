@@ -28,6 +28,7 @@ def portable(text):
     return re.sub(r"(?s)<!-- output: (trees|notices) -->.*?\n```\n", masked, text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.stem not in WITHOUT_EXAMPLES], ids=lambda p: p.stem
 )

@@ -159,6 +159,7 @@ def loops(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_compiled_code_is_announced_once_kept_and_never_stale(loops, tmp_path):
     total, said = loops()
     assert (total, said.count("Compiling"), "Later runs" in said) == (12, 1, True)
@@ -170,12 +171,14 @@ def test_compiled_code_is_announced_once_kept_and_never_stale(loops, tmp_path):
     assert loops()[0] == 1200
 
 
+@pytest.mark.slow
 def test_without_a_writable_cache_the_notice_names_the_remedy(loops):
     read_only = "import os; os.makedirs = lambda *given, **options: os.mkdir('')"
     total, said = loops(first=read_only)
     assert (total, said.count("NUMBA_CACHE_DIR")) == (12, 1)
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_costs_only_a_recompile(loops, tmp_path):
     loops()
     kept = list((tmp_path / "cache").rglob("*.nb[ic]"))
@@ -189,6 +192,7 @@ def test_a_damaged_cache_costs_only_a_recompile(loops, tmp_path):
     assert loops()[0] == 12
 
 
+@pytest.mark.slow
 def test_a_failed_write_to_the_cache_leaves_no_old_code_in_use(loops, tmp_path):
     loops()
     (tmp_path / "constant.py").write_text("STEP = 1000\n")
@@ -200,6 +204,7 @@ def test_a_failed_write_to_the_cache_leaves_no_old_code_in_use(loops, tmp_path):
     assert loops()[0] == 1002
 
 
+@pytest.mark.slow
 def test_the_private_parts_of_numba_that_we_replace_are_still_used(loops, tmp_path):
     """Our cache takes any error for a miss, so one that numba no longer fits would go unseen."""
     loops()

@@ -1,6 +1,7 @@
 """The audit finds each way in which a calibrated promise has failed, once its cause is put back."""
 
 import numpy as np
+import pytest
 
 import cfgraph
 from cfgraph.bounds.calibrated import holdout
@@ -8,6 +9,8 @@ from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.model.fit import calibrating
 from tests.bounds import populations as p
+
+pytestmark = pytest.mark.slow
 
 
 def violated(rows, **options):

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 import distributed
 from cfgraph.plugin import Learner
 
+pytestmark = pytest.mark.slow
+
 class Nearby(Learner):
     name = "nearby"
     needs = {"neighbours"}

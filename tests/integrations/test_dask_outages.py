@@ -11,6 +11,8 @@ from cfgraph.integrations.dask import cluster as connection
 from tests.server.running import until
 from tests.support import SAMPLE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def empty():

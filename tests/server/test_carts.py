@@ -91,6 +91,7 @@ def test_each_list_has_its_own_chance(server):
     assert chances.between(0, 1).all() and chances.nunique() == 2
 
 
+@pytest.mark.slow
 def test_a_model_its_file_and_its_export_are_served_as_they_answer(stocked, walker, tmp_path):
     path = tmp_path / "model.cfg"
     cases = [(stocked, VISITS), (walker, SESSIONS)]

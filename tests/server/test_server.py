@@ -140,6 +140,7 @@ def test_the_page_of_docs_has_every_field_and_loads_nothing(server):
     assert set(re.findall(r'href="#(\w+)', page)) <= set(re.findall(r'id="(\w+)', page))
 
 
+@pytest.mark.slow
 def test_workers_follow_the_file_and_survive_a_damaged_one(
     shop, shop_file, orders, orders_file, tmp_path
 ):

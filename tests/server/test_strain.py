@@ -29,6 +29,8 @@ from cfgraph.plugin import Learner
 from cfgraph.server import endpoint, parsing, warming
 from cfgraph.model.storage.files import load_model
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 
 class Costly(Learner):
