@@ -1,6 +1,7 @@
 """A refresh of ratings keeps what was learned, and claims no more than it has measured."""
 
 import io
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from cfgraph import Recommender, read_ratings
 from cfgraph.data.query.request import Levels
 from cfgraph.model.update.refresh_ratings import refresh_explicit
 from cfgraph.recommender import holding
-from tests.support import frame_of, stars
+from tests.support import DATA, bounds_beside_errors, frame_of, needs_data, stars
 
 ROWS = frame_of(stars(300, 40, 0.3))
 # The first item and the first users are new, so every index moves.
@@ -91,3 +92,21 @@ def test_a_wider_scale_is_calibrated_anew():
     model = refreshed(Recommender(select="none").fit(EARLIER), wider)
     fitted = Recommender(select="none").fit(wider)
     assert_frame_equal(model.predict(ROWS[:200]), fitted.predict(ROWS[:200]))
+
+
+@needs_data
+@pytest.mark.slow
+def test_promises_hold_over_nightly_refreshes():
+    rows = read_ratings(DATA / "movielens-small/ratings.csv").to_frame()
+    rows = rows.sample(frac=1, random_state=0).sort_values("time", kind="stable")
+    cuts = (np.linspace(0.84, 1, 9) * len(rows)).astype(int)
+    model = Recommender(delta=0.1).fit(rows[: cuts[0]])
+    covered, held = [], []
+    for start, stop in pairwise(cuts):
+        new = rows[start:stop].reset_index(drop=True)
+        found = model.predict(new[["user", "item"]]).assign(rating=new["rating"])
+        covered.extend(found.eval("lower <= rating <= upper").groupby(found["user"]).mean())
+        held.extend(bounds_beside_errors(model, new, new["user"].unique())["holds"])
+        model = refreshed(model, rows[:stop])
+    assert np.mean(covered) >= 0.885
+    assert np.mean(held) >= 0.85
