@@ -89,14 +89,15 @@ class UserBatch(NamedTuple):
         extended = self
         if visit is not None and is_dated:
             visit = visit._replace(time=np.full(len(visit.user), UNDATED))
-        for rows in (finished, visit):
-            if rows is not None:
-                extended = extended._followed_by(rows, add)
-        visits = None if visit is None else merged(visit, self.size, add)
+        if finished is not None:
+            extended = extended._followed_by(finished, merged(finished, self.size, add), add)
+        visits = None
+        if visit is not None:
+            visits = merged(visit, self.size, add)
+            extended = extended._followed_by(visit, visits, add)
         return extended._replace(visits=visits)
 
-    def _followed_by(self, rows: Rows, add: int) -> "UserBatch":
-        histories = merged(rows, self.size, add)
+    def _followed_by(self, rows: Rows, histories: Histories, add: int) -> "UserBatch":
         orders = self.orders and in_orders(rows, self.size)
         if len(self.histories.items):
             histories = self.histories.joined(histories, add)

@@ -10,7 +10,7 @@ from cfgraph.data.histories import Histories
 from cfgraph.data.orders.numbering import Orders, in_orders
 from cfgraph.data.times import DAY
 from cfgraph.data.users import UserBatch
-from cfgraph.ranking.habits import Habits, sum_habits
+from cfgraph.ranking.habits import Habits, find_entries, sum_habits
 from cfgraph.ranking.links import Starts
 from cfgraph.ranking.tasks import CART
 
@@ -43,15 +43,9 @@ class Context:
     def entry_users(self) -> Indices:
         return row_of_entries(self.users.histories.indptr)
 
-    @once
-    def _keys(self) -> Indices:
-        return (self.entry_users.astype(np.int64) << 32) + self.users.histories.items
-
     def entry_of(self, users: Indices, items: Indices) -> Indices:
         """Each pair's place among the entries of the histories, or -1."""
-        asked = (users.astype(np.int64) << 32) + items
-        places = self._keys.searchsorted(asked)
-        return np.where(np.append(self._keys, -1)[places] == asked, places, -1)
+        return find_entries(self.users.histories, users, items)
 
     @property
     def visit(self) -> Histories:

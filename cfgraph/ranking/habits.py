@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats
+from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
 from cfgraph.data.histories import Histories
 from cfgraph.data.orders.numbering import Orders
@@ -25,14 +25,15 @@ BY_ENTRY = (
     "own_orders_since_first",
     "seen_30",
     "interest_60",
+    "in_cart",
 )
-BY_USER = ("orders", "orders_60", "idle_days", "lines", "items", "views_30", "interest")
+BY_USER = ("orders", "orders_60", "idle_days", "lines", "items", "views_30")
 # The same rows, for the compiled loops.
-_OWN_7, _OWN_120, _OWN_8_ORDERS, _SEEN_3, _SEEN_10, _SEEN_30, _WISHED = range(7)
-_BOUGHT, _DAYS_SINCE, _ORDERS_SINCE, _DAYS_SINCE_FIRST, _ORDERS_SINCE_FIRST = range(7, 12)
-_SEEN, _INTEREST = range(12, 14)
-_ORDERS, _RECENT_ORDERS, _IDLE_DAYS, _LINES, _ITEMS, _VIEWS, _TOTAL_INTEREST = range(7)
-_SHARES = _BOUGHT
+OWN_7, OWN_120, OWN_8_ORDERS, SEEN_3, SEEN_10, SEEN_30, WISHED = range(7)
+BOUGHT, DAYS_SINCE, ORDERS_SINCE, DAYS_SINCE_FIRST, ORDERS_SINCE_FIRST = range(7, 12)
+SEEN, INTEREST, IN_CART = range(12, 15)
+ORDERS, RECENT_ORDERS, IDLE_DAYS, LINES, ITEMS, VIEWS = range(6)
+_SHARES = BOUGHT
 _WISH = 0.3  # an event of this weight is a cart or a wish list, and more than a view
 _LEAST_INTEREST = 0.1  # that an item keeps, however long ago it was
 
@@ -83,12 +84,17 @@ def _sum_habits(
             start = stop - 1
             while start > row_ptr[user] and number[start - 1] == number[start]:
                 start -= 1
-            if not (is_last_open and stop == row_ptr[user + 1]):
+            if is_last_open and stop == row_ptr[user + 1]:
+                for item in row_item[start:stop]:
+                    entry = _find(entry_item[first:last], item)
+                    if entry >= 0:
+                        by_entry[IN_CART, first + entry] = 1
+            else:
                 order = row_item[start:stop], value[start:stop], age[stop - 1]
                 _add_order(order, taken_from, entry_item[first:last], by_entry[:, first:], of_user)
             stop = start
         if row_ptr[user + 1] > row_ptr[user]:
-            of_user[_IDLE_DAYS] = age[row_ptr[user + 1] - 1]
+            of_user[IDLE_DAYS] = age[row_ptr[user + 1] - 1]
         for share in range(_SHARES):
             total = np.float32(1)
             for entry in range(first, last):
@@ -96,9 +102,8 @@ def _sum_habits(
             for entry in range(first, last):
                 by_entry[share, entry] /= total
         for entry in range(first, last):
-            by_entry[_INTEREST, entry] = min(by_entry[_INTEREST, entry], 1) + _LEAST_INTEREST
-            of_user[_ITEMS] += by_entry[_BOUGHT, entry] > 0
-            of_user[_TOTAL_INTEREST] += by_entry[_INTEREST, entry]
+            by_entry[INTEREST, entry] = min(by_entry[INTEREST, entry], 1) + _LEAST_INTEREST
+            of_user[ITEMS] += by_entry[BOUGHT, entry] > 0
 
 
 @compiled
@@ -119,7 +124,7 @@ def _add_order(
     in_30 = 0.5 ** (days / 30)
     in_60 = 0.5 ** (days / 60)
     in_120 = 0.5 ** (days / 120)
-    later_orders = of_user[_ORDERS]
+    later_orders = of_user[ORDERS]
     in_8_orders = 0.5 ** (later_orders / 8)
     for row in range(len(items)):
         entry = _find(history, items[row])
@@ -127,30 +132,30 @@ def _add_order(
             continue
         sums = by_entry[:, entry]
         if values[row] < taken_from:
-            sums[_SEEN_3] += in_3
-            sums[_SEEN_10] += in_10
-            sums[_SEEN_30] += in_30
-            sums[_WISHED] += in_10 * (values[row] >= _WISH)
-            sums[_SEEN] += in_30
-            sums[_INTEREST] += in_60 * values[row]
-            of_user[_VIEWS] += in_30
+            sums[SEEN_3] += in_3
+            sums[SEEN_10] += in_10
+            sums[SEEN_30] += in_30
+            sums[WISHED] += in_10 * (values[row] >= _WISH)
+            sums[SEEN] += in_30
+            sums[INTEREST] += in_60 * values[row]
+            of_user[VIEWS] += in_30
         elif (
-            sums[_BOUGHT] == 0 or sums[_ORDERS_SINCE_FIRST] < later_orders
+            sums[BOUGHT] == 0 or sums[ORDERS_SINCE_FIRST] < later_orders
         ):  # an order counts once for an item
-            if sums[_BOUGHT] == 0:
-                sums[_DAYS_SINCE] = days
-                sums[_ORDERS_SINCE] = later_orders
-            sums[_OWN_7] += in_7
-            sums[_OWN_120] += in_120 / np.sqrt(lines)
-            sums[_OWN_8_ORDERS] += in_8_orders
-            sums[_BOUGHT] += 1
-            sums[_DAYS_SINCE_FIRST] = days
-            sums[_ORDERS_SINCE_FIRST] = later_orders
-            sums[_INTEREST] += in_60
-            of_user[_LINES] += 1
+            if sums[BOUGHT] == 0:
+                sums[DAYS_SINCE] = days
+                sums[ORDERS_SINCE] = later_orders
+            sums[OWN_7] += in_7
+            sums[OWN_120] += in_120 / np.sqrt(lines)
+            sums[OWN_8_ORDERS] += in_8_orders
+            sums[BOUGHT] += 1
+            sums[DAYS_SINCE_FIRST] = days
+            sums[ORDERS_SINCE_FIRST] = later_orders
+            sums[INTEREST] += in_60
+            of_user[LINES] += 1
     if lines:
-        of_user[_ORDERS] += 1
-        of_user[_RECENT_ORDERS] += in_60
+        of_user[ORDERS] += 1
+        of_user[RECENT_ORDERS] += in_60
 
 
 @compiled
@@ -165,3 +170,19 @@ def _find(rising: Array, item: int) -> int:
         else:
             high = middle
     return low if low < len(rising) and rising[low] == item else -1
+
+
+def find_entries(histories: Histories, users: Indices, items: Indices) -> Indices:
+    found = np.empty(len(items), np.int32)
+    columns = histories.indptr, histories.items, users, items
+    indptr, history, users, items = (column.astype(np.int32) for column in columns)
+    _find_entries(indptr, history, users, items, found)
+    return found
+
+
+@compiled
+def _find_entries(indptr: Array, history: Array, users: Array, items: Array, found: Array) -> None:
+    for pair in range(len(items)):
+        first = indptr[users[pair]]
+        place = _find(history[first : indptr[users[pair] + 1]], items[pair])
+        found[pair] = first + place if place >= 0 else -1

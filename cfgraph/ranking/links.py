@@ -23,11 +23,13 @@ class Starts(NamedTuple):
     @classmethod
     def weighted(cls, histories: Histories, *weightings: Floats) -> "Starts":
         """Every entry counts 1, unless there are weightings."""
-        weights = np.column_stack(weightings or [np.ones(len(histories.items))])
+        weights = np.ones((len(histories.items), len(weightings) or 1), np.float32)
+        for column, own in enumerate(weightings):
+            weights[:, column] = own
         return cls(
             histories.indptr.astype(np.int32),
             histories.items.astype(np.int32),
-            weights.astype(np.float32),
+            weights,
         )
 
 

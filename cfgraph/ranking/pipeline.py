@@ -199,15 +199,15 @@ class Pipeline:
 
     def _choose(
         self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
-    ) -> tuple[_Block, Floats]:
-        """Also the main source's rows, with minus infinity for what cannot be offered."""
+    ) -> tuple[_Block, Floats, Floats]:
+        """Also the main source's rows, and rows with minus infinity for what cannot be offered."""
         rows = self._score_sources(context)
         main = rows[MAIN_SOURCES[context.task]]
         closed = np.zeros(main.shape, np.float32)
         offered.mask(closed, context.users)
-        masked = main + closed
         entries = context.entry_users, context.users.histories.items
-        tops = [self._own_candidates(context, closed[entries] == 0, main, max(n, _MOST_OWN))]
+        of_entries = closed[entries]
+        tops = [self._own_candidates(context, of_entries == 0, main, max(n, _MOST_OWN))]
         closed[entries] = -np.inf
         size = len(self.support)
         for name, source in self.stage(context.task).sources.items():
@@ -222,7 +222,8 @@ class Pipeline:
         if further is not None:
             is_open = np.take_along_axis(closed, further, axis=1) == 0
             tops.append(np.where(is_open, further, np.int32(-1)))
-        return self._gather(context, rows, *united(np.hstack(tops), size)), masked
+        closed[entries] = of_entries
+        return self._gather(context, rows, *united(np.concatenate(tops, 1), size)), main, closed
 
     def _ranking(self, name: str, scores: Floats) -> Indices:
         return self._memo.get(name, lambda: np.argsort(-scores, kind="stable").astype(np.int32))
@@ -312,7 +313,8 @@ class Pipeline:
             scores = self.plain_scores(context)
             offered.mask(scores, users)
             return scores
-        block, scores = self._choose(context, offered, n)
+        block, scores, closed = self._choose(context, offered, n)
+        scores += closed
         candidates, found, _ = self.rerank(context.task, self._add_features(context, [block]))
         _put_first(scores, users.histories.lengths > 0, candidates.indptr, candidates.items, found)
         return scores

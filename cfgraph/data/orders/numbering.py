@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
+from cfgraph.base.compiled import compiled
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import DAY
 
@@ -80,22 +81,44 @@ def order_numbers(rows: Rows) -> Indices:
 def sequence_of(rows: Rows) -> Indices | slice:
     """What sorts the rows by user, time and order. Rows that are sorted already cost one pass."""
     keys = [key for key in (rows.order, rows.time, rows.user) if key is not None]
-    is_sorted = np.ones(max(len(rows.user) - 1, 0), bool)
-    for key in keys:
-        is_sorted = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & is_sorted)
-    return slice(None) if is_sorted.all() else np.lexsort(keys)
+    return slice(None) if _is_sorted(*_keys(rows)) else np.lexsort(keys)
+
+
+def _keys(rows: Rows) -> list[Indices]:
+    """The users, times and orders, in the one type that the compiled loops take. None is empty."""
+    keys = rows.user, rows.time, rows.order
+    return [np.array(() if key is None else key, np.int64) for key in keys]
+
+
+@compiled
+def _is_sorted(user: Array, time: Array, order: Array) -> bool:
+    for row in range(1, len(user)):
+        for key in (user, time, order):
+            if len(key) and key[row] != key[row - 1]:
+                if key[row] < key[row - 1]:
+                    return False
+                break
+    return True
 
 
 def _number_orders(rows: Rows) -> Indices:
     """Of sorted rows."""
-    is_next = np.zeros(len(rows.user), bool)
-    if rows.order is not None:
-        is_next[1:] = rows.order[1:] != rows.order[:-1]
-    elif rows.time is not None:
-        is_next[1:] = rows.time[1:] // DAY != rows.time[:-1] // DAY
-    if rows.time is not None:  # an order that is split over two files has two codes
-        is_next[1:] &= rows.time[1:] != rows.time[:-1]
-    count = is_next.cumsum(dtype=np.int32)
-    is_next_user = np.zeros(len(count), bool)
-    is_next_user[1:] = rows.user[1:] != rows.user[:-1]
-    return count - np.maximum.accumulate(count * is_next_user)
+    numbers = np.zeros(len(rows.user), np.int32)
+    user, time, order = _keys(rows)
+    _count_orders(user, time, order, numbers)
+    return numbers
+
+
+@compiled
+def _count_orders(user: Array, time: Array, order: Array, numbers: Array) -> None:
+    for row in range(1, len(user)):
+        if user[row] != user[row - 1]:
+            continue
+        is_next = False
+        if len(order):
+            is_next = order[row] != order[row - 1]
+        elif len(time):
+            is_next = time[row] // DAY != time[row - 1] // DAY
+        if len(time) and time[row] == time[row - 1]:  # an order split over two files has two codes
+            is_next = False
+        numbers[row] = numbers[row - 1] + is_next

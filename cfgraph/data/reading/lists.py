@@ -77,7 +77,7 @@ def read_history(
     elif isinstance(source, list | tuple) and any(isinstance(each, Mapping) for each in source):
         lines = _history_entries(source, like, planned(options, plan and plan.of_values()))
     else:
-        lines = _history_values(source)
+        return conform(_history_values(source), like)  # plain items have no status and no return
     lines = without_sent_back(lines, like.lends or are_loans(count_statuses(lines)))
     lines = net_of_returns(replace(conform(lines, like), guests=None), like)
     report_skipped(lines)

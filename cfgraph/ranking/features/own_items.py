@@ -2,45 +2,58 @@
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Indices
-from cfgraph.data.histories import holds
+from cfgraph.base.arrays import Array
+from cfgraph.base.compiled import compiled
+from cfgraph.ranking import habits
 from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import CLUE, GATE, SHARE, TILT, FeatureGroup, Tables, Term
 from cfgraph.ranking.features.sales import trend
-from cfgraph.ranking.habits import BY_ENTRY, BY_USER
-from cfgraph.ranking.tasks import CART, DataShape
+from cfgraph.ranking.tasks import DataShape
 from cfgraph.ranking.training_data import TrainingData
 
 OWN_PREFIXES = ("own_", "seen_", "wished_")  # of the features that are 0 for an unknown item
 _ORDERS_GATE = "user_log_orders"
 _PRIOR_ITEMS = 5  # that a user is taken to have bought once, before their repeats say much
+_LEAST_ORDERS = 0.1  # recent ones, so that the log of none is finite
 _WEEK = 7
 
+# In the order in which the compiled loops give them. None is for the trees alone.
+_OF_USERS: dict[str, Term | None] = {
+    _ORDERS_GATE: Term(GATE),
+    "user_repeat_rate": Term(CLUE),
+    "user_log_recent_orders": Term(CLUE),
+    "user_log_idle_weeks": Term(CLUE),
+    "user_log_basket": Term(CLUE),
+    "user_log_views": Term(CLUE),
+    "user_is_known": Term(CLUE),
+}
 _OF_PURCHASES = {
     "own_share_7": Term(SHARE, 1.0, _ORDERS_GATE),
     "own_share_120": Term(SHARE, 2.0, _ORDERS_GATE),
     "own_share_of_8_orders": Term(SHARE, 2.0, _ORDERS_GATE),
-    _ORDERS_GATE: Term(GATE),
     "own_item": Term(TILT),
     "own_log_orders": Term(TILT, 0.25),
     "own_log_weeks_since": Term(TILT),
     "own_repeat_rate": Term(TILT, 0.25),
     "own_rebuy": Term(TILT, 0.25),
     "own_trend": Term(TILT),
-    "user_log_recent_orders": Term(CLUE),
-    "user_log_idle_weeks": Term(CLUE),
-    "user_log_basket": Term(CLUE),
-    "user_repeat_rate": Term(CLUE),
-    "user_is_known": Term(CLUE),
+    "own_in_cart": Term(TILT, -5.0),  # it cannot go in again
+    "own_orders": None,
+    "own_orders_since": None,
+    "own_share_of_orders": None,
+    "own_days_over_usual_gap": None,
 }
 _OF_VIEWS = {
-    **dict.fromkeys(BY_ENTRY[3:7], Term(SHARE, 1.0)),
+    "seen_share_3": Term(SHARE, 1.0),
+    "seen_share_10": Term(SHARE, 1.0),
+    "seen_share_30": Term(SHARE, 1.0),
+    "wished_share_10": Term(SHARE, 1.0),
     "seen_item": Term(TILT),
     "seen_log_times": Term(TILT),
-    "user_log_views": Term(CLUE),
 }
-_IN_THE_CART = {"own_in_visit": Term(TILT, -5.0)}  # it is in the cart, and cannot go in again
+_WITHOUT_VIEWS = _OF_USERS | _OF_PURCHASES
+_WITH_VIEWS = _WITHOUT_VIEWS | _OF_VIEWS
 
 
 class OwnItems(FeatureGroup):
@@ -51,79 +64,104 @@ class OwnItems(FeatureGroup):
 
     def tables(self, data: TrainingData) -> Tables:
         rising = trend(data.sales.decayed(30), data.sales.decayed(120))
-        sums = dict(zip(BY_USER, data.habits.by_user, strict=True))
-        has_ordered = sums["orders"] > 0
-        totals = {name: own @ has_ordered for name, own in _growing(sums).items()}
+        sums = data.habits.by_user
+        buyers = sums[:, sums[habits.ORDERS] > 0]
         return {
-            "usual": {name: float(own / max(has_ordered.sum(), 1)) for name, own in totals.items()},
-            "rebuy": data.rebuy.astype(np.float32),
-            "trend": rising.astype(np.float32),
+            "usual": [float(own.sum() / max(len(own), 1)) for own in _loyalty(buyers)],
+            "by_item": np.column_stack([data.rebuy, rising]).astype(np.float32),
             "has_views": data.ratings.is_graded,
         }
 
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
-        habits = context.habits
-        sums = dict(zip(BY_USER, habits.by_user, strict=True))
-        user = _of_users(sums, context.users.rows >= 0)
-        for name, grown in _growing(sums).items():
-            user[name] = (grown - tables["usual"][name]) * (sums["orders"] > 0)
-        entry = dict(zip(BY_ENTRY, habits.by_entry, strict=True))
-        # The last entry stands for every item that the user does not know.
-        users = np.append(context.entry_users, 0)
-        items = np.append(context.users.histories.items, 0)
-        times = entry["own_orders"]
-        is_own = np.minimum(times, 1)
-        usual_gap = (entry["own_days_since_first"] - entry["own_days_since"]) / (times - 0.999)
-        own = {name: entry[name] for name in (*BY_ENTRY[:3], "own_orders", "own_orders_since")}
-        own["own_item"] = is_own
-        own["own_log_orders"] = np.log(np.maximum(times, 1))
-        own["own_log_weeks_since"] = np.log1p(entry["own_days_since"] / _WEEK)
-        own["own_repeat_rate"] = is_own * user["user_repeat_rate"][users]
-        own["own_rebuy"] = is_own * tables["rebuy"][items]
-        own["own_trend"] = is_own * tables["trend"][items]
-        own["own_share_of_orders"] = times / (habits.of_users("orders")[users] + 1)
-        own["own_days_over_usual_gap"] = (times > 1) * entry["own_days_since"] / (usual_gap + 1)
-        if tables["has_views"]:
-            own |= {name: entry[name] for name in BY_ENTRY[3:7]}
-            own["seen_item"] = np.sign(entry["seen_30"])
-            own["seen_log_times"] = np.log1p(entry["seen_30"])
-        found = _gathered(own, pairs.entries) | _gathered(user, pairs.users)
-        visits = context.users.visits
-        if visits is not None:
-            found["own_in_visit"] = holds(visits, pairs.users, pairs.items).astype(np.float32)
-        return found
+        names = _WITH_VIEWS if tables["has_views"] else _WITHOUT_VIEWS
+        found = np.zeros((len(names), len(pairs.items)), np.float32)
+        is_known = context.users.rows >= 0
+        _describe(
+            *context.habits, tuple(tables["usual"]), tables["by_item"], is_known, pairs[:], found
+        )
+        return dict(zip(names, found, strict=True))
 
     def terms(self, tables: Tables, task: str) -> dict[str, Term]:
-        terms = dict(_OF_PURCHASES)
-        if tables["has_views"]:
-            terms |= _OF_VIEWS
-        if task == CART:
-            terms |= _IN_THE_CART
-        return terms
+        every = _WITH_VIEWS if tables["has_views"] else _WITHOUT_VIEWS
+        return {name: term for name, term in every.items() if term is not None}
+
+    def fits(self, tables: Tables, items: int) -> bool:
+        return tables["by_item"].shape == (items, 2) and len(tables["usual"]) == 2
 
 
-def _growing(sums: Columns) -> Columns:
-    """These grow with the length of the export, so each is taken against the shop's mean.
+@compiled
+def _loyalty(sums: Array) -> tuple[Array, Array]:
+    """Both grow with the length of the export, so features take them against the shop's mean.
 
     Otherwise today's users would all look more loyal than the backtest's.
     """
-    repeats = sums["lines"] - sums["items"]
-    return {
-        _ORDERS_GATE: np.log1p(sums["orders"]),
-        "user_repeat_rate": np.log((repeats + 1) / (sums["items"] + _PRIOR_ITEMS)),
-    }
+    repeats = sums[habits.LINES] - sums[habits.ITEMS]
+    return np.log1p(sums[habits.ORDERS]), np.log(
+        (repeats + 1) / (sums[habits.ITEMS] + _PRIOR_ITEMS)
+    )
 
 
-def _of_users(sums: Columns, is_known: Flags) -> Columns:
-    return {
-        "user_log_recent_orders": np.log(sums["orders_60"] + 0.1),
-        "user_log_idle_weeks": np.log1p(sums["idle_days"] / _WEEK),
-        "user_log_basket": np.log((sums["lines"] + 1) / (sums["orders"] + 1)),
-        "user_log_views": np.log1p(sums["views_30"]),
-        "user_is_known": is_known.astype(np.float32),
-    }
+@compiled
+def _describe(
+    by_entry: Array,
+    by_user: Array,
+    usual: tuple[float, float],
+    by_item: Array,
+    is_known: Array,
+    pairs: tuple[Array, Array, Array, Array],
+    found: Array,
+) -> None:
+    indptr, items, _, entries = pairs
+    for user in range(len(is_known)):
+        sums = by_user[:, user]
+        orders = sums[habits.ORDERS]
+        log_orders, repeat_rate = _loyalty(sums)
+        repeat_rate = (repeat_rate - usual[1]) * (orders > 0)
+        of_user = (
+            np.float32((log_orders - usual[0]) * (orders > 0)),
+            np.float32(repeat_rate),
+            np.float32(np.log(sums[habits.RECENT_ORDERS] + _LEAST_ORDERS)),
+            np.float32(np.log1p(sums[habits.IDLE_DAYS] / _WEEK)),
+            np.float32(np.log((sums[habits.LINES] + 1) / (orders + 1))),
+            np.float32(np.log1p(sums[habits.VIEWS])),
+            np.float32(is_known[user]),
+        )
+        for row in range(len(of_user)):
+            for pair in range(indptr[user], indptr[user + 1]):
+                found[row, pair] = of_user[row]
+        for pair in range(indptr[user], indptr[user + 1]):
+            if entries[pair] >= 0:
+                of_entry = by_entry[:, entries[pair]]
+                of_pair = _describe_entry(of_entry, by_item[items[pair]], orders, repeat_rate)
+                for row in range(len(of_user), len(found)):
+                    found[row, pair] = of_pair[row - len(of_user)]
 
 
-def _gathered(columns: Columns, places: Indices) -> Columns:
-    matrix = np.array(list(columns.values()), np.float32)
-    return dict(zip(columns, matrix.take(places, axis=1), strict=True))
+@compiled
+def _describe_entry(sums: Array, of_item: Array, orders: float, repeat_rate: float) -> tuple:
+    times = sums[habits.BOUGHT]
+    is_own = np.float32(times > 0)
+    days_since = sums[habits.DAYS_SINCE]
+    usual_gap = (sums[habits.DAYS_SINCE_FIRST] - days_since) / max(times - 1, 1)
+    return (
+        sums[habits.OWN_7],
+        sums[habits.OWN_120],
+        sums[habits.OWN_8_ORDERS],
+        is_own,
+        np.float32(np.log(max(times, 1))),
+        np.float32(np.log1p(days_since / _WEEK)),
+        np.float32(is_own * repeat_rate),
+        is_own * of_item[0],
+        is_own * of_item[1],
+        sums[habits.IN_CART],
+        times,
+        sums[habits.ORDERS_SINCE],
+        np.float32(times / (orders + 1)),
+        np.float32((times > 1) * days_since / (usual_gap + 1)),
+        sums[habits.SEEN_3],
+        sums[habits.SEEN_10],
+        sums[habits.SEEN_30],
+        sums[habits.WISHED],
+        np.float32(sums[habits.SEEN] > 0),
+        np.float32(np.log1p(sums[habits.SEEN])),
+    )

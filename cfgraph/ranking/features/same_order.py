@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Floats, row_of_entries
+from cfgraph.base.arrays import Array, Floats, row_of_entries
+from cfgraph.base.compiled import compiled
 from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.together import OrderTable, together
 from cfgraph.ranking.candidates import Columns, Pairs
@@ -16,6 +17,7 @@ from cfgraph.ranking.training_data import TrainingData
 CONFIDENCE = "same-order confidence"
 EVIDENCE_GATE = "log_evidence"
 LINK_FEATURES = ("best_confidence", "best_lift", "share_of_lines_linked", "mean_root_confidence")
+_FEATURES = (EVIDENCE_GATE, "popularity_by_evidence", "log_lines", *LINK_FEATURES)
 _HALF_LIFE = 120.0  # days, of an order's weight
 _POPULAR_DISCOUNT = 0.25  # in choosing the links to keep, or all would lead to best-sellers
 PRIOR_ORDERS = 3.0  # an item in fewer orders than this says little beyond what is popular
@@ -49,20 +51,14 @@ class SameOrder(FeatureGroup):
 
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         starts = context.starts
-        evidence = starts.weights[:, 0]
-        if context.task == CART:
-            evidence = tables["orders"][starts.items]
-        totals = np.bincount(row_of_entries(starts.indptr), evidence, context.users.size)
-        gate = (np.log1p(totals) - _USUAL_LOG_EVIDENCE)[pairs.users]
-        lines = np.maximum(context.visit.lengths, 1)[pairs.users]
-        _, strongest, linked, roots = link_sums(tables["links"], starts, pairs)
-        lift = strongest / tables["popularity"][pairs.items]
-        of_links = strongest, lift, linked / lines, roots / lines
-        return dict(zip(LINK_FEATURES, of_links, strict=True)) | {
-            EVIDENCE_GATE: gate,
-            "popularity_by_evidence": gate * tables["log_popularity"][pairs.items] / 2,
-            "log_lines": np.log(lines),
-        }
+        evidence = (
+            tables["orders"][starts.items] if context.task == CART else starts.weights[:, 0].copy()
+        )
+        sums = link_sums(tables["links"], starts, pairs)
+        found = np.empty((len(_FEATURES), len(pairs.items)), np.float32)
+        by_item = tables["popularity"], tables["log_popularity"]
+        _describe(starts.indptr, evidence, sums, by_item, pairs.indptr, pairs.items, found)
+        return dict(zip(_FEATURES, found, strict=True))
 
     def terms(self, tables: Tables, task: str) -> dict[str, Term]:
         return {
@@ -82,3 +78,33 @@ def confidence(orders: OrderTable) -> tuple[csr_array, Floats]:
     links = together(held, weights, LINKS, totals**-_POPULAR_DISCOUNT, backed)
     links.data /= totals[row_of_entries(links.indptr)]
     return links, totals
+
+
+@compiled
+def _describe(
+    start_ptr: Array,
+    evidence: Array,
+    sums: Array,
+    by_item: tuple[Array, Array],
+    indptr: Array,
+    items: Array,
+    found: Array,
+) -> None:
+    """Fills in the rows of `_FEATURES`. `evidence` is what each start adds to a user's."""
+    popularity, log_popularity = by_item
+    for user in range(len(indptr) - 1):
+        total = 0.0
+        for start in range(start_ptr[user], start_ptr[user + 1]):
+            total += evidence[start]
+        gate = np.log1p(total) - _USUAL_LOG_EVIDENCE
+        lines = max(start_ptr[user + 1] - start_ptr[user], 1)
+        log_lines = np.log(lines)
+        for pair in range(indptr[user], indptr[user + 1]):
+            _, strongest, linked, roots = sums[:, pair]
+            found[0, pair] = gate
+            found[1, pair] = gate * log_popularity[items[pair]] / 2
+            found[2, pair] = log_lines
+            found[3, pair] = strongest
+            found[4, pair] = strongest / popularity[items[pair]]
+            found[5, pair] = linked / lines
+            found[6, pair] = roots / lines

@@ -13,7 +13,7 @@ from cfgraph.base.arrays import Array, Floats, stream
 from cfgraph.base.compiled import compiled
 from cfgraph.base.lanes import add_four
 from cfgraph.ranking.reranker.examples import Examples
-from cfgraph.ranking.reranker.trees import EVERY_LEAF, LEAVES, Trees
+from cfgraph.ranking.reranker.trees import EVERY_LEAF, LEAVES, SLOTS, Trees
 
 _BINS = 128
 _BINNED_EXAMPLES = 20_000  # that the bins' edges are taken from
@@ -99,7 +99,7 @@ def _grow_trees(
         trees.features[tree, : len(splits)] = feature
         trees.thresholds[tree, : len(splits)] = edges[feature, last_bin]
         trees.survivors[tree, : len(splits)] = EVERY_LEAF ^ on_left
-        trees.leaves[tree, : len(values)] = values
+        trees.leaves[tree, SLOTS[: len(values)]] = values
         gains = gains + np.bincount(feature, split_gains, len(gains))
         yield gains
 

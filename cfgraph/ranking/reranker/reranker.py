@@ -58,7 +58,8 @@ class Reranker:
         return self.predict_columns(self.matrix(features), is_own)
 
     def predict_columns(self, matrix: Floats, is_own: Flags) -> Floats:
-        if self.for_own is None or not is_own.any():
+        has_own = is_own.any()
+        if self.for_own is None or not has_own:
             odds = self.for_new.log_odds(self.layout, matrix)
         else:
             odds = np.empty(len(is_own))
@@ -67,18 +68,16 @@ class Reranker:
         chances = expit(odds)
         if self.comes is not None:
             chances *= expit(self.comes[0] + self.comes[1:] @ self.layout.about_users(matrix))
+        if not has_own:
+            return at_level(chances, self.levels[0])
         if self.for_own is None and self.has_chances:
             chances[is_own] *= _NEVER
         return self.at_levels(chances, is_own)
 
     def at_levels(self, chances: Floats, is_own: Flags) -> Floats:
-        if self.levels == (1.0, 1.0):
-            return chances
-        return at_level(chances, np.where(is_own, self.levels[1], self.levels[0]))
+        return np.where(is_own, *(at_level(chances, level) for level in self.levels[::-1]))
 
 
-def at_level(chances: Floats, level: float | Floats) -> Floats:
+def at_level(chances: Floats, level: float) -> Floats:
     """In a quieter period fewer users come. In a busier one, they come more often."""
-    if np.all(level == 1):
-        return chances
-    return np.where(np.asarray(level) < 1, chances * level, 1 - (1 - chances) ** level)
+    return chances * level if level <= 1 else 1 - (1 - chances) ** level

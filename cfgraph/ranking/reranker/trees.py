@@ -25,7 +25,7 @@ class Trees(NamedTuple):
     features: Indices
     thresholds: Floats  # float32; a larger value goes right
     survivors: Indices  # uint32: a bit for each leaf that is still possible on the right
-    leaves: Floats  # float32, from left to right
+    leaves: Floats  # float32; the k-th leaf from the left is in the column SLOTS[k]
 
     @classmethod
     def average(cls, parts: Sequence["Trees"]) -> "Trees":
@@ -50,14 +50,12 @@ class Trees(NamedTuple):
 
     def log_odds(self, features: Floats) -> Floats:
         """`features` is features × candidates, in single precision."""
-        hashed = np.empty_like(self.leaves)
-        hashed[:, _SLOTS] = self.leaves
         total = np.zeros(features.shape[1], np.float32)
-        _add_trees((self.features, self.thresholds, self.survivors), hashed, features, total)
+        _add_trees((self.features, self.thresholds, self.survivors), self.leaves, features, total)
         return total
 
 
-_SLOTS = [(_DE_BRUIJN << leaf & 0xFFFFFFFF) >> 27 for leaf in range(LEAVES)]
+SLOTS = [(_DE_BRUIJN << leaf & 0xFFFFFFFF) >> 27 for leaf in range(LEAVES)]
 
 
 @compiled
