@@ -15,6 +15,7 @@ SECTIONS = (
     "guarantees",
     "unrated",
     "small_shops",
+    "ablation",
     "next_order",
     "carts",
     "sequences",

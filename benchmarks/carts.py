@@ -1,13 +1,16 @@
-"""What else goes into a cart, beside simple rules that are computed here from scratch."""
+"""What else goes into a cart, beside the simple rules."""
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from benchmarks import orders
 from benchmarks.common import DATA, Tables
 from benchmarks.shop import ndcg
 from cfgraph import Recommender
+from cfgraph.data.query.request import Request
+from cfgraph.model.frames.query import resolve
+from cfgraph.ranking.rules import SimpleRules
+from cfgraph.ranking.tasks import CART
 
 SETS = {"online-retail": (orders.retail, "2011-10-01"), "grocer": (orders.grocer, "2017-11-01")}
 _CARTS = 1500
@@ -67,31 +70,14 @@ def cart_quality(
 ) -> dict[str, float]:
     shown, rest = carts(train, later, size)
     found = {"cfgraph": ndcg(model.recommend(history=shown), rest, 10)}
-    lines = orders.purchases(train).drop_duplicates(["order", "item"])
-    item, ids = pd.factorize(lines["item"])
-    held = csr_array((np.ones(len(lines)), (pd.factorize(lines["order"])[0], item)))
-    counts = held.sum(axis=0)
-    is_recent = lines["date"] > lines["date"].max() - pd.Timedelta(days=30)
-    recent = np.bincount(item, is_recent)
-    cart, names = pd.factorize(shown["user"])
-    given = ids.get_indexer(shown["item"])
-
-    def linked(weights: np.ndarray) -> np.ndarray:
-        sources = csr_array((weights[given], (cart, given)), (len(names), len(ids)))
-        return (sources @ held.T @ held).toarray()
-
-    rules = {
-        "Recent best-sellers": lambda: np.zeros((len(names), len(ids))),
-        "Same-order confidence": lambda: linked(1 / counts),
-        "Same-order cosine": lambda: linked(counts**-0.5) * counts**-0.5,
-    }
-    for name, rule in rules.items():
-        scores = rule() + 1e-9 * recent
-        scores[cart, given] = -1
-        top = np.argpartition(-scores, 10, axis=1)[:, :10]
-        top = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1), axis=1), 1)
-        lists = {"user": names.repeat(10), "rank": np.tile(range(1, 11), len(names))}
-        found[name] = ndcg(pd.DataFrame(lists).assign(item=ids[top.ravel()]), rest, 10)
+    engine = model._engine
+    query = resolve(engine, Request(history=shown))
+    rules = SimpleRules(engine.model.ratings)
+    places = {"user": np.repeat(query.labels, 10), "rank": np.tile(range(1, 11), query.users.size)}
+    for name, rule in rules.offered(CART, False).items():
+        top = rules.lists(rule, CART, query.users, query.filter, 10)
+        items = engine.model.catalogue.ids.labels.take(top.ravel())
+        found[name] = ndcg(pd.DataFrame(places).assign(item=items), rest, 10)
     return found
 
 

@@ -77,9 +77,9 @@ def contests(rows: pd.DataFrame, cutoffs: list[str], **options: object) -> dict[
 
 
 def score_tasks(
-    model: Recommender, train: pd.DataFrame, later: pd.DataFrame
+    model: Recommender, train: pd.DataFrame, later: pd.DataFrame, with_rules: bool = True
 ) -> Iterator[tuple[str, pd.DataFrame]]:
-    rules = SimpleRules(model._engine.model.ratings)
+    rules = SimpleRules(model._engine.model.ratings) if with_rules else None
     bought = orders.purchases(train)[["user", "item"]].drop_duplicates()
     returning = later[later["user"].isin(train["user"])]
     marked = returning.merge(bought, "left", indicator=True)
@@ -96,7 +96,7 @@ def score_tasks(
 
 
 def _score(
-    model: Recommender, rules: SimpleRules, truth: pd.DataFrame, **request: object
+    model: Recommender, rules: SimpleRules | None, truth: pd.DataFrame, **request: object
 ) -> pd.DataFrame:
     """Each list's NDCG. The rules too leave out fees, and what has stopped selling."""
     engine = model._engine
@@ -106,7 +106,8 @@ def _score(
     wanted = truth.astype({"user": str, "item": str}).groupby("user")["item"].agg(set)
     served = model.recommend(n=_DEPTH, **request).astype({"user": str, "item": str})
     lists = {"cfgraph": served.groupby("user")["item"].agg(list)}
-    for name, rule in rules.offered(task, query.filter.include_seen).items():
+    offered = {} if rules is None else rules.offered(task, query.filter.include_seen)
+    for name, rule in offered.items():
         top = rules.lists(rule, task, query.users, query.filter, _DEPTH)
         lists[name] = pd.Series(list(labels[top]), pd.Index(query.labels).astype(str))
     gains = 1 / np.log2(np.arange(_DEPTH) + 2)

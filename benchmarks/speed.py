@@ -24,7 +24,7 @@ def run() -> Tables:
     for race in (
         _ratings,
         _gowalla,
-        speed_orders.grocer,
+        speed_orders.real_shops,
         speed_orders.huge_order,
         _one_user,
         _reading,

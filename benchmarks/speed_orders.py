@@ -13,18 +13,34 @@ from cfgraph import Recommender
 Race = Iterator[tuple[str, str, float, float]]
 
 
-def grocer() -> Race:
-    train = orders.sides(orders.grocer(), "2017-11-01")[0]
+def _shop(name: str, rows: pd.DataFrame, cutoff: str, model: Recommender) -> Race:
+    train = orders.sides(rows, cutoff)[0]
     lines = orders.purchases(train)
-    pairs = tuple(pd.factorize(lines[column])[0] for column in ("user", "item"))
-    clicks = csr_matrix((np.ones(len(lines), np.float32), pairs)).sign()
-    model = Recommender()
+    user, (item, ids) = pd.factorize(lines["user"])[0], pd.factorize(lines["item"])
+    clicks = csr_matrix((np.ones(len(lines), np.float32), (user, item))).sign()
     times = medians(
         lambda: model.fit(train),
         lambda: peers.implicit_lists(peers.als(clicks, 64), clicks),
         rounds=3,
     )
-    yield "Fit the grocer, all questions", "ALS, 64 factors, with its lists", *times
+    yield f"Fit {name}, all tasks", "ALS, 64 factors, with its lists", *times
+    als = peers.als(clicks, 64)
+    cart = np.argsort(-np.bincount(item))[[5, 50, 300]]
+    row = csr_matrix((np.ones(3, np.float32), ([0] * 3, cart)), (1, len(ids)))
+    history = ids[cart].tolist()
+    times = medians(
+        lambda: model.top_n(history=history),
+        lambda: als.recommend(0, row, recalculate_user=True),
+        each=200,
+    )
+    yield f"An anonymous cart of three on {name}", "ALS, 64 factors", *times
+
+
+def real_shops() -> Race:
+    model = Recommender()
+    yield from _shop("online-retail", orders.retail(), "2011-10-01", model)
+    lines = orders.grocer()
+    yield from _shop("the grocer", lines, "2017-11-01", model)
     times = medians(lambda: model.recommend(because=True), model.recommend)
     yield "The grocer's lists, with reasons", "The same without", *times
     items = lines["item"].value_counts().index[:20]
