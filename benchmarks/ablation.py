@@ -1,6 +1,6 @@
 """What each signal of the blend is worth: the lists without it, over those with it.
 
-The cutoffs come before those of the other benchmarks, whose test rows so play no part in the design.
+The cutoffs come before those of the other benchmarks, whose test rows so decide nothing.
 """
 
 import re
@@ -37,6 +37,7 @@ def _shops() -> dict[str, list[Shop]]:
     retail = orders.retail()
     grocer = some_customers(orders.grocer(), 600, 1)
     products = pd.read_parquet(DATA / "grocer/products.parquet")
+    products = products[products["product_id"].isin(grocer["item"])]
     seasonal = shops.shop(2500, 200, 700)
     is_winter = seasonal["date"].dt.month >= 11  # a range of its own sells then, every year
     seasonal.loc[is_winter & (seasonal.index % 3 == 0), "item"] %= 15
@@ -49,9 +50,7 @@ def _shops() -> dict[str, list[Shop]]:
         ],
         "seasons": [(seasonal, "2024-11-01", None)],
         "views": [(shops.with_views(shops.shop(1200)), "2023-09-01", None)],
-        "catalogue": [
-            (grocer, "2017-09-01", products[products["product_id"].isin(grocer["item"])])
-        ],
+        "catalogue": [(grocer, "2017-09-01", products)],
     }
 
 

@@ -79,7 +79,7 @@ def orders() -> Tables:
     codes = first["StockCode"].unique()
     noisy = [week.assign(StockCode=random.choice(codes, len(week))) for week in weeks]
     table = [
-        ["Lists with a hit, and the week's floor", *(f"Week {k + 1}" for k in range(len(weeks)))]
+        ["Next orders with a hit, and their floor", *(f"Week {k + 1}" for k in range(len(weeks)))]
     ]
     for name, own in {"July 2011 as it was": weeks, "Items bought at random": noisy}.items():
         table.append([name])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks import orders
 from benchmarks.common import Tables
-from benchmarks.floors import outcomes, segment
+from benchmarks.floors import next_orders, outcomes, segment
 from cfgraph import Recommender
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.orders.usual import usual_prices
@@ -57,13 +57,13 @@ def by_value(shop: Shop, model: Recommender) -> Iterator[list[str]]:
         lists = model.recommend(rank_by=rank_by, with_bound=True)
         hits = lists[["user", "item"]].astype(str).merge(taken)
         worths.append(hits["item"].map(prices).sum())
-        found = segment(outcomes(lists, later))
+        found = segment(outcomes(lists, next_orders(later)))
         yield [
             shop.name,
             f"`{rank_by}`",
             f"{len(hits):,}",
             f"{worths[-1]:,.0f} ({worths[-1] / worths[0]:.2f})",
-            f"{found.expected_over_real:.2f}",
+            f"{lists['chance'].sum() / len(hits):.2f}",
             f"{lists['score'].sum():,.0f}" if rank_by == "value" else "",
             f"{found.floor:.1%} / {found.real:.1%}",
         ]
