@@ -19,6 +19,7 @@ from cfgraph.base.arrays import (
     keep_entries,
     pointers,
     row_of_entries,
+    with_values,
 )
 from cfgraph.base.compiled import compiled
 from cfgraph.data.catalogue.list_prices import list_prices
@@ -26,7 +27,7 @@ from cfgraph.data.catalogue.table import ItemTable, as_texts, tags_of, take_cell
 from cfgraph.data.catalogue.words import is_prose, word_vectors
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.stock import is_about_stock
-from cfgraph.graph.cooccurrence.products import strongest_products
+from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
 from cfgraph.graph.kernel.kernel import Kernel
 
 _CATEGORY = re.compile(r"categ|brand|depart|aisle|group|genre|class|family|vendor")
@@ -34,7 +35,11 @@ _NO_SIGNAL = re.compile(
     r"stock|avail|status|invent|active|publish|visib|warehouse|ur[il]|link|image|date|_at$"
 )
 _OF_CATEGORIES, _OF_PRICE = 0.5, 0.15  # beside the text's 1
-_LINKS, _LINK_CELLS = 150, 20_000_000
+_LINKS = 150  # of an item, as far as the budgets below allow
+_LINK_CELLS = 20_000_000
+_UNSOLD_CELLS = 1_500_000  # most unsold rows of a large catalogue are never asked for
+_FEWEST_LINKS = 10
+_FEWEST_OF_UNSOLD = 3
 _COMMON = 4000  # a term that more items have would take long to link them by
 
 
@@ -43,17 +48,41 @@ class Content:
     listed: Flags  # the items that the catalogue has
     vectors: csr_array  # items × terms, of unit length
     prices: Floats  # logarithms, with NaN where there is none
-    links: csr_array  # symmetric: the squared cosines of the most similar items
+    links: csr_array  # symmetric: each item's squared cosines with its most similar sold items
 
     @classmethod
-    def of(cls, table: ItemTable, items: Vocabulary) -> "Content":
+    def of(cls, table: ItemTable, items: Vocabulary, is_sold: Flags) -> "Content":
         rows = table.items.find(items.texts)
         vectors = sparse.vstack(
             [own := _vectors(table), csr_array((1, own.shape[1]))], format="csr"
         )
         vectors = compact(vectors[rows])
         prices = np.log(take_cells(list_prices(table), rows))
-        return cls(rows >= 0, vectors, prices, _links(vectors, prices))
+        return cls(rows >= 0, vectors, prices, _links_to_sold(vectors, prices, is_sold))
+
+    def take(self, items: Indices) -> "Content":
+        links = compact(self.links[items][:, items], np.float32)
+        return Content(self.listed[items], compact(self.vectors[items]), self.prices[items], links)
+
+    @property
+    def degrees(self) -> Floats:
+        return self.links.sum(axis=1)
+
+    def matches(self, is_unsold: Flags) -> csr_array:
+        """The links, with those of unsold items over √((1 + dᵢ)(1 + dⱼ)) for the degrees d.
+
+        Or an unsold item with common words would match everybody. A sold one has its sales.
+        """
+        links = self.links
+        rows = row_of_entries(links.indptr)
+        scale = (1 + self.degrees) ** -0.5
+        has_unsold = is_unsold[rows] | is_unsold[links.indices]
+        factors = np.where(has_unsold, scale[rows] * scale[links.indices], 1)
+        return with_values(links, (links.data * factors).astype(np.float32))
+
+    def links_among(self, items: Indices) -> csr_array:
+        """As `links`, but between these items alone."""
+        return _symmetric(_links_among(self.vectors, self.prices, items))
 
     def cosines(self, items: Indices) -> csr_array:
         return self.vectors[items] @ self.vectors.T
@@ -105,14 +134,41 @@ def _unit(rows: csr_array) -> csr_array:
     return compact(sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows)
 
 
-def _links(vectors: csr_array, prices: Floats) -> csr_array:
-    size, holders = vectors.shape[0], np.bincount(vectors.indices, minlength=vectors.shape[1])
-    rows = compact(keep_entries(vectors, holders[vectors.indices] <= _COMMON), np.float32)
-    count = int(np.clip(_LINK_CELLS // size, 10, _LINKS))
-    links = strongest_products(rows, compact(rows.T, np.float32), count, np.ones(size))
-    gaps = np.nan_to_num(prices[row_of_entries(links.indptr)] - prices[links.indices])
-    links.data = links.data**2 * (0.5 + 0.5 * np.exp(-(gaps**2) / 2))
-    links = compact(links, np.float32)
+def _links_to_sold(vectors: csr_array, prices: Floats, is_sold: Flags) -> csr_array:
+    """Unsold items are nobody's choice of neighbour, so they crowd out no sold one."""
+    sold = np.flatnonzero(is_sold)
+    unsold = np.flatnonzero(~is_sold)
+    count = int(np.clip(_UNSOLD_CELLS // max(len(unsold), 1), _FEWEST_OF_UNSOLD, _LINKS))
+    of_unsold = _nearest(vectors, prices, unsold, sold, count)
+    return _symmetric(_links_among(vectors, prices, sold) + of_unsold)
+
+
+def _links_among(vectors: csr_array, prices: Floats, items: Indices) -> csr_array:
+    count = int(np.clip(_LINK_CELLS // max(len(items), 1), _FEWEST_LINKS, _LINKS))
+    return _nearest(vectors, prices, items, items, count)
+
+
+def _nearest(
+    vectors: csr_array, prices: Floats, sources: Indices, targets: Indices, count: int
+) -> csr_array:
+    """items × items: each source's links to its nearest targets, weaker where prices differ."""
+    shape = (len(prices), len(prices))
+    if not (len(sources) and len(targets)):
+        return csr_array(shape, dtype=np.float32)
+    by_term = compact(vectors[targets].T, np.float32)
+    holders = np.diff(by_term.indptr)
+    by_term = keep_entries(by_term, (holders <= _COMMON).repeat(holders))
+    rows = compact(vectors[sources], np.float32)
+    first = 0 if sources is targets else NOT_ITEMS
+    found = strongest_products(rows, by_term, count, np.ones(len(targets)), first)
+    source = sources[row_of_entries(found.indptr)]
+    target = targets[found.indices]
+    gaps = np.nan_to_num(prices[source] - prices[target])
+    weights = found.data**2 * (0.5 + 0.5 * np.exp(-(gaps**2) / 2))
+    return compact(csr_array((weights, (source, target)), shape), np.float32)
+
+
+def _symmetric(links: csr_array) -> csr_array:
     return compact(links.maximum(links.T), np.float32)
 
 

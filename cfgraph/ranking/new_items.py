@@ -5,6 +5,7 @@ last, and they get onto a list only through their measured chance, `allow` or `n
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.histories import Histories
@@ -25,13 +26,23 @@ def _unsold(graph: ItemGraph) -> Flags:
     return unsold if config.declared is None else unsold & ~config.declared
 
 
+def content_matches(graph: ItemGraph) -> csr_array:
+    """items × items: how far a history's entry speaks for an item, by their descriptions."""
+    return graph.derived(_matches, graph)
+
+
+def _matches(graph: ItemGraph) -> csr_array:
+    assert graph.config.content is not None
+    return graph.config.content.matches(unsold_items(graph))
+
+
 def put_unsold_last(graph: ItemGraph, histories: Histories, scores: Floats) -> None:
     """In place. Among themselves, they follow their match to the history."""
     unsold = unsold_items(graph)
     if graph.config.content is None or not unsold.any():
         return
     nothing = np.zeros(graph.size, np.float32)
-    match = spread(graph.config.content.links, Starts.weighted(histories), nothing)
+    match = spread(content_matches(graph), Starts.weighted(histories), nothing)
     match /= 1 + match
     match += np.minimum(scores.min(axis=1, keepdims=True), 0) - 1
     np.copyto(scores, match, where=unsold)
@@ -41,5 +52,5 @@ def content_parts(graph: ItemGraph, history: Indices, targets: Indices) -> Float
     """targets × history: how well each unsold target matches each entry."""
     if graph.config.content is None:
         return np.zeros((len(targets), len(history)))
-    links = graph.config.content.links[targets][:, history].toarray()
+    links = content_matches(graph)[targets][:, history].toarray()
     return np.where(unsold_items(graph)[targets, None], links, 0)

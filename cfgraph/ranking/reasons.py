@@ -24,7 +24,7 @@ from cfgraph.data.users import UserBatch
 from cfgraph.graph.cooccurrence.backing import backed_by_users
 from cfgraph.graph.cooccurrence.together import latest_entries, together
 from cfgraph.graph.kernel.similarity import strongest_entries
-from cfgraph.ranking.new_items import unsold_items
+from cfgraph.ranking.new_items import content_matches, unsold_items
 from cfgraph.ranking.training_data import TrainingData
 
 _KEPT = 80  # reasons per item, from each kind of evidence
@@ -43,7 +43,7 @@ def lift_table(data: TrainingData) -> csr_array:
     if data.shape.has_events and not data.ratings.is_ordered:
         table = table.maximum(_excess(data.orders.matrix, data.orders.backed))
     if graph.config.content is not None:
-        links = graph.config.content.links
+        links = content_matches(graph)
         of_unsold = keep_entries(links, unsold_items(graph)[row_of_entries(links.indptr)])
         table = table.maximum(strongest_entries(of_unsold, _KEPT))
     return compact(table, np.float32)

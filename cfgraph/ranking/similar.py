@@ -136,7 +136,9 @@ class SimilarItems:
             links = (links * (0.5 / np.median(peaks[peaks > 0]) if links.nnz else 1)).minimum(1)
             links = links.maximum(links.T)
             if (content := self.graph.config.content) is not None:
-                links = links.maximum(content.links.sqrt())
+                unsold = np.flatnonzero(self.graph.moments.support == 0)
+                described = content.links.maximum(content.links_among(unsold))
+                links = links.maximum(described.sqrt())
             return compact(links, np.float32)
 
         return self._memo.get("likeness", compute)

@@ -143,7 +143,8 @@ def test_factors_do_not_tell_what_a_few_users_had_together(feedback):
         tree = Export(whole).tree
         state = tree["pipeline"]["learner"]["state"]
         assert not {"mixer", "raters", "histories"} & state.keys()
-        tables = [state["basis"] * state["gains"] @ state["basis"].T]
+        basis = state["basis"][state["basis_rows"]]
+        tables = [basis * state["gains"] @ basis.T]
         if feedback == "ratings":
             factors = tree["trained"]["lowrank"]["factors"]
             tables.append(factors @ factors.T)

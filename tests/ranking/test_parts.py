@@ -190,7 +190,8 @@ def test_the_signals_of_the_graph_are_those_of_dense_products(small):
     matrix = model.ratings.matrix.sign().toarray()
     tables = {group.name: own for group, own in pipeline.groups}
     step = tables["co_purchases"]["links"].toarray()
-    basis, tilt = map(tables["low_rank"].get, ("basis", "tilt"))
+    low_rank = tables["low_rank"]
+    basis, tilt = low_rank["basis"][low_rank["rows"]], low_rank["tilt"]
     similarity = matrix @ tables["peers"]["buyers"].toarray()
     expected = {
         "co_purchases_sum": matrix @ step,

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Floats, compact, with_values
+from cfgraph.base.arrays import Floats, Indices, compact, with_values
 from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.products import column_sums
 from cfgraph.graph.cooccurrence.spectrum import backed_spectrum, leading_spectrum
@@ -47,6 +47,13 @@ class Weighting(NamedTuple):
         return weights * _decay(ages, self.half_life)
 
 
+class CompactSpectrum(NamedTuple):
+    values: Floats
+    basis: Floats  # a row for each sold item, and one of zeros that all others share
+    rows: Indices  # each item's row
+    diagonal: float
+
+
 class Interactions:
     """Every training user's rows, from `GraphView.interactions`.
 
@@ -60,6 +67,11 @@ class Interactions:
     def buyers(self) -> Floats:
         """Each item's number of users, and at least 1."""
         return np.maximum(self._graph.moments.support, 1)
+
+    @property
+    def sold(self) -> Indices:
+        """The items that have any user. A catalogue may list many more."""
+        return np.flatnonzero(self._graph.moments.support)
 
     @property
     def popularity(self) -> Floats:
@@ -119,14 +131,27 @@ class Interactions:
         self, how: Weighting, rank: int, seed: int, passes: int = 3
     ) -> tuple[Floats, Floats, float]:
         """The leading eigenvalues and eigenvectors of AᵀA, and the mean of its diagonal."""
-        shards = self._shards(how)
+        values, basis, rows, diagonal = self.compact_spectrum(how, rank, seed, passes)
+        return values, basis[rows], diagonal
+
+    def compact_spectrum(
+        self, how: Weighting, rank: int, seed: int, passes: int = 3
+    ) -> CompactSpectrum:
+        """The same, at a cost that does not grow with the unsold items."""
+        sold = self.sold
+        shards = self._shards(how).map(_columns, sold)
         diagonal = shards.total(column_sums, 2)
         if self._graph.config.may_hold_users:
             # Trees read these vectors, and the last bit can move an item across a split.
             values, vectors = leading_spectrum(shards, len(diagonal), rank, seed, passes, True)
         else:
-            values, vectors = backed_spectrum(self.matrix(how), self._graph.rows.backed, rank, seed)
-        return values, vectors, float(diagonal.sum() / max(np.count_nonzero(diagonal), 1))
+            backed = compact(self._graph.rows.backed[sold][:, sold], self._graph.rows.backed.dtype)
+            values, vectors = backed_spectrum(_columns(self.matrix(how), sold), backed, rank, seed)
+        basis = np.vstack([vectors, np.zeros((1, len(values)), np.float32)])
+        rows = np.full(self._graph.size, len(sold), np.int32)
+        rows[sold] = np.arange(len(sold))
+        mean = float(diagonal.sum() / max(np.count_nonzero(diagonal), 1))
+        return CompactSpectrum(values, basis, rows, mean)
 
     def cached(self, compute: Callable[..., T], *arguments: Hashable) -> T:
         """`compute(self, *arguments)`, kept while `fit` tries other settings on the same rows."""
@@ -141,6 +166,10 @@ class Interactions:
 
     def _shards(self, how: Weighting) -> ShardSet:
         return self._graph.rows.shards.map(_weighted, *self._scaling(how))
+
+
+def _columns(matrix: csr_array, items: Indices) -> csr_array:
+    return compact(matrix[:, items], np.float32)
 
 
 def _decay(ages: Floats, half_life: float) -> Floats:

@@ -32,11 +32,9 @@ class DistributedModel:
     def fit(cls, ratings: DistributedRatings, job: FitJob) -> "DistributedModel":
         if ratings.outline.table is not None:
             ratings = ratings.with_listed_items(ratings.outline.table)
-            job = replace(
-                job,
-                config=replace(job.config, graph=with_content(job.config.graph, ratings.outline)),
-            )
         shards, outline = ClusterShardSet(ratings.cluster, ratings.matrices()), ratings.outline
+        described = with_content(job.config.graph, outline, shards)
+        job = replace(job, config=replace(job.config, graph=described))
         if outline.is_explicit and not outline.scale.declared:
             lowest, highest = shards.total(_extremes, combine=np.maximum)
             scale = replace(outline.scale, low=-float(lowest), high=float(highest))

@@ -157,7 +157,9 @@ class Diffusion(Learner):
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
             if chosen == "step" and is_sparse(rows) and self.settings.preset == "fast":
                 grid["local_ridge"] = (0.5, 1.0, 4.0)  # a re-ranker learns the blend itself
-            elif chosen == "step" and is_sparse(rows) and rows.buyers.mean() < _FEW_BUYERS:
+            elif (
+                chosen == "step" and is_sparse(rows) and rows.buyers[rows.sold].mean() < _FEW_BUYERS
+            ):
                 grid["projection"] = (0.0, 1.0, 3.0, 9.0)
             if chosen == "polynomial":
                 grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}

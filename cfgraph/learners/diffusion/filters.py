@@ -64,17 +64,17 @@ def build_step(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     if not settings.projection:
         return state
     how = Weighting(settings.weight, settings.half_life, 0.5, 0.5)
-    basis = rows.cached(Interactions.spectrum, how, settings.rank or _PROJECTED_RANK, seed)[1]
-    size = np.einsum("ij,ij->i", basis, basis) @ buyers
+    rank = settings.rank or _PROJECTED_RANK
+    _, basis, basis_rows, _ = rows.cached(Interactions.compact_spectrum, how, rank, seed)
+    size = np.einsum("ij,ij->i", basis, basis)[basis_rows] @ buyers
     gains = np.full(basis.shape[1], settings.projection * ridge_size / size, np.float32)
-    return state | {"basis": basis, "gains": gains, "basis_scale": (buyers**0.3).astype(np.float32)}
+    scale = (buyers**0.3).astype(np.float32)
+    return state | {"basis": basis, "basis_rows": basis_rows, "gains": gains, "basis_scale": scale}
 
 
 def is_sparse(rows: Interactions) -> bool:
     """Whether a few hundred eigenvectors cannot describe the catalogue."""
-    return (
-        len(rows.buyers) > _SMALL_CATALOGUE and rows.density < _SPARSE and not has_few_users(rows)
-    )
+    return len(rows.sold) > _SMALL_CATALOGUE and rows.density < _SPARSE and not has_few_users(rows)
 
 
 class _Overlay(NamedTuple):
@@ -132,12 +132,12 @@ def _tilt(
 def _rank(rows: Interactions, settings: Any, cells: int) -> int:
     is_backtested = rows.is_dated and settings.preset == "auto"
     most = _DATED_RANK if is_backtested else _LARGEST_RANK
-    return settings.rank or int(np.clip(cells // len(rows.buyers), 32, most))
+    return settings.rank or int(np.clip(cells // len(rows.sold), 32, most))
 
 
 def has_few_users(rows: Interactions) -> bool:
     """Whether the ridge filter is cheaper among the users, where it is exact."""
-    most = np.clip(len(rows.buyers) // 2, _LARGEST_RANK, _FEW_USERS)
+    most = np.clip(len(rows.sold) // 2, _LARGEST_RANK, _FEW_USERS)
     return rows.is_local and bool(rows.users <= most)
 
 
@@ -165,9 +165,11 @@ def build_ridge(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
         state, own = rows.cached(_among_users, how, settings.ridge)
     else:
         rank = _rank(rows, settings, 6_000_000)
-        values, basis, diagonal = rows.cached(Interactions.spectrum, how, rank, seed, 2)
+        spectrum = rows.cached(Interactions.compact_spectrum, how, rank, seed, 2)
+        values, basis, basis_rows, diagonal = spectrum
         gains = (values / (values + settings.ridge * diagonal)).astype(np.float32)
-        state, own = {"basis": basis, "gains": gains}, np.einsum("ij,j,ij->i", basis, gains, basis)
+        state = {"basis": basis, "basis_rows": basis_rows, "gains": gains}
+        own = np.einsum("ij,j,ij->i", basis, gains, basis)[basis_rows]
     return state | {
         "inward": rows.buyers**-how.item_power,
         "outward": rows.buyers**how.item_power / np.maximum(1 - own, 1e-3),
@@ -177,11 +179,12 @@ def build_ridge(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
 def build_polynomial(rows: Interactions, settings: Any, seed: int) -> dict[str, Any]:
     how = Weighting(settings.weight, settings.half_life, 0.5, 0.5)
     rank = _rank(rows, settings, 24_000_000)
-    values, basis, _ = rows.cached(Interactions.spectrum, how, rank, seed, 8)
+    values, basis, basis_rows, _ = rows.cached(Interactions.compact_spectrum, how, rank, seed, 8)
     return {
         "design": rows.matrix(how),
         "powers": [1.0, -settings.sharpen, settings.sharpen / 1.5],
         "basis": basis,
+        "basis_rows": basis_rows,
         "gains": np.full(len(values), settings.low_pass, np.float32),
         "basis_scale": (rows.buyers ** (0.5 - settings.tilt)).astype(np.float32),
         "inward": rows.buyers**-settings.tilt,
@@ -203,7 +206,6 @@ def check_filter(state: State, items: int) -> None:
         "mixer": (users, users),
         "raters": (items, users),
         "histories": (users, items),
-        "basis": (items, rank),
         "gains": (rank,),
         "design": (state["design"].shape[0] if "design" in state else None, items),
     }
@@ -213,8 +215,18 @@ def check_filter(state: State, items: int) -> None:
         if name in state
     )
     is_single = all(state[name].dtype == np.float32 for name in ("outward", "popular", "boosts"))
+    if "basis" in state:
+        rows = _basis_rows(state)
+        fits &= state["basis"].ndim == 2 and state["basis"].dtype.kind == "f"
+        fits &= rows.shape == (items,) and rows.dtype.kind == "i"
+        fits = fits and bool(((rows >= 0) & (rows < len(state["basis"]))).all())
     if not (fits and is_single and {"links", "mixer", "basis"} & state.keys()):
         raise ValueError("its filter does not fit the rest")
+
+
+def _basis_rows(state: State) -> Indices:
+    """Each item's row of the basis. A saved basis may have one for every item."""
+    return state["basis_rows"] if "basis_rows" in state else np.arange(len(state["basis"]))
 
 
 def _arrays(matrix: csr_array) -> _Sparse:
@@ -248,12 +260,15 @@ def propagate(state: State, indptr: Indices, items: Indices, weights: Floats) ->
 def _projected(state: State, indptr: Indices, items: Indices, weights: Floats) -> Floats:
     basis, scale = state["basis"], state.get("basis_scale")
     mixed = np.zeros((len(indptr) - 1, basis.shape[1]), np.float32)
-    _mix_rows(basis, indptr, items, weights if scale is None else weights / scale[items], mixed)
+    rows = _basis_rows(state).astype(np.int32, copy=False)
+    weights = weights if scale is None else weights / scale[items]
+    _mix_rows(basis, indptr, rows[items], weights, mixed)
     mixed *= state["gains"]
     if len(mixed) > _AS_IF_ALONE:
         scores = mixed @ basis.T
     else:
         _dots(mixed, basis, scores := np.empty((len(mixed), len(basis)), np.float32))
+    scores = scores.take(rows, axis=1)
     if scale is not None:
         scores *= scale
     return scores

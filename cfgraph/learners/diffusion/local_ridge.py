@@ -22,10 +22,13 @@ def local_ridge(
     design = rows.sample(how, _MOST_ENTRIES)
     lengths = np.diff(design.indptr)
     design.data *= np.float32(lengths[lengths > 0].mean() ** how.user_power)
-    raters, size = design.T.tocsr(), design.shape[1]
+    sold = rows.sold.astype(np.int32)
+    design = design[:, sold]
+    links = links[sold][:, sold]
+    raters, size = design.T.tocsr(), len(sold)
     ridge = max(30.0, 2.0 * design.nnz / size)
     diagonal = (np.bincount(design.indices, design.data**2, size) + ridge).astype(np.float32)
-    closeness = (rows.buyers**-0.5).astype(np.float32)
+    closeness = (rows.buyers[sold] ** -0.5).astype(np.float32)
 
     def solve(first: int) -> tuple[Indices, Floats]:
         chosen = _nearest(links[first : first + 512], closeness)
@@ -37,8 +40,8 @@ def local_ridge(
     parts = parallel(solve, range(0, size, 512), "Regressing")
     chosen, weights = map(np.vstack, zip(*parts, strict=True))
     kept = chosen >= 0
-    indptr = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32)
-    return csr_array((weights[kept], chosen[kept], indptr), shape=(size, size)).T.tocsr()
+    entries = sold[chosen[kept]], sold.repeat(kept.sum(axis=1))
+    return csr_array((weights[kept], entries), shape=(len(rows.buyers),) * 2)
 
 
 def _nearest(links: csr_array, closeness: Floats) -> Indices:

@@ -25,6 +25,7 @@ from cfgraph.model.fit.pipeline import (
     same_rounding,
     training_data,
 )
+from cfgraph.model.fit.range import Range
 from cfgraph.model.model import Implicit
 from cfgraph.plugin import Learner
 from cfgraph.ranking.backtest.splitter import Period, choose_splitter
@@ -48,18 +49,21 @@ def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
 def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     config = job.config
     ratings = graph.rows.ratings
-    rows = _sorted(ratings if job.holds_out else sample_of(graph))
+    tried = Range.whole(graph) if job.holds_out else Range.of(graph)
+    rows = _sorted(ratings if job.holds_out else sample_of(tried.graph))
     if config.fixed.get("weight") == "count":
         _warn_of_huge_counts(ratings)
     fees = find_fees(ratings)
+    tried_fees = np.flatnonzero(np.isin(tried.items, fees))
     splitter = choose_splitter(rows, config.horizon)
-    latest = cache(lambda: period_with_graph(splitter, rows, config.graph, 0))
+    latest = cache(lambda: period_with_graph(splitter, rows, tried.graph.config, 0))
 
     def period(index: int) -> tuple[Period, ItemGraph | None]:
-        return period_with_graph(splitter, rows, config.graph, index) if index else latest()
+        return period_with_graph(splitter, rows, tried.graph.config, index) if index else latest()
 
     if job.holds_out:
         graph = latest()[1] or graph
+        tried = Range.whole(graph)
     learner = job.chosen.learner or config.untuned
     shape = describe(rows, splitter, config.graph, learner)
     settings = config.pipeline if job.purpose.tuning else replace(config.pipeline, preset="fast")
@@ -68,21 +72,21 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
         learner = learner.with_settings(**_FOR_THE_BLEND | config.fixed)
     elif job.chosen.learner is None and job.tunes and splitter.task == LATER:
         lends_graph = len(rows) > _LARGE and not splitter.hides_later_rows and not job.holds_out
-        learner = _tune(learner, job, sample_of(graph), latest() if lends_graph else None, fees)
+        learner = _tune(learner, job, tried.graph, latest() if lends_graph else None, tried_fees)
 
-    prices = item_prices(ratings)
+    prices = item_prices(rows)
     trainer = PipelineTrainer(
         learner=learner,
         settings=settings,
         splitter=splitter,
         shape=shape,
-        fees=fees,
+        fees=tried_fees,
         seed=config.graph.seed,
         tunes=job.tunes,
         prices=None if prices is None else np.nan_to_num(prices),
-        variants=Variants.of(ratings.table, ratings.items),
+        variants=Variants.of(rows.table, rows.items),
     )
-    backtest = trainer.backtest(period, graph, job.calibrates)
+    backtest = trainer.backtest(period, tried.graph, job.calibrates)
     latest.cache_clear()
     if rows.times is not None and not splitter.has_chances(splitter.task):
         notice(
@@ -100,6 +104,7 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     elif job.calibrates:
         source = "held out" if job.holds_out else "refit"
         record = record_backtest(source, backtest.lists, splitter, shape)
+        record = tried.widen(record)
     lifts = None if settings.preset == "fast" else lift_table(data)
     return Implicit(pipeline, record, fees, np.flatnonzero(stopped), lifts)
 
@@ -118,7 +123,7 @@ def _sorted(ratings: Ratings) -> Ratings:
 def _tune(
     start: Learner,
     job: FitJob,
-    rows: Ratings,
+    graph: ItemGraph,
     lent: tuple[Period, ItemGraph | None] | None,
     fees: Indices,
 ) -> Learner:
@@ -129,8 +134,9 @@ def _tune(
         # The last users of a fold are not among those whose lists are recorded.
         known = without_dates(known.take(np.arange(known.size)[::-1]))
         return tune(start, config.fixed, TuningFolds(lent[0].train, known, new), lent[1], fees)
+    rows = sample_of(graph)
     folds = TuningFolds.hide(rows, rows.meaning.taken_from, config.graph.seed)
-    return tune(start, config.fixed, folds, build_graph(folds.train, config.graph), fees)
+    return tune(start, config.fixed, folds, build_graph(folds.train, graph.config), fees)
 
 
 def _warn_of_huge_counts(ratings: Ratings) -> None:

@@ -19,6 +19,8 @@ from cfgraph.graph.builders import as_edges
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.content import Content
 from cfgraph.graph.kernel.similarity import ItemSimilarity
+from cfgraph.graph.rows import TrainingRows
+from cfgraph.graph.shards import Shard, ShardSet
 
 
 class Supplied(NamedTuple):
@@ -76,9 +78,19 @@ def joined(
     return ratings, with_content(config, ratings)
 
 
-def with_content(config: GraphConfig, ratings: Ratings) -> GraphConfig:
-    table = ratings.table
-    return replace(config, content=None if table is None else Content.of(table, ratings.items))
+def with_content(
+    config: GraphConfig, ratings: Ratings, shards: ShardSet | None = None
+) -> GraphConfig:
+    """`shards` hold the rows, where `ratings` has only their ids."""
+    if ratings.table is None:
+        return replace(config, content=None)
+    shards = shards or TrainingRows.of(ratings).shards
+    is_sold = shards.total(_count_entries) > 0
+    return replace(config, content=Content.of(ratings.table, ratings.items, is_sold))
+
+
+def _count_entries(shard: Shard) -> Indices:
+    return np.bincount(shard.matrix.indices, minlength=shard.matrix.shape[1])
 
 
 def _join_graph(

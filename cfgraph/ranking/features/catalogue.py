@@ -7,6 +7,7 @@ from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
 from cfgraph.ranking.links import Starts, link_sums, spread
+from cfgraph.ranking.new_items import content_matches
 from cfgraph.ranking.tasks import DataShape
 from cfgraph.ranking.training_data import TrainingData
 
@@ -30,7 +31,7 @@ class CatalogueMatch(FeatureGroup):
         usual = np.median(content.prices[is_priced]) if is_priced.any() else 0.0
         popularity = data.popularity if data.shape.has_events else graph.popularity[0]
         return {
-            "links": content.links,
+            "links": content_matches(graph),
             "log_price": np.where(is_priced, content.prices, usual),
             MATCH: (_HALF_AT / (_HALF_AT + graph.moments.support)).astype(np.float32),
             _ALIKE: popularity.astype(np.float32),

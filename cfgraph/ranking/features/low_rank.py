@@ -25,30 +25,36 @@ class LowRank(FeatureGroup):
     def tables(self, data: TrainingData) -> Tables | None:
         graph = data.graph
         shape = data.shape
-        most = min(shape.items // 6, shape.users // 4, _MOST_CELLS // graph.size)
-        ranks = [rank for rank in _RANKS if rank <= most] or [4]
         rows = Interactions(graph)
+        most = min(shape.items // 6, shape.users // 4, _MOST_CELLS // len(rows.sold))
+        ranks = [rank for rank in _RANKS if rank <= most] or [4]
         how = Weighting("binary", None, 0.5, 0.5)
-        vectors = rows.spectrum(how, ranks[-1], graph.config.seed)[1]
-        basis = np.zeros((graph.size, ranks[-1]), np.float32)
+        _, vectors, basis_rows, _ = rows.compact_spectrum(how, ranks[-1], graph.config.seed)
+        basis = np.zeros((len(vectors), ranks[-1]), np.float32)
         basis[:, : vectors.shape[1]] = vectors
-        return {"basis": basis, "ranks": ranks, "tilt": (rows.buyers**_TILT).astype(np.float32)}
+        tilt = (rows.buyers**_TILT).astype(np.float32)
+        return {"basis": basis, "rows": basis_rows, "ranks": ranks, "tilt": tilt}
 
     def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         histories = context.users.histories
         ranks = np.array(tables["ranks"], np.int32)
         found = np.zeros((len(ranks), len(pairs.items)), np.float32)
         entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
-        _project(tables["basis"], ranks, tables["tilt"], entries, pairs[:2], found)
+        _project(tables["basis"], tables["rows"], ranks, tables["tilt"], entries, pairs[:2], found)
         return {f"projection_{rank}": row for rank, row in zip(ranks, found, strict=True)}
 
     def fits(self, tables: Tables, items: int) -> bool:
-        return super().fits(tables, items) and tables["basis"].ndim == 2
+        basis = tables["basis"]
+        rows = tables["rows"]
+        if basis.ndim != 2 or not (tables["tilt"].shape == rows.shape == (items,)):
+            return False
+        return rows.dtype == np.int32 and bool(((rows >= 0) & (rows < len(basis))).all())
 
 
 @compiled
 def _project(
     basis: Array,
+    basis_rows: Array,
     ranks: Array,
     tilt: Array,
     entries: tuple[Array, Array],
@@ -61,7 +67,7 @@ def _project(
     for user in range(len(indptr) - 1):
         mixed[:] = 0
         for item in history[indptr[user] : indptr[user + 1]]:
-            line = basis[item]
+            line = basis[basis_rows[item]]
             weight = np.float32(1 / tilt[item])
             for at in range(len(mixed)):
                 mixed[at] += weight * line[at]
@@ -69,7 +75,7 @@ def _project(
             total = np.float32(0)
             start = 0
             for row in range(len(ranks)):
-                line = basis[items[pair], start : ranks[row]]
+                line = basis[basis_rows[items[pair]], start : ranks[row]]
                 part = mixed[start : ranks[row]]
                 for at in range(len(line)):
                     total += line[at] * part[at]
