@@ -44,7 +44,7 @@ def test_only_the_links_of_unsold_items_are_divided_by_their_degrees(model):
 
 
 def test_an_unsold_item_with_common_words_does_not_match_everybody():
-    titles = [f"gift box {word}" for word in "aa bb cc dd ee ff gg hh ii jj kk ll".split()]
+    titles = [f"gift box {2 * letter}" for letter in "abcdefghijkl"]
     titles += ["gift box", "aa with long name"]
     rows = pd.DataFrame({"user": np.arange(24) // 2, "item": np.arange(24) % 12})
     items = pd.DataFrame({"item": range(14), "title": titles})
