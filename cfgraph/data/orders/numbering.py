@@ -93,11 +93,16 @@ def _keys(rows: Rows) -> list[Indices]:
 @compiled
 def _is_sorted(user: Array, time: Array, order: Array) -> bool:
     for row in range(1, len(user)):
-        for key in (user, time, order):
-            if len(key) and key[row] != key[row - 1]:
-                if key[row] < key[row - 1]:
-                    return False
-                break
+        before = user[row - 1]
+        after = user[row]
+        if before == after and len(time):
+            before = time[row - 1]
+            after = time[row]
+        if before == after and len(order):
+            before = order[row - 1]
+            after = order[row]
+        if after < before:
+            return False
     return True
 
 

@@ -236,30 +236,40 @@ class PipelineTrainer:
         indices = range(self.splitter.count if self.reranked or records else 0)
         tested = parallel(lambda at: self._test(*period(at), records), indices, "Backtesting")
         folds = [fold for each in tested for fold in each]
+        by_task: dict[str, list[_Tested]] = {}
+        for fold in folds:
+            by_task.setdefault(fold.task, []).append(fold)
+        found = list(parallel(lambda own: self._conclude(own, graph), list(by_task.values())))
+        return Backtest(
+            rerankers={task: own for each in found for task, own in each.rerankers.items()},
+            lists={task: own for each in found for task, own in each.lists.items()},
+            scorecard=tuple(line for each in found for line in each.scorecard),
+        )
+
+    def _conclude(self, folds: list[_Tested], graph: ItemGraph) -> Backtest:
+        """What the folds of one task teach."""
+        task = folds[0].task
+        recorded = [fold.lists for fold in folds if isinstance(fold.lists, RecordedLists)]
+        replays = [fold.lists for fold in folds if isinstance(fold.lists, Replay)]
         rerankers = {}
-        lists = {}
-        scorecard: list[Score | None] = []
-        offered = ItemFilter(variants=self.variants)
-        for task in dict.fromkeys(fold.task for fold in folds):
-            own = [fold for fold in folds if fold.task == task]
-            recorded = [fold.lists for fold in own if isinstance(fold.lists, RecordedLists)]
-            replays = [fold.lists for fold in own if isinstance(fold.lists, Replay)]
-            if replays:
-                has_chances = self.splitter.has_chances(task)
-                lesson = Lesson(
-                    has_chances, self.has_repeats(task), self._effort(task).growth, self.seed
-                )
-                rerankers[task], recorded = learn(replays, lesson, graph)
-            lists[task] = RecordedLists.join(recorded)
-            for with_own in (False, True):
-                parts = [
-                    (each, scores)
-                    for each, fold in zip(recorded, own, strict=True)
-                    for scores in fold.rules
-                    if scores.with_own == with_own
-                ]
-                scorecard.append(compare(self._about(task), parts, graph, offered))
-        return Backtest(rerankers, lists, tuple(filter(None, scorecard)))
+        if replays:
+            growth = self._effort(task).growth
+            lesson = Lesson(
+                self.splitter.has_chances(task), self.has_repeats(task), growth, self.seed
+            )
+            rerankers[task], recorded = learn(replays, lesson, graph)
+        lines = []
+        for with_own in (False, True):
+            parts = [
+                (lists, scores)
+                for lists, fold in zip(recorded, folds, strict=True)
+                for scores in fold.rules
+                if scores.with_own == with_own
+            ]
+            lines.append(
+                compare(self._about(task), parts, graph, ItemFilter(variants=self.variants))
+            )
+        return Backtest(rerankers, {task: RecordedLists.join(recorded)}, tuple(filter(None, lines)))
 
     def _about(self, task: str) -> str:
         if task != LATER:
