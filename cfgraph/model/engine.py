@@ -116,7 +116,7 @@ class Engine:
 
     @once
     def unavailable(self) -> Unavailable:
-        return Unavailable.of(self.model.catalogue, _NONE, _NONE)
+        return Unavailable.find(self.model.catalogue, _NONE, _NONE)
 
     @property
     def gives_chances(self) -> bool:
@@ -301,12 +301,12 @@ class Engine:
 
         def answer(span: slice) -> Audiences:
             users = query.users.part(span)
-            return Audiences.of(self.ranker, users, span.start, items, query.filter)
+            return Audiences.score(self.ranker, users, span.start, items, query.filter)
 
         best = Audiences(np.zeros((len(items), 0), int), *np.zeros((2, len(items), 0)))
         spans = list(slices(query.users.size, self.ranker.users_per_job))
         for part in parallel(answer, spans, "Predicting"):
-            best = best.joined(part)
+            best = best.join(part)
             if best.places.shape[1] > 2 * n:
                 best = best.best(n)
         return best.best(n)
@@ -421,7 +421,7 @@ class InteractionsEngine(Engine):
 
     @once
     def unavailable(self) -> Unavailable:
-        return Unavailable.of(self.model.catalogue, self._learned.fees, self._learned.stopped)
+        return Unavailable.find(self.model.catalogue, self._learned.fees, self._learned.stopped)
 
     @property
     def has_chance_column(self) -> bool:

@@ -21,7 +21,7 @@ class Audiences(NamedTuple):
     chances: Floats
 
     @classmethod
-    def of(
+    def score(
         cls, ranker: Ranker, users: UserBatch, first: int, items: Indices, offered: ItemFilter
     ) -> "Audiences":
         """`first` is the place of the first of these users."""
@@ -35,7 +35,7 @@ class Audiences(NamedTuple):
         places = np.tile(first + np.arange(users.size), (len(items), 1))
         return cls(places, scores.T, chances.T)
 
-    def joined(self, other: "Audiences") -> "Audiences":
+    def join(self, other: "Audiences") -> "Audiences":
         return Audiences._make(np.hstack(both) for both in zip(self, other, strict=True))
 
     def best(self, n: int) -> "Audiences":

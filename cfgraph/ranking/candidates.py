@@ -28,7 +28,7 @@ class Candidates(NamedTuple):
     is_own: Flags  # the user has it already
 
     @classmethod
-    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+    def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
         indptrs, *columns = zip(*parts, strict=True)
         lengths = np.concatenate([np.diff(indptr) for indptr in indptrs])
         return cls(pointers(lengths), *map(np.concatenate, columns))
@@ -37,14 +37,14 @@ class Candidates(NamedTuple):
     def users(self) -> Indices:
         return row_of_entries(self.indptr)
 
-    def keeping(self, entries: Flags) -> "Candidates":
+    def keep(self, entries: Flags) -> "Candidates":
         indptr = pointers(entries)[self.indptr]
         return Candidates(indptr, self.items[entries], self.is_own[entries])
 
     def best(self, scores: Floats, n: int, support: Floats, among: Flags | None = None) -> Indices:
         """users × n: the places of each user's best, with ties as in `top_n`; then -1."""
         if among is not None:
-            places = self.keeping(among).best(scores[among], n, support)
+            places = self.keep(among).best(scores[among], n, support)
             return np.append(np.flatnonzero(among), -1)[places]
         places = np.full((len(self.indptr) - 1, n), -1, np.int32)
         _best(self.indptr, self.items, np.asarray(scores, np.float32), support, places)
@@ -59,14 +59,14 @@ class Scored(NamedTuple):
     chances: Floats  # NaN where there are none
 
 
-def first_open(ranking: Indices, closed: Floats, count: int) -> Indices:
+def find_first_allowed(ranking: Indices, mask: Floats, count: int) -> Indices:
     """users × count: the first items of one ranking for all that are not closed; then -1."""
-    found = np.full((len(closed), count), -1, np.int32)
-    _first_open(ranking, closed, found)
+    found = np.full((len(mask), count), -1, np.int32)
+    _find_first_allowed(ranking, mask, found)
     return found
 
 
-def united(tops: Indices, size: int) -> tuple[Indices, Indices]:
+def unite(tops: Indices, size: int) -> tuple[Indices, Indices]:
     """The distinct items of each row, without -1: each row's start, and the items end to end."""
     indptr = np.zeros(len(tops) + 1, np.int32)
     items = np.empty(tops.size, np.int32)
@@ -75,13 +75,13 @@ def united(tops: Indices, size: int) -> tuple[Indices, Indices]:
 
 
 @compiled
-def _first_open(ranking: Array, closed: Array, found: Array) -> None:
-    for user in range(len(closed)):
+def _find_first_allowed(ranking: Array, mask: Array, found: Array) -> None:
+    for user in range(len(mask)):
         filled = 0
         for item in ranking:
             if filled == found.shape[1]:
                 break
-            if closed[user, item] > -np.inf:
+            if mask[user, item] > -np.inf:
                 found[user, filled] = item
                 filled += 1
 

@@ -38,7 +38,8 @@ class ImplicitRanker(Ranker):
         if users.visits is not None and self.pipeline.visit_task is not None:
             is_visiting = users.visits.lengths > 0
         for among in (is_visiting, has_history & ~is_visiting, ~has_history):
-            if len(places := np.flatnonzero(among)):
+            places = np.flatnonzero(among)
+            if len(places):
                 some = users if among.all() else users.take(places)
                 if among is not is_visiting:
                     some = some._replace(visits=None)
@@ -50,7 +51,7 @@ class ImplicitRanker(Ranker):
         whole = parts[0]._replace(users=users)
         if len(parts) > 1:
             whose = [places[part.whose] for (places, _), part in zip(groups, parts, strict=True)]
-            whole = whole.merged(parts, whose)
+            whole = whole.merge(parts, whose)
         yield whole
 
     def _is_reranked(self, context: Context) -> bool:
@@ -90,7 +91,7 @@ class ImplicitRanker(Ranker):
 
     def _assess(self, context: Context, indptr: Indices, items: Indices) -> Floats:
         if self._is_reranked(context):
-            shortlist = self.pipeline.given(context, indptr, items)
+            shortlist = self.pipeline.shortlist_items(context, indptr, items)
             scores = self._predict(context, shortlist)
             has_chances = self.pipeline.has_chances(context.task)
             return np.array([scores.astype(np.float32), scores if has_chances else scores * np.nan])
@@ -114,11 +115,16 @@ class ImplicitRanker(Ranker):
         else:
             lists = np.split(ranked.items, ranked.lengths.cumsum()[:-1])
             found = np.concatenate(
-                [self._strongest(users, at, items, nameable) for at, items in enumerate(lists)]
+                [
+                    self._find_strongest_entries(users, at, items, nameable)
+                    for at, items in enumerate(lists)
+                ]
             )
         return np.where(holds(users.histories, ranked.whose, ranked.items), ranked.items, found)
 
-    def _strongest(self, users: UserBatch, at: int, items: Indices, nameable: Flags) -> Indices:
+    def _find_strongest_entries(
+        self, users: UserBatch, at: int, items: Indices, nameable: Flags
+    ) -> Indices:
         history = users.histories.history(at)
         return affinity_reasons(self.pipeline.learner, history, items, nameable[history.items])
 
@@ -138,7 +144,8 @@ class ImplicitRanker(Ranker):
         task = learner.task(learner.view(), history).about(target)
         score = float(self._assess(context, alone, target)[0, 0])
         first = explain_score(learner, task, score)
-        if described := float(content_parts(learner.graph, history.items, target).sum()):
+        described = float(content_parts(learner.graph, history.items, target).sum())
+        if described:
             first = [Part("catalogue", item, described, described)]
         is_reranked = self._is_reranked(context)
         if not (is_reranked or described) and context.task == LATER:
@@ -148,7 +155,7 @@ class ImplicitRanker(Ranker):
         of_graph = score - of_own
         orders = 0.0
         if is_reranked:
-            shortlist = self.pipeline.given(context, alone, target)
+            shortlist = self.pipeline.shortlist_items(context, alone, target)
             of_own, of_graph = self._ablate(context, shortlist, score)
             orders = float(shortlist.features.get("own_orders", [1])[0])
         total = sum(abs(part.contribution) for part in parts)

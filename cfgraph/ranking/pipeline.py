@@ -16,10 +16,18 @@ from cfgraph.base.memo import Memo
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.trained import TrainedLearner
-from cfgraph.ranking.candidates import Candidates, Columns, Pairs, Scored, first_open, united
+from cfgraph.ranking.candidates import Candidates, Columns, Pairs, Scored, find_first_allowed, unite
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features import same_order, sequence
-from cfgraph.ranking.features.group import CLUE, SHARE, TILT, FeatureGroup, Source, Tables, Term
+from cfgraph.ranking.features.group import (
+    CLUE,
+    SHARE,
+    TILT,
+    BlendTerm,
+    FeatureGroup,
+    Source,
+    Tables,
+)
 from cfgraph.ranking.features.sales import BEST_SELLERS
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.reranker.reranker import Reranker
@@ -39,9 +47,9 @@ LEARNER = "first stage"
 MAIN_SOURCES = {LATER: LEARNER, CART: same_order.CONFIDENCE, NEXT: sequence.FILTER}
 
 _LEADERS = 10  # a user's best new items before any filter, against which signals are measured
-_OF_THE_GRAPH = Source(120)  # the learner, where all candidates but a few are its own
-_OF_ORDERS = Source(70, prior=1.0)
-_OF_A_FURTHER_LEARNER = Source(30, prior=0.0)
+_LEARNER_ALONE = Source(120)  # the learner, where all candidates but a few are its own
+_LEARNER_IN_A_BLEND = Source(70, prior=1.0)
+_FURTHER_LEARNER = Source(30, prior=0.0)
 _MOST_OWN = 80  # candidates among a user's own items
 _CACHED_ROWS = 32  # users whose rows of several sources stay in cache together
 _KNEE = 0.1  # of the leaders' score. Above it, the main source's tilt grows as its logarithm
@@ -57,7 +65,7 @@ class Shortlist(NamedTuple):
     features: Columns
 
 
-class Score(NamedTuple):
+class ScorecardLine(NamedTuple):
     """One line of the scorecard: NDCG@10 in the backtest, on lists that taught nothing."""
 
     about: str  # what the lists had to find, in words
@@ -96,7 +104,7 @@ class Pipeline:
     visit_task: str | None = None  # of a visit in progress, if it is another
     depth: float = 1.0  # a factor on each source's number of candidates
     shape: DataShape = DataShape()  # noqa: RUF009
-    scorecard: tuple[Score, ...] = ()
+    scorecard: tuple[ScorecardLine, ...] = ()
     _memo: Memo = field(default_factory=Memo, init=False)
 
     @property
@@ -130,12 +138,15 @@ class Pipeline:
 
     def _plan_stage(self, task: str) -> _Stage:
         is_about_orders = self.shape.is_about_orders(task)
-        learners = {each.learner.name: (each, _OF_A_FURTHER_LEARNER) for each in self.further}
+        learners = {each.learner.name: (each, _FURTHER_LEARNER) for each in self.further}
         if task == LATER:
-            learners[LEARNER] = self.learner, _OF_ORDERS if is_about_orders else _OF_THE_GRAPH
+            learners[LEARNER] = (
+                self.learner,
+                _LEARNER_IN_A_BLEND if is_about_orders else _LEARNER_ALONE,
+            )
         elif task == NEXT or self.shape.has_plugin_learner:
             # The built-in learner costs a cart more than all the rest, and adds nothing to it.
-            learners[LEARNER] = self.learner, _OF_A_FURTHER_LEARNER
+            learners[LEARNER] = self.learner, _FURTHER_LEARNER
         score = _score_sold_items if is_about_orders else _score_all_items
         sources = {name: source for name, (_, source) in learners.items()}
         scorers: dict[str, Callable[[Context], Floats]] = {
@@ -151,18 +162,20 @@ class Pipeline:
             shares = [name for name, source in sources.items() if source.prior is not None]
         return _Stage(groups, sources, scorers, shares, is_about_orders)
 
-    def terms(self, task: str) -> dict[str, Term]:
+    def terms(self, task: str) -> dict[str, BlendTerm]:
         """The features that the task's blend reads."""
         stage = self.stage(task)
-        terms: dict[str, Term] = {}
+        terms: dict[str, BlendTerm] = {}
         for group, tables in stage.groups:
             terms |= group.terms(tables, task)
         if not stage.is_about_orders:
             clues = {name: term for name, term in terms.items() if term.role == CLUE}
-            return clues | {lift_of(MAIN_SOURCES[task]): Term(TILT, 1.0)}
+            return clues | {lift_of(MAIN_SOURCES[task]): BlendTerm(TILT, 1.0)}
         for name in stage.shares:
-            terms[name] = Term(SHARE, stage.sources[name].prior or 0.0, same_order.EVIDENCE_GATE)
-            terms[lift_of(name)] = Term(TILT)
+            terms[name] = BlendTerm(
+                SHARE, stage.sources[name].prior or 0.0, same_order.EVIDENCE_GATE
+            )
+            terms[lift_of(name)] = BlendTerm(TILT)
         return terms
 
     def plain_scores(self, context: Context) -> Floats:
@@ -176,77 +189,79 @@ class Pipeline:
     ) -> Shortlist:
         """The candidates for lists of n, with their features. `further` is users × more of them."""
         blocks = [
-            self._choose(part, offered, n, None if further is None else further[span])[0]
-            for span, part in self._parts(context)
+            self._choose_candidates(part, offered, n, None if further is None else further[span])[0]
+            for span, part in self._split_users(context)
         ]
         return self._add_features(context, blocks)
 
-    def given(self, context: Context, indptr: Indices, items: Indices) -> Shortlist:
+    def shortlist_items(self, context: Context, indptr: Indices, items: Indices) -> Shortlist:
         """The same for each user's given items, whatever their scores."""
         blocks = []
-        for span, part in self._parts(context):
+        for span, part in self._split_users(context):
             own = indptr[span.start : span.stop + 1].astype(np.int32)
             chosen = items[own[0] : own[-1]].astype(np.int32)
             blocks.append(self._gather(part, self._score_sources(part), own - own[0], chosen))
         return self._add_features(context, blocks)
 
-    def _parts(self, context: Context) -> list[tuple[slice, Context]]:
+    def _split_users(self, context: Context) -> list[tuple[slice, Context]]:
         spans = slices(context.users.size, min(self.rows_at_once, _CACHED_ROWS))
         return [(span, context.part(span)) for span in spans]
 
     def _score_sources(self, context: Context) -> Columns:
         return {name: score(context) for name, score in self.stage(context.task).scorers.items()}
 
-    def _choose(
+    def _choose_candidates(
         self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
     ) -> tuple[_Block, Floats, Floats]:
         """Also the main source's rows, and rows with minus infinity for what cannot be offered."""
         rows = self._score_sources(context)
         main = rows[MAIN_SOURCES[context.task]]
-        closed = np.zeros(main.shape, np.float32)
-        offered.mask(closed, context.users)
+        mask = np.zeros(main.shape, np.float32)
+        offered.mask(mask, context.users)
         entries = context.entry_users, context.users.histories.items
-        of_entries = closed[entries]
-        tops = [self._own_candidates(context, of_entries == 0, main, max(n, _MOST_OWN))]
-        closed[entries] = -np.inf
+        of_entries = mask[entries]
+        tops = [self._choose_own_items(context, of_entries == 0, main, max(n, _MOST_OWN))]
+        mask[entries] = -np.inf
         size = len(self.support)
         for name, source in self.stage(context.task).sources.items():
             count = min(max(round(self.depth * source.candidates), n), size)
             if rows[name].ndim == 1:
-                tops.append(first_open(self._ranking(name, rows[name]), closed, count))
+                tops.append(find_first_allowed(self._rank_items(name, rows[name]), mask, count))
             else:
-                tops.append(top_n(rows[name] + closed, count, self.support)[0])
+                tops.append(top_n(rows[name] + mask, count, self.support)[0])
         if offered.values is not None:
-            dear = times_value(main + closed, offered.values)
+            dear = times_value(main + mask, offered.values)
             tops.append(top_n(dear, min(max(DEAR, n), size), self.support)[0])
         if further is not None:
-            is_open = np.take_along_axis(closed, further, axis=1) == 0
-            tops.append(np.where(is_open, further, np.int32(-1)))
-        closed[entries] = of_entries
-        return self._gather(context, rows, *united(np.concatenate(tops, 1), size)), main, closed
+            is_allowed = np.take_along_axis(mask, further, axis=1) == 0
+            tops.append(np.where(is_allowed, further, np.int32(-1)))
+        mask[entries] = of_entries
+        return self._gather(context, rows, *unite(np.concatenate(tops, 1), size)), main, mask
 
-    def _ranking(self, name: str, scores: Floats) -> Indices:
+    def _rank_items(self, name: str, scores: Floats) -> Indices:
         return self._memo.get(name, lambda: np.argsort(-scores, kind="stable").astype(np.int32))
 
-    def _own_candidates(self, context: Context, is_open: Flags, main: Floats, most: int) -> Indices:
+    def _choose_own_items(
+        self, context: Context, is_allowed: Flags, main: Floats, most: int
+    ) -> Indices:
         """users × most: the entries that the filter leaves, or those taken most and latest."""
         histories = context.users.histories
-        if not is_open.any():
+        if not is_allowed.any():
             return np.zeros((histories.size, 0), np.int32)
         scores = main[context.entry_users, histories.items]
         if context.users.orders is not None:
             habits = context.habits
             shares = "own_share_120", "own_share_of_8_orders", "seen_share_10"
             scores = np.sum([habits.of_entries(name) for name in shares], axis=0)
-        entries = Candidates(histories.indptr.astype(np.int32), histories.items, is_open)
-        places = entries.best(scores, min(most, histories.lengths.max()), self.support, is_open)
+        entries = Candidates(histories.indptr.astype(np.int32), histories.items, is_allowed)
+        places = entries.best(scores, min(most, histories.lengths.max()), self.support, is_allowed)
         return np.append(histories.items, -1).astype(np.int32)[places]
 
     def _gather(self, context: Context, rows: Columns, indptr: Indices, items: Indices) -> _Block:
         stage = self.stage(context.task)
         is_leader = np.zeros(len(items), bool)
         if not stage.is_about_orders:
-            leaders = self._leaders(context, rows[MAIN_SOURCES[context.task]])
+            leaders = self._find_leaders(context, rows[MAIN_SOURCES[context.task]])
             whose = np.nonzero(leaders >= 0)[0]
             items = np.insert(items, indptr[whose], leaders[leaders >= 0])
             is_leader = np.insert(is_leader, indptr[whose], True)
@@ -260,7 +275,7 @@ class Pipeline:
                 scores[name] = own[items] if own.ndim == 1 else own[users, items]
         return _Block(indptr, items, is_leader, scores)
 
-    def _leaders(self, context: Context, main: Floats) -> Indices:
+    def _find_leaders(self, context: Context, main: Floats) -> Indices:
         entries = context.entry_users, context.users.histories.items
         of_entries = main[entries]
         main[entries] = -np.inf
@@ -278,7 +293,7 @@ class Pipeline:
             for name in stage.shares:
                 features[lift_of(name)] = np.log1p(features[name] / block.scores[BEST_SELLERS])
         else:
-            features = self._relative_signals(context, pairs, block)
+            features = self._normalise_signals(context, pairs, block)
             kept = ~block.is_leader
             pairs = Pairs(pointers(kept)[pairs.indptr], *(column[kept] for column in pairs[1:]))
         for group, tables in stage.groups:
@@ -287,7 +302,7 @@ class Pipeline:
         is_own = np.append(is_taken, False)[pairs.entries]
         return Shortlist(Candidates(pairs.indptr, pairs.items, is_own), features)
 
-    def _relative_signals(self, context: Context, pairs: Pairs, block: _Block) -> Columns:
+    def _normalise_signals(self, context: Context, pairs: Pairs, block: _Block) -> Columns:
         signals = dict(block.scores)
         for group, tables in self.stage(context.task).groups:
             signals |= group.signals(tables, context, pairs)
@@ -313,8 +328,8 @@ class Pipeline:
             scores = self.plain_scores(context)
             offered.mask(scores, users)
             return scores
-        block, scores, closed = self._choose(context, offered, n)
-        scores += closed
+        block, scores, mask = self._choose_candidates(context, offered, n)
+        scores += mask
         candidates, found, _ = self.rerank(context.task, self._add_features(context, [block]))
         _put_first(scores, users.histories.lengths > 0, candidates.indptr, candidates.items, found)
         return scores

@@ -41,7 +41,7 @@ class Ranked(NamedTuple):
     def whose(self) -> Indices:
         return np.arange(len(self.lengths)).repeat(self.lengths)
 
-    def keeping(self, span: slice, places: Indices) -> "Ranked":
+    def select(self, span: slice, places: Indices) -> "Ranked":
         """Some of the users, given users × n places of the entries that each one keeps, or -1."""
         at = places[span][places[span] >= 0]
         return self._replace(
@@ -53,7 +53,7 @@ class Ranked(NamedTuple):
             chances=None if self.chances is None else self.chances[at],
         )
 
-    def one_variant_each(self, variants: Variants | None, least: Indices | int = 0) -> "Ranked":
+    def drop_variants(self, variants: Variants | None, least: Indices | int = 0) -> "Ranked":
         """A list that this leaves shorter than `least` keeps the other variants, at its end."""
         if variants is None:
             return self
@@ -71,9 +71,9 @@ class Ranked(NamedTuple):
         )
 
     def cut(self, n: int) -> "Ranked":
-        return self.keeping(slice(0, len(self.lengths)), _firsts(self, n))
+        return self.select(slice(0, len(self.lengths)), _find_first_places(self, n))
 
-    def merged(self, parts: Sequence["Ranked"], whose: Sequence[Indices]) -> "Ranked":
+    def merge(self, parts: Sequence["Ranked"], whose: Sequence[Indices]) -> "Ranked":
         """These users with the parts' entries instead, given the user of each."""
         users = np.concatenate(whose)
         order = np.argsort(users, kind="stable")
@@ -130,12 +130,15 @@ class ListMaker(ABC):
         """In the order of the users."""
         n = min(query.request.n, len(self.support))
         if query.filter.shapes_lists:
-            return self._varied(users, query, Variety.pool(n))
+            return self._diversify(users, query, Variety.pool(n))
         if not query.request.new_items:
             return self.rank(users, query)
-        return (self._new_last(each, _firsts(each, n)) for each in self._drawn(users, query, n))
+        return (
+            self._select_new_last(each, _find_first_places(each, n))
+            for each in self._draw(users, query, n)
+        )
 
-    def _drawn(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
+    def _draw(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
         """Lists of this length to choose from. Any places for new items come on top of them."""
         places = min(query.request.new_items, query.request.n)
         if not places:
@@ -143,23 +146,23 @@ class ListMaker(ABC):
             return
         unsold = unsold_items(self._graph)
         by_match = replace(query.filter, values=None)
-        of_new = replace(query, filter=by_match.barring(np.flatnonzero(~unsold)))
-        of_sold = replace(query, filter=query.filter.barring(np.flatnonzero(unsold)))
+        new_query = replace(query, filter=by_match.barring(np.flatnonzero(~unsold)))
+        sold_query = replace(query, filter=query.filter.barring(np.flatnonzero(unsold)))
         variants = query.filter.variants
-        of_new = of_new.asking(n=places if variants is None else depth)
-        both = self.rank(users, of_new), self.rank(users, of_sold.asking(n=depth))
+        new_query = new_query.asking(n=places if variants is None else depth)
+        both = self.rank(users, new_query), self.rank(users, sold_query.asking(n=depth))
         for drawn, sold in zip(*both, strict=True):
-            new = drawn.one_variant_each(variants).cut(places)
-            yield sold.merged([new, sold], [new.whose, sold.whose])
+            new = drawn.drop_variants(variants).cut(places)
+            yield sold.merge([new, sold], [new.whose, sold.whose])
 
-    def _new_last(self, ranked: Ranked, places: Indices) -> Ranked:
-        return ranked.keeping(slice(0, len(places)), self._reordered(ranked, places))
+    def _select_new_last(self, ranked: Ranked, places: Indices) -> Ranked:
+        return ranked.select(slice(0, len(places)), self._move_new_last(ranked, places))
 
-    def _reordered(self, ranked: Ranked, places: Indices) -> Indices:
+    def _move_new_last(self, ranked: Ranked, places: Indices) -> Indices:
         is_new = np.append(unsold_items(self._graph)[ranked.items], True)[places]
         return np.take_along_axis(places, np.argsort(is_new, axis=1, kind="stable"), axis=1)
 
-    def _varied(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
+    def _diversify(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
         """A list that the limits leave short is drawn again from further down.
 
         The best variant of each product is chosen first, as it is in the backtest's lists. The
@@ -171,26 +174,26 @@ class ListMaker(ABC):
         full = query.filter.attainable(size, n)
         pool = Variety.pool(n) if variety is not None and variety.diversity else 0
         for some in slices(users.size, _MOST_ENTRIES // min(depth, size)):
-            for drawn in self._drawn(users.part(some), query, depth):
+            for drawn in self._draw(users.part(some), query, depth):
                 checkpoint()
                 is_exhausted = drawn.lengths < depth
                 least = n * (is_exhausted & query.filter.offers_seen)
-                ranked = drawn.one_variant_each(query.filter.variants, least)
+                ranked = drawn.drop_variants(query.filter.variants, least)
                 if variety is None:
-                    places = _firsts(ranked, n)
+                    places = _find_first_places(ranked, n)
                 else:
                     places = variety.choose(ranked.lengths, ranked.items, n)
                 if query.request.new_items:
-                    places = self._reordered(ranked, places)
+                    places = self._move_new_last(ranked, places)
                 is_short = ((places >= 0).sum(axis=1) < full) | (ranked.lengths < pool)
                 is_short &= ~is_exhausted
                 cuts = [0, *np.flatnonzero(np.diff(is_short)) + 1, len(is_short)]
                 for span in starmap(slice, pairwise(cuts)):
                     if is_short[span.start]:
                         again = ranked.users.part(span)
-                        yield from self._varied(again, query, _DEEPER * depth)
+                        yield from self._diversify(again, query, _DEEPER * depth)
                     else:
-                        yield ranked.keeping(span, places)
+                        yield ranked.select(span, places)
 
 
 class Ranker(ListMaker):
@@ -221,7 +224,7 @@ class Ranker(ListMaker):
         return None
 
 
-def _firsts(ranked: Ranked, n: int) -> Indices:
+def _find_first_places(ranked: Ranked, n: int) -> Indices:
     """users × n: the places of each list's first entries; then -1."""
     steps = np.arange(n)
     places = pointers(ranked.lengths)[:-1, None] + steps

@@ -97,7 +97,8 @@ class SimpleRules:
         return np.bincount(self.ratings.matrix.indices, minlength=len(self.ratings.items)) * 1.0
 
     def _recent_buyers(self, days: int) -> Floats:
-        matrix, times = self.ratings.matrix, self.ratings.times
+        matrix = self.ratings.matrix
+        times = self.ratings.times
         assert times is not None
         is_recent = times > times.max() - days * DAY
         is_recent &= matrix.data >= self.ratings.meaning.taken_from

@@ -35,7 +35,8 @@ def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
         for row, line in enumerate(scores):
             chosen = best_of_row(line, n, support)
             chosen = chosen[in_order(chosen, line[chosen], support)]
-            items[row, : len(chosen)], best[row, : len(chosen)] = chosen, line[chosen]
+            items[row, : len(chosen)] = chosen
+            best[row, : len(chosen)] = line[chosen]
     elif n:
         _top_n(scores, support, items, best)
     return items, best
@@ -44,7 +45,8 @@ def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
 @compiled
 def _first_bar(line: Array, n: int) -> np.float32:
     """A score that at least n items reach, which spares a long list most of its insertions."""
-    lanes, bar = 3 * n, np.float32(-3.4e38)
+    lanes = 3 * n
+    bar = np.float32(-3.4e38)
     if n < _LONG_LIST or len(line) < 2 * lanes:
         return bar
     peaks = np.empty(lanes, np.float32)
@@ -67,9 +69,11 @@ def _reaching(scores: Array, bar: np.float32) -> np.int32:
 
 @compiled
 def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
-    last, size = items.shape[1] - 1, scores.shape[1]
+    last = items.shape[1] - 1
+    size = scores.shape[1]
     for row in range(len(scores)):
-        chosen, values = items[row], best[row]
+        chosen = items[row]
+        values = best[row]
         bar = _first_bar(scores[row], last + 1)
         for start in range(0, size, _STRIDE):
             part = scores[row, start : start + _STRIDE]
@@ -77,7 +81,8 @@ def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
             if _reaching(part, bar) == 0:
                 continue
             for at in range(len(part)):
-                score, place = part[at], last + 1
+                score = part[at]
+                place = last + 1
                 if score < bar:
                     continue
                 while place and (
@@ -89,7 +94,9 @@ def _top_n(scores: Array, support: Array, items: Array, best: Array) -> None:
                 ):
                     place -= 1
                     if place < last:
-                        chosen[place + 1], values[place + 1] = chosen[place], values[place]
+                        chosen[place + 1] = chosen[place]
+                        values[place + 1] = values[place]
                 if place <= last:
-                    chosen[place], values[place] = start + at, score
+                    chosen[place] = start + at
+                    values[place] = score
                     bar = max(bar, values[last])

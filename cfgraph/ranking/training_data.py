@@ -21,7 +21,7 @@ _PRIOR_REPEATS = 2.0  # on both sides of an item's repeats over those expected
 _EVEN_PART = 0.1  # of popularity, beside 1 for each kind of sales, so that its log is finite
 
 
-class Events(NamedTuple):
+class ItemEvents(NamedTuple):
     """Rows of some kind, such as sales."""
 
     items: Indices
@@ -53,15 +53,15 @@ class TrainingData:
             return np.zeros(count, np.float32)
         return (np.maximum(self.graph.now - times, 0) / DAY).astype(np.float32)
 
-    def _events(self, items: Indices, ages: Floats, weights: Floats | None = None) -> Events:
+    def _events(self, items: Indices, ages: Floats, weights: Floats | None = None) -> ItemEvents:
         if not self.graph.config.may_hold_users:  # an item's latest sale is one user's
             ages = pooled_by_item(items, ages)
         if weights is None:
             weights = np.ones(len(items))
-        return Events(items.astype(np.intp), ages.astype(np.float32), weights, self.graph.size)
+        return ItemEvents(items.astype(np.intp), ages.astype(np.float32), weights, self.graph.size)
 
     @once
-    def sales(self) -> Events:
+    def sales(self) -> ItemEvents:
         """A line of a long order counts for less, so that a few wholesalers set no trend."""
         held, times, _ = self.orders
         lines = np.diff(held.indptr)
@@ -69,7 +69,7 @@ class TrainingData:
         return self._events(held.indices, ages.repeat(lines), (lines**-0.5).repeat(lines))
 
     @once
-    def views(self) -> Events:
+    def views(self) -> ItemEvents:
         rows = self.ratings.rows()
         rows = rows.take(rows.value < self.ratings.meaning.taken_from)
         return self._events(rows.item, self.ages_of(rows.time, len(rows.item)))
@@ -79,7 +79,7 @@ class TrainingData:
         everyone = Users(self.ratings, by_order=True).batch()
         return Context(LATER, everyone, self.graph.now).habits
 
-    def by_buyer(self, name: str) -> Events:
+    def by_buyer(self, name: str) -> ItemEvents:
         """One event for each item and buyer, whose age is this one of the buyer's habits."""
         is_bought = self.habits.of_entries("own_orders") > 0
         ages = self.habits.of_entries(name)[is_bought]

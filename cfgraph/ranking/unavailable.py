@@ -23,7 +23,7 @@ class Unavailable(NamedTuple):
     stopped: Indices
 
     @classmethod
-    def of(cls, catalogue: Catalogue, fees: Indices, stopped: Indices) -> "Unavailable":
+    def find(cls, catalogue: Catalogue, fees: Indices, stopped: Indices) -> "Unavailable":
         """Whatever the catalogue has in stock is a product, and what it has on sale still sells."""
         stock = _stock(catalogue.table, catalogue.ids)
         fees = fees[~stock.is_in_stock[fees]]

@@ -21,12 +21,12 @@ from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
 from cfgraph.learners.diffusion.local_ridge import local_ridge
-from cfgraph.model.fit.pipeline import build_pipeline, describe, training_data
+from cfgraph.model.fit.pipeline import build_pipeline, describe_data, make_training_data
 from cfgraph.ranking.backtest.splitter import ByHiddenPairs
-from cfgraph.ranking.features.group import GATE, SHARE, TILT, Term
+from cfgraph.ranking.features.group import GATE, SHARE, TILT, BlendTerm
 from cfgraph.ranking.pipeline import level_of
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
-from cfgraph.ranking.reranker.boosting import Growth, boost
+from cfgraph.ranking.reranker.boosting import BoostingSettings, boost
 from cfgraph.ranking.reranker.examples import Examples
 from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
 from cfgraph.ranking.reranker.training import train_reranker
@@ -54,13 +54,13 @@ def examples(size, seed):
 
 def test_the_trees_learn_as_well_as_scikit_learns():
     train, unseen, (test, start) = (examples(20_000, seed) for seed in range(3))
-    trees, gains, _ = boost(train, unseen, Growth(150, 0.08), 0)
+    trees, gains, _ = boost(train, unseen, BoostingSettings(150, 0.08), 0)
     theirs = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
     theirs.fit(train[0].features.T, train[0].hits)
     ours = log_loss(test.hits, expit(start + trees.log_odds(test.features)))
     assert ours < 1.01 * log_loss(test.hits, theirs.predict_proba(test.features.T))
     assert set(np.argsort(gains)[:2]) == {3, 4}
-    small = boost(examples(2000, 2), unseen, Growth(40, 0.1), 0).trees
+    small = boost(examples(2000, 2), unseen, BoostingSettings(40, 0.1), 0).trees
     mean = (trees.log_odds(test.features) + small.log_odds(test.features)) / 2
     assert Trees.average([trees, small]).log_odds(test.features) == pytest.approx(mean, abs=1e-4)
 
@@ -70,7 +70,7 @@ def test_the_first_split_is_the_best_of_all():
     features = random.integers(0, 9, (2, 3000))
     hits = random.random(3000) < expit(0.3 * features[0] - 0.5 * features[1])
     both = in_lists(features, hits), np.full(3000, logit(hits.mean()))
-    trees = boost(both, both, Growth(10, 0.1), 0).trees
+    trees = boost(both, both, BoostingSettings(10, 0.1), 0).trees
     slopes, curvature = hits - hits.mean(), hits.var()
 
     def gain(split):
@@ -83,7 +83,12 @@ def test_the_first_split_is_the_best_of_all():
     assert (trees.features[0, 0], trees.thresholds[0, 0]) == best
 
 
-TERMS = {"a": Term(SHARE, 1), "b": Term(SHARE, -1, "g"), "g": Term(GATE), "t": Term(TILT, 0.25)}
+TERMS = {
+    "a": BlendTerm(SHARE, 1),
+    "b": BlendTerm(SHARE, -1, "g"),
+    "g": BlendTerm(GATE),
+    "t": BlendTerm(TILT, 0.25),
+}
 LAYOUT = Layout.arrange(TERMS, ["other"])
 
 
@@ -133,7 +138,9 @@ def test_the_blend_is_the_mode_of_its_posterior():
 @pytest.mark.parametrize(("further", "has_trees"), [(0.0, False), (1.0, True)])
 def test_trees_are_kept_only_where_the_blend_leaves_them_something(further, has_trees):
     halves = [blended_lists(1000, seed, further) for seed in range(2)]
-    trained = train_reranker(LAYOUT, LAYOUT.prior(TERMS), halves, False, Growth(60, 0.12), 0)
+    trained = train_reranker(
+        LAYOUT, LAYOUT.prior(TERMS), halves, False, BoostingSettings(60, 0.12), 0
+    )
     assert bool(trained.served.trees) == has_trees
     later = blended_lists(1000, 2, further)
     for each in (trained.served, *trained.unseen):
@@ -147,7 +154,9 @@ def test_repurchases_get_a_weigher_of_their_own():
     features[:4] = 1
     truth = np.where(is_own, features[4], 1 - features[4])
     halves = [in_lists(features, random.random(12_000) < truth, is_own) for _ in range(2)]
-    served = train_reranker(LAYOUT, LAYOUT.prior(TERMS), halves, True, Growth(60, 0.12), 0).served
+    served = train_reranker(
+        LAYOUT, LAYOUT.prior(TERMS), halves, True, BoostingSettings(60, 0.12), 0
+    ).served
     assert np.abs(served.predict_columns(halves[0].features, is_own) - truth).mean() < 0.06
 
 
@@ -183,8 +192,8 @@ def test_the_signals_of_the_graph_are_those_of_dense_products(small):
     rows = small[0][["user", "item"]].drop_duplicates()
     model = Recommender(settings={"preset": "fast"}, **QUICK).fit(rows)._model
     settings = PipelineSettings()
-    shape = describe(model.ratings, ByHiddenPairs(), model.config.graph, model.learner)
-    data = training_data(model.graph, shape)
+    shape = describe_data(model.ratings, ByHiddenPairs(), model.config.graph, model.learner)
+    data = make_training_data(model.graph, shape)
     pipeline = build_pipeline(data, model.learner, settings, ("later", None), ["later"])
     pairs, found = every_feature(replace(model, learned=replace(model.learned, pipeline=pipeline)))
     matrix = model.ratings.matrix.sign().toarray()

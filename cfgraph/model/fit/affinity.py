@@ -16,14 +16,13 @@ from cfgraph.graph.shards import Shard
 from cfgraph.learners.predict.leave_out import sample_of
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import default_learner
+from cfgraph.model.fit.backtest import PipelineTrainer, build_period
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
-    PipelineTrainer,
-    describe,
-    period_with_graph,
+    describe_data,
+    keep_rounding_fixed,
+    make_training_data,
     refresh_pipeline,
-    same_rounding,
-    training_data,
 )
 from cfgraph.model.model import FitConfig
 from cfgraph.plugin import Learner, State, Task
@@ -61,33 +60,33 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
         # A new rater's first few ratings say less of what comes next than a basket does.
         learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
         if job.tunes and not job.config.is_fast:
-            with same_rounding(job.config.pipeline):
+            with keep_rounding_fixed(job.config.pipeline):
                 folds = TuningFolds.hide(sample_of(graph), 1.0, graph.config.seed)
                 known = folds.known.take(np.arange(min(folds.known.size, _TUNING_USERS)))
                 folds = folds._replace(known=known)
                 learner = tune(
                     learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES
                 )
-    with same_rounding(job.config.pipeline):
+    with keep_rounding_fixed(job.config.pipeline):
         return _train(graph, learner, job)
 
 
 def _train(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
     sample = sample_of(graph)
     splitter = ByHiddenPairs()
-    shape = describe(sample, splitter, graph.config, learner)
+    shape = describe_data(sample, splitter, graph.config, learner)
     tunes = job.tunes and graph.active_users > _FEW_USERS
     seed = graph.config.seed
     trainer = PipelineTrainer(learner, job.config.pipeline, splitter, shape, _NO_FEES, seed, tunes)
-    periods = partial(period_with_graph, splitter, sample, graph.config)
+    periods = partial(build_period, splitter, sample, graph.config)
     backtest = trainer.backtest(periods, graph, records=False)
-    pipeline = trainer.finish(training_data(graph, shape), backtest)
+    pipeline = trainer.finish(make_training_data(graph, shape), backtest)
     return _without_rows(pipeline)
 
 
 def refresh_affinity(old: Pipeline, rated: ItemGraph, config: FitConfig) -> Pipeline:
     """With the same settings and re-ranker, and the tables of this graph's rows."""
-    data = training_data(_interaction_graph(rated), old.shape)
+    data = make_training_data(_interaction_graph(rated), old.shape)
     return _without_rows(refresh_pipeline(old, data, config.pipeline))
 
 

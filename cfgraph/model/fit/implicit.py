@@ -17,18 +17,17 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.predict.leave_out import sample_of
+from cfgraph.model.fit.backtest import PipelineTrainer, build_period
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
-    PipelineTrainer,
-    describe,
-    period_with_graph,
-    same_rounding,
-    training_data,
+    describe_data,
+    keep_rounding_fixed,
+    make_training_data,
 )
 from cfgraph.model.fit.range import Range
 from cfgraph.model.model import Implicit
 from cfgraph.plugin import Learner
-from cfgraph.ranking.backtest.splitter import Period, choose_splitter
+from cfgraph.ranking.backtest.splitter import BacktestPeriod, choose_splitter
 from cfgraph.ranking.reasons import lift_table
 from cfgraph.ranking.reranker.tuning import TuningFolds, tune, without_dates
 from cfgraph.ranking.tasks import LATER
@@ -36,13 +35,15 @@ from cfgraph.ranking.unavailable import backtest_filter
 from cfgraph.ranking.value import item_prices
 from cfgraph.shop.floors.recording import record_backtest, record_file
 
-_LARGE = 200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
+_LARGE_DATA = (
+    200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
+)
 # On dated orders the built-in learner is not tuned: the blend adds popularity, and weighs the rest.
 _FOR_THE_BLEND = {"ridge": 60.0, "half_life": 120.0, "popularity": 0.0, "dormant_season": 0.5}
 
 
 def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
-    with same_rounding(job.config.pipeline):
+    with keep_rounding_fixed(job.config.pipeline):
         return _learn(graph, job)
 
 
@@ -50,29 +51,31 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     config = job.config
     ratings = graph.rows.ratings
     tried = Range.whole(graph) if job.holds_out else Range.of(graph)
-    rows = _sorted(ratings if job.holds_out else sample_of(tried.graph))
+    rows = _sort_by_user(ratings if job.holds_out else sample_of(tried.graph))
     if config.fixed.get("weight") == "count":
         _warn_of_huge_counts(ratings)
     fees = find_fees(ratings)
     tried_fees = np.flatnonzero(np.isin(tried.items, fees))
     splitter = choose_splitter(rows, config.horizon)
-    latest = cache(lambda: period_with_graph(splitter, rows, tried.graph.config, 0))
+    latest = cache(lambda: build_period(splitter, rows, tried.graph.config, 0))
 
-    def period(index: int) -> tuple[Period, ItemGraph | None]:
-        return period_with_graph(splitter, rows, tried.graph.config, index) if index else latest()
+    def period(index: int) -> tuple[BacktestPeriod, ItemGraph | None]:
+        return build_period(splitter, rows, tried.graph.config, index) if index else latest()
 
     if job.holds_out:
         graph = latest()[1] or graph
         tried = Range.whole(graph)
     learner = job.chosen.learner or config.untuned
-    shape = describe(rows, splitter, config.graph, learner)
+    shape = describe_data(rows, splitter, config.graph, learner)
     settings = config.pipeline if job.purpose.tuning else replace(config.pipeline, preset="fast")
     is_blended = shape.is_shop and shape.is_dated and settings.preset != "fast"
     if job.chosen.learner is None and is_blended and not shape.has_plugin_learner:
         learner = learner.with_settings(**_FOR_THE_BLEND | config.fixed)
     elif job.chosen.learner is None and job.tunes and splitter.task == LATER:
-        lends_graph = len(rows) > _LARGE and not splitter.hides_later_rows and not job.holds_out
-        learner = _tune(learner, job, tried.graph, latest() if lends_graph else None, tried_fees)
+        reuses_graph = (
+            len(rows) > _LARGE_DATA and not splitter.hides_later_rows and not job.holds_out
+        )
+        learner = _tune(learner, job, tried.graph, latest() if reuses_graph else None, tried_fees)
 
     prices = item_prices(rows)
     trainer = PipelineTrainer(
@@ -94,7 +97,7 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
             "chances and no floor."
         )
         backtest.lists.pop(LATER, None)  # hidden pairs say nothing about what comes next
-    data = training_data(graph, shape)
+    data = make_training_data(graph, shape)
     pipeline = trainer.finish(data, backtest)
     stopped = stopped_items(ratings)
     record = None
@@ -113,7 +116,7 @@ def find_fees(ratings: Ratings) -> Indices:
     return np.flatnonzero(fees_among(ratings.items, ratings.titles, ratings.matrix))
 
 
-def _sorted(ratings: Ratings) -> Ratings:
+def _sort_by_user(ratings: Ratings) -> Ratings:
     """With each user's dated rows together, which spares every period several sorts."""
     if ratings.events is None or ratings.times is None:
         return ratings
@@ -124,16 +127,16 @@ def _tune(
     start: Learner,
     job: FitJob,
     graph: ItemGraph,
-    lent: tuple[Period, ItemGraph | None] | None,
+    reused: tuple[BacktestPeriod, ItemGraph | None] | None,
     fees: Indices,
 ) -> Learner:
     """Large data lends tuning the backtest's graph."""
     config = job.config
-    if lent is not None and lent[1] is not None:
-        known, *new = lent[0].folds
+    if reused is not None and reused[1] is not None:
+        known, *new = reused[0].folds
         # The last users of a fold are not among those whose lists are recorded.
         known = without_dates(known.take(np.arange(known.size)[::-1]))
-        return tune(start, config.fixed, TuningFolds(lent[0].train, known, new), lent[1], fees)
+        return tune(start, config.fixed, TuningFolds(reused[0].train, known, new), reused[1], fees)
     rows = sample_of(graph)
     folds = TuningFolds.hide(rows, rows.meaning.taken_from, config.graph.seed)
     return tune(start, config.fixed, folds, build_graph(folds.train, graph.config), fees)

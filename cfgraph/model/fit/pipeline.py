@@ -1,97 +1,48 @@
 """Building a pipeline on a graph, and teaching its re-rankers on the backtest."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.errors import CfgraphError, listed
-from cfgraph.base.threads import parallel
-from cfgraph.data.orders.availability import stopped_items
-from cfgraph.data.query.filters import ItemFilter
-from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.building import build_graph
 from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.learners.predict.leave_out import sample_of, user_hash
+from cfgraph.learners.predict.leave_out import sample_of
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Features, Learner
-from cfgraph.ranking.backtest.fold import GUESTS, Fold
-from cfgraph.ranking.backtest.recorded import RecordedLists, record_served
 from cfgraph.ranking.backtest.splitter import (
     ByHorizon,
     ByLastOrder,
-    Period,
     Splitter,
     has_repeats,
     is_stream,
 )
 from cfgraph.ranking.features import built_in_groups
 from cfgraph.ranking.features.group import FeatureGroup
-from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, Score
+from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
 from cfgraph.ranking.plugged_features import PluggedFeatures
-from cfgraph.ranking.reranker.boosting import Growth
-from cfgraph.ranking.reranker.reranker import Reranker
-from cfgraph.ranking.reranker.scorecard import RuleScores, compare, score_rules
-from cfgraph.ranking.reranker.training import untrained_reranker
-from cfgraph.ranking.reranker.validation import (
-    MOST_VALIDATED,
-    Lesson,
-    Replay,
-    Sampling,
-    learn,
-    replay_fold,
-)
-from cfgraph.ranking.rules import SimpleRules
 from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.ranking.tasks import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.training_data import TrainingData
-from cfgraph.ranking.unavailable import backtest_filter
 
 _MAIN_GROUPS = {CART: "same_order", NEXT: "sequence"}  # that hold those tasks' main sources
 _PEER_WORK = 30_000  # entries that finding one user's peers may read
-_LABELS_HALF_LIFE = 120  # days
 
 
-class Effort(NamedTuple):
-    misses: int  # that are learned from, over all periods
-    growth: Growth
-
-
-_OF_THE_GRAPH = Effort(250_000, Growth(150, 0.08))
-# In a task about orders, the blend leaves the trees less to do.
-_OF_ORDERS = {LATER: Effort(120_000, Growth(60, 0.12)), CART: Effort(160_000, Growth(80, 0.12))}
-_THOROUGH = Effort(1_500_000, Growth(500, 0.06))
 _THOROUGH_DEPTH = 2.5  # times the candidates
 
 
-class Backtest(NamedTuple):
-    rerankers: dict[str, Reranker]
-    lists: dict[str, RecordedLists]  # by task
-    scorecard: tuple[Score, ...]
-
-
-class _Tested(NamedTuple):
-    """One fold of one period."""
-
-    task: str
-    lists: Replay | RecordedLists  # finished already, if the task gets no re-ranker
-    rules: list[RuleScores]
-
-
-def same_rounding(settings: PipelineSettings) -> AbstractContextManager[None]:
+def keep_rounding_fixed(settings: PipelineSettings) -> AbstractContextManager[None]:
     """BLAS rounds by its number of threads, and the last bit can move a tree's split."""
     return nullcontext() if settings.preset == "fast" else limit_blas(1)
 
 
-def describe(
+def describe_data(
     ratings: Ratings, splitter: Splitter, config: GraphConfig, learner: Learner
 ) -> DataShape:
     users = int(ratings.has_entries.sum())
@@ -111,15 +62,7 @@ def describe(
     )
 
 
-def period_with_graph(
-    splitter: Splitter, ratings: Ratings, config: GraphConfig, index: int
-) -> tuple[Period, ItemGraph | None]:
-    """No graph where a few rows left nothing to train on."""
-    period = splitter.period(ratings, index, config.seed)
-    return period, build_graph(period.train, config) if len(period.train) else None
-
-
-def training_data(graph: ItemGraph, shape: DataShape) -> TrainingData:
+def make_training_data(graph: ItemGraph, shape: DataShape) -> TrainingData:
     # In a sample, fewer users would stand behind an item than an exported model needs.
     ratings = sample_of(graph) if graph.config.may_hold_users else graph.rows.ratings
     return TrainingData(graph, ratings, shape)
@@ -143,7 +86,7 @@ def build_pipeline(
             tables = group.tables(data)
             if tables is not None:
                 groups.append(PreparedGroup(group, tables))
-    further = _further_learners(settings) if reranked else []
+    further = _find_further_learners(settings) if reranked else []
     return Pipeline(
         learner=trained,
         further=tuple(TrainedLearner.of(data.graph, kind()) for kind in further),
@@ -157,7 +100,7 @@ def build_pipeline(
 
 def refresh_pipeline(old: Pipeline, data: TrainingData, settings: PipelineSettings) -> Pipeline:
     """The same settings, features and re-rankers, with the tables of other rows."""
-    with same_rounding(settings):
+    with keep_rounding_fixed(settings):
         learner, *further = (
             TrainedLearner.of(data.graph, each.learner) for each in (old.learner, *old.further)
         )
@@ -166,173 +109,15 @@ def refresh_pipeline(old: Pipeline, data: TrainingData, settings: PipelineSettin
             for group, _ in old.groups
         ]
         groups = tuple(PreparedGroup(group, group.tables(data) or {}) for group in kinds)
-    return replace(old, learner=_without_cache(learner), further=tuple(further), groups=groups)
+    return replace(old, learner=drop_graph_cache(learner), further=tuple(further), groups=groups)
 
 
-def _without_cache(trained: TrainedLearner) -> TrainedLearner:
+def drop_graph_cache(trained: TrainedLearner) -> TrainedLearner:
     """The graph keeps what was worked out for one setting, in case another is tried."""
     return replace(trained, graph=replace(trained.graph))
 
 
-@dataclass(frozen=True, eq=False)
-class PipelineTrainer:
-    learner: Learner
-    settings: PipelineSettings
-    splitter: Splitter
-    shape: DataShape
-    fees: Indices
-    seed: int
-    tunes: bool
-    prices: Floats | None = None  # with which dear items are candidates too
-    variants: Variants | None = None
-
-    @property
-    def _tasks(self) -> tuple[str, str | None]:
-        return self.splitter.task, self.splitter.visit_task
-
-    @property
-    def reranked(self) -> list[str]:
-        """Chances and repurchases need a re-ranker. Otherwise it is one more thing to tune."""
-        settings = self.settings
-        if settings.preset == "fast":
-            return []
-        is_asked = settings.preset == "thorough" or settings.signals or registry.all(Features)
-        is_wanted = is_asked or self.tunes or self.splitter.hides_later_rows
-        return [task for task in self._tasks if task is not None and (is_wanted or task != LATER)]
-
-    def has_repeats(self, task: str) -> bool:
-        """Whether its truth can hold what a user already has."""
-        return self.shape.has_repeats and (task != LATER or self.splitter.hides_later_rows)
-
-    def _effort(self, task: str) -> Effort:
-        if self.settings.preset == "thorough":
-            return _THOROUGH
-        return _OF_ORDERS[task] if self.shape.is_about_orders(task) else _OF_THE_GRAPH
-
-    def finish(self, data: TrainingData, backtest: Backtest) -> Pipeline:
-        """The pipeline on all rows. A re-ranker that would only repeat the main source goes."""
-        rerankers = {
-            task: each
-            for task, each in backtest.rerankers.items()
-            if each.trees or each.has_chances or each.for_own or self.shape.is_about_orders(task)
-        }
-        unlabelled = [task for task in self.reranked if task not in backtest.rerankers]
-        unlabelled = list(filter(self.shape.is_about_orders, unlabelled))
-        pipeline = build_pipeline(
-            data, self.learner, self.settings, self._tasks, [*rerankers, *unlabelled]
-        )
-        for task in unlabelled:
-            rerankers[task] = untrained_reranker(pipeline.terms(task), self.has_repeats(task))
-        learner = _without_cache(pipeline.learner)
-        return replace(pipeline, learner=learner, rerankers=rerankers, scorecard=backtest.scorecard)
-
-    def backtest(
-        self,
-        period: Callable[[int], tuple[Period, ItemGraph | None]],
-        graph: ItemGraph,
-        records: bool,
-    ) -> Backtest:
-        """If it `records`, tasks without a re-ranker and the simple rules are replayed too."""
-        indices = range(self.splitter.count if self.reranked or records else 0)
-        tested = parallel(lambda at: self._test(*period(at), records), indices, "Backtesting")
-        folds = [fold for each in tested for fold in each]
-        by_task: dict[str, list[_Tested]] = {}
-        for fold in folds:
-            by_task.setdefault(fold.task, []).append(fold)
-        found = list(parallel(lambda own: self._conclude(own, graph), list(by_task.values())))
-        return Backtest(
-            rerankers={task: own for each in found for task, own in each.rerankers.items()},
-            lists={task: own for each in found for task, own in each.lists.items()},
-            scorecard=tuple(line for each in found for line in each.scorecard),
-        )
-
-    def _conclude(self, folds: list[_Tested], graph: ItemGraph) -> Backtest:
-        """What the folds of one task teach."""
-        task = folds[0].task
-        recorded = [fold.lists for fold in folds if isinstance(fold.lists, RecordedLists)]
-        replays = [fold.lists for fold in folds if isinstance(fold.lists, Replay)]
-        rerankers = {}
-        if replays:
-            growth = self._effort(task).growth
-            lesson = Lesson(
-                self.splitter.has_chances(task), self.has_repeats(task), growth, self.seed
-            )
-            rerankers[task], recorded = learn(replays, lesson, graph)
-        lines = []
-        for with_own in (False, True):
-            parts = [
-                (lists, scores)
-                for lists, fold in zip(recorded, folds, strict=True)
-                for scores in fold.rules
-                if scores.with_own == with_own
-            ]
-            lines.append(
-                compare(self._about(task), parts, graph, ItemFilter(variants=self.variants))
-            )
-        return Backtest(rerankers, {task: RecordedLists.join(recorded)}, tuple(filter(None, lines)))
-
-    def _about(self, task: str) -> str:
-        if task != LATER:
-            return {CART: "the rest of a cart", NEXT: "the next item"}[task]
-        return (
-            "what users take later" if self.splitter.hides_later_rows else "items hidden at random"
-        )
-
-    def _test(self, period: Period, graph: ItemGraph | None, records: bool) -> list[_Tested]:
-        folds = [fold.without_items(self.fees) for fold in period.folds if fold.size]
-        folds = [fold for fold in folds if records or fold.task in self.reranked]
-        if graph is None or not folds:
-            return []
-        tasks = {fold.task for fold in folds}
-        data = training_data(graph, self.shape)
-        reranked = tasks.intersection(self.reranked)
-        pipeline = build_pipeline(data, self.learner, self.settings, self._tasks, reranked)
-        offered = backtest_filter(period.train, self.fees, stopped_items(period.train))
-        rules = SimpleRules(period.train)
-        tested = []
-        for fold in folds:
-            own = replace(offered, include_seen=self.has_repeats(fold.task))
-            validated = fold.take(np.arange(min(fold.size, MOST_VALIDATED)))
-            if fold.task not in reranked:
-                lists = record_served(ImplicitRanker(pipeline), validated, own, period.age)
-                tested.append(_Tested(fold.task, lists, []))
-                continue
-            is_first_of_task = all(each.task != fold.task for each in tested)
-            is_measured = self.splitter.has_chances(fold.task) or not self.shape.is_dated
-            is_scored = records and period.is_scored and is_first_of_task and is_measured
-            sampling = self._sampling(period, fold)
-            if sampling.has_chances:
-                own = replace(own, values=self.prices)
-            replay = replay_fold(pipeline, fold, own, sampling, self.seed)
-            tested.append(
-                _Tested(fold.task, replay, score_rules(rules, validated, own) if is_scored else [])
-            )
-        return tested
-
-    def _sampling(self, period: Period, fold: Fold) -> Sampling:
-        """With several periods the halves are alternate ones, so that no tree is validated on a
-        month whose best-sellers it has seen.
-        """
-        splitter = self.splitter
-        periods = len(splitter.returning) if isinstance(splitter, ByHorizon) else 1
-        halves = np.full(fold.size, period.age % 2)
-        if periods < 2:
-            ids = period.train.users.texts
-            # A guest has no id, and borrows one by their own number.
-            keys = ids[np.where(fold.owner < GUESTS, (fold.owner - GUESTS) % len(ids), fold.owner)]
-            halves = (user_hash(keys, self.seed, "re-ranker") < 0.5).astype(int)
-        came = sum(np.count_nonzero(f.truth.lengths) for f in period.folds if f.task == fold.task)
-        days_ago = max(period.age, 0) * np.nan_to_num(splitter.days)
-        return Sampling(
-            halves=halves,
-            misses=self._effort(fold.task).misses / periods / max(came, 1),
-            weight=0.5 ** (days_ago / _LABELS_HALF_LIFE),
-            age=period.age,
-            has_chances=splitter.has_chances(fold.task),
-        )
-
-
-def _further_learners(settings: PipelineSettings) -> list[type[Learner]]:
+def _find_further_learners(settings: PipelineSettings) -> list[type[Learner]]:
     names = [name.strip() for name in settings.signals.split(",") if name.strip()]
     kinds = [registry.find(Learner, name) for name in names]
     unfit = [kind.name for kind in kinds if "interactions" not in kind.feedback]

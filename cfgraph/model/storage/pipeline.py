@@ -13,7 +13,7 @@ from cfgraph.model.storage.values import Tree
 from cfgraph.plugin import Features
 from cfgraph.ranking.features import built_in_groups
 from cfgraph.ranking.features.group import FeatureGroup
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, Score
+from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, ScorecardLine
 from cfgraph.ranking.plugged_features import PREFIX, PluggedFeatures
 from cfgraph.ranking.reranker.blend import Layout
 from cfgraph.ranking.reranker.reranker import Reranker, Weigher
@@ -62,7 +62,7 @@ def read_pipeline(
         visit_task=tree["visit_task"],
         depth=tree["depth"],
         shape=DataShape(**tree["shape"]),
-        scorecard=tuple(Score(**line) for line in tree["scorecard"]),
+        scorecard=tuple(ScorecardLine(**line) for line in tree["scorecard"]),
     )
 
 

@@ -11,7 +11,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.graph.building import build_graph
 from cfgraph.model.fit.implicit import find_fees
-from cfgraph.model.fit.pipeline import refresh_pipeline, training_data
+from cfgraph.model.fit.pipeline import make_training_data, refresh_pipeline
 from cfgraph.model.fit.supplied import joined, supplied_of
 from cfgraph.model.model import Explicit, Implicit, Model, Training
 from cfgraph.model.update.refresh_ratings import carry_calibration, refresh_explicit
@@ -56,7 +56,7 @@ def _refresh_implicit(model: Model, ratings: Ratings) -> Model:
     supplied = supplied_of(model.config.graph, model.catalogue.ids)
     ratings, graph_config = joined(ratings, model.config.graph, supplied)
     config = replace(model.config, graph=graph_config)
-    data = training_data(build_graph(ratings, graph_config), old.pipeline.shape)
+    data = make_training_data(build_graph(ratings, graph_config), old.pipeline.shape)
     learned = Implicit(
         pipeline=refresh_pipeline(old.pipeline, data, config.pipeline),
         calibration=old.calibration and carry_calibration(model, old.calibration, ratings),

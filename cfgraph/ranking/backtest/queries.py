@@ -150,7 +150,8 @@ def carts(
     visits = Visits.of(bought.take(bought.value >= train.meaning.taken_from))
     held = visits.matrix(len(split.test.items))
     owners = visits.owners
-    if with_guests and (guests := _later_guests(split)) is not None:
+    guests = _later_guests(split) if with_guests else None
+    if guests is not None:
         held = compact(vstack([held, guests], format="csr"), np.float32)
         owners = np.append(owners, GUESTS - 1 - np.arange(guests.shape[0]))
     is_known = _is_sold(train, split.test)

@@ -95,7 +95,7 @@ class RecordedLists:
             facts=UserFacts._make(map(np.concatenate, zip(*(p.facts for p in parts), strict=True))),
             truth=_join_truths([part.truth for part in parts]),
             next_visit=_join_truths([part.next_visit for part in parts]),
-            candidates=Candidates.joined([part.candidates for part in parts]),
+            candidates=Candidates.join([part.candidates for part in parts]),
             is_seen=column("is_seen"),
             scores=column("scores"),
             has_chances=parts[0].has_chances,
@@ -162,7 +162,7 @@ def record_served(
     if offered.include_seen:
         queries.append(Query(fold.users, Request(n=_OWN_ITEMS), replace(single, only_seen=True)))
     parts = [part for query in queries for part in ranker.rank(fold.users, query)]
-    ranked = parts[0].merged(parts, [part.whose for part in parts])
+    ranked = parts[0].merge(parts, [part.whose for part in parts])
     is_own = holds(fold.users.taken, ranked.whose, ranked.items)
     candidates = Candidates(pointers(ranked.lengths), ranked.items, is_own)
     return replace(

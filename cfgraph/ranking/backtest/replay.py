@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
     relevant: Indices  # how many items of the truth such a list could have held
 
     @classmethod
-    def of(cls, fold: Fold, lists: Sequence[Ranked], query: Query) -> "Outcomes":
+    def collect(cls, fold: Fold, lists: Sequence[Ranked], query: Query) -> "Outcomes":
         n = query.request.n
         items = np.full((fold.size, n), -1, np.int32)
         chances = np.full(items.shape, np.nan)
@@ -34,10 +34,6 @@ class Outcomes(NamedTuple):
             chances[span][filled] = np.nan if each.chances is None else each.chances
             first = span.stop
         return cls(items, fold.hits(items), chances, fold.relevant(query.filter))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def ndcg(self) -> Floats:
         """0 for a list that had nothing to find."""
@@ -52,4 +48,4 @@ def replay(ranker: ListMaker, fold: Fold, query: Query) -> Outcomes:
 
     spans = list(slices(fold.size, ranker.users_per_job))
     jobs = parallel(serve, spans, threaded=ranker.gains_from_threads(fold.users))
-    return Outcomes.of(fold, [each for job in jobs for each in job], query)
+    return Outcomes.collect(fold, [each for job in jobs for each in job], query)

@@ -45,7 +45,7 @@ _MOST_PREFIXES = 24_000
 _LATEST_VISITS = 0.15  # of the rows, where no horizon says which are the latest
 
 
-class Period(NamedTuple):
+class BacktestPeriod(NamedTuple):
     """What was known at some point, and the folds that follow it."""
 
     train: Ratings
@@ -68,7 +68,7 @@ class Splitter(ABC):
         return 1
 
     @abstractmethod
-    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+    def period(self, ratings: Ratings, index: int, seed: int) -> BacktestPeriod:
         """The latest has the index 0."""
 
     def has_chances(self, task: str) -> bool:
@@ -94,7 +94,7 @@ class ByHorizon(Splitter):
 
     @classmethod
     def plan(cls, ratings: Ratings, visit_task: str | None, asked: int | None) -> "ByHorizon":
-        calendar = _Calendar.of(ratings)
+        calendar = _Calendar.read(ratings)
         days = calendar.choose_horizon(asked)
         ages: list[int] = []
         returning: list[int] = []
@@ -118,7 +118,7 @@ class ByHorizon(Splitter):
     def has_chances(self, task: str) -> bool:
         return task != LATER or sum(self.returning[:1]) >= _FEWEST_RETURNING
 
-    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+    def period(self, ratings: Ratings, index: int, seed: int) -> BacktestPeriod:
         assert ratings.times is not None
         age = self.ages[index]
         length = int(self.days) * DAY
@@ -135,16 +135,16 @@ class ByHorizon(Splitter):
         if age != LAST_YEAR and (age < PERIODS or self.visit_task == CART):
             folds += self.visits(split, seed, 1)
         is_scored = age != LAST_YEAR and age < PERIODS and sum(self.returning[:age]) < _SCORED_LISTS
-        return Period(split.train, folds, age, is_scored)
+        return BacktestPeriod(split.train, folds, age, is_scored)
 
 
 class ByLastOrder(Splitter):
     """For undated orders: each user's last order is hidden, and some users whole."""
 
-    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+    def period(self, ratings: Ratings, index: int, seed: int) -> BacktestPeriod:
         new = _hide_new_users(ratings, seed)
         split = last_order_split(new.train)
-        return Period(split.train, _user_folds(split, new, seed) + self.visits(split, seed))
+        return BacktestPeriod(split.train, _user_folds(split, new, seed) + self.visits(split, seed))
 
 
 class ByHiddenPairs(Splitter):
@@ -156,14 +156,14 @@ class ByHiddenPairs(Splitter):
     def count(self) -> int:
         return 1 + (self.visit_task is not None)
 
-    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+    def period(self, ratings: Ratings, index: int, seed: int) -> BacktestPeriod:
         if index:
             latest = latest_period(ratings, _LATEST_VISITS)
             split = latest or user_split(ratings, _LATEST_VISITS, seed)
-            return Period(split.train, self.visits(split, seed))
+            return BacktestPeriod(split.train, self.visits(split, seed))
         new = _hide_new_users(ratings, seed)
         split = hide_pairs(new.train, seed)
-        return Period(split.train, _user_folds(split, new, seed))
+        return BacktestPeriod(split.train, _user_folds(split, new, seed))
 
 
 class BySequenceEnd(Splitter):
@@ -171,9 +171,9 @@ class BySequenceEnd(Splitter):
 
     task = NEXT
 
-    def period(self, ratings: Ratings, index: int, seed: int) -> Period:
+    def period(self, ratings: Ratings, index: int, seed: int) -> BacktestPeriod:
         split = end_split(ratings, seed)
-        return Period(split.train, [queries.next_items(split, _MOST_PREFIXES, seed)])
+        return BacktestPeriod(split.train, [queries.next_items(split, _MOST_PREFIXES, seed)])
 
 
 def choose_splitter(ratings: Ratings, horizon: int | None) -> Splitter:
@@ -238,7 +238,7 @@ class _Calendar(NamedTuple):
     users: Indices
 
     @classmethod
-    def of(cls, ratings: Ratings) -> "_Calendar":
+    def read(cls, ratings: Ratings) -> "_Calendar":
         rows = ratings.rows()
         assert rows.time is not None
         never = np.iinfo(np.int64).max

@@ -21,7 +21,7 @@ TILT = "tilt"  # is added to the log of the mixture, with a weight
 CLUE = "clue"  # a number about the user, which moves all their chances alike
 
 
-class Term(NamedTuple):
+class BlendTerm(NamedTuple):
     role: str
     prior: float = 0.0  # the weight that it has without labels; for a share, its logarithm
     gate: str = ""  # of a share
@@ -63,7 +63,7 @@ class FeatureGroup:
         """Features that mean the same for every user."""
         return {}
 
-    def terms(self, tables: Tables, task: str) -> dict[str, Term]:
+    def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         """Those of its features that the blend reads."""
         return {}
 

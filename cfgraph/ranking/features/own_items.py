@@ -7,7 +7,7 @@ from cfgraph.base.compiled import compiled
 from cfgraph.ranking import habits
 from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import CLUE, GATE, SHARE, TILT, FeatureGroup, Tables, Term
+from cfgraph.ranking.features.group import CLUE, GATE, SHARE, TILT, BlendTerm, FeatureGroup, Tables
 from cfgraph.ranking.features.sales import trend
 from cfgraph.ranking.tasks import DataShape
 from cfgraph.ranking.training_data import TrainingData
@@ -19,38 +19,38 @@ _LEAST_ORDERS = 0.1  # recent ones, so that the log of none is finite
 _WEEK = 7
 
 # In the order in which the compiled loops give them. None is for the trees alone.
-_OF_USERS: dict[str, Term | None] = {
-    _ORDERS_GATE: Term(GATE),
-    "user_repeat_rate": Term(CLUE),
-    "user_log_recent_orders": Term(CLUE),
-    "user_log_idle_weeks": Term(CLUE),
-    "user_log_basket": Term(CLUE),
-    "user_log_views": Term(CLUE),
-    "user_is_known": Term(CLUE),
+_OF_USERS: dict[str, BlendTerm | None] = {
+    _ORDERS_GATE: BlendTerm(GATE),
+    "user_repeat_rate": BlendTerm(CLUE),
+    "user_log_recent_orders": BlendTerm(CLUE),
+    "user_log_idle_weeks": BlendTerm(CLUE),
+    "user_log_basket": BlendTerm(CLUE),
+    "user_log_views": BlendTerm(CLUE),
+    "user_is_known": BlendTerm(CLUE),
 }
 _OF_PURCHASES = {
-    "own_share_7": Term(SHARE, 1.0, _ORDERS_GATE),
-    "own_share_120": Term(SHARE, 2.0, _ORDERS_GATE),
-    "own_share_of_8_orders": Term(SHARE, 2.0, _ORDERS_GATE),
-    "own_item": Term(TILT),
-    "own_log_orders": Term(TILT, 0.25),
-    "own_log_weeks_since": Term(TILT),
-    "own_repeat_rate": Term(TILT, 0.25),
-    "own_rebuy": Term(TILT, 0.25),
-    "own_trend": Term(TILT),
-    "own_in_cart": Term(TILT, -5.0),  # it cannot go in again
+    "own_share_7": BlendTerm(SHARE, 1.0, _ORDERS_GATE),
+    "own_share_120": BlendTerm(SHARE, 2.0, _ORDERS_GATE),
+    "own_share_of_8_orders": BlendTerm(SHARE, 2.0, _ORDERS_GATE),
+    "own_item": BlendTerm(TILT),
+    "own_log_orders": BlendTerm(TILT, 0.25),
+    "own_log_weeks_since": BlendTerm(TILT),
+    "own_repeat_rate": BlendTerm(TILT, 0.25),
+    "own_rebuy": BlendTerm(TILT, 0.25),
+    "own_trend": BlendTerm(TILT),
+    "own_in_cart": BlendTerm(TILT, -5.0),  # it cannot go in again
     "own_orders": None,
     "own_orders_since": None,
     "own_share_of_orders": None,
     "own_days_over_usual_gap": None,
 }
 _OF_VIEWS = {
-    "seen_share_3": Term(SHARE, 1.0),
-    "seen_share_10": Term(SHARE, 1.0),
-    "seen_share_30": Term(SHARE, 1.0),
-    "wished_share_10": Term(SHARE, 1.0),
-    "seen_item": Term(TILT),
-    "seen_log_times": Term(TILT),
+    "seen_share_3": BlendTerm(SHARE, 1.0),
+    "seen_share_10": BlendTerm(SHARE, 1.0),
+    "seen_share_30": BlendTerm(SHARE, 1.0),
+    "wished_share_10": BlendTerm(SHARE, 1.0),
+    "seen_item": BlendTerm(TILT),
+    "seen_log_times": BlendTerm(TILT),
 }
 _WITHOUT_VIEWS = _OF_USERS | _OF_PURCHASES
 _WITH_VIEWS = _WITHOUT_VIEWS | _OF_VIEWS
@@ -81,7 +81,7 @@ class OwnItems(FeatureGroup):
         )
         return dict(zip(names, found, strict=True))
 
-    def terms(self, tables: Tables, task: str) -> dict[str, Term]:
+    def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         every = _WITH_VIEWS if tables["has_views"] else _WITHOUT_VIEWS
         return {name: term for name, term in every.items() if term is not None}
 

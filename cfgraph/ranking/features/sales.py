@@ -5,7 +5,7 @@ import numpy as np
 from cfgraph.base.arrays import Floats
 from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import SHARE, TILT, FeatureGroup, Source, Tables, Term
+from cfgraph.ranking.features.group import SHARE, TILT, BlendTerm, FeatureGroup, Source, Tables
 from cfgraph.ranking.tasks import LATER, DataShape
 from cfgraph.ranking.training_data import TrainingData, as_shares
 from cfgraph.ranking.value import item_prices
@@ -67,10 +67,10 @@ class Sales(FeatureGroup):
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         return dict(zip(tables["names"], tables["by_item"][pairs.items].T, strict=True))
 
-    def terms(self, tables: Tables, task: str) -> dict[str, Term]:
-        terms = dict.fromkeys(tables["shares"], Term(SHARE, _PRIOR_OF_SHARES))
-        terms |= dict.fromkeys(tables["tilts"], Term(TILT))
-        return terms | {"trend_10": Term(TILT, _PRIOR_OF_TREND)}
+    def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
+        terms = dict.fromkeys(tables["shares"], BlendTerm(SHARE, _PRIOR_OF_SHARES))
+        terms |= dict.fromkeys(tables["tilts"], BlendTerm(TILT))
+        return terms | {"trend_10": BlendTerm(TILT, _PRIOR_OF_TREND)}
 
 
 def trend(counts: Floats, usual: Floats) -> Floats:

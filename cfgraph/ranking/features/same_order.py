@@ -9,7 +9,7 @@ from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.together import OrderTable, together
 from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.features.group import CLUE, GATE, TILT, FeatureGroup, Source, Tables, Term
+from cfgraph.ranking.features.group import CLUE, GATE, TILT, BlendTerm, FeatureGroup, Source, Tables
 from cfgraph.ranking.links import LINKS, link_sums, spread
 from cfgraph.ranking.tasks import CART, DataShape
 from cfgraph.ranking.training_data import TrainingData
@@ -60,11 +60,11 @@ class SameOrder(FeatureGroup):
         _describe(starts.indptr, evidence, sums, by_item, pairs.indptr, pairs.items, found)
         return dict(zip(_FEATURES, found, strict=True))
 
-    def terms(self, tables: Tables, task: str) -> dict[str, Term]:
+    def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         return {
-            EVIDENCE_GATE: Term(GATE, 1.0 if task == CART else 0.5),
-            "popularity_by_evidence": Term(TILT),
-            "log_lines": Term(CLUE),
+            EVIDENCE_GATE: BlendTerm(GATE, 1.0 if task == CART else 0.5),
+            "popularity_by_evidence": BlendTerm(TILT),
+            "log_lines": BlendTerm(CLUE),
         }
 
 

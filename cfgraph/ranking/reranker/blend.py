@@ -13,7 +13,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
-from cfgraph.ranking.features.group import CLUE, GATE, SHARE, TILT, Term
+from cfgraph.ranking.features.group import CLUE, GATE, SHARE, TILT, BlendTerm
 from cfgraph.ranking.reranker.examples import Examples
 
 _STEPS = 8  # of Fisher scoring; later ones change no list
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     clues: int
 
     @classmethod
-    def arrange(cls, terms: Mapping[str, Term], names: Sequence[str]) -> "Layout":
+    def arrange(cls, terms: Mapping[str, BlendTerm], names: Sequence[str]) -> "Layout":
         shares, gates, tilts, clues = (
             [name for name, term in terms.items() if term.role == role]
             for role in (SHARE, GATE, TILT, CLUE)
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
         gates = matrix[len(self.gate_of) : len(self.gate_of) + self.gates]
         return np.concatenate([gates, matrix[self.weights : self.weights + self.clues]])
 
-    def prior(self, terms: Mapping[str, Term]) -> Floats:
+    def prior(self, terms: Mapping[str, BlendTerm]) -> Floats:
         return np.array([terms[name].prior for name in self.names[: self.weights]])
 
 

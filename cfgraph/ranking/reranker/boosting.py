@@ -26,7 +26,7 @@ _CHECK_EVERY = 10  # trees
 _PATIENCE = 2  # checks without a gain, after which boosting stops
 
 
-class Growth(NamedTuple):
+class BoostingSettings(NamedTuple):
     trees: int  # at most
     rate: float
 
@@ -38,7 +38,10 @@ class Boosted(NamedTuple):
 
 
 def boost(
-    train: tuple[Examples, Floats], unseen: tuple[Examples, Floats], growth: Growth, seed: int
+    train: tuple[Examples, Floats],
+    unseen: tuple[Examples, Floats],
+    growth: BoostingSettings,
+    seed: int,
 ) -> Boosted:
     """Each set of examples comes with its log odds so far, which the trees correct.
 

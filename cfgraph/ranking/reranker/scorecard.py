@@ -13,7 +13,7 @@ from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.metrics import ndcg
 from cfgraph.ranking.backtest.recorded import RecordedLists
-from cfgraph.ranking.pipeline import Score
+from cfgraph.ranking.pipeline import ScorecardLine
 from cfgraph.ranking.rules import SimpleRules
 
 _DEPTH = 10
@@ -53,7 +53,7 @@ def compare(
     parts: Sequence[tuple[RecordedLists, RuleScores]],
     graph: ItemGraph,
     offered: ItemFilter,
-) -> Score | None:
+) -> ScorecardLine | None:
     """One line, from the same kind of lists in several folds. None where they are too few."""
     if sum(len(scores.places) for _, scores in parts) < _FEWEST_LISTS:
         return None
@@ -69,4 +69,4 @@ def compare(
     }
     rule = max(means, key=means.__getitem__)
     about += ", with repeats" * first.with_own
-    return Score(about, lists.size, float(ours.mean()), rule, means[rule])
+    return ScorecardLine(about, lists.size, float(ours.mean()), rule, means[rule])

@@ -13,9 +13,9 @@ from scipy.special import expit
 
 from cfgraph.base.arrays import Floats
 from cfgraph.base.threads import parallel
-from cfgraph.ranking.features.group import Term
+from cfgraph.ranking.features.group import BlendTerm
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
-from cfgraph.ranking.reranker.boosting import Boosted, Growth, boost
+from cfgraph.ranking.reranker.boosting import Boosted, BoostingSettings, boost
 from cfgraph.ranking.reranker.examples import Examples
 from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
 from cfgraph.ranking.reranker.reranker import Reranker, Weigher
@@ -33,7 +33,7 @@ class TrainedReranker(NamedTuple):
     unseen: tuple[Reranker, Reranker]  # for the lists of each half
 
 
-def untrained_reranker(terms: Mapping[str, Term], has_repeats: bool) -> Reranker:
+def untrained_reranker(terms: Mapping[str, BlendTerm], has_repeats: bool) -> Reranker:
     """The blend at its prior, for a task that the backtest has no labels for."""
     layout = Layout.arrange(terms, ())
     weigher = Weigher(layout.prior(terms), _uncalibrated(layout))
@@ -45,7 +45,7 @@ def train_reranker(
     prior: Floats,
     halves: Sequence[Examples],
     has_repeats: bool,
-    growth: Growth,
+    growth: BoostingSettings,
     seed: int,
 ) -> TrainedReranker:
     """New items and the user's own each get a weigher, or repurchases would take all the labels.
@@ -53,11 +53,11 @@ def train_reranker(
     The blend for own items learns from all candidates, since many users have only one or two.
     """
     kinds = [[half.keep(~half.is_own) for half in halves]]
-    taught_by = [kinds[0]]
+    blend_examples = [kinds[0]]
     if has_repeats:
         kinds.append([half.keep(half.is_own) for half in halves])
-        taught_by.append(list(halves))
-    ordered = [[half.with_a_hit(layout.weights) for half in each] for each in taught_by]
+        blend_examples.append(list(halves))
+    ordered = [[half.with_a_hit(layout.weights) for half in each] for each in blend_examples]
     blends = list(parallel(lambda each: fit_blend(layout, prior, each), ordered))
     common = _calibrate(layout, blends[-1].weights, halves, _uncalibrated(layout), _OF_ALL_ITEMS)
     weighers = [
@@ -110,7 +110,7 @@ def _with_weights(weigher: Weigher, weights: Floats, layout: Layout, examples: E
     return other._replace(calibration=calibration)
 
 
-def fit_coming(trials: Trials) -> Floats | None:
+def fit_return_model(trials: Trials) -> Floats | None:
     """Who comes, from the rows about users. None where everybody did."""
     if trials.hits.all():
         return None

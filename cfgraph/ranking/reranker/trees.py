@@ -63,7 +63,8 @@ def _add_trees(
     tests: tuple[Array, Array, Array], leaves: Array, features: Array, total: Array
 ) -> None:
     feature, threshold, survivors = tests
-    possible, everything = np.empty(_AT_ONCE, np.uint32), np.uint32(0xFFFFFFFF)
+    possible = np.empty(_AT_ONCE, np.uint32)
+    everything = np.uint32(0xFFFFFFFF)
     block = np.empty((len(features), _AT_ONCE), np.float32)
     for start in range(0, len(total), _AT_ONCE):
         part = total[start : start + _AT_ONCE]
@@ -74,11 +75,9 @@ def _add_trees(
             for at in range(len(part)):
                 possible[at] = everything
             for test in range(feature.shape[1]):
-                values, bar, kept = (
-                    block[feature[tree, test]],
-                    threshold[tree, test],
-                    survivors[tree, test],
-                )
+                values = block[feature[tree, test]]
+                bar = threshold[tree, test]
+                kept = survivors[tree, test]
                 for at in range(len(part)):
                     possible[at] &= kept if values[at] > bar else everything
             own = leaves[tree]

@@ -19,11 +19,12 @@ from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.ranker import Ranked
 from cfgraph.shop.floors import wording
+from cfgraph.shop.floors.estimates import RANGE, Estimates
 from cfgraph.shop.floors.record import HitRecord, ListKind, Rates, TaskRecord
-from cfgraph.shop.floors.wording import LEAST_FLOOR, RANGE, Estimates, Promise
+from cfgraph.shop.floors.wording import LEAST_FLOOR, Promise
 
 METRIC = "next_visit_hit_rate"
-_MOST_REMEMBERED = 64  # sets of rules
+_MOST_CACHED = 64  # sets of rules
 
 
 class Floors(NamedTuple):
@@ -46,7 +47,7 @@ class ImplicitGuarantees(Guarantees):
         self.record = record
         self._ranker = ranker
         self._graph = ranker.pipeline.learner.graph
-        self._remembered: dict[tuple[object, ...], Rates] = {}
+        self._cached_rates: dict[tuple[object, ...], Rates] = {}
 
     def check(self, query: Query) -> None:
         request = query.request
@@ -64,7 +65,7 @@ class ImplicitGuarantees(Guarantees):
         return np.full(len(ranked.items), np.nan), np.full(len(ranked.items), np.nan)
 
     def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
-        bounds = self._bounds(ranked, query)
+        bounds = self._make_bounds(ranked, query)
         return [bound for bound, length in zip(bounds, ranked.lengths, strict=True) if length]
 
     def estimates(self, ranked: Ranked, query: Query) -> Floats:
@@ -78,16 +79,18 @@ class ImplicitGuarantees(Guarantees):
         if not query.users.size or (kinds is not None and "calibrated" not in kinds):
             return [[] for _ in range(query.users.size)]
         lists = self._ranker.lists(query.users, query)
-        return [[each] if each.u else [] for part in lists for each in self._bounds(part, query)]
+        return [
+            [each] if each.u else [] for part in lists for each in self._make_bounds(part, query)
+        ]
 
-    def _bounds(self, ranked: Ranked, query: Query) -> list[Bound]:
+    def _make_bounds(self, ranked: Ranked, query: Query) -> list[Bound]:
         lengths = ranked.users.histories.lengths.tolist()
         request = query.request
         found: dict[int, Bound] = {}
         for each in self.floors(ranked, query):
             shared = each.bound
             if request.in_words and request.in_summary:
-                sentence = wording.about_many(shared, each.promise, not shared.vacuous)
+                sentence = wording.describe_many_lists(shared, each.promise, not shared.vacuous)
                 shared = shared._replace(sentence=sentence)
             for at, (place, value) in enumerate(
                 zip(each.places, each.values.tolist(), strict=True)
@@ -99,16 +102,18 @@ class ImplicitGuarantees(Guarantees):
                 if request.in_words and not request.in_summary:
                     estimate = tuple(row[at] for row in each.estimates)
                     bound = bound._replace(
-                        sentence=wording.about_one(bound, each.promise, estimate)
+                        sentence=wording.describe_one_list(bound, each.promise, estimate)
                     )
                 found[place] = bound
         return [found[place] for place in range(len(lengths))]
 
     def floors(self, ranked: Ranked, query: Query) -> Iterator[Floors]:
         for places, context in self._ranker.contexts(ranked.users):
-            yield self._floors(ranked, places, context, query)
+            yield self._compute_floors(ranked, places, context, query)
 
-    def _floors(self, ranked: Ranked, places: Indices, context: Context, query: Query) -> Floors:
+    def _compute_floors(
+        self, ranked: Ranked, places: Indices, context: Context, query: Query
+    ) -> Floors:
         bound = Bound(
             bound="calibrated",
             scope="list",
@@ -129,14 +134,14 @@ class ImplicitGuarantees(Guarantees):
         record = None if self.record is None else self.record.tasks.get(context.task)
         faults = [] if len(context.users.histories.items) else ["this user has no history"]
         if self.record is None or record is None or faults:
-            bound = _doubt(bound, faults)
+            bound = _mark_heuristic(bound, faults)
             segments = values.astype(int)
             return Floors(places, context.task, segments, unknown, values, estimates, bound, None)
 
-        rates, n = self._rates(record, query)
+        rates, n = self._find_rates(record, query)
         expected, likeliest = self._sum_chances(ranked, n)
         features = record.features(UserFacts.read(context), expected[places])
-        faults = _faults(record, query)
+        faults = _find_faults(record, query)
         promise = Promise(
             record.event, record.days, query.request.narrows_items, faults, record.returning
         )
@@ -149,7 +154,7 @@ class ImplicitGuarantees(Guarantees):
             estimates = Estimates(middle, lower, np.maximum(upper, middle))
         if self.record.source in REFITTED:
             bound = bound._replace(status="approximate")
-        bound = _doubt(bound._replace(horizon=record.days), faults)
+        bound = _mark_heuristic(bound._replace(horizon=record.days), faults)
         return Floors(
             places,
             context.task,
@@ -172,10 +177,11 @@ class ImplicitGuarantees(Guarantees):
         np.fmax.at(largest, whose, ranked.chances)
         return sums, largest
 
-    def _rates(self, record: TaskRecord, query: Query) -> tuple[Rates, int]:
+    def _find_rates(self, record: TaskRecord, query: Query) -> tuple[Rates, int]:
         """Also the length of the lists that they were measured on."""
         assert self.record is not None
-        request, offered = query.request, query.filter
+        request = query.request
+        offered = query.filter
         n = min(int(request.n) - request.new_items, self._graph.size)
         if record.lists is None:
             wanted = ListKind(offered.offers_seen, offered.values is not None, n)
@@ -191,15 +197,15 @@ class ImplicitGuarantees(Guarantees):
         arrays = (None if each is None else each.tobytes() for each in (allowed, offered.values))
         modes = offered.include_seen, offered.only_seen, request.narrows_items
         key = record.task, n, request.min_chance, offered.variety, *modes, *arrays
-        rates = self._remembered.get(key)
+        rates = self._cached_rates.get(key)
         if rates is None:
             lists = Request(n=n, min_chance=request.min_chance)
             passes = passing_items(query, self._graph.size)
             corrected = record.at_level(self.record.corrections.odds)
             rates = corrected.fit_rates(self._graph, lists, replayed, passes)
-            if len(self._remembered) >= _MOST_REMEMBERED:
-                self._remembered = {}
-            self._remembered[key] = rates
+            if len(self._cached_rates) >= _MOST_CACHED:
+                self._cached_rates = {}
+            self._cached_rates[key] = rates
         return rates, n
 
 
@@ -210,9 +216,10 @@ def passing_items(query: Query, size: int) -> Flags | None:
     return replace(query.filter, stopped=None).allowed("", size)
 
 
-def _faults(record: TaskRecord, query: Query) -> list[str]:
+def _find_faults(record: TaskRecord, query: Query) -> list[str]:
     """Why the backtest cannot stand for lists under these rules."""
-    request, offered = query.request, query.filter
+    request = query.request
+    offered = query.filter
     faults = []
     if offered.offers_stopped:
         faults.append("some of the allowed items have stopped selling")
@@ -232,7 +239,7 @@ def _faults(record: TaskRecord, query: Query) -> list[str]:
     return faults
 
 
-def _doubt(bound: Bound, faults: list[str]) -> Bound:
+def _mark_heuristic(bound: Bound, faults: list[str]) -> Bound:
     if not faults:
         return bound
     return bound._replace(status="heuristic", assumes=f"not a guarantee: {'; '.join(faults)}")

@@ -17,7 +17,7 @@ from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.ranking.backtest.recorded import RecordedLists, UserFacts, truth_of
 from cfgraph.ranking.reranker.reranker import at_level
 from cfgraph.shop.floors.regression import HitRate, ListFeatures, Observed, fit_hit_rate
-from cfgraph.shop.floors.segments import segments_of
+from cfgraph.shop.floors.segments import assign_segments
 
 _EXPORTED_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50)
 
@@ -47,7 +47,7 @@ class TaskRecord:
     rates: Mapping[ListKind, Rates] = field(default_factory=dict)  # which has these
 
     def features(self, facts: UserFacts, expected: Floats) -> ListFeatures:
-        return ListFeatures(expected, facts.orders, segments_of(facts, self.task, self.days))
+        return ListFeatures(expected, facts.orders, assign_segments(facts, self.task, self.days))
 
     def fit_rates(
         self, graph: ItemGraph, request: Request, offered: ItemFilter, passes: Flags | None = None
@@ -144,7 +144,7 @@ class HitRecord:
                 owner=owner,
                 truth=_renumber_truth(lists.truth, items),
                 next_visit=_renumber_truth(lists.next_visit, items),
-                candidates=lists.candidates._replace(items=moved).keeping(is_kept),
+                candidates=lists.candidates._replace(items=moved).keep(is_kept),
                 is_seen=lists.is_seen[is_kept],
                 scores=lists.scores[is_kept],
             )

@@ -62,7 +62,7 @@ class HitRate(NamedTuple):
 
     def quantile(self, lists: ListFeatures, level: float) -> Floats:
         """For each list: the rate that lists like it fall short of with this probability."""
-        design = _design(lists, self.centre, self.cap)
+        design = _make_design(lists, self.centre, self.cap)
         variance = (design * (self.covariance @ design)).sum(axis=0)
         return expit(self.mean @ design + ndtri(level) * np.sqrt(variance))
 
@@ -71,18 +71,18 @@ def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
     """None where the lists had too few hits."""
     if np.count_nonzero(observed.hits) < FEWEST_HITS:
         return None
-    logs = _logs(lists.expected)
+    logs = _log_expected(lists.expected)
     centre = float(np.median(logs))
     cap = float(np.quantile(logs, _CAP))
     ages, period = np.unique(observed.age, return_inverse=True)
-    design = np.vstack([_design(lists, centre, cap), np.arange(len(ages))[:, None] == period])
+    design = np.vstack([_make_design(lists, centre, cap), np.arange(len(ages))[:, None] == period])
     trials = Trials(design, observed.hits, observed.stands_for)
     precisions = [
         _prior_precision(ages, _USUAL_DRIFT * np.exp(_DRIFT_DEVIATION * g)) for g in _GRID
     ]
     mode = fit_logistic(trials, np.zeros(len(design)), precisions[-1])
     gradient, curvature = trials.slopes(mode)
-    dispersion = _dispersion(trials, expit(mode @ design), observed.owner, period)
+    dispersion = _estimate_dispersion(trials, expit(mode @ design), observed.owner, period)
     information = curvature / dispersion
     shift = (curvature @ mode + gradient) / dispersion
 
@@ -96,13 +96,13 @@ def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
     return HitRate(mean[:SIZE], covariance[:SIZE, :SIZE], centre, cap)
 
 
-def _logs(expected: Floats) -> Floats:
+def _log_expected(expected: Floats) -> Floats:
     """Lists without chances are all alike."""
     return np.log(np.maximum(np.nan_to_num(expected, nan=1.0), _LEAST_EXPECTED))
 
 
-def _design(lists: ListFeatures, centre: float, cap: float) -> Floats:
-    x = np.minimum(_logs(lists.expected), cap) - centre
+def _make_design(lists: ListFeatures, centre: float, cap: float) -> Floats:
+    x = np.minimum(_log_expected(lists.expected), cap) - centre
     log_orders = np.log(np.maximum(lists.orders, 1))
     is_in_segment = np.arange(segments.COUNT)[:, None] == lists.segment
     return np.vstack([np.ones(len(x)), x, np.abs(x), log_orders, is_in_segment])
@@ -116,7 +116,7 @@ def _prior_precision(ages: Indices, drift: float) -> Floats:
     return block_diag(np.diag(_DEVIATIONS**-2.0), np.linalg.inv(covariance))
 
 
-def _dispersion(trials: Trials, chances: Floats, owner: Indices, period: Indices) -> float:
+def _estimate_dispersion(trials: Trials, chances: Floats, owner: Indices, period: Indices) -> float:
     """At least 1. One user's lists of a period hit or miss together, and so say less."""
     groups = np.unique((period.astype(np.int64) << 33) + owner, return_inverse=True)[1]
     residuals = np.bincount(groups, trials.weights * (trials.hits - chances))

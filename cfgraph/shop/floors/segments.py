@@ -14,7 +14,7 @@ _FIRST_ORDER = len(_IDLE)
 COUNT = 2 * len(_CART_LENGTHS)
 
 
-def segments_of(facts: UserFacts, task: str, days: float) -> Indices:
+def assign_segments(facts: UserFacts, task: str, days: float) -> Indices:
     """With a horizon, by recency. Otherwise by the items to go on, for known and for new users."""
     if not np.isnan(days):
         by_recency = np.searchsorted(np.array(_IDLE) * days, facts.idle_days, "right") - 1

@@ -10,6 +10,7 @@ from cfgraph.base.errors import counted
 from cfgraph.bounds import wording
 from cfgraph.bounds.bound import Bound
 from cfgraph.ranking.tasks import CART, NEXT
+from cfgraph.shop.floors.estimates import Estimates
 
 ORDER = "order"
 VISIT = "visit"
@@ -20,8 +21,6 @@ LEAST_FLOOR = 0.01  # a promise of less is one of nothing
 # In the sentence about many lists, these two stand for what only all of them together can say.
 FLOOR = "{floor}"
 ESTIMATE = "{estimate}"
-RANGE = (0.05, 0.95)  # of an estimate
-_NORMAL_95 = 1.645
 
 
 class _Event(NamedTuple):
@@ -132,23 +131,7 @@ class Promise(NamedTuple):
         return f"{caution} Returning {EVENTS[self.event].who} in the last {periods}: {counts}."
 
 
-class Estimates(NamedTuple):
-    """For each list, the chance that it holds a hit and the ends of that chance's range."""
-
-    chance: Floats
-    lower: Floats
-    upper: Floats
-
-    def count_lists(self) -> tuple[float, float, float]:
-        """Of the lists with a hit. The range adds their luck to the doubt about their rate."""
-        middle = float(self.chance.sum())
-        luck = _NORMAL_95 * float(self.chance @ (1 - self.chance)) ** 0.5
-        lower = middle - math.hypot(middle - self.lower.sum(), luck)
-        upper = middle + math.hypot(self.upper.sum() - middle, luck)
-        return middle, max(lower, 0.0), min(upper, len(self.chance))
-
-
-def about_one(bound: Bound, promise: Promise | None, estimate: tuple[float, ...]) -> str:
+def describe_one_list(bound: Bound, promise: Promise | None, estimate: tuple[float, ...]) -> str:
     if promise is None:
         return wording.in_words(bound, "").sentence
     claim = promise.claim(bound, wording.share(bound.value, lower=True), False)
@@ -162,7 +145,7 @@ def about_one(bound: Bound, promise: Promise | None, estimate: tuple[float, ...]
     )
 
 
-def about_many(bound: Bound, promise: Promise | None, has_floor: bool) -> str:
+def describe_many_lists(bound: Bound, promise: Promise | None, has_floor: bool) -> str:
     """The same for all lists of a task, with gaps that `fill_in` closes."""
     if promise is None:
         return wording.in_words(bound, "").sentence

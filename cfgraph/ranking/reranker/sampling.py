@@ -1,0 +1,114 @@
+"""Training examples for the re-ranker, sampled from the candidates of a backtest's fold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.threads import parallel
+from cfgraph.data.histories import holds
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.ranking.backtest.fold import Fold
+from cfgraph.ranking.backtest.recorded import RecordedLists
+from cfgraph.ranking.backtest.splitter import LAST_YEAR
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.reranker.blend import Layout
+from cfgraph.ranking.reranker.examples import Examples
+
+MOST_VALIDATED = 2048  # lists of a fold, whose features are kept until there is a re-ranker
+# Random candidates of each list. Without them, an item that no source proposes is never seen to
+# miss, and a narrow filter would list it with several times its real chance.
+_DRAWN = 20
+_OF_THE_NEXT_VISIT = 0.7  # of a repurchase's weight. Over a month, a regular takes every staple
+
+
+class Sampling(NamedTuple):
+    """How a fold's candidates become examples."""
+
+    halves: Indices  # of each list
+    misses: float  # to keep for each list
+    weight: float  # of the period, which is less for an old one
+    age: int
+    has_chances: bool
+
+
+class ValidationLists(NamedTuple):
+    """Some lists of a fold that wait for their scores."""
+
+    lists: RecordedLists
+    features: Floats  # features × candidates
+    halves: Indices
+    weight: float
+
+
+class FoldReplay(NamedTuple):
+    """Of one fold."""
+
+    layout: Layout
+    prior: Floats
+    examples: list[list[Examples]]  # by half
+    unscored: list[ValidationLists]
+
+
+def replay_fold(
+    pipeline: Pipeline, fold: Fold, offered: ItemFilter, sampling: Sampling, seed: int
+) -> FoldReplay:
+    terms = pipeline.terms(fold.task)
+    totals = np.sqrt(pipeline.support).cumsum()
+    count = _DRAWN if sampling.has_chances else 0
+
+    def serve(span: slice) -> tuple[Layout, list[Examples], ValidationLists | None]:
+        some = fold.take(np.arange(span.start, span.stop))
+        context = pipeline.context(some.users)
+        random = np.random.default_rng([seed, sampling.age - LAST_YEAR, span.start])
+        drawn = totals.searchsorted(totals[-1] * random.random((some.size, count))).astype(np.int32)
+        candidates, features = pipeline.shortlist(context, offered, 0, drawn)
+        layout = Layout.arrange(terms, list(features))
+        matrix = np.array([features[name] for name in layout.names], np.float32)
+        lists = RecordedLists.start(some, context, candidates, offered, sampling.age)
+        unscored = ValidationLists(lists, matrix, sampling.halves[span], sampling.weight)
+        examples = _sample_examples(unscored, some.repeats(), sampling, random)
+        return layout, examples, unscored if span.start < MOST_VALIDATED else None
+
+    spans = list(slices(fold.size, ImplicitRanker.users_per_job))
+    layouts, examples, unscored = zip(*parallel(serve, spans, "Replaying"), strict=True)
+    by_half = [list(half) for half in zip(*examples, strict=True)]
+    return FoldReplay(layouts[0], layouts[0].prior(terms), by_half, list(filter(None, unscored)))
+
+
+def _sample_examples(
+    unscored: ValidationLists, repeats: Indices, sampling: Sampling, random: np.random.Generator
+) -> list[Examples]:
+    """By half. Only users who came are examples: who comes is learned apart."""
+    lists = unscored.lists
+    candidates = lists.candidates
+    users = candidates.users
+    hits = holds(lists.truth, users, candidates.items)
+    to_find = lists.truth.lengths
+    is_labelled = (to_find > 0) & (sampling.age != LAST_YEAR)
+    weights = np.full(lists.size, sampling.weight)
+    if not sampling.has_chances:  # only the order within a list matters, and each about as much
+        is_labelled &= np.bincount(users, hits, lists.size) > 0
+        weights /= np.sqrt(np.maximum(to_find, 1))
+    rate = min(sampling.misses * lists.size / max(len(users), 1), 1)
+    is_drawn = is_labelled[users] & (hits | (random.random(len(users)) < rate))
+    new_weights = 1 / np.sqrt(np.maximum(to_find - repeats, 1))
+    own_weights = (1 - _OF_THE_NEXT_VISIT) / np.sqrt(np.maximum(to_find, 1))
+    next_weights = _OF_THE_NEXT_VISIT / np.sqrt(np.maximum(lists.next_visit.lengths, 1))
+    is_next = hits.copy()
+    is_next[hits] = holds(lists.next_visit, users[hits], candidates.items[hits])
+    hit_weights = own_weights[users] + is_next * next_weights[users]
+    hit_weights = (
+        hits * sampling.weight * np.where(candidates.is_own, hit_weights, new_weights[users])
+    )
+    examples = Examples(
+        indptr=candidates.indptr,
+        features=unscored.features,
+        hits=hits,
+        is_own=candidates.is_own,
+        stands_for=np.where(hits, 1, 1 / rate).astype(np.float32),
+        weights=weights[users].astype(np.float32),
+        hit_weights=hit_weights.astype(np.float32),
+    )
+    return [examples.keep(is_drawn & (unscored.halves == half)[users]) for half in (0, 1)]
