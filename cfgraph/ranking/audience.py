@@ -24,7 +24,7 @@ class Audiences(NamedTuple):
     def score(
         cls, ranker: Ranker, users: UserBatch, first: int, items: Indices, offered: ItemFilter
     ) -> "Audiences":
-        """`first` is the place of the first of these users."""
+        """Scores these users for each item. `first` is the first user's position in the query."""
         indptr = np.arange(users.size + 1) * len(items)
         found = ranker.assess(users, indptr, np.tile(items, users.size))
         if found is None:

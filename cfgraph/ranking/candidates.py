@@ -42,7 +42,7 @@ class Candidates(NamedTuple):
         return Candidates(indptr, self.items[entries], self.is_own[entries])
 
     def best(self, scores: Floats, n: int, support: Floats, among: Flags | None = None) -> Indices:
-        """users × n: the places of each user's best, with ties as in `top_n`; then -1."""
+        """users × n: the positions of each user's best, padded with -1. Ties as in `top_n`."""
         if among is not None:
             places = self.keep(among).best(scores[among], n, support)
             return np.append(np.flatnonzero(among), -1)[places]
@@ -60,7 +60,7 @@ class Scored(NamedTuple):
 
 
 def find_first_allowed(ranking: Indices, mask: Floats, count: int) -> Indices:
-    """users × count: the first items of one ranking for all that are not closed; then -1."""
+    """users × count: the first items of a shared ranking that each user's mask allows, or -1."""
     found = np.full((len(mask), count), -1, np.int32)
     _find_first_allowed(ranking, mask, found)
     return found

@@ -1,4 +1,4 @@
-"""Lists for interactions, straight from the pipeline."""
+"""Lists for purchases and clicks: the pipeline's candidates, in the re-ranker's order."""
 
 from collections.abc import Iterator
 
@@ -32,7 +32,10 @@ class ImplicitRanker(Ranker):
         self._lifts = lifts
 
     def contexts(self, users: UserBatch) -> Iterator[tuple[Indices, Context]]:
-        """The users in groups that have the same task, with their places in the batch."""
+        """Splits a batch into users with a visit in progress, with only a history, and with none.
+
+        Each group has one task, and comes with its users' positions in the batch.
+        """
         has_history = users.histories.lengths > 0
         is_visiting = np.zeros(users.size, bool)
         if users.visits is not None and self.pipeline.visit_task is not None:
@@ -59,6 +62,7 @@ class ImplicitRanker(Ranker):
         return context.task in self.pipeline.rerankers and len(context.users.histories.items) > 0
 
     def _rank(self, context: Context, query: Query) -> Ranked:
+        """Re-ranks the candidates. Without a re-ranker, sorts all items by the main source."""
         users = context.users
         n = min(query.request.n, len(self.support))
         is_by_value = query.filter.values is not None and users.histories.items.size
@@ -132,9 +136,11 @@ class ImplicitRanker(Ranker):
         return self._among(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
-        """The re-ranker is asked again without the user's own orders, and then without the graph.
+        """Splits a score by ablation into the user's own orders, the graph, and popularity.
 
-        What the graph added is shared among the entries as the first stage shares its score.
+        The item is scored again without the features of the user's own orders, and then also
+        without those of the graph. The graph's part is divided among the items of the history, in
+        proportion to what each adds to the first-stage score.
         """
         ((_, context),) = self.contexts(user)
         learner = self.pipeline.learner

@@ -1,4 +1,12 @@
-"""`Pipeline`: for each task, sources of candidates, their features, and a re-ranker.
+"""`Pipeline`: two-stage ranking. Retrieve candidates, compute their features, and re-rank them.
+
+A *source* scores every item cheaply, and its best items become candidates. The learner is one
+source, and best-sellers are another. Raw scores differ in scale between users, so they are
+normalised before the re-ranker reads them:
+
+    - In a task about orders, a score becomes the item's *share* of a distribution over items.
+    - Otherwise it is divided by its mean over the *leaders*, the user's best new items before
+      any filter. A filter therefore does not change an item's features.
 
 The rules on a list as a whole follow in `ranker.py`.
 """
@@ -47,7 +55,7 @@ LEARNER = "first stage"
 MAIN_SOURCES = {LATER: LEARNER, CART: same_order.CONFIDENCE, NEXT: sequence.FILTER}
 
 _LEADERS = 10  # a user's best new items before any filter, against which signals are measured
-_LEARNER_ALONE = Source(120)  # the learner, where all candidates but a few are its own
+_LEARNER_ALONE = Source(120)  # where it supplies nearly all the candidates
 _LEARNER_IN_A_BLEND = Source(70, prior=1.0)
 _FURTHER_LEARNER = Source(30, prior=0.0)
 _MOST_OWN = 80  # candidates among a user's own items
@@ -56,17 +64,21 @@ _KNEE = 0.1  # of the leaders' score. Above it, the main source's tilt grows as 
 
 
 class PreparedGroup(NamedTuple):
+    """A group of features, with the tables that it computed from the training rows."""
+
     group: FeatureGroup
     tables: Tables
 
 
 class Shortlist(NamedTuple):
+    """The re-ranker's input: each user's candidates, and a column for each feature."""
+
     candidates: Candidates
     features: Columns
 
 
 class ScorecardLine(NamedTuple):
-    """One line of the scorecard: NDCG@10 in the backtest, on lists that taught nothing."""
+    """NDCG@10 of the pipeline and of the best simple rule, on the backtest's held-out lists."""
 
     about: str  # what the lists had to find, in words
     lists: int
@@ -76,7 +88,7 @@ class ScorecardLine(NamedTuple):
 
 
 class _Stage(NamedTuple):
-    """All that one task reads."""
+    """The sources of candidates and the groups of features that one task uses."""
 
     groups: list[PreparedGroup]
     sources: dict[str, Source]
@@ -97,7 +109,7 @@ class _Block(NamedTuple):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pipeline:
     learner: TrainedLearner  # the first stage
-    further: tuple[TrainedLearner, ...] = ()  # the setting `signals`
+    further: tuple[TrainedLearner, ...] = ()  # more learners as sources, from the setting `signals`
     groups: tuple[PreparedGroup, ...] = ()
     rerankers: Mapping[str, Reranker] = field(default_factory=dict)  # by task
     task: str = LATER  # of a user's finished history
@@ -116,7 +128,7 @@ class Pipeline:
         return self._memo.get(rows_at_once, lambda: rows_at_once(self.learner))
 
     def context(self, users: UserBatch) -> Context:
-        """The users must all have a visit in progress, or none."""
+        """Chooses the task for these users. All must have a visit in progress, or none."""
         now = self.learner.graph.now if self.shape.is_dated else None
         if users.visits is None or self.visit_task is None:
             return Context(self.task, users._replace(visits=None), now)
@@ -126,7 +138,7 @@ class Pipeline:
         return task in self.rerankers and self.rerankers[task].has_chances
 
     def at_level(self, factor: float) -> "Pipeline":
-        """With a correction to the forecast of the shop's level."""
+        """A copy whose forecast of overall demand is multiplied by `factor`."""
         if factor == 1 or LATER not in self.rerankers:
             return self
         later = self.rerankers[LATER]
@@ -187,7 +199,10 @@ class Pipeline:
     def shortlist(
         self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
     ) -> Shortlist:
-        """The candidates for lists of n, with their features. `further` is users × more of them."""
+        """The candidates for lists of n, with their features.
+
+        `further` is users × k items to add to the candidates. Training adds random ones.
+        """
         blocks = [
             self._choose_candidates(part, offered, n, None if further is None else further[span])[0]
             for span, part in self._split_users(context)
@@ -195,7 +210,7 @@ class Pipeline:
         return self._add_features(context, blocks)
 
     def shortlist_items(self, context: Context, indptr: Indices, items: Indices) -> Shortlist:
-        """The same for each user's given items, whatever their scores."""
+        """A shortlist of exactly these items for each user, whatever their scores."""
         blocks = []
         for span, part in self._split_users(context):
             own = indptr[span.start : span.stop + 1].astype(np.int32)
@@ -213,7 +228,11 @@ class Pipeline:
     def _choose_candidates(
         self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
     ) -> tuple[_Block, Floats, Floats]:
-        """Also the main source's rows, and rows with minus infinity for what cannot be offered."""
+        """The union of each source's best allowed items, and the user's own if they are allowed.
+
+        Also returns two users × items arrays: the main source's scores, and a mask that is 0 for an
+        allowed item and minus infinity for any other.
+        """
         rows = self._score_sources(context)
         main = rows[MAIN_SOURCES[context.task]]
         mask = np.zeros(main.shape, np.float32)
@@ -244,7 +263,7 @@ class Pipeline:
     def _choose_own_items(
         self, context: Context, is_allowed: Flags, main: Floats, most: int
     ) -> Indices:
-        """users × most: the entries that the filter leaves, or those taken most and latest."""
+        """Up to `most` allowed items of each history, preferring frequent and recent ones."""
         histories = context.users.histories
         if not is_allowed.any():
             return np.zeros((histories.size, 0), np.int32)
@@ -258,6 +277,7 @@ class Pipeline:
         return np.append(histories.items, -1).astype(np.int32)[places]
 
     def _gather(self, context: Context, rows: Columns, indptr: Indices, items: Indices) -> _Block:
+        """Looks up each source's score for the candidates, and for any leaders put before them."""
         stage = self.stage(context.task)
         is_leader = np.zeros(len(items), bool)
         if not stage.is_about_orders:
@@ -303,6 +323,7 @@ class Pipeline:
         return Shortlist(Candidates(pairs.indptr, pairs.items, is_own), features)
 
     def _normalise_signals(self, context: Context, pairs: Pairs, block: _Block) -> Columns:
+        """Each signal relative to its mean over the user's leaders, and that mean itself."""
         signals = dict(block.scores)
         for group, tables in self.stage(context.task).groups:
             signals |= group.signals(tables, context, pairs)
@@ -315,6 +336,7 @@ class Pipeline:
         return features
 
     def rerank(self, task: str, shortlist: Shortlist) -> Scored:
+        """Scores the candidates. Their chances are NaN unless the scores are probabilities."""
         candidates, features = shortlist
         reranker = self.rerankers[task]
         chances = reranker.predict(features, candidates.is_own)
@@ -369,7 +391,7 @@ def _join(blocks: list[_Block]) -> _Block:
 def _put_first(
     scores: Floats, has_history: Flags, indptr: Indices, items: Indices, chances: Floats
 ) -> None:
-    """The other items keep their order, below the least of the candidates' chances."""
+    """In place: candidates get their chances, and all other items keep their order below them."""
     for row in range(len(scores)):
         if has_history[row] and indptr[row] < indptr[row + 1]:
             line = scores[row]

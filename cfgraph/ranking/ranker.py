@@ -27,7 +27,7 @@ _DEEPER = 6  # the factor by which a list that came out short is drawn again
 
 
 class Ranked(NamedTuple):
-    """Some users' lists, end to end."""
+    """The lists of a batch of users, concatenated. `lengths` says where each one ends."""
 
     users: UserBatch
     lengths: Indices
@@ -39,10 +39,11 @@ class Ranked(NamedTuple):
 
     @property
     def whose(self) -> Indices:
+        """For each entry, the position of its user in the batch."""
         return np.arange(len(self.lengths)).repeat(self.lengths)
 
     def select(self, span: slice, places: Indices) -> "Ranked":
-        """Some of the users, given users × n places of the entries that each one keeps, or -1."""
+        """The users in `span`, with the entries that `places` (users × n, padded with -1) picks."""
         at = places[span][places[span] >= 0]
         return self._replace(
             users=self.users.part(span),
@@ -54,7 +55,10 @@ class Ranked(NamedTuple):
         )
 
     def drop_variants(self, variants: Variants | None, least: Indices | int = 0) -> "Ranked":
-        """A list that this leaves shorter than `least` keeps the other variants, at its end."""
+        """Keeps only the best variant, such as a size or colour, of each product.
+
+        A list that this would leave shorter than `least` keeps the other variants, at its end.
+        """
         if variants is None:
             return self
         whose = self.whose
@@ -74,7 +78,7 @@ class Ranked(NamedTuple):
         return self.select(slice(0, len(self.lengths)), _find_first_places(self, n))
 
     def merge(self, parts: Sequence["Ranked"], whose: Sequence[Indices]) -> "Ranked":
-        """These users with the parts' entries instead, given the user of each."""
+        """These users with the entries of all `parts`. `whose` gives each entry's user."""
         users = np.concatenate(whose)
         order = np.argsort(users, kind="stable")
 
@@ -101,7 +105,7 @@ class ListMaker(ABC):
 
     @abstractmethod
     def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
-        """Each user's best n of what the filter leaves."""
+        """Each user's best n among the items that the filter allows, before any other rule."""
 
     def gains_from_threads(self, users: UserBatch) -> bool:
         return True
@@ -127,7 +131,10 @@ class ListMaker(ABC):
         )
 
     def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
-        """In the order of the users."""
+        """The finished lists, in the order of the users. Every request comes through here.
+
+        It calls `rank`, and then applies the rules on variants, variety and new items.
+        """
         n = min(query.request.n, len(self.support))
         if query.filter.shapes_lists:
             return self._diversify(users, query, Variety.pool(n))
@@ -139,7 +146,11 @@ class ListMaker(ABC):
         )
 
     def _draw(self, users: UserBatch, query: Query, depth: int) -> Iterator[Ranked]:
-        """Lists of this length to choose from. Any places for new items come on top of them."""
+        """Lists of `depth` items to choose from.
+
+        New items, which have never sold, are ranked apart. They are put first so that cutting the
+        list keeps them, and `_move_new_last` then moves them to its end.
+        """
         places = min(query.request.new_items, query.request.n)
         if not places:
             yield from self.rank(users, query.asking(n=depth))
@@ -197,6 +208,8 @@ class ListMaker(ABC):
 
 
 class Ranker(ListMaker):
+    """A `ListMaker` with a trained pipeline, which can also score and explain single items."""
+
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__(pipeline.learner.graph)
         self.pipeline = pipeline
@@ -209,7 +222,10 @@ class Ranker(ListMaker):
 
     @abstractmethod
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
-        """For each listed item, the nameable entry of the history that speaks for it, or -1."""
+        """For each listed item, the item of the user's history that best explains it, or -1.
+
+        Only items that are `nameable` may be given as a reason.
+        """
 
     @abstractmethod
     def scores(self, user: UserBatch, items: Indices) -> Floats:
@@ -225,7 +241,7 @@ class Ranker(ListMaker):
 
 
 def _find_first_places(ranked: Ranked, n: int) -> Indices:
-    """users × n: the places of each list's first entries; then -1."""
+    """users × n: the positions of each list's first n entries, padded with -1."""
     steps = np.arange(n)
     places = pointers(ranked.lengths)[:-1, None] + steps
     return np.where(steps < ranked.lengths[:, None], places, -1)

@@ -8,7 +8,10 @@ NEXT = "next"  # which item comes next?
 
 
 class DataShape(NamedTuple):
-    """It is settled once for a fit, so that every fold and the model have the same features."""
+    """What kind of log this is.
+
+    It is settled once for a fit, so that every fold and the model have the same features.
+    """
 
     is_dated: bool = False  # and the backtest looks forward in time
     has_events: bool = False  # single rows, with a date, an order or a place in a sequence

@@ -22,7 +22,7 @@ _EVEN_PART = 0.1  # of popularity, beside 1 for each kind of sales, so that its 
 
 
 class ItemEvents(NamedTuple):
-    """Rows of some kind, such as sales."""
+    """Dated, weighted events of one kind, such as sales, to be summed by item."""
 
     items: Indices
     ages: Floats  # in days

@@ -24,7 +24,7 @@ class Unavailable(NamedTuple):
 
     @classmethod
     def find(cls, catalogue: Catalogue, fees: Indices, stopped: Indices) -> "Unavailable":
-        """Whatever the catalogue has in stock is a product, and what it has on sale still sells."""
+        """The catalogue overrules guesses: an item in stock is no fee, nor one on sale stopped."""
         stock = _stock(catalogue.table, catalogue.ids)
         fees = fees[~stock.is_in_stock[fees]]
         out_of_stock = np.setdiff1d(np.flatnonzero(stock.is_out), fees)

@@ -1,4 +1,8 @@
-"""The backtest of a fit."""
+"""A fit's backtest: rebuild the pipeline on each past period, and train re-rankers on the result.
+
+What users took in a period labels the candidates that they would have had before it. The same
+lists, scored out of sample, give the scorecard and calibrate the floors.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -44,7 +48,7 @@ _LABELS_HALF_LIFE = 120  # days
 
 
 class TrainingBudget(NamedTuple):
-    misses: int  # that are learned from, over all periods
+    misses: int  # the negative examples to sample, over all periods
     growth: BoostingSettings
 
 
@@ -74,13 +78,15 @@ class _ReplayedFold(NamedTuple):
 def build_period(
     splitter: Splitter, ratings: Ratings, config: GraphConfig, index: int
 ) -> tuple[BacktestPeriod, ItemGraph | None]:
-    """No graph where a few rows left nothing to train on."""
+    """A period and the graph of its training rows, which is None if there are no such rows."""
     period = splitter.period(ratings, index, config.seed)
     return period, build_graph(period.train, config) if len(period.train) else None
 
 
 @dataclass(frozen=True, eq=False)
 class PipelineTrainer:
+    """Call `backtest` to train the re-rankers, and then `finish` for the pipeline to serve."""
+
     learner: Learner
     settings: PipelineSettings
     splitter: Splitter
@@ -97,7 +103,11 @@ class PipelineTrainer:
 
     @property
     def reranked(self) -> list[str]:
-        """Chances and repurchases need a re-ranker. Otherwise it is one more thing to tune."""
+        """The tasks that get a re-ranker.
+
+        Visits and later orders need one for chances and repurchases. Where pairs are hidden at
+        random it only improves the order, so it is trained if the fit tunes or the user asks.
+        """
         settings = self.settings
         if settings.preset == "fast":
             return []
@@ -106,7 +116,7 @@ class PipelineTrainer:
         return [task for task in self._tasks if task is not None and (is_wanted or task != LATER)]
 
     def has_repeats(self, task: str) -> bool:
-        """Whether its truth can hold what a user already has."""
+        """Whether the task's truth can hold an item that the user already has."""
         return self.shape.has_repeats and (task != LATER or self.splitter.hides_later_rows)
 
     def _choose_budget(self, task: str) -> TrainingBudget:
@@ -115,7 +125,11 @@ class PipelineTrainer:
         return _ORDER_BUDGETS[task] if self.shape.is_about_orders(task) else _GRAPH_BUDGET
 
     def finish(self, data: TrainingData, backtest: Backtest) -> Pipeline:
-        """The pipeline on all rows. A re-ranker that would only repeat the main source goes."""
+        """Builds the pipeline on all rows, and attaches the backtest's re-rankers.
+
+        One that would only repeat the main source's order is dropped. A task about orders that had
+        no labels gets the blend at its prior weights.
+        """
         rerankers = {
             task: each
             for task, each in backtest.rerankers.items()
@@ -137,7 +151,11 @@ class PipelineTrainer:
         graph: ItemGraph,
         records: bool,
     ) -> Backtest:
-        """If it `records`, tasks without a re-ranker and the simple rules are replayed too."""
+        """Replays every period, and trains each task's re-ranker on all its folds.
+
+        With `records`, tasks without a re-ranker are replayed too, for their floors, and so are the
+        simple rules, for the scorecard.
+        """
         indices = range(self.splitter.count if self.reranked or records else 0)
         replayed = parallel(
             lambda at: self._replay_period(*period(at), records), indices, "Backtesting"
@@ -221,8 +239,10 @@ class PipelineTrainer:
         return replayed
 
     def _plan_sampling(self, period: BacktestPeriod, fold: Fold) -> Sampling:
-        """With several periods the halves are alternate ones, so that no tree is validated on a
-        month whose best-sellers it has seen.
+        """Assigns the fold's lists to the halves for cross-fitting, and sets their weight.
+
+        With several periods the halves are alternate ones, so that no tree is validated on a month
+        whose best-sellers it has seen. With one period they are split by user.
         """
         splitter = self.splitter
         periods = len(splitter.returning) if isinstance(splitter, ByHorizon) else 1

@@ -1,4 +1,4 @@
-"""Learning from interactions: the first stage, the re-rankers, and the record of their hits."""
+"""Fitting on purchases or clicks: the learner, the re-rankers, and the record behind floors."""
 
 from dataclasses import replace
 from functools import cache
@@ -43,6 +43,7 @@ _FOR_THE_BLEND = {"ridge": 60.0, "half_life": 120.0, "popularity": 0.0, "dormant
 
 
 def learn_implicit(graph: ItemGraph, job: FitJob) -> Implicit:
+    """Chooses the learner's settings, backtests and trains the pipeline, and records its hits."""
     with keep_rounding_fixed(job.config.pipeline):
         return _learn(graph, job)
 
@@ -63,7 +64,7 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
         return build_period(splitter, rows, tried.graph.config, index) if index else latest()
 
     if job.holds_out:
-        graph = latest()[1] or graph
+        graph = latest()[1] or graph  # the served model then never sees the calibration rows
         tried = Range.whole(graph)
     learner = job.chosen.learner or config.untuned
     shape = describe_data(rows, splitter, config.graph, learner)
@@ -113,6 +114,7 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
 
 
 def find_fees(ratings: Ratings) -> Indices:
+    """The items that are charges, such as postage, and not products."""
     return np.flatnonzero(fees_among(ratings.items, ratings.titles, ratings.matrix))
 
 
@@ -130,7 +132,7 @@ def _tune(
     reused: tuple[BacktestPeriod, ItemGraph | None] | None,
     fees: Indices,
 ) -> Learner:
-    """Large data lends tuning the backtest's graph."""
+    """Tunes the learner's settings. Large data reuses the backtest's latest period and graph."""
     config = job.config
     if reused is not None and reused[1] is not None:
         known, *new = reused[0].folds

@@ -1,4 +1,4 @@
-"""Building a pipeline on a graph, and teaching its re-rankers on the backtest."""
+"""Building a ranking pipeline's learners and feature tables. `backtest.py` adds its re-rankers."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
@@ -38,13 +38,17 @@ _THOROUGH_DEPTH = 2.5  # times the candidates
 
 
 def keep_rounding_fixed(settings: PipelineSettings) -> AbstractContextManager[None]:
-    """BLAS rounds by its number of threads, and the last bit can move a tree's split."""
+    """Holds BLAS to one thread while a re-ranker is trained.
+
+    BLAS rounds differently with other numbers of threads, and the last bit can move a tree's split.
+    """
     return nullcontext() if settings.preset == "fast" else limit_blas(1)
 
 
 def describe_data(
     ratings: Ratings, splitter: Splitter, config: GraphConfig, learner: Learner
 ) -> DataShape:
+    """Settles what kind of log this is, which decides the sources and features."""
     users = int(ratings.has_entries.sum())
     buyers = np.bincount(ratings.matrix.indices).astype(float)
     is_sequential = NEXT in (splitter.task, splitter.visit_task)
@@ -75,7 +79,10 @@ def build_pipeline(
     tasks: tuple[str, str | None],
     reranked: Collection[str],
 ) -> Pipeline:
-    """With all that the task of a history and that of a visit read, but without re-rankers."""
+    """A pipeline without re-rankers, but with the features that the `reranked` tasks will need.
+
+    `tasks` is the task of a finished history, and that of a visit in progress if there is one.
+    """
     trained = TrainedLearner.of(data.graph, learner)
     needed = {_MAIN_GROUPS.get(task or LATER) for task in tasks}
     kinds: list[FeatureGroup] = list(built_in_groups().values())
@@ -99,7 +106,7 @@ def build_pipeline(
 
 
 def refresh_pipeline(old: Pipeline, data: TrainingData, settings: PipelineSettings) -> Pipeline:
-    """The same settings, features and re-rankers, with the tables of other rows."""
+    """Retrains the learners and feature tables on other rows. Settings and re-rankers stay."""
     with keep_rounding_fixed(settings):
         learner, *further = (
             TrainedLearner.of(data.graph, each.learner) for each in (old.learner, *old.further)
@@ -113,7 +120,7 @@ def refresh_pipeline(old: Pipeline, data: TrainingData, settings: PipelineSettin
 
 
 def drop_graph_cache(trained: TrainedLearner) -> TrainedLearner:
-    """The graph keeps what was worked out for one setting, in case another is tried."""
+    """Frees what the graph cached for trying other settings, which serving does not need."""
     return replace(trained, graph=replace(trained.graph))
 
 

@@ -1,4 +1,6 @@
-"""Hiding rows, and replaying on the rest the very code that serves.
+"""Backtesting: hide some rows, serve lists from the rest, and compare them with what was hidden.
 
-It may import the rest of `ranking` and the packages before it.
+`splitter.py` chooses what to hide, `splits.py` divides the rows, and `queries.py` makes folds of
+users from them. `replay.py` serves a fold with the code that serves requests, and `recorded.py`
+keeps its scored candidates. It may import the rest of `ranking` and the packages before it.
 """

@@ -1,4 +1,4 @@
-"""`Fold`: users as they would have been served, and what they went on to take."""
+"""`Fold`: test users as they would have been served, and the *truth*: what they took next."""
 
 from dataclasses import dataclass, replace
 

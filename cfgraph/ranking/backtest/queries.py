@@ -1,4 +1,4 @@
-"""From a split to the folds of each task. A history is put together as a request's is."""
+"""Folds for each task, made from a split. Histories are assembled as for a live request."""
 
 from dataclasses import replace
 

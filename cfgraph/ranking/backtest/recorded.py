@@ -49,7 +49,11 @@ class UserFacts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RecordedLists:
-    """Those of one task. A user may have several, in different periods."""
+    """The scored candidates and the truth of one task's test users.
+
+    A model keeps them, so that floors can be measured under the rules of any later request. A user
+    may appear several times, in different periods.
+    """
 
     owner: Indices
     age: Indices  # of the period

@@ -23,6 +23,7 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def collect(cls, fold: Fold, lists: Sequence[Ranked], query: Query) -> "Outcomes":
+        """Lays the lists out in rows, and marks their hits by the fold's truth."""
         n = query.request.n
         items = np.full((fold.size, n), -1, np.int32)
         chances = np.full(items.shape, np.nan)

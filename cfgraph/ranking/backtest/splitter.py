@@ -1,4 +1,4 @@
-"""Splitters: which rows a fit hides, so that it can set each task on its own past."""
+"""Splitters: which rows a fit hides in order to train and test on its own past."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ _LATEST_VISITS = 0.15  # of the rows, where no horizon says which are the latest
 
 
 class BacktestPeriod(NamedTuple):
-    """What was known at some point, and the folds that follow it."""
+    """One train-test split: the rows known at some point, and the folds that follow it."""
 
     train: Ratings
     folds: list[Fold]
@@ -64,19 +64,19 @@ class Splitter(ABC):
 
     @property
     def count(self) -> int:
-        """Of its periods."""
+        """The number of periods."""
         return 1
 
     @abstractmethod
     def period(self, ratings: Ratings, index: int, seed: int) -> BacktestPeriod:
-        """The latest has the index 0."""
+        """Makes one period. The latest has the index 0."""
 
     def has_chances(self, task: str) -> bool:
-        """Whether its truth is what a reader would call a hit, and enough users have one."""
+        """Whether the hidden rows are real later outcomes, and enough to fit probabilities to."""
         return task != LATER
 
     def visits(self, split: Split, seed: int, periods: int = PERIODS) -> list[Fold]:
-        """As many as so many periods should have."""
+        """The fold of carts or sessions in progress, if any, sized for this many periods."""
         if self.visit_task == CART:
             return [queries.carts(split, _CARTS * periods, seed)]
         if self.visit_task == NEXT:
@@ -177,6 +177,7 @@ class BySequenceEnd(Splitter):
 
 
 def choose_splitter(ratings: Ratings, horizon: int | None) -> Splitter:
+    """By time where there are dates. Else by sequence, by last order, or at random."""
     if ratings.is_ordered and horizon is not None:
         raise CfgraphError(
             f"{option('horizon')} does not go with {option('ordered', True)}. Drop one."

@@ -22,6 +22,8 @@ CLUE = "clue"  # a number about the user, which moves all their chances alike
 
 
 class BlendTerm(NamedTuple):
+    """How the blend, the re-ranker's log-linear model, uses one feature."""
+
     role: str
     prior: float = 0.0  # the weight that it has without labels; for a share, its logarithm
     gate: str = ""  # of a share
@@ -38,6 +40,7 @@ class FeatureGroup:
     name: str
 
     def suits(self, shape: DataShape, task: str) -> bool:
+        """Whether the group is used for this task on data of this shape."""
         return True
 
     def tables(self, data: TrainingData) -> Tables | None:
@@ -45,6 +48,7 @@ class FeatureGroup:
         return {}
 
     def sources(self, tables: Tables, shape: DataShape, task: str) -> dict[str, Source]:
+        """The sources of candidates that the group adds, by name. `score` computes them."""
         return {}
 
     def score(self, name: str, tables: Tables, context: Context) -> Floats:

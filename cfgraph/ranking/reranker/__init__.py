@@ -1,4 +1,7 @@
-"""What weighs a candidate's features, and how that is learned.
+"""The second stage of ranking, which scores each candidate from its features.
 
-It may import the rest of `ranking` and the packages before it.
+`reranker.py` is the model: a small log-linear model (`blend.py`) that boosted trees may correct.
+`sampling.py` draws training examples from the backtest, `training.py` fits the model to them, and
+`validation.py` scores the backtest's lists out of sample. It may import the rest of `ranking` and
+the packages before it.
 """

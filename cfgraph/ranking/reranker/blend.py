@@ -1,9 +1,15 @@
-"""The blend: a mixture of shares, tilted by trends and habits. It needs few labels.
+"""The blend: a log-linear ranking model with so few weights that it needs few labels.
 
     score = log Σ_k exp(a_k + g · gate_k) share_k + b · tilts
 
-Its weights maximise the likelihood of the hits under a softmax over each list's candidates, with
-a normal prior. So thin evidence leaves them near the prior's, which serve a shop without labels.
+A *share* is the item's probability under one simple model, such as recent sales or the user's own
+orders. A *gate* is a feature of the user that changes some shares' weights in the mixture, and a
+*tilt* is an ordinary linear feature, such as a trend. A *clue* is a feature of the user that the
+blend ignores: only calibration and the trees read it.
+
+The weights maximise the likelihood of the hits under a softmax over each list's candidates, with a
+normal prior. With little data they stay near the prior's means, which serve a shop that has no
+labels at all.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,7 +29,7 @@ _PRECISION = 20.0  # while a gate's or a tilt's stays within about a quarter
 
 
 class Layout(NamedTuple):
-    """The rows of the matrix of features: shares, gates, tilts, clues, and those for the trees."""
+    """The order of the feature matrix's rows: shares, gates, tilts, clues, then all others."""
 
     names: tuple[str, ...]
     gate_of: Indices  # for each share: its gate's place among the gates, or their number
@@ -44,7 +50,7 @@ class Layout(NamedTuple):
 
     @property
     def weights(self) -> int:
-        """The blend has one for each of the first so many rows."""
+        """The number of the blend's weights, which belong to the first rows."""
         return len(self.gate_of) + self.gates + self.tilts
 
     def about_users(self, matrix: Floats) -> Floats:
@@ -57,7 +63,7 @@ class Layout(NamedTuple):
 
 
 def blend(layout: Layout, weights: Floats, matrix: Floats) -> Floats:
-    """The score of each column."""
+    """The score of each candidate. `matrix` is features × candidates."""
     scores = np.empty(matrix.shape[1], np.float32)
     _blend(matrix, layout.gate_of, layout.gates, weights, scores, np.empty((0, 0), np.float32))
     return scores
@@ -70,7 +76,11 @@ class FittedBlend(NamedTuple):
 
 
 def fit_blend(layout: Layout, prior: Floats, halves: Sequence[Examples]) -> FittedBlend:
-    """The weights without a half are one more step from the last, so they cost no pass."""
+    """Fits the weights by Fisher scoring, on two halves of the examples together.
+
+    The weights without one half are approximated by one step on the other half alone, which needs
+    no further pass over the examples.
+    """
     precision = np.full(len(prior), _PRECISION)
     precision[: len(layout.gate_of)] = _SHARE_PRECISION
 

@@ -1,4 +1,4 @@
-"""A shop's overall level: the forecast of real over expected hits in the coming period."""
+"""The level of demand: the ratio of real to predicted hits, forecast for the coming period."""
 
 import numpy as np
 
@@ -13,7 +13,11 @@ _YEAR_NOISE = 0.12  # how far last year's level may differ, in logarithms, witho
 
 
 def forecast_level(age: Indices, hits: Floats, expected: Floats) -> float:
-    """From each list's period, and its real and expected hits. 1 where the gap is only noise."""
+    """An exponentially weighted mean of past periods' log ratios, moved toward last year's.
+
+    Each list gives its period's age, its hits, and the sum of its chances. The result is 1 where
+    the forecast differs from that by no more than noise.
+    """
     ages, period = np.unique(age, return_inverse=True)
     real = np.bincount(period, hits)
     predicted = np.bincount(period, expected)

@@ -1,8 +1,10 @@
-"""The re-ranker of one task: from a candidate's features to its chance.
+"""The re-ranker of one task: from a candidate's features to its chance of being taken.
 
-    chance = P(the user comes) × P(the item | they come) × the shop's level
+    chance = P(the user returns) × P(takes the item | returns) × the level of demand
 
-The second is the blend's score as log odds, plus boosted trees where labels showed them to help.
+The first factor is a logistic regression on features of the user. The second is the blend's score,
+calibrated as log odds, plus boosted trees where validation showed them to help. The third is a
+forecast for the whole shop, from `level.py`.
 """
 
 from dataclasses import dataclass
@@ -20,10 +22,10 @@ _NEVER = 1e-6  # a factor on an own item's chance, where nobody has taken an ite
 
 
 class Weigher(NamedTuple):
-    """The log odds of one kind of candidate, for a user who comes."""
+    """The model of logit P(takes the item | returns), for new items or for repurchases."""
 
     weights: Floats  # of the blend
-    calibration: Floats  # the coefficients of 1, of the blend's score and of the user's rows
+    calibration: Floats  # the intercept, the slope on the blend's score, those on user features
     trees: Trees | None = None
 
     def log_odds(self, layout: Layout, matrix: Floats) -> Floats:
@@ -37,7 +39,7 @@ class Reranker:
     layout: Layout
     for_new: Weigher
     for_own: Weigher | None = None  # None where the labels hold no repeats
-    comes: Floats | None = None  # the coefficients of 1 and of the user's rows; None is always
+    comes: Floats | None = None  # the coefficients of P(returns), intercept first; None means 1
     has_chances: bool = False  # whether its output is the probability of a hit
     # The forecast of real over expected hits: for new items, and for the user's own
     levels: tuple[float, ...] = (1.0, 1.0)
@@ -58,6 +60,7 @@ class Reranker:
         return self.predict_columns(self.matrix(features), is_own)
 
     def predict_columns(self, matrix: Floats, is_own: Flags) -> Floats:
+        """As `predict`, from a features × candidates matrix in the order of the layout."""
         has_own = is_own.any()
         if self.for_own is None or not has_own:
             odds = self.for_new.log_odds(self.layout, matrix)
@@ -79,5 +82,9 @@ class Reranker:
 
 
 def at_level(chances: Floats, level: float) -> Floats:
-    """In a quieter period fewer users come. In a busier one, they come more often."""
+    """Scales chances by the level of demand, without taking any past 1.
+
+    Below 1, fewer users return, so a chance shrinks in proportion. Above 1, users return more
+    often, and each visit is another try.
+    """
     return chances * level if level <= 1 else 1 - (1 - chances) ** level

@@ -19,14 +19,16 @@ from cfgraph.ranking.reranker.examples import Examples
 MOST_VALIDATED = 2048  # lists of a fold, whose features are kept until there is a re-ranker
 # Random candidates of each list. Without them, an item that no source proposes is never seen to
 # miss, and a narrow filter would list it with several times its real chance.
-_DRAWN = 20
-_OF_THE_NEXT_VISIT = 0.7  # of a repurchase's weight. Over a month, a regular takes every staple
+_RANDOM_CANDIDATES = 20
+# The part of a repurchase's weight that it earns only by being in the very next visit. Over a whole
+# month a regular buys every staple, which says little about what to list first.
+_NEXT_VISIT_WEIGHT = 0.7
 
 
 class Sampling(NamedTuple):
-    """How a fold's candidates become examples."""
+    """How a fold's candidates are sampled and weighted to become training examples."""
 
-    halves: Indices  # of each list
+    halves: Indices  # 0 or 1 for each list: its side in the cross-fitting
     misses: float  # to keep for each list
     weight: float  # of the period, which is less for an old one
     age: int
@@ -34,7 +36,7 @@ class Sampling(NamedTuple):
 
 
 class ValidationLists(NamedTuple):
-    """Some lists of a fold that wait for their scores."""
+    """Lists of a fold with their features, kept until there is a re-ranker to score them."""
 
     lists: RecordedLists
     features: Floats  # features × candidates
@@ -43,7 +45,7 @@ class ValidationLists(NamedTuple):
 
 
 class FoldReplay(NamedTuple):
-    """Of one fold."""
+    """What one fold gives: examples to train on, and lists to validate on."""
 
     layout: Layout
     prior: Floats
@@ -54,9 +56,10 @@ class FoldReplay(NamedTuple):
 def replay_fold(
     pipeline: Pipeline, fold: Fold, offered: ItemFilter, sampling: Sampling, seed: int
 ) -> FoldReplay:
+    """Retrieves candidates and features for the fold's users, and labels them by its truth."""
     terms = pipeline.terms(fold.task)
     totals = np.sqrt(pipeline.support).cumsum()
-    count = _DRAWN if sampling.has_chances else 0
+    count = _RANDOM_CANDIDATES if sampling.has_chances else 0
 
     def serve(span: slice) -> tuple[Layout, list[Examples], ValidationLists | None]:
         some = fold.take(np.arange(span.start, span.stop))
@@ -80,7 +83,10 @@ def replay_fold(
 def _sample_examples(
     unscored: ValidationLists, repeats: Indices, sampling: Sampling, random: np.random.Generator
 ) -> list[Examples]:
-    """By half. Only users who came are examples: who comes is learned apart."""
+    """The examples of each half: every hit, and a uniform sample of the misses.
+
+    Only users who returned give examples, because whether a user returns is a model of its own.
+    """
     lists = unscored.lists
     candidates = lists.candidates
     users = candidates.users
@@ -94,8 +100,8 @@ def _sample_examples(
     rate = min(sampling.misses * lists.size / max(len(users), 1), 1)
     is_drawn = is_labelled[users] & (hits | (random.random(len(users)) < rate))
     new_weights = 1 / np.sqrt(np.maximum(to_find - repeats, 1))
-    own_weights = (1 - _OF_THE_NEXT_VISIT) / np.sqrt(np.maximum(to_find, 1))
-    next_weights = _OF_THE_NEXT_VISIT / np.sqrt(np.maximum(lists.next_visit.lengths, 1))
+    own_weights = (1 - _NEXT_VISIT_WEIGHT) / np.sqrt(np.maximum(to_find, 1))
+    next_weights = _NEXT_VISIT_WEIGHT / np.sqrt(np.maximum(lists.next_visit.lengths, 1))
     is_next = hits.copy()
     is_next[hits] = holds(lists.next_visit, users[hits], candidates.items[hits])
     hit_weights = own_weights[users] + is_next * next_weights[users]

@@ -1,4 +1,4 @@
-"""The pipeline beside the simple rules, on the backtest's lists. It is a report, and no switch."""
+"""The pipeline against simple rules on the backtest's lists. It only reports, and picks nothing."""
 
 from collections.abc import Sequence
 from dataclasses import replace

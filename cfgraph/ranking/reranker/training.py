@@ -1,7 +1,7 @@
-"""Training one task's re-ranker on the backtest's examples.
+"""Training one task's re-ranker on the backtest's examples, by two-fold cross-fitting.
 
-The examples come in two halves. Whatever is learned from one half is validated on the other, and
-gives the other's lists their recorded scores. The model serves what both halves teach.
+The examples come in two halves. The trees that are grown on one half are validated on the other,
+and give the other's lists their recorded scores. The served model uses both halves.
 """
 
 from collections.abc import Mapping, Sequence
@@ -48,9 +48,10 @@ def train_reranker(
     growth: BoostingSettings,
     seed: int,
 ) -> TrainedReranker:
-    """New items and the user's own each get a weigher, or repurchases would take all the labels.
+    """Fits the blend, calibrates it, and adds trees if they beat it on the held-out half.
 
-    The blend for own items learns from all candidates, since many users have only one or two.
+    New items and repurchases each get a model, or repurchases would dominate the labels. The blend
+    for repurchases learns from all candidates, since many users own only one or two.
     """
     kinds = [[half.keep(~half.is_own) for half in halves]]
     blend_examples = [kinds[0]]
@@ -99,7 +100,10 @@ def train_reranker(
 
 
 def _with_weights(weigher: Weigher, weights: Floats, layout: Layout, examples: Examples) -> Weigher:
-    """With another blend that expects as many hits. The softmax leaves a blend's level open."""
+    """Swaps the blend's weights, and shifts the intercept to expect as many hits as before.
+
+    A softmax is blind to a constant, so two fits of the blend may differ by one.
+    """
     other = weigher._replace(weights=weights)
     before, after = (
         examples.stands_for @ expit(each.log_odds(layout, examples.features)) + 1e-9
@@ -111,7 +115,7 @@ def _with_weights(weigher: Weigher, weights: Floats, layout: Layout, examples: E
 
 
 def fit_return_model(trials: Trials) -> Floats | None:
-    """Who comes, from the rows about users. None where everybody did."""
+    """The logistic regression of whether a user returns. None where everybody did."""
     if trials.hits.all():
         return None
     design = np.vstack([np.ones(len(trials.hits)), trials.design])
@@ -131,6 +135,7 @@ def _calibrate(
     prior: Floats,
     deviations: tuple[float, float],
 ) -> Floats:
+    """A logistic regression of the hits on the blend's score and the user's features."""
     designs = []
     for half in halves:
         scores = blend(layout, weights, half.features)

@@ -1,4 +1,4 @@
-"""Replaying a fold up to the re-ranker, and what is then learned from all such replays."""
+"""Training a re-ranker on all folds, and scoring the folds' lists out of sample."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ _USUAL_LIST = 10
 
 
 class TrainingPlan(NamedTuple):
-    """What a task's labels are like, and how much may be learned from them."""
+    """What kind of labels a task has, and how far boosting may go."""
 
     has_chances: bool
     has_repeats: bool
@@ -36,7 +36,11 @@ class TrainingPlan(NamedTuple):
 def train_and_validate(
     replays: Sequence[FoldReplay], plan: TrainingPlan, graph: ItemGraph
 ) -> tuple[Reranker, list[RecordedLists]]:
-    """The re-ranker, and each fold's lists as scored without their own half of the labels."""
+    """The re-ranker to serve, and each fold's lists with the scores that floors are fitted to.
+
+    A list is scored with the blend and trees of the half that it is not in. The calibration, the
+    model of who returns and the level of demand are shared by both halves.
+    """
     layout, prior, *_ = replays[0]
     halves = [Examples.join([e for each in replays for e in each.examples[h]]) for h in (0, 1)]
     trained = train_reranker(layout, prior, halves, plan.has_repeats, plan.growth, plan.seed)
@@ -80,7 +84,7 @@ def _score_unseen(part: ValidationLists, unseen: Sequence[Reranker]) -> Recorded
 
 
 def _forecast_levels(lists: RecordedLists, graph: ItemGraph) -> tuple[float, ...]:
-    """Customers try new things and buy again at rates of their own, so each kind has its level."""
+    """One level of demand for new items and one for repurchases, since they move apart."""
     levels = []
     for offered in (ItemFilter(), ItemFilter(only_seen=True)):
         outcomes = lists.replay(graph, Request(n=_USUAL_LIST), offered)

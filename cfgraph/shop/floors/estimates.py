@@ -17,7 +17,10 @@ class Estimates(NamedTuple):
     upper: Floats
 
     def count_lists(self) -> tuple[float, float, float]:
-        """Of the lists with a hit. The range adds their luck to the doubt about their rate."""
+        """The expected number of lists with a hit, and the ends of its 90% range.
+
+        The range adds binomial noise, in quadrature, to the uncertainty of the rates.
+        """
         middle = float(self.chance.sum())
         luck = _NORMAL_95 * float(self.chance @ (1 - self.chance)) ** 0.5
         lower = middle - math.hypot(middle - self.lower.sum(), luck)

@@ -1,4 +1,4 @@
-"""The floors under lists of interactions, with the status that their premises earn."""
+"""The floor under each served list, and whether the backtest can vouch for it."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -28,13 +28,13 @@ _MOST_CACHED = 64  # sets of rules
 
 
 class Floors(NamedTuple):
-    """What stands under the lists of users who have the same task."""
+    """The floors and estimates for those users of a batch who have the same task."""
 
-    places: Indices  # of those users
+    places: Indices  # of those users in the batch
     task: str
     segments: Indices
     expected: Floats  # the sum of each list's chances
-    values: Floats
+    values: Floats  # each list's floor
     estimates: Estimates  # NaN where the model has no chances
     bound: Bound  # what all their rows share
     promise: Promise | None
@@ -114,6 +114,7 @@ class ImplicitGuarantees(Guarantees):
     def _compute_floors(
         self, ranked: Ranked, places: Indices, context: Context, query: Query
     ) -> Floors:
+        """Reads each list's floor off the regression that was fitted under the request's rules."""
         bound = Bound(
             bound="calibrated",
             scope="list",
@@ -167,7 +168,10 @@ class ImplicitGuarantees(Guarantees):
         )
 
     def _sum_chances(self, ranked: Ranked, n: int) -> tuple[Floats, Floats]:
-        """Of each list's first n, and its largest. The backtest kept no places for unsold items."""
+        """Each list's summed chances over its first n places, and its largest chance.
+
+        Items that never sold are left out of the sum, since the backtest listed none.
+        """
         assert ranked.chances is not None
         whose = ranked.whose
         places = np.arange(len(whose)) - pointers(ranked.lengths)[whose]
@@ -178,7 +182,11 @@ class ImplicitGuarantees(Guarantees):
         return sums, largest
 
     def _find_rates(self, record: TaskRecord, query: Query) -> tuple[Rates, int]:
-        """Also the length of the lists that they were measured on."""
+        """The regressions under the request's rules, and the length of list that they are for.
+
+        They are fitted on first use and cached. An exported model has no recorded lists, so it
+        looks up the longest saved length that does not exceed the request's.
+        """
         assert self.record is not None
         request = query.request
         offered = query.filter
@@ -210,7 +218,10 @@ class ImplicitGuarantees(Guarantees):
 
 
 def passing_items(query: Query, size: int) -> Flags | None:
-    """The items of which a visit must hold one, for the promise to be about it."""
+    """The items that a narrowing filter allows, or None where no one set applies.
+
+    The floor is then conditional: it counts only visits that hold one of these items.
+    """
     if not query.request.narrows_items or query.filter.is_by_user:
         return None
     return replace(query.filter, stopped=None).allowed("", size)

@@ -1,4 +1,4 @@
-"""Calibration for interactions: the backtest's lists, and the regressions fitted to them."""
+"""What a model keeps of its backtest for floors, and the replay of a request's rules on it."""
 
 import math
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _EXPORTED_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50)
 
 
 class Rates(NamedTuple):
-    """Under one set of rules. Either is None where the backtest had too few hits for it."""
+    """The two regressions under one set of rules. Either is None if it had too few hits."""
 
     promised: HitRate | None = None  # of a listed item in the next visit, for users who make one
     estimated: HitRate | None = None  # of a listed item within the horizon, for all users
@@ -39,6 +39,8 @@ class ListKind(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TaskRecord:
+    """One task's recorded lists, and the event that counts as a hit for them."""
+
     task: str
     event: str  # a key of the wording's events
     days: float = math.nan  # the horizon, where the task has one
@@ -52,7 +54,11 @@ class TaskRecord:
     def fit_rates(
         self, graph: ItemGraph, request: Request, offered: ItemFilter, passes: Flags | None = None
     ) -> Rates:
-        """Replays the rules. With `passes`, only a visit that holds such an item is a trial."""
+        """Rebuilds the recorded lists under these rules, and fits the regressions to their hits.
+
+        A floor counts only users who returned, and with `passes` only those whose next visit held
+        such an item. An estimate counts everyone who would have got a list.
+        """
         lists = self.lists
         assert lists is not None
         items, hits, chances, _ = lists.replay(graph, request, offered)
@@ -76,7 +82,7 @@ class TaskRecord:
         return Rates(promised, fit_hit_rate(features.take(is_sent), observed.take(is_sent)))
 
     def at_level(self, factor: float) -> "TaskRecord":
-        """With the correction that served chances get."""
+        """A copy whose chances have the same correction for demand as those that are served."""
         lists = self.lists
         if factor == 1 or lists is None or not lists.has_chances or math.isnan(self.days):
             return self
@@ -93,12 +99,15 @@ def makes_a_visit(next_visit: Histories, passes: Flags | None) -> Flags:
 
 
 def holds_a_hit(next_visit: Histories, lists: Indices) -> Flags:
+    """For each user: whether the list holds an item of the next visit."""
     hits = holds(next_visit, np.arange(len(lists))[:, None], lists) & (lists >= 0)
     return hits.sum(axis=1) > 0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HitRecord:
+    """The calibration of a model of interactions: a `TaskRecord` for each task."""
+
     source: str  # as for `Calibration`
     tasks: Mapping[str, TaskRecord]
     users: int
@@ -111,7 +120,7 @@ class HitRecord:
     def without_users(
         self, graph: ItemGraph, offered: ItemFilter, prices: Floats | None
     ) -> "HitRecord":
-        """Only the regressions, for plain lists of a few lengths."""
+        """For export: drops the users' lists, and keeps regressions for a few plain requests."""
 
         def tabulate(record: TaskRecord) -> TaskRecord:
             assert record.lists is not None

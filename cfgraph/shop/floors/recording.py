@@ -26,6 +26,7 @@ _FILE_USERS = 4000
 def record_backtest(
     source: str, by_task: Mapping[str, RecordedLists], splitter: Splitter, shape: DataShape
 ) -> HitRecord:
+    """Pairs each task's lists with the event that its split measured, which the promise names."""
     records = []
     for task, lists in by_task.items():
         if task != LATER:
@@ -44,7 +45,10 @@ def record_backtest(
 def record_file(
     pipeline: Pipeline, ratings: Ratings, further: Ratings, offered: ItemFilter
 ) -> HitRecord:
-    """Items that the model lacks are in the truth too, and no list can hold them."""
+    """Records lists against a calibration file, in place of the backtest.
+
+    Items that the model lacks stay in the truth, although no list can hold them.
+    """
     split = continued(ratings, further)
     seed = pipeline.learner.graph.config.seed
     record = TaskRecord(task=pipeline.task, event=wording.IN_THE_FILE)

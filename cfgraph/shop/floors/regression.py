@@ -2,10 +2,11 @@
 
     logit P(hit) = a + b·x + c·|x| + d·ln(orders) + e[segment] + u[period]
 
-x is the log of the list's summed chances, less its median. The coming period has u = 0. From there
-u drifts back in time by normal steps, whose size τ is itself uncertain: the posterior is a mixture
-over τ of Laplace approximations, and is kept as one normal distribution. So a floor is a quantile
-of this model's belief, and no distribution-free bound.
+x is the log of the list's summed chances, less its median. u is a random walk over the periods,
+fixed at 0 in the coming one, so older periods say less about it. The size τ of its normal steps is
+itself uncertain: the posterior is a mixture of Laplace approximations over a grid of τ, reduced to
+one normal distribution with the same mean and covariance. A floor is a quantile of that posterior.
+It depends on this model, and is no distribution-free bound.
 """
 
 from typing import NamedTuple
@@ -27,11 +28,13 @@ _LAST_YEARS_DEVIATION = 0.2
 _USUAL_DRIFT = 0.3  # τ at the middle of its prior. With 0.2, floors failed after a hit film's month
 _DRIFT_DEVIATION = 0.6  # of ln τ
 _GRID = np.linspace(-3, 3, 13)  # of ln τ, in those deviations
-_CAP = 0.99  # a list that looks better than this share of the backtest's gets no more than they
+_CAP = 0.99  # x is capped at this quantile of the backtest's, so that no floor is extrapolated up
 _LEAST_EXPECTED = 1e-6
 
 
 class ListFeatures(NamedTuple):
+    """The predictors of the regression, with one value for each list."""
+
     expected: Floats  # the sum of each list's chances, or NaN where there are none
     orders: Floats
     segment: Indices
@@ -44,16 +47,16 @@ class Observed(NamedTuple):
     """What became of the backtest's lists."""
 
     hits: Flags
-    stands_for: Floats
-    owner: Indices
-    age: Indices
+    stands_for: Floats  # the sampling weight
+    owner: Indices  # the user
+    age: Indices  # of the period: 0 is the latest
 
     def take(self, kept: Flags) -> "Observed":
         return Observed._make(column[kept] for column in self)
 
 
 class HitRate(NamedTuple):
-    """The posterior of a to e."""
+    """The normal posterior of the coefficients a to e, and how x is centred and capped."""
 
     mean: Floats
     covariance: Floats
@@ -61,14 +64,14 @@ class HitRate(NamedTuple):
     cap: float
 
     def quantile(self, lists: ListFeatures, level: float) -> Floats:
-        """For each list: the rate that lists like it fall short of with this probability."""
+        """For each list, this quantile of the posterior of its probability of a hit."""
         design = _make_design(lists, self.centre, self.cap)
         variance = (design * (self.covariance @ design)).sum(axis=0)
         return expit(self.mean @ design + ndtri(level) * np.sqrt(variance))
 
 
 def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
-    """None where the lists had too few hits."""
+    """Fits the regression above. None where the lists had too few hits."""
     if np.count_nonzero(observed.hits) < FEWEST_HITS:
         return None
     logs = _log_expected(lists.expected)
@@ -81,6 +84,7 @@ def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
         _prior_precision(ages, _USUAL_DRIFT * np.exp(_DRIFT_DEVIATION * g)) for g in _GRID
     ]
     mode = fit_logistic(trials, np.zeros(len(design)), precisions[-1])
+    # The log likelihood is taken as quadratic about this mode, so each τ has a closed form.
     gradient, curvature = trials.slopes(mode)
     dispersion = _estimate_dispersion(trials, expit(mode @ design), observed.owner, period)
     information = curvature / dispersion
@@ -89,6 +93,7 @@ def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
     covariances = np.linalg.inv(information + np.array(precisions))
     means = covariances @ shift
     log_volumes = np.linalg.slogdet(precisions)[1] + np.linalg.slogdet(covariances)[1]
+    # Each τ is weighted by its marginal likelihood times its prior.
     weights = softmax((means @ shift + log_volumes - _GRID**2) / 2)
     mean = weights @ means
     spread = means - mean
@@ -97,7 +102,7 @@ def fit_hit_rate(lists: ListFeatures, observed: Observed) -> HitRate | None:
 
 
 def _log_expected(expected: Floats) -> Floats:
-    """Lists without chances are all alike."""
+    """The log of the summed chances. Without chances it is 0, the same for all lists."""
     return np.log(np.maximum(np.nan_to_num(expected, nan=1.0), _LEAST_EXPECTED))
 
 
@@ -117,7 +122,10 @@ def _prior_precision(ages: Indices, drift: float) -> Floats:
 
 
 def _estimate_dispersion(trials: Trials, chances: Floats, owner: Indices, period: Indices) -> float:
-    """At least 1. One user's lists of a period hit or miss together, and so say less."""
+    """The factor, at least 1, by which clustering inflates the variance.
+
+    One user's lists of a period tend to hit or miss together, so they are not independent trials.
+    """
     groups = np.unique((period.astype(np.int64) << 33) + owner, return_inverse=True)[1]
     residuals = np.bincount(groups, trials.weights * (trials.hits - chances))
     return max(float(residuals @ residuals / (trials.weights @ (chances * (1 - chances)))), 1.0)

@@ -15,7 +15,10 @@ COUNT = 2 * len(_CART_LENGTHS)
 
 
 def assign_segments(facts: UserFacts, task: str, days: float) -> Indices:
-    """With a horizon, by recency. Otherwise by the items to go on, for known and for new users."""
+    """Each user's segment: by days since the last order, where the task has a horizon.
+
+    Otherwise by the number of items in the visit or history, for known and for new users apart.
+    """
     if not np.isnan(days):
         by_recency = np.searchsorted(np.array(_IDLE) * days, facts.idle_days, "right") - 1
         is_first_order = ~facts.is_known & (facts.orders <= 1) & (by_recency == 0)

@@ -146,7 +146,7 @@ def describe_one_list(bound: Bound, promise: Promise | None, estimate: tuple[flo
 
 
 def describe_many_lists(bound: Bound, promise: Promise | None, has_floor: bool) -> str:
-    """The same for all lists of a task, with gaps that `fill_in` closes."""
+    """One text for all lists of a task, with placeholders that `fill_in` replaces."""
     if promise is None:
         return wording.in_words(bound, "").sentence
     claim = promise.claim(bound, FLOOR, True)
