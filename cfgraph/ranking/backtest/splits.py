@@ -76,7 +76,8 @@ def last_order_split(ratings: Ratings) -> Split:
     last = np.zeros(len(ratings.users))
     np.maximum.at(last, rows.user, number)
     hidden = (number == last[rows.user]) & (number > 0)
-    train, test = ratings.with_rows(rows.take(~hidden)), ratings.with_rows(rows.take(hidden))
+    train = ratings.with_rows(rows.take(~hidden))
+    test = ratings.with_rows(rows.take(hidden))
     return Split(train, test, "last", "each user's last order hidden")
 
 
@@ -84,7 +85,8 @@ def last_split(ratings: Ratings, count: int, seed: int) -> Split:
     """Each user's latest `count` items, and at most half of them. Ties fall at random."""
     if ratings.times is None:
         raise _without_dates(ratings)
-    users, indptr = ratings.pairs().user, ratings.matrix.indptr
+    users = ratings.pairs().user
+    indptr = ratings.matrix.indptr
     order = np.lexsort((stream(seed, "last split").random(len(users)), ratings.times, users))
     hidden = np.empty(len(users), bool)
     from_the_end = indptr[1:][users] - np.arange(len(users))
