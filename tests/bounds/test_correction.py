@@ -54,6 +54,7 @@ class Memory(Learner):
         return np.where(own > 0, own - task.graph.prior[task.targets], 0.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "users", "each"),
     [("ltr", 300, 1), ("ltr", 20, 15), ("ltr", 300, 12), ("mst", 300, 1), (Memory, 300, 1)],

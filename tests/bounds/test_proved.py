@@ -72,6 +72,7 @@ def hostile(graph, kind):
     return ratings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["rare extremes", "the prior, but for a few", "against the graph"])
 @pytest.mark.parametrize("name", RATED_LEARNERS)
 def test_ratings_built_to_break_the_bounds(graph, name, kind):

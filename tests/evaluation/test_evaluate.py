@@ -94,6 +94,7 @@ def test_a_cutoff_outside_the_data_says_where_the_data_lies(cli):
     )
 
 
+@pytest.mark.slow
 def test_sound_bounds_pass_the_audit(cli, monkeypatch):
     monkeypatch.setattr("cfgraph.model.promises.proofs._MOST_DRAWS", 100)
     learners = ["--learner", "ltr", "--learner", "laplacian", "--learner", "mst"]
@@ -120,6 +121,7 @@ def test_sound_bounds_pass_the_audit(cli, monkeypatch):
     assert found.eval("ci_low <= violation_rate <= ci_high").all() and found.notna().all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "function", "factor", "source", "bounds"),
     [
@@ -139,6 +141,7 @@ def test_a_bound_made_too_strong_fails_the_audit(
     assert bounds <= set(found.query("verdict == 'violated'")["bound"])
 
 
+@pytest.mark.slow
 def test_a_halved_sequential_bound_fails_the_audit(cli, monkeypatch, tmp_path):
     frame_of(stars(100, 400)).to_csv(path := tmp_path / "ratings.csv", index=False)
     arguments, sound = (

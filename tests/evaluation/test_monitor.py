@@ -34,6 +34,7 @@ def weeks(count, noisy_from, seed=0):
         yield pd.DataFrame({"user": user, "item": item, "rating": rating, "date": date})
 
 
+@pytest.mark.slow
 def test_noise_is_caught_at_once_and_corrected_within_four_updates(cli, tmp_path):
     every, path, coverage = list(weeks(16, 11)), tmp_path / "model.cfg", []
     Recommender(scale=(0, 10), **FAST).fit(pd.concat(every[:10])).save(path)
@@ -65,6 +66,7 @@ def test_a_promise_that_just_holds_seldom_raises_an_alarm_however_often_it_is_re
     assert alarms <= 3
 
 
+@pytest.mark.slow
 def test_a_slump_moves_the_estimate_and_breaks_no_floor():
     rows = shops.orders()
     week = (rows["date"] - shops.START).dt.days // 7
@@ -77,6 +79,7 @@ def test_a_slump_moves_the_estimate_and_breaks_no_floor():
     assert model.update(slump).summary()["corrections"]["odds"] < 0.7
 
 
+@pytest.mark.slow
 def test_a_week_that_lost_half_its_hits_raises_the_alarm_and_a_sound_one_does_not():
     random = np.random.default_rng(0)
     sound = []

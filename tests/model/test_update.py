@@ -19,6 +19,7 @@ def same_settings(model):
     return facts["settings"] | {f"relevance.{k}": v for k, v in facts.get("relevance", {}).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ratings", "orders"])
 def test_a_retraining_equals_a_fresh_fit_with_the_same_settings(name):
     rows = pd.read_csv(SAMPLE / f"{name}.csv", dtype=str).dropna()

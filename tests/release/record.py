@@ -223,7 +223,8 @@ def record_models(version):
         model = fit(name.removesuffix("-exported"))
         if name.endswith("-exported"):
             model = model.export()
-        model.save(path)
+        with path.open("wb") as file:  # the adapter would add .npz to a name
+            model.save(file)
         if name == "implicit":
             found["implicit"][path.name] = describe.implicit_answers(GraphRecommender.load(path))
             continue

@@ -80,6 +80,7 @@ def test_the_routes(path, store, outage, cli):
         assert client.get("/health").json().keys() == {"status", "loaded", "store"}
 
 
+@pytest.mark.slow
 def test_every_worker_sees_a_write(path, store):
     fresh_connection = {"Connection": "close"}
     with serving(path, "--store", store, "--workers", "2") as (client, _):
@@ -91,6 +92,7 @@ def test_every_worker_sees_a_write(path, store):
             assert all(item not in listed(client, "u1") for _ in range(3))
 
 
+@pytest.mark.slow
 def test_batches_that_share_a_transaction_do_not_share_a_fault(path, store):
     def send(number):
         events = [bought("u1", "i1", id=number), bought("u1" * (number % 2), "i2", order=number)]
@@ -101,6 +103,7 @@ def test_batches_that_share_a_transaction_do_not_share_a_fault(path, store):
     assert count_entries(store) == 80
 
 
+@pytest.mark.slow
 def test_a_store_that_hangs_stops_no_list(path, cluster):
     import psycopg
 
@@ -115,6 +118,7 @@ def test_a_store_that_hangs_stops_no_list(path, cluster):
         until(lambda: client.get("/health").json()["store"] == "ok")
 
 
+@pytest.mark.slow
 def test_without_a_store_the_server_is_read_only(path):
     with serving(path) as (client, _):
         status, text = write_each(client)
@@ -122,6 +126,7 @@ def test_without_a_store_the_server_is_read_only(path):
     assert "--store" in text
 
 
+@pytest.mark.slow
 def test_a_token_for_reading_does_not_write(path, store):
     with serving(path, "--store", store, token="read", write_token="write") as (client, _):
         assert write_each(client)[0] == 401
@@ -130,6 +135,7 @@ def test_a_token_for_reading_does_not_write(path, store):
         assert write_each(client, **bearing("write"))[0] == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "token"), [((), "read"), (("--allow-host", "shop.example"), "")]
 )
