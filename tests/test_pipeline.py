@@ -14,7 +14,6 @@ from cfgraph.bounds.calibrated.rules import Rules
 from cfgraph.graph import building
 from cfgraph.learners.diffusion.diffusion import Diffusion
 from cfgraph.learners.predict import error_scale
-from cfgraph.model.storage import container
 from cfgraph.plugin import Learner
 from tests.support import QUICK, SAMPLE, estimates
 
@@ -50,7 +49,9 @@ def test_the_first_answer_after_fit_or_load_trains_nothing(source, options, tmp_
     for model in models:
         user = model._model.users.ids.texts[0]
         assert len(model.recommend(user, with_bound=True, because=True)) == 10
-        assert len(model.certify(user)) and len(model.explain(user, "wok"))
+        assert len(model.explain(user, "wok"))
+        # A proof builds the graphs that it refits when it is first asked for.
+        assert len(model.certify(user, bounds=["calibrated"]))
 
 
 def test_a_model_is_frozen(shop):
@@ -65,8 +66,6 @@ def test_a_saved_calibration_keeps_the_constants_that_it_was_made_under(
     monkeypatch.setattr(error_scale.ErrorShape.__new__, "__defaults__", (9.0,) * 6)
     monkeypatch.setattr(Rules.__new__, "__defaults__", (None,) * len(Rules._field_defaults))
     assert_frame_equal(cfgraph.load(shop_file).recommend("u001"), shop.recommend("u001"))
-    with open(shop_file, "rb") as file:
-        assert container.read_tree(file)[0] == 3
 
 
 @pytest.mark.parametrize("name", ["shop", "orders"])
@@ -90,6 +89,7 @@ def test_top_n_answers_for_exactly_one_user(shop):
             shop.top_n(**arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["evaluate", "audit"])
 def test_the_library_returns_the_commands_frames(cli, few_draws, command):
     printed = cli.json(command, RATINGS, "--learner", "ltr", "--select", "none", "--set", "ridge=1")

@@ -64,6 +64,7 @@ def test_one_pair_is_read_as_a_frame_of_it_is(ids, pair):
     assert_frame_equal(model.predict([pair]), model.predict(framed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refit", [True, False])
 def test_a_saved_model_replays_lists_and_builds_references_as_the_fitted_one(refit, tmp_path):
     model = recommender("lowrank", refit=refit).fit(dated_rows(500, 40, 0.4))

@@ -240,6 +240,7 @@ CHOICES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", CHOICES)
 def test_chosen_histories_are_refuted_together(model, choice):
     history = rated(NEW, 10, CHOICES[choice])

@@ -247,6 +247,7 @@ def test_nothing_acts_in_the_terminal(cli, hostile):
     assert "[bold]x[/]" in cli("recommend", hostile).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "code"), [("close", 0), ("interrupt", 130)])
 def test_a_closed_pipe_and_ctrl_c_end_quietly(shop_file, how, code):
     with subprocess.Popen(

@@ -67,6 +67,7 @@ def test_a_standard_error_over_users_matches_simulation():
     assert errors.mean() == pytest.approx(means.std(), rel=0.07)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "split", [("--split", "users"), ("--split", "time"), ("--split-at", "2025-10-01")], ids=str
 )

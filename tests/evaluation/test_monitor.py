@@ -158,6 +158,7 @@ def test_a_saved_model_is_scored_as_its_fit_would_be_and_beside_another_system(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["shop", "orders"])
 def test_an_exported_model_has_no_users_and_answers_histories_alike(kind, request):
     model = request.getfixturevalue(kind)

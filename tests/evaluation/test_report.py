@@ -33,6 +33,7 @@ def report(cli, source, tmp_path, *options):
     return Page(tmp_path / "report.html")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ratings", "orders"])
 def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, few_draws, name):
     titles = pd.read_csv(SAMPLE / "products.csv").assign(
@@ -55,6 +56,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, few_draws, 
         )
 
 
+@pytest.mark.slow
 def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     rows = shops.orders(400)
     late = rows["date"] > "2024-07-01"
@@ -75,6 +77,7 @@ def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     assert "Did the promises hold?" in text and "Did the chances come true?" not in text
 
 
+@pytest.mark.slow
 def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws):
     frame_of(stars(12, 10)).to_csv(tiny := tmp_path / "tiny.csv", index=False)
     assert "Too little data to decide" in report(cli, tiny, tmp_path).text
@@ -83,6 +86,7 @@ def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws)
     assert "Do not rely on the bounds" in report(cli, SAMPLE / "ratings.csv", tmp_path).text
 
 
+@pytest.mark.slow
 def test_the_library_writes_the_commands_page_from_one_fit_of_the_split(
     cli, tmp_path, monkeypatch, few_draws
 ):

@@ -64,6 +64,7 @@ def test_the_suite_catches_a_false_declaration(method, fault, complaint):
         check_learner(type("Faulty", (LTR,), {"name": "faulty", method: fault}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "chosen"), VARIANTS, ids=str)
 @settings(max_examples=5)
 @given(

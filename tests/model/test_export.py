@@ -175,6 +175,7 @@ def test_no_replayed_list_is_kept(public):
     assert all(each["lists"] is None and each["rates"] for each in tasks.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", [{"time": "2024-07-20"}, {}], ids=["later", "cart"])
 def test_an_export_has_the_floors_of_the_nearest_shorter_list(when):
     rows = shops.orders(500)

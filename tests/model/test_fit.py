@@ -103,6 +103,7 @@ def test_work_that_cannot_fit_is_refused_with_the_setting_to_change(monkeypatch)
         Recommender(settings={"graph.form": "dense"}).fit(csr_array(stars(5, 2000)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["sparse", "lowrank"])
 def test_a_huge_history_and_an_item_that_everyone_rated_need_little_memory(form):
     random = np.random.default_rng(0)

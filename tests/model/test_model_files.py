@@ -19,6 +19,7 @@ def saved(model):
     return file.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -214,6 +214,7 @@ def assert_takes_every_command_line(now, then):
     assert not [flag for flag in takes.keys() - took if "required" in takes[flag]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", names_of("settings"))
 def test_settings_are_accepted_with_their_released_defaults(cli, choice, ratings_file, tmp_path):
     given = {key: value for each in released("settings", choice) for key, value in each.items()}
@@ -239,6 +240,7 @@ def outputs(request, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_released_columns_come_first(outputs):
     changed = [
         f"{name} had {then}, and has {now}"
@@ -248,11 +250,13 @@ def test_released_columns_come_first(outputs):
     assert not changed, "\n".join(changed)
 
 
+@pytest.mark.slow
 def test_released_keys_remain(outputs):
     lost = [(name, key) for name, now, then in outputs("keys") for key in then if key not in now]
     assert not [(name, key) for name, key in lost if key not in LOST_KEYS]
 
 
+@pytest.mark.slow
 def test_released_metrics_remain(outputs):
     for name, now, then in outputs("metrics"):
         assert {REPLACED_METRICS.get(metric, metric) for metric in then} <= {*now}, name
