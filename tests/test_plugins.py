@@ -37,6 +37,7 @@ def statuses(bounds):
     return dict(zip(bounds["bound"], bounds["status"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_plugin_conforms_and_gets_every_command(cli, name, tmp_path, few_draws):
     installed = name in registry.registry.all(Learner)

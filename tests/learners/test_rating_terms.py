@@ -103,6 +103,7 @@ def test_no_new_term_carries_a_users_ratings_into_what_their_proofs_rest_on():
     assert found[0][1] == pytest.approx(found[1][1], abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["combinatorial", "normalised", "local"])
 @pytest.mark.parametrize("constrained", [False, True])
 def test_users_solved_side_by_side_get_the_direct_solution(kind, constrained, monkeypatch):

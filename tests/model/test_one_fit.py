@@ -107,6 +107,7 @@ def assert_same_data(found, expected):
     assert found.titles == expected.titles != {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("form", FORMS)
 def test_any_cut_gives_the_data_of_one_fit(form, seed, tmp_path):
