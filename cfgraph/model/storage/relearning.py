@@ -8,6 +8,7 @@ from cfgraph.model.fit.affinity import learn_affinity
 from cfgraph.model.fit.calibrating import Calibrator
 from cfgraph.model.fit.fit import fit_graph
 from cfgraph.model.fit.job import Chosen, FitJob
+from cfgraph.model.fit.supplied import with_content
 from cfgraph.model.model import Explicit, Model
 
 
@@ -20,8 +21,9 @@ def relearned(model: Model, calibrates: bool) -> Model:
     with muted():
         if isinstance(model.learned, Explicit):
             return replace(model, learned=_of_ratings(model, model.learned, calibrates))
-        job = FitJob(model.config, chosen=Chosen(model.learner))
-        fitted = fit_graph(build_graph(model.ratings, model.config.graph), job)
+        config = replace(model.config, graph=with_content(model.config.graph, model.ratings))
+        job = FitJob(config, chosen=Chosen(model.learner))
+        fitted = fit_graph(build_graph(model.ratings, config.graph), job)
     return replace(fitted, applied=model.applied, track=model.track, ancestor=model.ancestor)
 
 
