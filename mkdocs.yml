@@ -10,25 +10,19 @@ validation:
 nav:
   - index.md
   - Tasks:
+      - ratings.md
+      - bounds.md
+      - plugins.md
       - mailing.md
       - lift.md
-      - carts.md
-      - ratings.md
-      - ask.md
+      - live.md
       - evaluating.md
       - production.md
-      - live.md
-      - plugins.md
       - pipelines.md
   - Reference:
-      - glossary.md
       - files.md
-      - orders.md
-      - merchandising.md
       - floors.md
-      - guarantees.md
       - learners.md
-      - scale.md
       - cli.md
       - api.md
       - benchmarks.md

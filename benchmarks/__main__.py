@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and writes their tables into docs/."""
+"""Runs the benchmarks, and writes their tables into the manual and the README."""
 
 import argparse
 import importlib
@@ -6,10 +6,10 @@ import logging
 import warnings
 
 from benchmarks import common
+from docs import headlines
 
 SECTIONS = (
     "accuracy",
-    "sparse",
     "speed",
     "learners",
     "guarantees",
@@ -23,13 +23,11 @@ SECTIONS = (
     "refresh",
     "lift",
     "shop",
-    "drift",
     "export",
     "server",
     "approximations",
     "paper",
     "scale",
-    "hardware",
 )
 
 
@@ -46,6 +44,7 @@ def main() -> None:
     for section in sections:
         for name, rows in importlib.import_module(f"benchmarks.{section}").run():
             common.publish(name, rows)
+    headlines.write()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Accuracy and peak memory beside the peers, on the same splits."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -70,16 +71,18 @@ def run() -> Tables:
     yield "clicks", rows
     yield "relevance", _relevance()
 
-    for table, arguments in {
-        "orders": (DATA / "online-retail/orders.csv.gz", "--split-at", "2011-10-01"),
-        "new raters": (DATA / "movielens-small/ratings.csv", "--split-at", "2008-01-01"),
-    }.items():
-        found = command("evaluate", *arguments, "--learner", "auto").query("metric == 'ndcg'")
-        groups = found.drop_duplicates("group")
-        header = ["NDCG@20", *(f"{row.group} ({row.users:,} users)" for row in groups.itertuples())]
-        values = found.pivot_table("value", "learner", "group", sort=False)
-        cells = values.map("{:.3f}".format, na_action="ignore").fillna("")
-        yield table, [header, *cells.itertuples()]
+    yield "orders", _orders()
+
+
+def _orders() -> list[Sequence[str]]:
+    path = DATA / "online-retail/orders.csv.gz"
+    found = command("evaluate", path, "--split-at", "2011-10-01", "--learner", "auto")
+    found = found.query("metric == 'ndcg'")
+    groups = found.drop_duplicates("group")
+    header = ["NDCG@20", *(f"{row.group} ({row.users:,} users)" for row in groups.itertuples())]
+    values = found.pivot_table("value", "learner", "group", sort=False)
+    cells = values.map("{:.3f}".format, na_action="ignore").fillna("")
+    return [header, *cells.itertuples()]
 
 
 def _with_dates() -> list[list[str]]:

@@ -42,16 +42,6 @@ def frames(name: str, dated: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     return train, test
 
 
-def thinned(name: str, users: int, items: int, each: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A sparser set: some users, some of the items, and about `each` training rows per user."""
-    both, random = frames(name), np.random.default_rng(0)
-    for column, count in (("item", items), ("user", users)):
-        kept = random.permutation(both[0][column].unique())[:count]
-        both = both[0][both[0][column].isin(kept)], both[1][both[1][column].isin(kept)]
-    train = both[0].sample(min(round(each * users), len(both[0])), random_state=0)
-    return train, both[1][both[1]["user"].isin(train["user"])]
-
-
 def files(name: str) -> list[Any]:
     return [DATA / name / "train.csv.gz", "--test", DATA / name / "test.csv.gz"]
 

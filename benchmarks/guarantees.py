@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import proved
-from benchmarks.common import DATA, ROOT, Tables, command, frames
+from benchmarks.common import DATA, ROOT, Tables, command
 from cfgraph import Recommender, read_ratings
 from cfgraph.evaluation.report import charts
 
@@ -22,17 +22,6 @@ _GROUPS = {
 
 
 def run() -> Tables:
-    yield (
-        "intervals",
-        [
-            ["", "Coverage", "Mean width", "Worst quartile of users", "Worst quartile of items"],
-            *map(_intervals, ("movielens-small", "filmtrust", "jester")),
-        ],
-    )
-    yield (
-        "sequential",
-        [["Users", "m", "Draws", "Violations", "Median bound / true RMSE"], *_sequential()],
-    )
     yield "proved", list(proved.table())
     draw_coverage()
     audits = _audits()
@@ -100,73 +89,6 @@ def draw_coverage() -> None:
         "audit", DATA / "movielens-small/ratings.csv", "--learner", "ltr", "--split", "last"
     )
     (ROOT / "docs/figures/coverage.svg").write_text(charts.draw_coverage(audit), "utf-8")
-
-
-def _intervals(name: str) -> list[str]:
-    train, test = frames(name)
-    found = (
-        Recommender()
-        .fit(train[["user", "item", "rating"]])
-        .predict(test)
-        .assign(rating=test["rating"])
-    )
-    covered = found.eval("lower <= rating <= upper")
-    counts = (test[role].map(train[role].value_counts()).fillna(0) for role in ("user", "item"))
-    worst = (
-        covered.groupby(pd.qcut(count.rank(method="first"), 4), observed=True).mean().min()
-        for count in counts
-    )
-    return [
-        name,
-        f"{covered.mean():.1%}",
-        f"{found.eval('upper - lower').mean():.2f}",
-        *(f"{share:.1%}" for share in worst),
-    ]
-
-
-def _sequential() -> list[list[object]]:
-    """As new users, on a graph of the others. X is their own items, and δ is 0.05."""
-    rows, random = [], np.random.default_rng(0)
-    for name, least, lengths, folds, repeats in (
-        ("movielens-small", 250, (50, 100), 3, 5),
-        ("jester", 100, (50,), 1, 1),
-    ):
-        everything = pd.concat(frames(name))
-        heavy = (
-            everything["user"].value_counts().loc[lambda counts, least=least: counts >= least].index
-        )
-        found: dict[int, list[tuple[float, float]]] = {m: [] for m in lengths}
-        for fold in range(folds):
-            others = everything[~everything["user"].isin(heavy[fold::folds])]
-            model = Recommender(select="none", calibrate=False).fit(others)
-            chosen = everything[
-                everything["user"].isin(heavy[fold::folds])
-                & everything["item"].isin(others["item"])
-            ]
-            for _, own in chosen.groupby("user"):
-                for m in lengths * repeats:
-                    drawn = own.sample(frac=1, random_state=random)
-                    shown, hidden = drawn[:m], drawn[m:]
-                    bound = model.certify(
-                        history=shown, candidates=own["item"], bounds=["sequential"]
-                    )
-                    errors = (
-                        model.predict(hidden, history=shown)["prediction"]
-                        - hidden["rating"].to_numpy()
-                    )
-                    found[m].append((bound["value"][0], np.sqrt(np.mean(errors**2))))
-        for m, pairs in found.items():
-            ratios = np.divide(*np.transpose(pairs))
-            rows.append(
-                [
-                    f"{name}, {least} ratings or more",
-                    m,
-                    f"{len(ratios):,}",
-                    int((ratios < 1).sum()),
-                    f"{np.median(ratios):.2f}",
-                ]
-            )
-    return rows
 
 
 def _audits() -> dict[str, pd.DataFrame]:

@@ -12,16 +12,12 @@ from benchmarks.floors import next_orders, outcomes, segment
 from cfgraph import Recommender
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.orders.usual import usual_prices
-from cfgraph.shop.lift.estimate import Comparison, estimate
+from cfgraph.shop.lift.estimate import Comparison
 from cfgraph.shop.lift.purchases import MailingOutcomes, count_purchases, read_orders
 from cfgraph.shop.lift.record import read_record
 
 _DAYS = 30
 _DRAWS = 2000
-_PLANTED_DRAWS = 200
-_GROUP = 1500
-_PLANTED_ITEMS = 0.2
-_PLANTED_REVENUE = 0.2  # of what each customer spends
 
 
 class Shop(NamedTuple):
@@ -90,41 +86,6 @@ def _width(found: pd.DataFrame) -> float:
     return (found["upper"] - found["lower"]).mean()
 
 
-def with_effect(shop: Shop, bought: MailingOutcomes) -> Iterator[list[str]]:
-    """A shop with too few customers lends some of them more than once."""
-    random = np.random.default_rng(2)
-    for metric, control in (
-        ("listed_items", _GROUP),
-        ("revenue", _GROUP),
-        ("revenue", _GROUP // 5),
-    ):
-        values = bought.outcomes[metric]
-        is_control = np.arange(2 * _GROUP) < control
-        rows = []
-        for _ in range(_PLANTED_DRAWS):
-            who = random.choice(len(values), 2 * _GROUP, replace=len(values) < 2 * _GROUP)
-            effects = _PLANTED_REVENUE * values[who]
-            if metric == "listed_items":
-                effects = random.poisson(_PLANTED_ITEMS, len(who))
-            clues = [clue[who] for clue in bought.clues]
-            found = estimate(values[who] + effects * ~is_control, is_control, clues)
-            truth = effects.mean()
-            rows.append(
-                [truth, found.difference, found.lower > 0, found.lower <= truth <= found.upper]
-            )
-        truth, difference, shown, holds = np.array(rows).T
-        error = (difference - truth).std() / np.sqrt(len(rows))
-        yield [
-            shop.name,
-            f"`{metric}`",
-            f"{control:,}",
-            f"{truth.mean():.3g}",
-            f"{difference.mean():.3g} ±{error:.2g}",
-            f"{shown.mean():.0%}",
-            f"{holds.mean():.0%}",
-        ]
-
-
 def run() -> Tables:
     value = [
         [
@@ -138,13 +99,10 @@ def run() -> Tables:
         ]
     ]
     null = [["Shop", "Held back", "`listed_items`", "`buyers`", "`revenue`"]]
-    planted = [["Shop", "Metric", "Held back", "Planted", "Measured", "Shown", "Interval holds it"]]
     for shop in shops():
         model = shop.fit()
         bought = shop.purchases(model)
         value += by_value(shop, model)
         null += without_effect(shop, bought)
-        planted += with_effect(shop, bought)
     yield "value", value
     yield "no effect", null
-    yield "planted effect", planted

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from copy import copy
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import Tables, frames, seconds
+from benchmarks.common import Tables, frames
 from benchmarks.proved import LEARNERS, Jester
-from benchmarks.synthetic import long_tailed
 from cfgraph import Recommender
 
 ANSWERS = 300
@@ -108,19 +106,9 @@ def _corrections(cases: dict[str, Selected]) -> Iterator[list[str]]:
         ]
 
 
-def _cost() -> Iterator[list[str]]:
-    yield ["A million ratings", "The bound's time over the fit's"]
-    for users, items in ((6000, 3700), (60_000, 20_000)):
-        model = Recommender()
-        fit = seconds(partial(model.fit, long_tailed(1_000_000, users, items)))
-        bound = seconds(partial(bounds_of, model, 0))
-        yield [f"{users:,} users, {items:,} items", f"{bound / fit:.2f}"]
-
-
 def run() -> Tables:
     rows = Jester.read().complete
     cases = {"Coat": Selected.coat()}
     cases |= {design: Selected.jester(rows, design) for design in (*_ODDS, FAVOURITES)}
     yield "selection", list(_tightness(cases))
     yield "answers", list(_corrections(cases))
-    yield "selection cost", list(_cost())

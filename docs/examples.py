@@ -3,6 +3,7 @@
 A comment on the line before a block of code says how to treat it:
 
     <!-- not run -->           skip it
+    <!-- only cfgraph -->      run its calls of cfgraph, and leave the rest to .ci/run
     <!-- needs: MODULE -->     skip it unless that module is installed
     <!-- file: NAME -->        save it under that name
 
@@ -88,6 +89,8 @@ class _Reader:
             return block[0]
         self.examples += 1
         code = re.sub(r"\b8000\b", str(self._port), code)
+        if kind == "only cfgraph":
+            code = "\n".join(re.findall(r"&& (cfgraph .*)", code))
         if kind == "file":
             Path(subject).write_text(code, "utf-8")
         elif language == "python":

@@ -1,4 +1,4 @@
-"""Writes the page of commands, and the output of the examples, from the code.
+"""Writes the page of commands, the output of the examples, and the README's headline figures.
 
 `python -m docs.generate` does it all. Name pages, such as `cli` or `README`, to do only those.
 """
@@ -11,7 +11,7 @@ from typing import Any
 from typer.main import get_command
 
 from cfgraph.cli import app
-from docs import examples
+from docs import examples, headlines
 
 COMMANDS = examples.ROOT / "docs/cli.md"
 _COMMON_FROM = 4  # commands with the same option, which is then described once
@@ -47,7 +47,8 @@ def _commands() -> Iterator[str]:
                 own.append(row)
                 continue
             group = group or "Common"
-            groups.setdefault(group, {}).setdefault(option.opts[0], row)
+            if row not in groups.setdefault(group, {}).values():
+                groups[group].setdefault(option.opts[0], row)
             shared[group] = f"[{group.lower()}](#{group.lower().replace(' ', '-')})"
         yield f"## {name}\n\n{text.strip()}"
         yield "\n".join(["```sh", *(line.strip() for line in examples.splitlines()[1:]), "```"])
@@ -63,6 +64,7 @@ def commands() -> str:
 
 
 def main(names: list[str]) -> None:
+    headlines.write()
     for page in examples.PAGES:
         if names and page.stem not in names:
             continue

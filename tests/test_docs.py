@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from docs import generate
+from docs import generate, headlines
 from docs.examples import PAGES, run
 from tests.support import ROOT, SAMPLE
 
-WITHOUT_EXAMPLES = ("api", "benchmarks", "floors", "glossary", "index", "CONTRIBUTING")
+WITHOUT_EXAMPLES = ("api", "benchmarks", "floors", "index", "CONTRIBUTING")
 STALE = "run `python -m docs.generate`"
 
 
@@ -45,6 +45,18 @@ def test_the_lenskit_example_runs():
 
 def test_the_page_of_commands_is_current():
     assert generate.COMMANDS.read_text("utf-8") == generate.commands(), STALE
+
+
+def test_the_headline_figures_are_those_of_the_benchmarks():
+    assert headlines.README.read_text("utf-8") == headlines.fill_readme(), STALE
+
+
+def test_ci_runs_the_first_commands_of_the_readme():
+    block = re.search(r"```sh\n(.*?)```", headlines.README.read_text("utf-8"), re.S)[1]
+    first_run, tests = block.splitlines()
+    script = (ROOT / ".ci/run").read_text("utf-8")
+    assert first_run in script
+    assert tests in script
 
 
 def test_the_sample_data_is_what_its_script_writes(tmp_path):
