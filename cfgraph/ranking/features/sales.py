@@ -67,6 +67,10 @@ class Sales(FeatureGroup):
     def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
         return dict(zip(tables["names"], tables["by_item"][pairs.items].T, strict=True))
 
+    def fits(self, tables: Tables, items: int) -> bool:
+        has_every_column = tables["by_item"].shape == (items, len(tables["names"]))
+        return has_every_column and super().fits(tables, items)
+
     def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         terms = dict.fromkeys(tables["shares"], BlendTerm(SHARE, _PRIOR_OF_SHARES))
         terms |= dict.fromkeys(tables["tilts"], BlendTerm(TILT))
