@@ -28,6 +28,7 @@ def failure_chances(losses, shares, weights, selection, claimed, delta, sizes=(7
     return chances
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("losses", "shares", "weights", "selection", "claimed"),
     [

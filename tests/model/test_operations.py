@@ -141,6 +141,7 @@ def low_rank():
     return Recommender(select="none", settings=settings).fit(rows, items=items)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["orders", "low_rank"])
 def test_any_array_of_a_wrong_shape_or_range_is_refused_or_harmless(kind, request):
     """Every such file has valid checksums."""

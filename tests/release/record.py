@@ -158,6 +158,11 @@ def fit_shop(version):
     return shop.update(orders[is_late], forget=orders["CustomerID"].dropna().min())
 
 
+def fit_boosted(version):
+    """Orders of enough customers for trees to improve on the blend."""
+    return Recommender(calibrate=False).fit(sample("orders", 300))
+
+
 def fit_sequences(version):
     clicks = sample("orders", 60)[["user", "item"]]
     clicks = clicks[clicks["item"].isin(clicks["item"].value_counts().index[:30])]
@@ -179,6 +184,7 @@ FITS = {
     "given-graph": fit_given_graph,
     "orders": fit_orders,
     "shop": fit_shop,
+    "boosted": fit_boosted,
     "sequences": fit_sequences,
     "implicit": fit_implicit,
 }
@@ -187,7 +193,7 @@ SAMPLES = {
     1: ["ratings", "likes", "orders", "implicit"],
     2: ["ratings", "given-graph", "shop", "shop-exported"],
     3: ["ratings-exported", "reranked", "shop", "shop-exported", "sequences"],
-    4: ["ratings", "shop", "shop-exported", "sequences", "implicit"],
+    4: ["ratings", "shop", "shop-exported", "boosted", "sequences", "implicit"],
 }
 
 
