@@ -19,6 +19,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
@@ -83,7 +84,9 @@ class _Reader:
         remark, language, code = block.groups("")
         kind, _, subject = remark.partition(": ")
         if kind == "output":
-            text = self._printed.notices if subject == "notices" else self._printed.output
+            text = self._printed.output
+            if subject == "notices":
+                text = _wrap(self._printed.notices)
             return f"<!-- {remark} -->\n```text\n{text}```"
         if language == "text" or kind == "not run" or (kind == "needs" and not find_spec(subject)):
             return block[0]
@@ -114,6 +117,12 @@ class _Reader:
             return Printed("")
         is_repeatable = arguments[0] in _REPEATED and arguments[1].startswith("sample_data/")
         return _once(arguments) if is_repeatable else _command(arguments)
+
+
+def _wrap(notices: str) -> str:
+    """A terminal wraps long lines, and a page would hide their ends."""
+    wrapper = textwrap.TextWrapper(int(_WIDTH), break_on_hyphens=False)
+    return "".join(wrapper.fill(line) + "\n" for line in notices.splitlines())
 
 
 def _command(arguments: list[str]) -> Printed:

@@ -13,6 +13,8 @@ class Headline(NamedTuple):
     measure: str
     table: str
     column: str  # how its heading starts
+    rivals: str | None = None  # another table that holds them
+    figure: int = 0  # which of a cell's figures is the measure
 
 
 _ACCURACY = (
@@ -21,6 +23,8 @@ _ACCURACY = (
     Headline("coat, on items shown at random", "RMSE", "ratings", "coat"),
     Headline("gowalla", "Recall@20", "clicks", "gowalla"),
     Headline("yelp2018", "Recall@20", "clicks", "yelp2018"),
+    Headline("gowalla", "NDCG@20", "clicks", "gowalla", "published", figure=1),
+    Headline("yelp2018", "NDCG@20", "clicks", "yelp2018", "published", figure=1),
     Headline("movielens-small as clicks", "Recall@20", "clicks", "movielens-small"),
     Headline("online-retail, first purchases", "NDCG@20", "orders", "returning"),
     Headline("online-retail, the next order", "NDCG@20", "next order", "online-retail"),
@@ -55,16 +59,24 @@ def _write_row(what: str, ours: str, theirs: str, rival: str, is_loss: bool) -> 
     return f"| {what} | {ours} | {theirs}, {rival.split(',')[0]} |"
 
 
-def _compare_accuracy(headline: Headline) -> str:
-    """cfgraph's default is a table's first row, and a cell's first figure is the measure."""
-    header, own, *others = _read_table(headline.table)
+def _read_column(table: str, headline: Headline) -> dict[str, str]:
+    """Each contestant's figure as it is printed, if it ran."""
+    header, *rows = _read_table(table)
     column = next(k for k, name in enumerate(header) if name.startswith(headline.column))
-    ours = own[column].split()[0]
-    rivals = {
-        row[0]: row[column].split()[0]
-        for row in others
-        if row[column][:1].isdigit() and not row[0].startswith("cfgraph")
+    return {
+        row[0]: re.findall(r"[\d.]+", row[column])[headline.figure]
+        for row in rows
+        if row[column][:1].isdigit()
     }
+
+
+def _compare_accuracy(headline: Headline) -> str:
+    """cfgraph's default is the first row of a table."""
+    figures = _read_column(headline.table, headline)
+    ours = figures.pop(next(iter(figures)))
+    if headline.rivals:
+        figures = _read_column(headline.rivals, headline)
+    rivals = {name: figure for name, figure in figures.items() if not name.startswith("cfgraph")}
     sign = -1 if headline.measure == "RMSE" else 1
     best = max(rivals, key=lambda name: sign * float(rivals[name]))
     is_loss = sign * float(ours) < sign * float(rivals[best])

@@ -22,7 +22,7 @@ def portable(text):
 
     def masked(found):
         rows = re.sub(r"(?m)^ +\d+  .*$", "a row", found[0])
-        rows = re.sub(r"(?m)\(.*\); serving .*$", "the winners", rows)
+        rows = re.sub(r"(best\s+simple\s+rule\s+[\d.]+)\s+\([^)]*\)", r"\1", rows)
         return " ".join(re.sub(r"-?\d[\d,.]*", "0", rows).split())
 
     return re.sub(r"(?s)<!-- output: (trees|notices) -->.*?\n```\n", masked, text)
