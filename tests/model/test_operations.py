@@ -222,6 +222,7 @@ def test_too_many_columns_are_refused_before_any_guess(monkeypatch):
 ODD = [None, 5, "a", 1.5, [None], {"a": object()}, object(), b"\xff"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method",
     [

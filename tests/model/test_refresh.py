@@ -60,6 +60,7 @@ def test_the_age_of_the_training_adds_up_over_saved_updates(model, caplog):
     assert weights(model) != before and "more than 30 days behind" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["growth", "catalogue", "failure"])
 def test_a_training_that_is_due_happens_unasked(model, caplog, change):
     before = weights(model)

@@ -100,6 +100,7 @@ def test_neither_a_holiday_nor_a_slow_seller_stops_anything():
     assert stopped_items(read_ratings(rows)).sum() <= 2
 
 
+@pytest.mark.slow
 def test_a_table_full_of_dead_products_costs_no_hits():
     rows = shops.orders(500)
     is_past = rows["date"] < shops.START + pd.Timedelta(days=180)

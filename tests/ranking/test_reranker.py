@@ -110,6 +110,7 @@ def test_a_reason_is_an_item_that_the_user_liked(shop):
     assert len(reasons) > 3000 and reasons["rating"].min() >= 4
 
 
+@pytest.mark.slow
 def test_the_same_from_a_saved_model_from_any_threads_and_after_an_update(model):
     model.save(file := io.BytesIO())
     early = PAST["date"] < CUTOFF - pd.Timedelta(days=9)
@@ -137,6 +138,7 @@ def test_the_trees_are_trained_with_one_blas_thread(monkeypatch):
     assert set(seen) == {1}
 
 
+@pytest.mark.slow
 def test_it_wins_on_clicks_and_the_adapter_gives_the_same_lists():
     rows = shops.clicks()
     hidden = np.random.default_rng(0).random(len(rows)) < 0.2
@@ -264,6 +266,7 @@ def test_huge_quantities_get_a_warning(caplog):
     assert "swamp" in caplog.text
 
 
+@pytest.mark.slow
 def test_ratings_get_a_second_stage_too_and_answer_without_a_training_library(tmp_path):
     rows = shops.clicks(1600, 300)
     rows["rating"] = np.random.default_rng(0).integers(3, 6, len(rows))

@@ -55,7 +55,7 @@ def test_entries_say_what_is_finished_and_what_was_only_viewed(server):
     assert "wok" in offered and "whisk" not in offered
     cart = lists(server, history=[{"item": "whisk"}], with_bound=True)
     assert cart.equals(lists(server, history=["whisk"], with_bound=True))
-    assert "in this order" in cart["assumes"][0]
+    assert "carts that go on" in cart["assumes"][0]
     for time in ("2025-06-01", 1748736000, 1748736000.5):
         finished = lists(server, history=[{"item": "whisk", "time": time}], with_bound=True)
         assert "in the next 30 days" in finished["assumes"][0]
