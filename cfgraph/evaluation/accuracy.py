@@ -48,10 +48,13 @@ def measure_accuracy(
     include_seen: bool = False,
     compared: Sequence[Compared] = (),
     with_bounds: bool = False,
+    main_group_only: bool = False,
 ) -> pd.DataFrame:
     """One row per learner, group of users and metric. Bounds cost a refit for each learner."""
     train = trial.split.train
     groups = make_groups(trial, least, include_seen)
+    if main_group_only and groups[0].ranked.size:
+        groups = groups[:1]
     request = Request(n=min(n, len(train.items)), include_seen=include_seen)
     catalogue = int(np.count_nonzero(np.bincount(train.matrix.indices)))
     listed = trial.configs[0].graph.listed

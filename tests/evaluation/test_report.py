@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from html.parser import HTMLParser
 
@@ -8,6 +9,7 @@ import cfgraph
 from cfgraph import Recommender
 from cfgraph.bounds.calibrated import calibration
 from cfgraph.evaluation import setup
+from cfgraph.evaluation.report import charts
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
 from tests.ranking import shops
@@ -47,10 +49,12 @@ def test_the_page_stands_alone_and_keeps_text_as_text(cli, tmp_path, few_draws, 
     assert "<script>$\\x$&" in page.text
     assert "ALS" in page.text
     if name == "ratings":
-        assert "Ready to ship" in page.text and "their next 10 ratings" in page.text
+        assert "ready for a live test" in page.text and "their next 10 ratings" in page.text
     else:
         assert "postage" not in page.text.lower().split("the item graph")[0]
-        assert "What the model serves" in page.text
+        assert "Only a control group" in page.text and "Cart widget" in page.text
+        # The lists on show are of a model that has no floors for the coming days.
+        assert "95% sure" not in page.text and "its lists will differ" in page.text
         assert all(
             text in page.text for text in ("own favourites", "within 30 days", "Stated chance")
         )
@@ -77,13 +81,51 @@ def test_a_saved_model_shows_its_track_record_and_a_rival(cli, tmp_path):
     assert "Did the promises hold?" in text and "Did the chances come true?" not in text
 
 
+@pytest.mark.parametrize("has_prices", [True, False])
+def test_the_mailings_figures_are_those_of_a_mailing_sent_at_the_split(cli, tmp_path, has_prices):
+    rows = shops.orders(400)
+    rows["date"] = pd.to_datetime(rows["date"])
+    if has_prices:
+        rows["price"] = 1 + rows["item"] % 7
+    rows.to_csv(path := tmp_path / "orders.csv", index=False)
+    text = report(cli, path, tmp_path, "--split-at", "2024-06-01", "--horizon", "30").text
+    mailing = text.split("Mailing: ")[1].split("Mailing with")[0].split("Cart widget")[0]
+
+    earlier = rows[rows["date"] < "2024-06-01"]
+    later = rows.drop(earlier.index)
+    later = later[later["date"] < later["date"].min() + pd.Timedelta(days=30)]
+    lists = Recommender(horizon=30).fit(earlier).recommend(n=10)[["user", "item"]]
+    bought = lists.merge(later.drop_duplicates(["user", "item"]))
+    buyers = bought["user"].nunique()
+    mailed = lists["user"].nunique()
+    assert buyers > 10
+    assert f"In the test on {mailed} customers it was {buyers} against" in mailing
+
+    customers = rows["user"].nunique()
+    assert f"Estimate: of {customers} customers" in mailing
+    expected, _, *worth = (int(x.replace(",", "")) for x in re.findall(r"about ([\d,]+)", mailing))
+    assert expected == pytest.approx(buyers * customers / mailed, rel=0.05)
+    assert bool(worth) == has_prices
+    if has_prices:
+        assert worth[0] == pytest.approx(bought["price"].sum() * customers / mailed, rel=0.05)
+
+
+def test_a_chart_with_nothing_to_show_is_left_out():
+    scores = pd.DataFrame({"learner": ["ltr", "ALS"], "metric": "ndcg", "standard_error": 0.0})
+    assert charts.draw_learners(scores.assign(value=0.1), "ltr", "ndcg").startswith("<svg")
+    assert charts.draw_learners(scores.assign(value=0.0), "ltr", "ndcg") == ""
+    check = {"bound": "calibrated", "scope": "user", "metric": "rmse", "group": "all users"}
+    audited = pd.DataFrame([check]).assign(status="heuristic", value=1.0)
+    assert charts.draw_coverage(audited) == charts.draw_by_history(audited) == ""
+
+
 @pytest.mark.slow
 def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws):
     frame_of(stars(12, 10)).to_csv(tiny := tmp_path / "tiny.csv", index=False)
     assert "Too little data to decide" in report(cli, tiny, tmp_path).text
     sound = calibration.conformal_quantile
     monkeypatch.setattr(calibration, "conformal_quantile", lambda *parts: sound(*parts) / 2)
-    assert "Do not rely on the bounds" in report(cli, SAMPLE / "ratings.csv", tmp_path).text
+    assert "Do not rely on the promises" in report(cli, SAMPLE / "ratings.csv", tmp_path).text
 
 
 @pytest.mark.slow

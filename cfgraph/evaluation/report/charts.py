@@ -1,10 +1,12 @@
-"""The page's charts, as inline SVG. They are narrow, so that they stay legible on a phone."""
+"""The page's charts, as inline SVG. They are narrow, so that they stay legible on a phone.
+
+One with nothing to show is an empty string.
+"""
 
 import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -23,7 +25,6 @@ from cfgraph.graph.forest import Forest
 from cfgraph.graph.kernel.similarity import strongest_entries
 from cfgraph.model.model import Model
 from cfgraph.model.promises.rating_cases import LENGTH_GROUPS
-from cfgraph.shop.floors.guarantees import METRIC
 
 _BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
 _GROUP_COLOURS = (_BLUE, _ORANGE, "#2a7f4f", "#8a4fa3", "#946c00", "#b03060")
@@ -98,9 +99,11 @@ def draw_ratings(ratings: Ratings) -> str:
 
 def draw_learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
     rows = evaluation[evaluation["metric"] == metric][::-1]
+    if not rows["value"].any():
+        return ""
     with _chart(0.9 + 0.32 * len(rows)) as chart:
         colours = [_BLUE if name == learner else _GREY for name in rows["learner"]]
-        names = [printable(f"cfgraph ({n})" if n == learner else n)[:28] for n in rows["learner"]]
+        names = [printable("cfgraph" if n == learner else n)[:28] for n in rows["learner"]]
         bars = chart.axes.barh(names, rows["value"], xerr=2 * rows["standard_error"], color=colours)
         chart.axes.bar_label(bars, fmt="%.3f", padding=3)
         chart.axes.margins(x=0.2)
@@ -130,41 +133,6 @@ def draw_chances(groups: pd.DataFrame) -> str:
     return chart.svg
 
 
-def _draw_against_promise(
-    labels: list[str], observed: Any, errors: Any, promised: Any, name: str
-) -> str:
-    with _chart(1.2 + 0.24 * len(labels)) as chart:
-        places = -np.arange(len(labels))
-        chart.axes.errorbar(
-            observed, places, xerr=np.abs(errors), fmt="o", color=_BLUE, label="Observed"
-        )
-        chart.axes.plot(
-            promised,
-            places,
-            "|",
-            color=_ORANGE,
-            markersize=15,
-            markeredgewidth=2.5,
-            label="Promised",
-        )
-        chart.axes.set_yticks(places, labels)
-        chart.axes.set(xlabel=name, ylim=(-len(labels) + 0.4, 0.6))
-        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
-        chart.axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        chart.figure.legend(loc="outside upper right", ncols=2)
-    return chart.svg
-
-
-def draw_floors(audited: pd.DataFrame) -> str:
-    rows = audited[audited["gates"] & (audited["metric"] == METRIC)]
-    labels = list(rows["group"].str.replace("new, m = ", "baskets of "))
-    hits = rows["realised"]
-    error = 2 * rows["realised_se"]
-    within = [error.clip(upper=hits), error.clip(upper=1 - hits)]
-    name = f"Next visits with an item of the top {LIST_LENGTH}"
-    return _draw_against_promise(labels, hits, within, rows["value"], name)
-
-
 def draw_coverage(audited: pd.DataFrame) -> str:
     audited = audited[audited["status"] != "heuristic"]
     intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]
@@ -175,17 +143,32 @@ def draw_coverage(audited: pd.DataFrame) -> str:
         & (audited["scope"] == "user")
     ]
     rows = pd.concat([intervals, bounds])
+    if rows.empty:
+        return ""
     errors = [rows["ci_high"] - rows["violation_rate"], rows["violation_rate"] - rows["ci_low"]]
     groups = intervals["group"].str.replace("item popularity, quartile", "popularity quartile")
     labels = list(groups.str.replace(r"^m |m = ", "history of ", regex=True))
     labels += [f"{name} bound" for name in bounds["bound"]]
-    return _draw_against_promise(
-        labels, 1 - rows["violation_rate"], errors, 1 - rows["allowed"], "Coverage"
-    )
+    places = -np.arange(len(labels))
+    with _chart(1.2 + 0.24 * len(labels)) as chart:
+        observed = 1 - rows["violation_rate"]
+        chart.axes.errorbar(
+            observed, places, xerr=np.abs(errors), fmt="o", color=_BLUE, label="Observed"
+        )
+        promised = 1 - rows["allowed"]
+        chart.axes.plot(promised, places, "|", color=_ORANGE, ms=15, mew=2.5, label="Promised")
+        chart.axes.set_yticks(places, labels)
+        chart.axes.set(xlabel="Coverage", ylim=(-len(labels) + 0.4, 0.6))
+        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
+        chart.axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        chart.figure.legend(loc="outside upper right", ncols=2)
+    return chart.svg
 
 
 def draw_by_history(audited: pd.DataFrame) -> str:
     rows = audited[audited["group"].isin(LENGTH_GROUPS) & (audited["metric"] == "rmse")]
+    if not (rows["bound"].isin(["sequential", "calibrated"]) & np.isfinite(rows["value"])).any():
+        return ""
     with _chart() as chart:
         for name, colour in (("sequential", _GREY), ("calibrated", _ORANGE)):
             own = rows[rows["bound"] == name].drop_duplicates("group")
@@ -199,8 +182,7 @@ def draw_by_history(audited: pd.DataFrame) -> str:
         chart.axes.set_xticks(range(len(ticks)), ticks)
         chart.axes.set(xlabel="Items in the user's history", ylabel="Median RMSE")
         chart.axes.set_ylim(bottom=0)
-        if len(rows):
-            chart.figure.legend(loc="outside upper center", ncols=2)
+        chart.figure.legend(loc="outside upper center", ncols=2)
     return chart.svg
 
 
@@ -210,6 +192,8 @@ def draw_item_graph(model: Model) -> str:
     items = np.argsort(-model.graph.moments.support, kind="stable")[:_DRAWN_ITEMS]
     similarity = np.array([model.graph.similarity_to(item)[items] for item in items])
     links = as_edges(strongest_entries(csr_array(similarity), 2))
+    if not links.nnz:
+        return ""
     forest = Forest.of(links)
     cluster = forest.clusters(len(_GROUP_COLOURS))
     tree = compact(csr_array((forest.weight, (forest.first, forest.second)), shape=links.shape))

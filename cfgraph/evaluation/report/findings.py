@@ -1,5 +1,6 @@
 """The measurements that the page shows."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +19,8 @@ from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.api import read_compared
 from cfgraph.evaluation.audit import observe_trial, tabulate
 from cfgraph.evaluation.report.flaws import Flaws, find_flaws
-from cfgraph.evaluation.setup import Experiment, Trial
+from cfgraph.evaluation.report.uses import Use, measure_uses
+from cfgraph.evaluation.setup import Experiment
 from cfgraph.evaluation.splits import Hiding
 from cfgraph.model.engine import Engine, InteractionsEngine
 from cfgraph.model.fit.fit import fit
@@ -26,9 +28,10 @@ from cfgraph.model.fit.job import FitJob
 from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
-from cfgraph.model.model import Model
+from cfgraph.model.model import Implicit, Model
 from cfgraph.model.promises.list_cases import KNOWN, ListCases
 from cfgraph.model.promises.observations import Depth, ModelReplay
+from cfgraph.model.update.refresh import refresh
 from cfgraph.model.update.update import chosen_by
 
 LIST_LENGTH = 10  # as `recommend` gives by default
@@ -39,8 +42,12 @@ _WHOLE_HORIZON = 0.95  # of its days: a shop may have been closed on the last
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    model: Model  # the saved one, or else the first learner fitted on everything
+    model: Model  # the saved one, or else the first learner with all the rows
+    is_refreshed: bool  # it learned without the hidden rows, and so has no floors
     split: str
+    uses: list[Use]  # none for ratings
+    horizon: float  # of the tested model, in days
+    days: float  # of the hidden rows that count. NaN unless they follow the others
     evaluation: pd.DataFrame  # of the largest group of users
     next_orders: pd.DataFrame | None  # the same with repurchases
     audited: pd.DataFrame
@@ -97,10 +104,20 @@ def investigate(
     audited = tabulate(
         observe_trial(replace(trial, fitted=trial.fitted[:1]), promise, Depth.PROOFS)
     )
-    chances = _check_chances(trial)
+    uses = []
+    days = math.nan
+    chances = None
+    tested = trial.fitted[0]
+    if isinstance(tested, InteractionsEngine):
+        query = trial.query(tested, promise)
+        replayed = ModelReplay(tested, trial.split, query, Depth.AUDIT, trial.seed + 1)
+        cases = ListCases(replayed, tested.guarantees)
+        uses = list(measure_uses(cases, trial.query(tested, replace(promise, include_seen=True))))
+        days = cases.days
+        chances = _check_chances(cases)
     trial = replace(trial, split=experiment.protocol.restrict_for_accuracy(trial.split))
     compared = read_compared(trial, compare, {})
-    evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared)
+    evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared, main_group_only=True)
     next_orders = None
     with suppress(CfgraphError):  # nobody may have come back
         if ratings.events is not None and trial.split.kind != "random":
@@ -111,17 +128,18 @@ def investigate(
             further = first.make_audit_trial(each, first.seed)
             later = tabulate(observe_trial(further, promise, Depth.AUDIT))
 
-    engine = saved
-    if engine is None:  # on all the rows, with the settings that were measured
-        job = FitJob(first.configs[0], first.calibrate_on, chosen=chosen_by(trial.fitted[0].model))
-        engine = Engine(fit(ratings, job, first.supplied))
+    engine = saved or Engine(_add_hidden_rows(tested.model, first))
     request = Request(
         users=[], n=LIST_LENGTH, with_bound=True, because=True, in_words=True, levels=levels
     )
     query = about_rows(resolve(engine, request), engine.model, _choose_example_users(engine.model))
     return Findings(
         engine.model,
+        saved is None and isinstance(tested, InteractionsEngine),
         trial.split.description,
+        uses,
+        tested.horizon,
+        days,
         evaluation[evaluation["group"] == evaluation["group"].iloc[0]],
         next_orders,
         audited,
@@ -135,17 +153,22 @@ def investigate(
     )
 
 
-def _check_chances(trial: Trial) -> pd.DataFrame | None:
-    engine = trial.fitted[0]
-    if not isinstance(engine, InteractionsEngine):
-        return None
-    query = trial.query(engine, Request(n=LIST_LENGTH))
-    cases = ListCases(ModelReplay(engine, trial.split, query, Depth.UPDATE), engine.guarantees)
-    if not (cases.served and cases.days >= _WHOLE_HORIZON * engine.horizon):
+def _add_hidden_rows(tested: Model, experiment: Experiment) -> Model:
+    if isinstance(tested.learned, Implicit):
+        # Only lists are shown of it. Its floors were for the hidden days, and not the coming ones.
+        without_floors = replace(tested, learned=replace(tested.learned, calibration=None))
+        return refresh(without_floors, experiment.ratings)
+    # The page gives this model's bound on unrated items, so it must be the one that `fit` makes.
+    job = FitJob(experiment.configs[0], experiment.calibrate_on, chosen=chosen_by(tested))
+    return fit(experiment.ratings, job, experiment.supplied)
+
+
+def _check_chances(cases: ListCases) -> pd.DataFrame | None:
+    if not (cases.served and cases.days >= _WHOLE_HORIZON * cases.replay.engine.horizon):
         return None
     items, hits, chances, _ = cases.served[0].outcomes
     listed = pd.DataFrame({"chance": chances[items >= 0], "taken": hits[items >= 0]}).dropna()
-    if len(listed) < _FEWEST_IN_A_GROUP * _CHANCE_GROUPS:
+    if len(listed) < _FEWEST_IN_A_GROUP * _CHANCE_GROUPS or not listed["taken"].any():
         return None
     groups = listed.groupby(
         pd.qcut(listed["chance"].rank(method="first"), _CHANCE_GROUPS), observed=True

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from cfgraph.base.errors import printable
+from cfgraph.base.errors import counted, printable
 from cfgraph.bounds.wording import next_ratings, rounded_outward, share
 from cfgraph.evaluation.report import charts
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
-from cfgraph.evaluation.report.verdict import advise, list_warnings
-from cfgraph.model.frames.scorecard import scorecard
+from cfgraph.evaluation.report.verdict import IN_WORDS, advise, estimate
+from cfgraph.model.promises.list_cases import FIRST_ORDERS, KNOWN
 from cfgraph.shop.floors.guarantees import METRIC
 
 _SHOWN_ENTRIES = 30  # of the track record: the last ten nights or more
@@ -38,10 +38,12 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _figures(*figures: tuple[str, str]) -> str:
-    each = (
-        f"<figure>{svg}<figcaption>{_text(text)}</figcaption></figure>" for svg, text in figures
+    each = "".join(
+        f"<figure>{svg}<figcaption>{_text(text)}</figcaption></figure>"
+        for svg, text in figures
+        if svg
     )
-    return f'<div class="figures">{"".join(each)}</div>'
+    return each and f'<div class="figures">{each}</div>'
 
 
 def render_page(findings: Findings, files_read: Sequence[str]) -> str:
@@ -50,8 +52,6 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
     if files_read:
         title += _text(f" on {', '.join(files_read[:3])}")
     sections = {
-        "Beside the alternatives": _render_learners(findings),
-        "What the model serves": _render_scorecard(findings),
         "Did the promises hold?": ""
         if findings.is_unchecked
         else _render_promises(findings) + _render_bounds(findings),
@@ -59,6 +59,7 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
         "Did the chances come true?": _render_chances(findings),
         "Track record": _render_track_record(findings),
         "The lists": _render_lists(findings) + _render_examples(findings),
+        "Beside the alternatives, in detail": _render_learners(findings),
         "The data": _render_data(findings),
         "The item graph": _figures(
             (
@@ -75,7 +76,9 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
             f"<title>{title}</title><style>{style}</style></head><body><main><h1>{title}</h1>",
-            f'<section class="verdict {tone}"><h2>{_text(headline)}</h2><ul>',
+            f'<section class="verdict {tone}"><h2>{_text(headline)}</h2>',
+            _render_uses(findings),
+            "<ul>",
             *(f"<li>{_text(reason)}</li>" for reason in reasons),
             "</ul></section>",
             *(
@@ -86,6 +89,25 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
             "</main></body></html>\n",
         ]
     )
+
+
+def _render_uses(findings: Findings) -> str:
+    if not findings.uses:
+        return ""
+    blocks = []
+    for use in findings.uses:
+        title, expected, evidence = estimate(use, findings)
+        blocks += [f"<h3>{_text(title)}</h3>", _paragraph(expected), _paragraph(evidence, "note")]
+    limits = (
+        "These are estimates, not promises. They count what people took anyway, without seeing "
+        "a list. Only a control group, which gets no list, shows what the lists add."
+    )
+    method = (
+        f"The test: {findings.split}. The estimates suppose that business goes on as "
+        "it did there, and a season or a sale can change them severalfold. The best rule was "
+        "picked with hindsight."
+    )
+    return "".join(blocks) + _paragraph(limits, "limits") + _paragraph(method, "note")
 
 
 def _render_data(findings: Findings) -> str:
@@ -143,36 +165,35 @@ def _render_learners(findings: Findings) -> str:
         "with exactly the items that the user went on to take, and 0 where it has none. ALS is "
         "the matrix factorisation of the implicit library. Whiskers are two standard errors."
     )
+    names = pd.concat([rows, findings.next_orders])["learner"].unique()
+    key = " · ".join(f"{name}: {IN_WORDS[name]}" for name in names if name in IN_WORDS)
     return (
         _paragraph(method)
         + _figures(*figures)
+        + _paragraph(key, "note")
         + f"<details><summary>Every figure</summary>{table}</details>"
     )
-
-
-def _render_scorecard(findings: Findings) -> str:
-    lines = scorecard(findings.model.learned.pipeline)
-    if not lines:
-        return ""
-    text = "NDCG@10 in the model's own backtest."
-    header = ["Task", "Lists", "cfgraph", "Best simple rule", "Its NDCG"]
-    return _paragraph(text) + _table(header, [list(line.values()) for line in lines])
 
 
 def _render_promises(findings: Findings) -> str:
     """The main ones, as sentences."""
     audited = findings.audited.query("status != 'heuristic'")
     rows = []
-    floor = find_row(audited, metric=METRIC, group="known users")
-    if floor and floor.vacuous < 1:
-        days = findings.examples["horizon"].max()
-        who = "have a hidden item" if math.isnan(days) else f"come back within {days:g} days"
-        where = "among those" if math.isnan(days) else "in their next visit"
-        promise = (
-            f"Of the known users who {who}, at least {share(floor.value, lower=True)} have a "
-            f"listed item {where}"
-        )
-        rows.append((promise, f"{floor.realised:.1%} did", floor.verdict))
+    came = f"come back within {findings.horizon:g} days"
+    floors = {
+        KNOWN: f"Of known customers who {came}, at least {{}} have a listed item in that order",
+        FIRST_ORDERS: f"Of new customers who {came}, at least {{}} have one in that order",
+        "carts": "Of carts that get more items, at least {} get a listed one",
+        "next clicks": "At least {} of next clicks go to a listed item",
+        "next items": "At least {} of next items are on the list",
+    }
+    if math.isnan(findings.horizon):
+        floors[KNOWN] = "Of known users with hidden items, at least {} have a listed one among them"
+    for group, promise in floors.items():
+        floor = find_row(audited[audited["gates"]], metric=METRIC, group=group)
+        if floor and floor.vacuous < 1:
+            happened = f"{floor.realised:.1%} did ({counted(floor.users, 'user')})"
+            rows.append((promise.format(share(floor.value, lower=True)), happened, floor.verdict))
     for frame, period in ((audited, ""), (findings.later, " in the latest period")):
         held = find_row(frame, bound="interval", group="all users")
         if held:
@@ -224,9 +245,9 @@ def _render_chances(findings: Findings) -> str:
         return ""
     text = (
         f"The listed items had an average chance of {groups['chance'].mean():.1%}, and "
-        f"{groups['taken'].mean():.1%} were taken within the horizon. A shop's level moves with "
-        "the season, so expect some gap. What a mailing needs is that higher chances come true "
-        "more often."
+        f"{groups['taken'].mean():.1%} were taken within {findings.horizon:g} days. A shop's "
+        "level moves with the season, so expect some gap. What a mailing needs is that higher "
+        "chances come true more often."
     )
     return _paragraph(text) + _figures(
         (charts.draw_chances(groups), "The listed items in five groups, by their chance.")
@@ -246,16 +267,21 @@ def _render_track_record(findings: Findings) -> str:
 
 def _render_lists(findings: Findings) -> str:
     flaws = findings.flaws
-    warnings = "".join(_paragraph(text, "flag") for text in list_warnings(findings))
     text = (
         f"The item on most lists is {flaws.commonest}, on {flaws.with_commonest:.0%} of them. Here "
         "are the lists of a light, a typical and a heavy user."
     )
-    return warnings + _paragraph(text)
+    if findings.is_refreshed:
+        text += (
+            " They come from the tested model, given the hidden rows too. A new fit learns from "
+            "those rows as well, so its lists will differ somewhat."
+        )
+    return _paragraph(text)
 
 
 def _render_bounds(findings: Findings) -> str:
     audited = findings.audited
+    figures = ""
     if findings.is_rated:
         held = "How often intervals (by group) and bounds held. Quartile 1 holds the rarest items."
         by_length = (
@@ -265,8 +291,6 @@ def _render_bounds(findings: Findings) -> str:
         figures = _figures(
             (charts.draw_coverage(audited), held), (charts.draw_by_history(audited), by_length)
         )
-    else:
-        figures = _figures((charts.draw_floors(audited), "Each floor against what happened."))
     rows = (
         (
             f"{r.bound}, {r.scope}",
@@ -282,7 +306,7 @@ def _render_bounds(findings: Findings) -> str:
         for r in audited.itertuples()
     )
     table = _table(_AUDIT_COLUMNS.split(), rows)
-    return f"{figures}<details><summary>Every check</summary>{table}</details>"
+    return f"<details><summary>Every check</summary>{figures}{table}</details>"
 
 
 def _render_examples(findings: Findings) -> str:
@@ -297,13 +321,14 @@ def _render_examples(findings: Findings) -> str:
                 f"{r.prediction:.1f} ({r.lower:.1f} to {r.upper:.1f})" for r in rows.itertuples()
             ]
         if "chance" in rows and rows["chance"].notna().all():
-            columns["chance"] = [f"{chance:.1%}" for chance in rows["chance"]]
+            columns["estimated chance"] = [f"{chance:.1%}" for chance in rows["chance"]]
         columns["because of"] = _names(rows, "because", "because_title")
         blocks += [
             f"<h3>{_text(f'User {user}, with {count:,} items')}</h3>",
             _table(list(columns), zip(*columns.values(), strict=True)),
-            _paragraph(rows["sentence"].iloc[0], "note"),
         ]
+        if not findings.is_refreshed:
+            blocks.append(_paragraph(rows["sentence"].iloc[0], "note"))
     return "".join(blocks) or _paragraph("Every user already has every item.")
 
 

@@ -1,22 +1,56 @@
 """The verdict that follows from the findings."""
 
+import math
 from typing import NamedTuple
 
 import pandas as pd
 
+from cfgraph.base.errors import counted
 from cfgraph.evaluation.audit import count_violated
+from cfgraph.evaluation.baselines import BASELINES
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
+from cfgraph.evaluation.report.uses import MAILING, NEXT_CLICK, REPURCHASES, WIDGET, Use
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
+from cfgraph.ranking.features.same_order import CONFIDENCE
 
 _FEWEST_USERS = 30  # below which a standard error is itself too unsure
 _REPETITIVE = 0.15  # of the lists
+_VISITS = 1000  # that the estimate for carts or clicks is about
+IN_WORDS = {
+    "popularity": "the best sellers",
+    "recent popularity": "last month's best sellers",
+    "last week's popularity": "last week's best sellers",
+    "neighbours": "people who took this also took",
+    CONFIDENCE: "often bought together",
+    "same-order cosine": "typically bought together",
+    "own favourites": "what each took most often",
+    "recent favourites": "what each took most often lately",
+    "bias": "the item's average, adjusted for how strictly the user rates",
+    "mean": "the average rating",
+    "ALS": "a common recommender, ALS",
+    "seasonal ALS": "ALS, weighted by recent sales",
+}
 
 
 class Advice(NamedTuple):
     tone: str  # good, open or bad
     headline: str
     reasons: list[str]
+
+
+class Estimate(NamedTuple):
+    """What a use of the lists comes to, in words."""
+
+    title: str
+    expected: str
+    evidence: str
+
+
+class _Comparison(NamedTuple):
+    outcome: int  # as `_judge` gives it
+    best: str
+    text: str
 
 
 def advise(findings: Findings) -> Advice:
@@ -31,16 +65,18 @@ def advise(findings: Findings) -> Advice:
     )
     comparisons = _compare(findings)
     broken = count_violated(audited)
-    reasons = [text for _, text in comparisons]
+    if findings.uses:  # they replace these scores, except for a loss or the shop's own system
+        comparisons = [c for c in comparisons if c.outcome < 0 or c.best not in BASELINES]
+    reasons = [each.text for each in comparisons]
     reasons.append(
         "The promises are about later orders, and the hidden rows are not later, so those were "
         "not checked. Hide rows by their date."
         if findings.is_unchecked
-        else f"{broken or 'None'} of the {len(promised)} promises that were checked on hidden data "
-        f"{'were' if broken > 1 else 'was'} significantly violated."
+        else f"cfgraph's promises were put to {counted(len(promised), 'check')} on hidden data, "
+        f"and {broken or 'none'} clearly failed."
     )
     if not is_useful:
-        reasons.append("There are too few users to calibrate the bounds and to check them.")
+        reasons.append("There are too few users to make promises and to check them.")
     if findings.later is not None and count_violated(findings.later):
         broken += 1
         reasons.append(
@@ -54,25 +90,90 @@ def advise(findings: Findings) -> Advice:
         reasons.append(
             "At its last update the model had violated a promise. It has been corrected since."
         )
-    reasons += list_warnings(findings)
-    reasons.append(
-        "The bounds are about ratings that users choose to give. Items shown at random are "
-        "usually liked less."
-        if findings.is_rated
-        else "This measures what users took anyway. Only a live test shows the effect of the lists."
-    )
+    reasons += _list_warnings(findings)
+    if findings.is_rated:
+        reasons.append(
+            "The figures are about ratings that users choose to give. Items shown at random are "
+            "usually liked less. Only a control group shows what the lists add."
+        )
     if broken:
-        return Advice("bad", "Do not rely on the bounds yet", reasons)
+        return Advice("bad", "Do not rely on the promises yet", reasons)
     if not is_useful:
         return Advice("open", "Too little data to decide", reasons)
-    if comparisons[0][0] <= 0 or min(outcome for outcome, _ in comparisons) < 0:
+    outcomes = [each.outcome for each in comparisons]
+    won = [use.name for use in findings.uses if _judge_use(use) > 0]
+    has_gain = bool(won) if findings.uses else outcomes[0] > 0
+    if not has_gain or -1 in outcomes:
         return Advice("open", "No clear gain over the alternatives", reasons)
+    ahead = "Ahead of the simple rules"
+    if MAILING in won and REPURCHASES in won:
+        won.remove(REPURCHASES)
+    if won:
+        ahead += f" for the {' and the '.join(won)}"
+    # Repurchases are an option, so a tie there holds nothing back.
+    for use in findings.uses:
+        needed = 0 if use.name == REPURCHASES else 1
+        if _judge_use(use) < needed:
+            return Advice("open", f"{ahead}, but not for the {use.name}", reasons)
+    if findings.uses and 0 in outcomes:
+        return Advice("open", f"{ahead}, but not clearly of your other system", reasons)
     if findings.is_unchecked:
-        return Advice("open", "More accurate, but the promises are still to be checked", reasons)
-    return Advice("good", "Ready to ship", reasons)
+        return Advice("open", f"{ahead}, but the promises are still to be checked", reasons)
+    return Advice("good", f"{ahead}: ready for a live test", reasons)
 
 
-def list_warnings(findings: Findings) -> list[str]:
+def estimate(use: Use, findings: Findings) -> Estimate:
+    """The test's rates, for the users that there are now or for a round number of visits."""
+    is_shop = findings.model.learned.pipeline.shape.is_shop
+    who = "customers" if is_shop else "users"
+    take = "buy" if is_shop else "take"
+    size = int(findings.model.ratings.has_entries.sum())
+    title = {
+        MAILING: f"Mailing: {LIST_LENGTH} items that are new to the recipient",
+        REPURCHASES: f"Mailing with repurchases: {LIST_LENGTH} items, new or not (--include-seen)",
+        WIDGET: f"Cart widget: {LIST_LENGTH} items beside an open cart",
+        NEXT_CLICK: f"Next click: {LIST_LENGTH} items during a visit",
+    }[use.name]
+    if use.name == WIDGET:
+        size = _VISITS
+        cases = "carts"
+        event = "can be expected to end up with a listed item"
+    elif use.name == NEXT_CLICK:
+        size = _VISITS
+        cases = "clicks"
+        event = "can be expected to go to a listed item"
+    elif math.isnan(findings.days):
+        cases = who
+        event = "had a listed item among their hidden ones, which is no forecast"
+    else:
+        cases = who
+        event = (
+            f"can be expected to {take} a listed item within {counted(int(findings.days), 'day')}"
+        )
+
+    def scale(amount: float) -> str:
+        return f"{round(float(f'{amount * size / use.lists:.2g}')):,}"
+
+    expected = (
+        f"Estimate: of {size:,} {cases}, about {scale(use.ours.hits)} {event}. With the best "
+        f"simple rule ({IN_WORDS.get(use.rule, use.rule)}) it is about {scale(use.of_rule.hits)}."
+    )
+    if use.ours.worth > 0 or use.of_rule.worth > 0:
+        expected += (
+            f" The listed items that they take are worth about {scale(use.ours.worth)}, against "
+            f"{scale(use.of_rule.worth)} (one unit of each, at your prices)."
+        )
+    how = ("too few or too close to tell apart", "a clear lead", "a clear loss")[_judge_use(use)]
+    evidence = (
+        f"In the test on {use.lists:,} {cases} it was {use.ours.hits:,} against "
+        f"{use.of_rule.hits:,}: {how}."
+    )
+    if use.name == WIDGET:
+        evidence += " Those carts were random parts of real orders."
+    return Estimate(title, expected, evidence)
+
+
+def _list_warnings(findings: Findings) -> list[str]:
     flaws = findings.flaws
     found = []
     if flaws.repetitive >= _REPETITIVE:
@@ -83,13 +184,24 @@ def list_warnings(findings: Findings) -> list[str]:
     return found
 
 
-def _compare(findings: Findings) -> list[tuple[int, str]]:
-    """Against the best alternative in each: 1 for a clear win, -1 for a clear loss, else 0."""
-    quality = f"ranking quality (NDCG@{LIST_LENGTH})"
+def _judge(gain: float, error: float, users: int) -> int:
+    """1 for a clear win, -1 for a clear loss, else 0."""
+    if abs(gain) <= 2 * error or users < _FEWEST_USERS:
+        return 0
+    return 1 if gain > 0 else -1
+
+
+def _judge_use(use: Use) -> int:
+    return _judge(use.ours.hits - use.of_rule.hits, use.lead_error, use.users)
+
+
+def _compare(findings: Findings) -> list[_Comparison]:
+    """Against the best alternative in each."""
+    score = f"(NDCG@{LIST_LENGTH}: 1 is a perfect list, 0 one without a hit)"
     measures = [
-        (findings.evaluation, "rmse", "The typical error of a predicted rating (RMSE)"),
-        (findings.evaluation, "ndcg", f"On items that are new to a user, the {quality}"),
-        (findings.next_orders, "ndcg", f"On the next order, with repurchases, the {quality}"),
+        (findings.evaluation, "rmse", "a predicted rating is typically off by {} points (RMSE)"),
+        (findings.evaluation, "ndcg", "the lists of new items score {} " + score),
+        (findings.next_orders, "ndcg", "the lists with repurchases score {} " + score),
     ]
     return [
         _compare_with_best(rows, findings.learner, what)
@@ -98,17 +210,16 @@ def _compare(findings: Findings) -> list[tuple[int, str]]:
     ]
 
 
-def _compare_with_best(rows: pd.DataFrame, learner: str, what: str) -> tuple[int, str]:
+def _compare_with_best(rows: pd.DataFrame, learner: str, what: str) -> _Comparison:
     is_error = rows["metric"].iloc[0] == "rmse"
     ours = find_row(rows, learner=learner)
     others = rows[~rows["learner"].isin([learner, *registry.all(Learner)])]
     best = find_row(others.sort_values("difference", ascending=is_error))
-    gain = best.difference * (1 if is_error else -1)
-    is_clear = abs(gain) > 2 * best.difference_se and ours.users >= _FEWEST_USERS
-    outcome = (1 if gain > 0 else -1) * bool(is_clear)
+    outcome = _judge(best.difference * (1 if is_error else -1), best.difference_se, ours.users)
     how = ("not clearly different from", "clearly better than", "clearly worse than")[outcome]
-    return (
-        outcome,
-        f"{what} is {ours.value:.3f}, {how} the {best.value:.3f} of the best alternative "
-        f"({best.learner}).",
+    text = (
+        f"In a test on {counted(ours.users, 'user')}, {what.format(f'{ours.value:.3f}')}. That is "
+        f"{how} the {best.value:.3f} of the best alternative "
+        f"({IN_WORDS.get(best.learner, best.learner)})."
     )
+    return _Comparison(outcome, best.learner, text)
