@@ -10,7 +10,7 @@ from docs import generate, headlines
 from docs.examples import PAGES, run
 from tests.support import ROOT, SAMPLE
 
-WITHOUT_EXAMPLES = ("api", "benchmarks", "floors", "index", "CONTRIBUTING")
+WITHOUT_EXAMPLES = ("api", "architecture", "benchmarks", "floors", "index", "CONTRIBUTING")
 STALE = "run `python -m docs.generate`"
 
 
