@@ -21,10 +21,9 @@ from cfgraph.ranking.pipeline import Pipeline
 SIGNALS = {
     "The learner": ("first stage", "real"),
     "Same-order links": ("same-order|best_|share_of_lines|mean_root", "real"),
-    "Sales of 3, 10 and 30 days": ("sales_(3|10|30)$", "real"),
+    "Recent sales": ("popularity|log_popularity", "real"),
     "Trends": ("trend_(?!of_last)|own_trend|days_", "real"),
-    "Own purchases": ("own_(?!in_cart|item|rebuy|trend)", "real"),
-    "Items that are bought again": ("rebuy|own_rebuy", "real"),
+    "Own purchases": ("own_(?!in_cart|item|trend)", "real"),
     "Trees": ("", "real"),
     "Last year": ("trend_of_last_year", "seasons"),
     "Views and carts": ("seen_|wished_|.*views", "views"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, row_of_entries
+from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.threads import once
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
@@ -17,7 +17,6 @@ from cfgraph.ranking.context import Context
 from cfgraph.ranking.habits import Habits
 from cfgraph.ranking.tasks import LATER, DataShape
 
-_PRIOR_REPEATS = 2.0  # on both sides of an item's repeats over those expected
 _EVEN_PART = 0.1  # of popularity, beside 1 for each kind of sales, so that its log is finite
 
 
@@ -84,20 +83,6 @@ class TrainingData:
         is_bought = self.habits.of_entries("own_orders") > 0
         ages = self.habits.of_entries(name)[is_bought]
         return self._events(self.ratings.matrix.indices[is_bought], ages)
-
-    @once
-    def rebuy(self) -> Floats:
-        """The log of each item's repurchases over those that its buyers' later orders promise."""
-        items = self.ratings.matrix.indices
-        bought = self.habits.of_entries("own_orders")
-        repeats = np.bincount(items, np.maximum(bought - 1, 0), self.graph.size)
-        later_orders = self.habits.of_entries("own_orders_since_first")
-        users = row_of_entries(self.ratings.matrix.indptr)
-        # Each user has a rate of their own, or a regular's items would all look like staples.
-        of_user = np.bincount(users, np.maximum(bought - 1, 0)) + 1
-        rate = of_user / (np.bincount(users, later_orders) + later_orders.sum() / of_user.sum() + 1)
-        expected = np.bincount(items, later_orders * rate[users], self.graph.size)
-        return np.log((repeats + _PRIOR_REPEATS) / (expected + _PRIOR_REPEATS))
 
     @once
     def popularity(self) -> Floats:

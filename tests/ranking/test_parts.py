@@ -24,6 +24,7 @@ from cfgraph.learners.diffusion.local_ridge import local_ridge
 from cfgraph.model.fit.pipeline import build_pipeline, describe_data, make_training_data
 from cfgraph.ranking.backtest.splitter import ByHiddenPairs
 from cfgraph.ranking.features.group import GATE, SHARE, TILT, BlendTerm
+from cfgraph.ranking.features.same_order import CONFIDENCE, SameOrder
 from cfgraph.ranking.pipeline import level_of
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
 from cfgraph.ranking.reranker.boosting import BoostingSettings, boost
@@ -227,15 +228,19 @@ def test_the_shares_of_orders_are_decayed_sums(small):
     own = summed(weights).to_numpy()
     assert found["own_orders"] == pytest.approx(summed(days * 0 + 1).to_numpy()[pairs])
     assert found["own_share_120"] == pytest.approx((own.T / (own.sum(1) + 1)).T[pairs], abs=1e-6)
-    assert found["sales_120"] == pytest.approx((own.sum(0) / (own.sum() + 1))[pairs[1]], abs=1e-6)
+    sales = own.sum(0)
+    lately = summed(weights * 0.5 ** (days / 10 - days / 120)).to_numpy().sum(0)
+    rise = np.log((lately + 1) / (lately.sum() * sales / sales.sum() + 1))
+    assert found["trend_10"] == pytest.approx(rise[pairs[1]], abs=1e-4)
     by_order = summed(weights, ("user", "date")).to_numpy()
     both = by_order.T @ np.sign(by_order)
     confidence = (both - np.diag(both.diagonal())) / (both.diagonal()[:, None] + 3)
     recent = summed(0.5 ** (days / 60)).to_numpy()
     scores = (np.minimum(recent, 1) + 0.1 * (recent > 0)) @ confidence
-    excess = np.maximum(scores - scores.mean(axis=1, keepdims=True), 0)
-    shares = excess / excess.sum(axis=1, keepdims=True)
-    assert found["same-order confidence"] == pytest.approx(shares[pairs], abs=1e-4)
+    pipeline = model.learned.pipeline
+    context = pipeline.context(model.users.batch())
+    linked = SameOrder().score(CONFIDENCE, pipeline.tables["same_order"], context)
+    assert linked == pytest.approx(scores, abs=1e-4)
 
 
 def test_the_simple_rules_are_counts_of_orders(small):

@@ -36,7 +36,6 @@ _OF_PURCHASES = {
     "own_log_orders": BlendTerm(TILT, 0.25),
     "own_log_weeks_since": BlendTerm(TILT),
     "own_repeat_rate": BlendTerm(TILT, 0.25),
-    "own_rebuy": BlendTerm(TILT, 0.25),
     "own_trend": BlendTerm(TILT),
     "own_in_cart": BlendTerm(TILT, -5.0),  # it cannot go in again
     "own_orders": None,
@@ -68,7 +67,7 @@ class OwnItems(FeatureGroup):
         buyers = sums[:, sums[habits.ORDERS] > 0]
         return {
             "usual": [float(own.sum() / max(len(own), 1)) for own in _loyalty(buyers)],
-            "by_item": np.column_stack([data.rebuy, rising]).astype(np.float32),
+            "trend": rising.astype(np.float32),
             "has_views": data.ratings.is_graded,
         }
 
@@ -77,7 +76,7 @@ class OwnItems(FeatureGroup):
         found = np.zeros((len(names), len(pairs.items)), np.float32)
         is_known = context.users.rows >= 0
         _describe(
-            *context.habits, tuple(tables["usual"]), tables["by_item"], is_known, pairs[:], found
+            *context.habits, tuple(tables["usual"]), tables["trend"], is_known, pairs[:], found
         )
         return dict(zip(names, found, strict=True))
 
@@ -86,7 +85,7 @@ class OwnItems(FeatureGroup):
         return {name: term for name, term in every.items() if term is not None}
 
     def fits(self, tables: Tables, items: int) -> bool:
-        return tables["by_item"].shape == (items, 2) and len(tables["usual"]) == 2
+        return tables["trend"].shape == (items,) and len(tables["usual"]) == 2
 
 
 @compiled
@@ -106,7 +105,7 @@ def _describe(
     by_entry: Array,
     by_user: Array,
     usual: tuple[float, float],
-    by_item: Array,
+    trends: Array,
     is_known: Array,
     pairs: tuple[Array, Array, Array, Array],
     found: Array,
@@ -132,13 +131,13 @@ def _describe(
         for pair in range(indptr[user], indptr[user + 1]):
             if entries[pair] >= 0:
                 of_entry = by_entry[:, entries[pair]]
-                of_pair = _describe_entry(of_entry, by_item[items[pair]], orders, repeat_rate)
+                of_pair = _describe_entry(of_entry, trends[items[pair]], orders, repeat_rate)
                 for row in range(len(of_user), len(found)):
                     found[row, pair] = of_pair[row - len(of_user)]
 
 
 @compiled
-def _describe_entry(sums: Array, of_item: Array, orders: float, repeat_rate: float) -> tuple:
+def _describe_entry(sums: Array, rise: float, orders: float, repeat_rate: float) -> tuple:
     times = sums[habits.BOUGHT]
     is_own = np.float32(times > 0)
     days_since = sums[habits.DAYS_SINCE]
@@ -151,8 +150,7 @@ def _describe_entry(sums: Array, of_item: Array, orders: float, repeat_rate: flo
         np.float32(np.log(max(times, 1))),
         np.float32(np.log1p(days_since / _WEEK)),
         np.float32(is_own * repeat_rate),
-        is_own * of_item[0],
-        is_own * of_item[1],
+        is_own * rise,
         sums[habits.IN_CART],
         times,
         sums[habits.ORDERS_SINCE],

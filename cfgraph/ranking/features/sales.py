@@ -15,7 +15,8 @@ _HALF_LIVES = (3, 10, 30, 120)  # days; trends are measured against the last
 _LAST_YEAR = 350  # days ago: the middle of the coming month, a year earlier
 _LAST_YEARS_WIDTH = 15
 _LONGEST_AGE = 120  # days; it must mean the same in a shorter history of the shop
-_PRIOR_OF_SHARES = -1.0  # together they weigh as much as two kinds of link
+_PRIOR_OF_SHARES = -1.0  # a third of the weight of a kind of link
+_PRIOR_OF_POPULARITY = 0.4  # one and a half times it
 _PRIOR_OF_TREND = 0.25
 
 
@@ -27,8 +28,7 @@ class Sales(FeatureGroup):
 
     def tables(self, data: TrainingData) -> Tables:
         sales = {half_life: data.sales.decayed(half_life) for half_life in _HALF_LIVES}
-        shares = {f"sales_{half_life}": as_shares(own) for half_life, own in sales.items()}
-        shares["evenly"] = data.evenly
+        shares = {"popularity": data.popularity, "evenly": data.evenly}
         first_purchases = data.by_buyer("own_days_since_first")
         counts = {f"trend_{half_life}": sales[half_life] for half_life in _HALF_LIVES[:-1]}
         counts["trend_of_all_time"] = data.sales.decayed(np.inf)
@@ -41,7 +41,6 @@ class Sales(FeatureGroup):
             shares["views_10"] = as_shares(counts["trend_of_views"])
         tilts = {name: trend(own, sales[_HALF_LIVES[-1]]) for name, own in counts.items()}
         tilts["log_popularity"] = np.log(data.popularity / data.evenly)
-        tilts["rebuy"] = data.rebuy
         tilts["log_price"] = _log_prices(data)
         on_sale = np.zeros(data.graph.size, np.float32)
         np.maximum.at(on_sale, first_purchases.items, first_purchases.ages)
@@ -74,6 +73,7 @@ class Sales(FeatureGroup):
     def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         terms = dict.fromkeys(tables["shares"], BlendTerm(SHARE, _PRIOR_OF_SHARES))
         terms |= dict.fromkeys(tables["tilts"], BlendTerm(TILT))
+        terms["popularity"] = BlendTerm(SHARE, _PRIOR_OF_POPULARITY)
         return terms | {"trend_10": BlendTerm(TILT, _PRIOR_OF_TREND)}
 
 

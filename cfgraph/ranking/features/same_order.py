@@ -44,7 +44,10 @@ class SameOrder(FeatureGroup):
         }
 
     def sources(self, tables: Tables, shape: DataShape, task: str) -> dict[str, Source]:
-        return {CONFIDENCE: Source(40, prior=2.0) if task == CART else Source(50, prior=1.0)}
+        if task == CART:
+            return {CONFIDENCE: Source(40, prior=2.0)}
+        # For later orders the built-in learner's links say it all.
+        return {CONFIDENCE: Source(50, prior=1.0)} if shape.has_plugin_learner else {}
 
     def score(self, name: str, tables: Tables, context: Context) -> Floats:
         return spread(tables["links"], context.starts, tables["start"])
