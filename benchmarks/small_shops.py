@@ -129,7 +129,7 @@ def run() -> Tables:
     for name, rows, cutoffs in (*real_shops(), *simulated_shops()):
         found = contests(rows, cutoffs)
         cells = {
-            task: f"{each.ours:.3f} / {each.of_rule:.3f}" + " (a loss)" * each.is_lost
+            task: f"{each.ours:.3f} / {each.of_rule:.3f}" + " (a loss)" * bool(each.is_lost)
             for task, each in found.items()
         }
         table.append([name, *(cells.get(task, "") for task in TASKS)])

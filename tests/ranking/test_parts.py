@@ -239,7 +239,8 @@ def test_the_shares_of_orders_are_decayed_sums(small):
     scores = (np.minimum(recent, 1) + 0.1 * (recent > 0)) @ confidence
     pipeline = model.learned.pipeline
     context = pipeline.context(model.users.batch())
-    linked = SameOrder().score(CONFIDENCE, pipeline.tables["same_order"], context)
+    tables = next(own for group, own in pipeline.groups if group.name == SameOrder.name)
+    linked = SameOrder().score(CONFIDENCE, tables, context)
     assert linked == pytest.approx(scores, abs=1e-4)
 
 

@@ -65,8 +65,11 @@ class OwnItems(FeatureGroup):
         rising = trend(data.sales.decayed(30), data.sales.decayed(120))
         sums = data.habits.by_user
         buyers = sums[:, sums[habits.ORDERS] > 0]
+        usual = [own.sum() / max(len(own), 1) for own in _loyalty(buyers)]
+        times = data.habits.of_entries("own_orders")
+        usual.append(times @ np.log(np.maximum(times, 1)) / max(times.sum(), 1))
         return {
-            "usual": [float(own.sum() / max(len(own), 1)) for own in _loyalty(buyers)],
+            "usual": [float(each) for each in usual],
             "trend": rising.astype(np.float32),
             "has_views": data.ratings.is_graded,
         }
@@ -85,14 +88,15 @@ class OwnItems(FeatureGroup):
         return {name: term for name, term in every.items() if term is not None}
 
     def fits(self, tables: Tables, items: int) -> bool:
-        return tables["trend"].shape == (items,) and len(tables["usual"]) == 2
+        return tables["trend"].shape == (items,) and len(tables["usual"]) == 3
 
 
 @compiled
 def _loyalty(sums: Array) -> tuple[Array, Array]:
-    """Both grow with the length of the export, so features take them against the shop's mean.
+    """Both grow with the length of the export, as an item's count of orders does.
 
-    Otherwise today's users would all look more loyal than the backtest's.
+    Features take all three against the shop's mean, or today's users would all look more loyal
+    than the backtest's.
     """
     repeats = sums[habits.LINES] - sums[habits.ITEMS]
     return np.log1p(sums[habits.ORDERS]), np.log(
@@ -104,7 +108,7 @@ def _loyalty(sums: Array) -> tuple[Array, Array]:
 def _describe(
     by_entry: Array,
     by_user: Array,
-    usual: tuple[float, float],
+    usual: tuple[float, float, float],
     trends: Array,
     is_known: Array,
     pairs: tuple[Array, Array, Array, Array],
@@ -131,13 +135,17 @@ def _describe(
         for pair in range(indptr[user], indptr[user + 1]):
             if entries[pair] >= 0:
                 of_entry = by_entry[:, entries[pair]]
-                of_pair = _describe_entry(of_entry, trends[items[pair]], orders, repeat_rate)
+                of_pair = _describe_entry(
+                    of_entry, trends[items[pair]], orders, repeat_rate, usual[2]
+                )
                 for row in range(len(of_user), len(found)):
                     found[row, pair] = of_pair[row - len(of_user)]
 
 
 @compiled
-def _describe_entry(sums: Array, rise: float, orders: float, repeat_rate: float) -> tuple:
+def _describe_entry(
+    sums: Array, rise: float, orders: float, repeat_rate: float, usual_log_times: float
+) -> tuple:
     times = sums[habits.BOUGHT]
     is_own = np.float32(times > 0)
     days_since = sums[habits.DAYS_SINCE]
@@ -147,7 +155,7 @@ def _describe_entry(sums: Array, rise: float, orders: float, repeat_rate: float)
         sums[habits.OWN_120],
         sums[habits.OWN_8_ORDERS],
         is_own,
-        np.float32(np.log(max(times, 1))),
+        np.float32(is_own * (np.log(max(times, 1)) - usual_log_times)),
         np.float32(np.log1p(days_since / _WEEK)),
         np.float32(is_own * repeat_rate),
         is_own * rise,
