@@ -140,7 +140,7 @@ def test_the_blend_is_the_mode_of_its_posterior():
 def test_trees_are_kept_only_where_the_blend_leaves_them_something(further, has_trees):
     halves = [blended_lists(1000, seed, further) for seed in range(2)]
     trained = train_reranker(
-        LAYOUT, LAYOUT.prior(TERMS), halves, False, BoostingSettings(60, 0.12), 0
+        LAYOUT, LAYOUT.prior(TERMS), halves, np.arange(1000), False, BoostingSettings(60, 0.12), 0
     )
     assert bool(trained.served.trees) == has_trees
     later = blended_lists(1000, 2, further)
@@ -156,7 +156,7 @@ def test_repurchases_get_a_weigher_of_their_own():
     truth = np.where(is_own, features[4], 1 - features[4])
     halves = [in_lists(features, random.random(12_000) < truth, is_own) for _ in range(2)]
     served = train_reranker(
-        LAYOUT, LAYOUT.prior(TERMS), halves, True, BoostingSettings(60, 0.12), 0
+        LAYOUT, LAYOUT.prior(TERMS), halves, np.arange(600), True, BoostingSettings(60, 0.12), 0
     ).served
     assert np.abs(served.predict_columns(halves[0].features, is_own) - truth).mean() < 0.06
 

@@ -35,6 +35,7 @@ class Boosted(NamedTuple):
     trees: Trees
     gains: Floats  # how much each feature's splits lowered the loss
     improvement: Floats  # of each unseen list's log likelihood
+    gain_at_the_top: float = 0.0  # in their first ten items, all together
 
 
 def boost(
@@ -56,6 +57,7 @@ def boost(
         leaves=np.zeros((growth.trees, LEAVES), np.float32),
     )
     others, of_others = unseen
+    at_best = of_others
     start = others.log_likelihoods(of_others)
     best = Boosted(trees.take(slice(0)), np.zeros(len(examples.features)), start * 0)
     if not (examples.hits.any() and others.hits.any()):
@@ -69,9 +71,10 @@ def boost(
         improvement = others.log_likelihoods(of_others) - start
         if improvement.sum() > best.improvement.sum():
             best = Boosted(trees.take(slice(count)), gains, improvement)
+            at_best = of_others
         elif count >= len(best.trees.leaves) + _PATIENCE * _CHECK_EVERY:
             break
-    return best
+    return best._replace(gain_at_the_top=others.top_gain(at_best) - others.top_gain(unseen[1]))
 
 
 def _grow_trees(

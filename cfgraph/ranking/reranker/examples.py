@@ -8,6 +8,8 @@ import numpy as np
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
 from cfgraph.base.compiled import compiled
 
+_SHOWN = 10  # items, of a usual list
+
 
 class Examples(NamedTuple):
     indptr: Indices  # each list's examples
@@ -49,6 +51,23 @@ class Examples(NamedTuple):
         logs = np.log(self.expected_hits(scores)[at] + 1e-30)
         lists = self.indptr.searchsorted(at, "right") - 1
         return np.bincount(lists, self.hit_weights[at] * logs, len(self.indptr) - 1).astype(float)
+
+    def top_gain(self, scores: Floats) -> float:
+        """The discounted cumulative gain of the lists' first ten items."""
+        return _top_gain(scores.astype(np.float32), self.indptr, self.stands_for, self.hit_weights)
+
+
+@compiled
+def _top_gain(scores: Array, indptr: Array, stands_for: Array, hit_weights: Array) -> float:
+    total = 0.0
+    for each in range(len(indptr) - 1):
+        for hit in range(indptr[each], indptr[each + 1]):
+            if hit_weights[hit] > 0:
+                above = 0.0
+                for at in range(indptr[each], indptr[each + 1]):
+                    above += stands_for[at] * (scores[at] > scores[hit])
+                total += hit_weights[hit] * (above < _SHOWN) / np.log2(above + 2)
+    return total
 
 
 @compiled

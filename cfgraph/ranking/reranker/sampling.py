@@ -51,6 +51,7 @@ class FoldReplay(NamedTuple):
     prior: Floats
     examples: list[list[Examples]]  # by half
     unscored: list[ValidationLists]
+    owners: Indices  # of the lists
 
 
 def replay_fold(
@@ -77,7 +78,8 @@ def replay_fold(
     spans = list(slices(fold.size, ImplicitRanker.users_per_job))
     layouts, examples, unscored = zip(*parallel(serve, spans, "Replaying"), strict=True)
     by_half = [list(half) for half in zip(*examples, strict=True)]
-    return FoldReplay(layouts[0], layouts[0].prior(terms), by_half, list(filter(None, unscored)))
+    validated = list(filter(None, unscored))
+    return FoldReplay(layouts[0], layouts[0].prior(terms), by_half, validated, fold.owner)
 
 
 def _sample_examples(

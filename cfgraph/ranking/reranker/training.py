@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from cfgraph.base.arrays import Floats
+from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.threads import parallel
 from cfgraph.ranking.features.group import BlendTerm
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
@@ -44,6 +44,7 @@ def train_reranker(
     layout: Layout,
     prior: Floats,
     halves: Sequence[Examples],
+    owners: Indices,
     has_repeats: bool,
     growth: BoostingSettings,
     seed: int,
@@ -81,8 +82,11 @@ def train_reranker(
     importance = np.zeros(len(layout.names))
     for kind, (weigher, fitted) in enumerate(zip(weighers, blends, strict=True)):
         both = boosted[kind, 0], boosted[kind, 1]
-        gains = np.concatenate([each.improvement for each in both])
+        # One customer's lists rise and fall together, so the standard error counts customers.
+        gains = np.bincount(owners - owners.min(), sum(each.improvement for each in both))
         is_useful = gains.sum() > _STANDARD_ERRORS * np.linalg.norm(gains)
+        # The likelihood can rise on hits far down the lists, which nobody is shown.
+        is_useful &= sum(each.gain_at_the_top for each in both) > 0
         importance[: layout.weights] += fitted.importance
         for half in (0, 1):
             without = _with_weights(weigher, fitted.without[half], layout, kinds[kind][half])

@@ -43,7 +43,10 @@ def train_and_validate(
     """
     layout, prior, *_ = replays[0]
     halves = [Examples.join([e for each in replays for e in each.examples[h]]) for h in (0, 1)]
-    trained = train_reranker(layout, prior, halves, plan.has_repeats, plan.growth, plan.seed)
+    owners = np.concatenate([each.owners for each in replays])
+    trained = train_reranker(
+        layout, prior, halves, owners, plan.has_repeats, plan.growth, plan.seed
+    )
     unscored = [part for each in replays for part in each.unscored]
     comes = fit_return_model(_collect_return_trials(layout, unscored)) if plan.has_chances else None
     served, *unseen = (
