@@ -283,7 +283,10 @@ def test_an_audience_is_ordered_by_chances_that_come_true(model, rows):
     assert list(found) == ["item", "rank", "user", "score", "chance"]
     assert found.merge(rows[rows["date"] < CUTOFF]).empty
     assert found.groupby("item")["chance"].is_monotonic_decreasing.all()
-    assert found["chance"].tolist() == pytest.approx(model.predict(found)["chance"].tolist())
+    # Of everyone, as the audience was: another batch rounds its 32-bit products differently.
+    pairs = model.recommend(n=1)[["user"]].merge(pd.DataFrame({"item": range(240)}), "cross")
+    predicted = found[["user", "item"]].merge(model.predict(pairs), "left")
+    assert found["chance"].tolist() == pytest.approx(predicted["chance"].tolist())
     real = len(found.merge(rows[rows["date"] >= CUTOFF].drop_duplicates(["user", "item"])))
     assert 0.6 < found["chance"].sum() / real < 1.6
     alone = model.predict(pd.DataFrame({"user": model.recommend(n=1)["user"], "item": 130}))

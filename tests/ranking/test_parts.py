@@ -55,7 +55,7 @@ def examples(size, seed):
 
 def test_the_trees_learn_as_well_as_scikit_learns():
     train, unseen, (test, start) = (examples(20_000, seed) for seed in range(3))
-    trees, gains, _ = boost(train, unseen, BoostingSettings(150, 0.08), 0)
+    trees, gains, *_ = boost(train, unseen, BoostingSettings(150, 0.08), 0)
     theirs = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
     theirs.fit(train[0].features.T, train[0].hits)
     ours = log_loss(test.hits, expit(start + trees.log_odds(test.features)))

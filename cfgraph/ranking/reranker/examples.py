@@ -63,9 +63,9 @@ def _top_gain(scores: Array, indptr: Array, stands_for: Array, hit_weights: Arra
     for each in range(len(indptr) - 1):
         for hit in range(indptr[each], indptr[each + 1]):
             if hit_weights[hit] > 0:
-                above = 0.0
+                above = -0.5  # a tie counts half, and the hit ties with itself
                 for at in range(indptr[each], indptr[each + 1]):
-                    above += stands_for[at] * (scores[at] > scores[hit])
+                    above += stands_for[at] * (np.sign(scores[at] - scores[hit]) + 1) / 2
                 total += hit_weights[hit] * (above < _SHOWN) / np.log2(above + 2)
     return total
 
