@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.columns import text_column
+from cfgraph.bounds.bound import Bound
 from cfgraph.model.frames.columns import CATALOGUE_PREFIX
 from cfgraph.model.frames.frames import FALLBACK
+
+_OF_A_LIST = {*Bound._fields, "list_chance", "list_chance_lower", "list_chance_upper", FALLBACK}
 
 
 def widen(lists: pd.DataFrame, length: int, shown: Iterable[str]) -> pd.DataFrame:
@@ -24,8 +27,9 @@ def widen(lists: pd.DataFrame, length: int, shown: Iterable[str]) -> pd.DataFram
     for rank in range(length):
         for name, own in cells.items():
             columns[f"{name}_{rank + 1}"] = own.take(rows[:, rank])
-    if FALLBACK in lists:
-        columns[FALLBACK] = lists[FALLBACK].array[is_first]
+    for name in lists:
+        if name in _OF_A_LIST and name not in shown:
+            columns[name] = lists[name].array[is_first]
     return pd.DataFrame(columns)
 
 

@@ -119,11 +119,18 @@ def test_lists_replace_a_table(path, database, cli):
     assert "would replace" in cli.error("recommend", database, *over_input)
 
 
+def test_a_table_of_the_users_own_is_never_replaced(path, database, cli):
+    assert "did not make it" in cli.error("recommend", path, "-o", database, "--table", "orders")
+    assert execute(database, "SELECT count(item) FROM orders") == [(len(make_orders()),)]
+
+
 def test_a_failed_write_leaves_the_old_table(database):
     frames = [pd.DataFrame({"a": [1]}), pd.DataFrame({"a": [object()]})]
-    with closing(Database(database)) as own, pytest.raises(cfgraph.CfgraphError):
-        replace_table(own, "orders", frames)
-    assert execute(database, "SELECT count(item) FROM orders") == [(len(make_orders()),)]
+    with closing(Database(database)) as own:
+        replace_table(own, "lists", [pd.DataFrame({"b": [7]})])
+        with pytest.raises(cfgraph.CfgraphError, match="Check --table, and your rights"):
+            replace_table(own, "lists", frames)
+    assert execute(database, "SELECT b FROM lists") == [(7,)]
 
 
 @pytest.mark.parametrize("fixture", ["path", "ratings_path"])
@@ -153,6 +160,13 @@ def test_a_catalogues_column_does_not_replace_one_of_the_list(path):
     model = cfgraph.load(path).update(change_items=pd.DataFrame({"item": ["i1"], "rank": [77]}))
     found = model.recommend("nobody", candidates=["i1"], columns="rank")
     assert found[["rank", "catalogue_rank"]].values.tolist() == [[1, 77]]
+
+
+def test_wide_keeps_what_is_said_of_each_list(path, cli):
+    lists = cli.frame("recommend", path, "-n", 2, "--with-bound").drop_duplicates("user")
+    wide = cli.frame("recommend", path, "-n", 2, "--with-bound", "--wide")
+    of_lists = ["user", "value", "status", "list_chance", "list_chance_lower"]
+    pd.testing.assert_frame_equal(wide[of_lists], lists[of_lists].reset_index(drop=True))
 
 
 def test_wide_has_a_row_for_each_user(path, cli, tmp_path):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _URL = re.compile(r"[a-z][\w+]+://", re.I)
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _ROWS_AT_ONCE = 50_000  # which are Python objects until they are packed into columns
+_OUR_MARK = "made_by_cfgraph"
 _PATIENCE = 10  # seconds to wait for a connection, or for another writer of a SQLite file
 
 
@@ -146,7 +147,10 @@ def _lacks_query(connection: "Connection", name: str, keyword: str) -> CfgraphEr
 
 
 def replace_table(database: Database, name: str, frames: Iterable[pd.DataFrame]) -> None:
-    """In one transaction. A table with the same columns keeps its indexes, grants and views."""
+    """In one transaction. A table with the same columns keeps its indexes, grants and views.
+
+    One with other columns is dropped only if cfgraph made it, which a named constraint records.
+    """
     import sqlalchemy as sa
 
     parts = list(frames)  # so that no lock is held while they are computed
@@ -155,7 +159,7 @@ def replace_table(database: Database, name: str, frames: Iterable[pd.DataFrame])
     columns: list[sa.Column[Any]] = [
         sa.Column(str(key), kinds.get(own.kind, sa.Text)) for key, own in types.items()
     ]
-    table = sa.Table(name, sa.MetaData(), *columns)
+    table = sa.Table(name, sa.MetaData(), *columns, sa.CheckConstraint("1 = 1", name=_OUR_MARK))
     with database.connect("Nothing was changed. Check --table, and your rights.") as connection:
         if database.file is not None:  # Python's driver would commit a DROP at once
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -163,6 +167,11 @@ def replace_table(database: Database, name: str, frames: Iterable[pd.DataFrame])
         held = inspector.get_columns(name) if inspector.has_table(name) else []
         if [column["name"] for column in held] == list(types.index):
             connection.execute(table.delete())
+        elif held and _OUR_MARK not in {c["name"] for c in inspector.get_check_constraints(name)}:
+            raise DatabaseError(
+                f"The table {listed([name])} of {database.name} has other columns, and cfgraph did "
+                "not make it. Nothing was changed. Choose another --table, or drop that one."
+            )
         else:
             table.drop(connection, checkfirst=True)
             table.create(connection)
