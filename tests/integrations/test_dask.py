@@ -8,13 +8,13 @@ from cfgraph.learners.predict import leave_out
 from tests.support import SAMPLE
 
 # It also closes the first worker that serves with it, once, if told where to leave a mark.
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import os
 from dataclasses import dataclass
 import distributed
 from cfgraph.plugin import Learner
-
-pytestmark = pytest.mark.slow
 
 class Nearby(Learner):
     name = "nearby"

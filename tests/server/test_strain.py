@@ -20,6 +20,8 @@ from tests.server.running import JSON, posted, serving, until
 from tests.support import QUICK, forget_registrations, frame_of, stars
 
 # The length of a history says what a user costs. Each costly step leaves a byte in a file.
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import sys
 import time
@@ -28,8 +30,6 @@ import numpy as np
 from cfgraph.plugin import Learner
 from cfgraph.server import endpoint, parsing, warming
 from cfgraph.model.storage.files import load_model
-
-pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 

@@ -1,6 +1,7 @@
 """Floors and estimates in plain words. A promise names its event and its condition."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -167,13 +168,17 @@ def fill_in(sentence: str, floors: Floats, estimates: Estimates) -> list[str]:
     if np.isnan(estimates.chance).any():
         return paragraphs
     middle, lower, upper = estimates.count_lists()
-    estimate = estimate.replace(ESTIMATE, f"{_round(middle)} of the {len(floors):,}", 1)
-    return [*paragraphs, estimate.replace(ESTIMATE, f"{_round(lower)} to {_round(upper)}")]
+    estimate = estimate.replace(
+        ESTIMATE, f"{min(_round(middle, round), len(floors)):,} of the {len(floors):,}", 1
+    )
+    most = min(_round(upper, math.ceil), len(floors))
+    return [*paragraphs, estimate.replace(ESTIMATE, f"{_round(lower, math.floor):,} to {most:,}")]
 
 
-def _round(count: float) -> str:
-    """To two digits, which is all that an estimate has."""
-    return f"{round(float(f'{count:.2g}')):,}"
+def _round(count: float, direction: Callable[[float], int]) -> int:
+    """To two digits, which is all that an estimate has. A range's ends are rounded outward."""
+    unit: int = 10 ** max(len(str(int(count))) - 2, 0)
+    return direction(count / unit) * unit
 
 
 def percent(share: float) -> str:
