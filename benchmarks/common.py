@@ -62,7 +62,7 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def medians(*contestants: Callable[[], Any], rounds: int = 5, each: int = 1) -> list[float]:
+def medians(*contestants: Callable[[], Any], rounds: int = 3, each: int = 1) -> list[float]:
     """They take turns, after one round of warming up, so that they share the machine's moods."""
     times = [
         [np.median([seconds(work) for _ in range(each)]) for work in contestants]

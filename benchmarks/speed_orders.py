@@ -43,7 +43,7 @@ def real_shops() -> Race:
     yield from _shop("the grocer", lines, "2017-11-01", model)
     times = medians(lambda: model.recommend(because=True), model.recommend)
     yield "The grocer's lists, with reasons", "The same without", *times
-    items = lines["item"].value_counts().index[:20]
+    items = orders.purchases(lines)["item"].value_counts().index[:20]
     times = medians(lambda: model.audience(items), lambda: model.audience(items[0]))
     yield "`audience` of 20 items", "Of one", *times
 
