@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
 
 from benchmarks import orders, peers, shops
 from benchmarks.common import medians
@@ -28,11 +29,12 @@ def _shop(name: str, rows: pd.DataFrame, cutoff: str, model: Recommender) -> Rac
     cart = np.argsort(-np.bincount(item))[[5, 50, 300]]
     row = csr_matrix((np.ones(3, np.float32), ([0] * 3, cart)), (1, len(ids)))
     history = ids[cart].tolist()
-    times = medians(
-        lambda: model.top_n(history=history),
-        lambda: als.recommend(0, row, recalculate_user=True),
-        each=200,
-    )
+    with threadpool_limits(1, "blas"):  # whose threads would fight those of ALS
+        times = medians(
+            lambda: model.top_n(history=history),
+            lambda: als.recommend(0, row, recalculate_user=True),
+            each=200,
+        )
     yield f"An anonymous cart of three on {name}", "ALS, 64 factors", *times
 
 
