@@ -27,7 +27,7 @@ def widen(lists: pd.DataFrame, length: int, shown: Iterable[str]) -> pd.DataFram
     for rank in range(length):
         for name, own in cells.items():
             columns[f"{name}_{rank + 1}"] = own.take(rows[:, rank])
-    for name in lists:
+    for name in lists.columns:
         if name in _OF_A_LIST and name not in shown:
             columns[name] = lists[name].array[is_first]
     return pd.DataFrame(columns)
