@@ -12,7 +12,7 @@ from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import counted, printable
 from cfgraph.bounds.wording import rounded_outward
 from cfgraph.cli.tables import aligned, paragraph
-from cfgraph.model.frames.columns import ESTIMATES
+from cfgraph.model.frames.columns import ESTIMATES, LIST_CHANCES
 from cfgraph.model.frames.scorecard import scorecard_line
 from cfgraph.shop.floors.estimates import Estimates
 from cfgraph.shop.floors.wording import ESTIMATE, fill_in, percent
@@ -20,7 +20,6 @@ from cfgraph.shop.floors.wording import ESTIMATE, fill_in, percent
 _SHOWN_ENTRIES = 12
 _NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start
 _CARTS = "cart of "
-_ESTIMATES = ("list_chance", "list_chance_lower", "list_chance_upper")
 Frames = Iterable[pd.DataFrame]
 
 
@@ -42,7 +41,7 @@ def recommendations(frames: Frames, room: float = math.inf) -> Iterator[str]:
             yield f"\n{block}" if shown else block
             room -= block.count("\n") + 2
             shown += 1
-        firsts = frame.iloc[starts].reindex(columns=["sentence", "value", *_ESTIMATES])
+        firsts = frame.iloc[starts].reindex(columns=["sentence", "value", *LIST_CHANCES])
         for sentence, part in firsts.groupby("sentence", sort=False):
             if ESTIMATE in str(sentence):
                 summaries.setdefault(str(sentence), []).append(part)
@@ -53,7 +52,7 @@ def recommendations(frames: Frames, room: float = math.inf) -> Iterator[str]:
         )
     for sentence, parts in summaries.items():
         every = pd.concat(parts)
-        estimates = Estimates._make(every[name].to_numpy() for name in _ESTIMATES)
+        estimates = Estimates._make(every[name].to_numpy() for name in LIST_CHANCES)
         for text in fill_in(sentence, every["value"].to_numpy(), estimates):
             yield "\n" + paragraph(text)
     if not lists:

@@ -7,10 +7,10 @@ import pandas as pd
 
 from cfgraph.base.columns import text_column
 from cfgraph.bounds.bound import Bound
-from cfgraph.model.frames.columns import CATALOGUE_PREFIX
+from cfgraph.model.frames.columns import CATALOGUE_PREFIX, LIST_CHANCES
 from cfgraph.model.frames.frames import FALLBACK
 
-_OF_A_LIST = {*Bound._fields, "list_chance", "list_chance_lower", "list_chance_upper", FALLBACK}
+_OF_A_LIST = {*Bound._fields, *LIST_CHANCES, FALLBACK}
 
 
 def widen(lists: pd.DataFrame, length: int, shown: Iterable[str]) -> pd.DataFrame:

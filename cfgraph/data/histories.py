@@ -11,7 +11,7 @@ from cfgraph.base.arrays import (
     Flags,
     Floats,
     Indices,
-    entries_of_rows,
+    entries_of_rows_or_none,
     pointers,
     row_of_entries,
 )
@@ -76,8 +76,7 @@ class Histories(NamedTuple):
             return self.part(slice(rows[0], rows[0] + 1))
         if len(rows) == 1:
             return Histories(np.zeros(2, np.int32), *History(*self[1:]).take(slice(0)))
-        indptr, at = entries_of_rows(self.indptr, rows[rows >= 0])
-        indptr = indptr[pointers(rows >= 0)]
+        indptr, at = entries_of_rows_or_none(self.indptr, rows)
         times = None if self.times is None else self.times[at]
         return Histories(indptr, self.items[at], self.values[at], times)
 

@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats, Indices, entries_of_rows, pointers, row_of_entries
+from cfgraph.base.arrays import (
+    Array,
+    Floats,
+    Indices,
+    entries_of_rows_or_none,
+    pointers,
+    row_of_entries,
+)
 from cfgraph.base.compiled import compiled
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import DAY
@@ -36,8 +43,7 @@ class Orders(NamedTuple):
             if user >= 0:
                 return self.part(slice(user, user + 1))
             return self._with_rows(np.zeros(2, np.int32), slice(0))
-        indptr, at = entries_of_rows(self.indptr, users[users >= 0])
-        return self._with_rows(indptr[pointers(users >= 0)], at)
+        return self._with_rows(*entries_of_rows_or_none(self.indptr, users))
 
     def part(self, users: slice) -> "Orders":
         indptr = self.indptr[users.start : users.stop + 1]

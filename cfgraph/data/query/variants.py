@@ -47,10 +47,6 @@ class Variants:
         is_worse = ~self.are_first(users, items)
         scores[users[is_worse], items[is_worse]] = -np.inf
 
-    def with_siblings(self, chosen: Flags) -> Flags:
-        """The items of whose product any variant is chosen."""
-        return np.bincount(self.product, chosen)[self.product] > 0
-
     def count_products(self, allowed: Flags | None) -> int:
         if allowed is None:
             return len(self.indptr) - 1

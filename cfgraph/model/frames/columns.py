@@ -17,6 +17,7 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.data.query.query import Query
 
 ESTIMATES = ("prediction", "lower", "upper")
+LIST_CHANCES = ("list_chance", "list_chance_lower", "list_chance_upper")
 CATALOGUE_PREFIX = "catalogue_"
 
 

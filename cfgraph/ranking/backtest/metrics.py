@@ -5,10 +5,6 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Floats, Indices
 
 
-def hit_rate(hits: Flags, relevant: Indices) -> Floats:
-    return hits.any(axis=1).astype(float)
-
-
 def recall(hits: Flags, relevant: Indices) -> Floats:
     return hits.sum(axis=1) / relevant
 

@@ -8,7 +8,7 @@ import numpy as np
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
 from cfgraph.base.compiled import compiled
 
-_SHOWN = 10  # items, of a usual list
+USUAL_LIST = 10  # items
 
 
 class Examples(NamedTuple):
@@ -66,7 +66,7 @@ def _top_gain(scores: Array, indptr: Array, stands_for: Array, hit_weights: Arra
                 above = -0.5  # a tie counts half, and the hit ties with itself
                 for at in range(indptr[each], indptr[each + 1]):
                     above += stands_for[at] * (np.sign(scores[at] - scores[hit]) + 1) / 2
-                total += hit_weights[hit] * (above < _SHOWN) / np.log2(above + 2)
+                total += hit_weights[hit] * (above < USUAL_LIST) / np.log2(above + 2)
     return total
 
 

@@ -14,14 +14,12 @@ from cfgraph.ranking.backtest.recorded import RecordedLists
 from cfgraph.ranking.backtest.splitter import LAST_YEAR
 from cfgraph.ranking.reranker.blend import Layout
 from cfgraph.ranking.reranker.boosting import BoostingSettings
-from cfgraph.ranking.reranker.examples import Examples
+from cfgraph.ranking.reranker.examples import USUAL_LIST, Examples
 from cfgraph.ranking.reranker.level import forecast_level
 from cfgraph.ranking.reranker.logistic import Trials
 from cfgraph.ranking.reranker.reranker import Reranker
 from cfgraph.ranking.reranker.sampling import FoldReplay, ValidationLists
 from cfgraph.ranking.reranker.training import fit_return_model, train_reranker
-
-_USUAL_LIST = 10
 
 
 class TrainingPlan(NamedTuple):
@@ -90,7 +88,7 @@ def _forecast_levels(lists: RecordedLists, graph: ItemGraph) -> tuple[float, ...
     """One level of demand for new items and one for repurchases, since they move apart."""
     levels = []
     for offered in (ItemFilter(), ItemFilter(only_seen=True)):
-        outcomes = lists.replay(graph, Request(n=_USUAL_LIST), offered)
+        outcomes = lists.replay(graph, Request(n=USUAL_LIST), offered)
         hits = lists.stands_for * outcomes.hits.sum(axis=1)
         expected = lists.stands_for * np.nansum(outcomes.chances, axis=1)
         levels.append(forecast_level(lists.age, hits, expected))
