@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.common import DATA, ROOT, Tables
 from cfgraph.bounds.formulas.stability import stability_slack
-from cfgraph.learners.ltr.pseudo_targets import local_weights
+from cfgraph.learners.ltr.ltr import local_weights
 from cfgraph.learners.ltr.stability import kernel_stability
 
 RADII = np.arange(0.5, 12.1, 0.5)

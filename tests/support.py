@@ -9,9 +9,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from cfgraph import read_ratings
-from cfgraph.bounds.proved.proved import ProvedBounds
 from cfgraph.bounds.proved.references import References
-from cfgraph.bounds.proved.transductive import Evidence
+from cfgraph.bounds.proved.transductive import Evidence, ProvedBounds
 from cfgraph.data.histories import Histories, History
 from cfgraph.graph.building import build_graph, with_parts
 from cfgraph.graph.config import GraphConfig, GraphSettings

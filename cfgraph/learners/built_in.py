@@ -3,10 +3,8 @@
 from cfgraph.learners.cuts.mincut import Mincut
 from cfgraph.learners.cuts.mst import MST
 from cfgraph.learners.diffusion.diffusion import Diffusion
-from cfgraph.learners.laplacian.cm import CM
-from cfgraph.learners.laplacian.gmf import GMF
 from cfgraph.learners.laplacian.laplacian import Laplacian
-from cfgraph.learners.laplacian.llreg import LLReg
+from cfgraph.learners.laplacian.smoothing import CM, GMF, LLReg
 from cfgraph.learners.ltr.ltr import LTR
 from cfgraph.plugin import Learner, hookimpl
 

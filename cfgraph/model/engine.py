@@ -15,8 +15,8 @@ from cfgraph.base.errors import CfgraphError, require_count
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import beside, once, parallel
 from cfgraph.bounds.bound import Bound
-from cfgraph.bounds.proved.proved import ProvedBounds
 from cfgraph.bounds.proved.selection import SelectionBounds
+from cfgraph.bounds.proved.transductive import ProvedBounds
 from cfgraph.data.catalogue.table import ItemTable
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query

@@ -12,9 +12,7 @@ from cfgraph.graph.cooccurrence.products import gram_times
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.kernel.kernel import Kernel
 from cfgraph.graph.view import GraphView
-from cfgraph.plugin.bound import BoundMethod
-from cfgraph.plugin.features import Features
-from cfgraph.plugin.hooks import hookimpl
+from cfgraph.plugin.hooks import BoundMethod, Features, hookimpl
 from cfgraph.plugin.learner import KernelRidge, Learner, State
 from cfgraph.plugin.task import Batch, Task
 

@@ -9,12 +9,10 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import binom, hypergeom
 
 from cfgraph.bounds.formulas import customers
-from cfgraph.bounds.formulas.asked import asked_limit, log_wealth
-from cfgraph.bounds.formulas.draw import TILTS, log_evidence
+from cfgraph.bounds.formulas.betting import TILTS, asked_limit, log_evidence, log_wealth, stake
 from cfgraph.bounds.formulas.losses import METRICS, measure
-from cfgraph.bounds.formulas.refits import gap_between, served_error, stake
 from cfgraph.bounds.formulas.sequential import Prefixes, sequential_bound
-from cfgraph.bounds.formulas.stability import HeldOut, held_out_limit
+from cfgraph.bounds.formulas.stability import HeldOut, gap_between, held_out_limit, served_error
 from cfgraph.data.scale import Scale
 
 UNIT = Scale(0, 1, threshold=0.5)

@@ -7,9 +7,8 @@ import pytest
 from benchmarks import proved
 from cfgraph import CfgraphError, Recommender
 from cfgraph.bounds.formulas.customers import complexities
-from cfgraph.bounds.proved import kernel_class
-from cfgraph.bounds.proved.population import PopulationBounds
-from cfgraph.bounds.proved.refitting import Reference, Refitter
+from cfgraph.bounds.proved.population import PopulationBounds, measure_customer
+from cfgraph.bounds.proved.references import Reference, Refitter
 from cfgraph.learners.ltr.ltr import LTR
 from cfgraph.learners.predict.leave_out import fold_of
 from cfgraph.plugin import Kernel, Learner
@@ -189,7 +188,7 @@ def test_the_members_of_the_kernel_class_are_dense_ridge_solutions(name):
     user = new_user(fitted, [1, 4, 9, 16, 25], [1, 5, 4, 2, 5])
     refitter = Refitter(Reference(fitted, fitted.view()), user.task, user.task.unrated)
     served = user.predict(user.task.unrated)
-    found = kernel_class.measure_customer(refitter, served)
+    found = measure_customer(refitter, served)
     kernel, ridge = fitted.learner.kernel_and_ridge(user.task, fitted.state)
     gram = kernel.block(refitter.task.targets, refitter.task.targets)
     for at in (0, 4):

@@ -8,7 +8,7 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
-from cfgraph.bounds.proved import selection_evidence
+from cfgraph.bounds.proved import selection
 from cfgraph.plugin import Learner
 from tests.support import QUICK, RATED_LEARNERS, SAMPLE, frame_of, stars
 
@@ -125,15 +125,15 @@ def test_tuned_settings_are_used_only_at_the_price_of_their_grid():
 
 def test_samples_cost_a_little_tightness_and_never_give_less(model, monkeypatch):
     exact = bounds(model)["value"]
-    monkeypatch.setattr(selection_evidence, "_MOST_USERS", 250)
-    monkeypatch.setattr(selection_evidence, "_every_unrated", None)
+    monkeypatch.setattr(selection, "_MOST_USERS", 250)
+    monkeypatch.setattr(selection, "_every_unrated", None)
     sampled = bounds(fit())["value"]
     assert (exact < sampled).all() and (sampled < 1.3 * exact).all()
 
 
 def test_the_draws_are_uniform_over_the_unrated_pairs():
     matrix = np.array([[1, 0, 2, 0, 0], [0, 3, 3, 3, 3], [0, 0, 0, 0, 4]])
-    drawn = selection_evidence.draw_unrated(cfgraph.read_ratings(frame_of(matrix)), 4000, 2, 0)
+    drawn = selection.draw_unrated(cfgraph.read_ratings(frame_of(matrix)), 4000, 2, 0)
     shares = np.bincount(5 * drawn.user + drawn.item, minlength=15) / 8000
     assert shares == pytest.approx((matrix.ravel() == 0) / 8, abs=0.02)
 

@@ -50,7 +50,7 @@ def test_a_top_band_without_an_end(monkeypatch, few_draws):
     world = p.two_tastes()
     rows, new = world.rows(np.arange(1000), stop=30), world.rows(np.arange(1000, 1400), stop=140)
     monkeypatch.setattr(Calibration, "longest", 10**6)
-    name = "cfgraph.bounds.calibrated.typical.unrated_typical"
+    name = "cfgraph.bounds.calibrated.hidden_errors.unrated_typical"
     monkeypatch.setattr(name, lambda graph, own, count: np.arange(count))
     replacing(
         monkeypatch, Calibration, "user_factor", lambda metric, m, delta: (metric, m, 5 * delta)

@@ -12,7 +12,7 @@ from cfgraph.data.scale import Scale
 from cfgraph.graph.forest import Forest
 from cfgraph.learners.cuts.mst import component_supremum
 from cfgraph.learners.laplacian.penalty import Penalty
-from cfgraph.learners.ltr.pseudo_targets import local_weights
+from cfgraph.learners.ltr.ltr import local_weights
 from cfgraph.learners.ltr.stability import kernel_stability, penalty_stability
 
 

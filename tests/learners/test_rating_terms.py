@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import maximum_flow
 from cfgraph import Recommender
 from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.data.histories import History
-from cfgraph.learners.cuts import flow
+from cfgraph.learners.cuts import mincut
 from cfgraph.learners.laplacian import penalty
 from tests.support import QUICK, frame_of, graph_of, stars
 
@@ -123,7 +123,7 @@ def test_the_cut_is_as_small_as_scipys_flow(seed):
     links, supply = csr_array(dense), random.integers(-20, 21, 40)
     places = csr_array((np.arange(links.nnz), links.indices, links.indptr), links.shape)
     edges = links.indptr, links.indices, places.T.tocsr().data
-    side = flow.source_side(edges, links.data.copy(), supply.copy())
+    side = mincut.source_side(edges, links.data.copy(), supply.copy())
     pull, push = np.maximum(supply, 0), np.maximum(-supply, 0)
     whole = np.pad(dense, (0, 2)).astype(np.int32)
     whole[40, :40], whole[:40, 41] = pull, push

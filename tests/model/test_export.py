@@ -10,7 +10,7 @@ from scipy import sparse
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
-from cfgraph.bounds.calibrated.tabulated import tabulated
+from cfgraph.bounds.calibrated.calibration import tabulated
 from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.data.query.request import Levels
 from cfgraph.data.times import DAY

@@ -12,8 +12,8 @@ from cfgraph.base.errors import counted
 from cfgraph.bounds import wording
 from cfgraph.bounds.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.bounds.calibrated.calibration import POPULATION_HORIZON, Calibration, Quantile
+from cfgraph.bounds.calibrated.hidden_errors import typical_error
 from cfgraph.bounds.calibrated.list_record import Threshold
-from cfgraph.bounds.calibrated.typical import typical_error
 from cfgraph.bounds.formulas.losses import loss_range, to_metric, trivial
 from cfgraph.bounds.proved.premises import off_scale, omits_rated
 from cfgraph.data.query.query import Query

@@ -21,14 +21,18 @@ from cfgraph.bounds.calibrated.rules import CUT, LATER, OWN, Rules
 from cfgraph.bounds.calibrated.track import Corrections
 from cfgraph.bounds.formulas.betting import mean_upper_bound
 from cfgraph.bounds.formulas.conformal import conformal_quantile
-from cfgraph.bounds.formulas.losses import loss_range, to_metric
+from cfgraph.bounds.formulas.losses import METRICS, loss_range, to_metric
+from cfgraph.data.query.request import Levels
 from cfgraph.data.scale import Scale
+from cfgraph.graph.cooccurrence.backing import FEWEST_USERS
 
 POPULATION_HORIZON = 10
 _FEWEST_LATER, _FEWEST_SCORES = 5, 100  # users and scores, for the latest period to have a say
 _SIGNIFICANT = 2.0  # standard errors
 _USUAL = 0.9  # the coverage at which single ratings show drift
 _REACH = 10, 1.25  # bounds reach this far beyond the history that ten users have
+_USUAL_LEVELS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
+_ROUNDING = 1e-12  # 1 - 0.1 is the level 0.9
 
 
 class Quantile(NamedTuple):
@@ -245,3 +249,100 @@ def _drift(ratios: Floats, cases: Indices, level: float) -> float:
     if misses.mean() - (1 - level) <= _SIGNIFICANT * error:
         return 1.0
     return max(conformal_quantile(ratios, min(level, users / (users + 1)), cases), 1.0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CalibrationTable:
+    """Each array has a row for each level, and a last one for whatever lies above them all."""
+
+    levels: Floats  # rising: a coverage, or 1 - δ
+    intervals: Floats  # × bands
+    by_user: Floats  # × METRICS × bands × a `Quantile`'s six numbers
+    population: Floats  # × METRICS
+    users: int
+    drawn: int
+    longest: int
+
+    def row_of(self, level: float) -> int:
+        """A level that the table lacks gets the next higher one."""
+        return int(self.levels.searchsorted(level - _ROUNDING))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TabulatedCalibration(Calibration):
+    """An exported model's: quantiles, with the track record's corrections, and nobody's errors."""
+
+    table: CalibrationTable
+
+    @property
+    def users(self) -> int:
+        return self.table.users
+
+    @property
+    def drawn(self) -> int:
+        return self.table.drawn
+
+    @property
+    def longest(self) -> int:
+        return self.table.longest
+
+    def interval_factor(self, m: int, coverage: float) -> float:
+        return float(self.table.intervals[self.table.row_of(coverage), self.rules.band_of(m)])
+
+    def user_factor(self, metric: str, m: int, delta: float) -> Quantile:
+        place = self.table.row_of(1 - delta), METRICS.index(metric), self.rules.band_of(m)
+        value, users, is_cut, horizon, shortest, longest = self.table.by_user[place].tolist()
+        return Quantile(
+            value, int(users), bool(is_cut), int(horizon), (int(shortest), int(longest))
+        )
+
+    def population_bound(self, metric: str, delta: float) -> float:
+        return float(self.table.population[self.table.row_of(1 - delta), METRICS.index(metric)])
+
+
+def tabulated(calibration: Calibration, own: Levels) -> TabulatedCalibration | None:
+    """`own` are the model's default levels. None where too few users stand behind it."""
+    if calibration.drawn < FEWEST_USERS:
+        return None
+    levels = np.unique([*_USUAL_LEVELS, own.coverage, 1 - own.delta])
+    bands = calibration.rules.bands
+    intervals = np.full((len(levels) + 1, len(bands)), math.inf)
+    by_user = np.zeros((len(levels) + 1, len(METRICS), len(bands), 6))
+    by_user[..., 0] = math.inf
+    ceilings = [to_metric(metric, loss_range(metric, calibration.scale)) for metric in METRICS]
+    population = np.tile(ceilings, (len(levels) + 1, 1))
+    for row, level in enumerate(levels.tolist()):
+        for band, m in enumerate(bands):
+            if calibration.interval_users(m, level) >= FEWEST_USERS:
+                intervals[row, band] = calibration.interval_factor(m, level)
+        for column, metric in enumerate(METRICS):
+            population[row, column] = calibration.population_bound(metric, 1 - level)
+            for band, m in enumerate(bands):
+                quantile = calibration.user_factor(metric, m, 1 - level)
+                if quantile.users >= FEWEST_USERS:
+                    by_user[row, column, band] = *quantile[:4], *_whole_bands(calibration, quantile)
+    table = CalibrationTable(
+        levels=levels,
+        intervals=intervals,
+        by_user=by_user,
+        population=population,
+        users=calibration.users,
+        drawn=calibration.drawn,
+        longest=calibration.longest,
+    )
+    return TabulatedCalibration(
+        scale=calibration.scale,
+        rules=calibration.rules,
+        source=calibration.source,
+        errors=HiddenErrors.collect([]),
+        lists=None,
+        table=table,
+    )
+
+
+def _whole_bands(calibration: Calibration, quantile: Quantile) -> tuple[int, int]:
+    """The shortest and the longest history are each one user's."""
+    starts = calibration.rules.bands
+    first, last = calibration.rules.band_of(quantile.lengths)
+    ends = [*(start - 1 for start in starts[1:]), max(calibration.longest, starts[-1])]
+    return starts[first], ends[last]

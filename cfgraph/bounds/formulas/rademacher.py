@@ -1,10 +1,11 @@
-"""Transductive Rademacher bounds, in the form of El-Yaniv and Pechyony (2009).
+"""Transductive Rademacher bounds, in the form of El-Yaniv and Pechyony (2009), and by counting.
 
 The signs σ are +1 or -1 with probability p each, and 0 otherwise. p = 1/2 gives the complexity
 R(H|G) of Pelckmans and Suykens; the bound needs p = mu/n².
 """
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 from scipy.special import gammaln
@@ -49,3 +50,22 @@ def ball_supremum(radius: float, trace: float, probability: float) -> float:
 
 def log_choose(n: Indices | int, k: Indices | int) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def counting_bound(errors: int, m: int, u: int, log_prior: float, delta: float) -> float:
+    """R_U ≤ (K* - k)/u, K* = max {K : ln HypergeomCDF(k; n, K, m) > ln δ + ln p(q)}.
+
+    The counting bound of Derbeko, El-Yaniv and Meir (2004). The prior p over the class is fixed
+    before S is drawn. All in logarithms: with thousands of components p underflows, and a bound
+    computed from that would be far too small.
+    """
+    n = m + u
+    level = math.log(delta) + log_prior
+
+    def implausible(unseen: int) -> bool:
+        total = errors + unseen
+        seen = np.arange(max(0, total - u), errors + 1)
+        ways = log_choose(total, seen) + log_choose(n - total, m - seen)
+        return bool(np.logaddexp.reduce(ways) - log_choose(n, m) <= level - 1e-9)
+
+    return (bisect_left(range(u + 1), True, key=implausible) - 1) / u

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
+from cfgraph.bounds.formulas.betting import stake
 from cfgraph.bounds.formulas.losses import losses, worst_losses
-from cfgraph.bounds.formulas.refits import gap_between, served_error, stake
+from cfgraph.bounds.formulas.stability import gap_between, served_error
 from cfgraph.data.scale import Scale
 
 _TANGENT_ROUNDS = 3  # each round is valid, and the limit hardly moves after three

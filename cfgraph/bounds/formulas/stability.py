@@ -1,4 +1,8 @@
-"""Stability bounds: one from measured refits, and the uniform one of Cortes et al."""
+"""Stability bounds: one from measured refits, and the uniform one of Cortes et al.
+
+A refit is the learner fitted on a part of the user's ratings. A bound from refits first limits
+their mean loss on the unrated items U, and then carries that limit over to the served predictions.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.bounds.formulas.refits import stake
+from cfgraph.bounds.formulas.betting import stake
+from cfgraph.bounds.formulas.losses import losses, to_metric
+from cfgraph.data.scale import Scale
 
 
 class HeldOut(NamedTuple):
@@ -54,3 +60,36 @@ def stability_slack(beta: float, loss_range: float, m: int, u: int, delta: float
     alpha = m * u / (m + u - 0.5) / (1 - 1 / (2 * max(m, u)))
     swing = 2 * beta + loss_range * (m + u) / (m * u)
     return beta + swing * math.sqrt(alpha * math.log(1 / delta) / 2)
+
+
+class Gap(NamedTuple):
+    """How the served predictions h lie to some refits on U, in units of the loss."""
+
+    scatter: float  # for RMSE, the refits' mean squared distance from their mean h̄; else 0
+    distance: float  # the mean loss of h against h̄; for likes, against each refit
+
+
+def gap_between(metric: str, served: Floats, refits: Floats, weights: Floats, scale: Scale) -> Gap:
+    """`refits` has a row for each refit and a column for each item of U. `weights` sum to 1."""
+    if metric == "error_rate":
+        disagreement = (scale.likes(refits) != scale.likes(served)).mean(axis=1)
+        return Gap(0.0, float(weights @ disagreement))
+    average = weights @ refits
+    distance = float(losses(metric, served, average, scale).mean())
+    if metric == "mae":
+        return Gap(0.0, distance)
+    deviations = refits - average
+    scatter = weights @ np.einsum("ij,ij->i", deviations, deviations) / len(served)
+    return Gap(float(scatter), distance)
+
+
+def served_error(metric: str, limit: float, gap: Gap) -> float:
+    """The error of any predictions h on U, given a limit E on the refits' weighted mean loss there.
+
+        MAE ≤ E + mean|h - h̄|                 by convexity and the triangle inequality
+        RMSE ≤ √(E - V) + rms(h - h̄)          as E = MSE(h̄) + V exactly, and by Minkowski
+        error rate ≤ E + mean disagreement
+
+    It needs no premise. It also holds where E and the gap are means over several users.
+    """
+    return to_metric(metric, limit - gap.scatter) + to_metric(metric, gap.distance)

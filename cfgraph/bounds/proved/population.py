@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.errors import counted
+from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.errors import PluginError, counted
+from cfgraph.base.threads import once, parallel
 from cfgraph.bounds import wording
 from cfgraph.bounds.bound import Bound
-from cfgraph.bounds.formulas.customers import Customer, customers_bound
+from cfgraph.bounds.formulas.customers import Customer, complexities, customers_bound
 from cfgraph.bounds.formulas.losses import (
     METRICS,
     from_distance,
@@ -22,22 +24,25 @@ from cfgraph.bounds.formulas.losses import (
     to_metric,
     worst_losses,
 )
-from cfgraph.bounds.formulas.refits import Gap, served_error
-from cfgraph.bounds.formulas.stability import HeldOut, held_out_limit
+from cfgraph.bounds.formulas.stability import Gap, HeldOut, held_out_limit, served_error
 from cfgraph.bounds.proved import premises
-from cfgraph.bounds.proved.draw import refute_own_draw
-from cfgraph.bounds.proved.kernel_class import measure_customer
-from cfgraph.bounds.proved.proved import PLUGIN_PREMISE, is_wanted
-from cfgraph.bounds.proved.references import References, can_fold, fold_of_user
-from cfgraph.bounds.proved.refitting import Reference, Refitter
-from cfgraph.bounds.proved.transductive import Evidence
+from cfgraph.bounds.proved.premises import choose_tested, refute_draw, refute_own_draw
+from cfgraph.bounds.proved.references import Reference, References, Refitter, can_fold, fold_of_user
+from cfgraph.bounds.proved.transductive import PLUGIN_PREMISE, Evidence, ProvedBounds, is_wanted
+from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.scale import Scale
-from cfgraph.learners.predict.trained import TrainedLearner
-from cfgraph.learners.predict.user import UserPredictor
+from cfgraph.data.users import UserBatch
+from cfgraph.learners.predict.trained import TrainedLearner, copied
+from cfgraph.learners.predict.user import Predictors, UserPredictor
+from cfgraph.plugin import Kernel, Task
 
 KINDS = ("stability", "rademacher")
 _UNFOLDED = -1  # the group that is measured on the served graph
 _SEEN = "the graph saw this user's ratings, and cannot be rebuilt without them here"
+# A smoother member pays less for its complexity, and more for its distance from what is served.
+_RIDGE_MULTIPLES = 2.0 ** np.arange(10)
+_PRODUCTS = 6  # with the kernel. Heavy ridges converge in a few, and any α is valid
+_USERS_PER_JOB = 8  # each takes many refits, so small jobs keep the threads evenly busy
 
 
 class _Turns(NamedTuple):
@@ -229,3 +234,133 @@ def _rademacher(
     ceiling = max(member.prior_ceiling for member in group)
     found = customers_bound(customers, ceiling, scale.width, delta)
     return _PopulationLimit(max(found.value, 0.0), found.complexity)
+
+
+def measure_customer(refitter: Refitter, served: Floats) -> Customer | None:
+    """The prior, and ridge regression at several multiples of the ridge. None without a kernel."""
+    learner = refitter.trained.learner
+    task = refitter.task
+    m = len(task.rated)
+    with learner.blamed("running kernel_and_ridge()"):
+        declared = learner.kernel_and_ridge(copied(task), refitter.trained.state)
+        if declared is None:
+            return None
+        kernel, ridge = declared
+        diagonal = np.asarray(kernel.diagonal(task.targets.copy()), float)
+        basis, images = _krylov_basis(kernel, copied(task))
+        small = basis @ images[:, :m].T
+        is_valid = np.isfinite(images).all() and np.isfinite(diagonal).all()
+        is_valid = is_valid and diagonal.shape == task.targets.shape and diagonal.min() >= 0
+        is_valid = is_valid and 0 < ridge < np.inf
+    if not is_valid:
+        raise PluginError(
+            f"The learner '{learner.name}' must return a finite, positive semi-definite kernel and "
+            "a positive ridge from kernel_and_ridge()."
+        )
+
+    # α = coefficients @ basis solves (K + ridge . I) α = residuals within the basis's span.
+    values, vectors = np.linalg.eigh(small)
+    pull = (basis @ task.residuals) @ vectors
+    coefficients = (pull / (values.clip(0) + ridge * _RIDGE_MULTIPLES[:, None])) @ vectors.T
+    coefficients = np.vstack([coefficients, np.zeros(len(basis))])
+    shifts = coefficients @ images
+    squared_norms = np.einsum("ij,ij->i", coefficients @ basis, shifts[:, :m])
+    members = refitter.scale.clip(refitter.prior + shifts)
+    return Customer(
+        prior_losses=np.abs(task.residuals),
+        unrated=len(served),
+        training_losses=np.abs(members[:, :m] - task.ratings).mean(axis=1),
+        complexities=complexities(squared_norms, diagonal, m),
+        distances=np.abs(members[:, m:] - served).mean(axis=1),
+    )
+
+
+def _krylov_basis(kernel: Kernel, task: Task) -> tuple[Floats, Floats]:
+    """Orthonormal rows that span t, Kt, K²t … on S, and K times each of them on all the targets.
+
+    One such basis serves every ridge, and needs no m × m block of the kernel (Lanczos).
+    """
+    m = len(task.rated)
+    basis = np.zeros((0, m))
+    direction = task.residuals
+    for _ in range(min(m, _PRODUCTS)):
+        rest = direction - (basis @ direction) @ basis
+        length = np.linalg.norm(rest)
+        if not length > 1e-6 * np.linalg.norm(direction):
+            break
+        basis = np.vstack([basis, rest / length])
+        direction = kernel.apply(task.rated, basis[-1].copy(), task.rated)
+    return basis, kernel.apply_each(task.rated, basis.copy(), task.targets)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Nothing is computed until a bound asks for it."""
+
+    predictors: Predictors
+    proved: ProvedBounds
+    users: UserBatch
+    filter: ItemFilter
+
+    def faults(self, is_known: bool) -> list[str]:
+        """Why no bound of this call is a proof, for a user whom the model knows or does not."""
+        if self.filter.is_picked:
+            return [premises.PICKED]
+        if is_known and self._training_refutation:
+            return [premises.no_random_draw("the model's users", self._training_refutation)]
+        how = self._own_refutation
+        if how:
+            whose = "this user" if self.users.size == 1 else "the users of this call"
+            return [premises.no_random_draw(whose, how)]
+        return []
+
+    def population(self, kinds: Collection[str] | None, delta: float) -> list[Bound]:
+        if self.users.size < 2 or not any(is_wanted(name, kinds) for name in KINDS):
+            return []
+        served = self.predictors.trained
+        faults = self.faults(is_known=bool((self.users.rows >= 0).any()))
+        bounds = PopulationBounds(served, self.proved.references, kinds, faults)
+
+        def members(span: slice) -> list[Member | None]:
+            users = self.predictors.each(self.users.part(span), self.filter.candidates)
+            return list(map(bounds.member, users, self.users.keys[span]))
+
+        jobs = list(slices(self.users.size, _USERS_PER_JOB))
+        is_threaded = served.gains_from_threads(self.users.histories.lengths)
+        parts = parallel(members, jobs, "Refitting", is_threaded)
+        return list(bounds.bounds([member for part in parts for member in part if member], delta))
+
+    @property
+    def _seed(self) -> int:
+        return self.predictors.trained.graph.config.seed
+
+    @once
+    def _own_refutation(self) -> str | None:
+        histories = self.users.histories
+        users = (
+            self.predictors.of(
+                int(self.users.rows[at]),
+                histories.history(at),
+                self.filter.candidates(self.users.keys[at]),
+            )
+            for at in choose_tested(histories.lengths, self._seed)
+        )
+        return refute_draw(users, self.proved.references)
+
+    @once
+    def _training_refutation(self) -> str | None:
+        """One history is too short to tell, but the model's users all came the same way."""
+        references = self.proved.references
+        how = self.proved.memo.get("draw", lambda: refute_draw(self._training(None), references))
+        candidates = self.filter.allow
+        if how and isinstance(candidates, np.ndarray):  # they may be a uniform draw from those
+            return refute_draw(self._training(candidates), references)
+        return how
+
+    def _training(self, candidates: Indices | None) -> Iterator[UserPredictor]:
+        histories = self.predictors.in_graph
+        for row in choose_tested(histories.lengths, self._seed).tolist():
+            history = histories.history(row)
+            if candidates is not None:
+                history = history.take(np.isin(history.items, candidates))
+            yield self.predictors.of(row, history, candidates)

@@ -1,15 +1,15 @@
-"""What the learners of the form min hᵀQh + (h - y)ᵀC(h - y) share."""
+"""The learners of the form min hᵀQh + (h - y)ᵀC(h - y)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cfgraph.learners.laplacian.penalty import Penalty
 from cfgraph.learners.ltr.stability import penalty_stability
-from cfgraph.plugin import Floats, Indices, Learner, State, Task, setting
+from cfgraph.plugin import Floats, GraphView, Indices, Learner, State, Task, setting
 
 # The user's mean residual is shrunk as if they had this many more ratings at the prior.
 MEAN_SHRINKAGE = 3.0
@@ -86,3 +86,65 @@ class Smoother(Learner, ABC):
         # result once directly and once through the solve.
         shift = 2 * reach * self._mean_share(task)
         return unit * 2 * reach + shift * (1 + self.unit_gain(task))
+
+
+class CM(Smoother):
+    """Spreads ratings by the normalised Laplacian, with one cost for every item.
+
+    The consistency method of Zhou, Bousquet, Lal, Weston and Schölkopf (2004).
+    """
+
+    name = "cm"
+    penalty = "normalised"
+
+    @dataclass(frozen=True)
+    class Settings(StableSettings):
+        cost: float = setting(0.3, "μ: the diagonal of C", above=0)
+
+    def costs(self) -> tuple[float, float]:
+        return self.settings.cost, self.settings.cost
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        return {"cost": (0.03, 0.1, 0.3, 1.0, 3.0)}
+
+
+class LLReg(Smoother):
+    """Asks each item to equal the weighted mean of its neighbours.
+
+    Local learning regularisation (Wu and Schölkopf, 2007).
+    """
+
+    name = "llreg"
+    penalty = "local"
+
+    @dataclass(frozen=True)
+    class Settings(StableSettings):
+        rated_cost: float = setting(1.0, "C_l: the diagonal of C on rated items", above=0)
+        unrated_cost: float = setting(0.05, "C_u: the diagonal of C elsewhere", above=0)
+
+    def costs(self) -> tuple[float, float]:
+        return self.settings.rated_cost, self.settings.unrated_cost
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        return {"rated_cost": (0.1, 0.3, 1.0, 3.0, 10.0)}
+
+
+class GMF(Smoother):
+    """Smooths by the plain Laplacian. With `unrated_cost=0` it is the harmonic solution.
+
+    Gaussian fields (Zhu, Ghahramani and Lafferty, 2003).
+    """
+
+    name = "gmf"
+    penalty = "combinatorial"
+
+    @dataclass(frozen=True)
+    class Settings(StableSettings):
+        rated_cost: float = setting(3.0, "C_l: the diagonal of C on rated items", above=0)
+        unrated_cost: float = setting(0.03, "C_u: the diagonal of C elsewhere", at_least=0)
+
+    def costs(self) -> tuple[float, float]:
+        return self.settings.rated_cost, self.settings.unrated_cost
+
+    def settings_grid(self, graph: GraphView) -> Mapping[str, Sequence[Any]]:
+        return {"rated_cost": (0.3, 1.0, 3.0, 10.0, 30.0)}

@@ -12,9 +12,8 @@ from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
 from cfgraph.graph.shards import LocalShardSet, Shard
-from cfgraph.learners.predict.choice import ChoiceTerm
 from cfgraph.learners.predict.leave_out import graph_like
-from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.learners.predict.user import Predictors
 
 WEIGHTS = (0.0125, 0.05, 0.2)

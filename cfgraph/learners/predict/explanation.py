@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices
-from cfgraph.learners.predict.cold_start import cold_start_parts
 from cfgraph.learners.predict.trained import TrainedLearner
-from cfgraph.learners.predict.user import UserPredictor
+from cfgraph.learners.predict.user import UserPredictor, cold_start_parts
 from cfgraph.plugin import Task
 
 _ROUNDING = 1e-9

@@ -1,7 +1,7 @@
 """`TrainedLearner`: a learner prepared on a graph. Everything that it returns is checked here."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from cfgraph.graph.building import with_parts
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.graph.view import GraphView
-from cfgraph.learners.predict.choice import ChoiceTerm
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Batch, Learner, State, Task
 
@@ -24,6 +23,20 @@ _OWN_COPIES = ("rated", "ratings", "residuals")
 _NOTHING = np.zeros(0, np.int32)
 # Beyond these sizes a learner spends most of its time in compiled code, so threads help.
 _MANY_ITEMS, LONG_HISTORY = 2000, 120
+
+
+class ChoiceTerm(NamedTuple):
+    """What a user chose to rate says how they rate. Both arrays are items × directions."""
+
+    basis: Floats  # a user's embedding is the sum of their items' rows, at unit length
+    by_item: Floats  # an item's prediction moves by its row times that embedding
+
+    def embedding(self, rated: Indices) -> Floats:
+        total = self.basis.take(rated, axis=0).sum(axis=0)
+        return total / max(total @ total, 1e-20) ** 0.5
+
+    def shift(self, embedding: Floats, items: Indices) -> Floats:
+        return self.by_item.take(items, axis=0) @ embedding
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,14 +13,15 @@ from cfgraph.data.histories import Histories, History
 from cfgraph.data.users import UserBatch
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
+from cfgraph.graph.moments import Moments
 from cfgraph.graph.view import GraphView
-from cfgraph.learners.predict.cold_start import cold_start_parts
 from cfgraph.learners.predict.correction import Correction, Shift, traits_of
 from cfgraph.learners.predict.error_scale import ErrorShape, error_scale, plain_variance
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.plugin import Task
 
 _AT_ONCE = 8
+COLD_PRIOR = 0.5  # the weight of the global mean, where a rating of the rarest item has 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,3 +156,12 @@ def left_out(histories: Histories, row: int) -> LeftOut | None:
 
 def rarest(graph: ItemGraph) -> int:
     return int(np.argmin(graph.moments.support))
+
+
+def cold_start_parts(moments: Moments, history: History) -> Floats:
+    """Each rating's part in the prediction for an item that no other user rated.
+
+    No learner can predict it. It is the global mean plus these, and most like the rare items.
+    """
+    weights = (1 + moments.support[history.items]) ** -0.5
+    return weights * (history.values - moments.prior(history.items)) / (weights.sum() + COLD_PRIOR)

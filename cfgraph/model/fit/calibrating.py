@@ -18,10 +18,9 @@ from cfgraph.bounds.calibrated.rules import LATER, LATEST_SHARES, Rules
 from cfgraph.data.cases import extended_items
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
-from cfgraph.learners.predict.choice import ChoiceTerm
 from cfgraph.learners.predict.choice_training import ChoiceExamples
 from cfgraph.learners.predict.leave_out import LeaveUserOut, graph_like, user_hash
-from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.learners.predict.user import left_out
 from cfgraph.model.fit import calibration_cases as choose
 from cfgraph.model.fit.affinity import affinity_like

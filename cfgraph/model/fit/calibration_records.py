@@ -13,11 +13,10 @@ import numpy as np
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.threads import beside
-from cfgraph.bounds.calibrated.hidden_errors import CaseErrors, HiddenErrors
+from cfgraph.bounds.calibrated.hidden_errors import CaseErrors, HiddenErrors, with_typical
 from cfgraph.bounds.calibrated.holdout import HoldoutUser
 from cfgraph.bounds.calibrated.list_record import DISLIKED, LIKED, CasePool, ListRecord
 from cfgraph.bounds.calibrated.rules import ListRules, Rules
-from cfgraph.bounds.calibrated.typical import with_typical
 from cfgraph.data.histories import Histories
 from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.learners.predict.trained import TrainedLearner

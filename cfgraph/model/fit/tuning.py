@@ -11,7 +11,7 @@ from cfgraph.base.arrays import slices, stream
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.threads import parallel
 from cfgraph.bounds.calibrated.holdout import HoldoutUser, holdout
-from cfgraph.bounds.proved.refitting import Reference
+from cfgraph.bounds.proved.references import Reference
 from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.learners.predict.leave_out import LeaveUserOut
 from cfgraph.learners.predict.search import Loss, descend, grid_size, open_grid

@@ -19,8 +19,7 @@ from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.spelling import option
 from cfgraph.bounds.calibrated.calibration import Calibration
-from cfgraph.bounds.proved.asked import Answers, QuestionPool
-from cfgraph.bounds.proved.copied_answers import count_copies
+from cfgraph.bounds.proved.asked import Answers, QuestionPool, count_copies
 from cfgraph.data.formats.cells import distinct_cells, parse_ids, parse_numbers
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import is_table

@@ -12,8 +12,8 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.calibrated.holdout import HoldoutUser
 from cfgraph.bounds.formulas.losses import METRICS, losses, to_metric
 from cfgraph.bounds.proved import asked, premises
-from cfgraph.bounds.proved.draw import refute_draw
 from cfgraph.bounds.proved.population import Member, PopulationBounds
+from cfgraph.bounds.proved.premises import refute_draw
 from cfgraph.bounds.proved.transductive import Evidence
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.model.promises.observations import (

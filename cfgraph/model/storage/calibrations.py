@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from cfgraph.bounds.calibrated.calibration import Calibration
+from cfgraph.bounds.calibrated.calibration import (
+    Calibration,
+    CalibrationTable,
+    TabulatedCalibration,
+)
 from cfgraph.bounds.calibrated.hidden_errors import HiddenErrors
 from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.bounds.calibrated.rules import ListRules, Rules
-from cfgraph.bounds.calibrated.tabulated import CalibrationTable, TabulatedCalibration
 from cfgraph.bounds.calibrated.track import Corrections, TrackEntry, TrackRecord
 from cfgraph.data.scale import Scale
 from cfgraph.learners.predict.correction import TRAITS, AnsweredPairs, Correction, Shift

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.bounds.calibrated.calibration import Calibration
+from cfgraph.bounds.calibrated.calibration import Calibration, TabulatedCalibration
 from cfgraph.bounds.calibrated.list_record import ListRecord
-from cfgraph.bounds.calibrated.tabulated import TabulatedCalibration
 from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings

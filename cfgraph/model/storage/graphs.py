@@ -19,8 +19,7 @@ from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.graph.kernel.terms import Weights
 from cfgraph.graph.moments import Moments
 from cfgraph.graph.rows import TrainingRows
-from cfgraph.learners.predict.choice import ChoiceTerm
-from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.learners.registry import registry
 from cfgraph.model.storage.checks import check_pair_sums, check_sums, check_trained
 from cfgraph.model.storage.values import Tree

@@ -13,7 +13,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.notices import muted
-from cfgraph.bounds.proved.selection_evidence import (
+from cfgraph.bounds.proved.selection import (
     UserItemPairs,
     count_unrated,
     draw_unrated,

@@ -10,7 +10,7 @@ import numpy as np
 
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted, notice
-from cfgraph.bounds.calibrated.tabulated import tabulated
+from cfgraph.bounds.calibrated.calibration import tabulated
 from cfgraph.bounds.proved.references import References
 from cfgraph.data.in_memory import lines_in_memory
 from cfgraph.data.orders.settling import settle

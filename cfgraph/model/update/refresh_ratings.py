@@ -13,8 +13,7 @@ from cfgraph.bounds.proved.references import References
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.learners.predict.choice import ChoiceTerm
-from cfgraph.learners.predict.trained import TrainedLearner
+from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.model.fit.affinity import refresh_affinity
 from cfgraph.model.fit.calibrating import Calibrator, held_out_users
 from cfgraph.model.fit.supplied import joined, supplied_of

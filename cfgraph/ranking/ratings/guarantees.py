@@ -15,16 +15,14 @@ from cfgraph.base.spelling import option
 from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.calibrated.calibrated import CalibratedBounds
 from cfgraph.bounds.calibrated.calibration import Calibration
-from cfgraph.bounds.calibrated.hidden_errors import intervals
+from cfgraph.bounds.calibrated.hidden_errors import intervals, with_typical
 from cfgraph.bounds.calibrated.list_record import ListRecord, Threshold, WantedList
-from cfgraph.bounds.calibrated.typical import with_typical
 from cfgraph.bounds.formulas.conformal import conformal_quantile
 from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.bounds.proved import selection
-from cfgraph.bounds.proved.call import Call
-from cfgraph.bounds.proved.proved import ProvedBounds, is_wanted
+from cfgraph.bounds.proved.population import Call
 from cfgraph.bounds.proved.selection import SelectionBounds
-from cfgraph.bounds.proved.transductive import Evidence
+from cfgraph.bounds.proved.transductive import Evidence, ProvedBounds, is_wanted
 from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.user import Predictors, UserPredictor
