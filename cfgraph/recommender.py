@@ -11,7 +11,7 @@ import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, require_count
 from cfgraph.base.files import copying, statuses_of
-from cfgraph.base.locks import Lock
+from cfgraph.base.memo import Lock
 from cfgraph.base.options import options_of, pick, taking
 from cfgraph.base.threads import using_threads
 from cfgraph.data.formats.options import FILE_OPTIONS, MEANING_OPTIONS, ReadOptions, read_options

@@ -15,7 +15,7 @@ from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.read import read_ratings
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.learners.registry import registry

@@ -13,7 +13,7 @@ from cfgraph.bounds.proved.references import References
 from cfgraph.bounds.proved.transductive import Evidence, ProvedBounds
 from cfgraph.data.histories import Histories, History
 from cfgraph.graph.building import build_graph, with_parts
-from cfgraph.graph.config import GraphConfig, GraphSettings
+from cfgraph.graph.item_graph import GraphConfig, GraphSettings
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor, left_out
 from cfgraph.learners.registry import registry

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 
 import cfgraph
 from cfgraph import Recommender
-from cfgraph.base import files, machine, threads
+from cfgraph.base import files, memory, threads
 from cfgraph.base.memo import Memo
 from cfgraph.learners.predict.user import UserPredictor
 from tests.support import frame_of, stars
@@ -120,14 +120,14 @@ def test_a_containers_limit_on_memory(membership, limits, tmp_path, monkeypatch)
     for name, text in (limits | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
-    assert machine.installed_memory.__wrapped__() == 4096
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    assert memory.installed_memory.__wrapped__() == 4096
 
 
 def test_the_threads_follow_the_cores_that_joblib_finds(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    monkeypatch.setattr(threads, "usable_cores", machine.usable_cores.__wrapped__)
+    monkeypatch.setattr(threads, "usable_cores", threads.usable_cores.__wrapped__)
     assert threads.thread_count() == 1
 
 

@@ -1,15 +1,17 @@
-"""Typed settings: dataclass fields with limits, filled from values or from text."""
+"""Components and their typed settings: dataclass fields with limits, from values or from text."""
 
 import dataclasses
 import math
 import numbers
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from cfgraph.base.errors import CfgraphError, listed, quoted
+from cfgraph.base.errors import CfgraphError, PluginError, listed, printable, quoted
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -108,3 +110,36 @@ def _describe(annotation: Any, limits: Mapping[str, float]) -> str:
     names = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
     range_ = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())
     return f"{names.get(annotation, annotation)} {range_}".strip()
+
+
+@dataclass(frozen=True)
+class _NoSettings:
+    pass
+
+
+class Component:
+    name: ClassVar[str]
+    Settings: ClassVar[Any] = _NoSettings
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings: Any = make_settings(self.Settings, settings, f"'{self.name}'")
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{key}={value!r}" for key, value in asdict(self.settings).items())
+        return f"{type(self).__name__}({settings})"
+
+    def with_settings(self, **changes: Any) -> Self:
+        return type(self)(**asdict(self.settings) | changes)
+
+    @contextmanager
+    def blamed(self, doing: str) -> Iterator[None]:
+        """Name this component in any error that its code raises."""
+        try:
+            yield
+        except (CfgraphError, MemoryError):
+            raise
+        except Exception as error:
+            raise PluginError(
+                f"'{self.name}' failed while {doing}: {type(error).__name__}: {printable(error)}. "
+                "Fix that plugin, or choose another."
+            ) from error

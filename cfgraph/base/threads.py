@@ -1,23 +1,31 @@
 """Threads: an ordered parallel map that keeps BLAS from oversubscribing the cores."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import Context, ContextVar, copy_context
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from cfgraph.base.blas import limit_blas, limit_own_blas
 from cfgraph.base.checkpoints import checkpoint
 from cfgraph.base.errors import require_count
-from cfgraph.base.locks import Lock
-from cfgraph.base.machine import has_quota, usable_cores
+from cfgraph.base.memo import Lock
 from cfgraph.base.notices import progress, progress_display
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@cache
+def usable_cores() -> int:
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def thread_count() -> int:
@@ -28,7 +36,8 @@ def thread_count() -> int:
 def using_threads(count: int | None) -> Iterator[None]:
     if count is None:
         # BLAS counts the machine's cores, and knows nothing of a container's quota.
-        with limit_blas(usable_cores()) if has_quota() else nullcontext():
+        has_quota = usable_cores() < (os.cpu_count() or 1)
+        with limit_blas(usable_cores()) if has_quota else nullcontext():
             yield
         return
     require_count("threads", count)

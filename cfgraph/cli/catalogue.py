@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from cfgraph.base.settings import describe_settings
-from cfgraph.graph.config import GraphSettings
+from cfgraph.graph.item_graph import GraphSettings
 from cfgraph.learners.registry import BUILT_IN, DEFAULT_GRAPH, registry
 from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner
 from cfgraph.ranking.settings import PipelineSettings

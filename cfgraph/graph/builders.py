@@ -10,9 +10,8 @@ from scipy.sparse import csr_array, csr_matrix
 
 from cfgraph.base.arrays import compact, with_values
 from cfgraph.base.blas import limit_blas
-from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError
-from cfgraph.base.settings import setting
+from cfgraph.base.settings import Component, setting
 from cfgraph.base.threads import thread_count
 from cfgraph.graph.kernel.similarity import ItemSimilarity
 

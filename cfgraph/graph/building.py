@@ -6,22 +6,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from cfgraph.base.arrays import Floats, compact
+from cfgraph.base.arrays import Floats, Indices, compact
 from cfgraph.base.memory import memory_limit
 from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import DAY
 from cfgraph.graph.builders import build_similarity
-from cfgraph.graph.centring import Centring
-from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.cooccurrence.popularity import popularity
-from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.item_graph import GraphConfig, ItemGraph
 from cfgraph.graph.kernel.backend import KernelBackend
-from cfgraph.graph.kernel.dense import BYTES_PER_CELL, DenseBackend
-from cfgraph.graph.kernel.exact import SparseBackend
+from cfgraph.graph.kernel.exact import BYTES_PER_CELL, DenseBackend, SparseBackend
 from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity, strongest_entries
-from cfgraph.graph.moments import Moments
-from cfgraph.graph.rows import TrainingRows
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.moments import Centring, Moments
+from cfgraph.graph.rows import Shard, ShardSet, TrainingRows
 
 # The exact back ends cost memory in items² (dense) or time in ratings for each user (sparse).
 _FEW_ITEMS = 4096
@@ -30,6 +26,9 @@ _DENSE_PAIRS = 1e10
 _SPARSE_RATINGS = 600_000
 _EXPORTED_LINKS = 100  # of a builder's graph, whose own features may be single users'
 _FACTOR_WORK, _FACTOR_CELLS = 2.6e9, 40e6  # ratings and items, each times the rank
+# "Now" halves every week, or in a quiet shop over the time that this many pairs took to arrive.
+_RECENT_PAIRS = 4000
+_SEASON_IN_HALF_LIVES = 3.0
 
 
 def build_graph(
@@ -128,3 +127,35 @@ def _activity(shard: Shard) -> Floats:
     """The users who have any entry, and the pairs of entries that share a user."""
     lengths = np.diff(shard.matrix.indptr).astype(float)
     return np.array([np.count_nonzero(lengths), lengths @ lengths])
+
+
+def popularity(data: ShardSet, support: Floats, now: int | None) -> Floats:
+    """Row 0 peaks at 1. Row 1 is an item's recent share of activity over its overall share."""
+    if now is None or not support.any():
+        return np.array([support / max(support.max(initial=0), 1), np.ones(len(support))])
+    newest = data.total(_newest, combine=lambda a, b: _largest(np.append(a, b)))
+    half_life = max(now - float(newest.min()), 7.0 * DAY)
+    recent, season, total = data.total(_decayed, now, half_life)
+    recent = recent + 1e-9 * total  # so that long-forgotten items still have an order
+    in_season = (season * total.sum() / season.sum() + 0.5) / (total + 0.5)
+    return np.array([recent / recent.max(), in_season])
+
+
+def _largest(times: Indices) -> Indices:
+    if len(times) <= _RECENT_PAIRS:
+        return times
+    return np.partition(times, -_RECENT_PAIRS)[-_RECENT_PAIRS:]
+
+
+def _newest(shard: Shard) -> Indices:
+    assert shard.times is not None
+    return _largest(shard.times)
+
+
+def _decayed(shard: Shard, now: int, half_life: float) -> Floats:
+    assert shard.times is not None
+    matrix, age = shard.matrix, (float(now) - shard.times) / half_life
+    # A buyer counts once however much they bought; a dislike arrives as a fraction of one.
+    share = np.minimum(matrix.data, 1)
+    weights = (share * np.exp2(-age * rate) for rate in (1, 1 / _SEASON_IN_HALF_LIVES, 0))
+    return np.array([np.bincount(matrix.indices, w, matrix.shape[1]) for w in weights], float)

@@ -1,27 +1,60 @@
-"""`ItemGraph`: what is known about the items, as one frozen value."""
+"""`ItemGraph`: what is known about the items, as one frozen value, and its configuration."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from cfgraph.base.arrays import Floats, Indices, compact
+from cfgraph.base.arrays import Flags, Floats, Indices, compact
 from cfgraph.base.errors import PluginError
 from cfgraph.base.memo import Memo
+from cfgraph.base.settings import setting
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.scale import Scale
-from cfgraph.graph.centring import Centring
-from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.builders import GraphBuilder
+from cfgraph.graph.content import Content
 from cfgraph.graph.cooccurrence.backing import backed_by_users, strongest_among
 from cfgraph.graph.kernel.backend import KernelBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
-from cfgraph.graph.moments import Moments, how_features, who_features
-from cfgraph.graph.rows import TrainingRows
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.moments import Centring, Moments, how_features, who_features
+from cfgraph.graph.rows import Shard, TrainingRows
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class GraphSettings:
+    neighbours: int | None = setting(
+        None, "Edges kept per item; none means 10, or all of a supplied graph's", at_least=1
+    )
+    form: Literal["auto", "sparse", "dense", "lowrank"] = setting("auto", "How the kernel is held")
+    rank: int | None = setting(None, "Factors of the lowrank form; none goes by size", at_least=2)
+    bandwidth: float = setting(1.0, "Width of the Gaussian kernel on item features", above=0)
+    shrinkage: float | None = setting(
+        None,
+        "Ratings that pull a bias toward 0; none estimates it, and 0 takes raw means",
+        at_least=0,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class GraphConfig:
+    settings: GraphSettings = GraphSettings()
+    builder: GraphBuilder | None = None  # None is the built-in recipe
+    supplied: ItemSimilarity | None = None
+    declared: Flags | None = None  # the items of the supplied graph
+    seed: int = 0
+    content: Content | None = None
+    may_hold_users: bool = True  # False in an exported model, which keeps to `graph.backing`
+
+    @property
+    def listed(self) -> Flags | None:
+        """The items that exist whether or not anybody has them."""
+        if self.content is None:
+            return self.declared
+        return self.content.listed | (False if self.declared is None else self.declared)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -15,16 +15,16 @@ from cfgraph.graph.content import WithContent
 from cfgraph.graph.cooccurrence.interactions import Interactions
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.kernel.backend import LeftOut
-from cfgraph.graph.kernel.kernel import Kernel
-from cfgraph.graph.kernel.terms import (
+from cfgraph.graph.kernel.backend import (
     CONTENT,
     DEFAULT_WEIGHTS,
     SIMILARITY_TERMS,
     TRAIT_TERMS,
+    LeftOut,
     TermBlocks,
     all_weights,
 )
+from cfgraph.graph.kernel.kernel import Kernel
 from cfgraph.graph.moments import Moments
 
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from cfgraph.base.component import Component
 from cfgraph.base.errors import PluginError, listed, printable, quoted
-from cfgraph.base.locks import Lock
+from cfgraph.base.memo import Lock
 from cfgraph.base.notices import notice
+from cfgraph.base.settings import Component
 from cfgraph.base.spelling import either
 from cfgraph.data.feedback import FEEDBACK
 from cfgraph.graph.builders import ALSGraph, BM25Graph, RatingsGraph, TfidfGraph

@@ -18,8 +18,7 @@ from cfgraph.data.feedback import Feedback
 from cfgraph.data.histories import Histories
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.users import Users
-from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.item_graph import GraphConfig, ItemGraph
 from cfgraph.learners.predict.correction import Correction
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.recent import Bookmark

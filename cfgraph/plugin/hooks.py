@@ -6,7 +6,7 @@ from typing import ClassVar
 import pluggy
 
 from cfgraph.base.arrays import Floats, Indices
-from cfgraph.base.component import Component
+from cfgraph.base.settings import Component
 from cfgraph.graph.view import GraphView
 from cfgraph.plugin.learner import State
 from cfgraph.plugin.task import Batch, Task

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
-from cfgraph.base.component import Component
+from cfgraph.base.settings import Component
 from cfgraph.graph.kernel.kernel import Kernel
 from cfgraph.graph.view import PARTS, GraphView
 from cfgraph.plugin.task import Batch, Task

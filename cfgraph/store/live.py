@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from cfgraph.base.errors import CfgraphError, import_extra
-from cfgraph.base.locks import Lock
+from cfgraph.base.memo import Lock
 from cfgraph.base.notices import notice
 from cfgraph.data.formats.database import DatabaseError
 from cfgraph.data.reading.live_items import apply_changes

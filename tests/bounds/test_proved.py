@@ -11,7 +11,7 @@ from cfgraph import Recommender, read_ratings
 from cfgraph.bounds.formulas.losses import measure
 from cfgraph.bounds.proved import transductive
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.learners.ltr.ltr import LTR
 from cfgraph.plugin import GraphBuilder
 from tests.support import (

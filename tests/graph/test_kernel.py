@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cfgraph.graph.kernel import dense as dense_kernel
+from cfgraph.graph.kernel import exact
 from cfgraph.graph.kernel import kernel as kernels
 from cfgraph.graph.view import GraphView
 from tests.support import graph_of, row_of, stars
@@ -108,7 +108,7 @@ def test_low_rank_factors_lose_a_users_own_part():
 def test_a_large_table_is_in_single_precision_unless_proofs_read_it(
     shrinkage, tolerance, monkeypatch
 ):
-    monkeypatch.setattr(dense_kernel, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(exact, "_SMALL_TABLE", 0)
     blocks = []
     for form in ("sparse", "dense"):
         graph = graph_of(stars(), form=form, shrinkage=shrinkage)
@@ -117,5 +117,5 @@ def test_a_large_table_is_in_single_precision_unless_proofs_read_it(
     table = graph.backend.table_for(EVERY)
     assert table.dtype == (np.float32 if shrinkage else np.float64)
     nobody = graph.rows.matrix[:0]
-    read = dense_kernel.DenseBackend(nobody, graph.moments.centring, graph.backend.to_triangle())
+    read = exact.DenseBackend(nobody, graph.moments.centring, graph.backend.to_triangle())
     assert np.array_equal(read.table_for(EVERY), table)

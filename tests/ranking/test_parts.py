@@ -17,9 +17,9 @@ from cfgraph import Recommender, read_ratings
 from cfgraph.data.orders.numbering import in_orders
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.rows import Rows
-from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
+from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.learners.diffusion.local_ridge import local_ridge
 from cfgraph.model.fit.pipeline import build_pipeline, describe_data, make_training_data
 from cfgraph.ranking.backtest.splitter import ByHiddenPairs

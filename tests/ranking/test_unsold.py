@@ -8,7 +8,7 @@ import pytest
 
 import cfgraph
 from cfgraph import Recommender
-from cfgraph.model.fit.range import Range
+from cfgraph.model.fit.implicit import Range
 from cfgraph.ranking.new_items import content_matches, unsold_items
 from tests.ranking import shops
 from tests.ranking.test_merchandising import catalogue

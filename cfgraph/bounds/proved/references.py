@@ -19,8 +19,7 @@ from cfgraph.bounds.formulas.stability import Gap, gap_between
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.scale import Scale
 from cfgraph.graph.building import build_graph, with_parts
-from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.item_graph import ItemGraph
+from cfgraph.graph.item_graph import GraphConfig, ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.graph.view import GraphView
 from cfgraph.learners.predict.leave_out import (

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from cfgraph.base.errors import CfgraphError, quoted
-from cfgraph.base.locks import Lock
+from cfgraph.base.memo import Lock
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import thread_count
 from cfgraph.data.formats.baskets import look_like_baskets, table_of_baskets

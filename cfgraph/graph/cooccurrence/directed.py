@@ -9,11 +9,11 @@ from cfgraph.base.arrays import Floats, Indices, compact, row_of_entries
 from cfgraph.data.orders.numbering import in_orders
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
-from cfgraph.graph.config import GraphConfig
 from cfgraph.graph.cooccurrence.backing import backed_by_owners
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
+from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.graph.kernel.similarity import strongest_entries
-from cfgraph.graph.shards import LocalShardSet
+from cfgraph.graph.rows import LocalShardSet
 
 _REACH = 20  # places between two rows that still make a link
 _LINKS = 200  # kept per item

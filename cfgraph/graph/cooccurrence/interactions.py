@@ -11,7 +11,7 @@ from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.products import column_sums
 from cfgraph.graph.cooccurrence.spectrum import backed_spectrum, leading_spectrum
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.shards import Shard, ShardSet
+from cfgraph.graph.rows import Shard, ShardSet
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from cfgraph.base.notices import progress
 from cfgraph.base.threads import parallel
 from cfgraph.graph.cooccurrence.backing import products_among
 from cfgraph.graph.cooccurrence.products import gram_times, gram_times_in_double
-from cfgraph.graph.shards import ShardSet
+from cfgraph.graph.rows import ShardSet
 
 _EXTRA_VECTORS = 8
 _DENSE_FROM = 1 / 8  # of the cells, where a dense product is several times faster

@@ -9,14 +9,19 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.lapack import cholesky, whiten
-from cfgraph.graph.centring import Centring
 from cfgraph.graph.cooccurrence.spectrum import backed_spectrum, leading_spectrum
-from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, TermKernel
+from cfgraph.graph.kernel.backend import (
+    SIMILARITY_TERMS,
+    TRAIT_TERMS,
+    KernelBackend,
+    LeftOut,
+    TermKernel,
+    Weights,
+    weights_of,
+)
 from cfgraph.graph.kernel.kernel import Kernel, Ridge
-from cfgraph.graph.kernel.terms import SIMILARITY_TERMS, TRAIT_TERMS, Weights, weights_of
-from cfgraph.graph.moments import Moments, how_features, who_features
-from cfgraph.graph.rows import TrainingRows
-from cfgraph.graph.shards import ShardSet
+from cfgraph.graph.moments import Centring, Moments, how_features, who_features
+from cfgraph.graph.rows import ShardSet, TrainingRows
 
 _ROWS_AT_ONCE = 4096
 _MANY_TARGETS = 0.1  # of the catalogue

@@ -10,9 +10,8 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats, Indices, compact, slices
 from cfgraph.base.threads import once, parallel
 from cfgraph.graph.cooccurrence.products import strongest_products
-from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, TermKernel
+from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, TermKernel, Weights
 from cfgraph.graph.kernel.kernel import BLOCK_CELLS, Kernel
-from cfgraph.graph.kernel.terms import Weights
 from cfgraph.graph.moments import Moments
 
 

@@ -9,8 +9,7 @@ from cfgraph.base.memory import require_memory
 from cfgraph.data.orders.availability import DailySales, stopped_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.rows import TrainingRows, guest_shards
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.rows import Shard, TrainingRows, guest_shards
 from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.integrations.dask.reading import DistributedRatings
 from cfgraph.integrations.dask.shards import ClusterShardSet

@@ -45,8 +45,7 @@ from cfgraph.data.reading.planning import planned, under_plan
 from cfgraph.data.reading.read import parts_of, read_in_turn, read_part, with_ignored_ids
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
-from cfgraph.graph.rows import guest_shards
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.rows import Shard, guest_shards
 from cfgraph.integrations.dask.cluster import Cluster
 
 ROWS_PER_SHARD = 2_500_000

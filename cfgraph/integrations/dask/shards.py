@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array, vstack
 from cfgraph.base.arrays import Floats, compact, slices
 from cfgraph.base.notices import progress
 from cfgraph.graph.cooccurrence.products import strongest_products
-from cfgraph.graph.shards import ShardSet
+from cfgraph.graph.rows import ShardSet
 from cfgraph.integrations.dask.cluster import Cluster
 
 _FAN_IN = 8

@@ -11,7 +11,7 @@ from cfgraph.base.threads import beside, parallel
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
-from cfgraph.graph.shards import LocalShardSet, Shard
+from cfgraph.graph.rows import LocalShardSet, Shard
 from cfgraph.learners.predict.leave_out import graph_like
 from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.learners.predict.user import Predictors

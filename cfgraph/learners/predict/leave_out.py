@@ -11,9 +11,9 @@ from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph, rank_for, with_parts
-from cfgraph.graph.centring import Centring
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
+from cfgraph.graph.moments import Centring
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor, left_out
 from cfgraph.plugin import Learner

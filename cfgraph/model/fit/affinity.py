@@ -11,14 +11,14 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.scale import Scale
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.rows import TrainingRows
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.rows import Shard, TrainingRows
 from cfgraph.learners.predict.leave_out import sample_of
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import default_learner
-from cfgraph.model.fit.backtest import PipelineTrainer, build_period
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
+    PipelineTrainer,
+    build_period,
     describe_data,
     keep_rounding_fixed,
     make_training_data,

@@ -24,7 +24,7 @@ from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.learners.predict.user import left_out
 from cfgraph.model.fit import calibration_cases as choose
 from cfgraph.model.fit.affinity import affinity_like
-from cfgraph.model.fit.calibration_records import Cases, Source, record_errors, record_lists
+from cfgraph.model.fit.calibration_cases import Cases, Source, record_errors, record_lists
 from cfgraph.model.model import Explicit, FitConfig
 from cfgraph.ranking.backtest.splits import latest_period
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from cfgraph.base.component import Component
 from cfgraph.base.errors import CfgraphError, quoted, require_choice, require_count
 from cfgraph.base.options import declared
+from cfgraph.base.settings import Component
 from cfgraph.base.spelling import option
 
 if TYPE_CHECKING:

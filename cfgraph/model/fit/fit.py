@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from cfgraph.base.component import Component
 from cfgraph.base.files import statuses_of
 from cfgraph.base.notices import notice
+from cfgraph.base.settings import Component
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.inputs import RatingsSource
@@ -14,13 +14,12 @@ from cfgraph.data.reading.read import read_more, read_with
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.registry import registry
-from cfgraph.model.fit.catalogue import with_catalogue
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.explicit import learn_explicit
 from cfgraph.model.fit.implicit import learn_implicit
 from cfgraph.model.fit.job import EVERYTHING, FitJob, Purpose
 from cfgraph.model.fit.options import make_config
-from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
+from cfgraph.model.fit.supplied import Supplied, joined, read_supplied, with_catalogue
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Bookmark
 from cfgraph.ranking.plugged_features import PluggedFeatures

@@ -7,7 +7,7 @@ from typing import Any
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.settings import make_settings
 from cfgraph.base.spelling import option
-from cfgraph.graph.config import GraphConfig, GraphSettings
+from cfgraph.graph.item_graph import GraphConfig, GraphSettings
 from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
 from cfgraph.model.fit.declared import FitOptions, GraphChoice
 from cfgraph.model.model import FitConfig, Model

@@ -1,21 +1,34 @@
-"""Building a ranking pipeline's learners and feature tables. `backtest.py` adds its re-rankers."""
+"""Building a ranking pipeline, and training its re-rankers on a backtest of past periods.
 
-from collections.abc import Collection
+The pipeline is rebuilt on each period. What users took in it labels the candidates that they would
+have had before it. The same lists, scored out of sample, give the scorecard and calibrate floors.
+"""
+
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.errors import CfgraphError, listed
+from cfgraph.base.threads import parallel
+from cfgraph.data.orders.availability import stopped_items
+from cfgraph.data.query.filters import ItemFilter
+from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
-from cfgraph.graph.config import GraphConfig
-from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.learners.predict.leave_out import sample_of
+from cfgraph.graph.building import build_graph
+from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.learners.predict.leave_out import sample_of, user_hash
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Features, Learner
+from cfgraph.ranking.backtest.fold import GUESTS, Fold
+from cfgraph.ranking.backtest.recorded import RecordedLists, record_served
 from cfgraph.ranking.backtest.splitter import (
+    BacktestPeriod,
     ByHorizon,
     ByLastOrder,
     Splitter,
@@ -24,17 +37,27 @@ from cfgraph.ranking.backtest.splitter import (
 )
 from cfgraph.ranking.features import built_in_groups
 from cfgraph.ranking.features.group import FeatureGroup
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, ScorecardLine
 from cfgraph.ranking.plugged_features import PluggedFeatures
+from cfgraph.ranking.reranker.boosting import BoostingSettings
+from cfgraph.ranking.reranker.reranker import Reranker
+from cfgraph.ranking.reranker.sampling import MOST_VALIDATED, FoldReplay, Sampling, replay_fold
+from cfgraph.ranking.reranker.scorecard import RuleScores, compare, score_rules
+from cfgraph.ranking.reranker.training import untrained_reranker
+from cfgraph.ranking.reranker.validation import TrainingPlan, train_and_validate
+from cfgraph.ranking.rules import SimpleRules
 from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.ranking.tasks import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.training_data import TrainingData
+from cfgraph.ranking.unavailable import backtest_filter
 
 _MAIN_GROUPS = {CART: "same_order", NEXT: "sequence"}  # that hold those tasks' main sources
 _PEER_WORK = 30_000  # entries that finding one user's peers may read
 
 
 _THOROUGH_DEPTH = 2.5  # times the candidates
+_LABELS_HALF_LIFE = 120  # days
 
 
 def keep_rounding_fixed(settings: PipelineSettings) -> AbstractContextManager[None]:
@@ -133,3 +156,221 @@ def _find_further_learners(settings: PipelineSettings) -> list[type[Learner]]:
             f"The setting 'signals' takes learners of interactions, not {listed(unfit)}."
         )
     return kinds
+
+
+class TrainingBudget(NamedTuple):
+    misses: int  # the negative examples to sample, over all periods
+    growth: BoostingSettings
+
+
+_GRAPH_BUDGET = TrainingBudget(250_000, BoostingSettings(150, 0.08))
+# In a task about orders, the blend leaves the trees less to do.
+_ORDER_BUDGETS = {
+    LATER: TrainingBudget(120_000, BoostingSettings(60, 0.12)),
+    CART: TrainingBudget(160_000, BoostingSettings(80, 0.12)),
+}
+_THOROUGH_BUDGET = TrainingBudget(1_500_000, BoostingSettings(500, 0.06))
+
+
+class Backtest(NamedTuple):
+    rerankers: dict[str, Reranker]
+    lists: dict[str, RecordedLists]  # by task
+    scorecard: tuple[ScorecardLine, ...]
+
+
+class _ReplayedFold(NamedTuple):
+    """One fold of one period."""
+
+    task: str
+    lists: FoldReplay | RecordedLists  # finished already, if the task gets no re-ranker
+    rules: list[RuleScores]
+
+
+def build_period(
+    splitter: Splitter, ratings: Ratings, config: GraphConfig, index: int
+) -> tuple[BacktestPeriod, ItemGraph | None]:
+    """A period and the graph of its training rows, which is None if there are no such rows."""
+    period = splitter.period(ratings, index, config.seed)
+    return period, build_graph(period.train, config) if len(period.train) else None
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineTrainer:
+    """Call `backtest` to train the re-rankers, and then `finish` for the pipeline to serve."""
+
+    learner: Learner
+    settings: PipelineSettings
+    splitter: Splitter
+    shape: DataShape
+    fees: Indices
+    seed: int
+    tunes: bool
+    prices: Floats | None = None  # with which dear items are candidates too
+    variants: Variants | None = None
+
+    @property
+    def _tasks(self) -> tuple[str, str | None]:
+        return self.splitter.task, self.splitter.visit_task
+
+    @property
+    def reranked(self) -> list[str]:
+        """The tasks that get a re-ranker.
+
+        Visits and later orders need one for chances and repurchases. Where pairs are hidden at
+        random it only improves the order, so it is trained if the fit tunes or the user asks.
+        """
+        settings = self.settings
+        if settings.preset == "fast":
+            return []
+        is_asked = settings.preset == "thorough" or settings.signals or registry.all(Features)
+        is_wanted = is_asked or self.tunes or self.splitter.hides_later_rows
+        return [task for task in self._tasks if task is not None and (is_wanted or task != LATER)]
+
+    def has_repeats(self, task: str) -> bool:
+        """Whether the task's truth can hold an item that the user already has."""
+        return self.shape.has_repeats and (task != LATER or self.splitter.hides_later_rows)
+
+    def _choose_budget(self, task: str) -> TrainingBudget:
+        if self.settings.preset == "thorough":
+            return _THOROUGH_BUDGET
+        return _ORDER_BUDGETS[task] if self.shape.is_about_orders(task) else _GRAPH_BUDGET
+
+    def finish(self, data: TrainingData, backtest: Backtest) -> Pipeline:
+        """Builds the pipeline on all rows, and attaches the backtest's re-rankers.
+
+        One that would only repeat the main source's order is dropped. A task about orders that had
+        no labels gets the blend at its prior weights.
+        """
+        rerankers = {
+            task: each
+            for task, each in backtest.rerankers.items()
+            if each.trees or each.has_chances or each.for_own or self.shape.is_about_orders(task)
+        }
+        unlabelled = [task for task in self.reranked if task not in backtest.rerankers]
+        unlabelled = list(filter(self.shape.is_about_orders, unlabelled))
+        pipeline = build_pipeline(
+            data, self.learner, self.settings, self._tasks, [*rerankers, *unlabelled]
+        )
+        for task in unlabelled:
+            rerankers[task] = untrained_reranker(pipeline.terms(task), self.has_repeats(task))
+        learner = drop_graph_cache(pipeline.learner)
+        return replace(pipeline, learner=learner, rerankers=rerankers, scorecard=backtest.scorecard)
+
+    def backtest(
+        self,
+        period: Callable[[int], tuple[BacktestPeriod, ItemGraph | None]],
+        graph: ItemGraph,
+        records: bool,
+    ) -> Backtest:
+        """Replays every period, and trains each task's re-ranker on all its folds.
+
+        With `records`, tasks without a re-ranker are replayed too, for their floors, and so are the
+        simple rules, for the scorecard.
+        """
+        indices = range(self.splitter.count if self.reranked or records else 0)
+        replayed = parallel(
+            lambda at: self._replay_period(*period(at), records), indices, "Backtesting"
+        )
+        folds = [fold for each in replayed for fold in each]
+        by_task: dict[str, list[_ReplayedFold]] = {}
+        for fold in folds:
+            by_task.setdefault(fold.task, []).append(fold)
+        found = list(parallel(lambda own: self._conclude(own, graph), list(by_task.values())))
+        return Backtest(
+            rerankers={task: own for each in found for task, own in each.rerankers.items()},
+            lists={task: own for each in found for task, own in each.lists.items()},
+            scorecard=tuple(line for each in found for line in each.scorecard),
+        )
+
+    def _conclude(self, folds: list[_ReplayedFold], graph: ItemGraph) -> Backtest:
+        """What the folds of one task teach."""
+        task = folds[0].task
+        recorded = [fold.lists for fold in folds if isinstance(fold.lists, RecordedLists)]
+        replays = [fold.lists for fold in folds if isinstance(fold.lists, FoldReplay)]
+        rerankers = {}
+        if replays:
+            growth = self._choose_budget(task).growth
+            plan = TrainingPlan(
+                self.splitter.has_chances(task), self.has_repeats(task), growth, self.seed
+            )
+            rerankers[task], recorded = train_and_validate(replays, plan, graph)
+        lines = []
+        for with_own in (False, True):
+            parts = [
+                (lists, scores)
+                for lists, fold in zip(recorded, folds, strict=True)
+                for scores in fold.rules
+                if scores.with_own == with_own
+            ]
+            lines.append(
+                compare(self._name_task(task), parts, graph, ItemFilter(variants=self.variants))
+            )
+        return Backtest(rerankers, {task: RecordedLists.join(recorded)}, tuple(filter(None, lines)))
+
+    def _name_task(self, task: str) -> str:
+        if task != LATER:
+            return {CART: "the rest of a cart", NEXT: "the next item"}[task]
+        return (
+            "what users take later" if self.splitter.hides_later_rows else "items hidden at random"
+        )
+
+    def _replay_period(
+        self, period: BacktestPeriod, graph: ItemGraph | None, records: bool
+    ) -> list[_ReplayedFold]:
+        folds = [fold.without_items(self.fees) for fold in period.folds if fold.size]
+        folds = [fold for fold in folds if records or fold.task in self.reranked]
+        if graph is None or not folds:
+            return []
+        tasks = {fold.task for fold in folds}
+        data = make_training_data(graph, self.shape)
+        reranked = tasks.intersection(self.reranked)
+        pipeline = build_pipeline(data, self.learner, self.settings, self._tasks, reranked)
+        offered = backtest_filter(period.train, self.fees, stopped_items(period.train))
+        rules = SimpleRules(period.train)
+        replayed = []
+        for fold in folds:
+            own = replace(offered, include_seen=self.has_repeats(fold.task))
+            validated = fold.take(np.arange(min(fold.size, MOST_VALIDATED)))
+            if fold.task not in reranked:
+                lists = record_served(ImplicitRanker(pipeline), validated, own, period.age)
+                replayed.append(_ReplayedFold(fold.task, lists, []))
+                continue
+            is_first_of_task = all(each.task != fold.task for each in replayed)
+            is_measured = self.splitter.has_chances(fold.task) or not self.shape.is_dated
+            is_scored = records and period.is_scored and is_first_of_task and is_measured
+            sampling = self._plan_sampling(period, fold)
+            if sampling.has_chances:
+                own = replace(own, values=self.prices)
+            replay = replay_fold(pipeline, fold, own, sampling, self.seed)
+            replayed.append(
+                _ReplayedFold(
+                    fold.task, replay, score_rules(rules, validated, own) if is_scored else []
+                )
+            )
+        return replayed
+
+    def _plan_sampling(self, period: BacktestPeriod, fold: Fold) -> Sampling:
+        """Assigns the fold's lists to the halves for cross-fitting, and sets their weight.
+
+        With several periods the halves are alternate ones, so that no tree is validated on a month
+        whose best-sellers it has seen. With one period they are split by user.
+        """
+        splitter = self.splitter
+        periods = len(splitter.returning) if isinstance(splitter, ByHorizon) else 1
+        halves = np.full(fold.size, period.age % 2)
+        if periods < 2:
+            ids = period.train.users.texts
+            # A guest has no id, and borrows one by their own number.
+            keys = ids[np.where(fold.owner < GUESTS, (fold.owner - GUESTS) % len(ids), fold.owner)]
+            halves = (user_hash(keys, self.seed, "re-ranker") < 0.5).astype(int)
+        returning = sum(
+            np.count_nonzero(f.truth.lengths) for f in period.folds if f.task == fold.task
+        )
+        days_ago = max(period.age, 0) * np.nan_to_num(splitter.days)
+        return Sampling(
+            halves=halves,
+            misses=self._choose_budget(fold.task).misses / periods / max(returning, 1),
+            weight=0.5 ** (days_ago / _LABELS_HALF_LIFE),
+            age=period.age,
+            has_chances=splitter.has_chances(fold.task),
+        )

@@ -12,7 +12,7 @@ from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
-from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.learners.predict.trained import TrainedLearner

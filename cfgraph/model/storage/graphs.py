@@ -4,20 +4,17 @@ from dataclasses import asdict, replace
 
 from scipy.sparse import csr_array
 
-from cfgraph.base.component import Component
+from cfgraph.base.settings import Component
 from cfgraph.data.feedback import Feedback
 from cfgraph.graph.building import with_parts
-from cfgraph.graph.centring import Centring
-from cfgraph.graph.config import GraphConfig, GraphSettings
 from cfgraph.graph.content import Content
-from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.kernel.backend import KernelBackend, LeftOut
-from cfgraph.graph.kernel.dense import DenseBackend
+from cfgraph.graph.item_graph import GraphConfig, GraphSettings, ItemGraph
+from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, Weights
+from cfgraph.graph.kernel.exact import DenseBackend
 from cfgraph.graph.kernel.kernel import Kernel
 from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
-from cfgraph.graph.kernel.terms import Weights
-from cfgraph.graph.moments import Moments
+from cfgraph.graph.moments import Centring, Moments
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
 from cfgraph.learners.registry import registry

@@ -4,7 +4,7 @@ Features are stored by name, and tables as each group gives them.
 """
 
 from cfgraph.data.feedback import Feedback
-from cfgraph.graph.config import GraphConfig
+from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import registry

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cfgraph.graph.cooccurrence.popularity import popularity
-from cfgraph.graph.shards import LocalShardSet
+from cfgraph.graph.building import popularity
+from cfgraph.graph.rows import LocalShardSet
 from cfgraph.model.model import Model
 from cfgraph.model.storage import version2
 from cfgraph.model.storage.relearning import relearned

@@ -20,10 +20,9 @@ from cfgraph.data.reading.live_items import apply_changes
 from cfgraph.data.reading.read import read_more
 from cfgraph.data.times import show_moment
 from cfgraph.model.engine import Engine
-from cfgraph.model.fit.catalogue import needs_no_fit, with_catalogue
 from cfgraph.model.fit.fit import fit, note_plugins
 from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
-from cfgraph.model.fit.supplied import supplied_of
+from cfgraph.model.fit.supplied import needs_no_fit, supplied_of, with_catalogue
 from cfgraph.model.model import Explicit, Model
 from cfgraph.model.promises.checking import check_new_rows, record_findings
 from cfgraph.model.promises.observations import Depth

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats
 from cfgraph.graph.cooccurrence.interactions import Interactions
 from cfgraph.graph.cooccurrence.together import latest_entries
-from cfgraph.graph.shards import Shard
+from cfgraph.graph.rows import Shard
 from cfgraph.ranking.candidates import Columns, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
