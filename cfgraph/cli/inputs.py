@@ -9,8 +9,8 @@ from typing import Any
 
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.cli.options import given
-from cfgraph.data.formats.cells import number_of
 from cfgraph.data.formats.database import is_url
+from cfgraph.data.formats.table import number_of
 from cfgraph.data.reading.events import kind_of
 from cfgraph.model.model import Model
 

@@ -9,9 +9,9 @@ import pandas as pd
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
-from cfgraph.data.formats.cells import parse_ids, parse_numbers
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.table import parse_ids, parse_numbers
 from cfgraph.data.histories import holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.lists import hinted, side_table

@@ -22,11 +22,10 @@ from cfgraph.base.arrays import (
     with_values,
 )
 from cfgraph.base.compiled import compiled
-from cfgraph.data.catalogue.list_prices import list_prices
+from cfgraph.data.catalogue.offers import is_about_stock, list_prices
 from cfgraph.data.catalogue.table import ItemTable, as_texts, tags_of, take_cells
 from cfgraph.data.catalogue.words import is_prose, word_vectors
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.reading.stock import is_about_stock
 from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
 from cfgraph.graph.kernel.kernel import Kernel
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cfgraph.data.reading.live_events import Event
+from cfgraph.data.reading.lists import Event
 
 ItemChange = Mapping[str, Any]  # an `item`, and the text of each field that changes
 

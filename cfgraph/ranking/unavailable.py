@@ -7,12 +7,12 @@ import numpy as np
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import counted, listed
 from cfgraph.base.spelling import option
+from cfgraph.data.catalogue.offers import Stock, stock_of
 from cfgraph.data.catalogue.table import Catalogue, ItemTable
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.reading.stock import Stock, stock_of
 
 
 class Unavailable(NamedTuple):

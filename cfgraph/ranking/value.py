@@ -3,7 +3,7 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.data.catalogue.list_prices import list_prices
+from cfgraph.data.catalogue.offers import list_prices
 from cfgraph.data.catalogue.table import take_cells
 from cfgraph.data.ratings import Ratings
 

@@ -20,8 +20,8 @@ from cfgraph.data.formats.dates import parse_moment
 from cfgraph.data.ids import id_text
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.events import REFUND
-from cfgraph.data.reading.live_events import Event, find_kind
-from cfgraph.data.reading.live_items import check_changes
+from cfgraph.data.reading.item_changes import check_changes
+from cfgraph.data.reading.lists import Event, find_kind
 from cfgraph.data.times import DAY
 from cfgraph.model.recent import Bookmark, Logged, Recent
 

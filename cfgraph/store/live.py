@@ -8,7 +8,7 @@ from cfgraph.base.errors import CfgraphError, import_extra
 from cfgraph.base.memo import Lock
 from cfgraph.base.notices import notice
 from cfgraph.data.formats.database import DatabaseError
-from cfgraph.data.reading.live_items import apply_changes
+from cfgraph.data.reading.item_changes import apply_changes
 from cfgraph.model.engine import Engine
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Recent

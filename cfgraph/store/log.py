@@ -22,7 +22,7 @@ import sqlalchemy as sa
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.files import create_if_missing
 from cfgraph.data.formats.database import Database
-from cfgraph.data.reading.live_events import Event
+from cfgraph.data.reading.lists import Event
 from cfgraph.model.recent import Bookmark
 from cfgraph.store.entries import EVENT, FORGET, Entry
 

@@ -7,13 +7,12 @@ import pandas as pd
 import pytest
 
 from cfgraph import CfgraphError, read_ratings
-from cfgraph.data.catalogue.list_prices import list_prices
+from cfgraph.data.catalogue.offers import list_prices, stock_of
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.events import kind_of
 from cfgraph.data.reading.item_changes import merge_items
 from cfgraph.data.reading.item_table import read_item_changes, read_item_table
-from cfgraph.data.reading.stock import stock_of
 from tests.model.test_rows import assert_same_rows, shop
 
 IDS = Vocabulary.counting(2)

@@ -1,4 +1,4 @@
-"""A shop's table of items: its cells, list prices, variants and words.
+"""A shop's table of items: its cells, variants, stock, prices and words.
 
 It may import `base` and the rest of `data`.
 """

@@ -14,12 +14,19 @@ import pandas as pd
 
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.cells import LOOKS_DATED, cell_texts, is_string
-from cfgraph.data.formats.header import Row, count_up, is_number
 from cfgraph.data.formats.names import names_an_order, role_name, role_of, simplified
 from cfgraph.data.formats.nested import LIST_NAMES, unnested
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import Table, text_cells
+from cfgraph.data.formats.table import (
+    LOOKS_DATED,
+    Row,
+    Table,
+    cell_texts,
+    count_up,
+    is_number,
+    is_string,
+    text_cells,
+)
 from cfgraph.data.ids import id_text
 from cfgraph.data.lines import COUNTED_USERS
 

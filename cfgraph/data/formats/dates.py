@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.cells import distinct_texts, is_filled, is_numeric, is_string
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import Table
+from cfgraph.data.formats.table import Table, distinct_texts, is_filled, is_numeric, is_string
 from cfgraph.data.times import NO_TIME
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b,?(.*)")

@@ -12,11 +12,10 @@ import pyarrow as pa
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
-from cfgraph.data.formats.cells import cell_texts
 from cfgraph.data.formats.names import role_name, role_of, simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.parquet import ParquetColumns
-from cfgraph.data.formats.table import Table, require_width, text_cells
+from cfgraph.data.formats.table import Table, cell_texts, require_width, text_cells
 from cfgraph.data.ids import id_text
 
 LISTS = (list, set, frozenset, np.ndarray)  # a tuple can be an id

@@ -9,8 +9,8 @@ from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.cells import EMPTY, NEVER_AN_ID, distinct_texts, is_filled
 from cfgraph.data.formats.names import role_of
+from cfgraph.data.formats.table import EMPTY, NEVER_AN_ID, distinct_texts, is_filled
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.data.reading.columns import ROLES, TELLING, Columns

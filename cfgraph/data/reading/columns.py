@@ -14,14 +14,19 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.formats import names as naming
-from cfgraph.data.formats.cells import LOOKS_DATED, MARKS, distinct_texts, is_filled, parse_numbers
 from cfgraph.data.formats.dates import parse_times
-from cfgraph.data.formats.names import role_name, role_of, simplified
+from cfgraph.data.formats.names import export_with, role_name, role_of, simplified
 from cfgraph.data.formats.options import ReadOptions, SideOptions
-from cfgraph.data.formats.table import Table
+from cfgraph.data.formats.table import (
+    LOOKS_DATED,
+    MARKS,
+    Table,
+    distinct_texts,
+    is_filled,
+    parse_numbers,
+)
 from cfgraph.data.plan import Plan
 from cfgraph.data.reading.events import kind_of
-from cfgraph.data.reading.exports import export_with
 from cfgraph.data.scale import looks_like_counts
 from cfgraph.data.times import DAY
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Flags, Floats, Indices
-from cfgraph.data.formats import cells
 from cfgraph.data.formats.names import names_a_visit, names_an_order
+from cfgraph.data.formats.table import distinct_texts, parse_ids, parse_numbers
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.reading.checks import markers
@@ -25,9 +25,7 @@ class Events:
 
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
-        self._codes, self._names = cells.distinct_texts(
-            columns.table.columns[columns.roles["event"]]
-        )
+        self._codes, self._names = distinct_texts(columns.table.columns[columns.roles["event"]])
         known = columns.plan.meanings("events")
         words = columns.words("events", [*known, *self._names])
         self._kinds = {name: known.setdefault(name, kind_of(name, words)) for name in self._names}
@@ -51,9 +49,7 @@ class Events:
         columns = self._columns
         is_declined = self._of_kind(DECLINE)
         if "event value" in columns.roles:
-            values = cells.parse_numbers(
-                columns.table, columns.roles["event value"], columns.options
-            )[0]
+            values = parse_numbers(columns.table, columns.roles["event value"], columns.options)[0]
             stars = np.where(self.is_rating, values, np.nan)
             highest = np.nanmax(stars, initial=columns.plan.usual("stars") or _FEWEST_STARS)
             columns.plan.guesses["stars"] = float(highest)
@@ -111,7 +107,7 @@ def with_devices(
     columns: Columns, accounts: Vocabulary, account: Indices, time: Indices | None
 ) -> tuple[Vocabulary, Indices, Lines]:
     """Each row's user, which is its account or else its device; and the logins that link them."""
-    devices, device = cells.parse_ids(columns.table, columns.roles["device"])
+    devices, device = parse_ids(columns.table, columns.roles["device"])
     devices, device = devices.without(markers(columns, "user", devices, False), device)
     logins = Lines(columns.table.source, accounts, devices, account, device, time=time)
     logins = logins.only((account >= 0) & (device >= 0))

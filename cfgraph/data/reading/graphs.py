@@ -14,11 +14,17 @@ from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
 from cfgraph.data.catalogue.table import tags_of
 from cfgraph.data.catalogue.words import is_prose, topics, word_vectors
-from cfgraph.data.formats.cells import cell_text, distinct_texts, parse_ids, parse_numbers, per_row
 from cfgraph.data.formats.names import role_of, simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import read_table
-from cfgraph.data.formats.table import Table
+from cfgraph.data.formats.table import (
+    Table,
+    cell_text,
+    distinct_texts,
+    parse_ids,
+    parse_numbers,
+    per_row,
+)
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.columns import Columns
 

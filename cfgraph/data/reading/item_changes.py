@@ -1,21 +1,29 @@
-"""A catalogue after a later one, or after changes. Each is a pure function of two tables."""
+"""A catalogue after a later one, after a file of changes, or after changes to single items."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import CfgraphError, quoted
-from cfgraph.data.catalogue.list_prices import price_columns
-from cfgraph.data.catalogue.table import ItemTable, are_filled, as_texts, squeeze
-from cfgraph.data.reading.stock import count_columns, stock_of, warehouse_columns
+from cfgraph.base.notices import muted, notice
+from cfgraph.data.catalogue.offers import count_columns, price_columns, stock_of, warehouse_columns
+from cfgraph.data.catalogue.table import ItemTable, are_filled, as_texts, link_variants, squeeze
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.table import Table, text_cells
+from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.item_table import tabulate_items
 
 # Plain names, which stand for the catalogue's own column of that meaning.
 _TITLE = r"(product|item)?(title|name)"
 _STOCK = r"(stock|inventory)(qty|quantity|level)?|qty|quantity|onhand"
 _PRICE = r"(variant|regular|unit|selling)?price"
 _SALE_PRICE = r"(sale|special)price"
+Change = Mapping[str, Any]
 
 
 def replace_items(old: ItemTable | None, new: ItemTable) -> ItemTable:
@@ -130,3 +138,50 @@ def _overlay(table: ItemTable, name: str, changed: Array) -> Array:
             f"{quoted(odd)} for it. Give a number, or leave the cell empty."
         )
     return np.where(is_changed, as_texts(changed), as_texts(cells))
+
+
+def check_changes(table: ItemTable | None, changes: Sequence[Change]) -> None:
+    """Refuses those that cannot be merged."""
+    for group in _group(changes):
+        table = merge_items(table, _read(group))
+
+
+def apply_changes(
+    table: ItemTable | None, changes: Sequence[Change], ignored: Sequence[str]
+) -> ItemTable | None:
+    """In their order. One that a later catalogue has made impossible is left out."""
+    before = table
+    waiting = list(_group(change for change in changes if change["item"] not in ignored))[::-1]
+    while waiting:
+        group = waiting.pop()
+        try:
+            table = merge_items(table, _read(group))
+        except CfgraphError as error:
+            if len(group) > 1:
+                waiting += [group[: len(group) // 2], group[len(group) // 2 :]]
+            else:
+                notice(f"Skipped the store's change to {quoted(group[0]['item'])}. {error}")
+    return table if table is None or table is before else link_variants(table)
+
+
+def _group(changes: Iterable[Change]) -> Iterator[list[Change]]:
+    """Into few tables, each with one row for an item and the same fields in all its rows."""
+    turns = Counter[str]()
+    groups = defaultdict(list)
+    for change in changes:
+        turns[change["item"]] += 1
+        groups[turns[change["item"]], tuple(sorted(change))].append(change)
+    return (groups[key] for key in sorted(groups))
+
+
+def _read(group: Sequence[Change]) -> ItemTable:
+    names = list(group[0])
+    cells = [text_cells(change[name] for change in group) for name in names]
+    table = Table("the changes", names, cells, lambda row: f"item {quoted(group[row]['item'])}")
+    title = "title" if "title" in names else None
+    with muted():
+        read = tabulate_items(Columns(table, ReadOptions(item_column="item", title_column=title)))
+    for name, column in read.columns.items():
+        if not are_filled(column).all():
+            raise CfgraphError(f"The value for {quoted(name)} cannot be read. Give a plain number.")
+    return read

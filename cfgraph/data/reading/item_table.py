@@ -9,33 +9,45 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cfgraph.base.arrays import Array
+from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.catalogue.list_prices import is_sale_date
-from cfgraph.data.catalogue.parents import ID_NAME, find_links, may_link
-from cfgraph.data.catalogue.table import ItemTable
-from cfgraph.data.formats.cells import cell_texts, distinct_texts, parse_ids
-from cfgraph.data.formats.database import is_database, read_query
-from cfgraph.data.formats.dates import parse_times
-from cfgraph.data.formats.header import count_up
-from cfgraph.data.formats.names import TOTAL, role_name, simplified
-from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.recognition import side_table
-from cfgraph.data.formats.table import Table, text_cells
-from cfgraph.data.ids import Vocabulary, undefuse
-from cfgraph.data.reading.columns import Columns, hinted
-from cfgraph.data.reading.item_rows import are_overrides, combine, inherit
-from cfgraph.data.reading.prices import parse_amounts
-from cfgraph.data.reading.stock import (
+from cfgraph.data.catalogue.offers import (
     Cells,
+    count_columns,
     empty_columns,
     is_about_stock,
+    is_sale_date,
     stock_in,
     unused_columns,
     warehouse_columns,
 )
+from cfgraph.data.catalogue.table import (
+    ID_NAME,
+    ItemTable,
+    are_filled,
+    find_links,
+    may_link,
+    squeeze,
+    take_cells,
+)
+from cfgraph.data.formats.database import is_database, read_query
+from cfgraph.data.formats.dates import parse_times
+from cfgraph.data.formats.names import TOTAL, catalogue_export, role_name, simplified
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.recognition import side_table
+from cfgraph.data.formats.table import (
+    Table,
+    cell_texts,
+    count_up,
+    distinct_texts,
+    parse_ids,
+    text_cells,
+)
+from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.reading.columns import Columns, hinted
+from cfgraph.data.reading.order_lines import parse_amounts
 from cfgraph.data.times import NO_TIME
 
 _ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
@@ -48,6 +60,9 @@ _OF_OTHERS = re.compile(
     r"meta|user|store|warehouse|colou?r|class|group|type"
 )
 _LONGEST_TITLE = 200  # characters, in the median; marketplaces cut a title about there
+_OF_A_VARIANT = re.compile(
+    r"^variant|^option\d|sku|barcode|gtin|price|cost|inventory|stock|qty|quanti|availab"
+)
 
 
 def read_item_table(source: Any, known: Vocabulary, options: ReadOptions) -> ItemTable:
@@ -347,3 +362,56 @@ def available_rows(columns: Columns) -> Table:
         f"or unavailable. {option('include_unavailable')} offers them too."
     )
     return table.take(np.flatnonzero(~is_out))
+
+
+def inherit(ids: Array, columns: Cells) -> dict[str, Array]:
+    """A variant's empty cells are those of its product."""
+    links = find_links(ids, columns)
+    counts = count_columns(columns)
+    filled = {}
+    for name, cells in columns.items():
+        # Without a parent, the product's row is a variant, whose price and stock are its own.
+        source = links.parent if _OF_A_VARIANT.search(squeeze(name)) else links.product
+        inherited = take_cells(cells, source)
+        if name in counts:  # a parent that leaves the counting to its variants has 0
+            inherited = np.where(inherited > 0, inherited, np.nan)
+        is_own = are_filled(cells) | (name == links.column)
+        filled[name] = np.where(is_own, cells, inherited)
+    return filled
+
+
+def are_overrides(ids: Array, columns: Cells) -> Flags:
+    """The rows that only say how one language or storefront differs from an item's main row."""
+    view = catalogue_export(list(columns)).columns.get("view")
+    for name, cells in columns.items():
+        if squeeze(name) == view:
+            is_of_a_view = are_filled(cells)
+            return is_of_a_view & pd.Index(ids).isin(ids[~is_of_a_view])
+    return np.zeros(len(ids), bool)
+
+
+def combine(ids: Array, item: Indices, columns: Cells) -> dict[str, Array]:
+    """By item, given each row's. Repeated rows are warehouses, whose stock adds up.
+
+    A status is that of a row that is on sale, and any other cell is the first that is filled.
+    """
+    in_file = np.arange(len(item))
+    size = item.max() + 1
+    if size == len(item):
+        return {name: cells[np.argsort(item)] for name, cells in columns.items()}
+    stock = stock_in(ids, columns)
+    by_stock = np.lexsort((stock.is_switched_off, ~stock.is_on_sale))
+    counts = [*count_columns(columns), *warehouse_columns(columns)]
+    combined = {}
+    for name, cells in columns.items():
+        order = by_stock if is_about_stock(name) else in_file
+        order = order[are_filled(cells)[order]]
+        rows = np.full(size, -1)
+        found, first = np.unique(item[order], return_index=True)
+        rows[found] = order[first]
+        combined[name] = take_cells(cells, rows)
+        if name in counts and cells.dtype != object:
+            sellable = pd.Series(np.where(stock.is_switched_off, np.nan, cells))
+            total = sellable.groupby(item).sum(min_count=1).to_numpy()
+            combined[name] = np.where(np.isnan(total), combined[name], total)
+    return combined

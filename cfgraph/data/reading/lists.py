@@ -1,5 +1,6 @@
-"""The small inputs beside the ratings: histories, pairs, titles, and lists of ids."""
+"""The small inputs beside the ratings: histories, live events, pairs, titles and lists of ids."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from cfgraph.base.arrays import Indices
@@ -16,29 +18,30 @@ from cfgraph.data.assembly import report_skipped
 from cfgraph.data.catalogue.table import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.formats.baskets import with_a_row_per_item
-from cfgraph.data.formats.cells import EMPTY, parse_ids, parse_numbers, per_row
 from cfgraph.data.formats.dates import parse_times
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import is_table, side_table
-from cfgraph.data.formats.table import Table, text_cells
+from cfgraph.data.formats.table import EMPTY, Table, parse_ids, parse_numbers, per_row, text_cells
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.in_memory import rows_in_memory
 from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.orders.ignored import without_items
 from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
 from cfgraph.data.orders.settling import net_of_returns
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.columns import Columns, hinted
+from cfgraph.data.reading.events import DECLINE, kind_of
 from cfgraph.data.reading.feedback import conform
 from cfgraph.data.reading.item_table import available_rows, read_title_table
-from cfgraph.data.reading.layout import name_columns
+from cfgraph.data.reading.layout import name_columns, wide_lines
 from cfgraph.data.reading.parsing import parse_lines
 from cfgraph.data.reading.planning import planned
-from cfgraph.data.reading.wide import wide_lines
 from cfgraph.data.times import NO_TIME, UNDATED
 
 _ENTRY_KEYS = ("item", "event", "time", "order", "quantity", "rating")
+SOURCE = "the store"
 
 
 class Baskets(NamedTuple):
@@ -302,3 +305,52 @@ def read_item_lists(
         return found
     groups: Any = pd.Series(found).groupby(lines.user).indices
     return {lines.users.texts[user]: found[rows] for user, rows in groups.items()}
+
+
+class Event(NamedTuple):
+    key: int  # a positive hash of what the event is known by
+    user: str
+    item: str
+    event: str
+    rating: float | None
+    time: int
+    order: str  # or empty
+    quantity: float
+
+
+def find_kind(event: str, plan: Plan) -> str:
+    """A word that the model's files had means what it did there."""
+    return plan.guesses.get("events", {}).get(event) or kind_of(event) or event
+
+
+def read_events(events: Sequence[Event], like: Ratings) -> Lines:
+    """With their keys, and without the ignored items or what forgotten users did before."""
+    table = _tabulate(events, like)
+    roles = ["user", "item", "event", "time", "rating" if like.is_explicit else "quantity"]
+    if any(event.order for event in events) and not like.is_explicit:
+        roles.append("order")
+    named: dict[str, Any] = {f"{role}_column": role for role in roles}
+    options = ReadOptions(feedback=like.feedback, status_column="none", **named)
+    columns = Columns(table, planned(options, like.plan.of_values()))
+    if not like.is_explicit:
+        columns.roles["event value"] = Event._fields.index("rating")
+    lines = parse_lines(columns, keys=np.array([event.key for event in events], np.int64))
+    if not like.reading.get("events") and (np.asarray(lines.value) >= 1).all():
+        lines = replace(lines, events=Counter())  # purchases leave orders as orders
+    lines = without_items(lines, like.ignored_items)
+    forgotten = like.forgotten
+    if forgotten is None:
+        return lines
+    lines = lines.without(forgotten.precede(lines), "of forgotten users")
+    return lines.with_sides(lambda side: side.only(~forgotten.precede(side)))
+
+
+def _tabulate(events: Sequence[Event], like: Ratings) -> Table:
+    cells = dict(zip(Event._fields, zip(*events, strict=True), strict=True))
+    if like.is_explicit:  # any event may bring a rating, so only a dislike needs its name
+        declines = {name for name in set(cells["event"]) if find_kind(name, like.plan) == DECLINE}
+        cells["event"] = tuple(name if name in declines else "" for name in cells["event"])
+    numbers = dict.fromkeys(["rating", "quantity"], pa.float64())
+    kinds = numbers | {"key": pa.int64(), "time": pa.timestamp("ns")}
+    columns = [pa.chunked_array([own], kinds.get(name, pa.string())) for name, own in cells.items()]
+    return Table(SOURCE, list(cells), columns, lambda row: f"event {row + 1}")

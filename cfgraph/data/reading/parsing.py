@@ -15,18 +15,26 @@ from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
-from cfgraph.data.formats import cells
 from cfgraph.data.formats.dates import parse_planned_times
 from cfgraph.data.formats.names import names_a_visit
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import Table
+from cfgraph.data.formats.table import (
+    ROUNDED_ID,
+    Table,
+    cell_text,
+    distinct_texts,
+    is_filled,
+    parse_ids,
+    parse_values,
+    per_row,
+)
 from cfgraph.data.ids import Vocabulary, undefuse
 from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.reading import order_lines
 from cfgraph.data.reading.checks import guest_account, markers
 from cfgraph.data.reading.columns import Columns, Roles
 from cfgraph.data.reading.event_lines import Events, receipts_of, with_devices, with_refunded_orders
-from cfgraph.data.reading.prices import unit_prices
+from cfgraph.data.reading.order_lines import unit_prices
 from cfgraph.data.rows import order_codes
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
 
@@ -162,7 +170,7 @@ def _unusable_ids(columns: Columns, lines: Lines, is_guest: Any) -> dict[str, Fl
     }
     for at in columns.listed("parent") + columns.planned_as("parent"):
         columns.roles["parent"] = at
-        is_part = cells.per_row(table.columns[at], lambda id_: id_ != "0" and cells.is_filled(id_))
+        is_part = per_row(table.columns[at], lambda id_: id_ != "0" and is_filled(id_))
         unusable["that are a variant or a part of another line"] = is_part
     if table.is_text:
         unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, columns.options)
@@ -180,7 +188,7 @@ def _with_refunded_lines(lines: Lines, fate: Indices, refunds: Floats | None) ->
 
 
 def _titles(table: Table, at: int) -> Array:
-    codes, texts = cells.distinct_texts(table.columns[at])
+    codes, texts = distinct_texts(table.columns[at])
     if table.is_text:
         texts = undefuse(pa.array(texts, pa.string())).to_pylist()
     return np.array([*texts, ""], object)[codes]
@@ -189,7 +197,7 @@ def _titles(table: Table, at: int) -> Array:
 def _named_by_title(items: Vocabulary, item: Indices, titles: Array) -> tuple[Vocabulary, Indices]:
     """A product without a code goes by its name."""
     rows = np.flatnonzero(item < 0)
-    rows = rows[[cells.is_filled(title) for title in titles[rows]]]
+    rows = rows[[is_filled(title) for title in titles[rows]]]
     if not len(rows):
         return items, item
     names, name = Vocabulary.of(pa.array(titles[rows], pa.string()))
@@ -209,7 +217,7 @@ def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
     """Such an id may stand for many customers, or many items."""
     found = np.zeros(len(lines), bool)
     for ids, indices in ((lines.users, lines.user), (lines.items, lines.item)):
-        matches = pc.match_substring_regex(pa.array(ids.texts, pa.string()), cells.ROUNDED_ID)
+        matches = pc.match_substring_regex(pa.array(ids.texts, pa.string()), ROUNDED_ID)
         if not matches.true_count:
             continue
         found |= np.append(matches, False)[indices]
@@ -242,11 +250,11 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
 def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOptions) -> dict:
     nameless = nobody(), np.zeros(len(table), np.int32)
     parsers: dict[str, Callable[[], Any]] = {
-        "user": lambda: cells.parse_ids(table, roles["user"]) if "user" in roles else nameless,
-        "item": lambda: cells.parse_ids(table, roles["item"]),
+        "user": lambda: parse_ids(table, roles["user"]) if "user" in roles else nameless,
+        "item": lambda: parse_ids(table, roles["item"]),
     }
     if measure:
-        parsers[measure] = lambda: cells.parse_values(table, roles[measure], options)
+        parsers[measure] = lambda: parse_values(table, roles[measure], options)
     if "time" in roles:
         parsers["time"] = lambda: parse_planned_times(table, roles["time"], options)
     if "order" in roles:
@@ -290,7 +298,7 @@ def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOption
             kind = "a date"
             remedy = f"Set {option('date_format')} or {option('time_column', 'none')}"
         others = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
-        text = quoted(cells.cell_text(table.columns[at], row))
+        text = quoted(cell_text(table.columns[at], row))
         raise CfgraphError(
             f"{table.where(row)}: the {role} {text} is not {kind}{others}. {remedy}, or skip such "
             f"rows with {option('skip_bad_rows', True)}."

@@ -11,17 +11,16 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.options import options_of
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.cells import is_filled
 from cfgraph.data.formats.names import names_an_order, role_name
 from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions
-from cfgraph.data.formats.table import Table
+from cfgraph.data.formats.table import Table, is_filled
 from cfgraph.data.ids import id_text
 from cfgraph.data.lines import STAND_INS, Lines
 from cfgraph.data.orders.ignored import without_items
 from cfgraph.data.orders.merging import not_positive
 from cfgraph.data.plan import UNUSED, Plan
 from cfgraph.data.reading.columns import ROLES, Columns
-from cfgraph.data.reading.prices import names_a_price
+from cfgraph.data.reading.order_lines import names_a_price
 
 # These hold for every file. The others describe a form, and hold where a file has that form.
 _STANDING = ("missing", "guest_id", "ignore_items", "event_weight", "ordered", "skip_bad_rows")

@@ -10,8 +10,8 @@ from cfgraph.base.arrays import Indices, compact
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
-from cfgraph.data.catalogue.parents import find_links, link_variants
-from cfgraph.data.catalogue.table import ItemTable, as_texts
+from cfgraph.data.catalogue.offers import stock_of
+from cfgraph.data.catalogue.table import ItemTable, as_texts, find_links, link_variants
 from cfgraph.data.formats.database import is_database
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ids import Vocabulary
@@ -20,7 +20,6 @@ from cfgraph.data.reading.graphs import read_edges, read_features, read_similari
 from cfgraph.data.reading.inputs import GraphSource
 from cfgraph.data.reading.item_changes import merge_items, replace_items
 from cfgraph.data.reading.item_table import read_item_changes, read_item_table
-from cfgraph.data.reading.stock import stock_of
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.content import Content, signal_columns
 from cfgraph.graph.item_graph import GraphConfig

@@ -9,7 +9,7 @@ from cfgraph.base.notices import muted
 from cfgraph.data.lines import Lines
 from cfgraph.data.orders.settling import net_of_returns
 from cfgraph.data.reading.feedback import conform
-from cfgraph.data.reading.live_events import read_events
+from cfgraph.data.reading.lists import read_events
 from cfgraph.data.times import DAY
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Recent

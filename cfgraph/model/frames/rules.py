@@ -17,8 +17,8 @@ from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import either, option
 from cfgraph.data.catalogue.table import Catalogue, tags_of
-from cfgraph.data.formats.cells import number_of
 from cfgraph.data.formats.names import simplified
+from cfgraph.data.formats.table import number_of
 from cfgraph.data.ids import id_text
 from cfgraph.data.query.request import MaxPer, Names, Request, Where
 from cfgraph.data.query.variety import Variety

@@ -20,10 +20,9 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.spelling import option
 from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.proved.asked import Answers, QuestionPool, count_copies
-from cfgraph.data.formats.cells import distinct_cells, parse_ids, parse_numbers
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import is_table
-from cfgraph.data.formats.table import Table
+from cfgraph.data.formats.table import Table, distinct_cells, parse_ids, parse_numbers
 from cfgraph.data.lines import Lines
 from cfgraph.data.reading.feedback import conform
 from cfgraph.data.reading.lists import side_table

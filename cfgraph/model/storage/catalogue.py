@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from cfgraph.data.catalogue.offers import empty_columns, unused_columns
 from cfgraph.data.catalogue.table import ItemTable, as_texts
-from cfgraph.data.reading.stock import empty_columns, unused_columns
 from cfgraph.model.storage.values import Tree, ids_tree, read_texts, read_vocabulary, texts_tree
 
 

@@ -33,7 +33,7 @@ from cfgraph.data.orders.settling import DATE_FACTS
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.feedback import conform, require_mostly_ratings
 from cfgraph.data.reading.inputs import RatingsSource
-from cfgraph.data.reading.live_events import read_events
+from cfgraph.data.reading.lists import read_events
 from cfgraph.data.reading.planning import planned, under_plan
 from cfgraph.data.reading.read import further_parts, require_database, with_ignored_ids
 from cfgraph.model.model import Model

@@ -15,8 +15,8 @@ from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.inputs import Ids, RatingsSource, TableSource
+from cfgraph.data.reading.item_changes import apply_changes
 from cfgraph.data.reading.lists import read_ids
-from cfgraph.data.reading.live_items import apply_changes
 from cfgraph.data.reading.read import read_more
 from cfgraph.data.times import show_moment
 from cfgraph.model.engine import Engine

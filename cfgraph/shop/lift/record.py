@@ -10,18 +10,18 @@ from scipy.stats import binomtest, fisher_exact
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted, require_share
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.cells import (
+from cfgraph.data.formats.dates import NO_TIME, parse_moment, parse_times
+from cfgraph.data.formats.names import simplified
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.recognition import read_table
+from cfgraph.data.formats.table import (
     ROUNDED_ID,
+    Table,
     cell_text,
     distinct_texts,
     parse_ids,
     parse_numbers,
 )
-from cfgraph.data.formats.dates import NO_TIME, parse_moment, parse_times
-from cfgraph.data.formats.names import simplified
-from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.recognition import read_table
-from cfgraph.data.formats.table import Table
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.columns import Columns
 from cfgraph.data.times import DAY, show_moment
