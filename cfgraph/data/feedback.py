@@ -25,6 +25,11 @@ class Feedback(NamedTuple):
         return self.kind != "interactions"
 
     @property
+    def given_scale(self) -> Scale:
+        """The scale that a file's values are on."""
+        return self.stars or self.scale
+
+    @property
     def adds_up(self) -> int:
         """A repeated purchase adds to the count, while a repeated rating replaces the old one."""
         return LATEST if self.is_explicit else STRONGEST if self.is_graded else SUM

@@ -42,7 +42,7 @@ def _of_ratings(ratings: Ratings) -> Lines:
         skipped=Counter(),
         is_graded=ratings.is_graded,
     )
-    return with_own_weights(lines, ratings.goal)
+    return with_own_weights(lines, ratings.meaning.goal)
 
 
 def lines_of_rows(ratings: Ratings) -> Lines:

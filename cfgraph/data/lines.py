@@ -24,7 +24,7 @@ DETAILS: dict[str, Any] = {
     "status": np.int8(0),
     "key": 0,
 }
-_COLUMNS = ("user", "item", "value", "time", "order", *DETAILS)
+COLUMNS = ("user", "item", "value", "time", "order", *DETAILS)
 
 # Two facts about a file that names no customers.
 COUNTED_USERS = {"users": "counted"}  # its baskets are numbered
@@ -103,7 +103,7 @@ class Lines:
             return self
         keep = np.flatnonzero(~unusable)
         where = self.where
-        columns = {name: getattr(self, name) for name in _COLUMNS}
+        columns = {name: getattr(self, name) for name in COLUMNS}
         kept: dict[str, Any] = {
             name: column[keep] for name, column in columns.items() if column is not None
         }

@@ -28,7 +28,8 @@ from cfgraph.data.times import UNDATED, show_moment
 
 # The fields of rows that are no part of anybody's history.
 ASIDE = ("returns", "returned", "declined")
-_SHOWN_OPTIONS = {
+# From the key under which `summary` shows an option of the plan to its name.
+SHOWN_OPTIONS = {
     "ignored_items": "ignore_items",
     "event_weights": "event_weight",
     "missing": "missing",
@@ -45,15 +46,10 @@ class Ratings:
     users: Vocabulary
     items: Vocabulary
     matrix: csr_array  # users × items, one entry per distinct pair; zero is a value
-    feedback: str
-    scale: Scale  # nominal for interactions
+    meaning: Feedback
     times: Indices | None = None  # the latest time of each entry of `matrix`
     events: Rows | None = None  # interactions with dates or orders, one by one in file order
     is_ordered: bool = False  # `events` stand in their sequence; only the ledger has dates
-    stars: Scale | None = None  # the scale that likes were derived from
-    is_graded: bool = False
-    goal: float = 1.0
-    lends: bool = False
     guests: Rows | None = None  # the orders that have no user; their `user` means nothing
     returns: NamedRows | None = None  # with their quantities, or 0 for a refunded order's line
     returned: NamedRows | None = None  # the rows that those, or a dislike, cancel
@@ -89,10 +85,16 @@ class Ratings:
         return self.plan.options.get("ignore_items", [])
 
     @property
-    def meaning(self) -> Feedback:
-        return Feedback(
-            self.feedback, self.scale, self.stars, self.is_graded, self.goal, self.lends
-        )
+    def feedback(self) -> str:
+        return self.meaning.kind
+
+    @property
+    def scale(self) -> Scale:
+        return self.meaning.scale
+
+    @property
+    def is_graded(self) -> bool:
+        return self.meaning.is_graded
 
     @property
     def is_explicit(self) -> bool:
@@ -116,7 +118,7 @@ class Ratings:
         }
         if rated:
             facts["scale_source"] = "declared" if self.scale.declared else "inferred"
-            facts["like_threshold"] = (self.stars or self.scale).like_threshold
+            facts["like_threshold"] = self.meaning.given_scale.like_threshold
         if self.times is not None and len(self):
             first: Any = self.times if self.events is None else self.events.time
             facts["period"] = [show_moment(int(np.min(first))), show_moment(int(self.times.max()))]
@@ -135,10 +137,13 @@ class Ratings:
             and (fees := fees_among(self.items, self.titles, self.matrix)).any()
         ):
             facts["likely_fees"] = self.items.texts[fees].tolist()
-        for key, name in _SHOWN_OPTIONS.items():
+        for key, name in SHOWN_OPTIONS.items():
             if name in self.plan.options:
                 facts[key] = self.plan.options[name]
         return facts | self.reading
+
+    def with_meaning(self, **changes: Any) -> "Ratings":
+        return replace(self, meaning=self.meaning._replace(**changes))
 
     def guests_alone(self) -> "Ratings":
         """The guests' orders, each as a user of its own."""

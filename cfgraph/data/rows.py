@@ -74,6 +74,10 @@ class NamedRows(NamedTuple):
         return dict(zip(self.users.texts[users], np.split(rows.item, starts)[1:], strict=True))
 
 
+def pair_keys(rows: Rows) -> Indices:
+    return (rows.user.astype(np.int64) << 32) + rows.item
+
+
 def order_codes(user: Indices, order: Indices, hashes: Array | int = 0) -> Indices:
     """One for each order of a user, rising through the file. Orders may be numbered by user."""
     sequence = pd.factorize((user.astype(np.int64) << 32) + order + 1)[0].astype(np.int64)
@@ -154,7 +158,7 @@ def latest_of_each_pair(rows: Rows) -> Flags:
     ranked = np.arange(len(rows.user))
     if rows.time is not None:
         ranked = np.argsort(rows.time, kind="stable")
-    pairs = (rows.user[ranked].astype(np.int64) << 32) + rows.item[ranked]
+    pairs = pair_keys(rows)[ranked]
     is_latest = np.zeros(len(ranked), bool)
     is_latest[ranked] = ~pd.Index(pairs).duplicated(keep="last")
     return is_latest

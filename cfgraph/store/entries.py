@@ -161,7 +161,7 @@ def _hash_contents(event: Event, like: Ratings) -> int:
 
 def _check_rating(rating: float, meaning: Feedback) -> float:
     """The scale is the model's until an update: predictions and bounds rest on it."""
-    scale = meaning.stars or meaning.scale
+    scale = meaning.given_scale
     if not meaning.is_explicit:
         return rating
     if scale.binary and rating in (-1, 0, 1):

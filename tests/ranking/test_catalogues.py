@@ -8,9 +8,9 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender, read_ratings
-from cfgraph.data.catalogue.table import tags_of
-from cfgraph.model.storage.catalogue import read_table, table_tree, upgrade_table
-from cfgraph.model.storage.values import texts_tree
+from cfgraph.data.catalogue.table import ItemTable, tags_of
+from cfgraph.model.storage.migrations import upgrade_table
+from cfgraph.model.storage.values import decode, encode, texts_tree
 from cfgraph.ranking.value import item_prices
 from tests.ranking import shops
 from tests.support import QUICK
@@ -308,9 +308,9 @@ def test_fees_and_products_with_such_names(code, title, is_fee):
 
 def test_an_older_table_gets_its_title_column_and_loses_its_uncounted_zeros():
     table = fitted("sku,kind,label,stock / a,x,Ant,1 / b,y,Bee,1")._model.catalogue.table
-    tree = table_tree(table)
+    tree = encode(table)
     old = {"ids": tree["ids"], "columns": tree["columns"] | {"stock": np.zeros(2)}}
     titles = [texts_tree(["a", "b", "c"]), texts_tree(["Ant", "Bee", "Cat"])]
-    found = read_table(upgrade_table({"table": old, "titles": titles})["table"])
+    found = decode(ItemTable, upgrade_table({"table": old, "titles": titles}))
     assert found.titles == {"a": "Ant", "b": "Bee"}
     assert np.isnan(found.columns["stock"]).all()

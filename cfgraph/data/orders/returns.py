@@ -4,7 +4,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.data.feedback import Feedback
-from cfgraph.data.rows import Rows
+from cfgraph.data.rows import Rows, pair_keys
 from cfgraph.data.times import NO_TIME
 
 _ROUNDING = 1e-9  # quantities may be fractions
@@ -49,7 +49,3 @@ def _rows_before(rows: Rows, events: Rows) -> tuple[Indices, Indices, Indices]:
         np.maximum.at(latest, pair_of_event, events.time)
         is_affected &= rows.time[suspects] <= latest[pair]
     return suspects[is_affected], pair[is_affected], pair_of_event
-
-
-def pair_keys(rows: Rows) -> Indices:
-    return (rows.user.astype(np.int64) << 32) + rows.item

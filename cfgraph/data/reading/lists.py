@@ -72,7 +72,7 @@ def read_history(
         lines = source.lines()
     elif isinstance(source, Ratings) or sparse.issparse(source):
         lines = rows_in_memory(source)
-        if isinstance(source, Ratings) and source.stars is not None:
+        if isinstance(source, Ratings) and source.meaning.stars is not None:
             like = like._replace(stars=None)
     elif is_table(source):
         options = planned(replace(options, feedback=like.kind), plan and plan.of_values())

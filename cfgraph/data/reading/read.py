@@ -60,7 +60,7 @@ def read_with(source: RatingsSource, chosen: ReadOptions) -> Ratings:
     if isinstance(source, Ratings):
         if chosen.ignore_items is None and chosen == ReadOptions():
             return source
-        if chosen.feedback == "auto" and source.stars is None:
+        if chosen.feedback == "auto" and source.meaning.stars is None:
             chosen = replace(chosen, feedback=source.feedback)
         if chosen.scale is None and source.scale.declared and source.feedback == "ratings":
             chosen = replace(chosen, scale=(source.scale.low, source.scale.high))
@@ -108,7 +108,7 @@ def further_parts(
 ) -> tuple[list[Lines], Plan]:
     """Each further file's rows, read as the first ones were; and the plan after them."""
     meaning = like.meaning
-    if isinstance(source, Ratings) and source.stars is not None:
+    if isinstance(source, Ratings) and source.meaning.stars is not None:
         meaning = meaning._replace(stars=None)  # already turned into likes
     options = replace(with_ignored_ids(options), feedback=meaning.kind)
     parts, plan = read_parts(source, options, like.plan)
@@ -117,7 +117,7 @@ def further_parts(
 
 def _conformed(lines: Lines, meaning: Feedback) -> Lines:
     if meaning.is_explicit:
-        refuse_new_zeros(lines, meaning.stars or meaning.scale)
+        refuse_new_zeros(lines, meaning.given_scale)
     lines = conform(lines, meaning).trimmed()
     lines = replace(lines, is_quantity=not meaning.is_explicit)
     has_nothing = not (len(lines) or lines.events or lines.sides())

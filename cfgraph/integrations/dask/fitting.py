@@ -37,7 +37,7 @@ class DistributedModel:
         if outline.is_explicit and not outline.scale.declared:
             lowest, highest = shards.total(_extremes, combine=np.maximum)
             scale = replace(outline.scale, low=-float(lowest), high=float(highest))
-            outline = replace(outline, scale=scale)
+            outline = outline.with_meaning(scale=scale)
         pairs = shards.total(_entries) - sum(map(_entries, guest_shards(outline)))
         sampled = in_sample(outline.users.texts, pairs, job.config.graph.seed)
         at_hand = outline.with_rows(ratings.collect(sampled))

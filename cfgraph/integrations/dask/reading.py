@@ -25,7 +25,6 @@ from cfgraph.data.orders import overlap
 from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
 from cfgraph.data.orders.merging import SUPERSEDED, export_of, without_flagged
 from cfgraph.data.orders.period import plausible_period
-from cfgraph.data.orders.returns import pair_keys
 from cfgraph.data.orders.settling import (
     DATE_FACTS,
     Span,
@@ -43,7 +42,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.feedback import conform, interpret, require_on_scale
 from cfgraph.data.reading.planning import planned, under_plan
 from cfgraph.data.reading.read import parts_of, read_in_turn, read_part, with_ignored_ids
-from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather
+from cfgraph.data.rows import ID_BITS, NamedRows, Rows, gather, pair_keys
 from cfgraph.data.scale import Scale
 from cfgraph.graph.rows import Shard, guest_shards
 from cfgraph.integrations.dask.cluster import Cluster
@@ -133,8 +132,8 @@ def read_distributed(
         files = _without_overlap(cluster, files)
     unsettled = files
     counts = sum(cluster.gather([submit(count_statuses, lines) for lines in files]), Counter[int]())
-    outline = replace(outline, lends=are_loans(counts, options.status_column))
-    files = [submit(without_sent_back, lines, outline.lends) for lines in files]
+    outline = outline.with_meaning(lends=are_loans(counts, options.status_column))
+    files = [submit(without_sent_back, lines, outline.meaning.lends) for lines in files]
     files = _settled(cluster, files, outline.meaning)
     headings, sizes = zip(
         *cluster.gather([submit(_heading, lines) for lines in files]), strict=True
@@ -170,7 +169,7 @@ def read_distributed(
         usual_titles=usual_titles(deciding),
         users=users,
         items=items,
-        is_graded=any(heading.is_graded for heading in headings),
+        meaning=outline.meaning._replace(is_graded=any(each.is_graded for each in headings)),
         reading=reading_of(aside),
         plan=plan,
         guests=None

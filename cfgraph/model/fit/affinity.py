@@ -110,9 +110,7 @@ def affinity_like(trained: TrainedLearner, ratings: Ratings) -> TrainedLearner:
 
 def as_interactions(ratings: Ratings) -> Ratings:
     matrix = with_values(ratings.matrix, interest(ratings.matrix.data, ratings.scale))
-    return replace(
-        ratings, matrix=matrix, feedback=INTERACTIONS.kind, scale=INTERACTIONS.scale, stars=None
-    )
+    return replace(ratings, matrix=matrix, meaning=INTERACTIONS)
 
 
 def _shard_as_interactions(shard: Shard, scale: Scale) -> Shard:

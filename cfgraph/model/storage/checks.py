@@ -10,11 +10,12 @@ from cfgraph.bounds.calibrated.calibration import Calibration, TabulatedCalibrat
 from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.data.lines import Lines
-from cfgraph.data.ratings import Ratings
+from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
+from cfgraph.learners.predict.correction import TRAITS, Correction
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.model import Implicit, Model
 from cfgraph.ranking.backtest.recorded import RecordedLists
@@ -43,9 +44,8 @@ def _check_array(
     what: str, value: Any, kind: str, *shape: _Size, within: tuple[float, float] | None = None
 ) -> None:
     """`kind` is f, i or b, or an exact type. `within` leaves out its upper end."""
-    _require(
-        isinstance(value, np.ndarray) and _has_shape(value, shape) and value.dtype.isnative, what
-    )
+    _require(isinstance(value, np.ndarray) and _has_shape(value, shape), what)
+    _require(value.dtype.isnative, what)
     _require(value.dtype.kind in _KINDS[kind] if kind in _KINDS else value.dtype == kind, what)
     if within is not None and value.size:
         _require(within[0] <= value.min() and value.max() < within[1], what)
@@ -78,31 +78,42 @@ def check_ratings(ratings: Ratings) -> None:
         _check_rows("list of orders", ratings.events, users, items)
     if ratings.guests is not None:
         _check_rows("list of guests' orders", ratings.guests, 1, items)
-    returns = ratings.returns
-    if returns is not None:
-        _check_rows("list of returns", returns.rows, len(returns.users), len(returns.items))
+    for named in filter(None, (getattr(ratings, name) for name in ASIDE)):
+        _check_rows("list of returns", named.rows, len(named.users), len(named.items))
+    if ratings.ledger is not None:
+        check_lines(ratings.ledger)
+    if ratings.forgotten is not None:
+        what = "record of forgotten users"
+        salt, digests, until = ratings.forgotten
+        _check_array(what, digests, "int64", None)
+        _check_array(what, until, "int64", len(digests))
+        _require(len(digests) and len(bytes.fromhex(salt)) == 16, what)
     table = ratings.table
     if table is not None:
+        _check_array("catalogue", table.is_dropped, "b", len(table.items))
+        _check_array("catalogue", table.products, "object", len(table.items))
         _require(all(c.shape == (len(table.items),) for c in table.columns.values()), "catalogue")
+        _require(table.title_column in (None, *table.columns), "catalogue")
 
 
 def check_lines(lines: Lines) -> None:
-    what = "ledger"
-    _check_rows(what, lines.named_rows().rows, len(lines.users), len(lines.items))
-    for name, kind in {"price": "f", "receipt": "i", "key": "i", "title": "object"}.items():
-        column = getattr(lines, name)
-        if column is not None:
-            _check_array(what, column, kind, len(lines))
+    _check_rows("ledger", lines.named_rows().rows, len(lines.users), len(lines.items))
+    kinds = {"price": "f", "receipt": "i", "key": "i", "status": "i", "title": "object"}
+    for name, kind in kinds.items():
+        if getattr(lines, name) is not None:
+            _check_array("ledger", getattr(lines, name), kind, len(lines))
+    for side in lines.sides().values():
+        check_lines(side)
 
 
 def _check_similarity(similarity: ItemSimilarity | None, size: int) -> None:
-    if similarity is not None and (
-        similarity.kind == "edges" or isinstance(similarity.data, csr_array)
-    ):
-        _check_matrix(
-            "similarity", similarity.data, size, size if similarity.kind == "edges" else None
-        )
-    elif similarity is not None:
+    if similarity is None:
+        return
+    if similarity.kind == "edges":
+        _check_matrix("similarity", similarity.data, size, size)
+    elif isinstance(similarity.data, csr_array):
+        _check_matrix("similarity", similarity.data, size, None)
+    else:
         _check_array("similarity", similarity.data, "f", size, None)
 
 
@@ -118,14 +129,12 @@ def check_config(config: GraphConfig, size: int) -> None:
         _check_matrix("content", content.links, size, size)
 
 
-def check_sums(by_item: Any, overall: Any, size: int) -> None:
+def check_sums(by_item: Any, overall: Any, pair_sums: Any, size: int) -> None:
     _check_array("table of sums", by_item, "float64", 3, size)
     _check_array("table of sums", by_item[0], "float64", size, within=(0, np.inf))
     _check_array("table of sums", overall, "float64", 5)
-
-
-def check_pair_sums(sums: Any, size: int) -> None:
-    _check_array("kernel", sums, "f", size * (size + 1) // 2, 4)
+    if pair_sums is not None:
+        _check_array("kernel", pair_sums, "f", size * (size + 1) // 2, 4)
 
 
 def check_trained(trained: TrainedLearner, size: int) -> None:
@@ -161,15 +170,29 @@ def check_model(model: Model) -> None:
             _check_matrix("table of reasons", learned.lifts, size, size)
     if isinstance(record, HitRecord):
         for of_task in record.tasks.values():
-            _task_record(of_task, size, len(model.users))
+            _check_task(of_task, size, len(model.users))
     elif record is not None:
         _check_calibration(record, size, len(model.users))
     for links in (model.links or {}).values():
         _check_matrix("table of similar items", links, size, size)
-    _require(
-        np.isfinite(model.track.corrections).all() and model.track.corrections.odds > 0,
-        "track record",
-    )
+    corrections = model.track.corrections
+    _require(np.isfinite(corrections).all() and corrections.odds > 0, "track record")
+    _require(list(map(type, model.bookmark)) == [str, int, int], "place in a store")
+    if model.correction is not None:
+        _check_correction(model.correction, size, len(model.users))
+
+
+def _check_correction(correction: Correction, size: int, users: int) -> None:
+    what = "correction for selection"
+    shift = correction.shift
+    answers = correction.answers
+    for column in (shift.slopes, shift.low, shift.high):
+        _check_array(what, column, "f", TRAITS)
+    for cells, kind in zip(answers, "iibff", strict=True):
+        _check_array(what, cells, kind, len(answers.user))
+    _check_array(what, answers.user, "i", None, within=(0, users))
+    _check_array(what, answers.item, "i", None, within=(0, size))
+    _require(all(np.isfinite(part).all() for part in (*shift, *answers, correction.size)), what)
 
 
 def _check_pipeline(pipeline: Pipeline, size: int) -> None:
@@ -179,10 +202,10 @@ def _check_pipeline(pipeline: Pipeline, size: int) -> None:
     for task in filter(None, (pipeline.task, pipeline.visit_task)):
         _require(MAIN_SOURCES[task] in pipeline.stage(task).sources, "pipeline")
     for reranker in pipeline.rerankers.values():
-        _reranker(reranker)
+        _check_reranker(reranker)
 
 
-def _reranker(reranker: Reranker) -> None:
+def _check_reranker(reranker: Reranker) -> None:
     what = "re-ranker"
     layout = reranker.layout
     _require(min(layout.gates, layout.tilts, layout.clues) >= 0, what)
@@ -201,7 +224,7 @@ def _reranker(reranker: Reranker) -> None:
             _check_array(what, trees.leaves, "float32", len(trees.features), LEAVES)
 
 
-def _task_record(record: TaskRecord, size: int, users: int) -> None:
+def _check_task(record: TaskRecord, size: int, users: int) -> None:
     what = "calibration"
     _require(record.event in wording.EVENTS, what)
     for rates in record.rates.values():
@@ -209,10 +232,10 @@ def _task_record(record: TaskRecord, size: int, users: int) -> None:
             _check_array(what, rate.mean, "f", regression.SIZE)
             _check_array(what, rate.covariance, "f", regression.SIZE, regression.SIZE)
     if record.lists is not None:
-        _recorded_lists(record.lists, size, users)
+        _check_recorded_lists(record.lists, size, users)
 
 
-def _recorded_lists(lists: RecordedLists, size: int, users: int) -> None:
+def _check_recorded_lists(lists: RecordedLists, size: int, users: int) -> None:
     what = "calibration"
     _check_array(what, lists.owner, "i", None, within=(-np.inf, max(users, 1)))
     _check_array(what, lists.age, "i", lists.size)

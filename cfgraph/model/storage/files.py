@@ -13,17 +13,17 @@ from cfgraph.data.formats.sources import MODEL_MAGIC
 from cfgraph.data.query.request import Levels
 from cfgraph.data.reading.inputs import FilePath
 from cfgraph.model.model import Model
-from cfgraph.model.storage import version1, version2, version3, version4
+from cfgraph.model.storage import migrations, version4
 from cfgraph.model.storage.container import Damaged, read_tree, write_tree
-from cfgraph.model.storage.values import Tree
+from cfgraph.model.storage.values import Tree, decode, encode
 
 T = TypeVar("T")
 Target: TypeAlias = FilePath | IO[bytes]
 Reader: TypeAlias = Callable[[Tree], Model]
 _READERS: dict[int, Reader] = {
-    1: version1.model_of,
-    2: version2.model_of,
-    3: version3.model_of,
+    1: migrations.read_version1,
+    2: migrations.read_version2,
+    3: migrations.read_version3,
     4: version4.model_of,
 }
 
@@ -40,9 +40,7 @@ def is_model(path: Any) -> bool:
 
 def save_model(model: Model, target: Target, levels: Levels) -> None:
     """`levels` are what its answers have unless they ask for others."""
-    tree = version4.tree_of(model) | {
-        "levels": {"delta": levels.delta, "coverage": levels.coverage}
-    }
+    tree = version4.tree_of(model) | {"levels": encode(levels)}
     save_tree(tree, target, f"The learner '{model.learner.name}'")
 
 
@@ -65,7 +63,7 @@ def load_model(source: Target, may_map: bool = True) -> tuple[Model, Levels]:
             raise CfgraphError(
                 "This file is the implicit adapter's. Open it with GraphRecommender.load."
             )
-        return model_of(tree), Levels(tree["levels"]["delta"], tree["levels"]["coverage"])
+        return model_of(tree), decode(Levels, tree["levels"])
 
     return load_tree(source, rebuild, may_map)
 

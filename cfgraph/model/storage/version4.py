@@ -1,137 +1,156 @@
-"""A model as a tree of plain values, and back. Every key here is part of format version 4."""
+"""A model as a tree of plain values, and back: the parts that `values.py` cannot read alone.
 
-from dataclasses import asdict, replace
+A re-ranker's trees are arrays, and never a pickle. Features are stored by name, and tables as each
+group gives them.
+"""
 
-from cfgraph.base.settings import make_settings
+from dataclasses import replace
+
+from scipy.sparse import csr_array
+
+from cfgraph.bounds.calibrated.calibration import Calibration, TabulatedCalibration
 from cfgraph.bounds.proved.references import References
-from cfgraph.data.feedback import INTERACTIONS
+from cfgraph.data.feedback import INTERACTIONS, Feedback
+from cfgraph.data.ratings import Ratings
+from cfgraph.graph.building import with_parts
+from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, Weights
+from cfgraph.graph.kernel.exact import DenseBackend
+from cfgraph.graph.kernel.kernel import Kernel
+from cfgraph.graph.kernel.lowrank import LowRankBackend
+from cfgraph.graph.moments import Moments
 from cfgraph.graph.rows import TrainingRows
 from cfgraph.learners.predict.trained import TrainedLearner
-from cfgraph.model.model import Explicit, FitConfig, Implicit, Model, Training
-from cfgraph.model.recent import Bookmark
-from cfgraph.model.storage.calibrations import (
-    calibration_tree,
-    correction_tree,
-    read_calibration,
-    read_correction,
-    read_track,
-    track_tree,
-)
-from cfgraph.model.storage.checks import check_config, check_model, check_ratings
-from cfgraph.model.storage.graphs import config_tree, read_config, read_trained, trained_tree
-from cfgraph.model.storage.hit_records import read_record, record_tree
-from cfgraph.model.storage.pipeline import pipeline_tree, read_pipeline
-from cfgraph.model.storage.ratings import ratings_tree, read_rows
-from cfgraph.model.storage.values import (
-    Tree,
-)
-from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.learners.registry import registry
+from cfgraph.model.model import Explicit, FitConfig, Implicit, Model
+from cfgraph.model.storage import checks
+from cfgraph.model.storage.values import Tree, decode, encode
+from cfgraph.plugin import Features
+from cfgraph.ranking.features import built_in_groups
+from cfgraph.ranking.features.group import FeatureGroup
+from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
+from cfgraph.ranking.plugged_features import PREFIX, PluggedFeatures
+
+
+class _FactorsOfVersion1(LowRankBackend):
+    """They were used with the user's own part in them. That lasts until the model is updated."""
+
+    def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel:
+        return super().kernel(moments, None, weights)
 
 
 def tree_of(model: Model) -> Tree:
     ratings = model.ratings
-    config = model.config
-    learned = model.learned
     in_graph = model.graph.rows.ratings
-    tree = ratings_tree(ratings) | {
-        "in_graph": None if len(in_graph) == len(ratings) else [in_graph.matrix, in_graph.times],
-        "fit": {
-            "fixed": config.fixed,
-            "fixed_for_affinity": config.relevance,
-            "pipeline": asdict(config.pipeline),
-            "select": config.select,
-            "calibrate": config.calibrate,
-            "refit": config.refit,
-            "horizon": config.horizon,
-        },
-        "graph": config_tree(config.graph),
-        "pipeline": pipeline_tree(learned.pipeline),
-        "applied": model.applied,
-        "ancestor": model.ancestor,
-        "bookmark": list(model.bookmark),
-        "training": None if model.is_exported else model.training._asdict(),
-        "track": track_tree(model.track),
-        "similar_items": model.links,
-        "selection_correction": model.correction and correction_tree(model.correction),
-    }
+    learned = model.learned
+    pipeline = encode(
+        learned.pipeline,
+        learner=_trained_tree(learned.pipeline.learner),
+        further=list(map(_trained_tree, learned.pipeline.further)),
+        groups=[[group.name, dict(tables)] for group, tables in learned.pipeline.groups],
+    )
+    tree = encode(ratings) | encode(model)
+    is_whole = len(in_graph) == len(ratings)
+    tree["in_graph"] = None if is_whole else [in_graph.matrix, in_graph.times]
+    if model.is_exported:
+        tree["training"] = None
     if isinstance(learned, Implicit):
-        return tree | {
-            "hits": learned.calibration and record_tree(learned.calibration),
-            "fees": learned.fees,
-            "stopped": learned.stopped,
-            "lifts": learned.lifts,
+        return tree | encode(learned, pipeline=pipeline)
+    calibration = learned.calibration and {"table": None} | encode(learned.calibration)
+    trained = _trained_tree(learned.trained)
+    return tree | encode(learned, trained=trained, pipeline=pipeline, calibration=calibration)
+
+
+def _trained_tree(trained: TrainedLearner) -> Tree:
+    """An exact kernel is an index of the ratings, and is left out unless it takes long to make."""
+    graph = trained.graph
+    backend = graph.backend
+    if graph.config.builder is None:  # a supplied graph is saved with the configuration
+        graph = replace(graph, similarity=None)
+    tree = encode(trained, graph=encode(graph)) | {"lowrank": None, "pair_sums": None}
+    if isinstance(backend, LowRankBackend):
+        leaves_out = not isinstance(backend, _FactorsOfVersion1)
+        tree["lowrank"] = {
+            "factors": backend.factors,
+            "rest": backend.rest,
+            "leaves_out": leaves_out,
         }
-    return tree | {
-        "trained": trained_tree(learned.trained),
-        "calibration": learned.calibration and calibration_tree(learned.calibration),
-        "choices": learned.choices,
-    }
+    if isinstance(backend, DenseBackend) and (backend.is_costly or not graph.config.may_hold_users):
+        tree["pair_sums"] = backend.to_triangle()
+    return tree
 
 
 def model_of(tree: Tree) -> Model:
-    ratings = in_graph = read_rows(tree)
-    if tree["in_graph"] is not None:
-        matrix, times = tree["in_graph"]
-        in_graph = replace(ratings, matrix=matrix, times=times, events=None)
-        check_ratings(in_graph)
-        if times is not None and len(times):
-            in_graph = in_graph.guests_before(int(times.max()) + 1)
-        else:
-            in_graph = in_graph
-    graph = read_config(tree["graph"])
-    fit = tree["fit"]
-    check_config(graph, size := len(ratings.items))
-    rows = TrainingRows.of(in_graph)
-    if ratings.is_explicit:
-        trained = read_trained(tree["trained"], graph, ratings.meaning, size, rows)
-        pipeline = read_pipeline(tree["pipeline"], graph, INTERACTIONS, size, None)
-    else:
-        pipeline = read_pipeline(tree["pipeline"], graph, ratings.meaning, size, rows)
-        trained = pipeline.learner
-    config = FitConfig(
-        kind=type(trained.learner),
-        fixed=fit["fixed"],
-        relevance=fit["fixed_for_affinity"],
-        pipeline=make_settings(PipelineSettings, fit["pipeline"], "the pipeline"),
-        graph=graph,
-        select=fit["select"],
-        calibrate=fit["calibrate"],
-        refit=fit["refit"],
-        horizon=fit["horizon"],
-    )
+    ratings = decode(Ratings, tree)
+    checks.check_ratings(ratings)
+    size = len(ratings.items)
+    graph = decode(GraphConfig, tree["graph"])
+    checks.check_config(graph, size)
+    rows = TrainingRows.of(_read_rows_in_graph(tree, ratings))
     learned: Explicit | Implicit
     if ratings.is_explicit:
-        learned = _explicit(tree, trained, pipeline, config)
+        trained = _read_trained(tree["trained"], graph, ratings.meaning, size, rows)
+        pipeline = _read_pipeline(tree["pipeline"], graph, INTERACTIONS, size, None)
+        config = decode(FitConfig, tree, kind=type(trained.learner), graph=graph)
+        record = tree["calibration"]
+        if record is not None:
+            kind = Calibration if record["table"] is None else TabulatedCalibration
+            record = decode(kind, record, scale=ratings.scale)
+        untuned = config.untuned if tree["choices"] > 1 else trained.learner
+        learned = Explicit(trained, pipeline, record, References(untuned), tree["choices"])
     else:
-        record = tree["hits"] and read_record(tree["hits"])
-        learned = Implicit(pipeline, record, tree["fees"], tree["stopped"], tree["lifts"])
-    more = {
-        "applied": tree["applied"],
-        "ancestor": str(tree["ancestor"]),
-        "track": read_track(tree["track"]),
-        "links": tree["similar_items"],
-    }
-    if tree["training"] is not None:
-        more["training"] = Training(**tree["training"])
-    store, position, catalogue = tree["bookmark"]
-    more["bookmark"] = Bookmark(str(store), int(position), int(catalogue))
-    correction = tree.get("selection_correction")
-    if correction:
-        more["correction"] = read_correction(correction, ratings.matrix.shape)
-    check_model(model := replace(Model.of(ratings, config, learned), **more))
+        pipeline = _read_pipeline(tree["pipeline"], graph, ratings.meaning, size, rows)
+        config = decode(FitConfig, tree, kind=type(pipeline.learner.learner), graph=graph)
+        learned = decode(Implicit, tree, pipeline=pipeline)
+    bare = Model.of(ratings, config, learned)
+    tree = tree | {"training": tree["training"] or encode(bare.training)}
+    model = decode(
+        Model, tree, catalogue=bare.catalogue, users=bare.users, config=config, learned=learned
+    )
+    checks.check_model(model)
     return model
 
 
-def _explicit(
-    tree: Tree, trained: TrainedLearner, pipeline: Pipeline, config: FitConfig
-) -> Explicit:
-    feedback = trained.graph.feedback
-    choices = tree["choices"]
-    return Explicit(
-        trained,
-        pipeline,
-        tree["calibration"] and read_calibration(tree["calibration"], feedback.scale),
-        References(config.untuned if choices > 1 else trained.learner),
-        choices,
-    )
+def _read_rows_in_graph(tree: Tree, ratings: Ratings) -> Ratings:
+    if tree["in_graph"] is None:
+        return ratings
+    matrix, times = tree["in_graph"]
+    in_graph = replace(ratings, matrix=matrix, times=times, events=None)
+    checks.check_ratings(in_graph)
+    if times is None or not len(times):
+        return in_graph
+    return in_graph.guests_before(int(times.max()) + 1)
+
+
+def _read_pipeline(
+    tree: Tree, config: GraphConfig, feedback: Feedback, size: int, rows: TrainingRows | None
+) -> Pipeline:
+    trees = [tree["learner"], *tree["further"]]
+    learner, *further = (_read_trained(each, config, feedback, size, rows) for each in trees)
+    groups = tuple(PreparedGroup(_find_group(name, learner), own) for name, own in tree["groups"])
+    return decode(Pipeline, tree, learner=learner, further=tuple(further), groups=groups)
+
+
+def _find_group(name: str, learner: TrainedLearner) -> FeatureGroup:
+    if name.startswith(PREFIX):
+        return PluggedFeatures(registry.find(Features, name.removeprefix(PREFIX))(), learner)
+    return built_in_groups()[name]
+
+
+def _read_trained(
+    tree: Tree, config: GraphConfig, feedback: Feedback, size: int, rows: TrainingRows | None
+) -> TrainedLearner:
+    checks.check_sums(tree["item_sums"], tree["overall_sums"], tree["pair_sums"], size)
+    moments = decode(Moments, tree, scale=feedback.scale)
+    backend: KernelBackend | None = None
+    if tree["lowrank"] is not None:
+        kind = LowRankBackend if tree["lowrank"]["leaves_out"] else _FactorsOfVersion1
+        backend = kind(tree["lowrank"]["factors"], tree["lowrank"]["rest"], moments)
+    elif tree["pair_sums"] is not None:
+        matrix = csr_array((0, size)) if rows is None else rows.matrix
+        backend = DenseBackend(matrix, moments.centring, tree["pair_sums"])
+    graph = decode(ItemGraph, tree, config=config, feedback=feedback, source=rows, moments=moments)
+    graph = replace(graph, similarity=graph.similarity or config.supplied, backend=backend)
+    trained = decode(TrainedLearner, tree, graph=graph)
+    checks.check_trained(trained, size)
+    return replace(trained, graph=with_parts(graph, trained.learner.needs))

@@ -77,7 +77,7 @@ def with_more(
     plan = planned(with_ignored_ids(reading), old.plan).plan
     if source is not None:
         # Events keep their own weights until all of them have settled the goal.
-        parts, plan = further_parts(source, replace(old, goal=1.0), reading)
+        parts, plan = further_parts(source, old.with_meaning(goal=1.0), reading)
     assert plan is not None
     before = held_lines(old)
     require_mostly_ratings(parts, plan, [before])
@@ -145,7 +145,7 @@ def _report_new_dates(old: Ratings, new: Ratings) -> None:
 
 
 def _report_new_returns(old: Ratings, new: Ratings, whole: Lines) -> None:
-    if new.lends and not old.lends and "status_column" not in new.plan.options:
+    if new.meaning.lends and not old.meaning.lends and "status_column" not in new.plan.options:
         report_loans(whole)
     before = old.reading.get("skipped", {}).get(SENT_BACK, 0)
     after = new.reading["skipped"].get(SENT_BACK, 0)
@@ -160,7 +160,7 @@ def _of_users(fresh: list[Lines], whole: Lines, like: Ratings) -> Ratings | None
     """The fresh lines, with the dates and accounts that they have among all."""
     if not any(fresh):
         return None
-    lines = against_goal(replace(joined(fresh), logins=whole.logins), like.goal)
+    lines = against_goal(replace(joined(fresh), logins=whole.logins), like.meaning.goal)
     lines = replace(lines, price=None, title=None, receipt=None, key=None)
     with muted():
         return assemble(lines, like.meaning, like.is_ordered, beside=whole) or None

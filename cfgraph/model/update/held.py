@@ -70,7 +70,7 @@ def _judged(lines: Lines, like: Ratings) -> tuple[Lines, Feedback]:
 
 def with_meaning(ratings: Ratings, options: ReadOptions) -> Ratings:
     """On the scale that the caller now declares. The kind of feedback cannot change."""
-    held = ratings.stars or ratings.scale
+    held = ratings.meaning.given_scale
     scale = held
     if options.scale is not None:
         scale = replace(
@@ -88,7 +88,7 @@ def with_meaning(ratings: Ratings, options: ReadOptions) -> Ratings:
         return ratings
     if scale != held:
         require_on_scale(lines_in_memory(ratings), scale)
-    return replace(ratings, scale=scale)
+    return ratings.with_meaning(scale=scale)
 
 
 def reread(lines: Lines, old: Ratings, plan: Plan) -> Lines:

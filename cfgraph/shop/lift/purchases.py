@@ -17,12 +17,12 @@ from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.data.orders.merging import not_positive
-from cfgraph.data.orders.returns import pair_keys
 from cfgraph.data.orders.settling import net_of_returns, with_accounts, with_refunds_itemised
 from cfgraph.data.orders.usual import usual_prices
 from cfgraph.data.reading.feedback import as_interactions
 from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.data.reading.read import read_lines, with_ignored_ids
+from cfgraph.data.rows import pair_keys
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
 from cfgraph.shop.lift.record import Record
 from cfgraph.shop.lift.terms import PAST
