@@ -50,7 +50,7 @@ from cfgraph.model.frames.bounds import certificates
 from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.control import Draw
 from cfgraph.model.frames.monitoring import monitor_model
-from cfgraph.model.frames.query import find_items, resolve, resolve_for_pairs
+from cfgraph.model.frames.query import resolve
 from cfgraph.model.frames.questions import certify_answers, questions
 from cfgraph.model.frames.summary import summary
 from cfgraph.model.frames.values import Completion, TopN
@@ -353,11 +353,9 @@ class Recommender(FitOptions):
             A row per pair, in order, with `user, item, prediction, lower, upper`. Orders add
             `score` and `chance`.
         """
-        engine = self._engine
-        lines = read_pairs(pairs, ReadOptions())
-        query = resolve_for_pairs(engine, Request(history=history, levels=self._levels), lines)
+        request = Request(history=history, levels=self._levels)
         with using_threads(self.threads):
-            return frames.predictions(engine, query, lines)
+            return frames.predictions(self._engine, request, read_pairs(pairs, ReadOptions()))
 
     def complete(
         self,
@@ -537,10 +535,8 @@ class Recommender(FitOptions):
         Returns:
             A row per neighbour, with `item, rank, similar, similarity`.
         """
-        engine, query = self._ask(users=[], **options)
-        items = find_items(engine.model, item, ReadOptions())
         with using_threads(self.threads):
-            return frames.similar_items(engine, query, items, by)
+            return frames.similar_items(*self._ask(users=[], **options), item, by)
 
     @taking(Request)
     def audience(
@@ -558,9 +554,8 @@ class Recommender(FitOptions):
             A row per item and user, the most likely user first.
         """
         engine, query = self._ask(users=users, **options)
-        items = find_items(engine.model, [] if item is None else item, ReadOptions())
         with using_threads(self.threads):
-            return frames.audiences(engine, query, items)
+            return frames.audiences(engine, query, [] if item is None else item)
 
     @taking(Request, ReadOptions)
     def monitor(self, ratings: RatingsSource, **options: Unpack[MonitorKeywords]) -> pd.DataFrame:

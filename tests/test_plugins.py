@@ -76,6 +76,17 @@ def test_the_example_feature_counts_a_users_items_of_the_candidates_family():
     assert found["items_had"].tolist() == [2, 0, 0, 1, 0]
 
 
+def test_a_fit_says_when_it_leaves_a_plugins_learner_unused(cli, tmp_path):
+    plugin = tmp_path / "mine.py"
+    plugin.write_text("from tests.test_plugins import Mean\nclass Mine(Mean):\n    name = 'mine'")
+    asked = SAMPLE / "ratings.csv", "--plugin", plugin, "--item", "whisk"
+    explain = "explain", *asked, "--user", "u001", "--select", "none"
+    remedy = "add --learner mine"
+    assert remedy in cli(*explain).stderr
+    assert remedy not in cli(*explain, "--learner", "auto").stderr
+    assert remedy not in cli("similar", *asked).stderr  # which takes no learner
+
+
 def test_a_model_names_the_plugin_that_it_needs(tmp_path):
     fit(Mean).save(path := tmp_path / "m.cfg")
     with pytest.raises(CfgraphError, match=r"needs a plugin.*'mean'"):

@@ -2,37 +2,18 @@
 
 import atexit
 import gc
-from importlib import import_module
+import sys
 
-from cfgraph.cli.app import add_command, app
+from cfgraph.cli.app import app
+from cfgraph.cli.commands import asking, building, checking
 
-COMMANDS = (
-    "recommend",
-    "complete",
-    "predict",
-    "certify",
-    "ask",
-    "explain",
-    "similar",
-    "audience",
-    "lift",
-    "fit",
-    "monitor",
-    "update",
-    "export",
-    "serve",
-    "inspect",
-    "learners",
-    "evaluate",
-    "audit",
-    "report",
-)
-
-for _name in COMMANDS:
-    add_command(getattr(import_module(f"cfgraph.cli.commands.{_name}"), _name))
+__all__ = ["app", "asking", "building", "checking", "main"]
 
 
 def main() -> None:
     atexit.register(gc.freeze)  # collecting at exit would take a fifth of a short command
     gc.set_threshold(200_000)  # the imports make little garbage, and many collections
+    # typer would build the flags of every command, which takes longer than a list does.
+    named = [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
     app(prog_name="cfgraph")

@@ -1,15 +1,16 @@
-"""The typer application, and how a function with groups of options becomes a command."""
+"""The typer application, and how a function and its flags become a command."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 import cfgraph
-from cfgraph.cli.options import Running
+from cfgraph.base.options import pick
+from cfgraph.cli.options import RUNNING
 from cfgraph.cli.session import session
 
 app = typer.Typer(
@@ -60,26 +61,21 @@ class _Sectioned(TyperCommand):
                 formatter.write_dl(records)
 
 
-def add_command(function: Callable[..., None]) -> None:
-    """A parameter whose type is a dataclass stands for all of that class's options."""
-    groups: dict[str, Any] = {}
-    flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
-    own = inspect.signature(function).parameters
-    running = inspect.Parameter("running", inspect.Parameter.KEYWORD_ONLY, annotation=Running)
-    for parameter in {**own, "running": running}.values():
-        expanded = [parameter]
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            expanded = list(inspect.signature(groups[parameter.name]).parameters.values())
-        flat += [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in expanded]
+def command(*flags: Parameter) -> Callable[[Callable[..., None]], None]:
+    """The function gets an `Invocation` with all these flags, and by name those that it lists."""
+    context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    parameters = [context, *flags, *RUNNING]
 
-    def run(context: typer.Context, **values: Any) -> None:
-        for name, kind in groups.items():
-            values[name] = kind(**{f.name: values.pop(f.name) for f in dataclasses.fields(kind)})
-        chosen = values["running"]
-        with session(chosen.quiet or bool(context.obj), chosen.threads, chosen.plugin or []):
-            function(**{name: values[name] for name in own})
+    def add(function: Callable[..., None]) -> None:
+        def run(context: typer.Context, quiet: bool | None, **values: Any) -> None:
+            from cfgraph.cli.invocation import Invocation
 
-    vars(run).update(__signature__=inspect.Signature(flat))
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    app.command(function.__name__, cls=_Sectioned, help=inspect.getdoc(function))(run)
+            with session(bool(quiet or context.obj), values["threads"], values["plugin"] or []):
+                call = Invocation(values)
+                function(call, **pick(call.given, inspect.signature(function).parameters))
+
+        vars(run).update(__signature__=inspect.Signature(parameters))
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        app.command(function.__name__, cls=_Sectioned, help=inspect.getdoc(function))(run)
+
+    return add

@@ -1,10 +1,13 @@
 """Every registered learner, graph and bound, described as `cfgraph learners` lists them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
+from cfgraph.base.errors import printable
 from cfgraph.base.settings import describe_settings
+from cfgraph.cli.views import paragraph
 from cfgraph.graph.item_graph import GraphSettings
 from cfgraph.learners.registry import BUILT_IN, DEFAULT_GRAPH, registry
 from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner
@@ -34,11 +37,7 @@ def catalogue() -> list[dict[str, Any]]:
                     "settings": [each | {"name": prefix + each["name"]} for each in settings],
                 }
             )
-    return [*entries, _pipeline()]
-
-
-def _pipeline() -> dict[str, Any]:
-    return {
+    pipeline = {
         "name": "pipeline",
         "kind": "settings",
         "origin": BUILT_IN,
@@ -46,6 +45,7 @@ def _pipeline() -> dict[str, Any]:
         "summary": "What every learner of interactions takes beside its own settings.",
         "settings": describe_settings(PipelineSettings),
     }
+    return [*entries, pipeline]
 
 
 def catalogue_rows(entries: list[dict[str, Any]]) -> pd.DataFrame:
@@ -57,3 +57,17 @@ def catalogue_rows(entries: list[dict[str, Any]]) -> pd.DataFrame:
         }
         for entry in entries
     )
+
+
+def catalogue_lines(entries: list[dict[str, Any]]) -> Iterator[str]:
+    for entry in entries:
+        serves = f"; {', '.join(entry['feedback'])}" if entry["feedback"] else ""
+        yield printable(f"{entry['name']} ({entry['kind']}, {entry['origin']}{serves})")
+        yield paragraph(f"  {entry['summary']}", "  ")
+        for each in entry["settings"]:
+            about = f". {each['help']}" if each["help"] else ""
+            yield paragraph(
+                f"    {each['name']}={str(each['default']).lower()}: {each['type']}{about}",
+                "        ",
+            )
+        yield ""

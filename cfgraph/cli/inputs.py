@@ -1,4 +1,4 @@
-"""Options that take either a file or a few items."""
+"""From the text of flags to the library's values. Some take either a file or a few items."""
 
 import math
 import os
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from cfgraph.base.errors import CfgraphError, quoted
-from cfgraph.cli.options import given
 from cfgraph.data.formats.database import is_url
 from cfgraph.data.formats.table import number_of
 from cfgraph.data.reading.events import kind_of
@@ -19,12 +18,8 @@ _FILE_NAME = re.compile(
 )
 
 
-def items_or_file(
-    values: list[str] | None, model: Model | None, flag: str
-) -> Path | list[str] | None:
+def items_or_file(values: list[str], model: Model | None, flag: str) -> Path | list[str]:
     """A name that looks like a file's is never taken for an unknown item."""
-    if values is None:
-        return None
     items: list[str] = []
     for value in values:
         parts = _split(value, model)
@@ -60,53 +55,50 @@ def _known(model: Model | None, items: Iterable[str]) -> bool:
     return model is not None and bool((model.catalogue.ids.find(items) >= 0).any())
 
 
-def assignments(texts: list[str] | None, flag: str, example: str) -> dict[str, str]:
-    for text in texts or []:
-        if "=" not in text:
+def parse_assignments(texts: list[str], flag: str, example: str) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
             raise CfgraphError(f"{flag} takes KEY=VALUE, such as {example}, not {quoted(text)}.")
-    return {
-        key.strip(): value.strip()
-        for key, _, value in (text.partition("=") for text in texts or [])
-    }
-
-
-def reading_keywords(*groups: Any) -> dict[str, Any]:
-    """The flags for reading, as the library takes them."""
-    found = given(*groups)
-    if "ignore_items" in found:
-        found["ignore_items"] = items_or_file(found["ignore_items"], None, "--ignore-items")
-    if "event_weight" in found:
-        texts = [part for text in found["event_weight"] for part in text.split(",")]
-        weights = assignments(texts, "--event-weight", "view=0.3")
-        found["event_weight"] = {
-            k: w if (w := number_of(v, ".")) < math.inf else v for k, v in weights.items()
-        }
+        found[key.strip()] = value.strip()
     return found
 
 
-def history_of(values: list[str] | None, model: Model) -> Any:
-    if (
-        values
-        and len(values) == 1
-        and is_url(values[0])
-        and not _known(model, values[0].split(","))
-    ):
+def parse_flags(values: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as the library's keywords."""
+    given = {name: value for name, value in values.items() if value not in (None, [])}
+    for name in [name for name in given if name.startswith("no_")]:
+        given[name.removeprefix("no_")] = not given.pop(name)
+    if "settings" in given:
+        given["settings"] = parse_assignments(given["settings"], "--set", "ridge=0.5")
+    if "compare" in given:
+        given["compare"] = parse_assignments(given["compare"], "--compare", "current=lists.csv")
+    if "ignore_items" in given:
+        given["ignore_items"] = items_or_file(given["ignore_items"], None, "--ignore-items")
+    if "event_weight" in given:
+        texts = ",".join(given["event_weight"]).split(",")
+        weights: dict[str, Any] = parse_assignments(texts, "--event-weight", "view=0.3")
+        for event, text in weights.items():
+            number = number_of(text, ".")
+            if number < math.inf:
+                weights[event] = number
+        given["event_weight"] = weights
+    return given
+
+
+def history_of(values: list[str], model: Model) -> Any:
+    """A URL, a file, or entries: items alone, with ratings as in mug=5, or as in mug=view."""
+    if len(values) == 1 and is_url(values[0]) and not _known(model, values[0].split(",")):
         return values[0]
     history = items_or_file(values, model, "--history")
     if not isinstance(history, list):
         return history
-    rated = ["=" in entry and not _known(model, [entry]) for entry in history]
-    entries = [_event_entry(*pair) for pair in zip(history, rated, strict=True)]
-    if any(rated) and [isinstance(entry, dict) for entry in entries] == rated:
-        return entries
-    if any(rated) and not all(rated):
+    valued = [entry for entry in history if "=" in entry and not _known(model, [entry])]
+    pairs = {entry: entry.rsplit("=", 1) for entry in valued}
+    if all(kind_of(value) for _, value in pairs.values()):
+        events = {entry: {"item": item, "event": value} for entry, (item, value) in pairs.items()}
+        return [events.get(entry, entry) for entry in history]
+    if len(valued) < len(history):
         raise CfgraphError("In --history, give a rating for every item (a=5,b=2) or for none.")
-    return dict(entry.rsplit("=", 1) for entry in history) if any(rated) else history
-
-
-def _event_entry(text: str, has_value: bool) -> str | dict[str, str]:
-    """As in mug=view."""
-    item, _, event = text.rpartition("=")
-    if not has_value:
-        return text
-    return {"item": item, "event": event} if kind_of(event) else text
+    return dict(pairs[entry] for entry in history)

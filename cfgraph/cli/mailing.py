@@ -1,17 +1,16 @@
 """`recommend --control`: the record goes to its file, and only the others' lists to the output."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, printable
 from cfgraph.base.notices import muted
-from cfgraph.cli.options import Control, Output
 from cfgraph.cli.output import Sink
+from cfgraph.cli.views import Frames
 from cfgraph.data.query.query import Query
 from cfgraph.model.engine import Engine
+from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.control import Draw
 from cfgraph.shop.lift.record import read_record
 from cfgraph.shop.lift.terms import CONTROL, SEND
@@ -19,29 +18,32 @@ from cfgraph.shop.lift.terms import CONTROL, SEND
 _FORMATS = (".csv", ".tsv", ".json", ".parquet")
 
 
-@dataclass(frozen=True)
 class Mailing:
-    draw: Draw
-    path: str
-    sink: Sink
-
-    @classmethod
-    def of(cls, flags: Control, output: Output, *inputs: Any) -> "Mailing":
-        draw = Draw.from_options(flags.control, flags.sent)
-        path = flags.record
-        if draw is None or path is None:
+    def __init__(
+        self,
+        inputs: list[str],
+        control: float | None = None,
+        record: str | None = None,
+        sent: str | None = None,
+        output: str | None = None,
+    ) -> None:
+        draw = Draw.from_options(control, sent)
+        if draw is None or record is None:
             raise CfgraphError(
                 "--control and --record go together, as in --control 0.2 --record record.csv: "
                 "`cfgraph lift` needs the record of who was held back."
             )
-        if not path.lower().removesuffix(".gz").endswith(_FORMATS):
+        if not record.lower().removesuffix(".gz").endswith(_FORMATS):
             raise CfgraphError(f"--record takes a file that ends in {', '.join(_FORMATS)}.")
-        if output.output is not None and Path(output.output).resolve() == Path(path).resolve():
+        if output is not None and Path(output).resolve() == Path(record).resolve():
             raise CfgraphError("--record and -o name the same file. Give each its own.")
-        return cls(draw, path, Sink.of(Output(output=path), *inputs))
+        self.draw = draw
+        self.path = record
+        self.sink = Sink.of(inputs, record)
 
-    def to_send(self, engine: Engine, query: Query, lists: pd.DataFrame) -> pd.DataFrame:
+    def hold_back(self, engine: Engine, query: Query, parts: Frames) -> pd.DataFrame:
         """The record is written first, so that there is no mailing without one."""
+        lists = collect(parts)
         record = self.draw.record(engine, query, lists)
         self._require_no_other_draw(record)
         self.sink.rows([record.drop(columns="sentence", errors="ignore")])

@@ -16,9 +16,8 @@ import pyarrow.compute as pc
 
 from cfgraph.base.errors import CfgraphError, printable, quoted, require_choice
 from cfgraph.base.files import write_atomically
-from cfgraph.cli.options import Output
 from cfgraph.cli.session import without_bars
-from cfgraph.cli.tables import plain_tables
+from cfgraph.cli.views import plain_tables
 from cfgraph.data.formats.database import Database, is_database, replace_table
 from cfgraph.data.ids import defuse
 from cfgraph.model.frames.columns import arrow_table, write_parquet
@@ -34,15 +33,15 @@ _EXTENSIONS = {
 }
 
 
-def check_target(path: str, inputs: Iterable[Any]) -> None:
+def check_target(path: str, inputs: list[str]) -> None:
     """Before the work starts, so that none is wasted and no input is overwritten."""
     if os.path.isdir(path):
         raise CfgraphError(f"Cannot write {printable(path)}: it is a directory. Name a file in it.")
     if not os.path.isdir(os.path.dirname(path) or "."):
         raise CfgraphError(f"Cannot write {printable(path)}: its folder does not exist. Create it.")
-    named = [os.path.expanduser(each) for each in inputs if isinstance(each, str)]
-    files, target = list(filter(os.path.isfile, named)), Path(path).resolve()
-    for folder in map(Path, filter(os.path.isdir, named)):
+    files = list(map(os.path.expanduser, inputs))
+    target = Path(path).resolve()
+    for folder in [Path(each) for each in files if os.path.isdir(each)]:
         files += map(str, folder.rglob("*")) if target.exists() else []  # they may be links
         if any(
             each.is_relative_to(folder.resolve()) for each in (target, Path(path).parent.resolve())
@@ -63,38 +62,34 @@ class Sink:
     table: str | None = None  # in the database that `path` names
 
     @classmethod
-    def of(cls, output: Output, *inputs: Any) -> "Sink":
-        """`inputs` are the paths and lists of paths that the command reads."""
-        if output.format is not None:
-            require_choice("--format", output.format, ("table", "csv", "json"))
-        if output.table is not None or is_database(output.output):
-            return cls._of_table(output)
-        if output.output in (None, "-"):
-            return cls(output.format or "table", None)
-        path = str(output.output)
-        check_target(
-            path, [p for each in inputs for p in (each if isinstance(each, list) else [each])]
-        )
-        chosen = _EXTENSIONS.get(
-            os.path.splitext(path.lower().removesuffix(".gz"))[1], output.format
-        )
+    def of(
+        cls,
+        inputs: list[str],
+        output: str = "-",
+        format: str | None = None,
+        table: str | None = None,
+    ) -> "Sink":
+        """`inputs` are the paths that the command reads."""
+        if format is not None:
+            require_choice("--format", format, ("table", "csv", "json"))
+        if table is not None or is_database(output):
+            if output == "-" or not table or format is not None:
+                raise CfgraphError(
+                    "To write to a database, give its URL or SQLite file as -o, name the table "
+                    "with --table, and leave out --format."
+                )
+            with closing(Database(output)) as database, database.connect(""):
+                return cls("database", output, table)  # a wrong address is refused before a fit
+        if output == "-":
+            return cls(format or "table", None)
+        check_target(output, inputs)
+        chosen = _EXTENSIONS.get(os.path.splitext(output.lower().removesuffix(".gz"))[1], format)
         if chosen is None:
             raise CfgraphError(
-                f"The name {quoted(path)} does not say which format to write. "
+                f"The name {quoted(output)} does not say which format to write. "
                 "End it in .csv, .tsv, .json, .parquet or .txt, or pass --format."
             )
-        return cls(chosen, path)
-
-    @classmethod
-    def _of_table(cls, output: Output) -> "Sink":
-        if output.output in (None, "-") or not output.table or output.format is not None:
-            raise CfgraphError(
-                "To write to a database, give its URL or SQLite file as -o, name the table with "
-                "--table, and leave out --format."
-            )
-        with closing(Database(str(output.output))) as database, database.connect(""):
-            pass  # a wrong address is refused before a long fit
-        return cls("database", output.output, output.table)
+        return cls(chosen, output)
 
     @property
     def is_terminal(self) -> bool:
@@ -114,6 +109,9 @@ class Sink:
             self._write(_json(frames))
         else:
             self._write(_delimited(frames, "," if self.format == "csv" else "\t"))
+
+    def frame(self, frame: pd.DataFrame, view: Callable[[pd.DataFrame], Iterable[str]]) -> None:
+        self.rows([frame], lambda _: view(frame))
 
     def document(self, value: Any, rows: pd.DataFrame, view: View = plain_tables) -> None:
         """Something nested: as it is in JSON, and as `rows` in the other formats."""

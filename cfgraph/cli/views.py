@@ -1,26 +1,74 @@
-"""How each command's result reads as a table."""
+"""How each command's result reads as a table. Users' text is printed, and never interpreted."""
 
 import math
-from collections.abc import Iterable, Iterator
+import shutil
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from rich.cells import cell_len, set_cell_size
 
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import counted, printable
+from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.bounds.wording import rounded_outward
-from cfgraph.cli.tables import aligned, paragraph
 from cfgraph.model.frames.columns import ESTIMATES, LIST_CHANCES
-from cfgraph.model.frames.scorecard import scorecard_line
+from cfgraph.model.frames.summary import scorecard_line
 from cfgraph.shop.floors.estimates import Estimates
 from cfgraph.shop.floors.wording import ESTIMATE, fill_in, percent
 
 _SHOWN_ENTRIES = 12
 _NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start
 _CARTS = "cart of "
+_TITLES = ("title", "item_title", "because you rated", "because you had")
+_TITLE_WIDTH = 44
+# Their sentence is about that metric where they have it, and any other's is about its first.
+_BY_MAE = ("stability", "selection-stability", "rademacher", "asked")
 Frames = Iterable[pd.DataFrame]
+
+
+def _texts(name: str, values: pd.Series) -> list[str]:
+    if values.dtype.kind == "f":
+        return ["" if value != value else f"{value:,.3f}" for value in values.tolist()]
+    if values.dtype.kind == "b":
+        return ["yes" if value else "no" for value in values.tolist()]
+    texts = [
+        "" if value is None or value != value else printable(value) for value in values.tolist()
+    ]
+    if name in _TITLES:
+        return [
+            set_cell_size(t, _TITLE_WIDTH - 1) + "…" if cell_len(t) > _TITLE_WIDTH else t
+            for t in texts
+        ]
+    return texts
+
+
+def aligned(frame: pd.DataFrame) -> list[str]:
+    """The header, then a line per row."""
+    columns = []
+    for name, values in frame.items():
+        cells = [str(name), *_texts(str(name), values)]
+        lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+        width = max(lengths)
+        gaps = [" " * (width - length) for length in lengths]
+        halves = (gaps, cells) if values.dtype.kind in "iuf" else (cells, gaps)
+        columns.append(list(map(str.__add__, *halves)))
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+def plain_tables(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
+    for at, frame in enumerate(frames):
+        yield "\n".join(aligned(frame)[at > 0 :])
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
+    return textwrap.fill(
+        printable(text), max(width, 40), subsequent_indent=indent, break_on_hyphens=False
+    )
 
 
 def recommendations(frames: Frames, room: float = math.inf) -> Iterator[str]:
@@ -94,15 +142,109 @@ def _remark(first: Any, is_summed: bool) -> str:
     if getattr(first, "fallback", ""):
         return ": no history to go on, so these are the popular items"
     chance = getattr(first, "list_chance", np.nan)
-    return (
-        f": estimated {percent(chance)} chance of a hit"
-        if is_summed and not np.isnan(chance)
-        else ""
+    if is_summed and not np.isnan(chance):
+        return f": estimated {percent(chance)} chance of a hit"
+    return ""
+
+
+def bounds(frames: Frames) -> Iterator[str]:
+    """A block for each user, and then one for the averages, which every user repeats.
+
+    The premises are long and repeat, so they become numbered notes.
+    """
+    notes: dict[str, int] = {}
+    population = None
+    gap = ""
+    for frame in frames:
+        is_shared = (frame["scope"] == "population") & frame["metric"].isin(METRICS)
+        if population is None and is_shared.any():
+            population = frame[is_shared].drop_duplicates(["bound", "metric"])
+        for _, rows in frame[~is_shared].groupby("user", sort=False):
+            yield gap + printable(_heading(rows.iloc[0]))
+            yield from _block(rows, notes)
+            gap = "\n"
+    if population is not None:
+        first = population.iloc[0]
+        yield gap + printable(
+            f"Averages over users, learner {first['learner']}, delta {first['delta']:g}"
+        )
+        yield from _block(population, notes)
+    if notes:
+        yield ""
+    for text, number in notes.items():
+        yield paragraph(f"[{number}] {text[0].upper()}{text[1:]}.", "    ")
+
+
+def _heading(row: pd.Series) -> str:
+    sizes = f"{row['m']:,} items in the history and {row['u']:,} others"
+    if row["bound"] == "asked":
+        sizes = f"{row['m']:,} answers from a pool of {row['u']:,} items"
+    return f"User {row['user']}, learner {row['learner']}: {sizes}, delta {row['delta']:g}"
+
+
+def _block(rows: pd.DataFrame, notes: dict[str, int]) -> Iterator[str]:
+    """Guarantees come before rough guides, and the vacuous rows share one line."""
+    ranked = rows.assign(
+        is_guide=rows["status"] == "heuristic", is_theorem=rows["bound"] != "calibrated"
+    )
+    ranked = ranked.sort_values(["is_guide", "is_theorem"], kind="stable")
+    shown = ranked[~ranked["vacuous"]]
+    if len(shown):
+        numbers = [f"[{notes.setdefault(text, len(notes) + 1)}]" for text in shown["assumes"]]
+        yield from aligned(_bounds_table(shown).assign(assumes=numbers))
+        yield from map(paragraph, _sentences(ranked))
+    vacuous = rows[rows["vacuous"]]
+    if len(vacuous):
+        kinds = vacuous.groupby("bound", sort=False)["metric"].unique()
+        names = ", ".join(f"{name} ({', '.join(metrics)})" for name, metrics in kinds.items())
+        yield paragraph(f"Vacuous, which means no better than the scale alone allows: {names}.")
+
+
+def _sentences(rows: pd.DataFrame) -> Iterator[str]:
+    """One for each bound. Rough guides mostly share their reason, so the first stands for all.
+
+    The metric is fixed in advance. Taking whichever is not vacuous would give a bound several
+    chances to be false.
+    """
+    for _, own in rows.groupby(["is_guide", "bound", "scope"], sort=False):
+        by_mae = own[own["bound"].isin(_BY_MAE) & (own["metric"] == "mae")]
+        row = (by_mae if len(by_mae) else own).iloc[0]
+        if row["vacuous"]:
+            continue
+        yield row["sentence"]
+        if row["is_guide"]:
+            return
+
+
+def _bounds_table(rows: pd.DataFrame) -> pd.DataFrame:
+    values = [
+        ("at least " if side == "lower" else "at most ")
+        + f"{rounded_outward(value, side == 'lower', 3):,.3f}"
+        for value, side in zip(rows["value"], rows["side"], strict=True)
+    ]
+    table = rows[["bound", "scope", "metric"]].assign(value=values)
+    if rows["horizon"].notna().any():
+        table["horizon"] = ["" if pd.isna(count) else f"{count:,.0f}" for count in rows["horizon"]]
+    return table.assign(status=rows["status"])
+
+
+def completion(frames: Frames, closing: Callable[[], list[str]]) -> Iterator[str]:
+    """The rows come first, because the bound in the closing words takes a refit."""
+    yield from plain_tables(frames)
+    for text in closing():
+        yield "\n" + paragraph(text)
+
+
+def questions(frame: pd.DataFrame) -> Iterator[str]:
+    """Without the columns that are only for `certify`."""
+    yield from aligned(frame.drop(columns=["terms", "seal"]))
+    yield paragraph(
+        "To certify the answers, save these questions with -o questions.csv, and add a column "
+        "`rating`. Asking again gives the same questions."
     )
 
 
-def explanation(frames: Frames) -> Iterator[str]:
-    (frame,) = frames
+def explanation(frame: pd.DataFrame) -> Iterator[str]:
     yield from aligned(frame.drop(columns=["user", "item"]))
     what = "prediction" if frame["part"].iloc[0] == "prior" else "score"
     user, item = (printable(frame[name].iloc[0]) for name in ("user", "item"))
@@ -110,8 +252,7 @@ def explanation(frames: Frames) -> Iterator[str]:
     yield f"The parts sum to {total:.3f}, the {what} of item {item} for user {user}."
 
 
-def evaluation(frames: Frames) -> Iterator[str]:
-    (frame,) = frames
+def evaluation(frame: pd.DataFrame) -> Iterator[str]:
     cells = [f"{row.value:.4f} ±{row.standard_error:.4f}" for row in frame.itertuples()]
     frame = frame.assign(
         cell=cells, gap=[f"{r.difference:+.4f} ±{r.difference_se:.4f}" for r in frame.itertuples()]
@@ -151,8 +292,7 @@ def _group_in_words(group: str) -> str:
     return f"The {group}" if group.startswith("next") else f"{group.capitalize()} users"
 
 
-def audit(frames: Frames) -> Iterator[str]:
-    (frame,) = frames
+def audit(frame: pd.DataFrame) -> Iterator[str]:
     for (learner, split), rows in frame.groupby(["learner", "split"], sort=False):
         rows = rows.sort_values(["bound", "scope", "metric"], kind="stable")
         table = rows[["bound", "scope", "metric", "group", "status"]].assign(
@@ -175,68 +315,59 @@ def audit(frames: Frames) -> Iterator[str]:
         "group that falls short but had no promise of its own; suspect, a shortfall that chance "
         "can explain among this many checks. m is the number of items in a user's history."
     )
-    count = int((frame["verdict"] == "violated").sum())
-    yield (
-        f"FAILED: {count} of the guarantees were significantly violated."
-        if count
-        else "Passed: no guarantee was significantly violated."
-    )
+    if count_violated(frame):
+        yield f"FAILED: {count_violated(frame)} of the guarantees were significantly violated."
+    else:
+        yield "Passed: no guarantee was significantly violated."
 
 
-def monitoring(frames: Frames) -> Iterator[str]:
-    (frame,) = frames
+def count_violated(frame: pd.DataFrame) -> int:
+    return int((frame["verdict"] == "violated").sum())
+
+
+def monitoring(frame: pd.DataFrame) -> Iterator[str]:
     yield from aligned(frame.drop(columns="about"))
     yield ""
     for row in frame.drop_duplicates(["promise", "about"]).itertuples():
         yield paragraph(f"{row.promise}: {row.about}.", "    ")
-    if (frame["verdict"] == "violated").any():
+    if count_violated(frame):
         yield "FAILED: a promise was significantly violated. `cfgraph update` corrects for it."
     else:
         yield "Passed: no promise was significantly violated."
 
 
+def lift(frame: pd.DataFrame) -> Iterator[str]:
+    yield from aligned(frame.drop(columns="sentence"))
+    yield ""
+    yield from (paragraph(sentence, "  ") for sentence in frame["sentence"])
+    yield ""
+    yield paragraph(
+        "The table is per customer. difference is send less control, less the head start that the "
+        "customers' past foretold."
+    )
+
+
 def facts_frame(facts: dict[str, Any]) -> pd.DataFrame:
-    def flat(prefix: str, value: Any) -> Iterator[tuple[str, str]]:
-        if prefix == "track_record" and value:
-            for e in value[-_SHOWN_ENTRIES:]:
-                found = (
-                    f"promised {e['promised']:.3f}, observed {e['observed']:.3f} on "
-                    f"{e['users']:,} users"
-                )
-                yield prefix, f"{e['date']} {e['promise']}: {found}, {e['verdict']}".strip()
-        elif prefix == "scorecard" and value:
-            yield from ((prefix, scorecard_line(line)) for line in value)
-        elif isinstance(value, dict) and value:
-            for key, item in value.items():
-                yield from flat(f"{prefix}.{key}" if prefix else key, item)
-        else:
-            yield prefix, shown(prefix, value)
-
-    def shown(prefix: str, value: Any) -> str:
-        if isinstance(value, list | tuple):
-            return (" to " if prefix in ("scale", "period") else ", ").join(
-                shown(prefix, v) for v in value
-            ) or "none"
-        return (
-            "none"
-            if value is None or value == {}
-            else f"{value:.6g}"
-            if isinstance(value, float)
-            else str(value)
-        )
-
-    return pd.DataFrame(flat("", facts), columns=["fact", "value"])
+    return pd.DataFrame(_flatten("", facts), columns=["fact", "value"])
 
 
-def catalogue(entries: list[dict[str, Any]]) -> Iterator[str]:
-    for entry in entries:
-        serves = f"; {', '.join(entry['feedback'])}" if entry["feedback"] else ""
-        yield printable(f"{entry['name']} ({entry['kind']}, {entry['origin']}{serves})")
-        yield paragraph(f"  {entry['summary']}", "  ")
-        for each in entry["settings"]:
-            about = f". {each['help']}" if each["help"] else ""
-            yield paragraph(
-                f"    {each['name']}={str(each['default']).lower()}: {each['type']}{about}",
-                "        ",
-            )
-        yield ""
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if name == "track_record" and value:
+        for e in value[-_SHOWN_ENTRIES:]:
+            found = f"promised {e['promised']:.3f}, observed {e['observed']:.3f} on {e['users']:,}"
+            yield name, f"{e['date']} {e['promise']}: {found} users, {e['verdict']}".strip()
+    elif name == "scorecard" and value:
+        yield from ((name, scorecard_line(line)) for line in value)
+    elif isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _flatten(f"{name}.{key}" if name else key, item)
+    else:
+        yield name, _show(value, " to " if name in ("scale", "period") else ", ")
+
+
+def _show(value: Any, joint: str) -> str:
+    if isinstance(value, list | tuple):
+        return joint.join(_show(each, joint) for each in value) or "none"
+    if value is None or value == {}:
+        return "none"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

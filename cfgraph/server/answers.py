@@ -13,7 +13,7 @@ from cfgraph.data.reading.lists import Baskets, read_pairs
 from cfgraph.model.engine import Engine
 from cfgraph.model.frames import frames
 from cfgraph.model.frames.bounds import certificates
-from cfgraph.model.frames.query import find_items, resolve, resolve_for_pairs
+from cfgraph.model.frames.query import resolve
 from cfgraph.model.frames.questions import certify_answers, questions
 from cfgraph.model.frames.users import ANONYMOUS
 from cfgraph.server import bodies
@@ -76,13 +76,13 @@ def ask(served: Served, body: bodies.Ask) -> bytes:
 
 def predict(served: Served, body: bodies.Predict) -> bytes:
     pairs = read_pairs(body.tuples, ReadOptions())
-    query = resolve_for_pairs(served.engine, served.request(**body.options), pairs)
-    return encoded(rows_of([frames.predictions(served.engine, query, pairs)]))
+    request = served.request(**body.options)
+    return encoded(rows_of([frames.predictions(served.engine, request, pairs)]))
 
 
 def similar(served: Served, body: bodies.Similar) -> bytes:
     query = served.query(users=[], **body.options)
-    items = find_items(served.engine.model, bodies.as_list(body.item), ReadOptions())
+    items = list(dict.fromkeys(bodies.as_list(body.item) or ()))
     _require_few_rows(served, items, body.n)
     return encoded(rows_of([frames.similar_items(served.engine, query, items, body.by)]))
 

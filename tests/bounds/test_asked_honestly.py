@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cfgraph import CfgraphError, Recommender
-from cfgraph.cli import bound_views
+from cfgraph.cli import views
 from tests.support import QUICK, frame_of, stars
 
 TRUTH = stars(200, 40, density=1)
@@ -86,7 +86,7 @@ def test_the_terminals_sentence_has_its_metric_fixed_in_advance(model, sheet):
     rows = model.certify(answers=sheet, scope="user").query("user == 1")
     rows = rows.assign(sentence="About " + rows["metric"])
     for vacuous in ("rmse", "mae", "error_rate"):
-        lines = bound_views.bounds([rows.assign(vacuous=rows["metric"] == vacuous)])
+        lines = views.bounds([rows.assign(vacuous=rows["metric"] == vacuous)])
         sentences = [line for line in lines if line.startswith("About")]
         assert sentences == ["About mae"] * (vacuous != "mae")
 

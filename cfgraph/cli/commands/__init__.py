@@ -1,1 +1,1 @@
-"""A file for each command, which holds the function of the same name."""
+"""Each command is a function under its flags. Its docstring is its help."""

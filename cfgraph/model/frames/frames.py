@@ -1,6 +1,7 @@
 """The engine's answers as frames. Those about many users come in parts, and at least one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
@@ -12,15 +13,19 @@ from cfgraph.base.columns import text_column
 from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.bounds.bound import Bound
 from cfgraph.data.histories import holds
 from cfgraph.data.lines import Lines
 from cfgraph.data.query.query import Query
-from cfgraph.data.reading.inputs import Id
+from cfgraph.data.query.request import Request
+from cfgraph.data.reading.inputs import Id, Ids
 from cfgraph.data.times import DAY, UNDATED
 from cfgraph.data.users import UserBatch
 from cfgraph.model.engine import Engine, RecommendedLists
 from cfgraph.model.frames.columns import (
+    CATALOGUE_PREFIX,
     ESTIMATES,
+    LIST_CHANCES,
     add_titles,
     bound_columns,
     collect,
@@ -28,12 +33,13 @@ from cfgraph.model.frames.columns import (
     user_column,
     with_item_columns,
 )
-from cfgraph.model.frames.query import find_item
+from cfgraph.model.frames.query import find_item, find_items, resolve
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.tasks import LATER
 
 FALLBACK = "fallback"  # a column of answers in which some user has no history to go on
 _BESIDE_A_LIST = ("bound", "metric", "value", "delta", "status", "vacuous", "assumes", "horizon")
+_OF_A_LIST = {*Bound._fields, *LIST_CHANCES, FALLBACK}
 _noted_by_top_n: WeakSet[Engine] = WeakSet()
 
 
@@ -128,6 +134,36 @@ def _repurchases(batch: UserBatch, users: Indices, items: Indices) -> dict[str, 
     }
 
 
+def widen(lists: pd.DataFrame, length: int, shown: Iterable[str]) -> pd.DataFrame:
+    """A row for each user, as a mail tool's merge fields need it.
+
+    Each rank has its item, its title and reason if there are any, and the `shown` columns.
+    """
+    renamed = {name: f"{CATALOGUE_PREFIX}{name}" for name in shown}
+    shown = [other if other in lists else name for name, other in renamed.items()]
+    wanted = dict.fromkeys(["item", "title", "because", "because_title", *shown])
+    ranks = lists["rank"].to_numpy()
+    is_first = ranks == 1
+    rows = np.full((is_first.sum(), length), -1)
+    rows[np.cumsum(is_first) - 1, ranks - 1] = np.arange(len(lists))
+    cells = {name: _with_empty_cell(lists[name]) for name in wanted if name in lists}
+    columns = {"user": lists["user"].array[is_first]}
+    for rank in range(length):
+        for name, own in cells.items():
+            columns[f"{name}_{rank + 1}"] = own.take(rows[:, rank])
+    for name in lists.columns:
+        if name in _OF_A_LIST and name not in shown:
+            columns[name] = lists[name].array[is_first]
+    return pd.DataFrame(columns)
+
+
+def _with_empty_cell(column: pd.Series) -> np.ndarray:
+    """At its end, for the ranks that a short list lacks. Ids become text, to stay exact."""
+    if column.dtype.kind == "f":
+        return np.append(column.to_numpy(), np.nan)
+    return text_column([*map(str, column), ""])
+
+
 def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     ids = engine.model.catalogue.ids
     for span, (users, items, estimates) in engine.complete(query):
@@ -138,8 +174,9 @@ def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
         )
 
 
-def predictions(engine: Engine, query: Query, pairs: Lines) -> pd.DataFrame:
-    """One row per pair, in order. The request's users are those of the pairs."""
+def predictions(engine: Engine, request: Request, pairs: Lines) -> pd.DataFrame:
+    """One row per pair, in order. The pairs name the users."""
+    query = resolve(engine, replace(request, users=list(pairs.users.texts) if len(pairs) else []))
     ids = engine.model.catalogue.ids
     items: Indices = ids.find(pairs.items.texts)[pairs.item]
     estimates = engine.predict(query, pairs.user, items, pairs.time)
@@ -179,7 +216,8 @@ def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
     )
 
 
-def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.DataFrame:
+def similar_items(engine: Engine, query: Query, named: Ids | None, by: str) -> pd.DataFrame:
+    items = find_items(engine.model, named)
     ids = engine.model.catalogue.ids
     _note_unavailable(engine, query)
     lengths, others, similarity = engine.similar(items, by, query.request.n, query.filter)
@@ -197,7 +235,8 @@ def similar_items(engine: Engine, query: Query, items: Indices, by: str) -> pd.D
     return pd.DataFrame(columns, copy=False)
 
 
-def audiences(engine: Engine, query: Query, items: Indices) -> pd.DataFrame:
+def audiences(engine: Engine, query: Query, named: Ids) -> pd.DataFrame:
+    items = find_items(engine.model, named)
     engine.check(query)
     min_chance = query.request.min_chance
     if not engine.gives_chances:

@@ -98,12 +98,6 @@ def _add_items_by_user(
     return held
 
 
-def resolve_for_pairs(engine: Engine, request: Request, pairs: Lines) -> Query:
-    """The pairs name the users."""
-    users = list(pairs.users.texts) if len(pairs) else []
-    return resolve(engine, replace(request, users=users))
-
-
 def about_rows(query: Query, model: Model, rows: Indices) -> Query:
     """The same question about these users of the model."""
     return query.about(model.users.batch(rows), model.users.ids.column(rows))
@@ -116,13 +110,13 @@ def find_item(model: Model, item: Id) -> int:
     return found
 
 
-def find_items(model: Model, items: Ids | None, reading: ReadOptions) -> Indices:
+def find_items(model: Model, items: Ids | None) -> Indices:
     """None stands for all of them."""
     ids = model.catalogue.ids
     if items is None:
         return np.arange(len(ids), dtype=np.int32)
     is_one = isinstance(items, tuple | bytes) and ids.find([items])[0] >= 0
-    named: list[Any] = [items] if is_one else read_ids(items, "item", reading)
+    named: list[Any] = [items] if is_one else read_ids(items, "item", ReadOptions())
     return np.array(list(dict.fromkeys(find_item(model, item) for item in named)), np.int32)
 
 

@@ -5,13 +5,15 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy import sparse
 
 from cfgraph.bounds.bound import REFITTED
 from cfgraph.learners.registry import DEFAULT_GRAPH
-from cfgraph.model.frames.scorecard import main_features, scorecard
 from cfgraph.model.model import Explicit, Model
+from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.shop.floors.record import HitRecord
+
+_SHOWN_FEATURES = 8
 
 
 def summary(model: Model) -> dict[str, Any]:
@@ -43,9 +45,40 @@ def summary(model: Model) -> dict[str, Any]:
         "corrections": model.track.corrections.applied._asdict(),
         "track_record": [entry._asdict() for entry in model.track.entries],
         "scorecard": scorecard(pipeline),
-        "main_features": main_features(pipeline),
+        "main_features": _find_main_features(pipeline),
         "selection_correction": _describe_correction(model),
     }
+
+
+def scorecard(pipeline: Pipeline) -> list[dict[str, Any]]:
+    """What the backtest found, a line for each task. The figures are NDCG@10."""
+    return [
+        {
+            "question": line.about,
+            "lists": line.lists,
+            "cfgraph": line.ours,
+            "best_rule": line.rule,
+            "rule": line.of_rule,
+        }
+        for line in pipeline.scorecard
+    ]
+
+
+def scorecard_line(line: dict[str, Any]) -> str:
+    return (
+        f"{line['question']}: cfgraph {line['cfgraph']:.3f}, best simple rule {line['rule']:.3f} "
+        f"({line['best_rule']})"
+    )
+
+
+def _find_main_features(pipeline: Pipeline) -> dict[str, dict[str, float]]:
+    """By task: the features that move its scores most, with their shares."""
+    found = {}
+    for task, reranker in pipeline.rerankers.items():
+        if reranker.importance:
+            shares = sorted(zip(reranker.importance, reranker.layout.names, strict=True))[::-1]
+            found[task] = {name: round(share, 3) for share, name in shares[:_SHOWN_FEATURES]}
+    return found
 
 
 def _describe_correction(model: Model) -> dict[str, Any] | None:
@@ -88,5 +121,5 @@ def _describe_graph(model: Model) -> dict[str, Any]:
         facts["form"] = graph.backend_name
     if "neighbours" in model.learner.needs and graph.neighbours is not None:
         facts["edges"] = graph.neighbours.nnz // 2
-        facts["components"] = csgraph.connected_components(graph.neighbours, directed=False)[0]
+        facts["components"] = sparse.csgraph.connected_components(graph.neighbours, False)[0]
     return facts
