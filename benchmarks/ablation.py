@@ -15,7 +15,7 @@ from benchmarks import orders, shops
 from benchmarks.common import DATA, Tables
 from benchmarks.small_shops import TASKS, score_tasks, some_customers
 from cfgraph import Recommender
-from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.plan import ServingPlan
 
 # The features that go, as a pattern, and the shops that could show their worth.
 SIGNALS = {
@@ -56,16 +56,16 @@ def _shops() -> dict[str, list[Shop]]:
 @contextmanager
 def _without(pattern: str) -> Iterator[None]:
     """No pattern stands for the trees."""
-    whole = Pipeline._add_features
+    whole = ServingPlan.add_features
 
     def blinded(*arguments: object) -> object:
         shortlist = whole(*arguments)
-        for name in filter(re.compile(pattern).match, shortlist.features):
-            shortlist.features[name] = np.zeros(len(shortlist.candidates.items), np.float32)
+        names, values = shortlist.features
+        values[[bool(re.match(pattern, name)) for name in names]] = 0
         return shortlist
 
     no_trees = patch("cfgraph.ranking.reranker.training._STANDARD_ERRORS", np.inf)
-    with patch.object(Pipeline, "_add_features", blinded) if pattern else no_trees:
+    with patch.object(ServingPlan, "add_features", blinded) if pattern else no_trees:
         yield
 
 

@@ -1,14 +1,38 @@
 """The few items of each user that the re-ranker looks at."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
 from cfgraph.base.compiled import compiled
 
-Columns: TypeAlias = dict[str, Floats]  # by a feature's name, its value for each pair
+
+class FeatureRows(NamedTuple):
+    names: tuple[str, ...]
+    values: Floats  # names × pairs, in single precision
+
+    @classmethod
+    def stack(cls, by_name: Mapping[str, Floats]) -> "FeatureRows":
+        return cls(tuple(by_name), np.array(list(by_name.values()), np.float32))
+
+    @classmethod
+    def join(cls, parts: Sequence["FeatureRows"]) -> "FeatureRows":
+        names, values = zip(*(part for part in parts if part.names), strict=True)
+        return cls(sum(names, ()), np.ascontiguousarray(np.concatenate(values)))
+
+    def select(self, names: tuple[str, ...]) -> Floats:
+        return self.values.take(find_rows(self.names, names), axis=0)
+
+
+NO_FEATURES = FeatureRows.stack({})
+
+
+@cache
+def find_rows(names: tuple[str, ...], wanted: tuple[str, ...]) -> Indices:
+    return np.array([names.index(name) for name in wanted], np.int32)
 
 
 class Pairs(NamedTuple):
@@ -46,9 +70,7 @@ class Candidates(NamedTuple):
         if among is not None:
             places = self.keep(among).best(scores[among], n, support)
             return np.append(np.flatnonzero(among), -1)[places]
-        places = np.full((len(self.indptr) - 1, n), -1, np.int32)
-        _best(self.indptr, self.items, np.asarray(scores, np.float32), support, places)
-        return places
+        return _best(self.indptr, self.items, np.asarray(scores, np.float32), support, int(n))
 
 
 class Scored(NamedTuple):
@@ -59,35 +81,27 @@ class Scored(NamedTuple):
     chances: Floats  # NaN where there are none
 
 
+@compiled
 def find_first_allowed(ranking: Indices, mask: Floats, count: int) -> Indices:
     """users × count: the first items of a shared ranking that each user's mask allows, or -1."""
     found = np.full((len(mask), count), -1, np.int32)
-    _find_first_allowed(ranking, mask, found)
-    return found
-
-
-def unite(tops: Indices, size: int) -> tuple[Indices, Indices]:
-    """The distinct items of each row, without -1: each row's start, and the items end to end."""
-    indptr = np.zeros(len(tops) + 1, np.int32)
-    items = np.empty(tops.size, np.int32)
-    _unite(tops, np.zeros(size, np.int32), indptr, items)
-    return indptr, items[: indptr[-1]]
-
-
-@compiled
-def _find_first_allowed(ranking: Array, mask: Array, found: Array) -> None:
     for user in range(len(mask)):
         filled = 0
         for item in ranking:
-            if filled == found.shape[1]:
+            if filled == count:
                 break
             if mask[user, item] > -np.inf:
                 found[user, filled] = item
                 filled += 1
+    return found
 
 
 @compiled
-def _unite(tops: Array, last_user: Array, indptr: Array, items: Array) -> None:
+def unite(tops: Indices, size: int) -> tuple[Indices, Indices]:
+    """The distinct items of each row, without -1: each row's start, and the items end to end."""
+    indptr = np.zeros(len(tops) + 1, np.int32)
+    items = np.empty(tops.size, np.int32)
+    last_user = np.zeros(size, np.int32)
     filled = 0
     for user in range(len(tops)):
         for item in tops[user]:
@@ -96,10 +110,12 @@ def _unite(tops: Array, last_user: Array, indptr: Array, items: Array) -> None:
                 items[filled] = item
                 filled += 1
         indptr[user + 1] = filled
+    return indptr, items[:filled]
 
 
 @compiled
-def _best(indptr: Array, items: Array, scores: Array, support: Array, places: Array) -> None:
+def _best(indptr: Array, items: Array, scores: Array, support: Array, n: int) -> Indices:
+    places = np.full((len(indptr) - 1, n), -1, np.int32)
     for user in range(len(places)):
         chosen = places[user]
         filled = 0
@@ -116,3 +132,4 @@ def _best(indptr: Array, items: Array, scores: Array, support: Array, places: Ar
             if place < len(chosen):
                 chosen[place] = at
                 filled = min(filled + 1, len(chosen))
+    return places

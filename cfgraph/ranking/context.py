@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, row_of_entries
+from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories
 from cfgraph.data.orders.numbering import Orders, in_orders
 from cfgraph.data.times import DAY
 from cfgraph.data.users import UserBatch
+from cfgraph.ranking.candidates import Pairs
 from cfgraph.ranking.habits import Habits, find_entries, sum_habits
 from cfgraph.ranking.links import Starts
 from cfgraph.ranking.tasks import CART
@@ -36,16 +37,25 @@ class Context:
         ages = np.zeros(len(orders.items))
         if self.now is not None and orders.times is not None:
             ages = np.maximum(float(self.now) - orders.times, 0) / DAY
-        users = self.users
-        return sum_habits(orders, ages, users.histories, users.taken_from, self.task == CART)
+        rows = orders.indptr, orders.items, orders.values, orders.numbers, ages
+        taken_from = float(self.users.taken_from)
+        return Habits(*sum_habits(rows, self.entries, taken_from, self.task == CART))
+
+    @once
+    def entries(self) -> tuple[Indices, Indices]:
+        """The histories' pointers and items, in the one type that the compiled loops take."""
+        histories = self.users.histories
+        return histories.indptr.astype(np.int32), histories.items.astype(np.int32)
 
     @once
     def entry_users(self) -> Indices:
         return row_of_entries(self.users.histories.indptr)
 
-    def entry_of(self, users: Indices, items: Indices) -> Indices:
-        """Each pair's place among the entries of the histories, or -1."""
-        return find_entries(self.users.histories, users, items)
+    def pair_up(self, indptr: Indices, items: Indices) -> tuple[Pairs, Flags]:
+        """Each user's items as features read them, and whether the user has taken each."""
+        is_taken = ~(self.users.histories.values < self.users.taken_from)
+        users, entries, is_own = find_entries(self.entries, is_taken, indptr, items)
+        return Pairs(indptr, items, users, entries), is_own
 
     @property
     def visit(self) -> Histories:

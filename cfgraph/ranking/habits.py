@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.compiled import compiled
-from cfgraph.data.histories import Histories
-from cfgraph.data.orders.numbering import Orders
 
 # A name that ends in a number is a sum whose terms halve in so many days, or orders.
 BY_ENTRY = (
@@ -34,6 +32,8 @@ BOUGHT, DAYS_SINCE, ORDERS_SINCE, DAYS_SINCE_FIRST, ORDERS_SINCE_FIRST = range(7
 SEEN, INTEREST, IN_CART = range(12, 15)
 ORDERS, RECENT_ORDERS, IDLE_DAYS, LINES, ITEMS, VIEWS = range(6)
 _SHARES = BOUGHT
+_OF_ENTRIES = len(BY_ENTRY)
+_OF_USERS = len(BY_USER)
 _WISH = 0.3  # an event of this weight is a cart or a wish list, and more than a view
 _LEAST_INTEREST = 0.1  # that an item keeps, however long ago it was
 
@@ -49,32 +49,21 @@ class Habits(NamedTuple):
         return self.by_user[BY_USER.index(name)]
 
 
-def sum_habits(
-    orders: Orders, ages: Floats, histories: Histories, taken_from: float, is_last_open: bool
-) -> Habits:
-    """`ages` are the rows', in days. An open order is a cart, and no purchase yet."""
-    found = Habits(
-        np.zeros((len(BY_ENTRY), len(histories.items) + 1), np.float32),
-        np.zeros((len(BY_USER), histories.size), np.float32),
-    )
-    rows = orders.indptr, orders.items, orders.values, orders.numbers, ages
-    entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
-    _sum_habits(rows, entries, float(taken_from), is_last_open, *found)
-    return found
-
-
 @compiled
-def _sum_habits(
+def sum_habits(
     rows: tuple[Array, Array, Array, Array, Array],
     entries: tuple[Array, Array],
     taken_from: float,
     is_last_open: bool,
-    by_entry: Array,
-    by_user: Array,
-) -> None:
-    """Each user's orders are read from the latest back."""
+) -> tuple[Floats, Floats]:
+    """The two parts of `Habits`. Each user's orders are read from the latest back.
+
+    `rows` are those of `Orders`, with ages in days. An open order is a cart, and no purchase yet.
+    """
     row_ptr, row_item, value, number, age = rows
     entry_ptr, entry_item = entries
+    by_entry = np.zeros((_OF_ENTRIES, len(entry_item) + 1), np.float32)
+    by_user = np.zeros((_OF_USERS, len(entry_ptr) - 1), np.float32)
     for user in range(len(row_ptr) - 1):
         first = entry_ptr[user]
         last = entry_ptr[user + 1]
@@ -104,6 +93,7 @@ def _sum_habits(
         for entry in range(first, last):
             by_entry[INTEREST, entry] = min(by_entry[INTEREST, entry], 1) + _LEAST_INTEREST
             of_user[ITEMS] += by_entry[BOUGHT, entry] > 0
+    return by_entry, by_user
 
 
 @compiled
@@ -139,9 +129,7 @@ def _add_order(
             sums[SEEN] += in_30
             sums[INTEREST] += in_60 * values[row]
             of_user[VIEWS] += in_30
-        elif (
-            sums[BOUGHT] == 0 or sums[ORDERS_SINCE_FIRST] < later_orders
-        ):  # an order counts once for an item
+        elif sums[BOUGHT] == 0 or sums[ORDERS_SINCE_FIRST] < later_orders:  # once for an order
             if sums[BOUGHT] == 0:
                 sums[DAYS_SINCE] = days
                 sums[ORDERS_SINCE] = later_orders
@@ -172,17 +160,21 @@ def _find(rising: Array, item: int) -> int:
     return low if low < len(rising) and rising[low] == item else -1
 
 
-def find_entries(histories: Histories, users: Indices, items: Indices) -> Indices:
-    found = np.empty(len(items), np.int32)
-    columns = histories.indptr, histories.items, users, items
-    indptr, history, users, items = (column.astype(np.int32) for column in columns)
-    _find_entries(indptr, history, users, items, found)
-    return found
-
-
 @compiled
-def _find_entries(indptr: Array, history: Array, users: Array, items: Array, found: Array) -> None:
-    for pair in range(len(items)):
-        first = indptr[users[pair]]
-        place = _find(history[first : indptr[users[pair] + 1]], items[pair])
-        found[pair] = first + place if place >= 0 else -1
+def find_entries(
+    entries: tuple[Array, Array], is_taken: Flags, indptr: Indices, items: Indices
+) -> tuple[Indices, Indices, Flags]:
+    """For each user's items: the user, the place among the entries or -1, and if it is taken."""
+    entry_ptr, entry_item = entries
+    users = np.empty(len(items), np.int32)
+    found = np.empty(len(items), np.int32)
+    is_own = np.empty(len(items), np.bool_)
+    for user in range(len(indptr) - 1):
+        first = entry_ptr[user]
+        history = entry_item[first : entry_ptr[user + 1]]
+        for pair in range(indptr[user], indptr[user + 1]):
+            place = _find(history, items[pair])
+            users[pair] = user
+            found[pair] = first + place if place >= 0 else -1
+            is_own[pair] = place >= 0 and is_taken[first + place]
+    return users, found, is_own

@@ -12,16 +12,20 @@ from cfgraph.data.histories import holds
 from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.explanation import Part, explain_score
+from cfgraph.ranking.candidates import FeatureRows
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.own_items import OWN_PREFIXES
 from cfgraph.ranking.features.same_order import LINK_FEATURES
 from cfgraph.ranking.new_items import content_parts
-from cfgraph.ranking.pipeline import Pipeline, Shortlist, level_of, lift_of
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.plan import Shortlist, level_of, lift_of
 from cfgraph.ranking.ranker import Ranked, Ranker
 from cfgraph.ranking.reasons import reasons_by_lift
 from cfgraph.ranking.signals import affinity_reasons
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.top import top_n
+
+_VISITING = 2  # as a kind of user, beside 1 for a history and 0 for none
 
 
 class ImplicitRanker(Ranker):
@@ -36,25 +40,23 @@ class ImplicitRanker(Ranker):
 
         Each group has one task, and comes with its users' positions in the batch.
         """
-        has_history = users.histories.lengths > 0
-        is_visiting = np.zeros(users.size, bool)
+        kinds = np.sign(users.histories.lengths)
         if users.visits is not None and self.pipeline.visit_task is not None:
-            is_visiting = users.visits.lengths > 0
-        for among in (is_visiting, has_history & ~is_visiting, ~has_history):
-            places = np.flatnonzero(among)
-            if len(places):
-                some = users if among.all() else users.take(places)
-                if among is not is_visiting:
-                    some = some._replace(visits=None)
-                yield places, self.pipeline.context(some)
+            kinds[users.visits.lengths > 0] = _VISITING
+        present = set(kinds.tolist())
+        for kind in present:
+            places = (kinds == kind).nonzero()[0]
+            some = users if len(present) == 1 else users.take(places)
+            if kind != _VISITING:
+                some = some._replace(visits=None)
+            yield places, self.pipeline.context(some)
 
     def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
-        groups = list(self.contexts(users))
-        parts = [self._rank(context, query) for _, context in groups]
-        whole = parts[0]._replace(users=users)
+        parts = [(places, self._rank(context, query)) for places, context in self.contexts(users)]
+        whole = parts[0][1]._replace(users=users)
         if len(parts) > 1:
-            whose = [places[part.whose] for (places, _), part in zip(groups, parts, strict=True)]
-            whole = whole.merge(parts, whose)
+            whose = [places[part.whose] for places, part in parts]
+            whole = whole.merge([part for _, part in parts], whose)
         yield whole
 
     def _is_reranked(self, context: Context) -> bool:
@@ -72,7 +74,7 @@ class ImplicitRanker(Ranker):
                 f"task {quoted(context.task)}. Drop it."
             )
         if self._is_reranked(context):
-            shortlist = self.pipeline.shortlist(context, query.filter, n)
+            shortlist = self.pipeline.plan(context.task).shortlist(context, query.filter, n)
             return self.choose(users, self.pipeline.rerank(context.task, shortlist), query, None)
         items = np.full((users.size, n), -1, np.int32)
         scores = np.zeros(items.shape)
@@ -95,10 +97,8 @@ class ImplicitRanker(Ranker):
 
     def _assess(self, context: Context, indptr: Indices, items: Indices) -> Floats:
         if self._is_reranked(context):
-            shortlist = self.pipeline.shortlist_items(context, indptr, items)
-            scores = self._predict(context, shortlist)
-            has_chances = self.pipeline.has_chances(context.task)
-            return np.array([scores.astype(np.float32), scores if has_chances else scores * np.nan])
+            shortlist = self.pipeline.plan(context.task).shortlist_items(context, indptr, items)
+            return np.array(self.pipeline.rerank(context.task, shortlist)[1:])
         found = np.full((2, len(items)), np.nan)
         whose = row_of_entries(indptr)
         for span in slices(context.users.size, self.pipeline.rows_at_once):
@@ -106,10 +106,6 @@ class ImplicitRanker(Ranker):
             at = slice(indptr[span.start], indptr[span.stop])
             found[0, at] = rows[whose[at] - span.start, items[at]]
         return found
-
-    def _predict(self, context: Context, shortlist: Shortlist) -> Floats:
-        reranker = self.pipeline.rerankers[context.task]
-        return reranker.predict(shortlist.features, shortlist.candidates.is_own)
 
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
         """An item that the user has had or looked at is its own reason."""
@@ -161,9 +157,9 @@ class ImplicitRanker(Ranker):
         of_graph = score - of_own
         orders = 0.0
         if is_reranked:
-            shortlist = self.pipeline.shortlist_items(context, alone, target)
+            shortlist = self.pipeline.plan(context.task).shortlist_items(context, alone, target)
             of_own, of_graph = self._ablate(context, shortlist, score)
-            orders = float(shortlist.features.get("own_orders", [1])[0])
+            orders = float(dict(zip(*shortlist.features, strict=True)).get("own_orders", [1])[0])
         total = sum(abs(part.contribution) for part in parts)
         factor = max(of_graph, 0) / total if total else 0.0
         parts = [part._replace(contribution=factor * part.contribution) for part in parts]
@@ -174,11 +170,17 @@ class ImplicitRanker(Ranker):
 
     def _ablate(self, context: Context, shortlist: Shortlist, score: float) -> tuple[float, float]:
         """What the user's own orders of the item add to its score, and what the graph adds."""
-        as_new = shortlist.candidates._replace(is_own=np.zeros(1, bool))
-        features = dict(shortlist.features)
-        features |= {name: np.zeros(1) for name in features if name.startswith(OWN_PREFIXES)}
-        without_own = float(self._predict(context, Shortlist(as_new, features))[0])
-        linked = [name for name in features if {level_of(name), lift_of(name)} & features.keys()]
-        features |= dict.fromkeys([*linked, *map(lift_of, linked), *LINK_FEATURES], np.zeros(1))
-        without_graph = float(self._predict(context, Shortlist(as_new, features))[0])
+        names = shortlist.features.names
+
+        def predict_without(removed: set[str]) -> float:
+            is_kept = np.array([[name not in removed] for name in names])
+            features = FeatureRows(names, np.where(is_kept, shortlist.features.values, 0))
+            return float(
+                self.pipeline.rerankers[context.task].predict(features, np.zeros(1, bool))[0]
+            )
+
+        of_own = {name for name in names if name.startswith(OWN_PREFIXES)}
+        linked = [name for name in names if {level_of(name), lift_of(name)} & {*names}]
+        without_own = predict_without(of_own)
+        without_graph = predict_without({*of_own, *linked, *map(lift_of, linked), *LINK_FEATURES})
         return score - without_own, without_own - without_graph

@@ -6,7 +6,7 @@ from cfgraph.base.errors import PluginError, quoted
 from cfgraph.graph.view import PARTS, GraphView
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.plugin import Features
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Tables
 from cfgraph.ranking.training_data import TrainingData
@@ -28,7 +28,7 @@ class PluggedFeatures(FeatureGroup):
         with self.plugin.blamed("preparing"):
             return dict(self.plugin.prepare(view, ids, data.graph.config.seed) or {})
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         batch = self._learner.batch(context.users.histories)
         with self.plugin.blamed("running compute()"):
             given = self.plugin.compute(batch, pairs.users.copy(), pairs.items.copy(), tables)
@@ -39,7 +39,7 @@ class PluggedFeatures(FeatureGroup):
                     f"The feature {quoted(name)} of '{self.plugin.name}' must have one finite "
                     "value for each pair. Fix that plugin, or fit without it."
                 )
-        return {f"{self.plugin.name}.{name}": values for name, values in found.items()}
+        return FeatureRows.stack({f"{self.plugin.name}.{name}": own for name, own in found.items()})
 
     def fits(self, tables: Tables, items: int) -> bool:
         return True

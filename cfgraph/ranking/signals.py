@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.compiled import compiled
 from cfgraph.data.histories import Histories, History
 from cfgraph.learners.predict.explanation import declared_contributions, strongest
@@ -56,21 +56,20 @@ def uses_matrix_products(trained: TrainedLearner) -> bool:
     )
 
 
-def shares_at(rows: Floats, indptr: Indices, items: Indices) -> Floats:
-    """Each user's items' shares of all that the user's scores have above their mean.
-
-    Scores on any scale so become a distribution. Minus infinity has no part in it.
-    """
-    shares = np.empty(len(items), np.float32)
-    _shares_at(rows, indptr, items, shares)
-    return shares
-
-
 @compiled
-def _shares_at(rows: Array, indptr: Array, items: Array, shares: Array) -> None:
+def look_up(rows: Floats, indptr: Indices, items: Indices, as_shares: bool, found: Floats) -> None:
+    """Fills in each user's scores of their items. A single row holds for all users.
+
+    A share is of all that the user's scores have above their mean, so that scores on any scale
+    become a distribution. Minus infinity has no part in it.
+    """
     nothing = np.float32(0)
-    for user in range(len(rows)):
-        line = rows[user]
+    for user in range(len(indptr) - 1):
+        line = rows[min(user, len(rows) - 1)]
+        for pair in range(indptr[user], indptr[user + 1]):
+            found[pair] = line[items[pair]]
+        if not as_shares:
+            continue
         total = nothing
         count = np.int32(0)
         for item in range(len(line)):
@@ -82,33 +81,41 @@ def _shares_at(rows: Array, indptr: Array, items: Array, shares: Array) -> None:
         for item in range(len(line)):
             excess += line[item] - mean if line[item] > mean else nothing
         for pair in range(indptr[user], indptr[user + 1]):
-            shares[pair] = max(line[items[pair]] - mean, nothing) / excess
-
-
-def against_leaders(raw: Floats, indptr: Indices, is_leader: Flags) -> tuple[Floats, Floats]:
-    """For the pairs that are no leaders: each signal over its mean on the leaders, and that mean.
-
-    So a signal means the same for every user, under any filter, and on a graph of more rows.
-    """
-    relative, levels = np.empty((2, len(raw), np.count_nonzero(~is_leader)), np.float32)
-    _against_leaders(raw, indptr, is_leader, relative, levels)
-    return relative, levels
+            found[pair] = max(found[pair] - mean, nothing) / excess
 
 
 @compiled
-def _against_leaders(
-    raw: Array, indptr: Array, is_leader: Array, relative: Array, levels: Array
-) -> None:
+def with_leaders(indptr: Indices, items: Indices, leaders: Indices) -> tuple[Indices, Indices]:
+    """Each user's leaders, without the padding of -1, and then their items."""
+    led_ptr = np.zeros(len(indptr), np.int32)
+    led = np.empty(len(items) + leaders.size, np.int32)
+    filled = 0
+    for user in range(len(leaders)):
+        for own in (leaders[user], items[indptr[user] : indptr[user + 1]]):
+            for item in own:
+                led[filled] = item
+                filled += item >= 0
+        led_ptr[user + 1] = filled
+    return led_ptr, led[:filled]
+
+
+@compiled
+def against_leaders(raw: Floats, led_ptr: Indices, indptr: Indices) -> tuple[Floats, Floats]:
+    """For each user's items after the leaders: a signal over its mean on those, and that mean.
+
+    So a signal means the same for every user, under any filter, and on a graph of more rows.
+    """
+    relative = np.empty((len(raw), indptr[-1]), np.float32)
+    levels = np.empty((len(raw), indptr[-1]), np.float32)
     for row in range(len(raw)):
-        column = 0
         for user in range(len(indptr) - 1):
-            first = indptr[user]
+            shift = led_ptr[user + 1] - indptr[user + 1]
+            leaders = raw[row, led_ptr[user] : indptr[user] + shift]
             total = np.float32(0)
-            while first < indptr[user + 1] and is_leader[first]:
-                total += abs(raw[row, first])
-                first += 1
-            level = np.float32(max(total / max(first - indptr[user], 1), 1e-12))
-            for pair in range(first, indptr[user + 1]):
-                relative[row, column] = raw[row, pair] / level
-                levels[row, column] = level
-                column += 1
+            for signal in leaders:
+                total += abs(signal)
+            level = np.float32(np.maximum(total / max(len(leaders), 1), 1e-12))
+            for pair in range(indptr[user], indptr[user + 1]):
+                relative[row, pair] = raw[row, pair + shift] / level
+                levels[row, pair] = level
+    return relative, levels

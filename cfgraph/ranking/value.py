@@ -7,8 +7,6 @@ from cfgraph.data.catalogue.offers import list_prices
 from cfgraph.data.catalogue.table import take_cells
 from cfgraph.data.ratings import Ratings
 
-DEAR = 40  # further candidates, whose main score times their value is highest
-
 
 def item_prices(ratings: Ratings) -> Floats | None:
     """The catalogue's price of each item, else the export's, else NaN. None if none has one."""
@@ -19,9 +17,3 @@ def item_prices(ratings: Ratings) -> Floats | None:
         listed = take_cells(list_prices(table), table.items.find(texts))
         prices = np.where(listed > 0, listed, prices)
     return None if np.isnan(prices).all() else prices
-
-
-def times_value(scores: Floats, values: Floats) -> Floats:
-    """users × items. What cannot be offered keeps its minus infinity."""
-    weighted = np.maximum(scores, 0) * values.astype(np.float32)
-    return np.where(scores > -np.inf, weighted, scores)

@@ -23,9 +23,10 @@ from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.learners.diffusion.local_ridge import local_ridge
 from cfgraph.model.fit.pipeline import build_pipeline, describe_data, make_training_data
 from cfgraph.ranking.backtest.splitter import ByHiddenPairs
+from cfgraph.ranking.candidates import FeatureRows
 from cfgraph.ranking.features.group import GATE, SHARE, TILT, BlendTerm
 from cfgraph.ranking.features.same_order import CONFIDENCE, SameOrder
-from cfgraph.ranking.pipeline import level_of
+from cfgraph.ranking.plan import level_of
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
 from cfgraph.ranking.reranker.boosting import BoostingSettings, boost
 from cfgraph.ranking.reranker.examples import Examples
@@ -145,7 +146,9 @@ def test_trees_are_kept_only_where_the_blend_leaves_them_something(further, has_
     assert bool(trained.served.trees) == has_trees
     later = blended_lists(1000, 2, further)
     for each in (trained.served, *trained.unseen):
-        assert each.predict_columns(later.features, later.is_own).sum() == pytest.approx(1000, 0.05)
+        assert each.predict(
+            FeatureRows(each.layout.names, later.features), later.is_own
+        ).sum() == pytest.approx(1000, 0.05)
 
 
 def test_repurchases_get_a_weigher_of_their_own():
@@ -158,7 +161,12 @@ def test_repurchases_get_a_weigher_of_their_own():
     served = train_reranker(
         LAYOUT, LAYOUT.prior(TERMS), halves, np.arange(600), True, BoostingSettings(60, 0.12), 0
     ).served
-    assert np.abs(served.predict_columns(halves[0].features, is_own) - truth).mean() < 0.06
+    assert (
+        np.abs(
+            served.predict(FeatureRows(served.layout.names, halves[0].features), is_own) - truth
+        ).mean()
+        < 0.06
+    )
 
 
 def test_the_local_ridge_is_a_dense_solve_on_each_items_neighbours():
@@ -183,10 +191,12 @@ def small():
 def every_feature(model):
     pipeline = model.learned.pipeline
     context = pipeline.context(model.users.batch())
-    candidates, found = pipeline.shortlist(context, ItemFilter(include_seen=True), 40)
+    candidates, found = pipeline.plan(context.task).shortlist(
+        context, ItemFilter(include_seen=True), 40
+    )
     pairs = candidates.users, candidates.items
     assert sorted(zip(*pairs, strict=True)) == sorted(np.ndindex(model.ratings.matrix.shape))
-    return pairs, found
+    return pairs, dict(zip(*found, strict=True))
 
 
 def test_the_signals_of_the_graph_are_those_of_dense_products(small):

@@ -36,9 +36,9 @@ from cfgraph.ranking.backtest.splitter import (
     is_stream,
 )
 from cfgraph.ranking.features import built_in_groups
-from cfgraph.ranking.features.group import FeatureGroup
+from cfgraph.ranking.features.group import FeatureGroup, PreparedGroup
 from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup, ScorecardLine
+from cfgraph.ranking.pipeline import Pipeline, ScorecardLine
 from cfgraph.ranking.plugged_features import PluggedFeatures
 from cfgraph.ranking.reranker.boosting import BoostingSettings
 from cfgraph.ranking.reranker.reranker import Reranker
@@ -252,7 +252,7 @@ class PipelineTrainer:
             data, self.learner, self.settings, self._tasks, [*rerankers, *unlabelled]
         )
         for task in unlabelled:
-            rerankers[task] = untrained_reranker(pipeline.terms(task), self.has_repeats(task))
+            rerankers[task] = untrained_reranker(pipeline.plan(task).terms, self.has_repeats(task))
         learner = drop_graph_cache(pipeline.learner)
         return replace(pipeline, learner=learner, rerankers=rerankers, scorecard=backtest.scorecard)
 

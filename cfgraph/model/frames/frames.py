@@ -14,7 +14,6 @@ from cfgraph.base.errors import CfgraphError, counted, listed
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.bounds.bound import Bound
-from cfgraph.data.histories import holds
 from cfgraph.data.lines import Lines
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
@@ -123,7 +122,8 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
 def _repurchases(batch: UserBatch, users: Indices, items: Indices) -> dict[str, Any]:
     """In how many orders each user took each item, and the date of the last."""
     context = Context(LATER, batch, None)
-    entries = np.where(holds(batch.taken, users, items), context.entry_of(users, items), -1)
+    pairs, is_own = context.pair_up(pointers(np.bincount(users, minlength=batch.size)), items)
+    entries = np.where(is_own, pairs.entries, -1)
     times = np.full(len(items), UNDATED)
     if batch.histories.times is not None:
         times = np.append(batch.histories.times, UNDATED)[entries]

@@ -19,7 +19,8 @@ from cfgraph.learners.predict.correction import TRAITS, Correction
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.model import Implicit, Model
 from cfgraph.ranking.backtest.recorded import RecordedLists
-from cfgraph.ranking.pipeline import MAIN_SOURCES, Pipeline
+from cfgraph.ranking.pipeline import Pipeline
+from cfgraph.ranking.plan import MAIN_SOURCES
 from cfgraph.ranking.reranker.reranker import Reranker
 from cfgraph.ranking.reranker.trees import LEAVES
 from cfgraph.shop.floors import regression, wording
@@ -200,7 +201,7 @@ def _check_pipeline(pipeline: Pipeline, size: int) -> None:
         _require(group.fits(tables, size), f"table of the features '{group.name}'")
     _require(pipeline.depth > 0, "pipeline")
     for task in filter(None, (pipeline.task, pipeline.visit_task)):
-        _require(MAIN_SOURCES[task] in pipeline.stage(task).sources, "pipeline")
+        _require(MAIN_SOURCES[task] in pipeline.plan(task).scorers, "pipeline")
     for reranker in pipeline.rerankers.values():
         _check_reranker(reranker)
 

@@ -27,8 +27,8 @@ from cfgraph.model.storage import checks
 from cfgraph.model.storage.values import Tree, decode, encode
 from cfgraph.plugin import Features
 from cfgraph.ranking.features import built_in_groups
-from cfgraph.ranking.features.group import FeatureGroup
-from cfgraph.ranking.pipeline import Pipeline, PreparedGroup
+from cfgraph.ranking.features.group import FeatureGroup, PreparedGroup
+from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.plugged_features import PREFIX, PluggedFeatures
 
 

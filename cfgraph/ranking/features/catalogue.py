@@ -3,7 +3,7 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
 from cfgraph.ranking.links import Starts, link_sums, spread
@@ -49,7 +49,7 @@ class CatalogueMatch(FeatureGroup):
         match *= tables[name]
         return match
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         visit = context.visit
         total, strongest, count, _ = link_sums(tables["links"], Starts.weighted(visit), pairs)
         lengths = np.maximum(visit.lengths, 1)[pairs.users]
@@ -57,10 +57,11 @@ class CatalogueMatch(FeatureGroup):
         prices = tables["log_price"]
         spent = np.bincount(context.entry_users, prices[histories.items], histories.size)
         usual_price = spent / np.maximum(histories.lengths, 1)
-        return {
+        found = {
             "content_mean": total / lengths,
             "content_strongest": strongest,
             "content_count": count,
             "few_buyers": tables[MATCH][pairs.items],
             "price_above_usual": prices[pairs.items] - usual_price[pairs.users],
         }
+        return FeatureRows.stack(found)

@@ -7,7 +7,7 @@ from cfgraph.base.arrays import Floats
 from cfgraph.graph.cooccurrence.interactions import Interactions
 from cfgraph.graph.cooccurrence.together import latest_entries
 from cfgraph.graph.rows import Shard
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
 from cfgraph.ranking.links import LINKS, Starts, link_sums, spread, tilted
@@ -15,7 +15,7 @@ from cfgraph.ranking.tasks import LATER, DataShape
 from cfgraph.ranking.training_data import TrainingData
 
 _SOURCE = "co-purchases"
-_SUMS = ("sum", "recent", "strongest", "count", "roots")
+_SUMS = tuple(f"co_purchases_{kind}" for kind in ("sum", "recent", "strongest", "count", "roots"))
 _TIE_BREAK = 1e-9  # items without a link follow by popularity
 
 
@@ -39,11 +39,10 @@ class CoPurchases(FeatureGroup):
     def score(self, name: str, tables: Tables, context: Context) -> Floats:
         return spread(tables["links"], Starts.weighted(context.users.histories), tables["start"])
 
-    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         histories = context.users.histories
         starts = Starts.weighted(histories, np.ones(len(histories.items)), context.interest)
-        sums = link_sums(tables["links"], starts, pairs)
-        return {f"co_purchases_{kind}": row for kind, row in zip(_SUMS, sums, strict=True)}
+        return FeatureRows(_SUMS, link_sums(tables["links"], starts, pairs))
 
 
 def _normalised(shard: Shard) -> csr_array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import NO_FEATURES, FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.tasks import DataShape
 from cfgraph.ranking.training_data import TrainingData
@@ -55,17 +55,17 @@ class FeatureGroup:
         """users × items by one of its sources, or a single row that holds for all users."""
         raise NotImplementedError
 
-    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         """Features whose size varies between users and fits, such as sums over a history.
 
         The pipeline divides each by its mean over the user's best items. A task about orders has
         shares in their place.
         """
-        return {}
+        return NO_FEATURES
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         """Features that mean the same for every user."""
-        return {}
+        return NO_FEATURES
 
     def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         """Those of its features that the blend reads."""
@@ -79,3 +79,10 @@ class FeatureGroup:
             if isinstance(table, np.ndarray) and len(table) != items:
                 return False
         return True
+
+
+class PreparedGroup(NamedTuple):
+    """A group of features, with the tables that it computed from the training rows."""
+
+    group: FeatureGroup
+    tables: Tables

@@ -5,7 +5,7 @@ import numpy as np
 from cfgraph.base.arrays import Array
 from cfgraph.base.compiled import compiled
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Tables
 from cfgraph.ranking.tasks import LATER, DataShape
@@ -35,13 +35,12 @@ class LowRank(FeatureGroup):
         tilt = (rows.buyers**_TILT).astype(np.float32)
         return {"basis": basis, "rows": basis_rows, "ranks": ranks, "tilt": tilt}
 
-    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
-        histories = context.users.histories
+    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         ranks = np.array(tables["ranks"], np.int32)
         found = np.zeros((len(ranks), len(pairs.items)), np.float32)
-        entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
-        _project(tables["basis"], tables["rows"], ranks, tables["tilt"], entries, pairs[:2], found)
-        return {f"projection_{rank}": row for rank, row in zip(ranks, found, strict=True)}
+        basis = tables["basis"], tables["rows"]
+        _project(*basis, ranks, tables["tilt"], context.entries, pairs[:2], found)
+        return FeatureRows(tuple(f"projection_{rank}" for rank in tables["ranks"]), found)
 
     def fits(self, tables: Tables, items: int) -> bool:
         basis = tables["basis"]

@@ -5,7 +5,7 @@ import numpy as np
 from cfgraph.base.arrays import Array
 from cfgraph.base.compiled import compiled
 from cfgraph.ranking import habits
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import CLUE, GATE, SHARE, TILT, BlendTerm, FeatureGroup, Tables
 from cfgraph.ranking.features.sales import trend
@@ -74,14 +74,14 @@ class OwnItems(FeatureGroup):
             "has_views": data.ratings.is_graded,
         }
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         names = _WITH_VIEWS if tables["has_views"] else _WITHOUT_VIEWS
         found = np.zeros((len(names), len(pairs.items)), np.float32)
         is_known = context.users.rows >= 0
         _describe(
             *context.habits, tuple(tables["usual"]), tables["trend"], is_known, pairs[:], found
         )
-        return dict(zip(names, found, strict=True))
+        return FeatureRows(tuple(names), found)
 
     def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         every = _WITH_VIEWS if tables["has_views"] else _WITHOUT_VIEWS

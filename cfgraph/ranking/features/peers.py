@@ -5,7 +5,7 @@ import numpy as np
 from cfgraph.base.arrays import Array, Csr, arrays_of, compact
 from cfgraph.base.compiled import compiled
 from cfgraph.graph.cooccurrence.products import select
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Tables
 from cfgraph.ranking.tasks import LATER, DataShape
@@ -29,12 +29,11 @@ class Peers(FeatureGroup):
         rows.data = weights.astype(np.float32)
         return {"buyers": compact(rows.T, np.float32), "rows": rows}
 
-    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
-        histories = context.users.histories
-        entries = histories.indptr.astype(np.int32), histories.items.astype(np.int32)
+    def signals(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         sums = np.zeros((2, len(pairs.items)), np.float32)
-        _vote(arrays_of(tables["buyers"]), arrays_of(tables["rows"]), entries, pairs[:2], sums)
-        return {"peers": sums[0], "closest_peers": sums[1]}
+        buyers = arrays_of(tables["buyers"])
+        _vote(buyers, arrays_of(tables["rows"]), context.entries, pairs[:2], sums)
+        return FeatureRows(("peers", "closest_peers"), sums)
 
     def fits(self, tables: Tables, items: int) -> bool:
         users = tables["rows"].shape[0]

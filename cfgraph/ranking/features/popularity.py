@@ -3,7 +3,7 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
 from cfgraph.ranking.tasks import DataShape
@@ -29,13 +29,14 @@ class Popularity(FeatureGroup):
     def score(self, name: str, tables: Tables, context: Context) -> Floats:
         return tables["buyers"]
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         histories = context.users.histories
         logs = np.log(tables["buyers"][histories.items] + _LEAST_BUYERS)
         totals = np.bincount(context.entry_users, logs, histories.size)
-        return {
+        found = {
             "buyers": tables["buyers"][pairs.items],
             "mean_log_popularity": (totals / np.maximum(histories.lengths, 1))[pairs.users],
             "user_items": histories.lengths[pairs.users].astype(float),
             "own_strength": np.append(np.minimum(histories.values, 1), 0)[pairs.entries],
         }
+        return FeatureRows.stack(found)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cfgraph.base.arrays import Floats
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import SHARE, TILT, BlendTerm, FeatureGroup, Source, Tables
 from cfgraph.ranking.tasks import LATER, DataShape
@@ -63,8 +63,8 @@ class Sales(FeatureGroup):
     def score(self, name: str, tables: Tables, context: Context) -> Floats:
         return tables[BEST_SELLERS]
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
-        return dict(zip(tables["names"], tables["by_item"][pairs.items].T, strict=True))
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
+        return FeatureRows(tuple(tables["names"]), tables["by_item"].take(pairs.items, axis=0).T)
 
     def fits(self, tables: Tables, items: int) -> bool:
         has_every_column = tables["by_item"].shape == (items, len(tables["names"]))

@@ -7,7 +7,7 @@ from cfgraph.base.arrays import Array, Floats, row_of_entries
 from cfgraph.base.compiled import compiled
 from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.together import OrderTable, together
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import CLUE, GATE, TILT, BlendTerm, FeatureGroup, Source, Tables
 from cfgraph.ranking.links import LINKS, link_sums, spread
@@ -52,7 +52,7 @@ class SameOrder(FeatureGroup):
     def score(self, name: str, tables: Tables, context: Context) -> Floats:
         return spread(tables["links"], context.starts, tables["start"])
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         starts = context.starts
         evidence = (
             tables["orders"][starts.items] if context.task == CART else starts.weights[:, 0].copy()
@@ -61,7 +61,7 @@ class SameOrder(FeatureGroup):
         found = np.empty((len(_FEATURES), len(pairs.items)), np.float32)
         by_item = tables["popularity"], tables["log_popularity"]
         _describe(starts.indptr, evidence, sums, by_item, pairs.indptr, pairs.items, found)
-        return dict(zip(_FEATURES, found, strict=True))
+        return FeatureRows(_FEATURES, found)
 
     def terms(self, tables: Tables, task: str) -> dict[str, BlendTerm]:
         return {

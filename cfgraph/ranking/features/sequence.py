@@ -8,7 +8,7 @@ from cfgraph.data.histories import Histories
 from cfgraph.data.orders.numbering import Orders
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
-from cfgraph.ranking.candidates import Columns, Pairs
+from cfgraph.ranking.candidates import FeatureRows, Pairs
 from cfgraph.ranking.context import Context
 from cfgraph.ranking.features.group import FeatureGroup, Source, Tables
 from cfgraph.ranking.links import Starts, add_links, link_sums, spread
@@ -68,11 +68,11 @@ class Sequence(FeatureGroup):
             np.add.at(scores, (row_of_entries(latest.indptr), latest.items), 2 * places**-0.5)
         return scores
 
-    def features(self, tables: Tables, context: Context, pairs: Pairs) -> Columns:
+    def features(self, tables: Tables, context: Context, pairs: Pairs) -> FeatureRows:
         latest, places = _latest(context.orders)
         weights = [places == 1, places == 2, 1 / places, np.ones(len(places))]
         starts = Starts.weighted(latest, *weights)
-        found: Columns = {}
+        found: dict[str, Floats] = {}
         for links in ("next", "forward", "backward", "both_ways"):
             rows = link_sums(tables[links], starts, pairs)
             found |= {f"{links}_from_{name}": rows[at] for at, name in enumerate(_STARTS)}
@@ -89,14 +89,14 @@ class Sequence(FeatureGroup):
             found[name] = tables[name][pairs.items]
         last_items = np.append(0, latest.items)[latest.indptr[1:]]
         found["buyers_of_last_item"] = tables["popular"][last_items][pairs.users]
-        entries = context.entry_of(row_of_entries(latest.indptr), latest.items)
+        entries = context.pair_up(latest.indptr, latest.items)[0].entries
         since = np.zeros(len(context.entry_users) + 1)
         since[entries] = places  # of repeated entries, the last is kept
         asked = pairs.entries
         found["own_places_since"] = since[asked]
         found["own_recent_rows"] = np.bincount(entries, 1 / places, len(since))[asked].astype(float)
         found["user_rows"] = context.orders.lengths[pairs.users].astype(float)
-        return found
+        return FeatureRows.stack(found)
 
 
 def _latest(orders: Orders) -> tuple[Histories, Floats]:

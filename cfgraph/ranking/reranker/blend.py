@@ -53,10 +53,11 @@ class Layout(NamedTuple):
         """The number of the blend's weights, which belong to the first rows."""
         return len(self.gate_of) + self.gates + self.tilts
 
-    def about_users(self, matrix: Floats) -> Floats:
+    @property
+    def about_users(self) -> Indices:
         """The rows that are the same for all of a user's candidates."""
-        gates = matrix[len(self.gate_of) : len(self.gate_of) + self.gates]
-        return np.concatenate([gates, matrix[self.weights : self.weights + self.clues]])
+        gates = len(self.gate_of) + np.arange(self.gates)
+        return np.append(gates, self.weights + np.arange(self.clues))
 
     def prior(self, terms: Mapping[str, BlendTerm]) -> Floats:
         return np.array([terms[name].prior for name in self.names[: self.weights]])
@@ -65,7 +66,7 @@ class Layout(NamedTuple):
 def blend(layout: Layout, weights: Floats, matrix: Floats) -> Floats:
     """The score of each candidate. `matrix` is features × candidates."""
     scores = np.empty(matrix.shape[1], np.float32)
-    _blend(matrix, layout.gate_of, layout.gates, weights, scores, np.empty((0, 0), np.float32))
+    blend_into(matrix, layout.gate_of, layout.gates, weights, scores, np.empty((0, 0), np.float32))
     return scores
 
 
@@ -105,7 +106,7 @@ def _slopes(layout: Layout, weights: Floats, examples: Examples) -> tuple[Floats
     """The gradient of the log likelihood, and the Fisher information."""
     scores = np.empty(len(examples.hits), np.float32)
     jacobian = np.empty((len(weights), len(scores)), np.float32)
-    _blend(examples.features, layout.gate_of, layout.gates, weights, scores, jacobian)
+    blend_into(examples.features, layout.gate_of, layout.gates, weights, scores, jacobian)
     expected = examples.expected_hits(scores)
     gradient = jacobian @ (examples.hit_weights - expected)
     _centre(jacobian, examples.indptr, expected)
@@ -113,10 +114,10 @@ def _slopes(layout: Layout, weights: Floats, examples: Examples) -> tuple[Floats
 
 
 @compiled
-def _blend(
+def blend_into(
     matrix: Array, gate_of: Array, gates: int, weights: Array, scores: Array, jacobian: Array
 ) -> None:
-    """If `jacobian` has rows, it gets each score's derivative by each weight."""
+    """Fills in the scores, and if `jacobian` has rows their derivatives by each weight."""
     shares = len(gate_of)
     size = len(scores)
     opened = np.ones((gates + 1, size), np.float32)

@@ -8,15 +8,18 @@ forecast for the whole shop, from `level.py`.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit
 
-from cfgraph.base.arrays import Flags, Floats
-from cfgraph.ranking.candidates import Columns
-from cfgraph.ranking.reranker.blend import Layout, blend
-from cfgraph.ranking.reranker.trees import Trees
+from cfgraph.base.arrays import Array, Flags, Floats
+from cfgraph.base.compiled import compiled
+from cfgraph.base.threads import once
+from cfgraph.ranking.candidates import FeatureRows, find_rows
+from cfgraph.ranking.reranker.blend import Layout, blend, blend_into
+from cfgraph.ranking.reranker.trees import BLOCK, NO_TREES, Trees, add_trees
+
+Chances = TypeVar("Chances", float, Floats)
 
 _NEVER = 1e-6  # a factor on an own item's chance, where nobody has taken an item twice
 
@@ -29,9 +32,9 @@ class Weigher(NamedTuple):
     trees: Trees | None = None
 
     def log_odds(self, layout: Layout, matrix: Floats) -> Floats:
+        """Before the trees, which training then fits to what is left."""
         odds = self.calibration[0] + self.calibration[1] * blend(layout, self.weights, matrix)
-        odds = odds + self.calibration[2:] @ layout.about_users(matrix)
-        return odds if self.trees is None else odds + self.trees.log_odds(matrix)
+        return odds + self.calibration[2:] @ matrix[layout.about_users]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,35 +56,84 @@ class Reranker:
     def trees(self) -> int:
         return sum(len(each.trees.leaves) for each in self.weighers if each.trees is not None)
 
-    def matrix(self, features: Columns) -> Floats:
-        return np.array([features[name] for name in self.layout.names], np.float32)
+    @once
+    def _arrays(self) -> tuple[Any, Any]:
+        """The model of new items and that of own ones, as `_predict` takes them."""
+        layout = np.array(self.layout.gate_of), self.layout.gates, self.layout.about_users
+        comes = np.zeros(0) if self.comes is None else np.array(self.comes)
 
-    def predict(self, features: Columns, is_own: Flags) -> Floats:
-        return self.predict_columns(self.matrix(features), is_own)
+        def flatten(weigher: Weigher, factor: float, level: float) -> tuple[Any, ...]:
+            trees = tuple(map(np.array, weigher.trees or NO_TREES))
+            linear = np.array(weigher.weights), np.array(weigher.calibration), comes
+            return layout, linear, trees, factor, float(level)
 
-    def predict_columns(self, matrix: Floats, is_own: Flags) -> Floats:
-        """As `predict`, from a features × candidates matrix in the order of the layout."""
-        has_own = is_own.any()
-        if self.for_own is None or not has_own:
-            odds = self.for_new.log_odds(self.layout, matrix)
-        else:
-            odds = np.empty(len(is_own))
-            for weigher, among in ((self.for_new, ~is_own), (self.for_own, is_own)):
-                odds[among] = weigher.log_odds(self.layout, matrix.compress(among, axis=1))
-        chances = expit(odds)
-        if self.comes is not None:
-            chances *= expit(self.comes[0] + self.comes[1:] @ self.layout.about_users(matrix))
-        if not has_own:
-            return at_level(chances, self.levels[0])
-        if self.for_own is None and self.has_chances:
-            chances[is_own] *= _NEVER
-        return self.at_levels(chances, is_own)
+        of_own = _NEVER if self.for_own is None and self.has_chances else 1.0
+        return (
+            flatten(self.for_new, 1.0, self.levels[0]),
+            flatten(self.for_own or self.for_new, of_own, self.levels[1]),
+        )
 
-    def at_levels(self, chances: Floats, is_own: Flags) -> Floats:
-        return np.where(is_own, *(at_level(chances, level) for level in self.levels[::-1]))
+    def predict(self, features: FeatureRows, is_own: Flags) -> Floats:
+        rows = find_rows(features.names, self.layout.names)
+        chances = np.empty(len(is_own))
+        for_new, for_own = self._arrays
+        if _predict(features.values, rows, is_own, False, chances, *for_new) < len(chances):
+            _predict(features.values, rows, is_own, True, chances, *for_own)
+        return chances
 
 
-def at_level(chances: Floats, level: float) -> Floats:
+@compiled
+def _predict(
+    values: Array,
+    rows: Array,
+    is_own: Array,
+    kind: bool,
+    chances: Array,
+    layout: tuple[Array, int, Array],
+    linear: tuple[Array, Array, Array],
+    trees: tuple[Array, Array, Array, Array],
+    factor: float,
+    level: float,
+) -> int:
+    """Fills in the chances of the candidates whose `is_own` is `kind`, and counts them."""
+    gate_of, gates, about_users = layout
+    weights, calibration, comes = linear
+    places = np.empty(len(is_own) + 1, np.uint32)
+    count = 0
+    for at in range(len(is_own)):
+        places[count] = at
+        count += is_own[at] == kind
+    block = np.zeros((len(rows), BLOCK), np.float32)
+    blended = np.empty(BLOCK, np.float32)
+    for start in range(0, count, BLOCK):
+        chosen = places[start : min(start + BLOCK, count)]
+        for row in range(len(rows)):
+            line = values[rows[row]]
+            for at in range(len(chosen)):
+                block[row, at] = line[chosen[at]]
+        blend_into(block, gate_of, gates, weights, blended, block[:0])
+        of_trees = np.zeros(BLOCK, np.float32)
+        add_trees(trees, block, of_trees)
+        for at in range(len(chosen)):
+            odds = calibration[0] + calibration[1] * blended[at] + of_trees[at]
+            odds += _weigh(calibration[2:], about_users, block, at)
+            chance = factor / (1 + np.exp(-odds))
+            if len(comes):
+                chance /= 1 + np.exp(-comes[0] - _weigh(comes[1:], about_users, block, at))
+            chances[chosen[at]] = at_level(chance, level)
+    return count
+
+
+@compiled
+def _weigh(coefficients: Array, rows: Array, block: Array, at: int) -> float:
+    total = 0.0
+    for term in range(len(rows)):
+        total += coefficients[term] * block[rows[term], at]
+    return total
+
+
+@compiled
+def at_level(chances: Chances, level: float) -> Chances:
     """Scales chances by the level of demand, without taking any past 1.
 
     Below 1, fewer users return, so a chance shrinks in proportion. Above 1, users return more

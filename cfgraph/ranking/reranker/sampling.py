@@ -58,7 +58,7 @@ def replay_fold(
     pipeline: Pipeline, fold: Fold, offered: ItemFilter, sampling: Sampling, seed: int
 ) -> FoldReplay:
     """Retrieves candidates and features for the fold's users, and labels them by its truth."""
-    terms = pipeline.terms(fold.task)
+    plan = pipeline.plan(fold.task)
     totals = np.sqrt(pipeline.support).cumsum()
     count = _RANDOM_CANDIDATES if sampling.has_chances else 0
 
@@ -67,9 +67,9 @@ def replay_fold(
         context = pipeline.context(some.users)
         random = np.random.default_rng([seed, sampling.age - LAST_YEAR, span.start])
         drawn = totals.searchsorted(totals[-1] * random.random((some.size, count))).astype(np.int32)
-        candidates, features = pipeline.shortlist(context, offered, 0, drawn)
-        layout = Layout.arrange(terms, list(features))
-        matrix = np.array([features[name] for name in layout.names], np.float32)
+        candidates, features = plan.shortlist(context, offered, 0, drawn)
+        layout = Layout.arrange(plan.terms, features.names)
+        matrix = features.select(layout.names)
         lists = RecordedLists.start(some, context, candidates, offered, sampling.age)
         unscored = ValidationLists(lists, matrix, sampling.halves[span], sampling.weight)
         examples = _sample_examples(unscored, some.repeats(), sampling, random)
@@ -79,7 +79,7 @@ def replay_fold(
     layouts, examples, unscored = zip(*parallel(serve, spans, "Replaying"), strict=True)
     by_half = [list(half) for half in zip(*examples, strict=True)]
     validated = list(filter(None, unscored))
-    return FoldReplay(layouts[0], layouts[0].prior(terms), by_half, validated, fold.owner)
+    return FoldReplay(layouts[0], layouts[0].prior(plan.terms), by_half, validated, fold.owner)
 
 
 def _sample_examples(

@@ -143,7 +143,7 @@ def _calibrate(
     designs = []
     for half in halves:
         scores = blend(layout, weights, half.features)
-        designs.append(np.vstack([np.ones(len(scores)), scores, layout.about_users(half.features)]))
+        designs.append(np.vstack([np.ones(len(scores)), scores, half.features[layout.about_users]]))
     trials = Trials(
         np.hstack(designs),
         np.concatenate([half.hits for half in halves]),

@@ -12,11 +12,11 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices
 from cfgraph.base.compiled import compiled
+from cfgraph.base.lanes import BLOCK, rule_out
 
 LEAVES = 32
 EVERY_LEAF = 0xFFFFFFFF
 _DE_BRUIJN = 0x077CB531  # its product with a power of two has five top bits of its own
-_AT_ONCE = 256
 
 
 class Trees(NamedTuple):
@@ -50,37 +50,37 @@ class Trees(NamedTuple):
 
     def log_odds(self, features: Floats) -> Floats:
         """`features` is features × candidates, in single precision."""
-        total = np.zeros(features.shape[1], np.float32)
-        _add_trees((self.features, self.thresholds, self.survivors), self.leaves, features, total)
-        return total
+        return _log_odds(self[:], features)
 
 
 SLOTS = [(_DE_BRUIJN << leaf & 0xFFFFFFFF) >> 27 for leaf in range(LEAVES)]
+NO_TREES = Trees._make(np.zeros((0, LEAVES), kind) for kind in ("i4", "f4", "u4", "f4"))
 
 
 @compiled
-def _add_trees(
-    tests: tuple[Array, Array, Array], leaves: Array, features: Array, total: Array
-) -> None:
-    feature, threshold, survivors = tests
-    possible = np.empty(_AT_ONCE, np.uint32)
-    everything = np.uint32(0xFFFFFFFF)
-    block = np.empty((len(features), _AT_ONCE), np.float32)
-    for start in range(0, len(total), _AT_ONCE):
-        part = total[start : start + _AT_ONCE]
+def _log_odds(trees: tuple[Array, Array, Array, Array], features: Array) -> Floats:
+    size = features.shape[1]
+    total = np.zeros(size + BLOCK, np.float32)
+    block = np.zeros((len(features), BLOCK), np.float32)
+    for start in range(0, size, BLOCK):
         for row in range(len(features)):
-            for at in range(len(part)):
+            for at in range(min(BLOCK, size - start)):
                 block[row, at] = features[row, start + at]
-        for tree in range(len(feature)):
-            for at in range(len(part)):
-                possible[at] = everything
-            for test in range(feature.shape[1]):
-                values = block[feature[tree, test]]
-                bar = threshold[tree, test]
-                kept = survivors[tree, test]
-                for at in range(len(part)):
-                    possible[at] &= kept if values[at] > bar else everything
-            own = leaves[tree]
-            for at in range(len(part)):
-                lowest = np.uint32(possible[at] & np.uint32(~possible[at] + np.uint32(1)))
-                part[at] += own[np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)]
+        add_trees(trees, block, total[start : start + BLOCK])
+    return total[:size]
+
+
+@compiled
+def add_trees(trees: tuple[Array, Array, Array, Array], block: Array, total: Array) -> None:
+    """Adds the log odds of a block of features × `BLOCK` candidates."""
+    feature, threshold, survivors, leaves = trees
+    possible = np.empty(BLOCK, np.uint32)
+    for tree in range(len(feature)):
+        for at in range(BLOCK):
+            possible[at] = EVERY_LEAF
+        for test in range(feature.shape[1]):
+            row = np.uint32(feature[tree, test])
+            rule_out(possible, block, row, threshold[tree, test], survivors[tree, test])
+        for at in range(BLOCK):
+            lowest = np.uint32(possible[at] & np.uint32(~possible[at] + np.uint32(1)))
+            total[at] += leaves[tree, np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)]

@@ -12,12 +12,13 @@ from cfgraph.data.query.request import Request
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.ranking.backtest.recorded import RecordedLists
 from cfgraph.ranking.backtest.splitter import LAST_YEAR
+from cfgraph.ranking.candidates import FeatureRows
 from cfgraph.ranking.reranker.blend import Layout
 from cfgraph.ranking.reranker.boosting import BoostingSettings
 from cfgraph.ranking.reranker.examples import USUAL_LIST, Examples
 from cfgraph.ranking.reranker.level import forecast_level
 from cfgraph.ranking.reranker.logistic import Trials
-from cfgraph.ranking.reranker.reranker import Reranker
+from cfgraph.ranking.reranker.reranker import Reranker, at_level
 from cfgraph.ranking.reranker.sampling import FoldReplay, ValidationLists
 from cfgraph.ranking.reranker.training import fit_return_model, train_reranker
 
@@ -68,7 +69,7 @@ def _collect_return_trials(layout: Layout, unscored: Sequence[ValidationLists]) 
     weights = []
     for lists, features, _, weight in unscored:
         counts = (np.diff(lists.candidates.indptr) > 0) & (lists.age != LAST_YEAR)
-        designs.append(layout.about_users(features[:, lists.candidates.indptr[:-1][counts]]))
+        designs.append(features[:, lists.candidates.indptr[:-1][counts]][layout.about_users])
         came.append(lists.truth.lengths[counts] > 0)
         weights.append(weight * lists.stands_for[counts])
     return Trials(np.hstack(designs), np.concatenate(came), np.concatenate(weights))
@@ -80,7 +81,8 @@ def _score_unseen(part: ValidationLists, unseen: Sequence[Reranker]) -> Recorded
     for half in np.unique(part.halves):
         among = (part.halves == half)[candidates.users]
         features = part.features if among.all() else part.features.compress(among, axis=1)
-        scores[among] = unseen[half].predict_columns(features, candidates.is_own[among])
+        rows = FeatureRows(unseen[half].layout.names, features)
+        scores[among] = unseen[half].predict(rows, candidates.is_own[among])
     return replace(part.lists, scores=scores, has_chances=unseen[0].has_chances)
 
 
@@ -96,5 +98,6 @@ def _forecast_levels(lists: RecordedLists, graph: ItemGraph) -> tuple[float, ...
 
 
 def _apply_levels(lists: RecordedLists, served: Reranker) -> RecordedLists:
-    scores = served.at_levels(lists.scores.astype(float), lists.candidates.is_own)
+    of_new, of_own = (at_level(lists.scores.astype(float), level) for level in served.levels)
+    scores = np.where(lists.candidates.is_own, of_own, of_new)
     return replace(lists, scores=scores.astype(np.float32))
