@@ -20,13 +20,20 @@ from cfgraph.base.spelling import either
 from cfgraph.data.feedback import FEEDBACK
 from cfgraph.graph.builders import ALSGraph, BM25Graph, RatingsGraph, TfidfGraph
 from cfgraph.graph.view import PARTS
-from cfgraph.learners import built_in
-from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner, hookimpl, hooks
+from cfgraph.learners.cuts.mincut import Mincut
+from cfgraph.learners.cuts.mst import MST
+from cfgraph.learners.diffusion.diffusion import Diffusion
+from cfgraph.learners.laplacian.laplacian import Laplacian
+from cfgraph.learners.laplacian.smoothing import CM, GMF, LLReg
+from cfgraph.learners.ltr.ltr import LTR
+from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner, hooks
 
 C = TypeVar("C", bound=Component)
 T = TypeVar("T")
 
 BUILT_IN = "built-in"
+_LEARNERS = LTR, Laplacian, MST, CM, LLReg, GMF, Mincut, Diffusion
+_GRAPH_BUILDERS = RatingsGraph, BM25Graph, TfidfGraph, ALSGraph
 DEFAULT_GRAPH = "ratings"
 _DEFAULT_LEARNERS = {"ratings": "ltr", "likes": "ltr", "interactions": "diffusion"}
 ALIASES = {"kernel-ridge": "ltr"}  # of learners; a plugin that takes such a name keeps it
@@ -53,14 +60,12 @@ class Registry:
     """Plugins load one by one, so that a broken one stops no other."""
 
     def __init__(self) -> None:
-        self._manager = pluggy.PluginManager("cfgraph")
-        self._manager.add_hookspecs(hooks)
         self._lock = Lock()
         self._found: dict[type[Component], dict[str, tuple[Any, str]]] = {k: {} for k in _KINDS}
         self._replaceable: set[str] = set()
         self._installed_loaded = False
         self.problems: list[str] = []
-        for plugin in (built_in, RatingsGraph, BM25Graph, TfidfGraph, ALSGraph):
+        for plugin in (*_LEARNERS, *_GRAPH_BUILDERS):
             self.add(plugin, BUILT_IN)
 
     def _load_installed(self) -> None:
@@ -79,7 +84,15 @@ class Registry:
     def add(self, plugin: Any, origin: str, replaceable: bool = False) -> None:
         """`plugin` is a class to register, or a module or object with hooks."""
         with self._lock:
-            offers = self._offers(_as_hooks(plugin), origin)
+            try:
+                offers = _find_offers(plugin)
+            except Exception as error:
+                raise _failure(origin, error) from error
+            if not offers:
+                raise PluginError(
+                    f"The plugin {origin} offers nothing. Define a Learner subclass with a `name`, "
+                    "or mark a hook such as cfgraph_learners with @hookimpl."
+                )
             for kind, component in offers:
                 _validate(kind, component, origin)
                 holder, owner = self._found[kind].get(component.name, (component, origin))
@@ -91,30 +104,8 @@ class Registry:
             for kind, component in offers:
                 if self._found[kind].get(component.name, (None,))[0] is not component:
                     self._found[kind][component.name] = component, origin
-            self._replaceable |= {origin} if replaceable else set()
-
-    def _offers(self, plugin: Any, origin: str) -> list[tuple[type[Component], Any]]:
-        # Each plugin is called on its own, so that whatever it raises can be laid at its door.
-        try:
-            self._manager.register(plugin, origin)
-            self._manager.check_pending()
-            offers = [
-                (kind, component)
-                for kind, (hook, _) in _KINDS.items()
-                for result in getattr(self._manager.hook, hook)()
-                for component in (result if isinstance(result, list | tuple) else [result])
-            ]
-        except Exception as error:
-            raise _failure(origin, error) from error
-        finally:
-            if self._manager.has_plugin(origin):
-                self._manager.unregister(name=origin)
-        if not offers:
-            raise PluginError(
-                f"The plugin {origin} offers nothing. Define a Learner subclass with a `name`, "
-                "or mark a hook such as cfgraph_learners with @hookimpl."
-            )
-        return offers
+            if replaceable:
+                self._replaceable.add(origin)
 
     def all(self, kind: type[C]) -> dict[str, tuple[type[C], str]]:
         """Each class by name, with where it came from."""
@@ -163,25 +154,32 @@ def _failure(origin: str, error: BaseException) -> PluginError:
     return PluginError(f"The plugin {origin} failed to load: {type(error).__name__}: {cause}.")
 
 
-def _as_hooks(plugin: Any) -> Any:
-    """A class, or a module that has classes but no hooks, gets hooks that return them."""
+def _find_offers(plugin: Any) -> list[tuple[type[Component], Any]]:
+    """A class offers itself, and a module without hooks the classes that it defines."""
+    members = [getattr(plugin, name, None) for name in dir(plugin)]
     if isinstance(plugin, type) and issubclass(plugin, Component):
         classes = [plugin]
-    elif any(hasattr(value, "cfgraph_impl") for value in _members(plugin)):
-        return plugin() if isinstance(plugin, type) else plugin
+    elif any(hasattr(member, "cfgraph_impl") for member in members):
+        return _call_hooks(plugin() if isinstance(plugin, type) else plugin)
     else:
         home = getattr(plugin, "__name__", None)
-        classes = [c for c in _members(plugin) if isinstance(c, type) and c.__module__ == home]
-        classes = [c for c in classes if issubclass(c, Component) and hasattr(c, "name")]
-
-    def hook_for(kind: type) -> Any:
-        return staticmethod(hookimpl(lambda: [c for c in classes if issubclass(c, kind)]))
-
-    return type("Hooks", (), {hook: hook_for(kind) for kind, (hook, _) in _KINDS.items()})()
+        classes = [c for c in members if isinstance(c, type) and c.__module__ == home]
+        classes = [c for c in classes if hasattr(c, "name")]
+    return [(kind, each) for kind in _KINDS for each in classes if issubclass(each, kind)]
 
 
-def _members(plugin: Any) -> list[Any]:
-    return [getattr(plugin, name, None) for name in dir(plugin)]
+def _call_hooks(plugin: Any) -> list[tuple[type[Component], Any]]:
+    """Each plugin is called on its own, so that whatever it raises can be laid at its door."""
+    manager = pluggy.PluginManager("cfgraph")
+    manager.add_hookspecs(hooks)
+    manager.register(plugin)
+    manager.check_pending()
+    return [
+        (kind, component)
+        for kind, (hook, _) in _KINDS.items()
+        for result in getattr(manager.hook, hook)()
+        for component in (result if isinstance(result, list | tuple) else [result])
+    ]
 
 
 def _validate(kind: type[Component], component: Any, origin: str) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.compiled import compiled
 from cfgraph.bounds.formulas.losses import losses
 from cfgraph.data.scale import Scale
 from cfgraph.graph.item_graph import ItemGraph
@@ -94,7 +95,7 @@ class HiddenErrors:
     def rating_scores(self, scale: Scale, lean: float) -> Floats:
         """The smallest factor at which `intervals` would hold each rating."""
         error = self.rating - self.prediction
-        toward = _leaning(self.prediction, scale, lean)
+        toward = _leaning(self.prediction, float(scale.low), float(scale.high), lean)
         return np.abs(error) / (self.error_scale * (1 + np.sign(error) * toward))
 
 
@@ -108,17 +109,28 @@ def renumbered(rows: Indices, new_rows: Indices) -> tuple[Indices, Flags]:
 def intervals(
     predictions: Floats, reach: Floats, scale: Scale, lean: float
 ) -> tuple[Floats, Floats]:
-    # Widened by a rounding error, so that a rating exactly on the edge stays inside.
-    reach = reach * (1 + 1e-12)
-    toward = _leaning(predictions, scale, lean)
-    lower = predictions - reach * (1 - toward)
-    upper = predictions + reach * (1 + toward)
-    return scale.clip(lower), scale.clip(upper)
+    return _intervals(predictions, reach, float(scale.low), float(scale.high), lean)
 
 
-def _leaning(predictions: Floats, scale: Scale, lean: float) -> Floats:
+@compiled
+def _intervals(
+    predictions: Floats, reach: Floats, low: float, high: float, lean: float
+) -> tuple[Floats, Floats]:
+    toward = _leaning(predictions, low, high, lean)
+    lower = np.empty(len(predictions))
+    upper = np.empty(len(predictions))
+    for at in range(len(predictions)):
+        # Widened by a rounding error, so that a rating exactly on the edge stays inside.
+        wide = reach[at] * (1 + 1e-12)
+        lower[at] = min(max(predictions[at] - wide * (1 - toward[at]), low), high)
+        upper[at] = min(max(predictions[at] + wide * (1 + toward[at]), low), high)
+    return lower, upper
+
+
+@compiled
+def _leaning(predictions: Floats, low: float, high: float, lean: float) -> Floats:
     """Ratings bunch toward the nearer end of the scale."""
-    return lean * (2 * (predictions - scale.low) / (scale.width or 1.0) - 1)
+    return lean * (2 * (predictions - low) / (high - low or 1.0) - 1)
 
 
 def _typical_items(graph: ItemGraph, count: int) -> Indices:

@@ -11,6 +11,7 @@ from cfgraph.plugin import (
     Batch,
     Floats,
     GraphView,
+    Indices,
     Interactions,
     Learner,
     State,
@@ -82,47 +83,36 @@ class Diffusion(Learner):
     def prepare(self, graph: GraphView, seed: int) -> State:
         rows = graph.interactions
         state = BUILDERS[self._filter(rows)](rows, self.settings, seed)
-        popular, in_season = rows.popularity, rows.in_season
-        boosts = [
-            in_season**power for power in (self.settings.season, self.settings.dormant_season)
-        ]
+        powers = self.settings.season, self.settings.dormant_season
+        boosts = np.array([rows.in_season**power for power in powers])
         return state | {
             "outward": state["outward"].astype(np.float32),
-            "boosts": (np.array(boosts) * state["outward"]).astype(np.float32),
-            "popular": popular.astype(np.float32),
+            "boosts": (boosts * state["outward"]).astype(np.float32),
+            "popular": rows.popularity.astype(np.float32),
         }
 
     def _weights(self, batch: Batch) -> Floats:
         how = Weighting(self.settings.weight, self.settings.half_life)
         return how.graded(batch.graph.is_graded).of_history(batch.counts, batch.ages)
 
-    def _finish(self, batch: Batch, state: State, scores: Floats) -> Floats:
-        """Turn propagated values into scores in place. Returns what each row was divided by."""
-        lengths = np.diff(batch.indptr)
-        dormant = np.full(len(lengths), batch.ages is not None)
-        if batch.ages is not None:
-            dormant[np.arange(len(lengths)).repeat(lengths)[batch.ages <= _ACTIVE_DAYS]] = False
-        # Whatever a slow fading gives to baskets, long histories make up for by a faster one.
-        power, beyond = self.settings.fading, np.maximum((1.0 + lengths) / (1 + _BASKET), 1)
-        fading = (2 / (1.0 + lengths)) ** power * beyond ** (3 * (power - 2))
-        shares = (self.settings.popularity / 4 * fading).astype(np.float32)
-        peaks = np.empty(len(lengths), np.float32)
+    def _score(self, batch: Batch, state: State) -> tuple[Floats, Floats]:
+        """users × items scores, and what each user's propagated values were divided by."""
+        scores = propagate(state, batch.indptr, batch.items, self._weights(batch))
         per_item = state["outward"], state["boosts"], state["popular"]
-        _blend(scores, (batch.indptr, batch.items), per_item, (dormant, shares, peaks))
-        return peaks
+        popularity = float(self.settings.popularity), float(self.settings.fading)
+        return scores, _blend(scores, batch.indptr, batch.items, batch.ages, per_item, popularity)
 
     def complete_batch(self, batch: Batch, state: State) -> Floats:
-        scores = propagate(state, batch.indptr, batch.items, self._weights(batch))
-        self._finish(batch, state, scores)
-        return scores
+        return self._score(batch, state)[0]
 
     def complete(self, task: Task, state: State) -> Floats:
         return self.complete_batch(_alone(task), state)[0, task.targets]
 
     def contributions(self, task: Task, state: State) -> Floats:
         """Each entry's part in the score; popularity makes up the rest."""
-        weights = self._weights(batch := _alone(task))
-        peak = self._finish(batch, state, propagate(state, batch.indptr, batch.items, weights))[0]
+        batch = _alone(task)
+        weights = self._weights(batch)
+        peak = self._score(batch, state)[1][0]
         active = task.ages is None or bool((task.ages <= _ACTIVE_DAYS).any())
         parts = []
         for first in range(0, len(weights), 64):
@@ -149,18 +139,16 @@ class Diffusion(Learner):
         grid: dict[str, Sequence[Any]] = {"popularity": (0.1, 1.0, 3.0, 10.0, 30.0)}
         grid["fading"] = (0.5, 1.0, 2.0)
         if not rows.has_similarity:
-            filters = ["step"] if chosen == "step" else [chosen, "step"]
-            grid["filter"] = filters
+            grid["filter"] = ["step"] if chosen == "step" else [chosen, "step"]
             if chosen == "ridge":
                 grid |= {"ridge": (2, 5, 10, 20, 40, 80, 200, 500), "damping": (0.0, 0.25)}
             else:
                 grid["tilt"] = (0.15, 0.25, 0.35, 0.45)
-            if chosen == "step" and is_sparse(rows) and self.settings.preset == "fast":
-                grid["local_ridge"] = (0.5, 1.0, 4.0)  # a re-ranker learns the blend itself
-            elif (
-                chosen == "step" and is_sparse(rows) and rows.buyers[rows.sold].mean() < _FEW_BUYERS
-            ):
-                grid["projection"] = (0.0, 1.0, 3.0, 9.0)
+            if chosen == "step" and is_sparse(rows):
+                if self.settings.preset == "fast":  # a re-ranker learns the blend itself
+                    grid["local_ridge"] = (0.5, 1.0, 4.0)
+                elif rows.buyers[rows.sold].mean() < _FEW_BUYERS:
+                    grid["projection"] = (0.0, 1.0, 3.0, 9.0)
             if chosen == "polynomial":
                 grid |= {"low_pass": (0.0, 0.05, 0.1, 0.2), "sharpen": (0.0, 1.0, 1.5, 2.0)}
         if rows.is_dated:
@@ -177,18 +165,31 @@ def _alone(task: Task) -> Batch:
 
 
 @compiled
-def _blend(scores: Floats, histories: _Arrays, per_item: _Arrays, per_user: _Arrays) -> None:
-    (indptr, items), (outward, boosts, popular) = histories, per_item
-    dormant, shares, peaks = per_user
+def _blend(
+    scores: Floats,
+    indptr: Indices,
+    items: Indices,
+    ages: Floats | None,
+    per_item: _Arrays,
+    popularity: tuple[float, float],
+) -> Floats:
+    """Turns propagated values into scores in place. Returns what each row was divided by."""
+    outward, boosts, popular = per_item
+    weight, power = popularity
+    peaks = np.empty(len(scores), np.float32)
     scaled = np.empty(scores.shape[1], np.float32)
     # Positive floats order as their bits do, and a maximum over integers vectorises.
     bits = scaled.view(np.int32)
     peak_bits = peaks.view(np.int32)
     for user in range(len(scores)):
-        line, boost = scores[user], boosts[1 if dormant[user] else 0]
+        first, last = indptr[user], indptr[user + 1]
+        is_dormant = False
+        if ages is not None:
+            is_dormant = not (ages[first:last] <= _ACTIVE_DAYS).any()
+        line, boost = scores[user], boosts[1 if is_dormant else 0]
         for item in range(len(line)):
             scaled[item] = line[item] * outward[item]
-        for entry in range(indptr[user], indptr[user + 1]):
+        for entry in range(first, last):
             scaled[items[entry]] *= np.float32(1e-4)  # a floor, above rounding noise
         largest = np.int32(0)
         for item in range(len(bits)):
@@ -196,6 +197,11 @@ def _blend(scores: Floats, histories: _Arrays, per_item: _Arrays, per_user: _Arr
         peak_bits[user] = largest
         if peaks[user] < 1e-30:
             peaks[user] = 1.0
-        inverse, share = np.float32(1) / peaks[user], shares[user]
+        # Whatever a slow fading gives to baskets, long histories make up for by a faster one.
+        length = 1.0 + last - first
+        fading = (2 / length) ** power * max(length / (1 + _BASKET), 1.0) ** (3 * (power - 2))
+        share = np.float32(weight / 4 * fading)
+        inverse = np.float32(1) / peaks[user]
         for item in range(len(line)):
             line[item] = line[item] * boost[item] * inverse + share * popular[item]
+    return peaks

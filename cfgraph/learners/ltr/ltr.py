@@ -51,6 +51,8 @@ class PseudoTargets:
         self._items = np.concatenate([self._rated, self._unrated])
         costs = 1 / settings.ridge, settings.pseudo_weight / max(len(self._unrated), 1)
         self._costs = np.repeat(costs, [len(self._rated), len(self._unrated)])
+        pseudo = [weights @ task.residuals for _, weights in self._averages()]
+        self._weights = self._solve(np.concatenate([task.residuals, *pseudo]))
 
     def _averages(self) -> Iterator[tuple[slice, Floats]]:
         kernel, rated = self._kernel, self._rated
@@ -61,12 +63,8 @@ class PseudoTargets:
     def _solve(self, right: Floats) -> Floats:
         return self._kernel.solve(self._items, self._costs, right)
 
-    def weights(self, residuals: Floats) -> Floats:
-        pseudo = [weights @ residuals for _, weights in self._averages()]
-        return self._solve(np.concatenate([residuals, *pseudo]))
-
-    def mean(self, weights: Floats, targets: Indices) -> Floats:
-        return self._kernel.apply(self._items, weights, targets)
+    def mean(self, targets: Indices) -> Floats:
+        return self._kernel.apply(self._items, self._weights, targets)
 
     def influence(self, target: Indices) -> Floats:
         """The derivative of one target's value by each rating, through the pseudo-targets too."""
@@ -107,43 +105,53 @@ class LTR(Learner):
         choice: float = setting(0.0, "1/λ: weight on what the user chose to rate", at_least=0)
         content: float = setting(0.1, "Kernel weight on what a catalogue says", at_least=0)
 
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        s = self.settings
+        self._time_weights = time_terms.weights_of(s)
+        self._has_time_terms = bool(self._time_weights.any()) and not s.pseudo_weight
+        noise = s.ridge + float(self._time_weights.sum())
+        self._process = KernelRidge(_weights(s), s.ridge, noise, s.variance_prior)
+
     def _kernel(self, task: Task) -> Kernel:
-        return task.graph.kernel_with(**_weights(self.settings))
+        return task.graph.kernel_with(**self._process.weights)
+
+    def _uses_times(self, task: Task) -> bool:
+        return self._has_time_terms and time_terms.apply_to(task)
 
     def _ridge(self, task: Task) -> Any:
-        if (key := (self, "ridge")) not in task.scratch:
-            kernel, times = self._kernel(task), self._time_weights(task)
-            extra = None if times is None else time_terms.among_rated(times, task)
-            task.scratch[key] = kernel.ridge(task.rated, task.residuals, self.settings.ridge, extra)
-        return task.scratch[key]
-
-    def _time_weights(self, task: Task) -> Floats | None:
-        uses = time_terms.are_used(self.settings, task) and not self.settings.pseudo_weight
-        return time_terms.time_weights(self.settings) if uses else None
+        if self not in task.scratch:
+            extra = None
+            if self._uses_times(task):
+                extra = time_terms.among_rated(self._time_weights, task)
+            ridge = self.settings.ridge
+            task.scratch[self] = self._kernel(task).ridge(task.rated, task.residuals, ridge, extra)
+        return task.scratch[self]
 
     def _pseudo(self, task: Task) -> PseudoTargets:
-        return PseudoTargets(self._kernel(task), task, self.settings)
+        key = self, PseudoTargets
+        if key not in task.scratch:
+            task.scratch[key] = PseudoTargets(self._kernel(task), task, self.settings)
+        return task.scratch[key]
 
     def complete(self, task: Task, state: State) -> Floats:
-        if not (self.settings.pseudo_weight and len(task.rated)):
-            fit, times = self._ridge(task), self._time_weights(task)
-            mood = 0.0 if times is None else time_terms.to_targets(times, task) @ fit.weights
-            return fit.mean(task.targets) + mood
-        if (key := (self, "pseudo")) not in task.scratch:
-            problem = self._pseudo(task)
-            task.scratch[key] = problem, problem.weights(task.residuals)
-        problem, weights = task.scratch[key]
-        return problem.mean(weights, task.targets)
+        if self.settings.pseudo_weight and len(task.rated):
+            return self._pseudo(task).mean(task.targets)
+        fit = self._ridge(task)
+        means = fit.mean(task.targets)
+        if self._uses_times(task):
+            return means + time_terms.to_targets(self._time_weights, task) @ fit.weights
+        return means
 
     def prefixes(self, task: Task, state: State, lengths: Indices) -> Floats | None:
-        if self.settings.pseudo_weight or self._time_weights(task) is not None:
+        if self.settings.pseudo_weight or self._uses_times(task):
             return None
-        kernel, rated = self._kernel(task), task.rated
-        weights = kernel.ridge_prefixes(rated, task.residuals, self.settings.ridge)[lengths]
-        return kernel.apply_each(rated, weights, task.targets)
+        kernel = self._kernel(task)
+        weights = kernel.ridge_prefixes(task.rated, task.residuals, self.settings.ridge)[lengths]
+        return kernel.apply_each(task.rated, weights, task.targets)
 
     def refits(self, task: Task, state: State, kept: np.ndarray) -> Floats | None:
-        if self.settings.pseudo_weight or self._time_weights(task) is not None:
+        if self.settings.pseudo_weight or self._uses_times(task):
             return None
         kernel = self._kernel(task)
         weights = kernel.ridge_subsets(task.rated, task.residuals, self.settings.ridge, kept)
@@ -152,35 +160,23 @@ class LTR(Learner):
     def kernel_and_ridge(self, task: Task, state: State) -> tuple[Kernel, float]:
         return self._kernel(task), self.settings.ridge
 
-    def _description(self) -> KernelRidge:
-        s = self.settings
-        mood = s.minute + s.hour + s.month
-        moods = tuple((getattr(s, name), span) for name, span in time_terms.SPANS.items())
-        return KernelRidge(
-            _weights(s), s.ridge, s.ridge + mood, s.variance_prior, moods if mood else ()
-        )
-
-    def as_kernel_ridge(self) -> KernelRidge | None:
-        is_plain = type(self) is LTR and not self.settings.pseudo_weight
-        return self._description() if is_plain else None
-
     def variance(self, task: Task, state: State) -> Floats:
         """A target's time does not narrow it, so intervals hold as calibrated with or without."""
         fit = self._ridge(task)
-        user = task.residuals @ fit.weights, len(task.rated), task.graph.spread
-        return self._description().variance(fit.variance(task.targets), *user)
+        misfit = task.residuals @ fit.weights
+        posterior = fit.variance(task.targets)
+        return self._process.variance(posterior, misfit, len(task.rated), task.graph.spread)
 
     def leave_one_out(self, task: Task, state: State) -> Floats | None:
         return None if self.settings.pseudo_weight else self._ridge(task).leave_one_out()
 
     def contributions(self, task: Task, state: State) -> Floats:
         if self.settings.pseudo_weight:
-            problem = self._pseudo(task)
-            return (
-                np.array([problem.influence(at) for at in task.targets[:, None]]) * task.residuals
-            )
-        block, times = self._kernel(task).block(task.targets, task.rated), self._time_weights(task)
-        block += 0.0 if times is None else time_terms.to_targets(times, task)
+            influences = map(self._pseudo(task).influence, task.targets[:, None])
+            return np.array(list(influences)) * task.residuals
+        block = self._kernel(task).block(task.targets, task.rated)
+        if self._uses_times(task):
+            block += time_terms.to_targets(self._time_weights, task)
         return np.array([self._ridge(task).solve(row) for row in block]) * task.residuals
 
     def stability(self, task: Task, state: State) -> float:
@@ -208,9 +204,9 @@ class LTR(Learner):
             "constant": (0.02, 0.04, 0.08, 0.15, 0.3, 0.6),
             "rarity": (0.0, 0.1, 0.3),
         }
-        return grid | (
-            {"radius": (0.2, 0.35, 0.5, 0.7, 1.0)} if self.settings.pseudo_weight else {}
-        )
+        if self.settings.pseudo_weight:
+            grid["radius"] = (0.2, 0.35, 0.5, 0.7, 1.0)
+        return grid
 
     def tuning_loss(self, tasks: Sequence[Task]) -> Callable[[Any], float] | None:
         """The leave-one-out error, in closed form."""
@@ -221,15 +217,14 @@ class LTR(Learner):
             among = task.graph.kernel_among(task.rated)
             blocks = [among({term: float(term == alone) for term in _TERMS}) for alone in _TERMS]
             if task.times is not None:
-                blocks += [
-                    time_terms.among_rated(one, task) for one in np.eye(len(time_terms.SPANS))
-                ]
+                alone = np.eye(len(time_terms.SPANS))
+                blocks += [time_terms.among_rated(weights, task) for weights in alone]
             return UserTerms.of(blocks, task.residuals)
 
         users = list(map(terms_of, tasks))
 
         def loss(settings: Any) -> float:
-            weights = np.array([*_weights(settings).values(), *time_terms.time_weights(settings)])
+            weights = np.array([*_weights(settings).values(), *time_terms.weights_of(settings)])
             return squared_errors(users, weights, settings.ridge)
 
         return loss

@@ -12,19 +12,17 @@ _NEGLIGIBLE = 1e-13  # smaller terms are dropped, before they become slow subnor
 _LONGEST = 3000  # ratings; a longer history does without, since the terms need a dense solve
 
 
-def time_weights(settings: Any) -> Floats:
+def weights_of(settings: Any) -> Floats:
     return np.array([getattr(settings, name) for name in SPANS])
 
 
-def are_used(settings: Any, task: Task) -> bool:
-    is_wanted = settings.minute or settings.hour or settings.month
-    return bool(is_wanted) and task.times is not None and 0 < len(task.times) <= _LONGEST
+def apply_to(task: Task) -> bool:
+    return task.times is not None and 0 < len(task.times) <= _LONGEST
 
 
 def among_rated(weights: Floats, task: Task) -> Floats:
     assert task.times is not None
-    order = np.argsort(task.times)
-    return _among(task.times, order, weights, _DAYS)
+    return _among(task.times, task.times.argsort(), weights, _DAYS)
 
 
 def to_targets(weights: Floats, task: Task) -> Floats:

@@ -13,7 +13,8 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
 from cfgraph.graph.rows import LocalShardSet, Shard
 from cfgraph.learners.predict.leave_out import graph_like
-from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner
+from cfgraph.learners.predict.search import is_significant
+from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner, dot
 from cfgraph.learners.predict.user import Predictors
 
 WEIGHTS = (0.0125, 0.05, 0.2)
@@ -21,7 +22,6 @@ _DIRECTIONS = 32
 _POWER = 0.25  # of an item's raters, which its column is divided by
 _PIECE = 250  # ratings: a longer history is solved in pieces, at a linear cost
 _HIDDEN = 0.12  # of the ratings
-_STANDARD_ERRORS = 2.0
 _STEPS = 20  # of conjugate gradients, at most
 
 
@@ -97,8 +97,7 @@ class ChoiceExamples:
             return False
         errors = self.errors.data[self.is_hidden]
         shifts = self._regress(weight, ~self.is_hidden)[1][self.is_hidden]
-        gains = errors**2 - (errors - shifts) ** 2
-        return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * len(gains) ** 0.5)
+        return is_significant(errors**2 - (errors - shifts) ** 2)
 
     def _regress(self, weight: float, among: Flags | None) -> tuple[Floats, Floats]:
         """Each item's coefficients, and the predictions for the examples that were left out."""
@@ -173,35 +172,27 @@ def _ridge(
             user = rater[first + at]
             for k in range(width):
                 line[k] = sums[user, k] - basis[item, k]
-            scale = 1 / np.sqrt(max(_dot(line, line), 1e-20)) if lengths[user] > 1 else 0.0
+            scale = 1 / np.sqrt(max(dot(line, line), 1e-20)) if lengths[user] > 1 else 0.0
             for k in range(width):
                 line[k] *= scale
                 residual[k] += among[first + at] * error[first + at] * line[k]
         direction[:] = residual
-        start = progress = _dot(residual, residual)
+        start = progress = dot(residual, residual)
         for _ in range(_STEPS):
             if progress <= 1e-8 * start:
                 break
             for k in range(width):
                 image[k] = ridge * direction[k]
             for at, line in enumerate(embedded):
-                along = among[first + at] * _dot(line, direction)
+                along = among[first + at] * dot(line, direction)
                 for k in range(width):
                     image[k] += along * line[k]
-            length, previous = progress / _dot(direction, image), progress
+            length, previous = progress / dot(direction, image), progress
             for k in range(width):
                 solution[k] += length * direction[k]
                 residual[k] -= length * image[k]
-            progress = _dot(residual, residual)
+            progress = dot(residual, residual)
             for k in range(width):
                 direction[k] = residual[k] + progress / previous * direction[k]
         for at, line in enumerate(embedded):
-            shifts[first + at] = 0.0 if among[first + at] else _dot(line, solution)
-
-
-@compiled
-def _dot(left: Array, right: Array) -> float:
-    total = 0.0
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return total
+            shifts[first + at] = 0.0 if among[first + at] else dot(line, solution)

@@ -34,26 +34,20 @@ def plain_variance(moments: Moments, residuals: Floats, shape: ErrorShape) -> fl
 
 
 def error_scale(
-    moments: Moments,
-    items: Indices,
-    predictions: Floats,
-    variance: Floats,
-    shape: ErrorShape,
+    moments: Moments, items: Indices, predictions: Floats, variance: Floats, shape: ErrorShape
 ) -> Floats:
     """An unknown item is -1."""
-    overall = moments.std**2
-    scale = moments.scale
-    result = np.array(variance, float)
-    places = (predictions - scale.low) / (scale.width or 1.0)
-    _times_difficulty(moments.sums, overall, np.asarray(items, np.int32), places, shape[:5], result)
-    return result
+    ratings = moments.std**2, float(moments.scale.low), float(moments.scale.width or 1)
+    items = np.asarray(items, np.int32)
+    return _error_scale(moments.sums, items, predictions, variance, ratings + shape[:5])
 
 
 @compiled
-def _times_difficulty(
-    sums: Array, overall: float, items: Array, places: Array, shape: tuple[float, ...], out: Array
-) -> None:
-    rarity, usual_scatter, scatter_prior, mean_prior, at_the_ends = shape
+def _error_scale(
+    sums: Array, items: Array, predictions: Array, variance: Array, numbers: tuple[float, ...]
+) -> Array:
+    overall, low, width, rarity, usual_scatter, scatter_prior, mean_prior, at_the_ends = numbers
+    scales = np.empty(len(items))
     for at in range(len(items)):
         count = scatter = 0.0
         if items[at] >= 0:
@@ -61,5 +55,7 @@ def _times_difficulty(
             scatter = max(sums[2, items[at]] - sums[1, items[at]] ** 2 / (count + mean_prior), 0.0)
         divisive = (scatter / (usual_scatter * overall) + scatter_prior) / (count + scatter_prior)
         difficulty = np.sqrt(divisive) * np.exp(rarity / np.sqrt(1 + count))
-        difficulty *= 4 * places[at] * (1 - places[at]) + at_the_ends
-        out[at] = np.sqrt(max(out[at], 1e-6 * overall) * difficulty)
+        place = (predictions[at] - low) / width
+        difficulty *= 4 * place * (1 - place) + at_the_ends
+        scales[at] = np.sqrt(max(variance[at], 1e-6 * overall) * difficulty)
+    return scales

@@ -9,7 +9,7 @@ import numpy as np
 
 from cfgraph.base.notices import progress
 from cfgraph.graph.view import GraphView
-from cfgraph.plugin import Learner
+from cfgraph.plugin import Floats, Learner
 
 Grid = Mapping[str, Sequence[Any]]
 Loss = Callable[[Learner], Any]
@@ -30,6 +30,11 @@ def grid_size(start: Learner, grid: Grid) -> int:
     )
 
 
+def is_significant(gains: Floats) -> bool:
+    """Whether independent gains add up to more than chance would."""
+    return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * len(gains) ** 0.5)
+
+
 def descend(
     start: Learner, grid_of: Callable[[Learner], Grid], loss: Loss, margin: float, rounds: int = 1
 ) -> Learner:
@@ -48,7 +53,7 @@ def descend(
     def is_better(found: Learner, best: Learner) -> bool:
         least = margin * abs(remembered(best))
         gain = known[repr(best)] - known[repr(found)]
-        return bool(gain.sum() > max(least, _STANDARD_ERRORS * gain.std() * len(gain) ** 0.5))
+        return bool(gain.sum() > least) and is_significant(gain)
 
     best = start
     steps = len(grid_of(start))

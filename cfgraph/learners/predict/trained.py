@@ -7,6 +7,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Floats, Indices, slices
 from cfgraph.base.checkpoints import checkpoint
+from cfgraph.base.compiled import compiled
 from cfgraph.base.errors import PluginError
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import once
@@ -31,12 +32,29 @@ class ChoiceTerm(NamedTuple):
     basis: Floats  # a user's embedding is the sum of their items' rows, at unit length
     by_item: Floats  # an item's prediction moves by its row times that embedding
 
-    def embedding(self, rated: Indices) -> Floats:
-        total = self.basis.take(rated, axis=0).sum(axis=0)
-        return total / max(total @ total, 1e-20) ** 0.5
+    def shift(self, rated: Indices, items: Indices) -> Floats:
+        return _shift(*self, np.asarray(rated, np.int32), np.asarray(items, np.int32))
 
-    def shift(self, embedding: Floats, items: Indices) -> Floats:
-        return self.by_item.take(items, axis=0) @ embedding
+
+@compiled
+def _shift(basis: Array, by_item: Array, rated: Array, items: Array) -> Array:
+    total = np.zeros(basis.shape[1])
+    for item in rated:
+        for k in range(len(total)):
+            total[k] += basis[item, k]
+    length = np.sqrt(max(dot(total, total), 1e-20))
+    shifts = np.empty(len(items))
+    for at in range(len(items)):
+        shifts[at] = dot(by_item[items[at]], total) / length
+    return shifts
+
+
+@compiled
+def dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for at in range(len(left)):
+        total += left[at] * right[at]
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +99,11 @@ class TrainedLearner:
         if "neighbours" in needs - self.graph.exact_parts:
             return "the neighbour graph"
         return "the kernel's factors" if needs - self.graph.exact_parts else None
+
+    @once
+    def rarest(self) -> int:
+        """The item that stands in for an unknown one."""
+        return int(np.argmin(self.graph.moments.support))
 
     def gains_from_threads(self, lengths: Array) -> bool:
         """For users with histories of these lengths."""

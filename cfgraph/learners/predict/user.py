@@ -11,7 +11,6 @@ from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.checkpoints import checkpoint
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.users import UserBatch
-from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.graph.moments import Moments
 from cfgraph.graph.view import GraphView
@@ -77,7 +76,7 @@ class UserPredictor:
             return np.zeros(0)
         moments = self.task.graph._moments
         cold = self.is_cold(items)
-        if cold.any():
+        if np.count_nonzero(cold):
             own_mean = moments.mean + cold_start_parts(moments, self.history).sum()
             predictions = np.full(len(items), moments.scale.clip(np.array(own_mean)))
             when = None if times is None else times[~cold]
@@ -89,19 +88,14 @@ class UserPredictor:
 
     def choice_shift(self, items: Indices) -> Floats | float:
         term = self.trained.choice
-        if term is None:
-            return 0.0
-        scratch = self.task.scratch
-        if "embedding" not in scratch:
-            scratch["embedding"] = term.embedding(self.task.rated)
-        return term.shift(scratch["embedding"], items)
+        return 0.0 if term is None else term.shift(self.task.rated, items)
 
     def error_scale(
         self, items: Indices, predictions: Floats, shape: ErrorShape, times: Indices | None = None
     ) -> Floats:
         trained = self.trained
         moments = self.task.graph._moments
-        stand_ins = np.where(items < 0, trained.graph.derived(rarest, trained.graph), items)
+        stand_ins = np.where(items < 0, trained.rarest, items)
         about = self.task.about(stand_ins, trained.days(times))
         variance = trained.ask("variance", about, (len(items),))
         if variance is None:
@@ -129,9 +123,10 @@ class Predictors:
         self, users: UserBatch, candidates: Callable[[str], Indices | None] = lambda key: None
     ) -> Iterator[UserPredictor]:
         """A few at a time, because each holds arrays as long as the catalogue."""
-        each = enumerate(zip(users.rows.tolist(), users.keys, strict=True))
+        rows = users.rows.tolist()
         return solved_together(
-            self.of(row, users.histories.history(at), candidates(key)) for at, (row, key) in each
+            self.of(rows[at], users.histories.history(at), candidates(key))
+            for at, key in enumerate(users.keys)
         )
 
 
@@ -152,10 +147,6 @@ def left_out(histories: Histories, row: int) -> LeftOut | None:
     if row < 0 or histories.indptr[row] == histories.indptr[row + 1]:
         return None
     return LeftOut(row, *histories.history(row)[:2])
-
-
-def rarest(graph: ItemGraph) -> int:
-    return int(np.argmin(graph.moments.support))
 
 
 def cold_start_parts(moments: Moments, history: History) -> Floats:
