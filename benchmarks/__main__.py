@@ -1,9 +1,9 @@
 """Runs the benchmarks, and writes their tables into the manual and the README."""
 
 import argparse
-import importlib
-import logging
-import warnings
+import sys
+import time
+import traceback
 
 from benchmarks import common
 from docs import headlines
@@ -16,7 +16,7 @@ SECTIONS = (
     "unrated",
     "small_shops",
     "ablation",
-    "next_order",
+    "order_lists",
     "carts",
     "sequences",
     "floors",
@@ -25,10 +25,22 @@ SECTIONS = (
     "shop",
     "export",
     "server",
-    "approximations",
     "paper",
     "scale",
+    "growth",
 )
+
+
+def run_section(section: str) -> bool:
+    """In a process of its own, so that an error or a crash stops no other. Whether it finished."""
+    start = time.perf_counter()
+    try:
+        common.in_own_process(common.publish_section, section)
+    except Exception:
+        traceback.print_exc()
+        return False
+    print(f"\n{section} took {(time.perf_counter() - start) / 60:.1f} minutes", flush=True)
+    return True
 
 
 def main() -> None:
@@ -39,12 +51,10 @@ def main() -> None:
         parser.error(f"there is no section {', '.join(unknown)}")
     if not common.DATA.is_dir():
         parser.error(f"the data sets are not in {common.DATA}; set CFGRAPH_DATA to their folder")
-    logging.disable()
-    warnings.simplefilter("ignore")
-    for section in sections:
-        for name, rows in importlib.import_module(f"benchmarks.{section}").run():
-            common.publish(name, rows)
+    failed = [section for section in sections if not run_section(section)]
     headlines.write()
+    if failed:
+        sys.exit(f"Failed, so some of their tables are as they were: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

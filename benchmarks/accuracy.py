@@ -1,20 +1,20 @@
 """Accuracy and peak memory beside the peers, on the same splits."""
 
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.common import DATA, Tables, command, files, frames, in_own_process
+from benchmarks.common import Tables, command, files, frames, in_own_process
 
 RATED = ("movielens-small", "filmtrust", "jester", "movietweetings", "coat")
 PREDICTORS = {
     "cfgraph": lambda: peers.ours(),
     "cfgraph, `preset=fast`": lambda: peers.ours(settings={"preset": "fast"}),
-    "myFM, rank 12 (8 on movietweetings), 200 sweeps": lambda: peers.myfm,
-    "Surprise SVD, 150 factors, 60 epochs": lambda: peers.surprise(
+    "cfgraph, `graph.form=lowrank`": lambda: peers.ours(settings={"graph.form": "lowrank"}),
+    "myFM": lambda: peers.myfm,
+    "Surprise SVD": lambda: peers.surprise(
         "SVD", n_factors=150, n_epochs=60, lr_all=0.01, reg_all=0.1, random_state=0
     ),
     "User and item biases": lambda: peers.surprise("BaselineOnly"),
@@ -63,26 +63,13 @@ def run() -> Tables:
         cells = []
         for name in _ALS:
             if method.startswith("EASE") and name != "movielens-small":
-                cells.append("not run: one matrix takes over 5 GiB")
+                cells.append("too large")
                 continue
             (recall, ndcg), peak = in_own_process(top_20, method, name)
             cells.append(f"{recall:.4f} / {ndcg:.4f} ({peak:.1f})")
         rows.append([method, *cells])
     yield "clicks", rows
     yield "relevance", _relevance()
-
-    yield "orders", _orders()
-
-
-def _orders() -> list[Sequence[str]]:
-    path = DATA / "online-retail/orders.csv.gz"
-    found = command("evaluate", path, "--split-at", "2011-10-01", "--learner", "auto")
-    found = found.query("metric == 'ndcg'")
-    groups = found.drop_duplicates("group")
-    header = ["NDCG@20", *(f"{row.group} ({row.users:,} users)" for row in groups.itertuples())]
-    values = found.pivot_table("value", "learner", "group", sort=False)
-    cells = values.map("{:.3f}".format, na_action="ignore").fillna("")
-    return [header, *cells.itertuples()]
 
 
 def _with_dates() -> list[list[str]]:
@@ -130,8 +117,6 @@ def _relevance() -> list[list[str]]:
         "metric == 'ndcg'"
     )
     return [
-        ["", "NDCG@20"],
-        ["cfgraph", f"{found['value'].iloc[0]:.4f}"],
-        ["implicit ALS, the best of 24 settings", f"{best:.4f}"],
-        ["The better of item cosine and popularity", f"{rule:.4f}"],
+        ["", "cfgraph", "ALS", "Item cosine or popularity"],
+        ["NDCG@20", *(f"{each:.4f}" for each in (found["value"].iloc[0], best, rule))],
     ]

@@ -17,18 +17,18 @@ _CARTS = 1500
 
 
 def run() -> Tables:
-    columns = {}
-    for name, (read, cutoff) in SETS.items():
+    ours = ["cfgraph"]
+    best = ["Best simple rule"]
+    for read, cutoff in SETS.values():
         train, later = orders.sides(read(), cutoff)
         model = Recommender().fit(train)
-        for size in (1, 3):
-            columns[f"{name}, {size}"] = cart_quality(model, train, later, size)
-    table = pd.DataFrame(columns)
-    table.loc["cfgraph over the best rule"] = table.iloc[0] / table.iloc[1:].max()
-    yield "carts", [["NDCG@10", *table.columns], *table.map("{:.3f}".format).itertuples()]
+        found = cart_quality(model, train, later, 3)
+        ours.append(f"{found.pop('cfgraph'):.3f}")
+        best.append(f"{max(found.values()):.3f}")
+    yield "carts", [["NDCG@10", *SETS], ours, best]
 
     products = pd.read_parquet(DATA / "grocer/products.parquet")
-    rows = [["The grocer's product table", "Hits in 30 days", "Lists that follow a new category"]]
+    rows = [["Catalogue", "Hits", "Lists that follow"]]
     for label, fitted in (("Without", model), ("With", Recommender().fit(train, items=products))):
         hits = len(fitted.recommend().merge(later[["user", "item"]].drop_duplicates()))
         rows.append([label, f"{hits:,}", f"{steered(fitted, train, products):.0%}"])

@@ -1,5 +1,6 @@
 """Data, timing, memory and the manual's tables."""
 
+import importlib
 import io
 import logging
 import multiprocessing
@@ -17,12 +18,9 @@ import numpy as np
 import pandas as pd
 
 ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/benchmarks.md"
 DATA = Path(os.environ.get("CFGRAPH_DATA", ROOT.parent / "shared/data"))
-PRESETS: dict[str, dict[str, Any]] = {
-    "`preset=fast`": {"settings": {"preset": "fast"}},
-    "default": {},
-}
-Tables = Iterator[tuple[str, list[Sequence[Any]]]]
+Tables = Iterator[tuple[str, Sequence[Sequence[Any]]]]
 
 
 def frames(name: str, dated: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -46,14 +44,19 @@ def files(name: str) -> list[Any]:
     return [DATA / name / "train.csv.gz", "--test", DATA / name / "test.csv.gz"]
 
 
-def command(*arguments: Any) -> pd.DataFrame:
+def run_command(*arguments: Any) -> str:
+    """What it prints. A violated promise is a result, and no failure."""
     from cfgraph.cli import app
 
     with redirect_stdout(output := io.StringIO()):
-        code = app([*map(str, arguments), "--quiet", "--format", "csv"], standalone_mode=False)
+        code = app([*map(str, arguments), "--quiet"], standalone_mode=False)
     if code == 2:
         raise RuntimeError(f"cfgraph refused {arguments}")
-    return pd.read_csv(io.StringIO(output.getvalue()))
+    return output.getvalue()
+
+
+def command(*arguments: Any) -> pd.DataFrame:
+    return pd.read_csv(io.StringIO(run_command(*arguments, "--format", "csv")))
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -86,14 +89,19 @@ def _with_peak(work: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[An
     return result, int(peak[0]) / 2**20
 
 
-def publish(name: str, rows: list[Sequence[Any]]) -> None:
+def publish(name: str, rows: Sequence[Sequence[Any]]) -> None:
     """Print a table, and put it between its markers in the manual."""
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
     table = "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
     print(f"\n{name}\n{table}", flush=True)
     marked = re.compile(rf"(<!-- table: {name} -->\n).*?(<!-- end -->)", re.S)
-    for page in (ROOT / "docs").glob("*.md"):
-        if marked.search(text := page.read_text("utf-8")):
-            page.write_text(
-                marked.sub(lambda found: f"{found[1]}{table}\n{found[2]}", text), "utf-8"
-            )
+    text, found = marked.subn(lambda at: f"{at[1]}{table}\n{at[2]}", PAGE.read_text("utf-8"))
+    if not found:
+        raise LookupError(f"{PAGE} has no table {name!r}")
+    PAGE.write_text(text, "utf-8")
+
+
+def publish_section(section: str) -> None:
+    """Each table as soon as it is measured, so that a later failure does not lose it."""
+    for name, rows in importlib.import_module(f"benchmarks.{section}").run():
+        publish(name, rows)

@@ -13,6 +13,7 @@ from cfgraph import Recommender
 from cfgraph.shop.floors.estimates import Estimates
 
 FEWEST_TRIALS = 20
+_SHOWN = ("lapsed", "first orders")  # segments with a column of their own
 
 
 class Segment(NamedTuple):
@@ -37,45 +38,46 @@ class Mailing(NamedTuple):
 
 
 def cases(seed: int = 0) -> Iterator[tuple[str, pd.DataFrame, list[str]]]:
+    """Those of one name share a row of the table."""
     yield "online-retail", orders.retail(), [f"2011-{month:02d}-01" for month in range(4, 12)]
     yield "grocer", orders.grocer(), ["2017-07-01", "2017-11-01"]
     yield "msstore", orders.msstore(), [f"2015-{month:02d}-01" for month in range(1, 6)]
     yield "movietweetings", orders.tweets(), ["2013-06-15", "2013-07-15"]
-    for name, options in shops.KINDS.items():
-        cutoffs = ["2023-11-01"]
+    for options in shops.KINDS.values():
+        rows = shops.shop(**options, seed=seed)
         if "christmas" in options:  # the first January has no last year to go by
-            cutoffs = ["2024-01-01", "2024-12-01", "2025-01-01"]
-        yield f"simulated: {name}", shops.shop(**options, seed=seed), cutoffs
+            yield "simulated: two Christmases", rows, ["2024-01-01", "2024-12-01", "2025-01-01"]
+        else:
+            yield "simulated: four shops", rows, ["2023-11-01"]
     sale = shops.with_a_sale(shops.shop(seed=seed), "2023-10-01")
-    yield "simulated: a sale, and the weeks after", sale, ["2023-10-01", "2023-10-08", "2023-11-01"]
+    yield "simulated: a sale", sale, ["2023-10-01", "2023-10-08", "2023-11-01"]
 
 
 def run() -> Tables:
-    shown = ("everyone", "lapsed", "first orders", "carts of 1")
-    table = [["Shop", "Cases that held", *(f"Floor / real: {name}" for name in shown)]]
-    table[0] += ["Ranges that held", "Expected / real hits"]
-    every: list[Segment] = []
+    found: dict[str, list[tuple[str, Segment]]] = {}
+    mailings: dict[str, list[Mailing]] = {}
     for name, rows, cutoffs in cases():
-        found = []
-        mailings = []
         for cutoff in cutoffs:
             model = Recommender().fit(orders.sides(rows, cutoff)[0])
-            found += segments(model, rows, cutoff).items()
-            mailings.append(mailing(model, rows, cutoff))
-        every += [each for _, each in found]
-        ratios = [each.expected_over_real for each in mailings]
-        in_range = sum(each.lower <= each.buyers <= each.upper for each in mailings)
-        table.append(
-            [
-                name,
-                _held([each for _, each in found]),
-                *(_tightness([each for own, each in found if own == group]) for group in shown),
-                f"{in_range} of {len(mailings)}",
-                " to ".join(dict.fromkeys(f"{end:.2f}" for end in (min(ratios), max(ratios)))),
-            ]
-        )
-    table.append(["All segments of all shops", _held(every), _tightness(every), *[""] * 5])
-    yield "floors", table
+            found.setdefault(name, []).extend(segments(model, rows, cutoff).items())
+            mailings.setdefault(name, []).append(mailing(model, rows, cutoff))
+    header = ["Shop", "Floors that held", "Floor / real", *map(str.capitalize, _SHOWN)]
+    header += ["Ranges that held", "Expected / real hits"]
+    yield "floors", [header, *(_row(name, found[name], mailings[name]) for name in found)]
+
+
+def _row(name: str, found: list[tuple[str, Segment]], mailings: list[Mailing]) -> list[str]:
+    every = [each for _, each in found]
+    ratios = [each.expected_over_real for each in mailings]
+    in_range = sum(each.lower <= each.buyers <= each.upper for each in mailings)
+    return [
+        name,
+        _held(every),
+        _tightness(every),
+        *(_tightness([each for own, each in found if own == group]) for group in _SHOWN),
+        f"{in_range} of {len(mailings)}",
+        f"{min(ratios):.2f} to {max(ratios):.2f}",
+    ]
 
 
 def _held(found: list[Segment]) -> str:

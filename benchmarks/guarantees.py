@@ -11,60 +11,41 @@ from benchmarks.common import DATA, ROOT, Tables, command
 from cfgraph import Recommender, read_ratings
 from cfgraph.evaluation.report import charts
 
-_GROUPS = {
-    "all ratings": "All",
-    "new, m = 1": "m = 1",
-    "new, m = 3": "m = 3",
-    "new, m = 10": "m = 10",
-    "item popularity, quartile 1": "Rarest quarter",
-    "top 10": "Top 10",
-}
+_NEW = ["new, m = 1", "new, m = 3", "new, m = 10"]
 
 
 def run() -> Tables:
     yield "proved", list(proved.table())
+    header = ["90% promised", "Intervals", "New users", "Top 10", "A user's RMSE", "New users"]
+    header += ["Bound / truth", "Dislikes"]
+    rows = [[name, *_describe(audit)] for name, audit in _audits().items()]
+    rows.append(["movielens-small, everyone as new", "", "", "", "", _newcomers(), "", ""])
+    yield "calibrated", [header, *rows]
     draw_coverage()
-    audits = _audits()
-    rows = [["90% intervals", *_GROUPS.values()]]
-    for name, audit in audits.items():
-        covered = 1 - audit.query("bound == 'interval'").set_index("group")["violation_rate"]
-        rows.append(
-            [name, *(f"{covered[group]:.1%}" if group in covered else "" for group in _GROUPS)]
-        )
-    yield "strained", rows
-    rows = [
-        [
-            "90% bound on a user's RMSE",
-            "All",
-            "m = 1",
-            "m = 3",
-            "m = 10",
-            "Median bound / true RMSE",
-            "Dislikes at `--max-risk 0.2`",
-        ]
+
+
+def _describe(audit: pd.DataFrame) -> list[str]:
+    intervals = audit.query("bound == 'interval'").set_index("group")
+    own = audit.query("bound == 'calibrated' and scope == 'user' and metric == 'rmse'")
+    own = own.set_index("group")
+    risk = audit.query("scope == 'list' and group.str.endswith('0.2')")["realised"]
+    return [
+        _least_held(intervals, ["all ratings"]),
+        _least_held(intervals, _NEW),
+        _least_held(intervals, ["top 10"]),
+        _least_held(own, ["all users"]),
+        _least_held(own, _NEW),
+        f"{own['tightness']['all users']:.2f}",
+        f"{risk.iloc[0]:.1%}" if len(risk) else "abstains",
     ]
-    for name, audit in audits.items():
-        own = audit.query(
-            "bound == 'calibrated' and scope == 'user' and metric == 'rmse'"
-        ).set_index("group")
-        held = (
-            f"{1 - own['violation_rate'][g]:.1%}" if g in own.index else ""
-            for g in ("all users", *list(_GROUPS)[1:4])
-        )
-        risk = audit.query("scope == 'list' and group.str.endswith('0.2')")["realised"]
-        rows.append(
-            [
-                name,
-                *held,
-                f"{own['tightness']['all users']:.2f}",
-                f"{risk.iloc[0]:.1%}" if len(risk) else "abstains",
-            ]
-        )
-    rows.append(["movielens-small, every user in turn as a new one", "", *_newcomers(), "", ""])
-    yield "per user", rows
 
 
-def _newcomers() -> list[str]:
+def _least_held(checks: pd.DataFrame, groups: list[str]) -> str:
+    failed = checks["violation_rate"].reindex(groups).max()
+    return "" if np.isnan(failed) else f"{1 - failed:.1%}"
+
+
+def _newcomers() -> str:
     """From each user's first m ratings, with a model of the other two thirds of the users."""
     rows = read_ratings(DATA / "movielens-small/ratings.csv").to_frame()
     rows = rows.sample(frac=1, random_state=0).sort_values("time", kind="stable")
@@ -81,7 +62,7 @@ def _newcomers() -> list[str]:
             predicted = model.predict(later[["user", "item"]], history=history)["prediction"]
             squares = np.square(later["rating"] - predicted.to_numpy()).groupby(later["user"])
             found += (squares.mean() ** 0.5 - bounds["value"] <= 0).tolist()
-    return [f"{np.mean(found):.1%}" for found in held.values()]
+    return f"{min(map(np.mean, held.values())):.1%}"
 
 
 def draw_coverage() -> None:
@@ -108,16 +89,12 @@ def _audits() -> dict[str, pd.DataFrame]:
         shown[~odd].to_csv(first, index=False)
         shown[odd].to_csv(second, index=False)
         return {
-            "movielens-small without dates, 3 random splits": audit(movielens, *undated),
-            "The same with `--no-refit`": audit(movielens, *undated, "--no-refit"),
-            "movielens-small, each user's last ratings": audit(movielens, "--split", "last"),
-            "movielens-small, the latest fifth": audit(movielens, "--split", "time"),
-            "movietweetings, each user's last ratings": audit(tweets, "--split", "last"),
-            "movietweetings, the latest fifth": audit(tweets, "--split", "time"),
-            "Coat, calibrated on chosen items, tested on random ones": audit(
-                coat, "--test", DATA / "coat/random.csv"
-            ),
-            "Coat, `--calibrate-on` other users' random items": audit(
-                coat, "--test", second, "--calibrate-on", first
-            ),
+            "movielens-small, undated": audit(movielens, *undated),
+            "The same, `--no-refit`": audit(movielens, *undated, "--no-refit"),
+            "movielens-small, last ratings": audit(movielens, "--split", "last"),
+            "movielens-small, latest fifth": audit(movielens, "--split", "time"),
+            "movietweetings, last ratings": audit(tweets, "--split", "last"),
+            "movietweetings, latest fifth": audit(tweets, "--split", "time"),
+            "Coat, random items": audit(coat, "--test", DATA / "coat/random.csv"),
+            "The same, `--calibrate-on`": audit(coat, "--test", second, "--calibrate-on", first),
         }

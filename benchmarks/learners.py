@@ -1,30 +1,25 @@
-"""Every learner of ratings with its default settings."""
+"""Every built-in learner of ratings with its default settings."""
+
+from functools import partial
 
 import numpy as np
 
 from benchmarks import peers
 from benchmarks.common import Tables, frames, seconds
-from cfgraph.learners.registry import compared_learners
+
+_LEARNERS = ("ltr", "laplacian", "mst", "cm", "llreg", "gmf", "mincut")
+_LIKE = 3.875  # three quarters up the scale
+
+
+def _measure(learner: str) -> list[str]:
+    train, test = frames("movielens-small")
+    predict = partial(peers.ours(learner=learner), train, test)
+    found = predict()  # which also compiles
+    rmse = np.sqrt(np.mean((found - test["rating"]) ** 2))
+    wrong = np.mean((found >= _LIKE) != (test["rating"] >= _LIKE))
+    return [f"`{learner}`", f"{rmse:.4f}", f"{wrong:.1%}", f"{seconds(predict):.1f}"]
 
 
 def run() -> Tables:
-    rows = [
-        ["Learner", "RMSE", "Like/dislike errors", "Seconds to fit and predict", "Against `ltr`"]
-    ]
-    (train, test), times = frames("movielens-small"), []
-    for kind in compared_learners(["all"], "ratings"):
-        predict, found = peers.ours(learner=kind), []
-        predict(train[:3000], test[:100])  # compiles
-        times.append(seconds(lambda p=predict, f=found: f.append(p(train, test))))
-        rmse = np.sqrt(np.mean((found[0] - test["rating"]) ** 2))
-        wrong = np.mean((found[0] >= 3.875) != (test["rating"] >= 3.875))
-        rows.append(
-            [
-                f"`{kind.name}`",
-                f"{rmse:.4f}",
-                f"{wrong:.1%}",
-                f"{times[-1]:.1f}",
-                f"{times[-1] / times[0]:.1f}",
-            ]
-        )
-    yield "learners", rows
+    header = ["Learner", "RMSE", "Like/dislike errors", "Seconds to fit and predict"]
+    yield "learners", [header, *map(_measure, _LEARNERS)]

@@ -48,19 +48,15 @@ def by_value(shop: Shop, model: Recommender) -> Iterator[list[str]]:
     later = orders.sides(shop.rows, shop.cutoff, _DAYS)[1]
     prices = usual_prices(read_orders(later, ReadOptions()))
     taken = later[["user", "item"]].astype(str).drop_duplicates()
-    worths = []
     for rank_by in ("relevance", "value"):
         lists = model.recommend(rank_by=rank_by, with_bound=True)
         hits = lists[["user", "item"]].astype(str).merge(taken)
-        worths.append(hits["item"].map(prices).sum())
         found = segment(outcomes(lists, next_orders(later)))
         yield [
             shop.name,
             f"`{rank_by}`",
             f"{len(hits):,}",
-            f"{worths[-1]:,.0f} ({worths[-1] / worths[0]:.2f})",
-            f"{lists['chance'].sum() / len(hits):.2f}",
-            f"{lists['score'].sum():,.0f}" if rank_by == "value" else "",
+            f"{hits['item'].map(prices).sum():,.0f}",
             f"{found.floor:.1%} / {found.real:.1%}",
         ]
 
@@ -72,32 +68,15 @@ def without_effect(shop: Shop, bought: MailingOutcomes) -> Iterator[list[str]]:
         for values in bought.outcomes.values():
             size = round(share * len(values))
             draws = [random.permutation(len(values)) < size for _ in range(_DRAWS)]
-            found, plain = (
-                pd.DataFrame(map(Comparison(values, clues, size).between, draws))
-                for clues in (bought.clues, [])
-            )
+            found = pd.DataFrame(map(Comparison(values, bought.clues, size).between, draws))
             holds = ((found["lower"] <= 0) & (found["upper"] >= 0)).mean()
-            narrowing = _width(found) / _width(plain)
-            cells.append(f"{holds:.1%}; ±{_width(found) / 2:.3g} ({narrowing:.2f})")
+            width = (found["upper"] - found["lower"]).mean()
+            cells.append(f"{holds:.1%}; ±{width / 2:.3g}")
         yield [shop.name, f"{size:,} of {len(values):,}", *cells]
 
 
-def _width(found: pd.DataFrame) -> float:
-    return (found["upper"] - found["lower"]).mean()
-
-
 def run() -> Tables:
-    value = [
-        [
-            "Shop",
-            "Ranked by",
-            "Hits",
-            "Their prices",
-            "Expected / real hits",
-            "Summed `score`",
-            "Floor / real",
-        ]
-    ]
+    value = [["Shop", "Ranked by", "Hits", "Their prices", "Floor / real"]]
     null = [["Shop", "Held back", "`listed_items`", "`buyers`", "`revenue`"]]
     for shop in shops():
         model = shop.fit()

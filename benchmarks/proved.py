@@ -85,13 +85,7 @@ def table() -> Iterator[list[str]]:
         kinds = ["stability", "rademacher", "sequential"]
         drawn = from_random_ratings(model, jester.complete, bounds=kinds)
         found.append(pd.concat([drawn, from_answers(model, jester.complete)]))
-    yield [
-        "Median bound / truth",
-        *(f"`{name}`" for name in LEARNERS),
-        "Proved",
-        "Vacuous",
-        "Violated",
-    ]
+    yield ["Median bound / truth", *(f"`{name}`" for name in LEARNERS), "Proved", "Violated"]
     for label in ROWS:
         each = [rows_of(own, label) for own in found]
         every = pd.concat(each)
@@ -99,6 +93,5 @@ def table() -> Iterator[list[str]]:
             label,
             *(f"{tightness(rows):.2f}" for rows in each),
             f"{(every['status'] == 'proved').mean():.1%}",
-            f"{every['vacuous'].mean():.1%}",
             f"{(every['value'] < every['truth']).sum()} of {len(every):,}",
         ]

@@ -25,8 +25,8 @@ def run() -> Tables:
         for name, o in MODELS.items()
     ]
     by_rule = _sports_rules(False), _sports_rules(True), _diginetica_rules()
-    for name in by_rule[0]:
-        rows.append([name, *("{:.4f} / {:.4f}".format(*each[name]) for each in by_rule)])
+    best = (max(each.values()) for each in by_rule)
+    rows.append(["Best simple rule", *("{:.4f} / {:.4f}".format(*each) for each in best)])
     yield "sequences", [header, *rows]
 
 

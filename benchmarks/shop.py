@@ -47,18 +47,9 @@ def run() -> Tables:
     train, wanted, new = sides(rows)
     users, of_new = wanted["user"].unique(), wanted[wanted["item"].isin(new)]
     table = [
-        [
-            "Catalogue",
-            "First purchases, NDCG@20",
-            f"The {len(new)} new items, NDCG@10",
-            "Lists with a new item",
-        ]
+        ["Catalogue", "First purchases, NDCG@20", "New items, NDCG@10", "Lists with a new item"]
     ]
-    for name, given in {
-        "None": None,
-        "Descriptions": items.iloc[:, :2],
-        "Descriptions and prices": items,
-    }.items():
+    for name, given in (("Without", None), ("With", items)):
         model = Recommender().fit(train, items=given)
         lists = model.recommend(users, n=20)
         among_new = ndcg(model.recommend(of_new["user"].unique(), candidates=new), of_new, 10)
@@ -67,27 +58,13 @@ def run() -> Tables:
     yield "new items", table
 
     words = items.set_index("StockCode")["title"].str.split().map(set)
-    table = [
-        [
-            "`--diversity`",
-            "NDCG@10",
-            "Most titles on a list that share two words",
-            "Items on any list",
-        ]
-    ]
-    for diversity in (0, 0.2, 0.4, 0.6, 0.8):
+    table = [["`--diversity`", "NDCG@10", "Most titles on a list that share two words"]]
+    for diversity in (0, 0.4, 0.8):
         lists = model.recommend(users, diversity=diversity)
         alike = lists.groupby("user")["item"].agg(
             lambda own: _largest_family(words.reindex(own).dropna().tolist())
         )
-        table.append(
-            [
-                str(diversity),
-                f"{ndcg(lists, wanted, 10):.3f}",
-                f"{alike.mean():.1f}",
-                f"{lists['item'].nunique():,}",
-            ]
-        )
+        table.append([str(diversity), f"{ndcg(lists, wanted, 10):.3f}", f"{alike.mean():.1f}"])
     yield "diversity", table
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -11,30 +12,24 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from benchmarks import peers, speed_orders
-from benchmarks.common import PRESETS, Tables, frames, medians
+from benchmarks import orders, peers, speed_orders
+from benchmarks.common import Tables, frames, medians
 from benchmarks.synthetic import long_tailed
-from cfgraph import Recommender, read_ratings
+from cfgraph import Recommender, audit, read_ratings, report
 
+_AFTER_FIT = ("`report`", "`audit`", "`export`", "A night's `update`")
 Race = Iterator[tuple[str, str, float, float]]
 
 
 def run() -> Tables:
     rows = [["Work", "Peer", "cfgraph", "Peer's time", "Ratio"]]
-    for race in (
-        _ratings,
-        _gowalla,
-        speed_orders.real_shops,
-        speed_orders.huge_order,
-        _one_user,
-        _reading,
-        _help,
-    ):
+    for race in (_ratings, _gowalla, speed_orders.real_shops, _all_lists, _one_user, _reading):
         rows += [
             [work, peer, _shown(ours), _shown(theirs), f"{ours / theirs:.2f}"]
             for work, peer, ours, theirs in race()
         ]
     yield "speed", rows
+    yield "commands", [["Over a fit's time", *_AFTER_FIT], *_against_the_fit()]
 
 
 def _shown(seconds: float) -> str:
@@ -43,10 +38,8 @@ def _shown(seconds: float) -> str:
 
 def _ratings() -> Race:
     train, test = frames("movielens-small", dated=True)
-    contestants = peers.ours(**PRESETS["`preset=fast`"]), peers.ours(), peers.myfm
-    *ours, myfm = medians(*(lambda each=each: each(train, test) for each in contestants))
-    for name, seconds in zip(PRESETS, ours, strict=True):
-        yield f"Fit and predict movielens-small with its dates, {name}", "myFM", seconds, myfm
+    times = medians(lambda: peers.ours()(train, test), lambda: peers.myfm(train, test))
+    yield "Fit and predict movielens-small, with dates", "myFM", *times
 
 
 def _gowalla() -> Race:
@@ -61,37 +54,39 @@ def _gowalla() -> Race:
     )
     als = made.pop("ALS")
     for name, seconds in zip(made, fits, strict=True):
-        yield f"Fit gowalla, {name}", "ALS, 128 factors", seconds, peer
+        yield f"Fit gowalla, {name}", "ALS", seconds, peer
     ours = (lambda model=model: model.recommend(n=20) for model in made.values())
     *lists, peer = medians(*ours, lambda: peers.implicit_lists(als, clicks))
     for name, seconds in zip(made, lists, strict=True):
-        yield f"Top 20 for every gowalla user, {name}", "ALS, 128 factors", seconds, peer
+        yield f"Everyone's top 20, gowalla, {name}", "ALS", seconds, peer
+
+
+def _all_lists() -> Race:
+    matrix = csr_matrix(long_tailed(1_000_000, 7_000, 10_000))
+    model = Recommender().fit(matrix)
+    als = peers.als(matrix.sign(), 64)
+    times = medians(model.recommend, lambda: peers.implicit_lists(als, matrix, 10))
+    yield "Everyone's top 10, a million ratings", "ALS", *times
 
 
 def _one_user() -> Race:
     matrix = peers.matrices(*frames("movielens-small"))[0]
-    models = [Recommender(**options).fit(matrix) for options in PRESETS.values()]
+    model = Recommender().fit(matrix)
     donor = matrix[np.argmax(np.diff(matrix.indptr) > 150)]
     chosen = np.sort(np.random.default_rng(0).permutation(donor.nnz)[:50])
     row = csr_matrix((np.ones(50, np.float32), donor.indices[chosen], [0, 50]), donor.shape)
     history = dict(zip(row.indices.tolist(), donor.data[chosen].tolist(), strict=True))
     als = peers.als(matrix.sign(), 64, 30, 3)
     with threadpool_limits(1, "blas"):
-        *ours, peer = medians(
-            *(lambda model=model: model.top_n(history=history) for model in models),
+        times = medians(
+            lambda: model.top_n(history=history),
             lambda: als.recommend(0, row, recalculate_user=True),
             rounds=9,
             each=200,
         )
-    for name, seconds in zip(PRESETS, ours, strict=True):
-        yield (
-            f"`top_n` with intervals for a new user with 50 ratings, {name}",
-            "ALS, 64 factors",
-            seconds,
-            peer,
-        )
+    yield "`top_n` for a new user with 50 ratings", "ALS", *times
     with tempfile.TemporaryDirectory() as folder:
-        models[1].save(path := Path(folder) / "model.cfg")
+        model.save(path := Path(folder) / "model.cfg")
         times = _processes(
             ["-m", "cfgraph", "recommend", str(path), "--user", "7"],
             ["-c", "import pandas, scipy.sparse"],
@@ -125,17 +120,28 @@ def _reading() -> Race:
             path := Path(folder) / "ratings.csv", index=False
         )
         ours, theirs = medians(lambda: read_ratings(path), lambda: with_pandas(path))
-    yield (
-        "Read 10 million shuffled CSV rows into a sparse matrix",
-        "`read_csv` and `factorize`",
-        ours,
-        theirs,
-    )
+    yield "Read 10 million CSV rows", "`read_csv`, `factorize`", ours, theirs
 
 
-def _help() -> Race:
-    yield (
-        "`cfgraph --help`",
-        "`import pandas`",
-        *_processes(["-m", "cfgraph", "--help"], ["-c", "import pandas"]),
-    )
+def _against_the_fit() -> Iterator[list[str]]:
+    tweets = pd.concat(frames("movietweetings", dated=True))
+    tweets["date"] = pd.to_datetime(tweets.pop("timestamp"), unit="s")
+    yield ["movietweetings", *_time_commands(tweets, "2013-08-25")]
+    yield ["online-retail", *_time_commands(orders.retail(), "2011-10-03")]
+
+
+def _time_commands(rows: pd.DataFrame, day: str) -> list[str]:
+    """On the rows before the day, whose own rows are the update."""
+    elapsed = (rows["date"] - pd.Timestamp(day)).dt.days
+    past = rows[elapsed < 0]
+    night = rows[elapsed == 0]
+    model = Recommender()
+    with tempfile.TemporaryDirectory() as folder:
+        fit, *others = medians(
+            lambda: model.fit(past),
+            lambda: report(past, output=Path(folder, "report.html")),
+            lambda: audit(past),
+            model.export,
+            lambda: copy(model).update(night),
+        )
+    return [f"{each / fit:.2f}" for each in others]

@@ -16,9 +16,9 @@ _RATED_SHARE = 0.2  # of the jokes, in the simulated selections
 _FAVOURITES = 20
 _DRAWS = 10  # of the answers
 NO_SELECTION = "Jester, no selection"
-FOUR_TIMES = "Jester, 4 times the odds for a liked joke"
+FOUR_TIMES = "Jester, 4 times the odds"
 SIXTEEN_TIMES = "Jester, 16 times the odds"
-FAVOURITES = "Jester, only the 20 favourites"
+FAVOURITES = "Jester, only favourites"
 _ODDS = {NO_SELECTION: 1, FOUR_TIMES: 4, SIXTEEN_TIMES: 16}
 
 
@@ -74,7 +74,7 @@ def after_answers(model: Recommender, data: Selected, seed: int) -> pd.Series:
 
 
 def _tightness(cases: dict[str, Selected]) -> Iterator[list[str]]:
-    yield ["", "True MAE", "Bound, G = 2", "G = 4", "True RMSE", "Bound, G = 4", "Status"]
+    yield ["", "True MAE", "Bound", "Status"]
     for name, data in cases.items():
         for learner in LEARNERS if name == "Coat" else LEARNERS[:1]:
             model = data.fit(learner=learner, calibrate=False)
@@ -84,10 +84,7 @@ def _tightness(cases: dict[str, Selected]) -> Iterator[list[str]]:
             yield [
                 f"{name}, `{learner}`",
                 f"{errors.abs().mean():.2f}",
-                f"{bounds_of(model, user, 2).loc['mae', 'value']:.2f}",
                 f"{usual.loc['mae', 'value']:.2f}",
-                f"{np.square(errors).mean() ** 0.5:.2f}",
-                f"{usual.loc['rmse', 'value']:.2f}",
                 f"`{usual.loc['mae', 'status']}`",
             ]
 
