@@ -19,26 +19,21 @@ class Headline(NamedTuple):
 
 _ACCURACY = (
     Headline("movielens-small", "RMSE", "ratings", "movielens-small"),
-    Headline("jester", "RMSE", "ratings", "jester"),
     Headline("coat, on items shown at random", "RMSE", "ratings", "coat"),
     Headline("gowalla", "Recall@20", "clicks", "gowalla"),
-    Headline("yelp2018", "Recall@20", "clicks", "yelp2018"),
     Headline("gowalla", "NDCG@20", "clicks", "gowalla", "published", figure=1),
-    Headline("yelp2018", "NDCG@20", "clicks", "yelp2018", "published", figure=1),
-    Headline("movielens-small as clicks", "Recall@20", "clicks", "movielens-small"),
+    Headline("yelp2018", "Recall@20", "clicks", "yelp2018", "published"),
     Headline("online-retail, first purchases", "NDCG@20", "orders", "returning"),
-    Headline("online-retail, the next order", "NDCG@20", "next order", "online-retail"),
     Headline("grocer, the next order", "NDCG@20", "next order", "grocer"),
-    Headline("online-retail, a cart of three", "NDCG@10", "carts", "online-retail, 3"),
-    Headline("grocer, a cart of three", "NDCG@10", "carts", "grocer, 3"),
+    Headline("online-retail, a cart of three", "NDCG@10", "carts", "online-retail"),
     Headline("diginetica, the next click", "Hit rate at 20", "sequences", "diginetica"),
 )
 # How each one's row starts in the table of speed, and its data and measure.
 _SPEED = {
-    "Fit and predict movielens-small with its dates, default": "movielens-small | Fit and predict",
+    "Fit and predict movielens-small": "movielens-small | Fit and predict",
     "Fit gowalla, default": "gowalla | Fit",
     "Fit the grocer": "grocer | Fit",
-    "`top_n` with intervals for a new user with 50 ratings, default": "A new rater | One list",
+    "`top_n`": "A new rater | One list",
 }
 
 

@@ -10,7 +10,7 @@ from docs import generate, headlines
 from docs.examples import PAGES, run
 from tests.support import ROOT, SAMPLE
 
-WITHOUT_EXAMPLES = ("api", "architecture", "benchmarks", "floors", "index", "CONTRIBUTING")
+WITHOUT_EXAMPLES = ("api", "architecture", "benchmarks", "cli", "floors", "index", "CONTRIBUTING")
 STALE = "run `python -m docs.generate`"
 
 
@@ -36,6 +36,14 @@ def test_the_examples_run(page, shared_fits):
     text, examples = run(page)
     assert examples
     assert portable(text) == portable(page.read_text("utf-8")), STALE
+
+
+@pytest.mark.slow
+def test_the_examples_in_the_help_run(tmp_path, shared_fits):
+    page = tmp_path / "help.md"
+    page.write_text(generate.help_examples(), "utf-8")
+    assert "cfgraph report" in page.read_text("utf-8")
+    assert run(page).examples == 1
 
 
 def test_the_lenskit_example_runs():
