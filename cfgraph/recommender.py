@@ -56,8 +56,7 @@ from cfgraph.model.frames.summary import summary
 from cfgraph.model.frames.values import Completion, TopN
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Bookmark
-from cfgraph.model.storage.files import Target, load_model, save_model
-from cfgraph.model.storage.turns import Stamp, turn_at
+from cfgraph.model.storage.files import Stamp, Target, load_model, save_model, turn_at
 from cfgraph.model.update.export import export_model
 from cfgraph.model.update.update import Changes
 from cfgraph.store.entries import Rows

@@ -1,18 +1,33 @@
-"""From `Lines`, wherever they came from, to `Ratings`. Fits and updates both end here."""
+"""From `Lines`, wherever they came from, to `Ratings`, and back. Fits and updates both end here."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.feedback import Feedback
-from cfgraph.data.lines import DETAILS, Lines
-from cfgraph.data.orders.loans import HANDED_BACK, SENT_BACK, count_statuses
-from cfgraph.data.orders.settling import DATE_FACTS, settle
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import DETAILS, Lines, nobody
+from cfgraph.data.orders.period import DATE_FACTS
+from cfgraph.data.orders.settling import (
+    HANDED_BACK,
+    SENT_BACK,
+    UNKNOWN,
+    count_statuses,
+    settle,
+    with_own_weights,
+)
 from cfgraph.data.orders.usual import usual_prices, usual_titles
+from cfgraph.data.plan import STATUSES_UNKNOWN
 from cfgraph.data.ratings import ASIDE, Ratings
-from cfgraph.data.rows import Rows, gather, latest_of_each_pair
+from cfgraph.data.rows import LATEST, NamedRows, Rows, gather
+
+_SOURCE = "the ratings"
 
 
 def assemble(
@@ -28,13 +43,15 @@ def assemble(
     is_rated = meaning.is_explicit
     rows_read = len(read)
     if is_rated and read.title is not None:  # a replaced rating has no vote on the title
-        read = read.without(~latest_of_each_pair(read.named_rows().rows), None)
+        numbered = read.rows._replace(value=np.arange(len(read), dtype=float))
+        latest, _ = gather(numbered, (len(read.users), len(read.items)), LATEST)
+        read = read.without(np.bincount(latest.data.astype(int), minlength=rows_read) == 0, None)
     lines = settle(read, meaning, beside)
     lines = lines if keep_ids else lines.trimmed()
     titles = usual_titles(lines)
     prices = usual_prices(lines)
     lines, guests = _with_guests(lines)
-    rows = lines.named_rows().rows
+    rows = lines.rows
     if is_ordered:
         rows = rows.in_sequence()
         guests = guests and guests.in_sequence()
@@ -96,7 +113,7 @@ def _with_guests(lines: Lines) -> tuple[Lines, Rows | None]:
     guests = lines.guests.trimmed()
     items, own, theirs = lines.items.union(guests.items)
     lines = replace(lines, items=items, item=own[lines.item])
-    rows = guests.named_rows().rows._replace(item=theirs[guests.item])
+    rows = guests.rows._replace(item=theirs[guests.item])
     return lines, rows._replace(time=None) if lines.time is None else rows
 
 
@@ -123,7 +140,8 @@ def report_skipped(lines: Lines) -> None:
 
 
 def report_loans(lines: Lines) -> None:
-    if returned := count_statuses(lines)[HANDED_BACK]:
+    returned = count_statuses(lines)[HANDED_BACK]
+    if returned:
         notice(
             f"{lines.source}: {counted(returned, 'row')} count as returned as loans do, so they "
             f"are kept. To skip them, name their column with {option('status_column')}."
@@ -139,3 +157,75 @@ def report_dates(source: str, facts: dict[str, Any]) -> None:
             f"{source}: {counted(facts['far_dated_rows'], 'row')} with a date far from all the "
             "others, taken as the latest or the oldest until more rows bear the date out."
         )
+
+
+def lines_in_memory(source: Any) -> Lines:
+    """Of `Ratings` or a sparse matrix, as they were read, before `settle`."""
+    if not isinstance(source, Ratings):
+        return _matrix_lines(source)
+    lines = replace(
+        source.ledger or lines_of_rows(source),
+        source=_SOURCE,
+        is_quantity=not source.is_explicit,
+        facts=source.reading.get("read_as", {}),
+        events=Counter(source.reading.get("events", {})),
+        skipped=Counter(),
+        is_graded=source.is_graded,
+    )
+    return with_own_weights(lines, source.meaning.goal)
+
+
+def rows_in_memory(source: Any) -> Lines:
+    """As `lines_in_memory`, but of ratings only the rows that count, and what they returned."""
+    if isinstance(source, Ratings):
+        source = replace(source, ledger=None, returned=None, prices={}, usual_titles={})
+    return lines_in_memory(source)
+
+
+def lines_of_rows(ratings: Ratings) -> Lines:
+    """For ratings without a ledger. Each line gets its item's usual price and title."""
+    lines = Lines.of(_SOURCE, NamedRows(ratings.users, ratings.items, ratings.rows()))
+    if ratings.returned is not None:
+        lines = lines.with_restored(Lines.of(_SOURCE, ratings.returned).trimmed())
+    lines = with_usual_details(lines, ratings)
+    if ratings.guests is not None:
+        guests = Lines.of(_SOURCE, NamedRows(nobody(), ratings.items, ratings.guests))
+        lines.guests = with_usual_details(guests, ratings)
+    if STATUSES_UNKNOWN in ratings.plan.guesses and not ratings.is_explicit:
+        for own in filter(None, (lines, lines.guests)):
+            own.status = np.full(len(own), UNKNOWN, np.int8)
+    lines.returns = ratings.returns and Lines.of(_SOURCE, ratings.returns)
+    lines.declined = ratings.declined and Lines.of(_SOURCE, ratings.declined)
+    return lines
+
+
+def with_usual_details(lines: Lines, ratings: Ratings) -> Lines:
+    texts = lines.items.texts
+    if ratings.prices:
+        prices = np.array([ratings.prices.get(text, np.nan) for text in texts])
+        lines = replace(lines, price=prices[lines.item])
+    if ratings.usual_titles:
+        titles = np.array([ratings.usual_titles.get(text, "") for text in texts], object)
+        lines = replace(lines, title=titles[lines.item])
+    return lines
+
+
+def _matrix_lines(matrix: Any) -> Lines:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise CfgraphError("A matrix must hold real numbers, users as rows and items as columns.")
+    entries = sparse.coo_array(matrix)
+    user, item = (index.astype(np.int32) for index in entries.coords)
+    values = entries.data.astype(np.float64)
+    lines = Lines(
+        "the matrix",
+        Vocabulary.counting(matrix.shape[0]),
+        Vocabulary.counting(matrix.shape[1]),
+        user,
+        item,
+        values,
+        where=lambda entry: f"the matrix, row {user[entry]}, column {item[entry]}",
+        facts={"format": "matrix"},
+    )
+    if np.isinf(values).any():
+        raise CfgraphError(f"{lines.where(int(np.argmax(np.isinf(values))))}: 'inf' is no rating.")
+    return lines.without(np.isnan(values), "without a rating")

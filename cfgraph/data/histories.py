@@ -133,3 +133,9 @@ def holds(histories: Histories, users: Indices, items: Indices) -> Flags:
     known = (row_of_entries(histories.indptr).astype(np.int64) << 32) + histories.items
     asked = (users.astype(np.int64) << 32) + items
     return np.append(known, -1)[np.searchsorted(known, asked)] == asked
+
+
+def unseen_pairs(train: Ratings, test: Ratings) -> Flags:
+    """Which entries of the test matrix the training one lacks."""
+    asked = test.pairs()
+    return ~holds(Histories.of(train).at_least(train.meaning.taken_from), asked.user, asked.item)

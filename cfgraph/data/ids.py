@@ -14,7 +14,7 @@ from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.columns import text_column
 from cfgraph.base.threads import once
 
-_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0+$")  # 42.0 in one file is 42 in another
 _FEW = 200
 _FORMULA = r"^('*[=+\-@\t\r])"
 
@@ -109,8 +109,7 @@ class Vocabulary:
     def hashes(self) -> Indices:
         """A number for each id that is the same in every file, and 0 for the empty id."""
         texts = pa.array(self.texts, pa.string())
-        # 42.0 in one file is 42 in another.
-        texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
+        texts = pc.replace_substring_regex(texts, WHOLE_FLOAT.pattern, r"\1")
         hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
         return np.where(self.texts == "", 0, hashes.view(np.int64))
 
@@ -155,7 +154,7 @@ class Vocabulary:
         if (text := id_text(id_)) in self._index:
             return self._index[text]
         # A column of whole floats loses its ".0" on reading; another file may have kept it.
-        whole = _WHOLE_FLOAT.fullmatch(text)
+        whole = WHOLE_FLOAT.fullmatch(text)
         return self._index.get(whole[1], -1) if whole else -1
 
     def take(self, indices: Array) -> "Vocabulary":
@@ -175,6 +174,13 @@ class Vocabulary:
             kind = "text"
         merged, codes = Vocabulary.of(pa.array(texts, pa.string()), kind, originals)
         return merged, codes[: len(self)], codes[len(self) :]
+
+
+def extended_items(known: Vocabulary, further: Vocabulary) -> tuple[Vocabulary, Indices]:
+    """Room for both, and each further item's index in it. Unknown items follow the known ones."""
+    items = known.find(further.texts)
+    items[items < 0] = len(known) + np.arange((items < 0).sum())
+    return Vocabulary.counting(len(known) + len(items)), items
 
 
 def _fit(texts: Array, kind: str) -> bool:

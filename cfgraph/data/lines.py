@@ -71,10 +71,13 @@ class Lines:
     def of(cls, source: str, named: NamedRows) -> "Lines":
         return cls(source, named.users, named.items, *named.rows, is_quantity=True)
 
-    def named_rows(self) -> NamedRows:
+    @property
+    def rows(self) -> Rows:
         values = np.ones(len(self)) if self.value is None else self.value
-        rows = Rows(self.user, self.item, values, self.time, self.order)
-        return NamedRows(self.users, self.items, rows)
+        return Rows(self.user, self.item, values, self.time, self.order)
+
+    def named_rows(self) -> NamedRows:
+        return NamedRows(self.users, self.items, self.rows)
 
     def detail(self, name: str) -> Array:
         """A column of `DETAILS`, which is blank if these lines lack it."""
@@ -118,12 +121,24 @@ class Lines:
     def without_any(self, unusable: Mapping[str, Flags]) -> "Lines":
         """Each row is counted under the first reason that applies."""
         dropped = np.zeros(len(self), bool)
-        skipped = self.skipped
+        lines = self
         for reason, flags in unusable.items():
-            if flags.any():
-                skipped = skipped + Counter({reason: int((flags & ~dropped).sum())})
-                dropped |= flags
-        return replace(self, skipped=skipped).without(dropped, None)
+            lines = lines.with_skipped(reason, np.count_nonzero(flags & ~dropped))
+            dropped |= flags
+        return lines.without(dropped, None)
+
+    def without_anywhere(self, find: Callable[["Lines"], Flags], reason: str | None) -> "Lines":
+        """Drop the rows that a function flags, from those that are set aside too."""
+        return self.without(find(self), reason).with_sides(lambda side: side.only(~find(side)))
+
+    def with_skipped(self, reason: str, count: Any) -> "Lines":
+        return replace(self, skipped=self.skipped + Counter({reason: int(count)}))
+
+    def without_guests(self, unusable: Flags, reason: str) -> "Lines":
+        """Drop some of the guests' rows. They are counted with the others."""
+        assert self.guests is not None
+        guests = self.guests.only(~unusable)
+        return replace(self.with_skipped(reason, unusable.sum()), guests=guests or None)
 
     def with_guests_apart(self, is_guest: Flags) -> "Lines":
         """With these rows among the guests'."""
@@ -165,15 +180,12 @@ class Lines:
         """With rows that were set aside from these, and so keep their orders' codes."""
         if not more:
             return self
-        order = None
-        if self.order is not None or more.order is not None:
-            order = np.append(_orders(self), _orders(more))
-        both = _append(self, more, order)
+        both = _append(self, more, keeps_codes=True)
         return replace(both, source=self.source, is_quantity=self.is_quantity)
 
     def followed_by(self, more: "Lines") -> "Lines":
         """With the rows of other orders."""
-        return replace(_followed_by(self, more), source=self.source)
+        return replace(_append(self, more), source=self.source)
 
     def counted_after(self, last: int) -> "Lines":
         """Every file numbers its baskets from 1, so those of a later one have to go on."""
@@ -197,6 +209,13 @@ class Lines:
 def nobody() -> Vocabulary:
     """The user of rows that have none."""
     return Vocabulary(np.array([""], object))
+
+
+def order_hashes(rows: Rows | Lines) -> Indices:
+    """A hash of the number of each row's order, or 0 where it has none."""
+    if rows.order is None:
+        return np.zeros(len(rows.user), np.int64)
+    return rows.order.astype(np.int64, copy=False) & (2**ID_BITS - 1)
 
 
 def _used(vocabulary: Vocabulary, indices: Indices) -> tuple[Vocabulary, Indices]:
@@ -225,7 +244,7 @@ def joined(parts: list[Lines]) -> Lines:
                 f"Only one of {first.source} and {part.source} has dates. "
                 f"Pass {option('time_column', 'none')} to ignore them."
             )
-        first = _followed_by(first, part)
+        first = _append(first, part)
     skipped = sum((part.skipped for part in parts), Counter[str]())
     return replace(first, skipped=skipped, **sides)
 
@@ -233,23 +252,20 @@ def joined(parts: list[Lines]) -> Lines:
 def _both(first: Lines | None, second: Lines | None) -> Lines | None:
     if first is None or second is None:
         return second if first is None else first
-    return _followed_by(first, second)
+    return _append(first, second)
 
 
-def _followed_by(first: Lines, second: Lines) -> Lines:
-    if first.order is None and second.order is None:
-        return _append(first, second, None)
-    earlier = _orders(first)
-    offset = (int(earlier.max(initial=0)) >> ID_BITS) + 1 << ID_BITS
-    return _append(first, second, np.append(earlier, _orders(second) + offset))
-
-
-def _append(first: Lines, second: Lines, order: Indices | None) -> Lines:
+def _append(first: Lines, second: Lines, keeps_codes: bool = False) -> Lines:
+    order = None
+    if first.order is not None or second.order is not None:
+        earlier = _orders(first)
+        offset = 0 if keeps_codes else (int(earlier.max(initial=0)) >> ID_BITS) + 1 << ID_BITS
+        order = np.append(earlier, _orders(second) + offset)
     users, old_user, new_user = first.users.union(second.users)
     items, old_item, new_item = first.items.union(second.items)
     value = None
     if first.value is not None or second.value is not None:
-        value = np.append(first.named_rows().rows.value, second.named_rows().rows.value)
+        value = np.append(first.rows.value, second.rows.value)
     time = None
     if first.time is not None and second.time is not None:
         time = np.append(first.time, second.time)

@@ -20,7 +20,7 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
 from cfgraph.data.orders.fees import fees_among
 from cfgraph.data.orders.forgotten import Forgotten
-from cfgraph.data.orders.returns import cancelled_by
+from cfgraph.data.orders.settling import cancelled_by
 from cfgraph.data.plan import Plan
 from cfgraph.data.rows import NamedRows, Rows, gather
 from cfgraph.data.scale import Scale
@@ -132,11 +132,9 @@ class Ratings:
         if self.guests is not None:
             facts["guest_orders"] = len(np.unique(np.asarray(self.guests.order)))
             facts["guest_rows"] = len(self.guests.item)
-        if (
-            not self.is_explicit
-            and (fees := fees_among(self.items, self.titles, self.matrix)).any()
-        ):
-            facts["likely_fees"] = self.items.texts[fees].tolist()
+        if not self.is_explicit:
+            fees = self.items.texts[fees_among(self.items, self.titles, self.matrix)].tolist()
+            facts |= {"likely_fees": fees} if fees else {}
         for key, name in SHOWN_OPTIONS.items():
             if name in self.plan.options:
                 facts[key] = self.plan.options[name]
@@ -164,11 +162,7 @@ class Ratings:
         A purchase that was returned later is still there, if its user has any other row and its
         item is known. After `with_returned`, all of them are.
         """
-        return self._during(np.iinfo(np.int64).min, moment).guests_before(moment)
-
-    def between(self, start: int, end: int) -> "Ratings":
-        """What users took from `start` until just before `end`, less what they returned by then."""
-        return self._during(start, end)
+        return self.between(np.iinfo(np.int64).min, moment).guests_before(moment)
 
     def with_returned(self) -> "Ratings":
         """With the returned purchases and their ids, to be netted by `before` and `between`."""
@@ -179,7 +173,9 @@ class Ratings:
         wider = replace(self, returned=None).renumbered(users, user, items, item)
         return wider.with_rows(Rows.joined(wider.rows(), self.returned.over(users, items)))
 
-    def _during(self, start: int, end: int) -> "Ratings":
+    def between(self, start: int, end: int) -> "Ratings":
+        """What users took from `start` until just before `end`, less what they returned by then."""
+
         def is_inside(rows: Rows) -> Flags:
             assert rows.time is not None
             return (rows.time >= start) & ((rows.time < end) | (end == UNDATED))
@@ -190,16 +186,15 @@ class Ratings:
             return named.only(is_inside(named.rows))
 
         rows = self.rows().take(is_inside(self.rows()))
-        if (returned := inside(self.returned)) is not None:
+        returned = inside(self.returned)
+        if returned is not None:
             back = returned.over(self.users, self.items)
             # A split may have hidden the user.
             rows = Rows.joined(rows, back.take(self.has_entries[back.user]))
         known = replace(self, returns=inside(self.returns), declined=inside(self.declined))
-        returns = known.returns and known.returns.over(self.users, self.items)
-        declined = known.declined and known.declined.over(self.users, self.items)
-        cancelled = cancelled_by(rows, returns, declined, self.meaning)
-        returned = NamedRows(self.users, self.items, rows).only(cancelled)
-        return replace(known, returned=returned).with_rows(rows.take(~cancelled))
+        taken = NamedRows(self.users, self.items, rows)
+        cancelled = np.logical_or(*cancelled_by(taken, known.returns, known.declined, self.meaning))
+        return replace(known, returned=taken.only(cancelled)).with_rows(rows.take(~cancelled))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per distinct pair: `user`, `item`, `rating` or `count`, and `time` if dated."""

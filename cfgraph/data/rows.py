@@ -151,14 +151,3 @@ def _sorted_by_pair(rows: Rows, shape: tuple[int, int]) -> tuple[Indices, Indice
     items &= 2**item_bits - 1
     keys &= 2**row_bits - 1
     return keys, items, indptr
-
-
-def latest_of_each_pair(rows: Rows) -> Flags:
-    """The rows that `gather` takes where the latest wins."""
-    ranked = np.arange(len(rows.user))
-    if rows.time is not None:
-        ranked = np.argsort(rows.time, kind="stable")
-    pairs = pair_keys(rows)[ranked]
-    is_latest = np.zeros(len(ranked), bool)
-    is_latest[ranked] = ~pd.Index(pairs).duplicated(keep="last")
-    return is_latest

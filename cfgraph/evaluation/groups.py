@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.data.orders.visits import kind_of_visits
+from cfgraph.data.orders.numbering import kind_of_visits
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.evaluation.setup import Trial
 from cfgraph.ranking.backtest import queries

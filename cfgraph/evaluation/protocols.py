@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cfgraph.base.arrays import Indices, stream
-from cfgraph.data.cases import unseen_pairs
+from cfgraph.data.histories import unseen_pairs
 from cfgraph.data.orders.fees import fees_among
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY

@@ -12,7 +12,7 @@ from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.base.memo import Memo
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import once, parallel
-from cfgraph.data.orders.visits import kind_of_visits
+from cfgraph.data.orders.numbering import kind_of_visits
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from numbers import Real
@@ -51,21 +52,19 @@ def make_events(rows: Rows, like: Ratings) -> list[Entry]:
 def make_item_changes(rows: Rows, table: ItemTable | None) -> list[Entry]:
     entries = _make_each(rows, "items", _make_item_change)
     changes = [entry.body for entry in entries]
+
+    def find_fault(last: int) -> CfgraphError | None:
+        try:
+            check_changes(table, changes[: last + 1])
+        except CfgraphError as error:
+            return error
+        return None
+
+    if find_fault(len(changes)) is None:
+        return entries
     # The shortest start of the batch that fails ends with the entry at fault.
-    sound = 0
-    end = len(changes)
-    failure = _try_changes(table, changes)
-    while failure is not None and end - sound > 1:
-        middle = (sound + end) // 2
-        error = _try_changes(table, changes[:middle])
-        if error is None:
-            sound = middle
-        else:
-            end = middle
-            failure = error
-    if failure is not None:
-        raise _at_fault("items", end - 1, failure)
-    return entries
+    at = bisect_left(range(len(changes) - 1), True, key=lambda last: find_fault(last) is not None)
+    raise _at_fault("items", at, find_fault(at))
 
 
 def make_forgettings(users: Iterable[Any]) -> list[Entry]:
@@ -109,7 +108,7 @@ def _make_each(rows: Rows, name: str, make: Callable[[Mapping[str, Any]], Entry]
     return entries
 
 
-def _at_fault(name: str, at: int, error: CfgraphError) -> CfgraphError:
+def _at_fault(name: str, at: int, error: CfgraphError | None) -> CfgraphError:
     return CfgraphError(f"{name}[{at}]: {error} Nothing was stored.")
 
 
@@ -184,14 +183,6 @@ def _make_item_change(row: Mapping[str, Any]) -> Entry:
     return Entry(ITEM, _hash(ITEM, item, sorted(change)), change)
 
 
-def _try_changes(table: ItemTable | None, changes: list[Any]) -> CfgraphError | None:
-    try:
-        check_changes(table, changes)
-    except CfgraphError as error:
-        return error
-    return None
-
-
 def _read_id(row: Mapping[str, Any], name: str) -> str:
     if name not in row:
         raise CfgraphError(f"The field {quoted(name)} is missing or empty. Every entry needs it.")
@@ -208,9 +199,8 @@ def _read_number(row: Mapping[str, Any], name: str) -> float | None:
     if name not in row:
         return None
     value = row[name]
-    if isinstance(value, bool) or not (
-        isinstance(value, Real | Decimal) and abs(row[name]) < _LARGEST
-    ):
+    is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    if not (is_number and abs(value) < _LARGEST):
         raise CfgraphError(f"{quoted(name)} takes a number, not {quoted(value)}.")
     return float(value)
 

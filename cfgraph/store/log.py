@@ -47,7 +47,7 @@ _LOG = sa.Table(
     sa.Column("body", sa.Text, nullable=False),
 )
 _READ_HEAD = sa.select(_HEAD)
-_LOCK_HEAD = _HEAD.update().values(position=_HEAD.c.position).returning(_HEAD.c.position)
+_LOCK_HEAD = _HEAD.update().values(position=_HEAD.c.position).returning(_HEAD)
 _HAS_KEY = _LOG.c.key.in_(sa.bindparam("keys", expanding=True))
 _FIND = sa.select(_LOG.c.key, _LOG.c.body).where(_HAS_KEY, _LOG.c.kind == EVENT)
 _READ = (
@@ -71,21 +71,14 @@ class Log:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._database = Database(location)
+        self.name = self._database.name
+        self.is_local = self._database.file is not None  # reading waits for no network or writer
         if self._database.engine.name not in ("sqlite", "postgresql"):
             raise CfgraphError(f"A store is a SQLite file or a PostgreSQL URL, not {self.name}.")
         if self._database.file is not None:
             create_if_missing(self._database.file)
             sa.event.listen(self._database.engine, "connect", _configure_sqlite)
         self._create()
-
-    @property
-    def name(self) -> str:
-        return self._database.name
-
-    @property
-    def is_local(self) -> bool:
-        """Whether reading waits for no network and no writer."""
-        return self._database.file is not None
 
     def close(self) -> None:
         self._database.close()
@@ -120,7 +113,7 @@ class Log:
 
         An entry replaces the one with its key. Only a new rating does that to an event.
         """
-        with self._writing() as (connection, last):
+        with self._writing() as (connection, head):
             found = connection.execute(_FIND, {"keys": [each.key for each in entries]})
             held = {row.key: json.loads(row.body)["rating"] for row in found}
             new = _choose_new(entries, held)
@@ -132,7 +125,7 @@ class Log:
                 connection.execute(_LOG.delete().where(_HAS_KEY), {"keys": replacing})
             if users:
                 connection.execute(_delete_events(users))
-            first = max(last + 1, time.time_ns())
+            first = max(head.position + 1, time.time_ns())
             rows = [_encode(each) | {"position": first + at} for at, each in enumerate(new)]
             connection.execute(_LOG.insert(), rows)
             connection.execute(_HEAD.update(), {"position": first + len(new) - 1})
@@ -141,8 +134,7 @@ class Log:
 
     def prune(self, taken: Bookmark, forgotten: Collection[str] = ()) -> None:
         """Deletes what a saved model has taken in, and the events of users whom it forgot."""
-        with self._writing() as (connection, _):
-            head = connection.execute(_READ_HEAD).one()
+        with self._writing() as (connection, head):
             position = min(taken.position_in(head.identity), head.position)
             connection.execute(_LOG.delete().where(_LOG.c.position <= position))
             connection.execute(_HEAD.update(), {"pruned": max(position, head.pruned)})
@@ -151,15 +143,15 @@ class Log:
         self._empty_journal()
 
     @contextmanager
-    def _writing(self) -> Iterator[tuple[sa.Connection, int]]:
-        """A transaction that no other writer overlaps, and the last position."""
+    def _writing(self) -> Iterator[tuple[sa.Connection, Any]]:
+        """A transaction that no other writer overlaps, and the row of `cfgraph_head`."""
         with self._database.connect(_REMEDY) as connection:
-            yield connection, connection.execute(_LOCK_HEAD).scalar_one()
+            yield connection, connection.execute(_LOCK_HEAD).one()
             connection.commit()
 
     def _empty_journal(self) -> None:
         """SQLite's write-ahead log still has the pages that held the deleted rows."""
-        if self._database.file is not None:
+        if self.is_local:
             with self._database.connect(_REMEDY) as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -12,7 +12,7 @@ import cfgraph
 from benchmarks.synthetic import long_tailed
 from cfgraph import Recommender, read_ratings
 from cfgraph.data.query.request import Levels
-from cfgraph.model.update.refresh_ratings import refresh_explicit
+from cfgraph.model.update.refresh import refresh
 from cfgraph.recommender import holding
 from tests.support import DATA, bounds_beside_errors, frame_of, needs_data, stars
 
@@ -24,7 +24,7 @@ EARLIER = ROWS[(ROWS["item"] > 0) & (ROWS["user"] > 9)]
 def refreshed(model, rows):
     """Through a file, which checks that all its parts fit each other."""
     file = io.BytesIO()
-    holding(refresh_explicit(model._model, read_ratings(rows)), Levels(0.1, 0.9)).save(file)
+    holding(refresh(model._model, read_ratings(rows)), Levels(0.1, 0.9)).save(file)
     file.seek(0)
     return cfgraph.load(file)
 

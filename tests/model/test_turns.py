@@ -9,14 +9,14 @@ from pathlib import Path
 import filelock
 import pytest
 
-from cfgraph.model.storage.turns import turn_at
+from cfgraph.model.storage.files import turn_at
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows has neither flock nor modes")
 
 # It takes a turn first, since the other account may be unable to read Python's own files.
 WAITER = """
 import os, sys
-from cfgraph.model.storage.turns import turn_at
+from cfgraph.model.storage.files import turn_at
 with turn_at(sys.argv[2]):
     pass
 if os.geteuid() == 0:

@@ -40,7 +40,7 @@ def fit(call: "Invocation", source: list[str], output: str, titles: str | None =
     """
     from cfgraph.data.reading.lists import read_titles
     from cfgraph.model.frames.summary import scorecard, scorecard_line
-    from cfgraph.model.storage.turns import turn_at
+    from cfgraph.model.storage.files import turn_at
 
     if call.is_saved:
         raise CfgraphError(
@@ -129,7 +129,7 @@ def update(
       cfgraph update shop.cfg --forget u002
     """
     from cfgraph.data.ids import id_text
-    from cfgraph.model.storage.turns import turn_at
+    from cfgraph.model.storage.files import turn_at
     from cfgraph.model.update.update import Changes
     from cfgraph.store.live import open_log
     from cfgraph.store.taking import update_with_log

@@ -1,19 +1,18 @@
-"""Recognising a forgotten user's old rows without keeping their id."""
+"""Leaving out the rows of ignored items, and of forgotten users, whose ids are not kept."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
-from cfgraph.data.ids import Vocabulary
-from cfgraph.data.lines import Lines
-from cfgraph.data.rows import ID_BITS
+from cfgraph.data.ids import WHOLE_FLOAT, Vocabulary
+from cfgraph.data.lines import Lines, order_hashes
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
 
-_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0+$")  # 42.0 and 42 are one id
+_IGNORED = "of ignored items"
 
 
 class Forgotten(NamedTuple):
@@ -69,8 +68,12 @@ class Forgotten(NamedTuple):
         return np.isin(self._digests(users), self.digests)
 
     def covers(self, lines: Lines) -> Flags:
-        """A shop that erases a customer too may export their orders again, as a guest's."""
-        is_old = self._covers_by_user(lines)
+        """Only a later date shows that a row is new, and that its user has come back."""
+        is_old = self.precede(lines)
+        is_later = self.has(lines.users.texts)[lines.user] & ~is_old
+        if is_later.any():
+            is_old[is_later] = self.has(_days_of(lines.only(is_later)))
+        # A shop that erases a customer too may export their orders again, as a guest's.
         is_guest = lines.is_of([""])
         is_old[is_guest] = self.has(_orders_of(lines.only(is_guest)))
         return is_old
@@ -86,17 +89,9 @@ class Forgotten(NamedTuple):
         is_old[is_dated] = lines.time[is_dated] <= until
         return is_old
 
-    def _covers_by_user(self, lines: Lines) -> Flags:
-        """Only a later date shows that a row is new, and that its user has come back."""
-        is_old = self.precede(lines)
-        is_later = self.has(lines.users.texts)[lines.user] & ~is_old
-        if is_later.any():
-            is_old[is_later] = self.has(_days_of(lines.only(is_later)))
-        return is_old
-
     def _digests(self, users: Iterable[str]) -> Indices:
         key = bytes.fromhex(self.salt)
-        texts = (_WHOLE_FLOAT.sub(r"\1", user).encode() for user in users)
+        texts = (WHOLE_FLOAT.sub(r"\1", user).encode() for user in users)
         digests = b"".join(hashlib.blake2b(text, digest_size=8, key=key).digest() for text in texts)
         return np.frombuffer(digests, "<i8").astype(np.int64)
 
@@ -110,10 +105,26 @@ def _days_of(lines: Lines, shift: int = 0) -> list[str]:
 
 def _orders_of(lines: Lines) -> list[str]:
     """A key for each line's order, or "". It has the day, since some shops count anew each day."""
-    if lines.order is None:
-        return [""] * len(lines)
-    numbers = (lines.order % 2**ID_BITS).tolist()
+    numbers = order_hashes(lines).tolist()
     days = [0] * len(lines) if lines.time is None else (lines.time // DAY).tolist()
     return [
         f"\0{number}\0{day}" if number else "" for number, day in zip(numbers, days, strict=True)
     ]
+
+
+def without_items(lines: Lines, ignored: Sequence[str]) -> Lines:
+    if not ignored:
+        return lines
+
+    def is_ignored(own: Lines) -> Flags:
+        return np.isin(own.item, own.items.find(ignored))
+
+    kept = lines.without_anywhere(is_ignored, _IGNORED)
+    kept = kept.with_skipped(_IGNORED, len(lines.guests or ()) - len(kept.guests or ()))
+    return replace(kept, logins=lines.logins)  # whose items are devices
+
+
+def without_forgotten(lines: Lines, forgotten: Forgotten | None) -> Lines:
+    if forgotten is None:
+        return lines
+    return lines.without_anywhere(forgotten.covers, "of forgotten users").trimmed()

@@ -1,4 +1,7 @@
-"""Several files as one set of lines, with each line once."""
+"""Several files, and the events of a store, as one set of lines, with each line once.
+
+An event's line stands until a file has the same purchase, view or return.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,14 +14,15 @@ import pandas as pd
 
 from cfgraph.base.arrays import Flags
 from cfgraph.base.notices import notice
-from cfgraph.data.lines import Lines, joined
+from cfgraph.data.lines import Lines, joined, order_hashes
 from cfgraph.data.orders import overlap
-from cfgraph.data.orders.period import plausible_period
-from cfgraph.data.orders.settling import span_in, visits_in
-from cfgraph.data.rows import ID_BITS
-from cfgraph.data.times import NO_TIME
+from cfgraph.data.orders.period import find_span
+from cfgraph.data.rows import order_codes
+from cfgraph.data.times import DAY, NO_TIME
 
 SUPERSEDED = "that another file repeats, corrects or cancels"
+# A sale's kind is its weight, which is at most 1. A cancelled purchase replaces its event too.
+_KINDS = {"withdrawn": 1.0, "returns": 2.0, "declined": 3.0, "refunds": 4.0, "logins": 5.0}
 
 
 def export_of(lines: Lines) -> overlap.Export:
@@ -35,9 +39,7 @@ def without_flagged(lines: Lines, flags: Mapping[str, Flags], reason: str | None
     }
     lines = lines.without(flags["sales"], reason) if "sales" in flags else lines
     if reason and "guests" in flags:
-        lines = replace(
-            lines, skipped=lines.skipped + Counter({reason: int(flags["guests"].sum())})
-        )
+        lines = lines.with_skipped(reason, flags["guests"].sum())
     return replace(lines, **sides)
 
 
@@ -68,8 +70,8 @@ def with_orders_continued(more: Lines, earlier: Lines) -> Lines:
             continue
         if guests.order is None or heads.order is None or not (guests.time == NO_TIME).any():
             continue
-        last = pd.Series(np.arange(len(heads))).groupby(heads.order % 2**ID_BITS).last()
-        head = last[last.index > 0].reindex(guests.order % 2**ID_BITS, fill_value=-1).to_numpy()
+        last = pd.Series(np.arange(len(heads))).groupby(order_hashes(heads)).last()
+        head = last[last.index > 0].reindex(order_hashes(guests), fill_value=-1).to_numpy()
         is_rest = (head >= 0) & (guests.time == NO_TIME)
         rest = replace(guests, users=heads.users, user=heads.user[head], time=heads.time[head])
         if heads.status is not None:
@@ -81,8 +83,7 @@ def with_orders_continued(more: Lines, earlier: Lines) -> Lines:
 
 
 def dated_like(more: Lines, held: Lines) -> Lines:
-    present = span_in(held, plausible_period(visits_in(held)))
-    latest = None if present is None else present.last
+    latest = max(find_span([held]), default=None)
     if latest is not None and more.time is None and len(more):
         notice(f"The rows of {more.source} have no dates, so they count as of the latest date.")
 
@@ -100,11 +101,11 @@ def holds_ratings(lines: Lines) -> bool:
 
 def with_returns_apart(lines: Lines) -> Lines:
     """A negative quantity is a return. A guest's is of no use."""
-    if (guests := lines.guests) and guests.is_quantity and guests.value is not None:
-        count = Counter({not_positive("quantity"): int((guests.value < 0).sum())})
-        lines = replace(lines, guests=guests.only(guests.value >= 0), skipped=lines.skipped + count)
-    if lines.value is None or not lines.is_quantity or not (is_return := lines.value < 0).any():
+    if lines.guests and lines.guests.is_quantity:
+        lines = lines.without_guests(lines.guests.rows.value < 0, not_positive("quantity"))
+    if lines.value is None or not lines.is_quantity or not (lines.value < 0).any():
         return lines
+    is_return = lines.value < 0
     returns = replace(lines, value=-lines.value).only(is_return)
     return lines.with_aside("returns", returns).without(is_return, not_positive("quantity"))
 
@@ -113,11 +114,88 @@ def not_positive(what: str) -> str:
     return f"with a {what} that is not positive (such as returns)"
 
 
-def joined_once(parts: list[Lines], verdicts: list[overlap.Verdict], reason: str | None) -> Lines:
+def join_orders(parts: list[Lines]) -> Lines:
+    """Joined, so that an order which stands in several parts has one code."""
     whole = joined(parts)
-    order = overlap.with_one_code_per_order(whole.named_rows().rows).order
+    return replace(whole, order=overlap.with_one_code_per_order(whole.rows).order)
+
+
+def joined_once(parts: list[Lines], verdicts: list[overlap.Verdict], reason: str | None) -> Lines:
     superseded = {
         kind: np.concatenate([each.superseded.get(kind, np.zeros(0, bool)) for each in verdicts])
         for kind in overlap.KINDS
     }
-    return without_flagged(replace(whole, order=order), superseded, reason)
+    return without_flagged(join_orders(parts), superseded, reason)
+
+
+def split_events(lines: Lines) -> tuple[Lines, Lines | None]:
+    """The lines of files, and those of events if there are any."""
+    if all(own.key is None for own in export_of(lines).values()):
+        return lines, None
+    are_events = {kind: own.detail("key") != 0 for kind, own in export_of(lines).items()}
+    events = without_flagged(lines, {kind: ~flags for kind, flags in are_events.items()})
+    files = replace(without_flagged(lines, are_events), key=None)
+    files = files.with_sides(lambda side: replace(side, key=None))
+    return files, replace(events, events=Counter(), skipped=Counter())
+
+
+def join_events(files: Lines, events: Lines) -> Lines:
+    """The events' orders are numbered anew, since one order may have come in several updates."""
+    if events.order is not None:
+        numbers = order_hashes(events)
+        days = 0 if events.time is None else events.time // DAY
+        orders = pd.factorize(np.where(numbers > 0, numbers, -days))[0]
+        events = replace(events, order=order_codes(events.user, orders, numbers))
+    return join_orders([files, events])
+
+
+def without_known_keys(events: Lines, held: Lines | None) -> Lines:
+    if held is None:
+        return events
+    keys = np.concatenate([own.detail("key") for own in export_of(held).values()])
+    flags = {kind: np.isin(own.detail("key"), keys) for kind, own in export_of(events).items()}
+    return without_flagged(events, flags)
+
+
+def without_copies(lines: Lines, others: Lines | None) -> Lines:
+    """Without the lines that are the same as one of the others, whichever came first.
+
+    An event and a file's line are the same if they share the user, the item and the kind, and also
+    the order's number or, where either lacks one, the day.
+    """
+    if others is None or not export_of(lines) or not export_of(others):
+        return lines
+    users = np.concatenate([own.users.hashes for own in export_of(lines).values()])
+    theirs = []
+    for kind, own in export_of(others).items():
+        suspects = own.only(np.isin(own.users.hashes, users)[own.user])
+        theirs.append(_describe(suspects, kind))
+    known = pd.concat(theirs)
+    flags = {
+        kind: _are_among(_describe(own, kind), known) for kind, own in export_of(lines).items()
+    }
+    return without_flagged(lines, flags)
+
+
+def _describe(lines: Lines, kind: str) -> pd.DataFrame:
+    rows = lines.rows
+    weights = np.minimum(rows.value, 1.0) if lines.events or lines.key is not None else 1.0
+    receipts = lines.detail("receipt")
+    return pd.DataFrame(
+        {
+            "user": lines.users.hashes[rows.user],
+            "item": lines.items.hashes[rows.item],
+            "kind": _KINDS.get(kind, weights),
+            "number": np.where(receipts > 0, receipts, order_hashes(rows)),
+            "day": 0 if rows.time is None else rows.time // DAY,
+        }
+    )
+
+
+def _are_among(rows: pd.DataFrame, known: pd.DataFrame) -> Flags:
+    def have_same(column: str, among: pd.DataFrame) -> Flags:
+        names = ["user", "item", "kind", column]
+        return pd.MultiIndex.from_frame(rows[names]).isin(pd.MultiIndex.from_frame(among[names]))
+
+    if_numbered = have_same("number", known) | have_same("day", known[known["number"] == 0])
+    return np.where(rows["number"] > 0, if_numbered, have_same("day", known))

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Array, Flags, Indices
-from cfgraph.data.lines import Lines
-from cfgraph.data.orders.loans import HANDED_BACK
-from cfgraph.data.rows import ID_BITS, Rows
+from cfgraph.data.lines import Lines, order_hashes
+from cfgraph.data.orders.settling import HANDED_BACK
+from cfgraph.data.rows import Rows
 
 Export: TypeAlias = Mapping[str, Lines]  # by the kind of row
 
@@ -38,7 +38,7 @@ class Clues(NamedTuple):
     def of(cls, export: Export) -> "Clues":
         return cls(
             all(lines.time is not None for lines in export.values()),
-            all(_numbers(lines).all() for lines in export.values()),
+            all(order_hashes(lines).all() for lines in export.values()),
         )
 
     @classmethod
@@ -134,18 +134,12 @@ def with_one_code_per_order(rows: Rows) -> Rows:
     order, codes = pd.factorize(rows.order)
     first = np.unique(order, return_index=True)[1]
     heads = rows.take(first)
-    numbers = _numbers(heads)
+    numbers = order_hashes(heads)
     seconds = np.zeros(len(first), np.int64) if heads.time is None else heads.time // _SECOND
     orders = pd.DataFrame({"code": codes, "second": seconds})
     earliest = orders.groupby([heads.user, numbers]).transform("first")
     is_same = (numbers > 0) & ((earliest["second"] - seconds).abs() <= _NEAR)
     return rows._replace(order=np.where(is_same, earliest["code"], codes)[order])
-
-
-def _numbers(rows: Rows | Lines) -> Indices:
-    if rows.order is None:
-        return np.zeros(len(rows.user), np.int64)
-    return rows.order.astype(np.int64, copy=False) & (2**ID_BITS - 1)
 
 
 def _mixed(*columns: Array) -> Indices:
@@ -154,7 +148,7 @@ def _mixed(*columns: Array) -> Indices:
 
 
 def _keys(lines: Lines, clues: Clues) -> list[Indices]:
-    keys = [] if lines.order is None else [_numbers(lines)]
+    keys = [] if lines.order is None else [order_hashes(lines)]
     if lines.time is not None and clues.are_dated and not clues.are_numbered:
         user = lines.users.hashes[lines.user]
         keys.append(_mixed(user, lines.items.hashes[lines.item], lines.time // _SECOND))
@@ -162,7 +156,7 @@ def _keys(lines: Lines, clues: Clues) -> list[Indices]:
 
 
 def _table(lines: Lines, kind: str, export: int, clues: Clues) -> pd.DataFrame:
-    rows = lines.named_rows().rows
+    rows = lines.rows
     status = lines.detail("status")
     is_sale = (kind in SALES) & (status != HANDED_BACK)
     is_withdrawn = (kind == "withdrawn") | (status == HANDED_BACK)
@@ -177,7 +171,7 @@ def _table(lines: Lines, kind: str, export: int, clues: Clues) -> pd.DataFrame:
             "is_final": (rows.value > 0) & is_withdrawn,  # a failed payment may yet succeed
             "user": lines.users.hashes[rows.user],
             "item": lines.items.hashes[rows.item],
-            "number": _numbers(rows),
+            "number": order_hashes(rows),
             "second": np.asarray(rows.time) // _SECOND if clues.are_dated else 0,
             "value": rows.value.astype(float),
             "price": np.where((kind in SALES) & ~np.isnan(price), _mixed(price), 0),

@@ -6,13 +6,19 @@ A slip's rows are kept, and count as of the nearer end of the period.
 """
 
 import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cfgraph.base.arrays import Flags, Indices, slices
+from cfgraph.data.lines import Lines, order_hashes
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
 
+DATE_FACTS = ("undated_rows", "far_dated_rows")
 _SLOTS = 64  # a day's visitors are counted up to about this many, which is all that matters
 _ENOUGH_VISITS = 20  # fewer show no rhythm that a date could break
 _RHYTHM_DAYS = 50  # the days with rows that show the usual gap and the usual trade
@@ -30,11 +36,59 @@ class Period(NamedTuple):
         return (times >= self.start) & (times < self.end)
 
 
-def visits_of(times: Indices, visitors: Indices) -> Indices:
+def find_span(parts: Sequence[Lines]) -> Indices:
+    """The result of `span_in` for all the lines of a shop."""
+    period = plausible_period(np.concatenate(list(map(visits_in, parts))))
+    return np.concatenate([span_in(lines, period) for lines in parts])
+
+
+def visits_in(lines: Lines) -> Indices:
     """A small summary of who came on which day. Those of several files can be concatenated."""
+    visits: list[Indices] = [np.zeros(0, np.int64)]
+    if lines.time is not None:
+        visitors = lines.users.hashes.astype(np.uint8)
+        visits.append(_summarise(lines.time, visitors[lines.user]))
+    guests = lines.guests
+    if guests and guests.time is not None and guests.order is not None:
+        numbers = order_hashes(guests)
+        visitors = np.where(numbers > 0, numbers, pd.util.hash_array(guests.time).view(np.int64))
+        visits.append(_summarise(guests.time, visitors))
+    return np.concatenate(visits)
+
+
+def span_in(lines: Lines, period: Period) -> Indices:
+    """A few moments in the period, the first and the last among them. They can be concatenated."""
+    moments = []
+    for own in (lines, lines.guests):
+        if own and own.time is not None:
+            times = own.time[period.holds(own.time)]
+            moments += [times.min(), times.max()] if len(times) else []
+    return np.array(moments, np.int64)
+
+
+def within(lines: Lines, span: Indices) -> Lines:
+    """A row with a far date, or with none, counts as the latest or as the oldest."""
+    moved = Counter[str]()
+
+    def placed(own: Lines) -> Lines:
+        if own.time is None or not len(span):
+            return replace(own, time=None)
+        outside = own.time[(own.time < span.min()) | (own.time > span.max())]
+        if not len(outside):
+            return own
+        undated = int((outside == NO_TIME).sum())
+        moved.update(undated_rows=undated, far_dated_rows=len(outside) - undated)
+        return replace(own, time=np.clip(own.time, span.min() - 1, span.max()))
+
+    lines = replace(placed(lines), guests=lines.guests and placed(lines.guests))
+    facts = {key: value for key, value in lines.facts.items() if key not in DATE_FACTS}
+    return replace(lines, facts=facts | +moved)
+
+
+def _summarise(times: Indices, visitors: Indices) -> Indices:
     is_dated = Period().holds(times)
     if not is_dated.all():
-        return visits_of(times[is_dated], visitors[is_dated])
+        return _summarise(times[is_dated], visitors[is_dated])
     if not len(times):
         return np.zeros(0, np.int64)
     first = int(times.min()) // DAY
@@ -56,14 +110,10 @@ def plausible_period(visits: Indices) -> Period:
     return period
 
 
-def _tomorrow() -> int:
-    """The last day that it can be anywhere, whatever the export's time zone."""
-    return time.time_ns() // DAY + 1
-
-
 def _days_until_the_present(days: Indices, counts: Indices) -> int:
     end = len(days)
-    past = int(days.searchsorted(_tomorrow(), "right"))
+    tomorrow = time.time_ns() // DAY + 1  # the last day that it can be in any time zone
+    past = int(days.searchsorted(tomorrow, "right"))
     # Dates that have not come yet need not be few. Made-up data may run on into the future.
     is_minority = counts[past:].sum() < counts[:past].sum()
     if past < end and is_minority and _is_break(days, past):

@@ -69,7 +69,7 @@ def _fault(columns: Columns, role: str, lines: Lines) -> str | None:
         if not numbers or (len(numbers) == 1 and is_long and len(lines) >= ENOUGH):
             return "it has one value on all dates" if numbers else "it is empty"
     if role == "quantity" and not table.names and len(lines) >= ENOUGH:
-        counts = lines.named_rows().rows.value
+        counts = lines.rows.value
         if counts.min() > max(TELLING, counts.max() / 2):
             return "none of its numbers is small, so they may be ids"
     if role == "time" and lines.time is not None and len(lines) >= ENOUGH:

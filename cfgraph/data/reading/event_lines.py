@@ -69,7 +69,7 @@ class Events:
         kinds = {name: self._kinds.get(name) for name in seen}
         by_name = weights_of(kinds, self._columns.options.event_weight or {}, lines.source)
         weights = np.array([by_name.get(name, bare_weight or 0.0) for name in names])[self._codes]
-        given = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
+        given = np.nan_to_num(lines.rows.value, nan=1.0)
         is_refund = self.is_refund | ((weights >= 1) & (given < 0))
         totals = Counter[str]()
         for name, count in seen.items():

@@ -7,7 +7,7 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.ids import id_text
-from cfgraph.data.orders.goal import WEIGHT_DIGITS
+from cfgraph.data.orders.settling import WEIGHT_DIGITS
 
 REFUND = "refund"
 DECLINE = "dislike"

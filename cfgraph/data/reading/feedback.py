@@ -13,9 +13,8 @@ from cfgraph.data.assembly import assemble, nothing_read
 from cfgraph.data.feedback import NOMINAL, Feedback
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.lines import Lines
-from cfgraph.data.orders.goal import against_goal, goal_of
-from cfgraph.data.orders.loans import are_loans, count_statuses
 from cfgraph.data.orders.merging import not_positive, with_returns_apart
+from cfgraph.data.orders.settling import against_goal, are_loans, count_statuses, goal_of
 from cfgraph.data.plan import RATING_EVENTS, Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.scale import Scale, looks_like_counts, stray_rating

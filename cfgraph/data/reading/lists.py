@@ -14,7 +14,7 @@ from scipy import sparse
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
-from cfgraph.data.assembly import report_skipped
+from cfgraph.data.assembly import report_skipped, rows_in_memory
 from cfgraph.data.catalogue.table import Catalogue
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.formats.baskets import with_a_row_per_item
@@ -24,11 +24,14 @@ from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import is_table, side_table
 from cfgraph.data.formats.table import EMPTY, Table, parse_ids, parse_numbers, per_row, text_cells
 from cfgraph.data.ids import Vocabulary, id_text
-from cfgraph.data.in_memory import rows_in_memory
 from cfgraph.data.lines import Lines, nobody
-from cfgraph.data.orders.ignored import without_items
-from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
-from cfgraph.data.orders.settling import net_of_returns
+from cfgraph.data.orders.forgotten import without_items
+from cfgraph.data.orders.settling import (
+    are_loans,
+    count_statuses,
+    net_of_returns,
+    without_sent_back,
+)
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.columns import Columns, hinted
@@ -341,8 +344,7 @@ def read_events(events: Sequence[Event], like: Ratings) -> Lines:
     forgotten = like.forgotten
     if forgotten is None:
         return lines
-    lines = lines.without(forgotten.precede(lines), "of forgotten users")
-    return lines.with_sides(lambda side: side.only(~forgotten.precede(side)))
+    return lines.without_anywhere(forgotten.precede, "of forgotten users")
 
 
 def _tabulate(events: Sequence[Event], like: Ratings) -> Table:

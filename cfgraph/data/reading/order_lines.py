@@ -25,7 +25,7 @@ from cfgraph.data.formats.table import (
     usual_decimal,
 )
 from cfgraph.data.lines import Lines
-from cfgraph.data.orders.loans import HANDED_BACK, LENT, OTHER
+from cfgraph.data.orders.settling import HANDED_BACK, LENT, OTHER
 from cfgraph.data.plan import Plan
 from cfgraph.data.reading.columns import Columns
 from cfgraph.data.rows import ID_BITS
@@ -163,7 +163,7 @@ def are_outdated(lines: Lines, fate: Indices) -> Flags:
         return found
     number = lines.order % 2**ID_BITS
     is_known = (number > 0) & (lines.user >= 0) & (lines.time != NO_TIME)
-    is_known &= ~(lines.named_rows().rows.value <= 0)
+    is_known &= ~(lines.rows.value <= 0)
     is_undone = is_known & (fate >= RETURNED)
     at = np.flatnonzero(is_known & np.isin(number, number[is_undone]))
     rows = pd.DataFrame({"number": number[at], "user": lines.user[at], "item": lines.item[at]})

@@ -130,13 +130,13 @@ def parse_lines(
         declined = replace(lines, value=None).only(is_declined & ~dropped & (user >= 0)).bare()
         lines = lines.with_aside("declined", _undated_as_latest(declined))
         if is_rated:  # a rating beside it still counts
-            is_declined &= np.isnan(lines.named_rows().rows.value)
+            is_declined &= np.isnan(lines.rows.value)
         unusable["that decline an item, which is then never offered to that user"] = is_declined
     if events is not None and not is_rated:
         lines = with_refunded_orders(lines, events.is_refund)
         # Among a request's entries, a bare item is one that the user has.
         lines, refunds = events.weigh(lines, ~dropped, None if is_export else 1.0)
-        is_idle = ~(lines.named_rows().rows.value > 0)
+        is_idle = ~(lines.rows.value > 0)
         unusable["that show no interest, such as removals, refunds and lists shown"] = is_idle
     if columns.statuses:
         fate = order_lines.fates(columns, columns.statuses, heads)
@@ -240,7 +240,7 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
     """The value of an unpaid line is 0, since a later export may show it as paid."""
     if lines.time is None and lines.order is None:
         return lines  # nothing tells which purchase was cancelled
-    quantities = np.nan_to_num(lines.named_rows().rows.value, nan=1.0)
+    quantities = np.nan_to_num(lines.rows.value, nan=1.0)
     marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities), status=None)
     withdrawn = _undated_as_latest(marked.only((fate >= order_lines.UNPAID) & (quantities > 0)))
     lines = lines.with_aside("withdrawn", withdrawn.only(withdrawn.user >= 0))

@@ -16,7 +16,7 @@ from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions
 from cfgraph.data.formats.table import Table, is_filled
 from cfgraph.data.ids import id_text
 from cfgraph.data.lines import STAND_INS, Lines
-from cfgraph.data.orders.ignored import without_items
+from cfgraph.data.orders.forgotten import without_items
 from cfgraph.data.orders.merging import not_positive
 from cfgraph.data.plan import UNUSED, Plan
 from cfgraph.data.reading.columns import ROLES, Columns

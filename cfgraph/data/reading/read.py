@@ -12,18 +12,17 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.options import taking
 from cfgraph.base.spelling import option
-from cfgraph.data.assembly import assemble
+from cfgraph.data.assembly import assemble, lines_in_memory, rows_in_memory
 from cfgraph.data.feedback import Feedback
 from cfgraph.data.formats.database import is_database, is_url
 from cfgraph.data.formats.options import ReadOptions, read_options
 from cfgraph.data.formats.recognition import is_rows, read_table
 from cfgraph.data.ids import id_text
-from cfgraph.data.in_memory import lines_in_memory, rows_in_memory
 from cfgraph.data.keywords import ReadKeywords
 from cfgraph.data.lines import Lines
-from cfgraph.data.orders.ignored import without_forgotten
-from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
+from cfgraph.data.orders.forgotten import without_forgotten
 from cfgraph.data.orders.merging import merged
+from cfgraph.data.orders.settling import are_loans, count_statuses, without_sent_back
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.feedback import (

@@ -22,19 +22,17 @@ from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, joined
 from cfgraph.data.orders import overlap
-from cfgraph.data.orders.loans import are_loans, count_statuses, without_sent_back
-from cfgraph.data.orders.merging import SUPERSEDED, export_of, without_flagged
-from cfgraph.data.orders.period import plausible_period
+from cfgraph.data.orders.merging import SUPERSEDED, export_of, join_orders, without_flagged
+from cfgraph.data.orders.period import DATE_FACTS, plausible_period, span_in, visits_in
 from cfgraph.data.orders.settling import (
-    DATE_FACTS,
-    Span,
+    are_loans,
     cancelled_in,
-    span_in,
-    visits_in,
+    count_statuses,
     with_accounts,
     with_refunds_itemised,
     within,
     without_cancelled,
+    without_sent_back,
 )
 from cfgraph.data.orders.usual import deciding_lines, usual_prices, usual_titles
 from cfgraph.data.plan import Plan
@@ -91,10 +89,9 @@ class DistributedRatings:
         """What a model of all the rows must keep of the files, on this machine."""
         if not self.files:
             return self.outline.ledger
-        lines = joined(self.cluster.gather(list(self.files)))
-        order = overlap.with_one_code_per_order(lines.named_rows().rows).order
+        lines = join_orders(self.cluster.gather(list(self.files)))
         facts = self.outline.reading["read_as"]
-        return ledger_of(replace(lines, order=order), facts, self.outline.is_ordered)
+        return ledger_of(lines, facts, self.outline.is_ordered)
 
     def collect(self, users: Flags) -> Rows:
         """Some users' rows, on this machine."""
@@ -172,9 +169,7 @@ def read_distributed(
         meaning=outline.meaning._replace(is_graded=any(each.is_graded for each in headings)),
         reading=reading_of(aside),
         plan=plan,
-        guests=None
-        if guests is None
-        else guests.named_rows().rows._replace(item=item_maps[-1][guests.item]),
+        guests=None if guests is None else guests.rows._replace(item=item_maps[-1][guests.item]),
         **set_aside,
     )
     if outline.is_ordered and outline.guests is not None:
@@ -254,7 +249,7 @@ def _settled(cluster: Cluster, files: list[Any], meaning: Feedback) -> list[Any]
     files = [submit(_with_accounts, lines, aside) for lines in files]
     visits = np.concatenate(cluster.gather([submit(visits_in, lines) for lines in files]))
     period = plausible_period(visits)
-    span = Span.covering(cluster.gather([submit(span_in, lines, period) for lines in files]))
+    span = np.concatenate(cluster.gather([submit(span_in, lines, period) for lines in files]))
     aside = cluster.share(_aside(cluster, files))
     files = [submit(_placed, lines, span, aside) for lines in files]
     return _net_of_returns(cluster, files, meaning)
@@ -270,7 +265,7 @@ def _with_accounts(lines: Lines, aside: Lines) -> Lines:
     return with_accounts(replace(lines, logins=aside.logins))
 
 
-def _placed(lines: Lines, span: Span | None, aside: Lines) -> Lines:
+def _placed(lines: Lines, span: Indices, aside: Lines) -> Lines:
     return with_refunds_itemised(replace(within(lines, span), refunds=aside.refunds)).trimmed()
 
 
@@ -324,7 +319,7 @@ def _net_of_returns(cluster: Cluster, files: list[Any], meaning: Feedback) -> li
 def _is_suspect(lines: Lines, aside: Lines) -> Flags:
     events = [side.named_rows() for side in (aside.returns, aside.declined) if side]
     pairs = [pair_keys(own.over(lines.users, lines.items)) for own in events]
-    return np.isin(pair_keys(lines.named_rows().rows), np.concatenate(pairs))
+    return np.isin(pair_keys(lines.rows), np.concatenate(pairs))
 
 
 def _suspects(lines: Lines, aside: Lines) -> Lines:

@@ -15,8 +15,8 @@ from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.calibrated.holdout import MOST_USERS, HoldoutUser, holdout, in_order
 from cfgraph.bounds.calibrated.list_record import ListRecord
 from cfgraph.bounds.calibrated.rules import LATER, LATEST_SHARES, Rules
-from cfgraph.data.cases import extended_items
 from cfgraph.data.histories import Histories, holds
+from cfgraph.data.ids import extended_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.learners.predict.choice_training import ChoiceExamples
 from cfgraph.learners.predict.leave_out import LeaveUserOut, graph_like, user_hash

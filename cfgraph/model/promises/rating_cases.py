@@ -17,8 +17,7 @@ from cfgraph.bounds.calibrated.holdout import (
     with_last_hidden,
 )
 from cfgraph.bounds.formulas.losses import METRICS
-from cfgraph.data.cases import unseen_pairs
-from cfgraph.data.histories import Histories
+from cfgraph.data.histories import Histories, unseen_pairs
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request

@@ -98,7 +98,7 @@ def check_ratings(ratings: Ratings) -> None:
 
 
 def check_lines(lines: Lines) -> None:
-    _check_rows("ledger", lines.named_rows().rows, len(lines.users), len(lines.items))
+    _check_rows("ledger", lines.rows, len(lines.users), len(lines.items))
     kinds = {"price": "f", "receipt": "i", "key": "i", "status": "i", "title": "object"}
     for name, kind in kinds.items():
         if getattr(lines, name) is not None:

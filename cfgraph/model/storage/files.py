@@ -1,14 +1,16 @@
-"""Saving and opening models."""
+"""Saving and opening models, and taking turns at their files so that no update is lost."""
 
 import os
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import IO, Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
 from cfgraph.base.errors import CfgraphError, PluginError, printable, quoted
 from cfgraph.base.files import write_atomically
+from cfgraph.base.notices import notice
 from cfgraph.data.formats.sources import MODEL_MAGIC
 from cfgraph.data.query.request import Levels
 from cfgraph.data.reading.inputs import FilePath
@@ -26,16 +28,13 @@ _READERS: dict[int, Reader] = {
     3: migrations.read_version3,
     4: version4.model_of,
 }
+_FRONT = 64  # bytes, which hold a checksum of the checksums of everything else
+_ANY_ACCOUNT = 0o666  # to wait for a lock, one must open its file for writing; it is empty
 
 
 def is_model(path: Any) -> bool:
-    try:
-        if not os.path.isfile(path):  # reading from a pipe would use up its start
-            return False
-        with open(path, "rb") as file:
-            return file.read(len(MODEL_MAGIC)) == MODEL_MAGIC
-    except OSError:
-        return False
+    stamp = Stamp.of(path)
+    return stamp is not None and stamp.front.startswith(MODEL_MAGIC)
 
 
 def save_model(model: Model, target: Target, levels: Levels) -> None:
@@ -106,3 +105,54 @@ def load_tree(source: Any, rebuild: Callable[[Tree, Reader], T], may_map: bool =
         raise CfgraphError(
             f"{name} is not a sound cfgraph model ({printable(error)}). {remedy}"
         ) from error
+
+
+@contextmanager
+def turn_at(path: Any) -> Iterator[None]:
+    """Waits until no other process or thread has its turn at a model file."""
+    from filelock import FileLock, Timeout
+
+    target = Path(os.path.realpath(os.fsdecode(path)))
+    # Removing the lock's file is left to filelock: if it goes at the wrong moment, a waiter and a
+    # newcomer each lock a file of their own.
+    lock = FileLock(target.with_name(f".{target.name[:80]}.lock"), mode=_ANY_ACCOUNT)
+    with ExitStack() as stack:
+        try:
+            try:
+                if target.is_file():
+                    stack.enter_context(lock.acquire(blocking=False))
+            except Timeout:
+                notice(f"Waiting for another update of {printable(path)} to finish.")
+                stack.enter_context(lock.acquire())
+        except OSError as error:
+            raise CfgraphError(
+                f"Cannot write {printable(lock.lock_file)}: {error.strerror}. Check the rights to "
+                "the folder, and remove that file if no update is running."
+            ) from error
+        yield
+
+
+class Stamp(NamedTuple):
+    """Which model a file held at some moment."""
+
+    path: str
+    front: bytes
+
+    @classmethod
+    def of(cls, path: Any) -> "Stamp | None":
+        # Reading from a pipe would use up its start.
+        if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+            return None
+        try:
+            with open(path, "rb") as file:
+                return cls(os.path.realpath(path), file.read(_FRONT))
+        except OSError:
+            return None
+
+    def require_unchanged(self, path: Any) -> None:
+        now = Stamp.of(path)
+        if now is not None and now.path == self.path and now.front != self.front:
+            raise CfgraphError(
+                f"{printable(path)} has changed since this model was loaded from it, and saving "
+                "would undo that. Load it again and repeat the update, or save under another name."
+            )

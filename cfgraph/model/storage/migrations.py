@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cfgraph.base.notices import muted, notice
+from cfgraph.data.assembly import lines_of_rows, with_usual_details
 from cfgraph.data.catalogue.offers import empty_columns, unused_columns
 from cfgraph.data.catalogue.table import ItemTable, as_texts
 from cfgraph.data.formats.names import names_an_order
-from cfgraph.data.in_memory import lines_of_rows, with_usual_details
 from cfgraph.data.lines import STAND_INS, Lines
 from cfgraph.data.plan import STATUSES_UNKNOWN, Plan
 from cfgraph.data.ratings import SHOWN_OPTIONS, Ratings
@@ -31,7 +31,7 @@ from cfgraph.model.recent import Bookmark
 from cfgraph.model.storage import version4
 from cfgraph.model.storage.checks import check_lines
 from cfgraph.model.storage.values import TITLES, Tree, decode, encode
-from cfgraph.model.update.fingerprints import fingerprint_of_all
+from cfgraph.model.update.adding import fingerprint_of_all
 from cfgraph.ranking.tasks import DataShape
 
 # Settings that came after version 1, at the values that leave its models' answers as they were.

@@ -1,35 +1,44 @@
-"""Adding new rows to those that a model holds."""
+"""Adding new rows to those that a model holds.
 
+Where purchases have no dates or order numbers, a file that comes again is known by its fingerprint.
+"""
+
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Flags
+from cfgraph.base.arrays import Array, Flags
 from cfgraph.base.errors import counted
 from cfgraph.base.notices import muted, notice
 from cfgraph.base.spelling import option
-from cfgraph.data.assembly import assemble, report_dates, report_loans, report_skipped
-from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.lines import Lines, joined
-from cfgraph.data.orders import overlap
-from cfgraph.data.orders.goal import against_goal
-from cfgraph.data.orders.ignored import without_forgotten
-from cfgraph.data.orders.live_lines import (
-    join_events,
-    split_events,
-    without_copies,
-    without_known_keys,
+from cfgraph.data.assembly import (
+    assemble,
+    lines_in_memory,
+    report_dates,
+    report_loans,
+    report_skipped,
 )
-from cfgraph.data.orders.loans import SENT_BACK
+from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines, joined, order_hashes
+from cfgraph.data.orders import overlap
+from cfgraph.data.orders.forgotten import without_forgotten
 from cfgraph.data.orders.merging import (
     dated_like,
     export_of,
+    join_events,
     joined_once,
+    split_events,
     with_orders_continued,
+    without_copies,
     without_flagged,
+    without_known_keys,
 )
-from cfgraph.data.orders.settling import DATE_FACTS
+from cfgraph.data.orders.period import DATE_FACTS
+from cfgraph.data.orders.settling import SENT_BACK, against_goal
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.feedback import conform, require_mostly_ratings
 from cfgraph.data.reading.inputs import RatingsSource
@@ -38,14 +47,17 @@ from cfgraph.data.reading.planning import planned, under_plan
 from cfgraph.data.reading.read import further_parts, require_database, with_ignored_ids
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Recent
-from cfgraph.model.update.fingerprints import (
-    fingerprint,
-    fingerprint_of_all,
-    in_earlier_files,
-    is_traceable,
+from cfgraph.model.update.held import (
+    forget_since,
+    held_lines,
+    reassemble,
+    reread,
+    with_meaning,
+    without_traces,
 )
-from cfgraph.model.update.forgetting import forget_since, without_traces
-from cfgraph.model.update.held import held_lines, reassemble, reread, with_meaning
+
+_TELLING = 5  # rows; a shorter run may equal an earlier file by chance
+_DIGITS = 16  # hexadecimal: 64 bits, so two different files do not agree by chance
 
 
 class Added(NamedTuple):
@@ -54,14 +66,6 @@ class Added(NamedTuple):
     ratings: Ratings
     fresh: Ratings | None  # the rows that it did not hold, if any is a user's
     applied: tuple[str, ...]
-    is_changed: bool
-
-
-class _Step(NamedTuple):
-    """What one file does."""
-
-    whole: Lines
-    fresh: Lines  # its lines that are new, and not only corrected
     is_changed: bool
 
 
@@ -95,24 +99,21 @@ def with_more(
     whole, events = split_events(whole)
     if arrived is not None and not (applied or is_traceable(whole)):
         applied = (fingerprint_of_all(old),)
+    add = _add_ratings if old.is_explicit else _add_purchases
     for part in parts:
         lines = without_forgotten(with_orders_continued(part, whole), forgotten)
         report_skipped(lines)
         is_marked = not (old.is_explicit or (is_traceable(lines) and is_traceable(whole)))
         applied = applied or (fingerprint_of_all(old) if is_marked else "",)
         unseen = _without_earlier_files(lines, applied) if is_marked else lines
-        if old.is_explicit:
-            step = _rated(whole, unseen)
-        else:
-            step = _bought(whole, _counted_on(unseen, whole))
-        held = len(lines) - len(step.fresh)
+        both, new = add(whole, unseen)
+        held = len(lines) - len(new)
         if held:
-            new = counted(len(step.fresh), "new row")
-            notice(f"{lines.source}: {new}; {held:,} were held already.")
-        if step.is_changed:
-            whole = step.whole
+            notice(f"{lines.source}: {counted(len(new), 'new row')}; {held:,} were held already.")
+        if both is not whole:
+            whole = both
             applied = (*applied, fingerprint(unseen) if is_marked else "")
-            fresh.append(without_copies(step.fresh, events))
+            fresh.append(without_copies(new, events))
     if arrived is not None:
         arrived = without_copies(without_known_keys(dated_like(arrived, whole), events), whole)
         fresh += [arrived] if export_of(arrived) else []
@@ -124,8 +125,7 @@ def with_more(
         whole = join_events(whole, without_copies(events, whole))
     whole = without_traces(whole, forgotten)
     ratings = reassemble(whole, replace(old, plan=plan, forgotten=forgotten))
-    _report_new_dates(old, ratings)
-    _report_new_returns(old, ratings, whole)
+    _report_changes(old, ratings, whole)
     return Added(ratings, _of_users(fresh, whole, ratings), applied, True)
 
 
@@ -137,21 +137,18 @@ def _read_recent(recent: Recent, like: Ratings) -> Lines | None:
     return conform(lines, like.meaning._replace(goal=1.0)).trimmed()
 
 
-def _report_new_dates(old: Ratings, new: Ratings) -> None:
+def _report_changes(old: Ratings, new: Ratings, whole: Lines) -> None:
     before = old.reading.get("read_as", {})
     after = new.reading["read_as"]
     more = {key: after[key] for key in DATE_FACTS if after.get(key, 0) > before.get(key, 0)}
     report_dates("The model", more)
-
-
-def _report_new_returns(old: Ratings, new: Ratings, whole: Lines) -> None:
     if new.meaning.lends and not old.meaning.lends and "status_column" not in new.plan.options:
         report_loans(whole)
-    before = old.reading.get("skipped", {}).get(SENT_BACK, 0)
-    after = new.reading["skipped"].get(SENT_BACK, 0)
-    if after > before:
+    sent_back = new.reading["skipped"].get(SENT_BACK, 0)
+    sent_back -= old.reading.get("skipped", {}).get(SENT_BACK, 0)
+    if sent_back > 0:
         notice(
-            f"Skipped {counted(after - before, 'more row')} {SENT_BACK} "
+            f"Skipped {counted(sent_back, 'more row')} {SENT_BACK} "
             f"({option('status_column', 'none')} keeps them)."
         )
 
@@ -178,14 +175,11 @@ def _without_earlier_files(lines: Lines, applied: tuple[str, ...]) -> Lines:
     return lines.without(is_held, None)
 
 
-def _counted_on(more: Lines, held: Lines) -> Lines:
-    if "users" not in more.facts or not len(more):
-        return more
-    first = int(more.trimmed().users.texts[0])
-    return more.trimmed().counted_after(held.last_number() + 1 - first)
-
-
-def _bought(held: Lines, more: Lines) -> _Step:
+def _add_purchases(held: Lines, more: Lines) -> tuple[Lines, Lines]:
+    """All the lines, which are `held` if nothing changes; and the new ones, less corrections."""
+    if "users" in more.facts and len(more):  # its baskets' numbers go on from the held ones
+        more = more.trimmed()
+        more = more.counted_after(held.last_number() + 1 - int(more.users.texts[0]))
     earlier, later = overlap.compare([export_of(held), export_of(more)])
     replaced = sum(int(earlier.superseded[k].sum()) for k in overlap.SALES if k in earlier.known)
     if replaced:
@@ -194,16 +188,17 @@ def _bought(held: Lines, more: Lines) -> _Step:
     is_changed = any(flags.any() for flags in earlier.superseded.values())
     is_changed |= not all(flags.all() for flags in later.superseded.values())
     whole = joined_once([held, more], [earlier, later], None)
-    return _Step(whole, without_flagged(more, later.known), is_changed)
+    return whole if is_changed else held, without_flagged(more, later.known)
 
 
-def _rated(held: Lines, more: Lines) -> _Step:
+def _add_ratings(held: Lines, more: Lines) -> tuple[Lines, Lines]:
     fresh = dated_like(more, held)
     fresh = fresh.without(_rated_already(fresh, held), None)
     if fresh.declined and held.declined:
         exports = [{"declined": each} for each in (held.declined, fresh.declined)]
         fresh = without_flagged(fresh, overlap.compare(exports)[1].known)
-    return _Step(joined([held, fresh]), fresh, bool(fresh or fresh.declined))
+    both = joined([held, fresh])
+    return both if fresh or fresh.declined else held, fresh
 
 
 def _rated_already(more: Lines, held: Lines) -> Flags:
@@ -216,7 +211,7 @@ def _rated_already(more: Lines, held: Lines) -> Flags:
         columns = {
             "user": more.users.find(lines.users.texts)[lines.user],
             "item": more.items.find(lines.items.texts)[lines.item],
-            "value": lines.named_rows().rows.value,
+            "value": lines.rows.value,
             "time": 0 if lines.time is None else lines.time,
             "title": "" if more.title is None else lines.detail("title"),
         }
@@ -228,3 +223,43 @@ def _rated_already(more: Lines, held: Lines) -> Flags:
     is_same &= (both["title"] == both["title_held"]) | (both["title"] == "")
     stale = both.index[is_same | (both["time"] < both["time_held"])]
     return pd.MultiIndex.from_frame(new[["user", "item"]]).isin(stale)
+
+
+def is_traceable(lines: Lines) -> bool:
+    """Without a date or an order's number, a purchase cannot be told from its repeat."""
+    if "users" in lines.facts:  # its baskets are only counted
+        return False
+    return lines.time is not None or bool(order_hashes(lines).all())
+
+
+def fingerprint(lines: Lines) -> str:
+    return f"{int(_row_hashes(lines).sum()):0{_DIGITS}x}"
+
+
+def fingerprint_of_all(ratings: Ratings) -> str:
+    return "" if ratings.is_explicit else fingerprint(lines_in_memory(ratings))
+
+
+def in_earlier_files(more: Lines, applied: Collection[str]) -> Flags:
+    """The runs of rows at either end that are an earlier file."""
+    known = np.array([int(each, 16) for each in applied if len(each) == _DIGITS], np.uint64)
+    hashes = _row_hashes(more)
+    is_held = np.zeros(len(more), bool)
+    for step in (1, -1):
+        while len(left := np.flatnonzero(~is_held)[::step]):
+            ends = np.flatnonzero(np.isin(hashes[left].cumsum(), known)) + 1
+            if not len(ends) or ends[-1] < min(_TELLING, len(more)):
+                break
+            is_held[left[: ends[-1]]] = True
+    return is_held
+
+
+def _row_hashes(lines: Lines) -> Array:
+    """Their sum depends on neither the order of the rows nor how a quantity is split over them."""
+
+    def of(ids: Vocabulary, key: str) -> Array:
+        return pd.util.hash_array(ids.texts, hash_key=key * 4, categorize=False)
+
+    rows = lines.rows
+    pairs = of(lines.users, "user")[rows.user] ^ of(lines.items, "item")[rows.item]
+    return pd.util.hash_array(pairs) * np.round(rows.value * 1000).astype(np.uint64)

@@ -12,7 +12,7 @@ from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import muted, notice
 from cfgraph.bounds.calibrated.calibration import tabulated
 from cfgraph.bounds.proved.references import References
-from cfgraph.data.in_memory import lines_in_memory
+from cfgraph.data.assembly import lines_in_memory
 from cfgraph.data.orders.settling import settle
 from cfgraph.data.orders.usual import shared_prices, shared_titles
 from cfgraph.data.plan import Plan

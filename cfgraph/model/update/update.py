@@ -28,12 +28,10 @@ from cfgraph.model.promises.checking import check_new_rows, record_findings
 from cfgraph.model.promises.observations import Depth
 from cfgraph.model.promises.verdicts import VIOLATED
 from cfgraph.model.recent import Logged, Recent
-from cfgraph.model.update.adding import with_more
+from cfgraph.model.update.adding import fingerprint_of_all, with_more
 from cfgraph.model.update.correcting import Asked, correct
-from cfgraph.model.update.fingerprints import fingerprint_of_all
-from cfgraph.model.update.forgetting import without
-from cfgraph.model.update.refresh import refresh, why_retrain
-from cfgraph.model.update.refresh_ratings import carry_calibration
+from cfgraph.model.update.held import forget_users
+from cfgraph.model.update.refresh import carry_calibration, refresh, why_retrain
 
 
 class Changes(NamedTuple):
@@ -58,7 +56,7 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     """A new model, or the same one if there is nothing new. The old one is untouched."""
     if model.is_exported:
         raise CfgraphError("This model was exported without users. Update the original instead.")
-    old, further = model.ratings, None
+    further = None
     forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
     logged = changes.logged or Logged(Recent(), [])
     gone = [*forget, *logged.recent.forgotten]
@@ -67,7 +65,8 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     )
     added = with_more(model, changes.ratings, reading, logged.recent)
     if changes.calibrate_on is not None:
-        further, is_refitted = read_more(changes.calibrate_on, added.ratings, reading), True
+        further = read_more(changes.calibrate_on, added.ratings, reading)
+        is_refitted = True
     if not (is_refitted or added.is_changed or changes.has_items):
         if changes.ratings is not None or changes.logged is not None:
             notice("There are no new rows, so the model stays as it is.")
@@ -76,17 +75,19 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
             f"There is nothing to update. Give new ratings, {option('items')}, "
             f"{option('change_items')}, or a user to {option('forget')}."
         )
-    ratings = without(added.ratings, forget)
+    ratings = forget_users(added.ratings, forget)
     if changes.has_items:
         table = apply_changes(ratings.table, logged.item_changes, ratings.ignored_items)
         ratings = replace(ratings, table=table)
         ratings = with_catalogue(
             ratings, changes.items, changes.change_items, reading, changes.confirm_drop
         )
-        if not (is_refitted or added.is_changed) and needs_no_fit(old, ratings):
+        if not (is_refitted or added.is_changed) and needs_no_fit(model.ratings, ratings):
             catalogue = replace(model.catalogue, table=ratings.table, titles=ratings.titles)
             return replace(model, catalogue=catalogue)
-    applied = _fingerprints_without_users(ratings, added.applied) if gone else added.applied
+    applied = added.applied
+    if gone and applied:  # a file's fingerprint would confirm a guess at what a forgotten user had
+        applied = (fingerprint_of_all(ratings), *[""] * (len(applied) - 1))
     engine = Engine(model)
     track, has_failed = _check_and_record(
         engine, None if changes.are_answers else added.fresh, gone, levels
@@ -94,21 +95,13 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     due = "a promise failed" if has_failed else why_retrain(model, ratings, engine.horizon)
     if due and not is_refitted:
         notice(f"The model is trained again, because {due}.")
-    updated = (
-        refitted(model, ratings, changes.retune, further)
-        if is_refitted or due
-        else refresh(model, ratings)
-    )
+    if is_refitted or due:
+        updated = refitted(model, ratings, changes.retune, further)
+    else:
+        updated = refresh(model, ratings)
     note_plugins(updated)
     updated = replace(updated, applied=applied, track=track, ancestor=model.lineage)
     return correct(updated, Asked.held_by(model))
-
-
-def _fingerprints_without_users(ratings: Ratings, applied: Sequence[str]) -> tuple[str, ...]:
-    """A file's fingerprint would confirm a guess at what a forgotten user had."""
-    if not applied:
-        return ()
-    return fingerprint_of_all(ratings), *[""] * (len(applied) - 1)
 
 
 def refitted(

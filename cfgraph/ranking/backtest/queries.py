@@ -7,8 +7,7 @@ from scipy.sparse import csr_array, vstack
 
 from cfgraph.base.arrays import Flags, Indices, compact, entries_of_rows, stream
 from cfgraph.data.histories import Histories, merged
-from cfgraph.data.orders.numbering import order_numbers
-from cfgraph.data.orders.visits import Visits
+from cfgraph.data.orders.numbering import Visits, order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import DAY

@@ -9,8 +9,7 @@ import numpy as np
 from cfgraph.base.arrays import Indices, distinct, stream
 from cfgraph.base.errors import CfgraphError, counted
 from cfgraph.base.spelling import option
-from cfgraph.data.orders.numbering import order_numbers
-from cfgraph.data.orders.visits import kind_of_visits
+from cfgraph.data.orders.numbering import kind_of_visits, order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.ranking.backtest import queries

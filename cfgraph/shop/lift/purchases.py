@@ -118,7 +118,7 @@ def _drop_second_refunds(lines: Lines) -> Lines:
         return lines
     returns = lines.returns
     gone = lines.withdrawn.named_rows().over(returns.users, returns.items)
-    is_second = np.isin(pair_keys(returns.named_rows().rows), pair_keys(gone))
+    is_second = np.isin(pair_keys(returns.rows), pair_keys(gone))
     return replace(lines, returns=returns.only(~is_second))
 
 
