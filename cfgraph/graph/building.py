@@ -99,10 +99,9 @@ def _backend(graph: ItemGraph) -> KernelBackend:
         return DenseBackend.build(graph.rows, graph.moments.centring)
     if graph.backend_name == SparseBackend.name:
         return SparseBackend(graph.rows.matrix, graph.moments.centring)
-    if not graph.config.may_hold_users:
-        return LowRankBackend.backed(graph.rows, graph.moments, rank_for(graph), graph.config.seed)
+    rank = rank_for(graph)
     return LowRankBackend.build(
-        graph.rows.shards, graph.moments, rank_for(graph), graph.config.seed
+        graph.rows.shards, graph.moments, rank, graph.config.seed, graph.backed
     )
 
 

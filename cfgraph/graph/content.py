@@ -27,7 +27,9 @@ from cfgraph.data.catalogue.table import ItemTable, as_texts, tags_of, take_cell
 from cfgraph.data.catalogue.words import is_prose, word_vectors
 from cfgraph.data.ids import Vocabulary
 from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
+from cfgraph.graph.kernel.backend import as_index
 from cfgraph.graph.kernel.kernel import Kernel
+from cfgraph.graph.kernel.similarity import unit_rows
 
 _CATEGORY = re.compile(r"categ|brand|depart|aisle|group|genre|class|family|vendor")
 _NO_SIGNAL = re.compile(
@@ -43,7 +45,9 @@ _COMMON = 4000  # a term that more items have would take long to link them by
 
 
 @dataclass(frozen=True, eq=False)
-class Content:
+class Content(Kernel):
+    """As a kernel: the cosine of two items' content, plus the nearness of their prices."""
+
     listed: Flags  # the items that the catalogue has
     vectors: csr_array  # items × terms, of unit length
     prices: Floats  # logarithms, with NaN where there is none
@@ -52,10 +56,9 @@ class Content:
     @classmethod
     def of(cls, table: ItemTable, items: Vocabulary, is_sold: Flags) -> "Content":
         rows = table.items.find(items.texts)
-        vectors = sparse.vstack(
-            [own := _vectors(table), csr_array((1, own.shape[1]))], format="csr"
-        )
-        vectors = compact(vectors[rows])
+        own = _vectors(table)
+        unlisted = csr_array((1, own.shape[1]))  # the row -1
+        vectors = compact(sparse.vstack([own, unlisted], format="csr")[rows])
         prices = np.log(take_cells(list_prices(table), rows))
         return cls(rows >= 0, vectors, prices, _links_to_sold(vectors, prices, is_sold))
 
@@ -86,6 +89,16 @@ class Content:
     def cosines(self, items: Indices) -> csr_array:
         return self.vectors[items] @ self.vectors.T
 
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        terms = np.zeros(self.vectors.shape[1])
+        return _block(
+            arrays_of(self.vectors), self.prices, as_index(rows), as_index(columns), terms
+        )
+
+    def diagonal(self, items: Indices) -> Floats:
+        has_terms = self.vectors.indptr[items + 1] > self.vectors.indptr[items]
+        return has_terms + _OF_PRICE * ~np.isnan(self.prices[items])
+
 
 def signal_columns(table: ItemTable) -> list[str]:
     """Text and categories. Stock is for rules alone, and a constant would dilute the others."""
@@ -99,24 +112,21 @@ def signal_columns(table: ItemTable) -> list[str]:
 
 
 def _vectors(table: ItemTable) -> csr_array:
-    size, prose, categories = len(table.items), list[list[str]](), list[list[str]]()
+    size = len(table.items)
+    prose: list[list[str]] = []
+    categories: list[list[str]] = []
     for name in signal_columns(table):
         cells = as_texts(table.columns[name]).tolist()
         is_text = not _CATEGORY.search(name.lower()) and (
             is_prose(list(dict.fromkeys(cells)), size) or re.search("title|name|desc", name.lower())
         )
         (prose if is_text else categories).append(cells)
-    blocks = (
-        [
-            word_vectors(
-                [re.sub(r"<[^<>]*>", " ", " ".join(row)) for row in zip(*prose, strict=True)]
-            )
-        ]
-        if prose
-        else []
-    )
+    blocks = [csr_array((size, 1))]
+    if prose:
+        texts = [re.sub(r"<[^<>]*>", " ", " ".join(row)) for row in zip(*prose, strict=True)]
+        blocks.append(word_vectors(texts))
     blocks += [_one_hot(cells) * (_OF_CATEGORIES / len(categories)) ** 0.5 for cells in categories]
-    return _unit(sparse.hstack([csr_array((size, 1)), *blocks], format="csr"))
+    return unit_rows(sparse.hstack(blocks, format="csr"))
 
 
 def _one_hot(cells: list[str]) -> csr_array:
@@ -125,12 +135,7 @@ def _one_hot(cells: list[str]) -> csr_array:
     index = np.array([codes.setdefault(tag, len(codes)) for own in tags for tag in own], np.int32)
     weights = np.log((1 + len(cells)) / np.bincount(index)[index])
     indptr = pointers(np.array(list(map(len, tags))))
-    return _unit(csr_array((weights, index, indptr), shape=(len(cells), len(codes) + 1)))
-
-
-def _unit(rows: csr_array) -> csr_array:
-    lengths = np.sqrt((rows * rows).sum(axis=1))
-    return compact(sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows)
+    return unit_rows(csr_array((weights, index, indptr), shape=(len(cells), len(codes) + 1)))
 
 
 def _links_to_sold(vectors: csr_array, prices: Floats, is_sold: Flags) -> csr_array:
@@ -171,36 +176,10 @@ def _symmetric(links: csr_array) -> csr_array:
     return compact(links.maximum(links.T), np.float32)
 
 
-class WithContent(Kernel):
-    """Another kernel, plus the cosine of two items' content and the nearness of their prices."""
-
-    def __init__(self, learned: Kernel, content: Content, weight: float) -> None:
-        self._learned, self._content, self._weight = learned, content, weight
-
-    def block(self, rows: Indices, columns: Indices) -> Floats:
-        block, content = self._learned.block(rows, columns), self._content
-        items = np.ascontiguousarray(rows, np.int32), np.ascontiguousarray(columns, np.int32)
-        terms = np.zeros(content.vectors.shape[1])
-        _add_content(arrays_of(content.vectors), content.prices, items, self._weight, terms, block)
-        return block
-
-    def diagonal(self, items: Indices) -> Floats:
-        content = self._content
-        has_terms = content.vectors.indptr[items + 1] > content.vectors.indptr[items]
-        own = has_terms + _OF_PRICE * ~np.isnan(content.prices[items])
-        return self._learned.diagonal(items) + self._weight * own
-
-
 @compiled
-def _add_content(
-    vectors: Csr,
-    prices: Array,
-    items: tuple[Array, Array],
-    weight: float,
-    terms: Array,
-    block: Array,
-) -> None:
-    (indptr, term, value), (rows, columns) = vectors, items
+def _block(vectors: Csr, prices: Array, rows: Array, columns: Array, terms: Array) -> Array:
+    indptr, term, value = vectors
+    block = np.empty((len(rows), len(columns)))
     for row, item in enumerate(rows):
         for entry in range(indptr[item], indptr[item + 1]):
             terms[term[entry]] = value[entry]
@@ -209,6 +188,7 @@ def _add_content(
             total = 0.0 if np.isnan(gap) else _OF_PRICE * np.exp(-gap * gap / 2)
             for entry in range(indptr[other], indptr[other + 1]):
                 total += terms[term[entry]] * value[entry]
-            block[row, column] += weight * total
+            block[row, column] = total
         for entry in range(indptr[item], indptr[item + 1]):
             terms[term[entry]] = 0.0
+    return block

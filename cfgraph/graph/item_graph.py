@@ -18,7 +18,12 @@ from cfgraph.graph.content import Content
 from cfgraph.graph.cooccurrence.backing import backed_by_users, strongest_among
 from cfgraph.graph.kernel.backend import KernelBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
-from cfgraph.graph.moments import Centring, Moments, how_features, who_features
+from cfgraph.graph.moments import (
+    HOW,
+    WHO,
+    Moments,
+    feature_vectors,
+)
 from cfgraph.graph.rows import Shard, TrainingRows
 
 T = TypeVar("T")
@@ -47,7 +52,7 @@ class GraphConfig:
     declared: Flags | None = None  # the items of the supplied graph
     seed: int = 0
     content: Content | None = None
-    may_hold_users: bool = True  # False in an exported model, which keeps to `graph.backing`
+    may_hold_users: bool = True  # False in an exported model, which keeps to `backing.py`
 
     @property
     def listed(self) -> Flags | None:
@@ -89,6 +94,11 @@ class ItemGraph:
         return self.source
 
     @property
+    def backed(self) -> csr_array | None:
+        """For an exported model: the pairs of items that it may hold anything about."""
+        return None if self.config.may_hold_users else self.rows.backed
+
+    @property
     def density(self) -> float:
         """The share of filled cells, among the users and items that have any."""
         cells = self.active_users * np.count_nonzero(self.moments.support)
@@ -113,7 +123,7 @@ class ItemGraph:
         """Each item's most similar items, by the similarity terms alone."""
         if self.similarity is not None:
             return self.similarity.strongest(count)
-        return self.strongest_pairs(count, np.ones(self.size), _features, *self._recipe())
+        return self.strongest_pairs(count, np.ones(self.size), _features, self.moments, self._terms)
 
     def strongest_pairs(
         self, count: int, scale: Floats, weighted: Callable[..., csr_array], *arguments: Any
@@ -132,7 +142,7 @@ class ItemGraph:
         """One whole row of what `strongest` cuts short."""
         if self.similarity is not None:
             return self.similarity.row(item)
-        return self.rows.shards.total(_similarity_to, item, *self._recipe())
+        return self.rows.shards.total(_similarity_to, item, self.moments, self._terms)
 
     def similarities(self, items: Indices) -> csr_array:
         """Such rows for several items."""
@@ -142,22 +152,21 @@ class ItemGraph:
         return by_item[items] @ by_user
 
     def _all_features(self) -> tuple[csr_array, csr_array]:
-        features = compact(_features(self.rows.whole, *self._recipe()))
+        features = compact(_features(self.rows.whole, self.moments, self._terms))
         return compact(features.T), features
 
-    def _recipe(self) -> tuple[tuple[Floats, Centring], list[Any]]:
-        kinds = [who_features, how_features] if self.feedback.is_explicit else [who_features]
-        return (self.moments.features(), self.moments.centring), kinds
+    @property
+    def _terms(self) -> list[int]:
+        return [WHO, HOW] if self.feedback.is_explicit else [WHO]
 
 
-def _features(shard: Shard, scales: tuple[Floats, Centring], kinds: list[Any]) -> csr_array:
-    return vstack([kind(shard, *scales) for kind in kinds], format="csr") / len(kinds) ** 0.5
+def _features(shard: Shard, moments: Moments, terms: list[int]) -> csr_array:
+    parts = [feature_vectors(shard, moments, term) for term in terms]
+    return vstack(parts, format="csr") / len(terms) ** 0.5
 
 
-def _similarity_to(
-    shard: Shard, item: int, scales: tuple[Floats, Centring], kinds: list[Any]
-) -> Floats:
+def _similarity_to(shard: Shard, item: int, moments: Moments, terms: list[int]) -> Floats:
     matrix = shard.matrix
     raters = np.searchsorted(matrix.indptr, np.flatnonzero(matrix.indices == item), "right") - 1
-    features = _features(Shard(matrix[raters], None), scales, kinds).astype(float)
+    features = _features(Shard(matrix[raters], None), moments, terms).astype(float)
     return features[:, [item]].toarray()[:, 0] @ features

@@ -19,9 +19,21 @@ from cfgraph.graph.rows import Shard, ShardSet
 
 _SWEEPS = 4
 _SHRINKAGES = 1.5, 8.0  # the range of an estimated one
+_USUAL_SHRINKAGE = 3.0  # where the ratings give no estimate
 _SUPPORT_SHRINKAGE = 5.0
 _ENERGY_SHRINKAGE = 20.0
-_UNSCALED = np.ones(2)
+_UNWEIGHTED = np.ones(6)  # one for each term of the kernel
+
+# The rows of `describe_items`.
+OFFSET = 0
+WHO = 1  # what that feature vector is multiplied by
+HOW = 2
+LENGTHS = slice(3, 5)  # of the two feature vectors, squared
+BIAS = 5  # the offset in units of σ
+CONSTANT = 6
+RARITY = 7  # 1 / √(1 + n)
+TRAITS = slice(BIAS, None)
+Scaling = tuple[Array, Array, tuple[float, float]]  # see `Moments.scaling`
 
 
 class Centring(NamedTuple):
@@ -43,32 +55,34 @@ class Centring(NamedTuple):
         cls, shards: ShardSet, size: int, mean: float, shrinkage: float | None
     ) -> "Centring":
         """By turns. Without a `shrinkage`, each side's comes from the scatter of its ratings."""
-        found = cls(mean, shrinkage or 3.0, shrinkage or 3.0, np.zeros(size))
-        for sweep in range(_SWEEPS if shrinkage != 0 else 0):
-            counts, sums, squares = shards.total(item_sums, found)
+        if shrinkage == 0:
+            return cls()
+        start = shrinkage or _USUAL_SHRINKAGE
+        found = cls(mean, start, start, np.zeros(size))
+        for sweep in range(_SWEEPS):
+            counts, sums, squares = shards.total(_item_sums, found)
             if shrinkage is None and sweep == 1:
                 found = found._replace(
                     user_shrinkage=_variance_ratio(shards.total(_by_user, found)),
                     item_shrinkage=_variance_ratio(_scatter(counts, sums, squares.sum())),
                 )
             found = found._replace(item_bias=sums / (counts + found.item_shrinkage))
-        return cls() if shrinkage == 0 else found
+        return found
 
     @property
     def is_raw(self) -> bool:
         return self.item_bias is None
 
-    def mean(self, items: Indices, values: Floats) -> float:
-        """One user's."""
+    def user_deviations(self, items: Indices, values: Floats) -> Floats:
         total = values.sum() - (0.0 if self.item_bias is None else self.item_bias[items].sum())
-        return (total + self.user_shrinkage * self.centre) / (len(values) + self.user_shrinkage)
+        count = max(len(values), 1) + self.user_shrinkage
+        return values - (total + self.user_shrinkage * self.centre) / count
 
     def deviations(self, matrix: csr_array) -> Floats:
         lengths = np.diff(matrix.indptr)
         totals = self._unbiased(matrix).sum(axis=1) + self.user_shrinkage * self.centre
-        return matrix.data - (totals / (np.maximum(lengths, 1) + self.user_shrinkage)).repeat(
-            lengths
-        )
+        means = totals / (np.maximum(lengths, 1) + self.user_shrinkage)
+        return matrix.data - means.repeat(lengths)
 
     def _unbiased(self, matrix: csr_array) -> csr_array:
         if self.item_bias is None:
@@ -76,12 +90,11 @@ class Centring(NamedTuple):
         return with_values(matrix, matrix.data - self.item_bias[matrix.indices])
 
 
-def item_sums(shard: Shard, centring: Centring) -> Floats:
+def _item_sums(shard: Shard, centring: Centring) -> Floats:
     """3 × items: n, Σd and Σd²."""
-    matrix, d = shard.matrix, centring.deviations(shard.matrix)
-    return np.array(
-        [np.bincount(matrix.indices, w, matrix.shape[1]) for w in (None, d, d * d)], float
-    )
+    d = centring.deviations(shard.matrix)
+    size = shard.matrix.shape[1]
+    return np.array([np.bincount(shard.matrix.indices, w, size) for w in (None, d, d * d)], float)
 
 
 def _by_user(shard: Shard, centring: Centring) -> Floats:
@@ -101,7 +114,7 @@ def _variance_ratio(scatter: Floats) -> float:
     """The variance within a group over that between groups."""
     (count, groups, pairs, total, explained, squares), (least, most) = scatter, _SHRINKAGES
     if not 1 < groups < count:
-        return 3.0
+        return _USUAL_SHRINKAGE
     within = (squares - explained) / (count - groups)
     between = (explained - total**2 / count - (groups - 1) * within) / (count - pairs / count)
     return round(float(np.clip(within / between, least, most)), 1) if between > 0 else most
@@ -126,20 +139,17 @@ class Moments:
         overall = shards.total(_overall, scale)
         mean = (scale.low + scale.high) / 2 + overall[1] / max(overall[0], 1)
         centring = centring or Centring.fitted(shards, size, mean, shrinkage)
-        return cls(shards.total(item_sums, centring), overall, scale, centring)
+        return cls(shards.total(_item_sums, centring), overall, scale, centring)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Moments, (self.sums, self.overall, self.scale, self.centring)
 
     def without(self, items: Indices, values: Floats) -> "Moments":
-        sums, overall, scale = self.sums.copy(), self.overall.copy(), self.scale
-        mean = self.centring.mean(items, values)
-        _subtract(items, values, mean, scale.low, scale.high, sums, overall)
-        return Moments(sums, overall, scale, self.centring)
-
-    @property
-    def _least_variance(self) -> float:
-        return (1e-3 * self.scale.width or 1.0) ** 2
+        rest = Moments(self.sums.copy(), self.overall.copy(), self.scale, self.centring)
+        deviations = self.centring.user_deviations(items, values)
+        ends = self.scale.low, self.scale.high
+        _subtract(items, values, deviations, ends, rest.sums, rest.overall)
+        return rest
 
     @property
     def support(self) -> Floats:
@@ -155,7 +165,7 @@ class Moments:
         """σ, with a floor so that constant ratings divide by no zero."""
         count, total, squares = self.overall[:3].tolist()
         variance = squares / count - (total / count) ** 2 if count else 0.0
-        return max(variance, self._least_variance) ** 0.5
+        return max(variance, (1e-3 * self.scale.width or 1.0) ** 2) ** 0.5
 
     @property
     def spans_scale(self) -> bool:
@@ -164,26 +174,15 @@ class Moments:
 
     def prior(self, items: Array | None = None) -> Floats:
         items = np.arange(self.sums.shape[1], dtype=np.int32) if items is None else items
-        prior, scale = np.empty(len(items)), self.scale
-        numbers = self.mean, self.centring.item_shrinkage, scale.low, scale.high
-        _prior(self.sums, np.asarray(items, np.int32), numbers, prior)
-        return prior
+        numbers = self.mean, self.centring.item_shrinkage, self.scale.low, self.scale.high
+        return _prior(self.sums, np.asarray(items, np.int32), numbers)
 
-    def traits(self, items: Indices, scales: Floats) -> Floats:
-        """items × 3, times `scales`: the offset in units of σ, 1, and the rarity 1 / √(1 + n)."""
-        traits = np.empty((len(items), 3))
-        shrinkage = self.centring.item_shrinkage
-        _traits(self.sums, np.asarray(items, np.int32), self.std, shrinkage, scales, traits)
-        return traits
+    def scaling(self, roots: Floats = _UNWEIGHTED) -> Scaling:
+        """For `describe_items`. The `roots` multiply the two feature vectors and the traits."""
+        return self.sums, roots, (self.std, float(self.centring.item_shrinkage))
 
-    def features(self, items: Indices | None = None, scales: Floats = _UNSCALED) -> Floats:
-        """5 × items: offset, the scales of `who` and `how`, and their squared lengths.
-
-        `scales` multiply the two feature vectors.
-        """
-        items = np.arange(self.sums.shape[1], dtype=np.int32) if items is None else items
-        floor = _ENERGY_SHRINKAGE * self.std**2
-        return _features(self.sums, items, floor, self.centring.item_shrinkage, scales)
+    def describe(self) -> Floats:
+        return describe_items(self.scaling(), np.arange(self.sums.shape[1], dtype=np.int32))
 
 
 def _overall(shard: Shard, scale: Scale) -> Floats:
@@ -195,10 +194,18 @@ def _overall(shard: Shard, scale: Scale) -> Floats:
 
 @compiled
 def _subtract(
-    items: Array, values: Array, mean: float, low: float, high: float, sums: Array, overall: Array
+    items: Array,
+    values: Array,
+    deviations: Array,
+    ends: tuple[float, float],
+    sums: Array,
+    overall: Array,
 ) -> None:
+    low, high = ends
     for at in range(len(items)):
-        item, d, centred = items[at], values[at] - mean, values[at] - (low + high) / 2
+        item = items[at]
+        d = deviations[at]
+        centred = values[at] - (low + high) / 2
         sums[0, item] -= 1
         others = sums[0, item] > 0
         sums[1, item] = (sums[1, item] - d) * others
@@ -211,47 +218,43 @@ def _subtract(
 
 
 @compiled
-def _prior(sums: Array, items: Array, numbers: tuple[float, ...], prior: Array) -> None:
+def _prior(sums: Array, items: Array, numbers: tuple[float, ...]) -> Array:
     mean, shrinkage, low, high = numbers
+    prior = np.empty(len(items))
     for at in range(len(items)):
         offset = sums[1, items[at]] / (sums[0, items[at]] + shrinkage)
         prior[at] = min(max(mean + offset, low), high)
+    return prior
 
 
 @compiled
-def _traits(
-    sums: Array, items: Array, std: float, shrinkage: float, scales: Array, traits: Array
-) -> None:
-    for at in range(len(items)):
-        count = sums[0, items[at]]
-        traits[at, 0] = scales[0] * sums[1, items[at]] / ((count + shrinkage) * std)
-        traits[at, 1] = scales[1]
-        traits[at, 2] = scales[2] / np.sqrt(1.0 + count)
-
-
-@compiled
-def _features(sums: Array, items: Array, floor: float, shrinkage: float, scales: Array) -> Array:
-    features = np.empty((5, len(items)))
+def describe_items(scaling: Scaling, items: Array) -> Array:
+    """8 × items: all that the kernel takes from the moments."""
+    sums, roots, (std, shrinkage) = scaling
+    table = np.empty((8, len(items)))
     for at in range(len(items)):
         count = sums[0, items[at]]
         total = sums[1, items[at]]
         offset = total / (count + shrinkage)
         energy = max(sums[2, items[at]] - offset * (2 * total - count * offset), 0.0)
-        who = scales[0] ** 2 / (count + _SUPPORT_SHRINKAGE)
-        how = scales[1] ** 2 / (energy + floor)
-        features[0, at] = offset
-        features[1, at] = np.sqrt(who)
-        features[2, at] = np.sqrt(how)
-        features[3, at] = count * who
-        features[4, at] = energy * how
-    return features
+        who = roots[0] / np.sqrt(count + _SUPPORT_SHRINKAGE)
+        how = roots[1] / np.sqrt(energy + _ENERGY_SHRINKAGE * std**2)
+        table[OFFSET, at] = offset
+        table[WHO, at] = who
+        table[HOW, at] = how
+        table[3, at] = count * who**2
+        table[4, at] = energy * how**2
+        table[BIAS, at] = roots[2] * offset / std
+        table[CONSTANT, at] = roots[3]
+        table[RARITY, at] = roots[4] / np.sqrt(1.0 + count)
+    return table
 
 
-def who_features(shard: Shard, features: Floats, centring: Centring) -> csr_array:
-    return with_values(shard.matrix, features[1].astype(np.float32)[shard.matrix.indices])
-
-
-def how_features(shard: Shard, features: Floats, centring: Centring) -> csr_array:
+def feature_vectors(shard: Shard, moments: Moments, term: int) -> csr_array:
+    """users × items, for the term `WHO` or `HOW`."""
+    table = moments.describe()
     items = shard.matrix.indices
-    values = (centring.deviations(shard.matrix) - features[0][items]) * features[2][items]
+    values = table[term][items]
+    if term == HOW:
+        values *= moments.centring.deviations(shard.matrix) - table[OFFSET][items]
     return with_values(shard.matrix, values.astype(np.float32))

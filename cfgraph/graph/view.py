@@ -11,21 +11,12 @@ from cfgraph.base.arrays import Floats, Indices, keep_entries
 from cfgraph.base.errors import PluginError
 from cfgraph.base.threads import once
 from cfgraph.data.scale import Scale
-from cfgraph.graph.content import WithContent
 from cfgraph.graph.cooccurrence.interactions import Interactions
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.kernel.backend import (
-    CONTENT,
-    DEFAULT_WEIGHTS,
-    SIMILARITY_TERMS,
-    TRAIT_TERMS,
-    LeftOut,
-    TermBlocks,
-    all_weights,
-)
-from cfgraph.graph.kernel.kernel import Kernel
-from cfgraph.graph.moments import Moments
+from cfgraph.graph.kernel.backend import LeftOut, Weights, as_index
+from cfgraph.graph.kernel.kernel import Kernel, KernelSum
+from cfgraph.graph.moments import TRAITS, Moments, describe_items
 
 T = TypeVar("T")
 PARTS = frozenset(["prior", "kernel", "neighbours", "ratings"])
@@ -116,29 +107,33 @@ class GraphView:
     @property
     def kernel_terms(self) -> dict[str, float]:
         """The name of each term that the kernel sums, with its default weight."""
-        return dict(DEFAULT_WEIGHTS)
+        return Weights()._asdict()
 
     def kernel_with(self, **weights_by_term: float) -> Kernel:
         """Part `kernel`, with other weights on some of the `kernel_terms`."""
         backend, key = self._reading("kernel").backend, tuple(weights_by_term.items())
         assert backend is not None
         if key not in self._kernels:
-            weights = all_weights(weights_by_term)
+            weights = Weights.choose(weights_by_term)
             kernel = backend.kernel(self._moments, self._user, weights)
-            if (content := self._graph.config.content) is not None and weights[CONTENT.name]:
-                kernel = WithContent(kernel, content, weights[CONTENT.name])
+            content = self._graph.config.content
+            if content is not None and weights.content:
+                kernel = KernelSum(kernel, content, weights.content)
             self._kernels[key] = kernel
         return self._kernels[key]
 
     def kernel_among(self, items: Indices) -> Callable[[Mapping[str, float]], Floats]:
         """Part `kernel`: a fast function from the terms' weights to K[items, items]."""
-        none = dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
-        terms = SIMILARITY_TERMS + (CONTENT,) * self.has_content
-        alone = (self.kernel_with(**none | {term.name: 1.0}) for term in terms)
-        return TermBlocks(
-            np.array([kernel.block(items, items).ravel() for kernel in alone]),
-            self._moments.traits(items, np.ones(len(TRAIT_TERMS))),
-        )
+        nothing = dict.fromkeys(Weights._fields, 0.0)
+        traits = describe_items(self._moments.scaling(), as_index(items))[TRAITS]
+        blocks = [
+            self.kernel_with(**nothing | {term: 1.0}).block(items, items) for term in ("who", "how")
+        ]
+        blocks += [np.outer(trait, trait) for trait in traits]
+        if self._graph.config.content is not None:
+            blocks.append(self._graph.config.content.block(items, items))
+        stack = np.array(blocks)
+        return lambda weights: np.tensordot(Weights.choose(weights)[: len(stack)], stack, 1)
 
     @property
     def neighbours(self) -> csr_array:

@@ -54,9 +54,11 @@ def products_among(left: csr_array, right: csr_array, backed: csr_array) -> csr_
 
 
 def strongest_among(
-    left: csr_array, right: csr_array, count: int, scale: Floats, backed: csr_array
+    left: csr_array, right: csr_array, count: int, scale: Floats, backed: csr_array | None
 ) -> csr_array:
-    """`strongest_products`, where only the backed pairs compete."""
+    """`strongest_products`, where only the backed pairs compete, if any are given."""
+    if backed is None:
+        return strongest_products(left, right, count, scale)
     identity = compact(eye_array(left.shape[0]), np.float32)
     return strongest_products(identity, products_among(left, right, backed), count, scale)
 

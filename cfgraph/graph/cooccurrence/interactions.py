@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats, Indices, compact, with_values
 from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.products import column_sums
-from cfgraph.graph.cooccurrence.spectrum import backed_spectrum, leading_spectrum
+from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.graph.rows import Shard, ShardSet
+from cfgraph.graph.rows import Shard
 
 T = TypeVar("T")
 
@@ -139,14 +139,13 @@ class Interactions:
     ) -> CompactSpectrum:
         """The same, at a cost that does not grow with the unsold items."""
         sold = self.sold
-        shards = self._shards(how).map(_columns, sold)
+        shards = self._graph.rows.shards.map(_weighted, *self._scaling(how)).map(_columns, sold)
         diagonal = shards.total(column_sums, 2)
-        if self._graph.config.may_hold_users:
-            # Trees read these vectors, and the last bit can move an item across a split.
-            values, vectors = leading_spectrum(shards, len(diagonal), rank, seed, passes, True)
-        else:
-            backed = compact(self._graph.rows.backed[sold][:, sold], self._graph.rows.backed.dtype)
-            values, vectors = backed_spectrum(_columns(self.matrix(how), sold), backed, rank, seed)
+        backed = self._graph.backed
+        if backed is not None:
+            backed = compact(backed[sold][:, sold], np.float32)
+        # In double, for trees read these vectors, and the last bit can move an item across a split.
+        values, vectors = leading_spectrum(shards, len(sold), rank, seed, passes, True, backed)
         basis = np.vstack([vectors, np.zeros((1, len(values)), np.float32)])
         rows = np.full(self._graph.size, len(sold), np.int32)
         rows[sold] = np.arange(len(sold))
@@ -158,14 +157,8 @@ class Interactions:
         return self._graph.derived(compute, self, *arguments)
 
     def _scaling(self, how: Weighting) -> tuple[Weighting, int | None, Floats]:
-        return (
-            how.graded(self._graph.feedback.is_graded),
-            self._graph.now,
-            self.buyers**-how.item_power,
-        )
-
-    def _shards(self, how: Weighting) -> ShardSet:
-        return self._graph.rows.shards.map(_weighted, *self._scaling(how))
+        graded = how.graded(self._graph.feedback.is_graded)
+        return graded, self._graph.now, self.buyers**-how.item_power
 
 
 def _columns(matrix: csr_array, items: Indices) -> csr_array:

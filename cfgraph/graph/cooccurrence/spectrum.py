@@ -1,6 +1,5 @@
 """The leading eigenpairs of AᵀA, by randomised subspace iteration (Halko et al., 2011)."""
 
-from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -15,44 +14,42 @@ from cfgraph.graph.cooccurrence.products import gram_times, gram_times_in_double
 from cfgraph.graph.rows import ShardSet
 
 _EXTRA_VECTORS = 8
+_PASSES = 3
 _DENSE_FROM = 1 / 8  # of the cells, where a dense product is several times faster
 _BLOCK = 2048  # rows; fixed, so that rounding does not depend on the number of threads
 
 
 def leading_spectrum(
-    matrix: ShardSet, size: int, rank: int, seed: int, passes: int = 3, in_double: bool = False
+    matrix: ShardSet,
+    size: int,
+    rank: int,
+    seed: int,
+    passes: int = _PASSES,
+    in_double: bool = False,
+    backed: csr_array | None = None,
 ) -> tuple[Floats, Floats]:
     """Eigenvalues, largest first, and items × rank eigenvectors. Exact once rank covers A.
 
-    `in_double` is slower, but gives the same bits however A is cut into shards.
+    `in_double` is slower, but gives the same bits however A is cut into shards. With `backed`, AᵀA
+    is taken at those pairs alone, and the negative eigenvalues that this gives are left out.
     """
-
-    def times(vectors: Floats) -> Floats:
-        total = matrix.total(gram_times_in_double if in_double else gram_times, vectors)
-        return total.astype(np.float32, copy=False)
-
     width = min(rank + _EXTRA_VECTORS, size)
     require_memory(
         (40 if in_double else 24) * size * width, "The low-rank form", "Lower the `rank` setting."
     )
-    return _by_iteration(times, size, width, rank, seed, passes)
+    known = None
+    if backed is not None:
+        known = matrix.total(_gram_among, backed)
+        known = known.toarray() if known.nnz > _DENSE_FROM * size**2 else known
+        width += rank // 4  # some go to large negative eigenvalues
+        passes = _PASSES
 
+    def times(vectors: Floats) -> Floats:
+        if known is not None:
+            return known @ vectors
+        total = matrix.total(gram_times_in_double if in_double else gram_times, vectors)
+        return total.astype(np.float32, copy=False)
 
-def backed_spectrum(
-    rows: csr_array, backed: csr_array, rank: int, seed: int
-) -> tuple[Floats, Floats]:
-    """The same from AᵀA at the backed pairs alone, without the negative eigenvalues that gives."""
-    size = rows.shape[1]
-    known = products_among(compact(rows.T, np.float32), rows, backed)
-    matrix = known.toarray() if known.nnz > _DENSE_FROM * size**2 else known
-    width = rank + rank // 4 + _EXTRA_VECTORS  # some go to large negative eigenvalues
-    return _by_iteration(lambda vectors: matrix @ vectors, size, width, rank, seed, 3)
-
-
-def _by_iteration(
-    times: Callable[[Floats], Floats], size: int, width: int, rank: int, seed: int, passes: int
-) -> tuple[Floats, Floats]:
-    """`times` applies the symmetric matrix to `width` vectors at once."""
     if width < size:
         basis = stream(seed, "spectrum").standard_normal((size, width), dtype=np.float32)
         for _ in progress(range(passes), "Factorising", passes):
@@ -63,6 +60,10 @@ def _by_iteration(
     values, rotation = np.linalg.eigh((small + small.T) / 2)
     keep = np.flatnonzero(values > 1e-6 * values.max(initial=0))[::-1][:rank]
     return values[keep], _product(basis, rotation[:, keep].astype(np.float32))
+
+
+def _gram_among(rows: csr_array, backed: csr_array) -> csr_array:
+    return products_among(compact(rows.T, np.float32), rows, backed)
 
 
 def _orthonormal(vectors: Floats) -> Floats:

@@ -9,7 +9,6 @@ from cfgraph.base.arrays import Floats, Indices, compact, keep_entries, row_of_e
 from cfgraph.data.orders.numbering import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.cooccurrence.backing import backed_by_owners, strongest_among
-from cfgraph.graph.cooccurrence.products import strongest_products
 from cfgraph.graph.rows import LONGEST_ORDER, guest_shards
 
 _USUAL_ORDER = 20  # lines; a longer order counts for less
@@ -59,9 +58,7 @@ def together(
 ) -> csr_array:
     """The summed weights of the orders that hold both items, for the largest times `scale`."""
     weighted = compact((diags_array(weights) @ held).T, np.float32)
-    if backed is not None:
-        return strongest_among(weighted, held, count, scale, backed)
-    return strongest_products(weighted, held, count, scale)
+    return strongest_among(weighted, held, count, scale, backed)
 
 
 def latest_entries(matrix: csr_array, times: Indices | None) -> csr_array:

@@ -2,64 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
-from cfgraph.base.compiled import compiled
+from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import PluginError, listed
-from cfgraph.graph.kernel.kernel import BLOCK_CELLS, Kernel
-from cfgraph.graph.moments import Moments
+from cfgraph.graph.kernel.kernel import Kernel
+from cfgraph.graph.moments import TRAITS, Moments, describe_items
 
 
-class Term(NamedTuple):
-    name: str
-    weight: float  # unless a learner asks for another
+class Weights(NamedTuple):
+    """Of each term, unless a learner asks for another."""
 
+    # Cosines between two items' columns of ratings. A back end holds them.
+    who: float = 0.25  # who rated the items
+    how: float = 0.25  # how they rated them
+    # Products of one number for each item, its trait.
+    bias: float = 0.15  # the item's mean
+    constant: float = 0.15  # 1, which learns the user's own mean
+    rarity: float = 0.1  # how few rated the item
+    content: float = 0.1  # text, categories and price, where there is a catalogue
 
-# Cosines between two items' columns of ratings. A kernel back end holds them.
-SIMILARITY_TERMS = (
-    Term("who", 0.25),  # who rated the items
-    Term("how", 0.25),  # how they rated them
-)
-# Products of one number for each item, in the order of `Moments.traits`.
-TRAIT_TERMS = (
-    Term("bias", 0.15),  # the item's mean
-    Term("constant", 0.15),  # 1, which learns the user's own mean
-    Term("rarity", 0.1),  # how few rated the item
-)
-CONTENT = Term("content", 0.1)  # text, categories and price, where there is a catalogue
-TERMS = (*SIMILARITY_TERMS, *TRAIT_TERMS, CONTENT)
-
-Weights = Mapping[str, float]
-DEFAULT_WEIGHTS: Weights = dict(TERMS)
-
-
-def all_weights(chosen: Weights) -> Weights:
-    if unknown := chosen.keys() - DEFAULT_WEIGHTS.keys():
-        raise PluginError(f"The kernel has no term {listed(unknown)}: {listed(DEFAULT_WEIGHTS)}.")
-    return {**DEFAULT_WEIGHTS, **chosen}
-
-
-def weights_of(terms: tuple[Term, ...], weights: Weights) -> Floats:
-    return np.array([weights[term.name] for term in terms], float)
-
-
-@dataclass(frozen=True, eq=False)
-class TermBlocks:
-    """Each term of the kernel among some items, so that other weights are cheap to try."""
-
-    similarities: Floats  # a flattened block for each of SIMILARITY_TERMS, and perhaps CONTENT
-    traits: Floats  # items × TRAIT_TERMS
-
-    def __call__(self, weights: Weights) -> Floats:
-        weights = all_weights(weights)
-        block = (self.traits * weights_of(TRAIT_TERMS, weights)) @ self.traits.T
-        terms = (*SIMILARITY_TERMS, CONTENT)[: len(self.similarities)]
-        block += (weights_of(terms, weights) @ self.similarities).reshape(block.shape)
-        return block
+    @classmethod
+    def choose(cls, chosen: Mapping[str, float]) -> "Weights":
+        unknown = chosen.keys() - cls._fields
+        if unknown:
+            raise PluginError(f"The kernel has no term {listed(unknown)}: {listed(cls._fields)}.")
+        return cls(**chosen)
 
 
 class LeftOut(NamedTuple):
@@ -70,40 +40,15 @@ class LeftOut(NamedTuple):
     values: Floats
 
 
-class TermKernel(Kernel):
-    """Adds the trait terms to the similarity terms, which each back end holds in its own way."""
+class ScaledKernel(Kernel):
+    """One that describes items by the moments, under the roots of the terms' weights."""
 
     def __init__(self, moments: Moments, weights: Weights) -> None:
-        self._moments = moments
-        self._scales = np.sqrt(weights_of(TRAIT_TERMS, weights))
-
-    @abstractmethod
-    def _similarity(self, rows: Indices, columns: Indices) -> Floats: ...
-
-    @abstractmethod
-    def _self_similarity(self, items: Indices) -> Floats: ...
+        self._scaling = moments.scaling(np.sqrt(np.array(weights, float)))
 
     def _traits(self, items: Indices) -> Floats:
-        """items × trait terms, each times the root of its weight."""
-        return self._moments.traits(items, self._scales)
-
-    def block(self, rows: Indices, columns: Indices) -> Floats:
-        block = self._similarity(rows, columns)
-        left = self._traits(rows)
-        _add_trait_products(left, left if rows is columns else self._traits(columns), block)
-        return block
-
-    def diagonal(self, items: Indices) -> Floats:
-        return self._self_similarity(items) + np.square(self._traits(items)).sum(axis=1)
-
-    def _apply_rank_one(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        return weights @ self._traits(rows) @ self._traits(targets).T
-
-    def apply_each(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        result = self._apply_rank_one(rows, weights, targets)
-        for span in slices(len(targets), BLOCK_CELLS // max(len(rows), 1)):
-            result[:, span] += weights @ self._similarity(rows, targets[span])
-        return result
+        """3 × items, each times the root of its weight."""
+        return describe_items(self._scaling, as_index(items))[TRAITS]
 
 
 class KernelBackend(ABC):
@@ -115,12 +60,6 @@ class KernelBackend(ABC):
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel: ...
 
 
-@compiled
-def _add_trait_products(left: Floats, right: Floats, block: Floats) -> None:
-    by_trait = right.T.copy()
-    for row in range(len(left)):
-        line = block[row]
-        for trait in range(len(by_trait)):
-            own, others = left[row, trait], by_trait[trait]
-            for column in range(len(line)):
-                line[column] += own * others[column]
+def as_index(items: Indices) -> Indices:
+    """One type of array, so that a loop is compiled once."""
+    return np.ascontiguousarray(items, np.int32)

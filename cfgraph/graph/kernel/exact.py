@@ -1,8 +1,8 @@
-"""The ratings kernel with an exact leave-out, from each item's raters.
+"""The ratings kernel with an exact leave-out: from each item's raters, or from a table of pairs.
 
-This back end and the dense one keep the deviations d, and apply each item's offset and scale
-from the moments at the last step. So skipping one user's entries and subtracting them from the
-moments gives the kernel of a graph that never saw them.
+Both back ends keep the deviations d, and apply each item's offset and scale from the moments at the
+last step. So skipping one user's entries and subtracting them from the moments gives the kernel of
+a graph that never saw them.
 """
 
 import operator
@@ -15,20 +15,26 @@ from cfgraph.base.arrays import Array, Csr, Floats, Indices, arrays_of, compact,
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memory import require_memory
 from cfgraph.base.threads import once, parallel
-from cfgraph.graph.kernel.backend import (
-    SIMILARITY_TERMS,
-    KernelBackend,
-    LeftOut,
-    TermKernel,
-    Weights,
-    weights_of,
-)
+from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, ScaledKernel, Weights, as_index
 from cfgraph.graph.kernel.kernel import Kernel
-from cfgraph.graph.moments import Centring, Moments
+from cfgraph.graph.moments import (
+    BIAS,
+    HOW,
+    LENGTHS,
+    OFFSET,
+    RARITY,
+    TRAITS,
+    WHO,
+    Centring,
+    Moments,
+    Scaling,
+    describe_items,
+)
 from cfgraph.graph.rows import Shard, TrainingRows
 
+_Raters = tuple[Csr, int, int, Scaling]  # with the number of users, and the one to skip
+_Sums = tuple[Array, Array, Scaling]  # of all pairs, and the entries of the user to leave out
 _STRIP = 16  # rows
-_Described = tuple[Array, Array]  # some items, and their `Moments.features` under the weights
 BYTES_PER_CELL = 16  # of items × items: four sums in single precision
 _SMALL_TABLE = 1000  # items, up to which double precision costs little
 _COSTLY_RATERS = 200  # of the average pair of items, from which a file is faster than summing
@@ -36,24 +42,29 @@ _ROWS_PER_JOB = 64
 _SWAPPED = [0, 2, 1, 3]  # the sums of (j, i) from those of (i, j)
 
 
-class RatingsKernel(TermKernel):
+class _ExactKernel(ScaledKernel):
     """It looks only at the items that it is asked about, so a large catalogue costs it nothing."""
 
-    def __init__(self, moments: Moments, weights: Weights) -> None:
-        super().__init__(moments, weights)
-        self._roots = np.sqrt(weights_of(SIMILARITY_TERMS, weights))
-
-    def _described(self, items: Indices) -> _Described:
-        items = as_index(items)
-        return items, self._moments.features(items, self._roots)
-
-    def _self_similarity(self, items: Indices) -> Floats:
-        features = self._described(items)[1]
-        return features[3] + features[4]
+    def diagonal(self, items: Indices) -> Floats:
+        table = describe_items(self._scaling, as_index(items))
+        return table[LENGTHS].sum(axis=0) + np.square(table[TRAITS]).sum(axis=0)
 
 
-def as_index(items: Indices) -> Indices:
-    return np.ascontiguousarray(items, np.int32)
+@compiled
+def _finish(of_rows: Array, of_columns: Array, symmetric: bool, block: Array) -> Array:
+    """Adds the trait terms. A symmetric block comes as its lower triangle, and is mirrored."""
+    for row in range(len(block)):
+        line = block[row, : row + 1] if symmetric else block[row]
+        bias, constant, rarity = of_rows[BIAS:, row]
+        for at in range(len(line)):
+            traits = bias * of_columns[BIAS, at] + rarity * of_columns[RARITY, at]
+            line[at] += traits + constant * constant
+    for first in range(0, len(block) if symmetric else 0, _STRIP):  # strips stay in cache
+        stop = min(first + _STRIP, len(block))
+        for column in range(stop):
+            for row in range(max(first, column + 1), stop):
+                block[column, row] = block[row, column]
+    return block
 
 
 class SparseBackend(KernelBackend):
@@ -68,44 +79,28 @@ class SparseBackend(KernelBackend):
         return _SparseKernel(self.raters, moments, user, weights)
 
 
-class _SparseKernel(RatingsKernel):
+class _SparseKernel(_ExactKernel):
     def __init__(
         self, raters: csr_array, moments: Moments, user: LeftOut | None, weights: Weights
     ) -> None:
         super().__init__(moments, weights)
-        self._raters = arrays_of(raters)
-        self._users = raters.shape[1]
-        self._skipped = -1 if user is None else user.row
+        skipped = -1 if user is None else user.row
+        self._source = arrays_of(raters), raters.shape[1], skipped, self._scaling
 
-    def _similarity(self, rows: Indices, columns: Indices) -> Floats:
-        block = np.zeros((len(rows), len(columns)))
-        left = self._described(rows)
-        right = left if rows is columns else self._described(columns)
-        _sparse_block(self._raters, self._users, self._skipped, left, right, rows is columns, block)
-        return block
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return _sparse_block(self._source, as_index(rows), as_index(columns), rows is columns)
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        result = self._apply_rank_one(rows, weights, targets)
         weights = np.ascontiguousarray(weights, np.float64)
-        left = self._described(rows)
-        right = self._described(targets)
-        _sparse_apply(self._raters, self._users, self._skipped, left, right, weights, result)
-        return result
+        return _sparse_apply(self._source, as_index(rows), weights, as_index(targets))
 
 
 @compiled
-def _sparse_block(
-    raters: Csr,
-    users: int,
-    skipped: int,
-    left: _Described,
-    right: _Described,
-    symmetric: bool,
-    block: Array,
-) -> None:
-    indptr, rater, deviation = raters
-    rows, of_rows = left
-    columns, of_columns = right
+def _sparse_block(source: _Raters, rows: Array, columns: Array, symmetric: bool) -> Array:
+    (indptr, rater, deviation), users, skipped, scaling = source
+    of_rows = describe_items(scaling, rows)
+    of_columns = of_rows if symmetric else describe_items(scaling, columns)
+    block = np.zeros((len(rows), len(columns)))
     # Group the columns' entries by user; then each rater of a row meets only their own group.
     starts = np.zeros(users + 1, np.int32)
     for item in columns:
@@ -136,33 +131,17 @@ def _sparse_block(
                 my_how = (deviation[entry] - offset) * how_scale
                 for at in range(np.uint32(starts[rater[entry]]), np.uint32(ends[rater[entry]])):
                     line[place[at]] += my_who * who[at] + my_how * how[at]
-    if symmetric:
-        mirror(block)
+    return _finish(of_rows, of_columns, symmetric, block)
 
 
 @compiled
-def mirror(block: Array) -> None:
-    """Copies the lower triangle to the upper one, in strips that stay in cache."""
-    for first in range(0, len(block), _STRIP):
-        stop = min(first + _STRIP, len(block))
-        for column in range(stop):
-            for row in range(max(first, column + 1), stop):
-                block[column, row] = block[row, column]
-
-
-@compiled
-def _sparse_apply(
-    raters: Csr,
-    users: int,
-    skipped: int,
-    left: _Described,
-    right: _Described,
-    weights: Array,
-    result: Array,
-) -> None:
-    indptr, rater, deviation = raters
-    rows, of_rows = left
-    targets, of_targets = right
+def _sparse_apply(source: _Raters, rows: Array, weights: Array, targets: Array) -> Array:
+    (indptr, rater, deviation), users, skipped, scaling = source
+    of_rows = describe_items(scaling, rows)
+    of_targets = describe_items(scaling, targets)
+    result = np.zeros(len(targets))
+    for trait in range(BIAS, RARITY + 1):
+        result += (weights * of_rows[trait]).sum() * of_targets[trait]
     mixed = np.zeros((users, 2))
     for at in range(len(rows)):
         offset, who, how = of_rows[:3, at]
@@ -173,13 +152,14 @@ def _sparse_apply(
         mixed[skipped] = 0.0
     for at in range(len(targets)):
         item = targets[at]
-        offset = of_targets[0, at]
+        offset = of_targets[OFFSET, at]
         who = how = 0.0
         for entry in range(np.uint32(indptr[item]), np.uint32(indptr[item + 1])):
             user = np.uint32(rater[entry])
             who += mixed[user, 0]
             how += mixed[user, 1] * (deviation[entry] - offset)
-        result[at] += who * of_targets[1, at] + how * of_targets[2, at]
+        result[at] += who * of_targets[WHO, at] + how * of_targets[HOW, at]
+    return result
 
 
 class DenseBackend(KernelBackend):
@@ -281,7 +261,7 @@ def _sum_rows(histories: Csr, raters: Csr, wanted: Array, table: Array) -> None:
                 table[item, column, kind] = line[column, kind]
 
 
-class _DenseKernel(RatingsKernel):
+class _DenseKernel(_ExactKernel):
     def __init__(
         self, backend: DenseBackend, moments: Moments, user: LeftOut | None, weights: Weights
     ) -> None:
@@ -290,31 +270,22 @@ class _DenseKernel(RatingsKernel):
         self._own = np.zeros((len(moments.support), 2))  # whether the user rated an item, and d
         if user is not None:
             self._own[user.items, 0] = 1
-            self._own[user.items, 1] = user.values - moments.centring.mean(user.items, user.values)
+            self._own[user.items, 1] = moments.centring.user_deviations(user.items, user.values)
 
-    def _similarity(self, rows: Indices, columns: Indices) -> Floats:
-        block = np.empty((len(rows), len(columns)))
-        table = self._backend.table_for(rows)
-        left = self._described(rows)
-        right = left if rows is columns else self._described(columns)
-        _dense_block(table, self._own, left, right, rows is columns, block)
-        return block
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        source = self._backend.table_for(rows), self._own, self._scaling
+        return _dense_block(source, as_index(rows), as_index(columns), rows is columns)
 
 
 @compiled
-def _dense_block(
-    table: Array,
-    own: Array,
-    left: tuple[Array, Array],
-    right: tuple[Array, Array],
-    symmetric: bool,
-    block: Array,
-) -> None:
-    rows, of_rows = left
-    columns, of_columns = right
-    offsets = of_columns[0]
-    whos = of_columns[1]
-    hows = of_columns[2]
+def _dense_block(source: _Sums, rows: Array, columns: Array, symmetric: bool) -> Array:
+    table, own, scaling = source
+    of_rows = describe_items(scaling, rows)
+    of_columns = of_rows if symmetric else describe_items(scaling, columns)
+    block = np.empty((len(rows), len(columns)))
+    offsets = of_columns[OFFSET]
+    whos = of_columns[WHO]
+    hows = of_columns[HOW]
     # The user's own entries in the two feature vectors, whose products are subtracted.
     own_whos = np.empty(len(columns))
     own_hows = np.empty(len(columns))
@@ -340,5 +311,4 @@ def _dense_block(
             product -= offset * (sums[4 * at + 2] - offsets[at] * both)
             everyone = both * who * whos[at] + product * how * hows[at]
             line[at] = everyone - own_who * own_whos[at] - own_how * own_hows[at]
-    if symmetric:
-        mirror(block)
+    return _finish(of_rows, of_columns, symmetric, block)

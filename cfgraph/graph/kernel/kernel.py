@@ -1,7 +1,8 @@
 """The kernel interface, and kernel ridge regression on one user's ratings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
@@ -33,8 +34,8 @@ class Kernel(ABC):
     def apply_each(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
         """weights @ K[rows, targets], for several rows of weights at once."""
         result = np.empty((len(weights), len(targets)))
-        for span, block in self.blocks(targets, rows):
-            result[:, span] = weights @ block.T
+        for span in slices(len(targets), BLOCK_CELLS // max(len(rows), 1)):
+            result[:, span] = weights @ self.block(rows, targets[span])
         return result
 
     def blocks(self, rows: Indices, columns: Indices) -> Iterator[tuple[slice, Floats]]:
@@ -88,15 +89,30 @@ class Kernel(ABC):
         def times(vector: Floats) -> Floats:
             return vector + root * self.apply(items, root * vector, items)
 
-        return root * _solve_iteratively(times, root * right)
+        operator = LinearOperator((len(items), len(items)), times, dtype=np.float64)
+        solution, failed = cg(operator, root * right, rtol=1e-9, maxiter=5000)
+        if failed:
+            raise CfgraphError("The kernel solve did not converge. Raise the `ridge` setting.")
+        return root * solution
 
 
-def _solve_iteratively(times: Callable[[Floats], Floats], right: Floats) -> Floats:
-    operator = LinearOperator((len(right), len(right)), times, dtype=np.float64)
-    solution, failed = cg(operator, right, rtol=1e-9, maxiter=5000)
-    if failed:
-        raise CfgraphError("The kernel solve did not converge. Raise the `ridge` setting.")
-    return solution
+@dataclass(frozen=True, eq=False)
+class KernelSum(Kernel):
+    """first + weight . second"""
+
+    first: Kernel
+    second: Kernel
+    weight: float
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return self.first.block(rows, columns) + self.weight * self.second.block(rows, columns)
+
+    def diagonal(self, items: Indices) -> Floats:
+        return self.first.diagonal(items) + self.weight * self.second.diagonal(items)
+
+    def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        added = self.weight * self.second.apply(rows, weights, targets)
+        return self.first.apply(rows, weights, targets) + added
 
 
 class Ridge:
@@ -155,8 +171,7 @@ class _IterativeRidge(Ridge):
         self._sample = Ridge(kernel, rated[some], residuals[some], ridge)
 
     def solve(self, right: Floats) -> Floats:
-        kernel, rated = self._kernel, self._rated
-        return _solve_iteratively(lambda x: kernel.apply(rated, x, rated) + self._ridge * x, right)
+        return self._kernel.solve(self._rated, np.full(len(right), 1 / self._ridge), right)
 
     def inverse_diagonal(self) -> Floats:
         root = inverse_factor(self._kernel.block(self._rated, self._rated), self._ridge)

@@ -10,9 +10,16 @@ from scipy.sparse import csr_array
 from cfgraph.base.arrays import Floats, Indices, compact, slices
 from cfgraph.base.threads import once, parallel
 from cfgraph.graph.cooccurrence.products import strongest_products
-from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, TermKernel, Weights
-from cfgraph.graph.kernel.kernel import BLOCK_CELLS, Kernel
+from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, ScaledKernel, Weights
+from cfgraph.graph.kernel.kernel import BLOCK_CELLS, Kernel, KernelSum
 from cfgraph.graph.moments import Moments
+
+
+def unit_rows(rows: Any) -> Any:
+    """Dense or sparse rows at length 1. Those of zeros stay."""
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    rows = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows
+    return compact(rows) if sparse.issparse(rows) else rows
 
 
 def strongest_entries(matrix: csr_array, count: int, first: int = 0) -> csr_array:
@@ -22,7 +29,7 @@ def strongest_entries(matrix: csr_array, count: int, first: int = 0) -> csr_arra
 
 
 @dataclass(frozen=True, eq=False)
-class ItemSimilarity(KernelBackend):
+class ItemSimilarity(KernelBackend, Kernel):
     """`kind` says what the items × something `data` is.
 
     edges: symmetric weights. An edge list is seldom positive semi-definite, so its kernel is
@@ -44,9 +51,7 @@ class ItemSimilarity(KernelBackend):
         if self.kind == "edges":
             own = rows.max(axis=1).toarray().ravel()
             rows = rows + sparse.diags_array(np.where(own > 0, own, 1.0))
-        length = np.sqrt((rows * rows).sum(axis=1))
-        rows = sparse.diags_array(1 / np.where(length > 0, length, 1.0)) @ rows
-        return compact(rows) if sparse.issparse(rows) else rows
+        return unit_rows(rows)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         if self.kind != "points":
@@ -57,12 +62,17 @@ class ItemSimilarity(KernelBackend):
         return np.exp(-np.maximum(squares, 0) / 2) * left[:, -1:] * right[:, -1]
 
     @once
-    def diagonal(self) -> Floats:
+    def _diagonal(self) -> Floats:
         if self.kind == "points":
             return self.data[:, -1]
         return (self._unit_rows * self._unit_rows).sum(axis=1)
 
-    def times(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+    def diagonal(self, items: Indices) -> Floats:
+        return self._diagonal[items]
+
+    def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
+        if self.kind == "points":
+            return super().apply(rows, weights, targets)
         return self._unit_rows[targets] @ (self._unit_rows[rows].T @ weights)
 
     def row(self, item: int) -> Floats:
@@ -86,24 +96,16 @@ class ItemSimilarity(KernelBackend):
         return sparse.vstack(list(parallel(part, spans, "Finding neighbours")), format="csr")
 
     def kernel(self, moments: Moments, user: LeftOut | None, weights: Weights) -> Kernel:
-        return _SimilarityKernel(self, moments, weights)
+        """The one similarity takes the weights of both `who` and `how`."""
+        return KernelSum(_TraitKernel(moments, weights), self, weights.who + weights.how)
 
 
-class _SimilarityKernel(TermKernel):
-    """The one similarity takes the weights of both `who` and `how`."""
+class _TraitKernel(ScaledKernel):
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return self._traits(rows).T @ self._traits(columns)
 
-    def __init__(self, source: ItemSimilarity, moments: Moments, weights: Weights) -> None:
-        super().__init__(moments, weights)
-        self._source, self._weight = source, weights["who"] + weights["how"]
-
-    def _similarity(self, rows: Indices, columns: Indices) -> Floats:
-        return self._weight * self._source.block(rows, columns)
-
-    def _self_similarity(self, items: Indices) -> Floats:
-        return self._weight * self._source.diagonal[items]
+    def diagonal(self, items: Indices) -> Floats:
+        return np.square(self._traits(items)).sum(axis=0)
 
     def apply(self, rows: Indices, weights: Floats, targets: Indices) -> Floats:
-        if self._source.kind == "points":
-            return super().apply(rows, weights, targets)
-        similar = self._weight * self._source.times(rows, weights, targets)
-        return similar + self._apply_rank_one(rows, weights, targets)
+        return (self._traits(rows) @ weights) @ self._traits(targets)
