@@ -10,7 +10,7 @@ from benchmarks import orders, shops
 from benchmarks.carts import carts
 from benchmarks.common import Tables
 from cfgraph import Recommender
-from cfgraph.shop.floors.estimates import Estimates
+from cfgraph.shop.floors.wording import Estimates
 
 FEWEST_TRIALS = 20
 _SHOWN = ("lapsed", "first orders")  # segments with a column of their own

@@ -17,8 +17,7 @@ from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.bounds.wording import rounded_outward
 from cfgraph.model.frames.columns import ESTIMATES, LIST_CHANCES
 from cfgraph.model.frames.summary import scorecard_line
-from cfgraph.shop.floors.estimates import Estimates
-from cfgraph.shop.floors.wording import ESTIMATE, fill_in, percent
+from cfgraph.shop.floors.wording import ESTIMATE, Estimates, fill_in, percent
 
 _SHOWN_ENTRIES = 12
 _NEW_USERS = "new, m = "  # how the names of `evaluate`'s groups start

@@ -417,7 +417,9 @@ class InteractionsEngine(Engine):
         pipeline = self._learned.pipeline.at_level(model.track.corrections.applied.odds)
         ranker = ImplicitRanker(pipeline, self._learned.lifts)
         self.ranker = ranker
-        self.guarantees = ImplicitGuarantees(self._correct_calibration(), ranker)
+        self.guarantees = ImplicitGuarantees(
+            self._correct_calibration(), ranker, model.config.calibrate
+        )
 
     @once
     def unavailable(self) -> Unavailable:

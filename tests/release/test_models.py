@@ -122,6 +122,8 @@ def test_an_old_export_has_plainer_lists_and_no_floor_and_says_so(name, caplog):
         assert listed["chance"].isna().all()
         assert listed["vacuous"].all() and (listed["value"] == 0).all()
     assert len({tuple(listed["item"]) for listed in lists}) == len(history)
+    floor = model.recommend(history=history[:1], with_bound=True).iloc[0]
+    assert "an earlier cfgraph exported" in floor["assumes"] and floor["status"] == "heuristic"
 
 
 @pytest.mark.parametrize("name", RELEASED)

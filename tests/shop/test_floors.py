@@ -56,6 +56,21 @@ def test_a_lists_own_chance_comes_true(steady):
     assert (firsts["list_chance_lower"] < chances).all() and (chances >= firsts["chance"]).all()
 
 
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [(["--no-calibrate"], "fitted with --no-calibrate"), ([], "too little data to backtest")],
+)
+def test_a_model_without_a_backtest_says_why_it_has_no_floor(cli, tmp_path, options, reason):
+    rows = pd.DataFrame({"user": range(40), "item": np.arange(40) % 7})
+    rows["date"] = pd.date_range("2024-01-01", periods=40, freq="3D")
+    rows.to_csv(path := tmp_path / "orders.csv", index=False)
+    asked = "recommend", path, "--user", 0, *options
+    floor = cli.frame(*asked, "--with-bound").iloc[0]
+    assert (floor["value"], floor["status"]) == (0, "heuristic") and reason in floor["assumes"]
+    printed = " ".join(cli(*asked).stdout.split())
+    assert reason in printed and "never saw" not in printed
+
+
 def test_a_shop_of_one_time_buyers():
     rows = shops.shop(6000, 200, one_time=0.85)
     assert "first orders" in assert_true_and_useful(fitted(rows), rows, CUTOFF, least=0.5)

@@ -35,8 +35,7 @@ from cfgraph.ranking.reranker.tuning import TuningFolds, tune, without_dates
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.unavailable import backtest_filter
 from cfgraph.ranking.value import item_prices
-from cfgraph.shop.floors.record import HitRecord
-from cfgraph.shop.floors.recording import record_backtest, record_file
+from cfgraph.shop.floors.record import HitRecord, record_backtest, record_file
 
 _LARGE_DATA = (
     200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest

@@ -11,7 +11,7 @@ from cfgraph.bounds.calibrated import track
 from cfgraph.model.promises.list_cases import FIRST_ORDERS, KNOWN, ListCases
 from cfgraph.model.promises.observations import ESTIMATE, Depth, Observation
 from cfgraph.shop.floors.guarantees import Floors
-from cfgraph.shop.floors.segments import segment_name
+from cfgraph.shop.floors.regression import segment_name
 from cfgraph.shop.floors.wording import LEAST_FLOOR
 
 _FEWEST_BY_CHANCE = 90  # lists, for thirds of them to say anything

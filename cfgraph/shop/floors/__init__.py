@@ -3,8 +3,8 @@
 A floor says: of the users like this one who return, at least this share are expected to take a
 listed item in their next visit. It is derived in four steps.
 
-    1. At the fit, `recording.py` keeps the backtest's scored candidates and outcomes.
-    2. For a request, `record.py` rebuilds those lists under its rules and counts their hits.
+    1. At the fit, `record.py` keeps the backtest's scored candidates and outcomes.
+    2. For a request, it rebuilds those lists under its rules and counts their hits.
     3. `regression.py` fits a Bayesian logistic regression to them, with drift between periods.
     4. `guarantees.py` takes the posterior's δ quantile for each served list as its floor.
 

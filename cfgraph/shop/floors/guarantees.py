@@ -10,6 +10,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices, pointers
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
 from cfgraph.bounds.bound import REFITTED, TOO_FEW, Bound
+from cfgraph.bounds.wording import in_words
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.ranking.backtest.recorded import UserFacts
@@ -18,10 +19,8 @@ from cfgraph.ranking.guarantees import Guarantees
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.ranker import Ranked
-from cfgraph.shop.floors import wording
-from cfgraph.shop.floors.estimates import RANGE, Estimates
 from cfgraph.shop.floors.record import HitRecord, ListKind, Rates, TaskRecord
-from cfgraph.shop.floors.wording import LEAST_FLOOR, Promise
+from cfgraph.shop.floors.wording import LEAST_FLOOR, RANGE, Estimates, Promise
 
 METRIC = "next_visit_hit_rate"
 _MOST_CACHED = 64  # sets of rules
@@ -37,14 +36,15 @@ class Floors(NamedTuple):
     values: Floats  # each list's floor
     estimates: Estimates  # NaN where the model has no chances
     bound: Bound  # what all their rows share
-    promise: Promise | None
+    promise: Promise | None  # without one, the bound's sentence says why
 
 
 class ImplicitGuarantees(Guarantees):
     users_per_job = 256
 
-    def __init__(self, record: HitRecord | None, ranker: ImplicitRanker) -> None:
+    def __init__(self, record: HitRecord | None, ranker: ImplicitRanker, calibrates: bool) -> None:
         self.record = record
+        self._calibrates = calibrates  # whether its fit was asked to
         self._ranker = ranker
         self._graph = ranker.pipeline.learner.graph
         self._cached_rates: dict[tuple[object, ...], Rates] = {}
@@ -85,26 +85,21 @@ class ImplicitGuarantees(Guarantees):
 
     def _make_bounds(self, ranked: Ranked, query: Query) -> list[Bound]:
         lengths = ranked.users.histories.lengths.tolist()
-        request = query.request
         found: dict[int, Bound] = {}
         for each in self.floors(ranked, query):
             shared = each.bound
-            if request.in_words and request.in_summary:
-                sentence = wording.describe_many_lists(shared, each.promise, not shared.vacuous)
-                shared = shared._replace(sentence=sentence)
-            for at, (place, value) in enumerate(
-                zip(each.places, each.values.tolist(), strict=True)
-            ):
-                m = lengths[place]
+            promise = each.promise if query.request.in_words else None
+            if promise and query.request.in_summary:
+                shared = shared._replace(sentence=promise.describe_many(shared))
+            for at, value in enumerate(each.values.tolist()):
+                m = lengths[each.places[at]]
                 bound = shared._replace(
                     value=value, vacuous=value < LEAST_FLOOR, m=m, u=self._graph.size - m
                 )
-                if request.in_words and not request.in_summary:
-                    estimate = tuple(row[at] for row in each.estimates)
-                    bound = bound._replace(
-                        sentence=wording.describe_one_list(bound, each.promise, estimate)
-                    )
-                found[place] = bound
+                if promise and not query.request.in_summary:
+                    estimate = [row[at] for row in each.estimates]
+                    bound = bound._replace(sentence=promise.describe_one(bound, estimate))
+                found[each.places[at]] = bound
         return [found[place] for place in range(len(lengths))]
 
     def floors(self, ranked: Ranked, query: Query) -> Iterator[Floors]:
@@ -132,16 +127,17 @@ class ImplicitGuarantees(Guarantees):
         values: Floats = np.zeros(len(places))
         unknown = np.full(len(places), np.nan)
         estimates = Estimates(unknown, unknown, unknown)
-        record = None if self.record is None else self.record.tasks.get(context.task)
-        faults = [] if len(context.users.histories.items) else ["this user has no history"]
-        if self.record is None or record is None or faults:
-            bound = _mark_heuristic(bound, faults)
+        if lack := self._say_why_none(context):
+            bound = in_words(_mark_heuristic(bound, [lack]), "", [lack])
             segments = values.astype(int)
             return Floors(places, context.task, segments, unknown, values, estimates, bound, None)
 
+        assert self.record is not None
+        record = self.record.tasks[context.task]
         rates, n = self._find_rates(record, query)
         expected, likeliest = self._sum_chances(ranked, n)
-        features = record.features(UserFacts.read(context), expected[places])
+        expected = expected[places]
+        features = record.features(UserFacts.read(context), expected)
         faults = _find_faults(record, query)
         promise = Promise(
             record.event, record.days, query.request.narrows_items, faults, record.returning
@@ -156,16 +152,22 @@ class ImplicitGuarantees(Guarantees):
         if self.record.source in REFITTED:
             bound = bound._replace(status="approximate")
         bound = _mark_heuristic(bound._replace(horizon=record.days), faults)
-        return Floors(
-            places,
-            context.task,
-            features.segment,
-            features.expected,
-            values,
-            estimates,
-            bound,
-            promise,
-        )
+        segments = features.segment
+        return Floors(places, context.task, segments, expected, values, estimates, bound, promise)
+
+    def _say_why_none(self, context: Context) -> str:
+        """Why no recorded list is like these. Empty where some are."""
+        if self.record is None and not self._calibrates:
+            return f"this model was fitted with {option('calibrate', False)}"
+        if self.record is None:
+            return "an earlier cfgraph exported this model without today's floors"
+        if not len(context.users.histories.items):
+            return "this user has no history"
+        if context.task in self.record.tasks:
+            return ""
+        if self.record.is_from_file:
+            return "the calibration file does not measure lists of this kind"
+        return "there was too little data to backtest lists of this kind"
 
     def _sum_chances(self, ranked: Ranked, n: int) -> tuple[Floats, Floats]:
         """Each list's summed chances over its first n places, and its largest chance.

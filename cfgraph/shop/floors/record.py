@@ -8,18 +8,34 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
+from cfgraph.base.errors import CfgraphError
 from cfgraph.bounds.calibrated.hidden_errors import renumbered
 from cfgraph.bounds.calibrated.track import Corrections
 from cfgraph.data.histories import Histories, holds, merged
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.request import Request
+from cfgraph.data.ratings import Ratings
+from cfgraph.data.times import DAY
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.ranking.backtest.recorded import RecordedLists, UserFacts, truth_of
+from cfgraph.ranking.backtest import queries
+from cfgraph.ranking.backtest.recorded import RecordedLists, UserFacts, record_served, truth_of
+from cfgraph.ranking.backtest.splits import continued
+from cfgraph.ranking.backtest.splitter import PERIODS, ByHorizon, Splitter
+from cfgraph.ranking.implicit import ImplicitRanker
+from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.reranker.reranker import at_level
-from cfgraph.shop.floors.regression import HitRate, ListFeatures, Observed, fit_hit_rate
-from cfgraph.shop.floors.segments import assign_segments
+from cfgraph.ranking.tasks import LATER, NEXT, DataShape
+from cfgraph.shop.floors import wording
+from cfgraph.shop.floors.regression import (
+    HitRate,
+    ListFeatures,
+    Observed,
+    assign_segments,
+    fit_hit_rate,
+)
 
 _EXPORTED_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50)
+_FILE_USERS = 4000
 
 
 class Rates(NamedTuple):
@@ -47,6 +63,10 @@ class TaskRecord:
     returning: tuple[int, ...] = ()  # the known users who came back in each period, latest first
     lists: RecordedLists | None = None  # None in an exported model,
     rates: Mapping[ListKind, Rates] = field(default_factory=dict)  # which has these
+
+    def over(self, days: float, shape: DataShape) -> "TaskRecord":
+        """About each user's next order or visit within so many days."""
+        return replace(self, event=wording.ORDER if shape.is_shop else wording.VISIT, days=days)
 
     def features(self, facts: UserFacts, expected: Floats) -> ListFeatures:
         return ListFeatures(expected, facts.orders, assign_segments(facts, self.task, self.days))
@@ -171,3 +191,50 @@ def _renumber_truth(truth: Histories, items: Indices) -> Histories:
     moved = np.append(items, -1)[np.minimum(truth.items, len(items))]
     rows = truth.rows()._replace(item=np.where(moved < 0, unknown, moved))
     return truth_of(*merged(rows, truth.size, add=False)[:2])
+
+
+def record_backtest(
+    source: str, by_task: Mapping[str, RecordedLists], splitter: Splitter, shape: DataShape
+) -> HitRecord:
+    """Pairs each task's lists with the event that its split measured, which the promise names."""
+    records = {task: TaskRecord(task=task, event=task, lists=by_task[task]) for task in by_task}
+    if LATER in records and isinstance(splitter, ByHorizon):
+        returning = splitter.returning[:PERIODS]
+        records[LATER] = replace(records[LATER].over(splitter.days, shape), returning=returning)
+    elif LATER in records:
+        event = wording.UNDATED_ORDER if splitter.hides_later_rows else wording.HIDDEN_ITEM
+        records[LATER] = replace(records[LATER], event=event)
+    users = max((len(np.unique(lists.owner)) for lists in by_task.values()), default=0)
+    return HitRecord(source=source, tasks=records, users=users)
+
+
+def record_file(
+    pipeline: Pipeline, ratings: Ratings, further: Ratings, offered: ItemFilter
+) -> HitRecord:
+    """Records lists against a calibration file, in place of the backtest.
+
+    Items that the model lacks stay in the truth, although no list can hold them.
+    """
+    split = continued(ratings, further)
+    seed = pipeline.learner.graph.config.seed
+    record = TaskRecord(task=pipeline.task, event=wording.IN_THE_FILE)
+    if pipeline.task == NEXT:
+        fold = queries.next_items(split, _FILE_USERS, seed)
+        is_known = fold.owner < len(ratings.users)
+        fold = replace(fold, owner=np.where(is_known, fold.owner, -1 - fold.owner))
+        record = replace(record, event=NEXT)
+    else:
+        fold = queries.known_users(split, _FILE_USERS, seed)
+        if not fold.relevant(offered).any():
+            raise CfgraphError(
+                "The calibration file has no known user with an item that is new to them. "
+                "Calibrate on a later period than the training rows."
+            )
+    if pipeline.task == LATER and ratings.times is not None and further.times is not None:
+        now = ratings.times.max()
+        if further.times.min() >= now:
+            days = max(math.ceil((further.times.max() - now) / DAY), 1)
+            record = record.over(days, pipeline.shape)
+    lists = record_served(ImplicitRanker(pipeline), fold, replace(offered, include_seen=True))
+    tasks = {pipeline.task: replace(record, lists=lists)}
+    return HitRecord(source="file", tasks=tasks, users=len(np.unique(lists.owner)))

@@ -16,13 +16,20 @@ from scipy.linalg import block_diag
 from scipy.special import expit, ndtri, softmax
 
 from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.ranking.backtest.queries import CART_SIZES
+from cfgraph.ranking.backtest.recorded import UserFacts
 from cfgraph.ranking.backtest.splitter import LAST_YEAR
 from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
-from cfgraph.shop.floors import segments
+from cfgraph.ranking.tasks import CART
 
+_IDLE = (0, 1, 2, 4, 8)  # where each segment starts, in horizons since the user's last order
+_LENGTHS = (1, 3, 10)  # where each starts by the number of items
+_CART_LENGTHS = tuple(sorted(set(CART_SIZES)))
+_FIRST_ORDER = len(_IDLE)
+_SEGMENTS = 2 * len(_CART_LENGTHS)
 FEWEST_HITS = 10  # below which the normal approximation is no guide
 # The priors' standard deviations: of a, b, c and d, and of each segment's e.
-_DEVIATIONS = np.append([3.0, 1.0, 0.3, 0.5], np.full(segments.COUNT, 0.3))
+_DEVIATIONS = np.append([3.0, 1.0, 0.3, 0.5], np.full(_SEGMENTS, 0.3))
 SIZE = len(_DEVIATIONS)
 _LAST_YEARS_DEVIATION = 0.2
 _USUAL_DRIFT = 0.3  # τ at the middle of its prior. With 0.2, floors failed after a hit film's month
@@ -30,6 +37,44 @@ _DRIFT_DEVIATION = 0.6  # of ln τ
 _GRID = np.linspace(-3, 3, 13)  # of ln τ, in those deviations
 _CAP = 0.99  # x is capped at this quantile of the backtest's, so that no floor is extrapolated up
 _LEAST_EXPECTED = 1e-6
+
+
+def assign_segments(facts: UserFacts, task: str, days: float) -> Indices:
+    """Each user's segment: by days since the last order, where the task has a horizon.
+
+    Otherwise by the number of items in the visit or history, for known and for new users apart.
+    """
+    if not np.isnan(days):
+        by_recency = np.searchsorted(np.array(_IDLE) * days, facts.idle_days, "right") - 1
+        is_first_order = ~facts.is_known & (facts.orders <= 1) & (by_recency == 0)
+        return np.where(is_first_order, _FIRST_ORDER, by_recency)
+    starts = _lengths(task)
+    by_length = np.searchsorted(starts, np.maximum(facts.items, 1), "right") - 1
+    return np.where(facts.is_known, by_length, by_length + len(starts))
+
+
+def _lengths(task: str) -> tuple[int, ...]:
+    return _CART_LENGTHS if task == CART else _LENGTHS
+
+
+def segment_name(segment: int, task: str, days: float) -> str:
+    if np.isnan(days):
+        starts = _lengths(task)
+        kind, at = divmod(segment, len(starts))
+        whom = ("known users", "new users")[kind]
+        size = _range(starts, at, 1)
+        return f"{whom} with {size} {'item' if size == '1' else 'items'}"
+    if segment == _FIRST_ORDER:
+        return "first orders"
+    return f"idle for {_range(_IDLE, segment, int(days))} days"
+
+
+def _range(starts: tuple[int, ...], at: int, unit: int) -> str:
+    first = starts[at] * unit
+    if at + 1 == len(starts):
+        return f"{first} or more"
+    last = starts[at + 1] * unit - 1
+    return str(first) if first == last else f"{first} to {last}"
 
 
 class ListFeatures(NamedTuple):
@@ -109,7 +154,7 @@ def _log_expected(expected: Floats) -> Floats:
 def _make_design(lists: ListFeatures, centre: float, cap: float) -> Floats:
     x = np.minimum(_log_expected(lists.expected), cap) - centre
     log_orders = np.log(np.maximum(lists.orders, 1))
-    is_in_segment = np.arange(segments.COUNT)[:, None] == lists.segment
+    is_in_segment = np.arange(_SEGMENTS)[:, None] == lists.segment
     return np.vstack([np.ones(len(x)), x, np.abs(x), log_orders, is_in_segment])
 
 

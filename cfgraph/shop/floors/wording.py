@@ -11,8 +11,9 @@ from cfgraph.base.errors import counted
 from cfgraph.bounds import wording
 from cfgraph.bounds.bound import Bound
 from cfgraph.ranking.tasks import CART, NEXT
-from cfgraph.shop.floors.estimates import Estimates
 
+RANGE = (0.05, 0.95)  # of an estimate
+_NORMAL_95 = 1.645
 ORDER = "order"
 VISIT = "visit"
 UNDATED_ORDER = "undated order"
@@ -22,6 +23,25 @@ LEAST_FLOOR = 0.01  # a promise of less is one of nothing
 # In the sentence about many lists, these two stand for what only all of them together can say.
 FLOOR = "{floor}"
 ESTIMATE = "{estimate}"
+
+
+class Estimates(NamedTuple):
+    """For each list, the chance of a hit and the ends of its range. This is no promise."""
+
+    chance: Floats
+    lower: Floats
+    upper: Floats
+
+    def count_lists(self) -> tuple[float, float, float]:
+        """The expected number of lists with a hit, and the ends of its 90% range.
+
+        The range adds binomial noise, in quadrature, to the uncertainty of the rates.
+        """
+        middle = float(self.chance.sum())
+        luck = _NORMAL_95 * float(self.chance @ (1 - self.chance)) ** 0.5
+        lower = middle - math.hypot(middle - self.lower.sum(), luck)
+        upper = middle + math.hypot(self.upper.sum() - middle, luck)
+        return middle, max(lower, 0.0), min(upper, len(self.chance))
 
 
 class _Event(NamedTuple):
@@ -107,55 +127,41 @@ class Promise(NamedTuple):
         event = EVENTS[self.event]
         return f"about {event.who} {self._condition}, if {event.premise}"
 
-    def claim(self, bound: Bound, share: str, is_about_many: bool) -> str:
+    def _claim(self, bound: Bound, who: str, share: str) -> str:
         """A few lists may all miss by luck, so the claim is about their expected share."""
         event = EVENTS[self.event]
-        who = f"these {event.who}" if is_about_many else f"{event.who} like this one"
-        return (
+        claim = (
             f"of {who} {self._condition}, at least {share} are expected to {event.hit} "
             f"({wording.confidence(bound.delta)} sure, if {event.premise})"
         )
+        return wording.in_words(bound, claim, self.faults).sentence
 
-    @property
-    def taking(self) -> str:
-        return self._fill(EVENTS[self.event].taking)
+    def describe_one(self, bound: Bound, estimate: list[float]) -> str:
+        event = EVENTS[self.event]
+        floor = wording.share(bound.value, lower=True)
+        sentence = self._claim(bound, f"{event.who} like this one", floor)
+        if np.isnan(estimate[0]):
+            return sentence
+        chance, lower, upper = map(percent, estimate)
+        return (
+            f"{sentence} Estimate, not a promise: {chance} of such {event.who} will "
+            f"{self._fill(event.taking)}, probably {lower} to {upper}."
+        )
 
-    @property
-    def caution(self) -> str:
-        if math.isnan(self.days):
-            return ""
-        caution = " A sale or a new season can move that severalfold."
-        if not self.returning:
-            return caution
-        counts = ", ".join(f"{count:,}" for count in self.returning[::-1])
-        periods = counted(len(self.returning), "such period")
-        return f"{caution} Returning {EVENTS[self.event].who} in the last {periods}: {counts}."
-
-
-def describe_one_list(bound: Bound, promise: Promise | None, estimate: tuple[float, ...]) -> str:
-    if promise is None:
-        return wording.in_words(bound, "").sentence
-    claim = promise.claim(bound, wording.share(bound.value, lower=True), False)
-    sentence = wording.in_words(bound, claim, promise.faults).sentence
-    if np.isnan(estimate[0]):
-        return sentence
-    chance, lower, upper = map(percent, estimate)
-    return (
-        f"{sentence} Estimate, not a promise: {chance} of such {EVENTS[promise.event].who} will "
-        f"{promise.taking}, probably {lower} to {upper}."
-    )
-
-
-def describe_many_lists(bound: Bound, promise: Promise | None, has_floor: bool) -> str:
-    """One text for all lists of a task, with placeholders that `fill_in` replaces."""
-    if promise is None:
-        return wording.in_words(bound, "").sentence
-    claim = promise.claim(bound, FLOOR, True)
-    sentence = wording.in_words(
-        bound._replace(vacuous=not has_floor), claim, promise.faults
-    ).sentence
-    estimate = f"Estimate, not a promise: {ESTIMATE} will {promise.taking}, probably {ESTIMATE}."
-    return f"{sentence}\n{estimate}{promise.caution}"
+    def describe_many(self, bound: Bound) -> str:
+        """One text for all lists of a task, with placeholders that `fill_in` replaces."""
+        event = EVENTS[self.event]
+        text = (
+            f"{self._claim(bound, f'these {event.who}', FLOOR)}\nEstimate, not a promise: "
+            f"{ESTIMATE} will {self._fill(event.taking)}, probably {ESTIMATE}."
+        )
+        if not math.isnan(self.days):
+            text += " A sale or a new season can move that severalfold."
+        if self.returning:
+            counts = ", ".join(f"{count:,}" for count in self.returning[::-1])
+            periods = counted(len(self.returning), "such period")
+            text += f" Returning {event.who} in the last {periods}: {counts}."
+        return text
 
 
 def fill_in(sentence: str, floors: Floats, estimates: Estimates) -> list[str]:
