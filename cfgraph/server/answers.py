@@ -1,12 +1,16 @@
 """From a request's body to the library's answer."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic_core import to_json
 
+from cfgraph.base.arrays import slices
+from cfgraph.base.checkpoints import checkpoint
 from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.ids import id_text
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.reading.lists import Baskets, read_pairs
@@ -17,8 +21,10 @@ from cfgraph.model.frames.query import resolve
 from cfgraph.model.frames.questions import certify_answers, questions
 from cfgraph.model.frames.users import ANONYMOUS
 from cfgraph.server import bodies
-from cfgraph.server.limits import MAX_LIST, Refusal
-from cfgraph.server.replies import Row, encoded, rows_of
+from cfgraph.server.settings import MAX_LIST, MAX_REPLY, Refusal
+
+Row = dict[str, Any]
+_ROWS_AT_ONCE = 500  # encoding holds the GIL
 
 
 class Served(NamedTuple):
@@ -30,15 +36,10 @@ class Served(NamedTuple):
     def request(self, **options: Any) -> Request:
         return Request(levels=self.levels, **options)
 
-    def query(self, **options: Any) -> Query:
-        return resolve(self.engine, self.request(**options))
-
 
 def recommend(served: Served, body: bodies.Recommend) -> bytes:
     """Without a DataFrame, which would take as long as the answer."""
-    query = served.query(users=body.named, **body.options)
-    _require_few_rows(served, query.users.keys, body.n)
-    return encoded(rows_of(frames.list_columns(served.engine, query)))
+    return _reply(frames.list_columns(served.engine, _resolve_lists(served, body)))
 
 
 def recommend_each(served: Served, group: Sequence[bodies.Recommend]) -> list[bytes]:
@@ -46,52 +47,93 @@ def recommend_each(served: Served, group: Sequence[bodies.Recommend]) -> list[by
     if len(group) == 1 or served.engine.model.feedback.is_explicit:
         return [recommend(served, body) for body in group]
     baskets = Baskets([body.history or [] for body in group])
-    query = served.query(**group[0].options | {"history": baskets})
+    query = resolve(served.engine, served.request(**group[0].options | {"history": baskets}))
     by_place = query.about(query.users, np.arange(len(group)))
     each: list[list[Row]] = [[] for _ in group]
-    for row in rows_of(frames.list_columns(served.engine, by_place)):
+    for row in _rows_of(frames.list_columns(served.engine, by_place)):
         each[row["user"]].append(row)
         row["user"] = ANONYMOUS
         if row.get(frames.FALLBACK) == "":  # the column is there for another basket
             del row[frames.FALLBACK]
-    return list(map(encoded, each))
+    return list(map(_encode, each))
 
 
 def certify(served: Served, body: bodies.Certify) -> bytes:
     request = served.request(users=body.named, **body.options)
     if body.answers is not None:
         sheet = pd.DataFrame([answer.model_dump() for answer in body.answers])
-        return encoded(
-            rows_of([certify_answers(served.engine, sheet, request, body.bounds, body.scope)])
-        )
+        return _reply([certify_answers(served.engine, sheet, request, body.bounds, body.scope)])
     query = resolve(served.engine, request)
-    return encoded(rows_of(certificates(served.engine, query, body.bounds, body.scope)))
+    return _reply(certificates(served.engine, query, body.bounds, body.scope))
 
 
 def ask(served: Served, body: bodies.Ask) -> bytes:
-    query = served.query(users=body.named, **body.options)
-    _require_few_rows(served, query.users.keys, body.n)
-    return encoded(rows_of([questions(served.engine, query, body.top)]))
+    return _reply([questions(served.engine, _resolve_lists(served, body), body.top)])
 
 
 def predict(served: Served, body: bodies.Predict) -> bytes:
     pairs = read_pairs(body.tuples, ReadOptions())
-    request = served.request(**body.options)
-    return encoded(rows_of([frames.predictions(served.engine, request, pairs)]))
+    return _reply([frames.predictions(served.engine, served.request(**body.options), pairs)])
 
 
 def similar(served: Served, body: bodies.Similar) -> bytes:
-    query = served.query(users=[], **body.options)
-    items = list(dict.fromkeys(bodies.as_list(body.item) or ()))
-    _require_few_rows(served, items, body.n)
-    return encoded(rows_of([frames.similar_items(served.engine, query, items, body.by)]))
+    query = resolve(served.engine, served.request(users=[], **body.options))
+    items = bodies.as_list(body.item) or []
+    _require_few_rows(served, len(set(map(id_text, items))), body.n)
+    return _reply([frames.similar_items(served.engine, query, items, body.by)])
 
 
-def _require_few_rows(served: Served, lists: Sized, n: int) -> None:
-    rows = len(lists) * min(n, served.engine.model.graph.size)
+ANSWERS: dict[type[bodies.Body], Callable[[Served, Any], bytes]] = {
+    bodies.Recommend: recommend,
+    bodies.Predict: predict,
+    bodies.Similar: similar,
+    bodies.Certify: certify,
+    bodies.Ask: ask,
+}
+
+
+def _resolve_lists(served: Served, body: bodies.Recommend | bodies.Ask) -> Query:
+    query = resolve(served.engine, served.request(users=body.named, **body.options))
+    _require_few_rows(served, query.users.size, body.n)
+    return query
+
+
+def _require_few_rows(served: Served, lists: int, n: int) -> None:
+    rows = lists * min(n, served.engine.model.graph.size)
     if rows > MAX_LIST:
         raise Refusal(
             413,
-            f"{len(lists)} lists would have {rows:,} rows, and the limit is {MAX_LIST:,}. Ask for "
+            f"{lists} lists would have {rows:,} rows, and the limit is {MAX_LIST:,}. Ask for "
             "fewer lists or a smaller `n` at a time.",
         )
+
+
+def _reply(parts: Iterable[Any]) -> bytes:
+    return _encode(_rows_of(parts))
+
+
+def _rows_of(parts: Iterable[Any]) -> list[Row]:
+    """Each part is a frame, or a mapping to columns."""
+    rows = []
+    for part in parts:
+        names = list(part.keys())
+        columns = [part[name].tolist() for name in names]
+        rows += [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    return rows
+
+
+def _encode(rows: list[Row]) -> bytes:
+    pieces = []
+    size = 0
+    for span in slices(len(rows), _ROWS_AT_ONCE):
+        checkpoint()
+        piece = to_json(rows[span], inf_nan_mode="null", fallback=lambda value: value.item())
+        pieces.append(piece[1:-1])
+        size += len(piece)
+        if size > MAX_REPLY:
+            raise Refusal(
+                413,
+                f"The reply would be larger than the limit of {MAX_REPLY:,} bytes. Ask for fewer "
+                "users or a smaller `n` at a time.",
+            )
+    return b'{"rows":[' + b",".join(pieces) + b"]}"

@@ -3,8 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -20,22 +21,12 @@ from cfgraph.base.version import __version__
 from cfgraph.learners.registry import register
 from cfgraph.server import answers, bodies
 from cfgraph.server.endpoint import Endpoint
-from cfgraph.server.gate import Gate, error_reply
-from cfgraph.server.limits import Refusal
-from cfgraph.server.metrics import Metrics
+from cfgraph.server.gate import EVENTS, ITEMS, USERS, Gate, Metrics, error_reply
 from cfgraph.server.page import page_of
 from cfgraph.server.scheduler import Scheduler
-from cfgraph.server.settings import SETTINGS, Settings
+from cfgraph.server.settings import SETTINGS, Refusal, Settings
+from cfgraph.server.store_link import StoreLink
 from cfgraph.server.watching import Watched
-from cfgraph.server.writes import EVENTS, ITEMS, Writes
-
-_ROUTES: dict[str, tuple[Callable[..., bytes], type[bodies.Body]]] = {
-    "/v1/recommend": (answers.recommend, bodies.Recommend),
-    "/v1/predict": (answers.predict, bodies.Predict),
-    "/v1/similar": (answers.similar, bodies.Similar),
-    "/v1/certify": (answers.certify, bodies.Certify),
-    "/v1/ask": (answers.ask, bodies.Ask),
-}
 
 
 def from_environment() -> ASGIApp:
@@ -82,13 +73,11 @@ def make_app(settings: Settings) -> ASGIApp:
             found["warning"] = " ".join(filter(None, warnings))
         return found
 
-    for path, (answer, kind) in _ROUTES.items():
-        endpoint = Endpoint(kind, answer, watched, scheduler, settings.threads)
-        _add_route(app, "POST", path, endpoint.handle, kind, bodies.Rows)
-    writes = Writes(watched.link)
-    _add_route(app, "POST", EVENTS, writes.observe, bodies.Events, bodies.Received)
-    _add_route(app, "PATCH", ITEMS, writes.change_items, bodies.Items, bodies.Received)
-    writes.add_forgetting(app)
+    endpoint = Endpoint(watched, scheduler, settings.threads)
+    questions = {f"/v1/{kind.__name__.lower()}": kind for kind in answers.ANSWERS}
+    for path, kind in questions.items():
+        _add_route(app, "POST", path, partial(endpoint.answer, kind), kind, bodies.Reply)
+    _add_writes(app, watched.link)
 
     @app.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
@@ -101,18 +90,49 @@ def make_app(settings: Settings) -> ASGIApp:
 
     for error in (Refusal, CfgraphError, HTTPException, Exception):
         app.add_exception_handler(error, _refused)
-    return Gate(app, settings, metrics, {*_ROUTES, EVENTS, ITEMS, "/health", "/metrics"})
+    return Gate(app, settings, metrics, {*questions, EVENTS, ITEMS, "/health", "/metrics"})
+
+
+def _add_writes(app: FastAPI, link: StoreLink | None) -> None:
+    def require_store() -> StoreLink:
+        if link is None:
+            raise Refusal(405, "This server is read-only. Start it with --store to take writes.")
+        return link
+
+    async def observe(request: Request) -> bytes:
+        store = require_store()
+        events = bodies.parsed(bodies.EventBatch, await bodies.read_json(request)).events
+        await store.observe(events)
+        return b'{"received":%d}' % len(events)
+
+    async def change_items(request: Request) -> bytes:
+        store = require_store()
+        items = bodies.parsed(bodies.ItemChanges, await bodies.read_json(request)).items
+        await store.write(lambda live: live.change_items(items))
+        return b'{"received":%d}' % len(items)
+
+    _add_route(app, "POST", EVENTS, observe, bodies.EventBatch, bodies.Received)
+    _add_route(app, "PATCH", ITEMS, change_items, bodies.ItemChanges, bodies.Received)
+
+    @app.delete(USERS + "{user:path}", responses={"4XX": {"model": bodies.Error}})
+    async def forget(user: str) -> bodies.Received:
+        """Delete a user's events. They are a stranger at once, and go at the next update."""
+        await require_store().write(lambda live: live.forget([user]))
+        return bodies.Received(received=1)
 
 
 def _add_route(
     app: FastAPI,
     method: str,
     path: str,
-    handle: Callable[..., Any],
+    answer: Callable[[Request], Awaitable[bytes]],
     kind: type[bodies.Body],
     reply: type,
 ) -> None:
     """FastAPI only describes the body. It would parse it on the event loop, and slowly."""
+
+    async def handle(request: Request) -> Response:
+        return Response(await answer(request), media_type="application/json")
 
     class Route(APIRoute):
         def get_route_handler(self) -> Any:

@@ -1,5 +1,6 @@
 """What a request may hold. No value can be taken for a path: ids come in lists, never as text."""
 
+import json
 from typing import Annotated, Any, Literal, Required, Self
 
 from pydantic import (
@@ -8,14 +9,27 @@ from pydantic import (
     Field,
     StrictInt,
     StrictStr,
+    ValidationError,
     create_model,
     model_validator,
 )
+from starlette import requests
 from typing_extensions import TypedDict
 
 from cfgraph.base.options import options_of
 from cfgraph.data.query.request import EXTRAS, ITEM_RULES, ORDERS, RULES, Request
-from cfgraph.server.limits import MAX_CERTIFIED, MAX_HISTORY, MAX_LIST, MAX_N, MAX_RULES, MAX_USERS
+from cfgraph.server.settings import (
+    MAX_CERTIFIED,
+    MAX_HISTORY,
+    MAX_LIST,
+    MAX_N,
+    MAX_RULES,
+    MAX_USERS,
+    Refusal,
+)
+
+_NOT_JSON = "The body must be a JSON object, sent with Content-Type: application/json."
+_ABOUT_A_KEY = ("extra_forbidden", "missing")
 
 
 def _length(most: int, least: int | None = None) -> Any:
@@ -33,7 +47,7 @@ Texts = Annotated[list[Text], _length(MAX_RULES)]
 Rules = Text | Texts
 
 
-class Entry(TypedDict, total=False):
+class HistoryEntry(TypedDict, total=False):
     """An entry of a history. One without a time or an order belongs to the visit in progress."""
 
     __pydantic_config__ = ConfigDict(extra="forbid")  # type: ignore[misc]
@@ -47,7 +61,7 @@ class Entry(TypedDict, total=False):
 
 
 History = (
-    Annotated[list[Id | Entry], _length(MAX_HISTORY)]
+    Annotated[list[Id | HistoryEntry], _length(MAX_HISTORY)]
     | Annotated[dict[Text, Number], Field(max_length=MAX_HISTORY)]
 )
 
@@ -210,7 +224,7 @@ class Similar(_ItemOptions):
     by: Literal["auto", "users", "orders", "content"] = "auto"
 
 
-class Events(Body):
+class EventBatch(Body):
     """Log what users did. A batch is stored whole or not at all, and the next request sees it."""
 
     # The store checks the entries, as it does for the library, and names the one at fault.
@@ -220,7 +234,7 @@ class Events(Body):
     )
 
 
-class Items(Body):
+class ItemChanges(Body):
     """Change some fields of some items. The next request sees it."""
 
     items: list[Any] = Field(description="Objects with `item`, and fields such as `stock`.")
@@ -230,9 +244,52 @@ class Received(BaseModel):
     received: int
 
 
-class Rows(BaseModel):
+class Reply(BaseModel):
     rows: list[dict[str, str | float | bool | None]]
 
 
 class Error(BaseModel):
     error: str
+
+
+def _with_few_keys(found: dict[str, Any]) -> dict[str, Any]:
+    """pydantic would report each bad key, and hold the GIL meanwhile."""
+    if len(found) > MAX_HISTORY:
+        raise Refusal(422, f"An object may have at most {MAX_HISTORY:,} keys. See /docs.")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_hook=_with_few_keys)
+
+
+async def read_json(request: requests.Request) -> bytes:
+    """A page of another site can send no such request without asking first."""
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if not (media_type.startswith("application/") and media_type.endswith(("/json", "+json"))):
+        raise Refusal(422, _NOT_JSON)
+    return await request.body()
+
+
+def parsed(kind: type[Body], content: bytes) -> Any:
+    """The checked body, at a cost that no content can make large."""
+    try:
+        value = _DECODER.decode(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise Refusal(422, _NOT_JSON)
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        raise Refusal(422, _in_words(error)) from None
+
+
+def _in_words(error: ValidationError) -> str:
+    """Of the ways that a value fails to be one of several types, a wrong type says least."""
+    errors = error.errors(include_url=False, include_context=False, include_input=False)
+    first = min(errors, key=lambda each: each["type"].endswith("_type"))
+    names = list(first["loc"][:1])
+    if first["type"] in _ABOUT_A_KEY and len(first["loc"]) > 1:
+        names.append(first["loc"][-1])
+    where = "".join(f"{str(name)[:60]}: " for name in names)
+    return f"{where}{first['msg'].removeprefix('Value error, ')}. See /docs."

@@ -4,12 +4,10 @@ import asyncio
 from typing import Any
 
 from httptools import HttpParserUpgrade, HttpRequestParser
-from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from cfgraph.server.limits import MAX_BODY, PATIENCE
+from cfgraph.server.settings import MAX_BODY, PATIENCE
 
-_KEY = "cfgraph.connection"
 _Protocol: Any = HttpToolsProtocol
 
 
@@ -66,63 +64,50 @@ class _WithoutUpgrades(_Protocol):
 
 
 class Connection(_WithoutUpgrades):
-    """Ends a connection that is idle, half-sent or unread, which uvicorn would keep for ever.
+    """Ends a connection that is idle, half-sent or unread, which uvicorn would keep for ever."""
 
-    The application tells it whose turn it is.
-    """
-
-    def __init__(self, *, app_state: dict[str, Any], **others: Any) -> None:
-        super().__init__(app_state=app_state | {_KEY: self}, **others)
-        self._is_our_turn = False
-        self._is_in_body = False
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
         self._head_size = 0
         # Counted, and not read from a clock, so that a stalled server blames no client.
         self._seconds_waited = 0
         self._unsent = 0
-
-    @staticmethod
-    def of(scope: Scope) -> "Connection":
-        return scope["state"][_KEY]
-
-    def head_arrived(self) -> None:
-        self._is_in_body = True
-        self._seconds_waited = 0
-
-    def body_arrived(self) -> None:
-        self._is_our_turn = True
-
-    def reply_began(self) -> None:
-        self._is_our_turn = False
-        self._seconds_waited = 0
-
-    def reply_ended(self) -> None:
-        self._is_in_body = False
-        self._head_size = 0
-
-    def connection_made(self, transport: asyncio.Transport) -> None:
-        super().connection_made(transport)
-        self._socket = transport
-        self._timer = asyncio.get_running_loop().call_later(1, self._tick)
+        self._timer = self.loop.call_later(1, self._tick)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(error)
 
+    def on_headers_complete(self) -> None:
+        self._head_size = 0
+        self._seconds_waited = 0
+        super().on_headers_complete()
+
+    def on_response_complete(self) -> None:
+        self._seconds_waited = 0
+        super().on_response_complete()
+
     def data_received(self, data: bytes) -> None:
-        if not self._is_in_body:
+        if self.cycle is None or not self.cycle.more_body:
             self._head_size += len(data)
         if self._head_size > MAX_BODY:
-            self._socket.abort()
+            self.transport.abort()
         else:
             super().data_received(data)
 
+    def _owes_reply(self) -> bool:
+        """`cycle` is the latest request, and `pipeline` holds those that wait behind another."""
+        if self.pipeline:
+            return True
+        return self.cycle is not None and not (self.cycle.more_body or self.cycle.response_complete)
+
     def _tick(self) -> None:
-        unsent = self._socket.get_write_buffer_size()
-        if self._is_our_turn or unsent != self._unsent:
+        unsent = self.transport.get_write_buffer_size()
+        if unsent != self._unsent or (self._owes_reply() and not unsent):
             self._seconds_waited = 0
         self._unsent = unsent
         self._seconds_waited += 1
         if self._seconds_waited >= PATIENCE:
-            self._socket.abort()
+            self.transport.abort()
         else:
-            self._timer = asyncio.get_running_loop().call_later(1, self._tick)
+            self._timer = self.loop.call_later(1, self._tick)

@@ -2,22 +2,35 @@
 
 import asyncio
 import hmac
+import os
 import time
 from collections.abc import Collection
 
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cfgraph.base.errors import quoted
-from cfgraph.server.connections import Connection
-from cfgraph.server.limits import CLIENT_LEFT, MAX_BODY, Refusal
-from cfgraph.server.metrics import Metrics
-from cfgraph.server.settings import TOKEN, WRITE_TOKEN, Settings, host_name, is_loopback, token
-from cfgraph.server.writes import is_write
+from cfgraph.server.settings import (
+    CLIENT_LEFT,
+    MAX_BODY,
+    SHARED_METRICS,
+    TOKEN,
+    WRITE_TOKEN,
+    Refusal,
+    Settings,
+    host_name,
+    is_loopback,
+    token,
+)
 
+EVENTS = "/v1/events"
+ITEMS = "/v1/items"
+USERS = "/v1/users/"
 _OPEN = ("/health", "/docs", "/openapi.json")  # they say nothing of the data
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _TOO_LARGE = f"The body is larger than the limit of {MAX_BODY:,} bytes. Split it."
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 def error_reply(status: int, message: str) -> JSONResponse:
@@ -31,13 +44,32 @@ def _bears(authorization: bytes, expected: bytes) -> bool:
     return bool(expected) and is_equal and scheme.lower() == b"bearer"
 
 
+class Metrics:
+    def __init__(self) -> None:
+        own = CollectorRegistry()
+        self._registry = own
+        self.requests = Counter(
+            "cfgraph_requests", "Requests answered.", ["path", "status"], registry=own
+        )
+        self.seconds = Histogram(
+            "cfgraph_request_seconds", "Time to answer.", ["path"], buckets=_SECONDS, registry=own
+        )
+        self.reloads = Counter(
+            "cfgraph_reloads", "Replaced model files.", ["outcome"], registry=own
+        )
+
+    def text(self) -> bytes:
+        """Of all workers together."""
+        if SHARED_METRICS not in os.environ:
+            return generate_latest(self._registry)
+        everyone = CollectorRegistry()
+        multiprocess.MultiProcessCollector(everyone)
+        return generate_latest(everyone)
+
+
 class Gate:
     def __init__(
-        self,
-        app: ASGIApp,
-        settings: Settings,
-        metrics: Metrics,
-        paths: Collection[str],
+        self, app: ASGIApp, settings: Settings, metrics: Metrics, paths: Collection[str]
     ) -> None:
         self._app = app
         self._token = token().encode()
@@ -51,33 +83,29 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start = time.perf_counter()
-        exchange = _Exchange(Connection.of(scope), receive, send)
+        exchange = _Exchange(receive, send)
         try:
-            await self._answer(scope, exchange)
+            try:
+                self._admit(scope)
+                await exchange.read_body()
+            except Refusal as refusal:
+                await exchange.refuse(refusal)
+            else:
+                await self._app(scope, exchange.receive, exchange.send)
         except asyncio.CancelledError:  # uvicorn does this once the time to finish is over
             if exchange.status is None:
                 await error_reply(503, "The server is stopping.")(scope, receive, exchange.send)
         finally:
-            exchange.connection.reply_ended()
             path = scope["path"] if scope["path"] in self._paths else "other"
             self._metrics.requests.labels(path, exchange.status or 500).inc()
             self._metrics.seconds.labels(path).observe(time.perf_counter() - start)
         return None
 
-    async def _answer(self, scope: Scope, exchange: "_Exchange") -> None:
-        try:
-            self._admit(scope)
-            await exchange.read_body()
-        except Refusal as refusal:
-            await exchange.refuse(refusal)
-        else:
-            await self._app(scope, exchange.receive, exchange.send)
-
     def _admit(self, scope: Scope) -> None:
         headers = dict(scope["headers"])
         authorization = headers.get(b"authorization", b"")
         has_tokens = self._token or self._write_token or self._hosts
-        if self._has_store and has_tokens and is_write(scope["path"]):
+        if self._has_store and has_tokens and scope["path"].startswith((EVENTS, ITEMS, USERS)):
             self._require_writer(authorization)
         elif scope["path"] not in _OPEN:
             if self._token:
@@ -115,14 +143,12 @@ class Gate:
 class _Exchange:
     """One request and its reply."""
 
-    def __init__(self, connection: Connection, receive: Receive, send: Send) -> None:
-        self.connection = connection
+    def __init__(self, receive: Receive, send: Send) -> None:
         self.status: int | None = None
         self._receive = receive
         self._send = send
         self._has_more = True
         self._unread: list[Message] = []
-        connection.head_arrived()
 
     async def _next_part(self) -> bytes:
         message = await self._receive()
@@ -138,7 +164,6 @@ class _Exchange:
             if len(body) > MAX_BODY:
                 raise Refusal(413, _TOO_LARGE)
         self._unread.append({"type": "http.request", "body": bytes(body)})
-        self.connection.body_arrived()
 
     async def receive(self) -> Message:
         """The whole body, and then the news that the client has left."""
@@ -149,7 +174,6 @@ class _Exchange:
     async def send(self, message: Message) -> None:
         if self.status is None:
             self.status = message["status"]
-            self.connection.reply_began()
         await self._send(message)
 
     async def refuse(self, refusal: Refusal) -> None:

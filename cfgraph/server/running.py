@@ -20,8 +20,8 @@ from cfgraph.base.spelling import option
 from cfgraph.data.reading.inputs import FilePath
 from cfgraph.learners.registry import register
 from cfgraph.model.storage.files import load_model
-from cfgraph.server.limits import GRACE
 from cfgraph.server.settings import (
+    GRACE,
     SETTINGS,
     SHARED_METRICS,
     TOKEN,

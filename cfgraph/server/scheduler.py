@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import Any
 
 from cfgraph.base.checkpoints import Stopped, supervised_by
-from cfgraph.server.limits import CLIENT_LEFT, MAX_LONG, Refusal
+from cfgraph.server.settings import CLIENT_LEFT, MAX_LONG, Refusal
 
 _SLICE = 0.1  # seconds of CPU
 # A waiting job may hold a lock that the running one needs, so no wait is endless.

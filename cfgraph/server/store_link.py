@@ -10,7 +10,7 @@ from threading import Thread
 from typing import Any
 
 from cfgraph.data.formats.database import DatabaseError
-from cfgraph.server.limits import PATIENCE, STORE_WAIT, Refusal
+from cfgraph.server.settings import PATIENCE, STORE_WAIT, Refusal
 from cfgraph.store.entries import MAX_BATCH, Entry, Rows
 from cfgraph.store.live import GAP, Live, LogIsFull
 

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 import cfgraph
 from cfgraph.server import bodies
-from cfgraph.server.limits import MAX_LONG
+from cfgraph.server.settings import MAX_LONG
 from tests.server.running import JSON, posted, serving, until
 from tests.support import QUICK, forget_registrations, frame_of, stars
 
@@ -28,7 +28,7 @@ import time
 from pathlib import Path
 import numpy as np
 from cfgraph.plugin import Learner
-from cfgraph.server import endpoint, parsing, warming
+from cfgraph.server import bodies, endpoint, watching
 from cfgraph.model.storage.files import load_model
 
 HERE = Path(__file__).parent
@@ -52,7 +52,7 @@ def held(kind, content):
         (HERE / "held").touch()
         while (HERE / "held").exists():
             time.sleep(0.01)
-    return parsing.parsed(kind, content)
+    return bodies.parsed(kind, content)
 
 def in_a_cycle(path, **options):
     model, levels = load_model(path, **options)
@@ -61,7 +61,7 @@ def in_a_cycle(path, **options):
 
 if sys.argv[1:2] == ["serve"]:
     endpoint.parsed = held
-    warming.load_model = in_a_cycle
+    watching.load_model = in_a_cycle
 """
 ALLOWED, TOO_COSTLY, SLEEPY, STUCK = 7, 8, 9, 10
 CROWD = [f"guest {number}" for number in range(100)]
