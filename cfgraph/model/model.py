@@ -80,6 +80,7 @@ class Implicit:
     fees: Indices
     stopped: Indices  # items that sold regularly, and do so no longer
     lifts: csr_array | None  # the reasons for each item
+    choices = 1  # no bound on interactions pays for a choice of settings
 
     @property
     def trained(self) -> TrainedLearner:

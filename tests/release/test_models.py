@@ -31,6 +31,7 @@ LEARNED_AGAIN = [
 ]
 RANKED_ANEW = ["v2-ratings.cfg"]  # nothing is learned, but today's code scores it
 PLAINER = ["v2-shop-exported.cfg", "v3-shop-exported.cfg"]
+BLENDED = ["v2-shop.cfg", "v3-shop.cfg"]  # tuned once, while a fit of dated orders no longer tunes
 LISTS = ["users: recommend", "history: recommend"]
 resaved = pytest.mark.parametrize("saves", [0, 1], ids=["as released", "saved again"])
 
@@ -198,7 +199,16 @@ def test_rows_ids_and_settings_survive(name):
     if version > 1 and (table := tree["catalogue"]["table"]):
         assert model.summary()["catalogue"]["columns"] == list(table["columns"])
     trained = tree.get("fitted") or tree.get("trained") or tree["pipeline"]["learner"]
-    assert trained["learner"]["settings"].items() <= model.summary()["settings"].items()
+    if name not in BLENDED:
+        assert trained["learner"]["settings"].items() <= model.summary()["settings"].items()
+
+
+@pytest.mark.parametrize("name", BLENDED)
+def test_an_old_shop_has_the_settings_and_the_lists_of_a_fresh_fit(name):
+    model = converted(name)[0]
+    new = cfgraph.Recommender(**model.get_params() | {"feedback": "auto"}).fit(model._model.ratings)
+    assert model.summary()["settings"] == new.summary()["settings"]
+    assert_frame_equal(model.recommend(), new.recommend())
 
 
 def test_a_model_of_version_2_recognises_its_order_lines():

@@ -118,8 +118,8 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     shape = describe_data(rows, splitter, config.graph, learner)
     settings = config.pipeline if job.purpose.tuning else replace(config.pipeline, preset="fast")
     is_blended = shape.is_shop and shape.is_dated and settings.preset != "fast"
-    if job.chosen.learner is None and is_blended and not shape.has_plugin_learner:
-        learner = learner.with_settings(**_FOR_THE_BLEND | config.fixed)
+    if is_blended and not shape.has_plugin_learner:  # whatever was once tuned without the blend
+        learner = config.untuned.with_settings(**_FOR_THE_BLEND | config.fixed)
     elif job.chosen.learner is None and job.tunes and splitter.task == LATER:
         reuses_graph = (
             len(rows) > _LARGE_DATA and not splitter.hides_later_rows and not job.holds_out

@@ -23,7 +23,7 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.fit.fit import fit, note_plugins
 from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
 from cfgraph.model.fit.supplied import needs_no_fit, supplied_of, with_catalogue
-from cfgraph.model.model import Explicit, Model
+from cfgraph.model.model import Model
 from cfgraph.model.promises.checking import check_new_rows, record_findings
 from cfgraph.model.promises.observations import Depth
 from cfgraph.model.promises.verdicts import VIOLATED
@@ -129,9 +129,7 @@ def refitted(
 
 
 def chosen_by(model: Model) -> Chosen:
-    if isinstance(learned := model.learned, Explicit):
-        return Chosen(model.learner, learned.choices, learned.affinity.learner)
-    return Chosen(model.learner)
+    return Chosen(model.learner, model.learned.choices, model.learned.pipeline.learner.learner)
 
 
 def _check_and_record(
