@@ -50,12 +50,6 @@ def entries_of_rows(indptr: Indices, rows: Indices) -> tuple[Indices, Indices]:
     return taken, np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1])
 
 
-def entries_of_rows_or_none(indptr: Indices, rows: Indices) -> tuple[Indices, Indices]:
-    """As `entries_of_rows`, where -1 stands for a row without entries."""
-    taken, at = entries_of_rows(indptr, rows[rows >= 0])
-    return taken[pointers(rows >= 0)], at
-
-
 def keep_entries(matrix: csr_array, keep: Flags) -> csr_array:
     indptr = pointers(keep)[matrix.indptr]
     return csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)

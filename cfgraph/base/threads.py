@@ -125,18 +125,29 @@ def _in_worker(caller: Context, workers: int, work: Callable[[T], R], job: T) ->
     return caller.run(run)
 
 
-class once(Generic[T]):
-    """A cached property that is computed once even when several threads ask together."""
+class lazily(Generic[T]):
+    """A cached property of an object that one thread uses. `functools`' own takes a lock."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
+        self._name = compute.__name__
         self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        name, known = self._compute.__name__, instance.__dict__
-        with known.setdefault(f"_lock_{name}", Lock()):
-            if name not in known:
-                known[name] = self._compute(instance)
-        return known[name]
+        return self._find(instance)
+
+    def _find(self, instance: Any) -> T:
+        known = instance.__dict__
+        if self._name not in known:
+            known[self._name] = self._compute(instance)
+        return known[self._name]
+
+
+class once(lazily[T]):
+    """A cached property that is computed once even when several threads ask together."""
+
+    def _find(self, instance: Any) -> T:
+        with instance.__dict__.setdefault(f"_lock_{self._name}", Lock()):
+            return super()._find(instance)

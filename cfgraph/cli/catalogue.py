@@ -11,7 +11,7 @@ from cfgraph.cli.views import paragraph
 from cfgraph.graph.item_graph import GraphSettings
 from cfgraph.learners.registry import BUILT_IN, DEFAULT_GRAPH, registry
 from cfgraph.plugin import BoundMethod, Features, GraphBuilder, Learner
-from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.ranking.pipeline import PipelineSettings
 
 
 def catalogue() -> list[dict[str, Any]]:

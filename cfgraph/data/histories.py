@@ -11,10 +11,10 @@ from cfgraph.base.arrays import (
     Flags,
     Floats,
     Indices,
-    entries_of_rows_or_none,
     pointers,
     row_of_entries,
 )
+from cfgraph.base.ragged import filter_entries, take_rows
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import STRONGEST, Rows
 
@@ -72,25 +72,11 @@ class Histories(NamedTuple):
 
     def take(self, rows: Indices) -> "Histories":
         """The chosen users; -1 stands for one without entries."""
-        if len(rows) == 1 and rows[0] >= 0:
-            return self.part(slice(rows[0], rows[0] + 1))
-        if len(rows) == 1:
-            return Histories(np.zeros(2, np.int32), *History(*self[1:]).take(slice(0)))
-        indptr, at = entries_of_rows_or_none(self.indptr, rows)
-        times = None if self.times is None else self.times[at]
-        return Histories(indptr, self.items[at], self.values[at], times)
-
-    def part(self, users: slice) -> "Histories":
-        indptr = self.indptr[users.start : users.stop + 1]
-        at = slice(indptr[0], indptr[-1])
-        times = None if self.times is None else self.times[at]
-        return Histories(indptr - indptr[0], self.items[at], self.values[at], times)
+        return take_rows(self, rows)
 
     def at_least(self, value: float) -> "Histories":
         """Without the entries below a value."""
-        if value == -np.inf or (kept := self.values >= value).all():
-            return self
-        return Histories(pointers(kept)[self.indptr], *History(*self[1:]).take(kept))
+        return self if value == -np.inf else filter_entries(self, self.values >= value)
 
     def history(self, user: int) -> History:
         return History(*self[1:]).take(slice(self.indptr[user], self.indptr[user + 1]))

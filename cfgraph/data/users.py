@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Array, Indices
+from cfgraph.base.ragged import slice_rows, take_rows
 from cfgraph.base.threads import once
 from cfgraph.data.histories import Histories, merged
 from cfgraph.data.ids import Vocabulary
@@ -42,20 +42,13 @@ class Users:
 
     def batch(self, rows: Indices | None = None) -> "UserBatch":
         """These users, or else all. A row of -1 is a user without a history."""
-        everyone = UserBatch(
-            keys=self.ids.texts,
-            rows=np.arange(len(self)) if rows is None else rows,
-            histories=self.histories,
-            orders=self.orders,
-            taken_from=self.rows.meaning.taken_from,
-        )
+        taken_from = self.rows.meaning.taken_from
         if rows is None:
-            return everyone
-        return everyone._replace(
-            keys=self.ids.texts[rows] if len(self) else np.full(len(rows), "", object),
-            histories=self.histories.take(rows),
-            orders=self.orders and self.orders.take(rows),
-        )
+            rows = np.arange(len(self))
+            return UserBatch(self.ids.texts, rows, self.histories, self.orders, None, taken_from)
+        keys = self.ids.texts[rows] if len(self) else np.full(len(rows), "", object)
+        orders = self.orders and take_rows(self.orders, rows)
+        return UserBatch(keys, rows, take_rows(self.histories, rows), orders, None, taken_from)
 
 
 class UserBatch(NamedTuple):
@@ -107,17 +100,17 @@ class UserBatch(NamedTuple):
     def part(self, span: slice) -> "UserBatch":
         if span.stop - span.start == self.size:
             return self
-        return self._select(span, methodcaller("part", span))
+        return self._select(span, slice_rows)
 
     def take(self, places: Indices) -> "UserBatch":
-        return self._select(places, methodcaller("take", places))
+        return self._select(places, take_rows)
 
-    def _select(self, which: Any, select: Callable[[Any], Any]) -> "UserBatch":
+    def _select(self, which: Any, select: Callable[[Any, Any], Any]) -> "UserBatch":
         return UserBatch(
             keys=self.keys[which],
             rows=self.rows[which],
-            histories=select(self.histories),
-            orders=self.orders and select(self.orders),
-            visits=self.visits and select(self.visits),
+            histories=select(self.histories, which),
+            orders=self.orders and select(self.orders, which),
+            visits=self.visits and select(self.visits, which),
             taken_from=self.taken_from,
         )

@@ -24,8 +24,7 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.fit.job import Purpose
 from cfgraph.ranking.backtest import metrics
 from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.metrics import clustered_mean
-from cfgraph.ranking.backtest.replay import replay
+from cfgraph.ranking.backtest.replay import clustered_mean, replay
 from cfgraph.ranking.rules import SimpleRules
 
 COLUMNS = (

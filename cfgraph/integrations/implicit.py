@@ -21,6 +21,7 @@ from cfgraph.base.arrays import (
     with_values,
 )
 from cfgraph.base.errors import CfgraphError, require_count
+from cfgraph.base.ragged import slice_rows
 from cfgraph.base.threads import parallel, using_threads
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.histories import Histories
@@ -147,11 +148,11 @@ class GraphRecommender(RecommenderBase):
         step = _AS_IF_ALONE if uses_matrix_products(pipeline.learner) else _CELLS
 
         def scores_of(span: slice, barred: Indices) -> Floats:
-            users = UserBatch.of_new(histories.part(span))
+            users = UserBatch.of_new(slice_rows(histories, span))
             offered = ItemFilter(barred=barred, include_seen=not filter_already_liked_items)
             parts = slices(users.size, step)
             scores = np.vstack([pipeline.scores(users.part(part), offered, N) for part in parts])
-            known = seen.part(span)
+            known = slice_rows(seen, span)
             entries = row_of_entries(known.indptr), known.items
             if filter_already_liked_items:  # also the entries that are not positive
                 scores[entries] = -np.inf

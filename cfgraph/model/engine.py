@@ -29,9 +29,8 @@ from cfgraph.model.fit.calibrating import list_record
 from cfgraph.model.model import Explicit, Implicit, Model
 from cfgraph.model.recent import Recent
 from cfgraph.ranking.audience import ITEMS_AT_ONCE, Audiences
-from cfgraph.ranking.guarantees import Guarantees
 from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.ranker import Ranked, Ranker
+from cfgraph.ranking.ranker import Guarantees, Ranked, Ranker
 from cfgraph.ranking.ratings.guarantees import ExplicitGuarantees
 from cfgraph.ranking.ratings.ranker import ExplicitRanker
 from cfgraph.ranking.similar import SimilarItems
@@ -186,11 +185,10 @@ class Engine:
 
     def _add_uncertainty(self, ranked: Ranked, query: Query) -> RecommendedLists:
         request = query.request
-        nameable = self._available | request.include_unavailable
         predictions, lower, upper = self._predict_listed(ranked, query)
-        chances = ranked.chances
-        if chances is None:
-            chances = np.full(len(ranked.items), np.nan)
+        reasons: Indices = _NONE
+        if request.because:
+            reasons = self.ranker.reasons(ranked, self._available | request.include_unavailable)
         return RecommendedLists(
             lengths=ranked.lengths,
             items=ranked.items,
@@ -198,15 +196,15 @@ class Engine:
             predictions=predictions,
             lower=lower,
             upper=upper,
-            chances=chances,
-            reasons=self.ranker.reasons(ranked, nameable) if request.because else _NONE,
+            chances=ranked.chances,
+            reasons=reasons,
             estimates=self._estimate_hits(ranked, query) if request.with_bound else _NO_ESTIMATES,
             bounds=self.guarantees.headlines(ranked, query) if request.with_bound else [],
         )
 
     def _predict_listed(self, ranked: Ranked, query: Query) -> Sequence[Floats]:
-        """The prediction, lower and upper end of each listed item."""
-        return ranked.predictions, *self.guarantees.intervals(ranked, query)
+        """The prediction, lower and upper end of each listed item, or NaN."""
+        return ranked.predictions, ranked.predictions.copy(), ranked.predictions.copy()
 
     def _estimate_hits(self, ranked: Ranked, query: Query) -> Floats:
         return _NO_ESTIMATES
@@ -276,7 +274,8 @@ class Engine:
         return self.ranker.scores(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
-        return self.ranker.explain(user, item)
+        """The parts of one user's prediction, or else of their score."""
+        raise NotImplementedError
 
     def similar(
         self, items: Indices, by: str, n: int, filter: ItemFilter
@@ -353,10 +352,10 @@ class RatingsEngine(Engine):
 
     def _predict_listed(self, ranked: Ranked, query: Query) -> Sequence[Floats]:
         if self.model.correction is None:
-            return super()._predict_listed(ranked, query)
-        users = np.arange(len(ranked.lengths)).repeat(ranked.lengths)
+            return ranked.predictions, *self.guarantees.intervals(ranked, query)
         is_top = query.request.rank_by == "relevance"
-        return list(self.predict(query.about(ranked.users), users, ranked.items, is_listed=is_top))
+        about = query.about(ranked.users)
+        return list(self.predict(about, ranked.whose, ranked.items, is_listed=is_top))
 
     def predict(
         self,
@@ -409,16 +408,16 @@ class RatingsEngine(Engine):
 class InteractionsEngine(Engine):
     """It gives scores and chances, with floors."""
 
+    ranker: ImplicitRanker
     guarantees: ImplicitGuarantees
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._learned = cast(Implicit, model.learned)
         pipeline = self._learned.pipeline.at_level(model.track.corrections.applied.odds)
-        ranker = ImplicitRanker(pipeline, self._learned.lifts)
-        self.ranker = ranker
+        self.ranker = ImplicitRanker(pipeline, self._learned.lifts)
         self.guarantees = ImplicitGuarantees(
-            self._correct_calibration(), ranker, model.config.calibrate
+            self._correct_calibration(), self.ranker, model.config.calibrate
         )
 
     @once
@@ -436,6 +435,9 @@ class InteractionsEngine(Engine):
         if record is None or LATER not in record.tasks:
             return np.nan
         return record.tasks[LATER].days
+
+    def explain(self, user: UserBatch, item: int) -> list[Part]:
+        return self.ranker.explain(user, item)
 
     def _estimate_hits(self, ranked: Ranked, query: Query) -> Floats:
         return self.guarantees.estimates(ranked, query)

@@ -23,8 +23,7 @@ from cfgraph.learners.predict.correction import Correction
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.recent import Bookmark
 from cfgraph.plugin import Learner
-from cfgraph.ranking.pipeline import Pipeline
-from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.ranking.pipeline import Pipeline, PipelineSettings
 from cfgraph.shop.floors.record import HitRecord
 
 

@@ -27,9 +27,6 @@ class Audiences(NamedTuple):
         """Scores these users for each item. `first` is the first user's position in the query."""
         indptr = np.arange(users.size + 1) * len(items)
         found = ranker.assess(users, indptr, np.tile(items, users.size))
-        if found is None:
-            rows = [ranker.scores(users.part(slice(at, at + 1)), items) for at in range(users.size)]
-            found = np.array([np.ravel(rows), np.full(indptr[-1], np.nan)])
         scores, chances = found.reshape(2, users.size, len(items))
         scores = np.where(_is_open(users, items, offered), scores, -np.inf)
         places = np.tile(first + np.arange(users.size), (len(items), 1))

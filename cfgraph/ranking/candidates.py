@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, row_of_entries
 from cfgraph.base.compiled import compiled
+from cfgraph.base.ragged import filter_entries
 
 
 class FeatureRows(NamedTuple):
@@ -51,24 +52,14 @@ class Candidates(NamedTuple):
     items: Indices
     is_own: Flags  # the user has it already
 
-    @classmethod
-    def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
-        indptrs, *columns = zip(*parts, strict=True)
-        lengths = np.concatenate([np.diff(indptr) for indptr in indptrs])
-        return cls(pointers(lengths), *map(np.concatenate, columns))
-
     @property
     def users(self) -> Indices:
         return row_of_entries(self.indptr)
 
-    def keep(self, entries: Flags) -> "Candidates":
-        indptr = pointers(entries)[self.indptr]
-        return Candidates(indptr, self.items[entries], self.is_own[entries])
-
     def best(self, scores: Floats, n: int, support: Floats, among: Flags | None = None) -> Indices:
         """users × n: the positions of each user's best, padded with -1. Ties as in `top_n`."""
         if among is not None:
-            places = self.keep(among).best(scores[among], n, support)
+            places = filter_entries(self, among).best(scores[among], n, support)
             return np.append(np.flatnonzero(among), -1)[places]
         return _best(self.indptr, self.items, np.asarray(scores, np.float32), support, int(n))
 

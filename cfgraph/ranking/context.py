@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
-from cfgraph.base.threads import once
+from cfgraph.base.threads import lazily
 from cfgraph.data.histories import Histories
 from cfgraph.data.orders.numbering import Orders, in_orders
 from cfgraph.data.times import DAY
@@ -26,12 +26,12 @@ class Context:
         users = self.users.part(span)
         return self if users is self.users else Context(self.task, users, self.now)
 
-    @once
+    @lazily
     def orders(self) -> Orders:
         """Every row of each user in the order that they came, the visit in progress last."""
         return self.users.orders or in_orders(self.users.histories.rows(), self.users.size)
 
-    @once
+    @lazily
     def habits(self) -> Habits:
         orders = self.orders
         ages = np.zeros(len(orders.items))
@@ -41,13 +41,13 @@ class Context:
         taken_from = float(self.users.taken_from)
         return Habits(*sum_habits(rows, self.entries, taken_from, self.task == CART))
 
-    @once
+    @lazily
     def entries(self) -> tuple[Indices, Indices]:
         """The histories' pointers and items, in the one type that the compiled loops take."""
         histories = self.users.histories
         return histories.indptr.astype(np.int32), histories.items.astype(np.int32)
 
-    @once
+    @lazily
     def entry_users(self) -> Indices:
         return row_of_entries(self.users.histories.indptr)
 
@@ -62,7 +62,7 @@ class Context:
         """The distinct items of the visit in progress, or else the whole history."""
         return self.users.visits or self.users.histories
 
-    @once
+    @lazily
     def starts(self) -> Starts:
         """Where links are followed from: the visit, or else the history, recent items most."""
         if self.users.visits is not None:

@@ -5,13 +5,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memo import Memo
+from cfgraph.base.settings import setting
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.trained import TrainedLearner
@@ -22,6 +23,16 @@ from cfgraph.ranking.plan import MAIN_SOURCES, ServingPlan, Shortlist
 from cfgraph.ranking.reranker.reranker import Reranker
 from cfgraph.ranking.signals import affinity, rows_at_once
 from cfgraph.ranking.tasks import LATER, DataShape
+
+
+@dataclass(frozen=True)
+class PipelineSettings:
+    """Every learner of interactions takes these."""
+
+    preset: Literal["auto", "fast", "thorough"] = setting(
+        "auto", "auto adds a re-ranker, fast never does, and thorough makes it larger"
+    )
+    signals: str = setting("", "Further learners for the re-ranker, separated by commas")
 
 
 class ScorecardLine(NamedTuple):

@@ -1,22 +1,22 @@
-"""What the engine asks of a ranker, and the rules on a list as a whole."""
+"""What the engine asks of a ranker and of its guarantees, and the rules on a list as a whole."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, starmap
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, slices
+from cfgraph.base.arrays import Flags, Floats, Indices, pointers, slices
 from cfgraph.base.checkpoints import checkpoint
+from cfgraph.bounds.bound import Bound
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.variants import Variants
 from cfgraph.data.query.variety import Variety
 from cfgraph.data.users import UserBatch
 from cfgraph.graph.item_graph import ItemGraph
-from cfgraph.learners.predict.explanation import Part
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.ranking.candidates import Scored
 from cfgraph.ranking.new_items import unsold_items
@@ -34,8 +34,8 @@ class Ranked(NamedTuple):
     items: Indices
     scores: Floats
     predictions: Floats  # NaN for interactions
+    chances: Floats  # NaN where there are none
     predictor: UserPredictor | None = None  # for ratings, where each list comes on its own
-    chances: Floats | None = None
 
     @property
     def whose(self) -> Indices:
@@ -44,15 +44,12 @@ class Ranked(NamedTuple):
 
     def select(self, span: slice, places: Indices) -> "Ranked":
         """The users in `span`, with the entries that `places` (users × n, padded with -1) picks."""
-        at = places[span][places[span] >= 0]
-        return self._replace(
-            users=self.users.part(span),
-            lengths=(places[span] >= 0).sum(axis=1),
-            items=self.items[at],
-            scores=self.scores[at],
-            predictions=self.predictions[at],
-            chances=None if self.chances is None else self.chances[at],
-        )
+        is_filled = places[span] >= 0
+        return self._keep(self.users.part(span), is_filled.sum(axis=1), places[span][is_filled])
+
+    def _keep(self, users: UserBatch, lengths: Indices, at: Indices) -> "Ranked":
+        columns = self.items[at], self.scores[at], self.predictions[at], self.chances[at]
+        return Ranked(users, lengths, *columns, self.predictor)
 
     def drop_variants(self, variants: Variants | None, least: Indices | int = 0) -> "Ranked":
         """Keeps only the best variant, such as a size or colour, of each product.
@@ -66,13 +63,7 @@ class Ranked(NamedTuple):
         is_short = np.bincount(whose[is_first], minlength=len(self.lengths)) < least
         order = np.lexsort((~is_first, whose))
         kept = order[(is_first | is_short[whose])[order]]
-        return self._replace(
-            lengths=np.bincount(whose[kept], minlength=len(self.lengths)),
-            items=self.items[kept],
-            scores=self.scores[kept],
-            predictions=self.predictions[kept],
-            chances=None if self.chances is None else self.chances[kept],
-        )
+        return self._keep(self.users, np.bincount(whose[kept], minlength=len(self.lengths)), kept)
 
     def cut(self, n: int) -> "Ranked":
         return self.select(slice(0, len(self.lengths)), _find_first_places(self, n))
@@ -80,18 +71,10 @@ class Ranked(NamedTuple):
     def merge(self, parts: Sequence["Ranked"], whose: Sequence[Indices]) -> "Ranked":
         """These users with the entries of all `parts`. `whose` gives each entry's user."""
         users = np.concatenate(whose)
-        order = np.argsort(users, kind="stable")
-
-        def column(name: str) -> Array:
-            return np.concatenate([getattr(part, name) for part in parts])[order]
-
-        return self._replace(
-            lengths=np.bincount(users, minlength=self.users.size),
-            items=column("items"),
-            scores=column("scores"),
-            predictions=column("predictions"),
-            chances=None if parts[0].chances is None else column("chances"),
-        )
+        names = "items", "scores", "predictions", "chances"
+        columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+        lengths = np.bincount(users, minlength=self.users.size)
+        return self._replace(**columns)._keep(self.users, lengths, np.argsort(users, kind="stable"))
 
 
 class ListMaker(ABC):
@@ -120,15 +103,11 @@ class ListMaker(ABC):
             among = is_likely if among is None else among & is_likely
         n = min(query.request.n, len(self.support))
         places = candidates.best(scores, n, self.support, among)
-        at = places[places >= 0]
-        return Ranked(
-            users=users,
-            lengths=(places >= 0).sum(axis=1),
-            items=candidates.items[at],
-            scores=scores[at],
-            predictions=np.full(len(at), np.nan),
-            chances=chances[at],
-        )
+        is_filled = places >= 0
+        at = places[is_filled]
+        nothing = np.full(len(at), np.nan)
+        lengths = is_filled.sum(axis=1)
+        return Ranked(users, lengths, candidates.items[at], scores[at], nothing, chances[at])
 
     def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
         """The finished lists, in the order of the users. Every request comes through here.
@@ -208,7 +187,7 @@ class ListMaker(ABC):
 
 
 class Ranker(ListMaker):
-    """A `ListMaker` with a trained pipeline, which can also score and explain single items."""
+    """A `ListMaker` with a trained pipeline, which can also score single items."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__(pipeline.learner.graph)
@@ -231,13 +210,12 @@ class Ranker(ListMaker):
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         """What lists are ranked by, for one user and the given items. An unknown item is -1."""
 
-    @abstractmethod
-    def explain(self, user: UserBatch, item: int) -> list[Part]:
-        """The parts of one user's prediction, or else of their score."""
-
-    def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats | None:
-        """2 × pairs: the score and the chance of each user's given items, for interactions."""
-        return None
+    def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
+        """2 × pairs: the score and the chance of each user's given items."""
+        found = np.full((2, len(items)), np.nan)
+        for at, span in enumerate(starmap(slice, pairwise(indptr))):
+            found[0, span] = self.scores(users.part(slice(at, at + 1)), items[span])
+        return found
 
 
 def _find_first_places(ranked: Ranked, n: int) -> Indices:
@@ -245,3 +223,26 @@ def _find_first_places(ranked: Ranked, n: int) -> Indices:
     steps = np.arange(n)
     places = pointers(ranked.lengths)[:-1, None] + steps
     return np.where(steps < ranked.lengths[:, None], places, -1)
+
+
+class Guarantees(ABC):
+    """The bounds on lists. Explicit and implicit feedback each have their own."""
+
+    users_per_job: ClassVar[int]  # when certifying
+
+    @abstractmethod
+    def check(self, query: Query) -> None:
+        """Refuses options that the data cannot support."""
+
+    @abstractmethod
+    def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
+        """The one bound that stands beside each list that is not empty."""
+
+    @abstractmethod
+    def certifier(
+        self, query: Query, kinds: Collection[str] | None, scope: str | None
+    ) -> Callable[[UserBatch], list[list[Bound]]]:
+        """For any of the query's users: each one's bounds of the named kinds, or of all.
+
+        Bounds of other scopes may be left out.
+        """

@@ -6,7 +6,7 @@ from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_e
 from cfgraph import Recommender
 from cfgraph.bounds.calibrated import calibration
 from cfgraph.bounds.proved import transductive
-from cfgraph.ranking.backtest.metrics import clustered_mean
+from cfgraph.ranking.backtest.replay import clustered_mean
 from tests.support import SAMPLE, frame_of, stars
 
 

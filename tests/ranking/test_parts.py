@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from cfgraph import Recommender, read_ratings
+from cfgraph.base.ragged import slice_rows
 from cfgraph.data.orders.numbering import in_orders
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.rows import Rows
@@ -26,6 +27,7 @@ from cfgraph.ranking.backtest.splitter import ByHiddenPairs
 from cfgraph.ranking.candidates import FeatureRows
 from cfgraph.ranking.features.group import GATE, SHARE, TILT, BlendTerm
 from cfgraph.ranking.features.same_order import CONFIDENCE, SameOrder
+from cfgraph.ranking.pipeline import PipelineSettings
 from cfgraph.ranking.plan import level_of
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
 from cfgraph.ranking.reranker.boosting import BoostingSettings, boost
@@ -34,7 +36,6 @@ from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
 from cfgraph.ranking.reranker.training import train_reranker
 from cfgraph.ranking.reranker.trees import Trees
 from cfgraph.ranking.rules import SimpleRules
-from cfgraph.ranking.settings import PipelineSettings
 from tests.ranking import shops
 from tests.support import QUICK, graph_of, stars
 
@@ -291,7 +292,7 @@ def test_orders_are_found_by_name_and_follow_the_file(name):
         "interactions",
         name,
     )
-    assert in_orders(ratings.rows(), 2).part(slice(0, 1)).numbers.tolist() == [0, 0, 1]
+    assert slice_rows(in_orders(ratings.rows(), 2), slice(0, 1)).numbers.tolist() == [0, 0, 1]
     assert read_ratings(rows.rename(columns={name: "ref"}), order_column="ref").events is not None
     assert read_ratings(csr_array(np.eye(2)), feedback="interactions").events is None
 

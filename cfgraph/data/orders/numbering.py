@@ -5,15 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import (
-    Array,
-    Floats,
-    Indices,
-    compact,
-    entries_of_rows_or_none,
-    pointers,
-    row_of_entries,
-)
+from cfgraph.base.arrays import Array, Floats, Indices, compact, pointers, row_of_entries
 from cfgraph.base.compiled import compiled
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.rows import Rows
@@ -41,23 +33,6 @@ class Orders(NamedTuple):
     def lengths(self) -> Indices:
         return self.indptr[1:] - self.indptr[:-1]
 
-    def take(self, users: Indices) -> "Orders":
-        """The chosen users; -1 stands for one without rows."""
-        if len(users) == 1:
-            user = users[0]
-            if user >= 0:
-                return self.part(slice(user, user + 1))
-            return self._with_rows(np.zeros(2, np.int32), slice(0))
-        return self._with_rows(*entries_of_rows_or_none(self.indptr, users))
-
-    def part(self, users: slice) -> "Orders":
-        indptr = self.indptr[users.start : users.stop + 1]
-        return self._with_rows(indptr - indptr[0], slice(indptr[0], indptr[-1]))
-
-    def _with_rows(self, indptr: Indices, at: Array | slice) -> "Orders":
-        times = None if self.times is None else self.times[at]
-        return Orders(indptr, self.items[at], self.values[at], self.numbers[at], times)
-
     def followed_by(self, later: "Orders") -> "Orders":
         return in_orders(Rows.joined(self._as_rows(0), later._as_rows(_AFTER_ALL)), self.size)
 
@@ -71,73 +46,57 @@ def in_orders(rows: Rows, users: int) -> Orders:
 
     Rows of the same moment always are. Without dates, orders are in the sequence of the file.
     """
-    rows = rows.take(sequence_of(rows))
+    at, numbers = _number_in_sequence(rows)
+    rows = rows.take(at)
     return Orders(
         indptr=pointers(np.bincount(rows.user, minlength=users)),
         items=np.array(rows.item, np.int32),
         values=np.array(rows.value, np.float32),
-        numbers=_number_orders(rows),
+        numbers=numbers,
         times=rows.time,
     )
 
 
 def order_numbers(rows: Rows) -> Indices:
     """The numbers that `in_orders` gives, for the rows as they stand."""
-    at = sequence_of(rows)
+    at, in_sequence = _number_in_sequence(rows)
     numbers = np.empty(len(rows.user), np.int32)
-    numbers[at] = _number_orders(rows.take(at))
+    numbers[at] = in_sequence
     return numbers
 
 
 def sequence_of(rows: Rows) -> Indices | slice:
     """What sorts the rows by user, time and order. Rows that are sorted already cost one pass."""
-    keys = [key for key in (rows.order, rows.time, rows.user) if key is not None]
-    return slice(None) if _is_sorted(*_keys(rows)) else np.lexsort(keys)
+    return _number_in_sequence(rows)[0]
 
 
-def _keys(rows: Rows) -> list[Indices]:
-    """The users, times and orders, in the one type that the compiled loops take. None is empty."""
-    keys = rows.user, rows.time, rows.order
-    return [np.array(() if key is None else key, np.int64) for key in keys]
-
-
-@compiled
-def _is_sorted(user: Array, time: Array, order: Array) -> bool:
-    for row in range(1, len(user)):
-        before = user[row - 1]
-        after = user[row]
-        if before == after and len(time):
-            before = time[row - 1]
-            after = time[row]
-        if before == after and len(order):
-            before = order[row - 1]
-            after = order[row]
-        if after < before:
-            return False
-    return True
-
-
-def _number_orders(rows: Rows) -> Indices:
-    """Of sorted rows."""
+def _number_in_sequence(rows: Rows) -> tuple[Indices | slice, Indices]:
+    """What sorts the rows, and then the numbers of their orders."""
+    columns = rows.user, rows.time, rows.order
+    keys = [np.array(() if key is None else key, np.int64) for key in columns]
     numbers = np.zeros(len(rows.user), np.int32)
-    user, time, order = _keys(rows)
+    if _count_orders(keys[0], keys[1], keys[2], numbers):
+        return slice(None), numbers
+    at = np.lexsort([key for key in reversed(keys) if len(key)])
+    user, time, order = (key[at] if len(key) else key for key in keys)
     _count_orders(user, time, order, numbers)
-    return numbers
+    return at, numbers
 
 
 @compiled
-def _count_orders(user: Array, time: Array, order: Array, numbers: Array) -> None:
-    for row in range(1, len(user)):
-        if user[row] != user[row - 1]:
-            continue
-        is_next = False
-        if len(order):
-            is_next = order[row] != order[row - 1]
-        elif len(time):
-            is_next = time[row] // DAY != time[row - 1] // DAY
-        if len(time) and time[row] == time[row - 1]:  # an order split over two files has two codes
+def _count_orders(user: Array, time: Array, order: Array, numbers: Array) -> bool:
+    """Fills in the numbers if the rows are sorted, and says whether. A missing key is empty."""
+    before = (0, 0, 0)
+    for row in range(len(user)):
+        keys = user[row], time[row] if len(time) else 0, order[row] if len(order) else 0
+        if row and keys < before:
+            return False
+        is_next = keys[2] != before[2] if len(order) else keys[1] // DAY != before[1] // DAY
+        if len(time) and keys[1] == before[1]:  # an order split over two files has two codes
             is_next = False
-        numbers[row] = numbers[row - 1] + is_next
+        numbers[row] = numbers[row - 1] + is_next if row and keys[0] == before[0] else 0
+        before = keys
+    return True
 
 
 class Visits(NamedTuple):

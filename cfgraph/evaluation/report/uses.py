@@ -10,8 +10,7 @@ from cfgraph.data.query.query import Query
 from cfgraph.evaluation.baselines import simple_rules
 from cfgraph.model.promises.list_cases import KNOWN, ListCases
 from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.metrics import clustered_mean
-from cfgraph.ranking.backtest.replay import replay
+from cfgraph.ranking.backtest.replay import clustered_mean, replay
 from cfgraph.ranking.rules import SimpleRules
 from cfgraph.ranking.tasks import CART, NEXT
 from cfgraph.ranking.value import item_prices

@@ -25,8 +25,7 @@ from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor, solved_together
 from cfgraph.ranking.backtest.splits import Split
-from cfgraph.ranking.ratings.pool import Pool
-from cfgraph.ranking.ratings.relevance import as_interests
+from cfgraph.ranking.ratings.relevance import Pool, as_interests
 from cfgraph.ranking.signals import affinity, rows_at_once
 from cfgraph.ranking.top import best_of_row
 

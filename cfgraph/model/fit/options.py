@@ -12,7 +12,7 @@ from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
 from cfgraph.model.fit.declared import FitOptions, GraphChoice
 from cfgraph.model.model import FitConfig, Model
 from cfgraph.plugin import GraphBuilder, Learner
-from cfgraph.ranking.settings import PipelineSettings
+from cfgraph.ranking.pipeline import PipelineSettings
 
 
 def make_config(options: FitOptions, feedback: str) -> FitConfig:

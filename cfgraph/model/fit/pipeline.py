@@ -38,7 +38,7 @@ from cfgraph.ranking.backtest.splitter import (
 from cfgraph.ranking.features import built_in_groups
 from cfgraph.ranking.features.group import FeatureGroup, PreparedGroup
 from cfgraph.ranking.implicit import ImplicitRanker
-from cfgraph.ranking.pipeline import Pipeline, ScorecardLine
+from cfgraph.ranking.pipeline import Pipeline, PipelineSettings, ScorecardLine
 from cfgraph.ranking.plugged_features import PluggedFeatures
 from cfgraph.ranking.reranker.boosting import BoostingSettings
 from cfgraph.ranking.reranker.reranker import Reranker
@@ -47,7 +47,6 @@ from cfgraph.ranking.reranker.scorecard import RuleScores, compare, score_rules
 from cfgraph.ranking.reranker.training import untrained_reranker
 from cfgraph.ranking.reranker.validation import TrainingPlan, train_and_validate
 from cfgraph.ranking.rules import SimpleRules
-from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.ranking.tasks import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.training_data import TrainingData
 from cfgraph.ranking.unavailable import backtest_filter

@@ -17,7 +17,7 @@ from cfgraph.bounds.calibrated.track import FALSE_ALARM, TrackRecord, is_off
 from cfgraph.bounds.formulas.betting import log_evidence_above
 from cfgraph.bounds.formulas.losses import to_metric
 from cfgraph.model.promises.observations import ESTIMATE, Check, Observation
-from cfgraph.ranking.backtest.metrics import clustered_mean
+from cfgraph.ranking.backtest.replay import clustered_mean
 
 HOLDS = "holds"
 SUSPECT = "suspect"  # short, but chance can explain it among so many checks

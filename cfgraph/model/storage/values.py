@@ -42,8 +42,8 @@ from cfgraph.model.model import Explicit, FitConfig, Implicit, Model
 from cfgraph.model.recent import Bookmark
 from cfgraph.plugin import GraphBuilder, Learner
 from cfgraph.ranking.backtest.recorded import truth_of
+from cfgraph.ranking.pipeline import PipelineSettings
 from cfgraph.ranking.reranker.reranker import Reranker, Weigher
-from cfgraph.ranking.settings import PipelineSettings
 from cfgraph.shop.floors.record import HitRecord, ListKind, Rates, TaskRecord
 
 T = TypeVar("T")

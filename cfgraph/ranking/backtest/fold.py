@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cfgraph.base.arrays import Flags, Floats, Indices, pointers, row_of_entries
+from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
+from cfgraph.base.ragged import filter_entries
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
@@ -68,10 +69,7 @@ class Fold:
         """With a truth that lacks them."""
 
         def without(truth: Histories) -> Histories:
-            kept = ~np.isin(truth.items, items)
-            return Histories(
-                pointers(kept)[truth.indptr], truth.items[kept], truth.values[kept], None
-            )
+            return filter_entries(truth, ~np.isin(truth.items, items))
 
         first_visit = self.first_visit and without(self.first_visit)
         return replace(self, truth=without(self.truth), first_visit=first_visit)

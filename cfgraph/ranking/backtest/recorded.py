@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, entries_of_rows, pointers
+from cfgraph.base.ragged import join_rows, take_rows
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
@@ -97,9 +98,9 @@ class RecordedLists:
             age=column("age"),
             stands_for=column("stands_for"),
             facts=UserFacts._make(map(np.concatenate, zip(*(p.facts for p in parts), strict=True))),
-            truth=_join_truths([part.truth for part in parts]),
-            next_visit=_join_truths([part.next_visit for part in parts]),
-            candidates=Candidates.join([part.candidates for part in parts]),
+            truth=join_rows([part.truth for part in parts]),
+            next_visit=join_rows([part.next_visit for part in parts]),
+            candidates=join_rows([part.candidates for part in parts]),
             is_seen=column("is_seen"),
             scores=column("scores"),
             has_chances=parts[0].has_chances,
@@ -110,7 +111,7 @@ class RecordedLists:
         return len(self.owner)
 
     def take(self, places: Indices) -> "RecordedLists":
-        indptr, at = entries_of_rows(self.candidates.indptr, places)
+        at = entries_of_rows(self.candidates.indptr, places)[1]
         return replace(
             self,
             owner=self.owner[places],
@@ -119,16 +120,14 @@ class RecordedLists:
             facts=self.facts.take(places),
             truth=self.truth.take(places),
             next_visit=self.next_visit.take(places),
-            candidates=Candidates(indptr, self.candidates.items[at], self.candidates.is_own[at]),
+            candidates=take_rows(self.candidates, places),
             is_seen=self.is_seen[at],
             scores=self.scores[at],
         )
 
     def replay(self, graph: ItemGraph, request: Request, offered: ItemFilter) -> Outcomes:
         """The lists that these rules would have given. `relevant` counts the whole truth."""
-        nobody = Histories(
-            np.zeros(self.size + 1, np.int32), *self.truth.take(np.zeros(0, int))[1:]
-        )
+        nobody = self.truth.take(np.full(self.size, -1))
         users = UserBatch.of_new(nobody)._replace(rows=np.arange(self.size))
         fold = Fold(LATER, users, self.truth, self.owner)
         return replay(_Replayer(graph, self), fold, Query(users, request, offered))
@@ -178,8 +177,3 @@ def record_served(
 
 def truth_of(indptr: Indices, items: Indices) -> Histories:
     return Histories(indptr, items, np.ones(len(items), np.float32), None)
-
-
-def _join_truths(parts: Sequence[Histories]) -> Histories:
-    lengths = np.concatenate([part.lengths for part in parts])
-    return truth_of(pointers(lengths), np.concatenate([part.items for part in parts]))

@@ -9,7 +9,6 @@ from cfgraph.base.arrays import Flags, Floats, Indices, slices
 from cfgraph.base.threads import parallel
 from cfgraph.data.query.query import Query
 from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.metrics import ndcg
 from cfgraph.ranking.ranker import ListMaker, Ranked
 
 
@@ -32,7 +31,7 @@ class Outcomes(NamedTuple):
             span = slice(first, first + len(each.lengths))
             filled = np.arange(n) < each.lengths[:, None]
             items[span][filled] = each.items
-            chances[span][filled] = np.nan if each.chances is None else each.chances
+            chances[span][filled] = each.chances
             first = span.stop
         return cls(items, fold.hits(items), chances, fold.relevant(query.filter))
 
@@ -50,3 +49,28 @@ def replay(ranker: ListMaker, fold: Fold, query: Query) -> Outcomes:
     spans = list(slices(fold.size, ranker.users_per_job))
     jobs = parallel(serve, spans, threaded=ranker.gains_from_threads(fold.users))
     return Outcomes.collect(fold, [each for job in jobs for each in job], query)
+
+
+def recall(hits: Flags, relevant: Indices) -> Floats:
+    return hits.sum(axis=1) / relevant
+
+
+def ndcg(hits: Flags, relevant: Indices) -> Floats:
+    discount = 1 / np.log2(np.arange(hits.shape[1]) + 2)
+    return hits @ discount / np.cumsum(discount)[np.minimum(relevant, hits.shape[1]) - 1]
+
+
+def average_precision(hits: Flags, relevant: Indices) -> Floats:
+    precision = np.cumsum(hits, axis=1) / np.arange(1, hits.shape[1] + 1)
+    return (precision * hits).sum(axis=1) / np.minimum(relevant, hits.shape[1])
+
+
+def clustered_mean(
+    values: Floats, users: Indices, weights: Floats | None = None
+) -> tuple[float, float]:
+    """The mean, and its standard error with users as the independent units."""
+    weights = np.ones(len(values)) if weights is None else weights
+    mean = float(values @ weights / weights.sum())
+    totals = np.bincount(np.unique(users, return_inverse=True)[1], weights * (values - mean))
+    variance = totals @ totals / weights.sum() ** 2 * len(totals) / max(len(totals) - 1, 1)
+    return mean, float(variance) ** 0.5

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Floats, compact, pointers, row_of_entries
+from cfgraph.base.arrays import Floats, compact, row_of_entries
+from cfgraph.base.ragged import filter_entries
 from cfgraph.data.histories import Histories
 from cfgraph.data.orders.numbering import Orders
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
@@ -103,8 +104,7 @@ def _latest(orders: Orders) -> tuple[Histories, Floats]:
     """Each user's last rows, and each row's place from the end, which starts at 1."""
     places = np.repeat(orders.indptr[1:], orders.lengths) - np.arange(len(orders.items))
     kept = places <= _PLACES
-    indptr = pointers(kept)[orders.indptr]
-    return Histories(indptr, orders.items[kept], orders.values[kept], None), places[kept] * 1.0
+    return filter_entries(Histories(*orders[:3], None), kept), places[kept] * 1.0
 
 
 def _first_hop(tables: Tables, latest: Histories, places: Floats) -> Starts:

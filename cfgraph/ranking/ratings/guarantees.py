@@ -26,8 +26,7 @@ from cfgraph.bounds.proved.transductive import Evidence, ProvedBounds, is_wanted
 from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.user import Predictors, UserPredictor
-from cfgraph.ranking.guarantees import Guarantees
-from cfgraph.ranking.ranker import Ranked
+from cfgraph.ranking.ranker import Guarantees, Ranked
 from cfgraph.ranking.ratings.ranker import RiskLimit
 
 
@@ -162,9 +161,6 @@ class ExplicitGuarantees(Guarantees):
         return self._calls.setdefault(
             query, Call(self.served, self.proved, query.users, query.filter)
         )
-
-    def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
-        return self.certifier(query, kinds, None)(query.users)
 
     def certifier(
         self, query: Query, kinds: Collection[str] | None, scope: str | None

@@ -12,17 +12,11 @@ from cfgraph.data.histories import Histories
 from cfgraph.data.query.query import Query
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.error_scale import ErrorShape
-from cfgraph.learners.predict.explanation import (
-    Part,
-    declared_contributions,
-    explain_prediction,
-    strongest,
-)
+from cfgraph.learners.predict.explanation import declared_contributions, strongest
 from cfgraph.learners.predict.user import Predictors, UserPredictor
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.ranking.ranker import Ranked, Ranker
-from cfgraph.ranking.ratings.pool import Pool
-from cfgraph.ranking.ratings.relevance import as_interests, relevance
+from cfgraph.ranking.ratings.relevance import Pool, as_interests, relevance
 from cfgraph.ranking.signals import affinity, affinity_reasons
 from cfgraph.ranking.top import best_of_row, in_order, top_n
 
@@ -95,7 +89,8 @@ class ExplicitRanker(Ranker):
                 best = self._best(predictor, next(rows), query, len(user.histories.items) > 0)
             else:
                 best = self._safest(predictor, next(rows), query, user.keys[0])
-            yield Ranked(user, np.array([len(best.items)]), *best, predictor)
+            chances = np.full(len(best.items), np.nan)
+            yield Ranked(user, np.array([len(best.items)]), *best, chances, predictor)
 
     def _offerable(self, users: UserBatch, query: Query) -> Floats:
         """What a user rated in the lower half of the scale is not offered to them again."""
@@ -129,9 +124,6 @@ class ExplicitRanker(Ranker):
         if not len(user.histories.items):
             return found
         return relevance(found, next(self._predictors.each(user)).predict(items), self._moments)
-
-    def explain(self, user: UserBatch, item: int) -> list[Part]:
-        return explain_prediction(next(self._predictors.each(user)), item)
 
     def gains_from_threads(self, users: UserBatch) -> bool:
         trained = self._predictors.trained

@@ -1,12 +1,12 @@
 """`Examples`: candidates that were taken, and a sample of those that were not, list by list."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, pointers, row_of_entries
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, row_of_entries
 from cfgraph.base.compiled import compiled
+from cfgraph.base.ragged import filter_entries
 
 USUAL_LIST = 10  # items
 
@@ -20,23 +20,11 @@ class Examples(NamedTuple):
     weights: Floats  # of each example's list, in what is learned about chances
     hit_weights: Floats  # 0 for a miss. Each user's hits together weigh about as much
 
-    @classmethod
-    def join(cls, parts: Sequence["Examples"]) -> "Examples":
-        indptrs, *columns = zip(*parts, strict=True)
-        lengths = np.concatenate([np.diff(indptr) for indptr in indptrs])
-        return cls(pointers(lengths), *map(np.hstack, columns))
-
-    def keep(self, kept: Flags) -> "Examples":
-        if kept.all():
-            return self
-        columns = (column.compress(kept, axis=-1) for column in self[1:])
-        return Examples(pointers(kept)[self.indptr], *columns)
-
     def with_a_hit(self, rows: int) -> "Examples":
         """The lists that can teach an order, with their first so many features."""
         lists = row_of_entries(self.indptr)
         has_hit = np.bincount(lists, self.hits, len(self.indptr)) > 0
-        return self._replace(features=self.features[:rows]).keep(has_hit[lists])
+        return filter_entries(self._replace(features=self.features[:rows]), has_hit[lists])
 
     def expected_hits(self, scores: Floats) -> Floats:
         """Each list's weight of hits, shared among its examples by the softmax of their scores."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.ragged import filter_entries
 from cfgraph.base.threads import parallel
 from cfgraph.data.histories import holds
 from cfgraph.data.query.filters import ItemFilter
@@ -119,4 +120,6 @@ def _sample_examples(
         weights=weights[users].astype(np.float32),
         hit_weights=hit_weights.astype(np.float32),
     )
-    return [examples.keep(is_drawn & (unscored.halves == half)[users]) for half in (0, 1)]
+    return [
+        filter_entries(examples, is_drawn & (unscored.halves == half)[users]) for half in (0, 1)
+    ]

@@ -11,8 +11,8 @@ from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.request import Request
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.metrics import ndcg
 from cfgraph.ranking.backtest.recorded import RecordedLists
+from cfgraph.ranking.backtest.replay import ndcg
 from cfgraph.ranking.pipeline import ScorecardLine
 from cfgraph.ranking.rules import SimpleRules
 

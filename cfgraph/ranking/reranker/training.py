@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from cfgraph.base.arrays import Floats, Indices
+from cfgraph.base.ragged import filter_entries
 from cfgraph.base.threads import parallel
 from cfgraph.ranking.features.group import BlendTerm
 from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
@@ -54,10 +55,10 @@ def train_reranker(
     New items and repurchases each get a model, or repurchases would dominate the labels. The blend
     for repurchases learns from all candidates, since many users own only one or two.
     """
-    kinds = [[half.keep(~half.is_own) for half in halves]]
+    kinds = [[filter_entries(half, ~half.is_own) for half in halves]]
     blend_examples = [kinds[0]]
     if has_repeats:
-        kinds.append([half.keep(half.is_own) for half in halves])
+        kinds.append([filter_entries(half, half.is_own) for half in halves])
         blend_examples.append(list(halves))
     ordered = [[half.with_a_hit(layout.weights) for half in each] for each in blend_examples]
     blends = list(parallel(lambda each: fit_blend(layout, prior, each), ordered))

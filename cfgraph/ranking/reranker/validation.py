@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cfgraph.base.ragged import join_rows
 from cfgraph.base.threads import parallel
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.request import Request
@@ -15,7 +16,7 @@ from cfgraph.ranking.backtest.splitter import LAST_YEAR
 from cfgraph.ranking.candidates import FeatureRows
 from cfgraph.ranking.reranker.blend import Layout
 from cfgraph.ranking.reranker.boosting import BoostingSettings
-from cfgraph.ranking.reranker.examples import USUAL_LIST, Examples
+from cfgraph.ranking.reranker.examples import USUAL_LIST
 from cfgraph.ranking.reranker.level import forecast_level
 from cfgraph.ranking.reranker.logistic import Trials
 from cfgraph.ranking.reranker.reranker import Reranker, at_level
@@ -41,7 +42,7 @@ def train_and_validate(
     model of who returns and the level of demand are shared by both halves.
     """
     layout, prior, *_ = replays[0]
-    halves = [Examples.join([e for each in replays for e in each.examples[h]]) for h in (0, 1)]
+    halves = [join_rows([e for each in replays for e in each.examples[h]]) for h in (0, 1)]
     owners = np.concatenate([each.owners for each in replays])
     trained = train_reranker(
         layout, prior, halves, owners, plan.has_repeats, plan.growth, plan.seed

@@ -1,6 +1,6 @@
 """The floor under each served list, and whether the backtest can vouch for it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from cfgraph.bounds.bound import REFITTED, TOO_FEW, Bound
 from cfgraph.bounds.wording import in_words
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
+from cfgraph.data.users import UserBatch
 from cfgraph.ranking.backtest.recorded import UserFacts
 from cfgraph.ranking.context import Context
-from cfgraph.ranking.guarantees import Guarantees
 from cfgraph.ranking.implicit import ImplicitRanker
 from cfgraph.ranking.new_items import unsold_items
-from cfgraph.ranking.ranker import Ranked
+from cfgraph.ranking.ranker import Guarantees, Ranked
 from cfgraph.shop.floors.record import HitRecord, ListKind, Rates, TaskRecord
 from cfgraph.shop.floors.wording import LEAST_FLOOR, RANGE, Estimates, Promise
 
@@ -61,9 +61,6 @@ class ImplicitGuarantees(Guarantees):
                 "Drop it."
             )
 
-    def intervals(self, ranked: Ranked, query: Query) -> tuple[Floats, Floats]:
-        return np.full(len(ranked.items), np.nan), np.full(len(ranked.items), np.nan)
-
     def headlines(self, ranked: Ranked, query: Query) -> list[Bound]:
         bounds = self._make_bounds(ranked, query)
         return [bound for bound, length in zip(bounds, ranked.lengths, strict=True) if length]
@@ -75,13 +72,17 @@ class ImplicitGuarantees(Guarantees):
             found[:, each.places] = each.estimates
         return found[:, ranked.lengths > 0]
 
-    def certify(self, query: Query, kinds: Collection[str] | None) -> list[list[Bound]]:
-        if not query.users.size or (kinds is not None and "calibrated" not in kinds):
-            return [[] for _ in range(query.users.size)]
-        lists = self._ranker.lists(query.users, query)
-        return [
-            [each] if each.u else [] for part in lists for each in self._make_bounds(part, query)
-        ]
+    def certifier(
+        self, query: Query, kinds: Collection[str] | None, scope: str | None
+    ) -> Callable[[UserBatch], list[list[Bound]]]:
+        def certify(users: UserBatch) -> list[list[Bound]]:
+            if not users.size or (kinds is not None and "calibrated" not in kinds):
+                return [[] for _ in range(users.size)]
+            own = query.about(users)
+            bounds = (self._make_bounds(part, own) for part in self._ranker.lists(users, own))
+            return [[each] if each.u else [] for part in bounds for each in part]
+
+        return certify
 
     def _make_bounds(self, ranked: Ranked, query: Query) -> list[Bound]:
         lengths = ranked.users.histories.lengths.tolist()

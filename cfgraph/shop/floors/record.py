@@ -9,6 +9,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError
+from cfgraph.base.ragged import filter_entries
 from cfgraph.bounds.calibrated.hidden_errors import renumbered
 from cfgraph.bounds.calibrated.track import Corrections
 from cfgraph.data.histories import Histories, holds, merged
@@ -173,7 +174,7 @@ class HitRecord:
                 owner=owner,
                 truth=_renumber_truth(lists.truth, items),
                 next_visit=_renumber_truth(lists.next_visit, items),
-                candidates=lists.candidates._replace(items=moved).keep(is_kept),
+                candidates=filter_entries(lists.candidates._replace(items=moved), is_kept),
                 is_seen=lists.is_seen[is_kept],
                 scores=lists.scores[is_kept],
             )
