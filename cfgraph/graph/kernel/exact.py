@@ -96,16 +96,22 @@ class _SparseKernel(_ExactKernel):
 
 
 @compiled
+def _entries(indptr: Array, row: int) -> range:
+    """Unsigned, which spares each access the test for a negative index."""
+    return range(np.uint32(indptr[row]), np.uint32(indptr[row + 1]))
+
+
+@compiled
 def _sparse_block(source: _Raters, rows: Array, columns: Array, symmetric: bool) -> Array:
     (indptr, rater, deviation), users, skipped, scaling = source
     of_rows = describe_items(scaling, rows)
     of_columns = of_rows if symmetric else describe_items(scaling, columns)
     block = np.zeros((len(rows), len(columns)))
     # Group the columns' entries by user; then each rater of a row meets only their own group.
-    starts = np.zeros(users + 1, np.int32)
+    starts = np.zeros(users + 1, np.uint32)
     for item in columns:
-        for entry in range(indptr[item], indptr[item + 1]):
-            starts[rater[entry] + 1] += 1
+        for entry in _entries(indptr, item):
+            starts[np.uint32(rater[entry] + 1)] += 1
     for user in range(users):
         starts[user + 1] += starts[user]
     ends = starts.copy()
@@ -115,21 +121,22 @@ def _sparse_block(source: _Raters, rows: Array, columns: Array, symmetric: bool)
     for step in range(len(columns) + (0 if symmetric else len(rows))):
         if step < len(columns):
             offset, who_scale, how_scale = of_columns[:3, step]
-            for entry in range(indptr[columns[step]], indptr[columns[step] + 1]):
-                if rater[entry] != skipped:
-                    at = ends[rater[entry]]
-                    ends[rater[entry]] += 1
-                    place[at] = step
-                    who[at] = who_scale
-                    how[at] = (deviation[entry] - offset) * how_scale
+            for entry in _entries(indptr, columns[step]):
+                user = np.uint32(rater[entry])
+                at = ends[user]
+                ends[user] += user != skipped
+                place[at] = step
+                who[at] = who_scale
+                how[at] = (deviation[entry] - offset) * how_scale
         # In the symmetric case a row meets only the columns grouped so far: one triangle.
         row = step if symmetric else step - len(columns)
         if row >= 0:
             line = block[row]
             offset, my_who, how_scale = of_rows[:3, row]
-            for entry in range(indptr[rows[row]], indptr[rows[row] + 1]):
+            for entry in _entries(indptr, rows[row]):
+                user = np.uint32(rater[entry])
                 my_how = (deviation[entry] - offset) * how_scale
-                for at in range(np.uint32(starts[rater[entry]]), np.uint32(ends[rater[entry]])):
+                for at in range(starts[user], ends[user]):
                     line[place[at]] += my_who * who[at] + my_how * how[at]
     return _finish(of_rows, of_columns, symmetric, block)
 
@@ -145,16 +152,15 @@ def _sparse_apply(source: _Raters, rows: Array, weights: Array, targets: Array) 
     mixed = np.zeros((users, 2))
     for at in range(len(rows)):
         offset, who, how = of_rows[:3, at]
-        for entry in range(indptr[rows[at]], indptr[rows[at] + 1]):
+        for entry in _entries(indptr, rows[at]):
             mixed[rater[entry], 0] += weights[at] * who
             mixed[rater[entry], 1] += weights[at] * how * (deviation[entry] - offset)
     if skipped >= 0:
         mixed[skipped] = 0.0
     for at in range(len(targets)):
-        item = targets[at]
         offset = of_targets[OFFSET, at]
         who = how = 0.0
-        for entry in range(np.uint32(indptr[item]), np.uint32(indptr[item + 1])):
+        for entry in _entries(indptr, targets[at]):
             user = np.uint32(rater[entry])
             who += mixed[user, 0]
             how += mixed[user, 1] * (deviation[entry] - offset)
@@ -249,7 +255,7 @@ def _sum_rows(histories: Csr, raters: Csr, wanted: Array, table: Array) -> None:
         for entry in range(rater_ptr[item], rater_ptr[item + 1]):
             user = rater[entry]
             mine = own[entry]
-            for second in range(np.uint32(indptr[user]), np.uint32(indptr[user + 1])):
+            for second in _entries(indptr, user):
                 other = np.uint32(items[second])
                 theirs = deviation[second]
                 line[other, 0] += 1.0

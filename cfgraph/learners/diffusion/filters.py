@@ -279,7 +279,7 @@ def _through_users(state: State, indptr: Indices, items: Indices, weights: Float
     overlap = np.empty((len(indptr) - 1, len(mixer)), np.float32)
     _follow_links(_arrays(raters), (indptr, items, weights), overlap)
     if len(overlap) > _AS_IF_ALONE:
-        return np.ascontiguousarray((raters @ (mixer @ overlap.T)).T)
+        return _sum_raters(_arrays(raters), mixer @ overlap.T)
     # For one user, A's few long rows are read faster than Aᵀ's many short ones.
     scores = np.empty((len(overlap), raters.shape[0]), np.float32)
     everyone = np.arange(len(mixer), dtype=np.int32)
@@ -287,6 +287,24 @@ def _through_users(state: State, indptr: Indices, items: Indices, weights: Float
     for own, line in zip(overlap, scores[:, None], strict=True):
         mixed = blas.ssymv(1.0, mixer.T, own)  # reads only one triangle
         _follow_links(_arrays(state["histories"]), (whole, everyone, mixed), line)
+    return scores
+
+
+@compiled
+def _sum_raters(raters: _Sparse, mixed: Floats) -> Floats:
+    """(raters @ mixed)ᵀ, which takes SciPy twice as long."""
+    indptr, rater, value = raters
+    scores = np.empty((mixed.shape[1], len(indptr) - 1), np.float32)
+    sums = np.zeros(mixed.shape[1], np.float32)
+    for item in range(len(indptr) - 1):
+        for entry in range(indptr[item], indptr[item + 1]):
+            weight = value[entry]
+            line = mixed[rater[entry]]
+            for at in range(len(sums)):
+                sums[at] += weight * line[at]
+        for at in range(len(sums)):
+            scores[at, item] = sums[at]
+            sums[at] = 0
     return scores
 
 
