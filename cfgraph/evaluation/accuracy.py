@@ -22,9 +22,8 @@ from cfgraph.evaluation.groups import Group, make_groups
 from cfgraph.evaluation.setup import Trial
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.job import Purpose
-from cfgraph.ranking.backtest import metrics
 from cfgraph.ranking.backtest.fold import Fold
-from cfgraph.ranking.backtest.replay import clustered_mean, replay
+from cfgraph.ranking.backtest.replay import average_precision, clustered_mean, ndcg, recall, replay
 from cfgraph.ranking.rules import SimpleRules
 
 COLUMNS = (
@@ -37,7 +36,7 @@ COLUMNS = (
     "difference",
     "difference_se",
 )
-_RANKING = {"recall": metrics.recall, "ndcg": metrics.ndcg, "map": metrics.average_precision}
+_RANKING = {"recall": recall, "ndcg": ndcg, "map": average_precision}
 
 
 def measure_accuracy(
