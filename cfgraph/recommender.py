@@ -59,7 +59,7 @@ from cfgraph.model.recent import Bookmark
 from cfgraph.model.storage.files import Stamp, Target, load_model, save_model, turn_at
 from cfgraph.model.update.export import export_model
 from cfgraph.model.update.update import Changes
-from cfgraph.store.entries import Rows
+from cfgraph.store.entries import Records
 from cfgraph.store.live import Live, open_log
 from cfgraph.store.taking import update_with_log
 
@@ -269,7 +269,7 @@ class Recommender(FitOptions):
             self._is_updated = True
         return self
 
-    def observe(self, rows: Rows) -> None:
+    def observe(self, rows: Records) -> None:
         """Log events in the store, all or none. The next answer has them, in any process.
 
         Args:
@@ -278,7 +278,7 @@ class Recommender(FitOptions):
         """
         self._store.observe(rows)
 
-    def change_items(self, rows: Rows) -> None:
+    def change_items(self, rows: Records) -> None:
         """Log changes to the catalogue in the store, all or none. The next answer has them.
 
         Args:

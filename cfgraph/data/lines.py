@@ -51,8 +51,8 @@ class Lines:
     price: Floats | None = None  # of one unit; NaN where a line has none
     title: Array | None = None  # the item's name as this line has it; empty where it has none
     receipt: Indices | None = None  # in a log of events, a hash of the order's number, or 0
-    status: Indices | None = None  # as far as it tells a loan from a sale; see `loans.py`
-    key: Indices | None = None  # of the event that a line came as, or 0; see `live_lines.py`
+    status: Indices | None = None  # as far as it tells a loan from a sale; see `are_loans`
+    key: Indices | None = None  # of the event that a line came as, or 0; see `merging.py`
     where: Callable[[int], str] = _entry
     facts: dict[str, Any] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)

@@ -234,9 +234,9 @@ class Ratings:
     ) -> "Ratings":
         """Over other vocabularies, given each id's index there. Rows with a -1 are dropped."""
         rows = self.rows()
-        rows = rows._replace(user=user[rows.user], item=item[rows.item])
-        kept = rows.take((rows.user >= 0) & (rows.item >= 0))
-        guests = self.guests and self.guests._replace(item=item[self.guests.item])
+        kept = rows.renumbered(user, item)
+        guests = self.guests and self.guests.renumbered(np.zeros(1, np.int32), item)
+        guests = guests if guests and len(guests.item) else None
         renumbered = replace(self, users=users, items=items, guests=guests).with_rows(kept)
         is_whole = len(kept.user) == len(rows.user)
         return replace(renumbered, ledger=self.ledger if is_whole else None)

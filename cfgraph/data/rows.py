@@ -33,6 +33,11 @@ class Rows(NamedTuple):
     def take(self, which: Array | slice) -> "Rows":
         return Rows._make(None if column is None else column[which] for column in self)
 
+    def renumbered(self, user: Indices, item: Indices) -> "Rows":
+        """Given each id's new index. Rows with a -1 are dropped."""
+        rows = self._replace(user=user[self.user], item=item[self.item])
+        return rows.take((rows.user >= 0) & (rows.item >= 0))
+
     def in_sequence(self) -> "Rows":
         """Sorted by date and then as they stand, and without the dates."""
         if self.time is None:
@@ -58,17 +63,14 @@ class NamedRows(NamedTuple):
 
     def over(self, users: Vocabulary, items: Vocabulary) -> Rows:
         """As indices into other vocabularies, without the rows whose ids those lack."""
-        user = users.find(self.users.texts)[self.rows.user]
-        item = items.find(self.items.texts)[self.rows.item]
-        return self.rows._replace(user=user, item=item).take((user >= 0) & (item >= 0))
+        return self.rows.renumbered(users.find(self.users.texts), items.find(self.items.texts))
 
     def only(self, kept: Flags) -> "NamedRows | None":
         return self._replace(rows=self.rows.take(kept)) if kept.any() else None
 
     def by_user(self, items: Vocabulary) -> dict[str, Indices]:
         """By the text of a user's id: which of these items they have a row for."""
-        item = items.find(self.items.texts)[self.rows.item]
-        rows = self.rows._replace(item=item).take(item >= 0)
+        rows = self.rows.renumbered(np.arange(len(self.users)), items.find(self.items.texts))
         rows = rows.take(np.argsort(rows.user, kind="stable"))
         users, starts = np.unique(rows.user, return_index=True)
         return dict(zip(self.users.texts[users], np.split(rows.item, starts)[1:], strict=True))

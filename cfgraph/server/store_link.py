@@ -11,7 +11,7 @@ from typing import Any
 
 from cfgraph.data.formats.database import DatabaseError
 from cfgraph.server.settings import PATIENCE, STORE_WAIT, Refusal
-from cfgraph.store.entries import MAX_BATCH, Entry, Rows
+from cfgraph.store.entries import MAX_BATCH, Entry, Records
 from cfgraph.store.live import GAP, Live, LogIsFull
 
 _DOWN = "The store cannot be reached."  # its address is for the server's log alone
@@ -54,7 +54,7 @@ class StoreLink:
         self.live = live
         self._reader = _Worker()
         self._writer = _Worker()
-        self._batches: SimpleQueue[tuple[Rows, Future[None]]] = SimpleQueue()  # of events
+        self._batches: SimpleQueue[tuple[Records, Future[None]]] = SimpleQueue()  # of events
         self._next: asyncio.Task[None] | None = None  # the look at the log that has not begun
         self._running: asyncio.Future[None] | None = None
         self._overdue_at = 0.0
@@ -106,7 +106,7 @@ class StoreLink:
 
         await self._write(lambda: self._writer.submit(run))
 
-    async def observe(self, rows: Rows) -> None:
+    async def observe(self, rows: Records) -> None:
         """Batches that wait together share one transaction, and so one wait for the disk."""
 
         def enqueue() -> "Future[None]":

@@ -34,7 +34,7 @@ MAX_ID = 500  # characters, whose bytes fit into an entry of PostgreSQL's index
 _LARGEST = 1e15  # of a quantity or a rating, as in a history
 _FIELDS = ("user", "item", "event", "rating", "time", "order", "quantity", "id")
 
-Rows = Iterable[Mapping[str, Any]] | pd.DataFrame
+Records = Iterable[Mapping[str, Any]] | pd.DataFrame
 
 
 class Entry(NamedTuple):
@@ -44,12 +44,12 @@ class Entry(NamedTuple):
     position: int = 0  # once it is in the log
 
 
-def make_events(rows: Rows, like: Ratings) -> list[Entry]:
+def make_events(rows: Records, like: Ratings) -> list[Entry]:
     now = time.time_ns()
     return _make_each(rows, "events", lambda row: _make_event(row, like, now))
 
 
-def make_item_changes(rows: Rows, table: ItemTable | None) -> list[Entry]:
+def make_item_changes(rows: Records, table: ItemTable | None) -> list[Entry]:
     entries = _make_each(rows, "items", _make_item_change)
     changes = [entry.body for entry in entries]
 
@@ -92,7 +92,7 @@ def replay(entries: Iterable[Entry], bookmark: Bookmark, recent: Recent) -> Logg
     return Logged(recent, changes)
 
 
-def _make_each(rows: Rows, name: str, make: Callable[[Mapping[str, Any]], Entry]) -> list[Entry]:
+def _make_each(rows: Records, name: str, make: Callable[[Mapping[str, Any]], Entry]) -> list[Entry]:
     every: Any = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
     if isinstance(every, str | Mapping) or not isinstance(every, Iterable):
         raise CfgraphError(f"Give the {name} as a list of dicts, or as a DataFrame.")

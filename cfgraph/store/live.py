@@ -14,7 +14,7 @@ from cfgraph.model.model import Model
 from cfgraph.model.recent import Recent
 from cfgraph.store.entries import (
     Entry,
-    Rows,
+    Records,
     make_events,
     make_forgettings,
     make_item_changes,
@@ -113,13 +113,13 @@ class Live:
             engine = engine.with_table(table)
         self.engine = engine
 
-    def observe(self, rows: Rows) -> None:
+    def observe(self, rows: Records) -> None:
         self.append(self.check_events(rows))
 
-    def check_events(self, rows: Rows) -> list[Entry]:
+    def check_events(self, rows: Records) -> list[Entry]:
         return make_events(rows, self.engine.model.users.rows)
 
-    def change_items(self, rows: Rows) -> None:
+    def change_items(self, rows: Records) -> None:
         self.append(make_item_changes(rows, self.engine.model.catalogue.table))
 
     def forget(self, users: Iterable[Any]) -> None:

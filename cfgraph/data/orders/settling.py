@@ -192,7 +192,7 @@ def against_goal(lines: Lines, goal: float) -> Lines:
     if not lines.events or lines.value is None:
         return lines
     lines = _reweighed(lines, lambda own: np.where(own >= goal, np.maximum(own, 1), own / goal))
-    values = np.asarray(lines.value)
+    values = lines.rows.value
     return replace(lines, is_graded=bool(((values > 0) & (values < 1)).any()))
 
 

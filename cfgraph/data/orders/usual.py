@@ -56,12 +56,8 @@ def shared_prices(lines: Lines, fewest: int) -> dict[str, float]:
     }
     usual = usual_prices(lines)
     shared = lines.only(_is_shared(lines, "price", fewest))
-    for item, price in set(
-        zip(shared.items.texts[shared.item], shared.detail("price"), strict=True)
-    ):
-        if usual.get(item) == price:
-            prices[item] = float(price)
-    return prices
+    common = set(zip(shared.items.texts[shared.item], shared.detail("price"), strict=True))
+    return prices | {item: price for item, price in usual.items() if (item, price) in common}
 
 
 def _is_shared(lines: Lines, name: str, fewest: int) -> Flags:

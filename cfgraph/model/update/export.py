@@ -45,13 +45,8 @@ def export_model(model: Model, levels: Levels) -> Model:
     fitted = replace(fitted, track=model.track, ancestor=model.lineage)
     empty = fitted.ratings.without_users_and_rows()
     known = empty.items.texts
-    empty = replace(
-        empty,
-        given_titles={
-            item: empty.given_titles[item] for item in known if item in empty.given_titles
-        },
-        plan=_keep_event_plan(model.ratings.plan),
-    )
+    given = {item: empty.given_titles[item] for item in known if item in empty.given_titles}
+    empty = replace(empty, given_titles=given, plan=_keep_event_plan(model.ratings.plan))
     titles = {item: empty.titles[item] for item in known if item in empty.titles}
     learned = _drop_users(fitted, levels, TrainingRows.of(empty))
     return replace(
@@ -96,10 +91,6 @@ def _drop_rare_items(ratings: Ratings) -> Ratings:
             f"An exported model keeps only items that {FEWEST_USERS} users have, and there is "
             "none. Fit on more rows."
         )
-    guests = ratings.guests
-    if guests is not None:
-        is_kept = stays[guests.item]
-        ratings = replace(ratings, guests=guests.take(is_kept) if is_kept.any() else None)
     items = ratings.items.take(stays)
     same_users = np.arange(len(ratings.users))
     places = np.where(stays, np.cumsum(stays) - 1, -1)

@@ -21,7 +21,7 @@ from cfgraph.data.reading.read import read_more
 from cfgraph.data.times import show_moment
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.fit import fit, note_plugins
-from cfgraph.model.fit.job import EVERYTHING, Chosen, FitJob, Purpose
+from cfgraph.model.fit.job import Chosen, FitJob
 from cfgraph.model.fit.supplied import needs_no_fit, supplied_of, with_catalogue
 from cfgraph.model.model import Model
 from cfgraph.model.promises.checking import check_new_rows, record_findings
@@ -60,13 +60,11 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     forget = [] if changes.forget is None else read_ids(changes.forget, "user", reading)
     logged = changes.logged or Logged(Recent(), [])
     gone = [*forget, *logged.recent.forgotten]
-    is_refitted = bool(
-        gone or changes.retrain or changes.retune or reading.ignore_items is not None
-    )
+    is_refitted = bool(gone or changes.retrain or changes.retune)
+    is_refitted |= reading.ignore_items is not None or changes.calibrate_on is not None
     added = with_more(model, changes.ratings, reading, logged.recent)
     if changes.calibrate_on is not None:
         further = read_more(changes.calibrate_on, added.ratings, reading)
-        is_refitted = True
     if not (is_refitted or added.is_changed or changes.has_items):
         if changes.ratings is not None or changes.logged is not None:
             notice("There are no new rows, so the model stays as it is.")
@@ -89,9 +87,8 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     if gone and applied:  # a file's fingerprint would confirm a guess at what a forgotten user had
         applied = (fingerprint_of_all(ratings), *[""] * (len(applied) - 1))
     engine = Engine(model)
-    track, has_failed = _check_and_record(
-        engine, None if changes.are_answers else added.fresh, gone, levels
-    )
+    fresh = None if changes.are_answers else added.fresh
+    track, has_failed = _check_and_record(engine, fresh, gone, levels)
     due = "a promise failed" if has_failed else why_retrain(model, ratings, engine.horizon)
     if due and not is_refitted:
         notice(f"The model is trained again, because {due}.")
@@ -104,22 +101,12 @@ def update(model: Model, changes: Changes, reading: ReadOptions, levels: Levels)
     return correct(updated, Asked.held_by(model))
 
 
-def refitted(
-    model: Model,
-    ratings: Ratings,
-    retune: bool,
-    further: Ratings | None,
-    purpose: Purpose = EVERYTHING,
-) -> Model:
+def refitted(model: Model, ratings: Ratings, retune: bool, further: Ratings | None) -> Model:
     record: Any = model.learned.calibration
     config = replace(model.config, calibrate=model.config.calibrate or further is not None)
     stale = further is None and record is not None and record.is_from_file
-    job = FitJob(
-        replace(config, calibrate=False, refit=True) if stale else config,
-        further,
-        purpose,
-        chosen=Chosen() if retune else chosen_by(model),
-    )
+    asked = replace(config, calibrate=False, refit=True) if stale else config
+    job = FitJob(asked, further, chosen=Chosen() if retune else chosen_by(model))
     new = fit(ratings, job, supplied_of(config.graph, model.catalogue.ids))
     new = replace(new, config=replace(config, graph=new.config.graph))
     if not stale:
