@@ -28,3 +28,26 @@ class Bound(NamedTuple):
 
 
 COLUMNS = Bound._fields[:-1]
+
+
+class Value(NamedTuple):
+    """What a formula gives, in the metric's units."""
+
+    metric: str
+    value: float
+    complexity: float = 0.0
+
+    def as_bound(self, name: str, scope: str, status: str, delta: float, worst: float) -> Bound:
+        """`worst` is what the scale alone allows. The sizes and premises are left to the caller."""
+        return Bound(
+            bound=name,
+            scope=scope,
+            side="upper",
+            **self._asdict(),
+            delta=delta,
+            status=status,
+            vacuous=bool(self.value >= worst),
+            m=0,
+            u=0,
+            assumes="",
+        )

@@ -50,6 +50,15 @@ def predicted(metric: str, value: float, ratings: str, is_plural: bool = True) -
     return f"{ratings} are {within} " + ("(RMSE)" if metric == "rmse" else "on average (MAE)")
 
 
+def judge_premises(bound: Bound, needs: str, faults: Sequence[str]) -> Bound:
+    """A bound keeps its status only if none of the premises that it `needs` is known to fail."""
+    if not faults:
+        return bound._replace(assumes=needs)
+    lead = "It is" if bound.bound == "calibrated" else "It needs:"
+    assumes = f"not a guarantee: {'; '.join(faults)}. {lead} {needs}"
+    return bound._replace(status="heuristic", assumes=assumes)
+
+
 def in_words(
     bound: Bound,
     claim: str,

@@ -150,7 +150,7 @@ def test_the_rademacher_bound_is_its_formula():
     rho = customers.complexities(np.array([0.0, 0.002]), np.arange(1.0, 8), 3)
     assert rho[1] == pytest.approx(math.sqrt(27 * 0.002) / (3 * (1 - 20 / 64)))
     users = [
-        customers.Customer(own, 4, np.array([own.mean(), 0.1]), rho, np.array([0.6, 0.2]))
+        customers.Customer(own, 3.0, 4, np.array([own.mean(), 0.1]), rho, np.array([0.6, 0.2]))
         for own in prior_losses
     ]
     least = minimize_scalar(
@@ -159,18 +159,18 @@ def test_the_rademacher_bound_is_its_formula():
     cost = math.sqrt(least.fun) * (rho[1] ** 2 / 0.08 + 0.08) / 2
     prior = held_out_limit("mae", [HeldOut(own, 2 / 4) for own in prior_losses], 2, 3.0, 0.025)
     expected = prior + 0.1 - (3.5 / 3 + 0.3) / 2 + cost + 0.2
-    found = customers.customers_bound(users, 3.0, 4.0, 0.05)
-    assert found == pytest.approx((expected, rho[1]), rel=1e-4)
+    found = customers.customers_bound(users, 4.0, 0.05)
+    assert found[1:] == pytest.approx((expected, rho[1]), rel=1e-4)
 
 
 def test_a_class_that_memorises_coin_flips_pays_for_it():
     """With K = I, g fits S and learns nothing. Without its complexity the bound would fail."""
     shifts = np.array([0.0, 0.1, 0.5])
     rho = customers.complexities(10 * shifts**2, np.ones(20), 10)
-    user = customers.Customer(np.full(10, 0.5), 10, 0.5 - shifts, rho, np.zeros(3))
-    assert 0.5 <= customers.customers_bound([user] * 500, 0.5, 1.0, 0.05).value < 0.53
+    user = customers.Customer(np.full(10, 0.5), 0.5, 10, 0.5 - shifts, rho, np.zeros(3))
+    assert 0.5 <= customers.customers_bound([user] * 500, 1.0, 0.05).value < 0.53
     free = user._replace(complexities=np.zeros(3))
-    assert customers.customers_bound([free] * 500, 0.5, 1.0, 0.05).value < 0.5
+    assert customers.customers_bound([free] * 500, 1.0, 0.05).value < 0.5
 
 
 def prefixes_of(ratings, orders, lengths):

@@ -5,6 +5,7 @@ questions were drawn from, and against some items being a uniform draw.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -47,19 +48,24 @@ def mean_is_below(values: Floats, limit: float, delta: float) -> bool:
 def log_evidence_above(values: Floats, limit: float) -> float:
     """ln of a number whose expectation is at most 1 if the mean is at most `limit`."""
     wealth = np.log(1 - _STAKES + _STAKES * values / limit).sum(axis=1)
-    return float(np.logaddexp.reduce(wealth) - math.log(len(_STAKES)))
+    return log_mean(wealth)
 
 
-def mean_upper_bound(values: Floats, delta: float) -> float:
+def least_refuted(is_refuted: Callable[[float], bool]) -> float:
+    """The least mean in [0, 1] that a test refutes, rounded up, or else 1."""
     low = 0.0
     high = 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        if mean_is_below(values, middle, delta):
+        if is_refuted(middle):
             high = middle
         else:
             low = middle
     return high
+
+
+def mean_upper_bound(values: Floats, delta: float) -> float:
+    return least_refuted(lambda mean: mean_is_below(values, mean, delta))
 
 
 def mean_lower_bound(values: Floats, delta: float) -> float:

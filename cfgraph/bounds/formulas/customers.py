@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Floats
+from cfgraph.bounds.bound import Value
 from cfgraph.bounds.formulas.rademacher import log_choose
 from cfgraph.bounds.formulas.stability import HeldOut, held_out_limit
 
@@ -23,15 +24,11 @@ class Customer(NamedTuple):
     """One user's prior, and some members g of their class. They may depend on the ratings."""
 
     prior_losses: Floats  # the prior's absolute error on each rated item
+    prior_ceiling: float  # the worst that it could be on any item
     unrated: int  # u
     training_losses: Floats  # R_S(g), for each g
     complexities: Floats  # ρ(g)
     distances: Floats  # mean_U |h - g|, for the served predictions h
-
-
-class CustomersBound(NamedTuple):
-    value: float
-    complexity: float  # the mean ρ of the members that it chose
 
 
 def sign_agreement(q: int) -> float:
@@ -81,17 +78,16 @@ def complexity_cost(complexity: Floats, users: int, width: float, delta: float) 
     return deviation_factor(users, delta) * (complexity**2 / usual + usual) / 2
 
 
-def customers_bound(
-    users: Sequence[Customer], ceiling: float, width: float, delta: float
-) -> CustomersBound:
+def customers_bound(users: Sequence[Customer], width: float, delta: float) -> Value:
     """mean MAE_U(h) ≤ E₀ + mean min_g [R_S(g) - R_S(p) + cost(g) + mean_U |h - g|].
 
     Half of δ goes to `complexity_cost`, and half to E₀, the limit on the prior's own error. The
     prior sees no rating, so every subset of k ratings is a split that holds them out, where k is
-    the shortest history. `ceiling` is the prior's worst possible loss.
+    the shortest history. The complexity is the mean ρ of the members that were chosen.
     """
     k = min(len(user.prior_losses) for user in users)
     held_out = [HeldOut(user.prior_losses, k / user.unrated) for user in users]
+    ceiling = max(user.prior_ceiling for user in users)
     prior_limit = held_out_limit("mae", held_out, k, ceiling, delta / 2)
 
     rho = np.array([user.complexities for user in users])
@@ -99,4 +95,5 @@ def customers_bound(
     distances = np.array([user.distances for user in users])
     totals = gains + complexity_cost(rho, len(users), width, delta / 2) + distances
     best = np.arange(len(users)), totals.argmin(axis=1)
-    return CustomersBound(prior_limit + float(totals[best].mean()), float(rho[best].mean()))
+    value = max(prior_limit + float(totals[best].mean()), 0.0)
+    return Value("mae", value, float(rho[best].mean()))

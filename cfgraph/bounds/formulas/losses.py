@@ -1,11 +1,14 @@
 """The three losses, their ranges, and what the scale alone says about them."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from cfgraph.base.arrays import Floats
 from cfgraph.data.scale import Scale
 
 METRICS = ("rmse", "mae", "error_rate")
+_Size = TypeVar("_Size", float, Floats)
 
 
 def losses(metric: str, predictions: Floats, ratings: Floats, scale: Scale) -> Floats:
@@ -14,7 +17,7 @@ def losses(metric: str, predictions: Floats, ratings: Floats, scale: Scale) -> F
     return from_distance(metric, np.abs(predictions - ratings))
 
 
-def from_distance(metric: str, distance: Floats) -> Floats:
+def from_distance(metric: str, distance: _Size) -> _Size:
     return distance**2 if metric == "rmse" else distance
 
 

@@ -22,6 +22,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from cfgraph.base.arrays import Floats, Indices
+from cfgraph.bounds.formulas.betting import least_refuted
 
 HELD_OUT = 0.2  # ε
 _COUNT_STEP = 0.02  # counts within 2% of each other are one kind, so there are a few hundred
@@ -32,7 +33,6 @@ _SWEEPS = 15  # enough for the odds to settle to three digits
 _MISSING_RATINGS = 30
 _STAKES = 0.9 / 2.0 ** np.arange(8)
 _STAKE_SHARES = _STAKES / _STAKES.sum()  # a bold stake is nearly always the best
-_HALVINGS = 30  # of a search interval, which leaves nine digits
 
 
 class Weights(NamedTuple):
@@ -176,15 +176,7 @@ def mean_limit(losses: Floats, weights: Floats, odds_ratio: float, delta: float)
         wealth = np.log1p(-_STAKES[:, None] * bets).sum(axis=1)
         return bool(logsumexp(wealth, b=_STAKE_SHARES) >= math.log(1 / delta))
 
-    low = 0.0
-    high = 1.0
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        if is_refuted(middle):
-            high = middle
-        else:
-            low = middle
-    return high
+    return least_refuted(is_refuted)
 
 
 def covered_limit(mean: float, covered: float, squares: float, delta: float) -> float:

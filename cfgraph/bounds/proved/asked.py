@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy.special import bdtrc
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.errors import counted
 from cfgraph.bounds import wording
-from cfgraph.bounds.bound import Bound
+from cfgraph.bounds.bound import Bound, Value
 from cfgraph.bounds.calibrated.hidden_errors import HiddenErrors
 from cfgraph.bounds.formulas.betting import asked_limit
 from cfgraph.bounds.formulas.losses import METRICS, from_distance, losses, to_metric, trivial
@@ -50,9 +51,7 @@ class QuestionPool(NamedTuple):
     is_top: bool = False  # it holds the user's best items only
 
     def ceiling(self, metric: str) -> float:
-        if metric == "error_rate":
-            return 1.0
-        return float(from_distance(metric, np.array(self.farthest)))
+        return 1.0 if metric == "error_rate" else from_distance(metric, self.farthest)
 
     def trivial(self, metric: str) -> float:
         return {"mae": self.trivial_mae, "rmse": self.trivial_rmse, "error_rate": 1.0}[metric]
@@ -123,8 +122,8 @@ def user_bounds(answers: Answers, delta: float) -> Iterator[Bound]:
     about = f"those of the {pool.size:,} items in this user's pool that they would answer"
     for metric in METRICS:
         limit = asked_limit(metric, answers.losses(metric), pool.size, pool.ceiling(metric), delta)
-        value = to_metric(metric, limit)
-        bound = _make_bound("user", metric, value, pool.trivial(metric), delta)
+        found = Value(metric, to_metric(metric, limit))
+        bound = found.as_bound("asked", "user", "proved", delta, pool.trivial(metric))
         bound = bound._replace(m=answers.given, u=pool.size)
         yield _judge_premises(bound, about, [answers], wording.NOT_THE_BEST)
 
@@ -144,27 +143,10 @@ def population_bounds(everyone: Sequence[Answers], delta: float) -> Iterator[Bou
         each = (answers.losses(metric) for answers in users)
         firsts = [HeldOut(own[~np.isnan(own)][:1], 0.0) for own in each]
         ceiling = max(answers.pool.ceiling(metric) for answers in users)
-        value = to_metric(metric, held_out_limit(metric, firsts, 1, ceiling, delta))
-        worst = from_distance(metric, np.array([answers.pool.trivial(metric) for answers in users]))
-        bound = _make_bound("population", metric, value, to_metric(metric, worst.mean()), delta)
+        found = Value(metric, to_metric(metric, held_out_limit(metric, firsts, 1, ceiling, delta)))
+        worst = fmean(from_distance(metric, answers.pool.trivial(metric)) for answers in users)
+        bound = found.as_bound("asked", "population", "proved", delta, to_metric(metric, worst))
         yield _judge_premises(bound, about, users, wording.NOT_EACH_USER)
-
-
-def _make_bound(scope: str, metric: str, value: float, worst: float, delta: float) -> Bound:
-    return Bound(
-        bound="asked",
-        scope=scope,
-        metric=metric,
-        side="upper",
-        value=value,
-        complexity=0.0,
-        delta=delta,
-        status="proved",
-        vacuous=value >= worst,
-        m=0,
-        u=0,
-        assumes="",
-    )
 
 
 def _judge_premises(bound: Bound, about: str, users: Sequence[Answers], note: str) -> Bound:
@@ -180,13 +162,11 @@ def _judge_premises(bound: Bound, about: str, users: Sequence[Answers], note: st
             "; neither the users nor the time to stop collecting were chosen by their answers; "
             "nobody gave up because of the first item that they were shown"
         )
-    status, assumes = premises.judge_premises("proved", needs, faults)
+    bound = wording.judge_premises(bound, needs, faults)
     error = wording.predicted(bound.metric, bound.value, about)
     claim = f"with {wording.confidence(bound.delta)} confidence, {error}"
     skips = "it says nothing of items that a user would skip"
-    return wording.in_words(
-        bound._replace(status=status, assumes=assumes), claim, faults, [skips, note]
-    )
+    return wording.in_words(bound, claim, faults, [skips, note])
 
 
 def count_copies(

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, slices
+from cfgraph.base.arrays import Floats, Indices, slices, stream
 from cfgraph.base.errors import PluginError, counted
 from cfgraph.base.threads import once, parallel
 from cfgraph.bounds import wording
-from cfgraph.bounds.bound import Bound
+from cfgraph.bounds.bound import Bound, Value
 from cfgraph.bounds.formulas.customers import Customer, complexities, customers_bound
 from cfgraph.bounds.formulas.losses import (
     METRICS,
@@ -26,9 +26,8 @@ from cfgraph.bounds.formulas.losses import (
 )
 from cfgraph.bounds.formulas.stability import Gap, HeldOut, held_out_limit, served_error
 from cfgraph.bounds.proved import premises
-from cfgraph.bounds.proved.premises import choose_tested, refute_draw, refute_own_draw
 from cfgraph.bounds.proved.references import Reference, References, Refitter, can_fold, fold_of_user
-from cfgraph.bounds.proved.transductive import PLUGIN_PREMISE, Evidence, ProvedBounds, is_wanted
+from cfgraph.bounds.proved.transductive import Evidence, ProvedBounds, is_wanted
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.scale import Scale
 from cfgraph.data.users import UserBatch
@@ -42,6 +41,7 @@ _SEEN = "the graph saw this user's ratings, and cannot be rebuilt without them h
 # A smoother member pays less for its complexity, and more for its distance from what is served.
 _RIDGE_MULTIPLES = 2.0 ** np.arange(10)
 _PRODUCTS = 6  # with the kernel. Heavy ridges converge in a few, and any α is valid
+_MOST_TESTED = 500  # a lean that so many do not show is too slight to matter to a bound
 _USERS_PER_JOB = 8  # each takes many refits, so small jobs keep the threads evenly busy
 
 
@@ -63,12 +63,6 @@ class Member(NamedTuple):
     has_candidates: bool
     turns: dict[str, _Turns] | None = None
     customer: Customer | None = None
-    prior_ceiling: float = 0.0  # the prior's worst possible absolute error
-
-
-class _PopulationLimit(NamedTuple):
-    value: float
-    complexity: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +75,13 @@ class PopulationBounds:
     def member(self, user: UserPredictor, key: str) -> Member | None:
         """None for a user without a rated or without an unrated item, who is left out."""
         evidence = Evidence(user)
-        scale = user.task.graph.scale
+        scale = evidence.scale
         if not (all(evidence.sizes) and scale.width):
             return None
         group, reference, faults = self._group_of(user)
         faults += premises.find_faults(user, reference.view)
-        if not (faults or self.faults) and (how := refute_own_draw(user, self.references)):
-            faults.append(premises.no_random_draw("this user", how))
+        if not (faults or self.faults):
+            faults = premises.own_draw_faults(user, self.references)
 
         # An item that only this user's fold rated is in X because of the fold's own draws. So the
         # evidence leaves it out, and as an unrated item it is charged its worst loss.
@@ -122,10 +116,7 @@ class PopulationBounds:
             }
             member = member._replace(turns=turns)
         if is_wanted("rademacher", self.kinds):
-            ceiling = float(scale.farthest(refitter.prior).max())
-            member = member._replace(
-                customer=measure_customer(refitter, served), prior_ceiling=ceiling
-            )
+            member = member._replace(customer=measure_customer(refitter, served))
         return member
 
     def _group_of(self, user: UserPredictor) -> tuple[int, Reference, list[str]]:
@@ -144,18 +135,11 @@ class PopulationBounds:
             return
         if any(member.turns for member in members):
             for metric in METRICS:
-                yield self._row("stability", metric, members, delta, _stability)
+                yield self._row("stability", metric, members, delta)
         if any(member.customer for member in members):
-            yield self._row("rademacher", "mae", members, delta, _rademacher)
+            yield self._row("rademacher", "mae", members, delta)
 
-    def _row(
-        self,
-        name: str,
-        metric: str,
-        members: Sequence[Member],
-        delta: float,
-        of_group: Callable[[str, Sequence[Member], Scale, float], _PopulationLimit],
-    ) -> Bound:
+    def _row(self, name: str, metric: str, members: Sequence[Member], delta: float) -> Bound:
         """Each group's limit at its share of δ, weighted by its users, plus what none covers."""
         scale = self.served.graph.scale
         count = len(members)
@@ -170,8 +154,12 @@ class PopulationBounds:
         shares = len({member.group for member in members})
         complexity = 0.0
         for group in groups.values():
-            limit = of_group(metric, group, scale, delta / shares)
-            mean_loss += float(from_distance(metric, np.array(limit.value))) * len(group) / count
+            if name == "stability":
+                limit = _stability(metric, group, scale, delta / shares)
+            else:
+                customers = [member.customer for member in group if member.customer]
+                limit = customers_bound(customers, scale.width, delta / shares)
+            mean_loss += from_distance(metric, limit.value) * len(group) / count
             complexity += limit.complexity * len(group) / count
         value = to_metric(metric, mean_loss)
 
@@ -185,25 +173,10 @@ class PopulationBounds:
         )
         if shares > 1:
             needs += f"; δ is shared over {shares} folds of users"
-        if self.served.is_trusted:
-            status, assumes = premises.judge_premises("proved", needs, faults)
-        else:
-            status, assumes = premises.judge_premises("claimed", needs + PLUGIN_PREMISE, faults)
+        status, trust = premises.trust_in(self.served)
         worst = to_metric(metric, float(np.mean([member.worst[metric] for member in members])))
-        bound = Bound(
-            bound=name,
-            scope="population",
-            metric=metric,
-            side="upper",
-            value=value,
-            complexity=complexity,
-            delta=delta,
-            status=status,
-            vacuous=value >= worst,
-            m=0,
-            u=0,
-            assumes=assumes,
-        )
+        bound = Value(metric, value, complexity).as_bound(name, "population", status, delta, worst)
+        bound = wording.judge_premises(bound, needs + trust, faults)
         error = wording.predicted(metric, value, "their unrated items")
         claim = (
             f"if these {users} each rated a random draw from {pool}, then with "
@@ -216,24 +189,13 @@ def _of_several(text: str) -> str:
     return text.replace("this user", "a user")
 
 
-def _stability(
-    metric: str, group: Sequence[Member], scale: Scale, delta: float
-) -> _PopulationLimit:
+def _stability(metric: str, group: Sequence[Member], scale: Scale, delta: float) -> Value:
     turns = [member.turns[metric] for member in group if member.turns]
     held_out = [own.held_out for own in turns]
     limit = held_out_limit(metric, held_out, 1, loss_range(metric, scale), delta)
     gap = Gap(*np.mean([own.gap for own in turns], axis=0))
     stability = np.mean([own.held_out.losses.mean() - own.training_loss for own in turns])
-    return _PopulationLimit(served_error(metric, limit, gap), float(stability))
-
-
-def _rademacher(
-    metric: str, group: Sequence[Member], scale: Scale, delta: float
-) -> _PopulationLimit:
-    customers = [member.customer for member in group if member.customer]
-    ceiling = max(member.prior_ceiling for member in group)
-    found = customers_bound(customers, ceiling, scale.width, delta)
-    return _PopulationLimit(max(found.value, 0.0), found.complexity)
+    return Value(metric, served_error(metric, limit, gap), float(stability))
 
 
 def measure_customer(refitter: Refitter, served: Floats) -> Customer | None:
@@ -268,6 +230,7 @@ def measure_customer(refitter: Refitter, served: Floats) -> Customer | None:
     members = refitter.scale.clip(refitter.prior + shifts)
     return Customer(
         prior_losses=np.abs(task.residuals),
+        prior_ceiling=float(refitter.scale.farthest(refitter.prior).max()),
         unrated=len(served),
         training_losses=np.abs(members[:, :m] - task.ratings).mean(axis=1),
         complexities=complexities(squared_norms, diagonal, m),
@@ -330,37 +293,40 @@ class Call:
         parts = parallel(members, jobs, "Refitting", is_threaded)
         return list(bounds.bounds([member for part in parts for member in part if member], delta))
 
-    @property
-    def _seed(self) -> int:
-        return self.predictors.trained.graph.config.seed
-
     @once
     def _own_refutation(self) -> str | None:
-        histories = self.users.histories
-        users = (
-            self.predictors.of(
-                int(self.users.rows[at]),
-                histories.history(at),
-                self.filter.candidates(self.users.keys[at]),
-            )
-            for at in choose_tested(histories.lengths, self._seed)
+        users = self.users
+        return self._refute(
+            users.histories.lengths,
+            lambda at: self.predictors.of(
+                int(users.rows[at]),
+                users.histories.history(at),
+                self.filter.candidates(users.keys[at]),
+            ),
         )
-        return refute_draw(users, self.proved.references)
 
     @once
     def _training_refutation(self) -> str | None:
         """One history is too short to tell, but the model's users all came the same way."""
-        references = self.proved.references
-        how = self.proved.memo.get("draw", lambda: refute_draw(self._training(None), references))
+        how = self.proved.memo.get("draw", lambda: self._refute_training(None))
         candidates = self.filter.allow
         if how and isinstance(candidates, np.ndarray):  # they may be a uniform draw from those
-            return refute_draw(self._training(candidates), references)
+            return self._refute_training(candidates)
         return how
 
-    def _training(self, candidates: Indices | None) -> Iterator[UserPredictor]:
+    def _refute_training(self, candidates: Indices | None) -> str | None:
         histories = self.predictors.in_graph
-        for row in choose_tested(histories.lengths, self._seed).tolist():
+
+        def predictor(row: int) -> UserPredictor:
             history = histories.history(row)
             if candidates is not None:
                 history = history.take(np.isin(history.items, candidates))
-            yield self.predictors.of(row, history, candidates)
+            return self.predictors.of(row, history, candidates)
+
+        return self._refute(histories.lengths, predictor)
+
+    def _refute(self, lengths: Indices, predictor: Callable[[int], UserPredictor]) -> str | None:
+        """Users with histories of these lengths are tested in a random order."""
+        random = stream(self.predictors.trained.graph.config.seed, "tested draws")
+        tested = random.permutation(np.flatnonzero(lengths))[:_MOST_TESTED].tolist()
+        return premises.refute_draw(map(predictor, tested), self.proved.references)

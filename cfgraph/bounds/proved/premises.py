@@ -5,16 +5,17 @@ establish it. A false alarm only costs a status.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
-from cfgraph.base.arrays import Floats, Indices, stream
+from cfgraph.base.arrays import Floats
 from cfgraph.base.spelling import option
 from cfgraph.bounds.formulas.betting import TILTS, log_evidence, log_mean
 from cfgraph.bounds.proved.references import References, Refitter
 from cfgraph.data.scale import Scale
 from cfgraph.graph.view import GraphView
+from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor
 
 PICKED = "another recommender picked the candidates for this user"
@@ -34,7 +35,6 @@ _TRAITS = (
 _ODDS_OF_A_GROUP = 1e3
 _ODDS_OF_A_MEMBER = 1e6  # each user of a large call is tested alone too
 _CHOOSING = np.array([0.1, 0.6])  # shares of the users, in the bets on leans that differ
-_MOST_USERS = 500  # a lean that so many do not show is too slight to matter to a bound
 
 
 def _declare() -> str:
@@ -103,16 +103,11 @@ def on_the_scale(scale: Scale) -> str:
     return f"unseen ratings lie in {scale}{origin}"
 
 
-def judge_premises(status: str, premises: str, faults: Sequence[str]) -> tuple[str, str]:
-    """The columns `status` and `assumes` of a bound that has this status if no premise fails."""
-    if faults:
-        return "heuristic", f"not a guarantee: {'; '.join(faults)}. It needs: {premises}"
-    return status, premises
-
-
-def choose_tested(lengths: Indices, seed: int) -> Indices:
-    """Which of the users with histories of these lengths to test, and in what order."""
-    return stream(seed, "tested draws").permutation(np.flatnonzero(lengths))[:_MOST_USERS]
+def trust_in(trained: TrainedLearner) -> tuple[str, str]:
+    """The best status of a bound that rests on this learner's code, and what that adds."""
+    if trained.is_trusted:
+        return "proved", ""
+    return "claimed", "; what the plugin declares and computes is true"
 
 
 def refute_draw(users: Iterable[UserPredictor], references: References) -> str | None:
@@ -141,10 +136,12 @@ def refute_draw(users: Iterable[UserPredictor], references: References) -> str |
     return None
 
 
-def refute_own_draw(user: UserPredictor, references: References) -> str | None:
-    """The same for one user among many, whom the others must not hide."""
+def own_draw_faults(user: UserPredictor, references: References) -> list[str]:
+    """The same test for one user among many, whom the others must not hide."""
     evidence = _weigh_evidence(user, references, np.zeros(user.task.graph.size))
-    return _describe_lean(evidence) if log_mean(evidence) >= math.log(_ODDS_OF_A_MEMBER) else None
+    if log_mean(evidence) >= math.log(_ODDS_OF_A_MEMBER):
+        return [no_random_draw("this user", _describe_lean(evidence))]
+    return []
 
 
 def _weigh_evidence(user: UserPredictor, references: References, raters: Floats) -> Floats:

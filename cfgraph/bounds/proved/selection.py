@@ -19,7 +19,7 @@ from cfgraph.base.memo import Memo
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import beside
 from cfgraph.bounds import wording
-from cfgraph.bounds.bound import Bound
+from cfgraph.bounds.bound import Bound, Value
 from cfgraph.bounds.formulas.betting import mean_upper_bound
 from cfgraph.bounds.formulas.losses import from_distance, loss_range, to_metric
 from cfgraph.bounds.formulas.selection import HELD_OUT, Weights, covered_limit, mean_limit, weigh
@@ -31,6 +31,7 @@ from cfgraph.data.users import Users
 from cfgraph.graph.building import build_graph, with_parts
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.graph.view import GraphView
+from cfgraph.learners.predict.search import open_grid
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import Predictors
 from cfgraph.plugin import Learner
@@ -144,8 +145,7 @@ def _settle(untuned: Learner, tuned: Learner, graph: ItemGraph) -> tuple[Learner
     Tuning saw the held-out ratings, so its choice may be used only if δ is shared over its grid.
     That is cheap for a small grid. With a large one, the untuned settings give the tighter bound.
     """
-    with untuned.blamed("listing its grid"):
-        grid = untuned.settings_grid(GraphView(graph, None, {*untuned.needs, "prior"}))
+    grid = open_grid(untuned, GraphView(graph, None, {*untuned.needs, "prior"}), fixed=())
     options = {name: [*values, getattr(untuned.settings, name)] for name, values in grid.items()}
     choices = math.prod(map(len, options.values()))
     if choices > _SMALL_GRID:
@@ -253,10 +253,7 @@ def _closeness(kept: Ratings, rows: Indices) -> Iterator[Floats]:
 
 
 class _Limit(NamedTuple):
-    """In the metric's units."""
-
-    value: float
-    stability: float  # the distance between the refit and the served predictions
+    found: Value  # its complexity is the distance between the refit and the served predictions
     of_refit: float  # the value without that distance
 
 
@@ -288,7 +285,7 @@ class SelectionBounds:
             return []
         limits = {metric: self._limit(metric, odds_ratio, delta) for metric in METRICS}
         faults = [*faults, *self._refutations(limits["mae"])]
-        return [self._row(metric, limits[metric], odds_ratio, delta, faults) for metric in METRICS]
+        return [self._row(limit.found, odds_ratio, delta, faults) for limit in limits.values()]
 
     def _limit(self, metric: str, odds_ratio: float, delta: float) -> _Limit:
         """With h served, ℓ the refit's loss, d their distance, and all means over U:
@@ -318,10 +315,9 @@ class SelectionBounds:
         stability = to_metric(metric, limit_mean(evidence.losses[metric].apart))
         uncovered = limit_mean(evidence.losses[metric].uncovered)
 
-        def with_uncovered(error: float) -> float:
-            return to_metric(metric, float(from_distance(metric, np.array(error))) + uncovered)
-
-        return _Limit(with_uncovered(refit + stability), stability, with_uncovered(refit))
+        value = to_metric(metric, from_distance(metric, refit + stability) + uncovered)
+        of_refit = to_metric(metric, from_distance(metric, refit) + uncovered)
+        return _Limit(Value(metric, value, stability), of_refit)
 
     def _refutations(self, mae: _Limit) -> list[str]:
         """The data can refute the premise, and never establish it."""
@@ -335,7 +331,7 @@ class SelectionBounds:
                 f"{wording.share(one_sided, lower=True)} of the ratings lie in one half of the "
                 "scale, so users seem to leave the others out"
             )
-        if self._evidence.evened_error > mae.value:
+        if self._evidence.evened_error > mae.found.value:
             found.append(
                 "users rate items that are close to those they have, and the error on the others "
                 f"is larger than this bound ({self._evidence.evened_error:.2f} over all alike)"
@@ -349,52 +345,42 @@ class SelectionBounds:
             )
         return found
 
-    def _row(
-        self, metric: str, limit: _Limit, odds_ratio: float, delta: float, faults: Sequence[str]
-    ) -> Bound:
+    def _row(self, found: Value, odds_ratio: float, delta: float, faults: Sequence[str]) -> Bound:
+        metric = found.metric
         users = counted(int(self.ratings.has_entries.sum()), "user")
         scale = self.ratings.scale
-        premise = (
-            "ratings are given independently of each other, and one that a refit of the model "
-            f"would get wrong is at most {odds_ratio:g} times less likely to be given than any "
-            "that it would predict better (in odds, each relative to what its user's and item's "
-            "numbers of ratings suggest)"
+        independent = "ratings are given independently of each other"
+        selected = (
+            f"a rating that a refit of the model would get wrong is at most {odds_ratio:g} times "
+            "less likely to be given than any that it would predict better"
         )
+        odds = "odds, after allowing for how many ratings the user and the item have"
         needs = (
             f"it is about the average over all {self._evidence.unrated:,} unrated pairs of the "
-            f"model's {users}; {premise}; {premises.on_the_scale(scale)}"
+            f"model's {users}; {independent}; {selected} (in {odds}); "
+            f"{premises.on_the_scale(scale)}"
         )
         trained = self.served.trained
         if not trained.is_trusted:
             needs += "; the plugin learns only from the ratings that it is given"
         if trained.graph.config.supplied is not None:
             needs += "; the supplied graph was not made from these ratings"
-        status, assumes = premises.judge_premises("conditional", needs, faults)
         worst = to_metric(metric, self._evidence.losses[metric].worst)
-        bound = Bound(
-            bound=NAME,
-            scope="population",
-            metric=metric,
-            side="upper",
-            value=limit.value,
-            complexity=limit.stability,
-            delta=delta,
-            status=status,
-            vacuous=limit.value >= worst,
-            m=0,
-            u=0,
-            assumes=assumes,
-        )
+        bound = found.as_bound(NAME, "population", "conditional", delta, worst)
         remedy = f"answers to a few hundred questions from {_ASK} give a proved bound"
         if bound.vacuous:
             remedy = f"{self._what_helps(metric, delta, worst)}; {remedy}"
-            bound = bound._replace(assumes=f"{assumes}; {remedy}")
-        error = wording.predicted(metric, limit.value, f"the unrated items of the model's {users}")
-        claim = f"if {premise}, then with {wording.confidence(delta)} confidence {error}"
-        notes = ["that is no promise about one user, or about a list of the best"]
+            needs += f"; {remedy}"
+        bound = wording.judge_premises(bound, needs, faults)
+        error = wording.predicted(metric, found.value, f"the unrated items of the model's {users}")
+        claim = (
+            f"with {wording.confidence(delta)} confidence, {error}, if two premises hold. First, "
+            f"{independent}. Second, {selected}. That compares {odds}"
+        )
+        notes = ["the bound is no promise about one user, or about a list of the best"]
         if not scale.declared:
             notes.append(f"it takes the scale to be {scale}")
-        notes.append(f"your ratings cannot confirm the premise; {_ASK} can")
+        notes.append(f"your ratings cannot confirm the premises; {_ASK} can")
         return wording.in_words(bound, claim, faults, notes, remedy)
 
     def _what_helps(self, metric: str, delta: float, worst: float) -> str:
@@ -406,7 +392,7 @@ class SelectionBounds:
                 f", above all of rare items and light users: {wording.share(uncovered, True)} of "
                 "the unrated pairs have too few to be judged"
             )
-        if self._limit(metric, 1.0, delta).value < worst:
+        if self._limit(metric, 1.0, delta).found.value < worst:
             text += f", as would a lower {option('selection_odds')} if you can defend it"
         return text
 
