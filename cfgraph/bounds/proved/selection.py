@@ -354,7 +354,7 @@ class SelectionBounds:
             f"a rating that a refit of the model would get wrong is at most {odds_ratio:g} times "
             "less likely to be given than any that it would predict better"
         )
-        odds = "odds, after allowing for how many ratings the user and the item have"
+        odds = "odds, each relative to what its user's and item's numbers of ratings suggest"
         needs = (
             f"it is about the average over all {self._evidence.unrated:,} unrated pairs of the "
             f"model's {users}; {independent}; {selected} (in {odds}); "
