@@ -11,7 +11,6 @@ from cfgraph.base.errors import CfgraphError, counted, quoted
 from cfgraph.base.notices import notice
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import parse_ids, parse_numbers
 from cfgraph.data.histories import holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.lists import hinted, side_table
@@ -51,19 +50,19 @@ class Compared:
         found = {
             kind: keys.index(n) for kind, names in _NAMES.items() for n in names[::-1] if n in keys
         }
-        columns.roles |= found
+        columns.roles |= {kind: columns.all[at] for kind, at in found.items()}
         columns.by_position("user", "item")
         if not table.names and len(table.columns) > 2:
             raise CfgraphError(
                 f"{table.source} needs a header that says whether its third column is a rank, a "
                 "score or a prediction."
             )
-        users, user = parse_ids(table, columns.roles["user"])
-        items, item = parse_ids(table, columns.roles["item"])
+        users, user = columns.roles["user"].parse_ids()
+        items, item = columns.roles["item"].parse_ids()
         kind = next(iter(found), None)
         values: Floats = np.zeros(len(table))
         if kind is not None:
-            values = parse_numbers(table, found[kind], options)[0]
+            values = columns.roles[kind].parse_numbers(options)[0]
         known = like.items.find(items.texts)
         known = np.where(known < 0, -2 - np.arange(len(known)), known)
         rows = pd.DataFrame(

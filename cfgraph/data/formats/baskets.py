@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from cfgraph.data.formats.nested import LIST_NAMES, unnested
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.table import (
     LOOKS_DATED,
+    Column,
     Row,
     Table,
-    cell_texts,
     count_up,
     is_number,
     is_string,
@@ -37,7 +38,8 @@ _RECORDS = re.compile(r'\[?\s*\{\s*"[^"]*"\s*:|\[\]$|\{\}$')
 _LIST = re.compile(r"\[.*\]|\{(?![-\w]{36}\}).*\}", re.S)  # but not a GUID in braces
 _PLURAL = re.compile(r"(ids|skus|items|products|baskets?|transactions?|list|history|sequence)$")
 _TUPLE = re.compile(r"^c?\((.*)\)$")
-_HEADINGS = {"items", "products", "basket", "baskets", "transaction", "transactions", "itemlist"}
+_LIST_HEADING = re.compile(r"items|products|baskets?|transactions?|itemlist")
+_HEADING = re.compile(f"{_LIST_HEADING.pattern}|{_NUMBERED.pattern}")
 
 
 def look_like_baskets(rows: Sequence[Row]) -> bool:
@@ -81,7 +83,7 @@ def table_of_baskets(
         widest = max(len(own) for _, own in found)
     first = found[0][1] if found else []
     is_numbering = len(first) == widest > 2 and count_up(first) and not is_number(found[-1][1][0])
-    if is_numbering or all(map(_is_heading, first)):
+    if is_numbering or all(_HEADING.fullmatch(simplified(cell)) for cell in first):
         found = found[1:]
     places, rows = [place for place, _ in found], [row for _, row in found]
     counted = users = list[Any](range(1, len(rows) + 1))
@@ -106,10 +108,6 @@ def _have_labels(rows: Sequence[Row]) -> bool:
     if len(rows) < 8 or first & set(rest) or not 0 < len(set(rest)) < 0.8 * len(rest):
         return False
     return len(first) == len(rows) or all(map(LOOKS_DATED.match, first))
-
-
-def _is_heading(cell: str) -> bool:
-    return simplified(cell) in _HEADINGS or bool(_NUMBERED.fullmatch(simplified(cell)))
 
 
 def table_of_lists(
@@ -139,84 +137,83 @@ def with_a_row_per_item(table: Table, options: ReadOptions) -> Table:
     """Baskets that were padded to one width or packed into a cell. Other tables stay."""
     if options.layout in ("long", "wide") or table.facts.get("layout") or table.records is not None:
         return table
-    if any(map(role_of, table.names or [])) and (packed := _unpacked(table, options)):
-        return packed
     names = table.names or []
-    numbered = [at for at, name in enumerate(names) if _NUMBERED.fullmatch(simplified(name))]
+    is_named = any(map(role_of, names))
+    if is_named and (packed := _unpacked(table, options)):
+        return packed
+    numbered = [column for column in table.each() if _NUMBERED.fullmatch(column.key)]
     others = [role_of(name) for name in names if simplified(name) not in ("item", "items")]
-    has_own = ("rating", 0) in others or ("item", 0) in others
-    if len(numbered) > 1 and not has_own:
-        return _of_numbered_columns(table, numbered)
+    if len(numbered) > 1 and ("rating", 0) not in others and ("item", 0) not in others:
+        # item 1, item 2, ...: the columns beside them may name the user, the order and the time.
+        kept = [column for column in table.each() if _describes_a_basket(column.name)]
+        items = pd.Series([list(filter(None, row)) for row in _rows(numbered)], dtype=object)
+        table = replace(table, names=[*(column.name for column in kept), "item"])
+        return unnested(replace(table, columns=[*(c.cells for c in kept), items]), ReadOptions())
     is_unnamed = all(name.isdigit() or not name for name in names)
     is_guess = options.layout is None and is_unnamed and options.user_column is None
-    if options.layout or (is_guess and look_like_baskets(_rows(table.head(_SAMPLE)))):
-        if any(map(role_of, names)):
-            return table
-        baskets = ((table.place(at), row) for at, row in enumerate(_rows(table)))
+    heads = (column.head(_SAMPLE) for column in table.each())
+    if not is_named and (options.layout or (is_guess and look_like_baskets(_rows(heads)))):
+        baskets = ((table.place(at), row) for at, row in enumerate(_rows(table.each())))
         return table_of_baskets(baskets, table.source, table.facts, is_guess)
     return table
 
 
-def _rows(table: Table) -> list[Row]:
-    return list(zip(*map(cell_texts, table.columns), strict=True))
+def _describes_a_basket(name: str) -> bool:
+    return role_name(name) in ("user", "time") or names_an_order(name)
 
 
-def _of_numbered_columns(table: Table, numbered: list[int]) -> Table:
-    """item 1, item 2, ...: the columns beside them may name the user, the order and the time."""
-    named = enumerate(table.names or [])
-    kept = {at: n for at, n in named if role_name(n) in ("user", "time") or names_an_order(n)}
-    rows = zip(*(cell_texts(table.columns[at]) for at in numbered), strict=True)
-    items = pd.Series([list(filter(None, row)) for row in rows], dtype=object)
-    columns = [*(table.columns[at] for at in kept), items]
-    return unnested(replace(table, names=[*kept.values(), "item"], columns=columns), ReadOptions())
+def _rows(columns: Iterable[Column]) -> list[Row]:
+    return list(zip(*(column.parse_texts().tolist() for column in columns), strict=True))
 
 
 def _unpacked(table: Table, options: ReadOptions) -> Table | None:
     """A column of JSON records, of lists such as ['a', 'b'] or, under a plural name, of a|b."""
-    head, names = table.head(_SAMPLE), list(table.names or [])
-    items = [at for at, name in enumerate(names) if role_name(name) == "item"]
-    items += [at for at, name in enumerate(names) if simplified(name) in _HEADINGS]
-    items = items or [at for at, name in enumerate(names) if simplified(name) in LIST_NAMES]
-    for at in items or range(len(names)):
-        cells = list(filter(None, cell_texts(head.columns[at])))
-        if not cells or not is_string(head.columns[at]):
+    columns = table.each()
+    items = [column for column in columns if role_name(column.name) == "item"]
+    items += [column for column in columns if _LIST_HEADING.fullmatch(column.key)]
+    items = items or [column for column in columns if column.key in LIST_NAMES]
+    for column in items or columns:
+        head = column.head(_SAMPLE)
+        cells = list(filter(None, head.parse_texts()))
+        if not cells or not is_string(head.cells):
             continue
-        split: Callable[[str], Any] | None = None
         if any('"' in cell for cell in cells) and all(map(_RECORDS.match, cells)):
-            split = json.loads
-        elif all(map(_LIST.fullmatch, cells)) and (items or not role_of(names[at])):
+            split: Callable[[str], Any] = json.loads
+        elif all(map(_LIST.fullmatch, cells)) and (items or not role_of(column.name)):
             split = _written_list
-        elif items:
-            split = _splitter(_list_mark(names, at, cells, options))
-        if split is None:
+        elif items and (mark := _list_mark(column, cells, options)):
+            split = partial(_split, mark)
+        else:
             continue
         with suppress(ValueError, RecursionError):
-            columns = list(table.columns)
-            values = [split(cell) if cell else None for cell in cell_texts(columns[at])]
-            columns[at] = pd.Series(values, dtype=object)
-            if split is not json.loads and role_name(names[at]) != "item":
-                names[at] = "item"
-            return unnested(replace(table, names=names, columns=columns), options)
+            values = [split(cell) if cell else None for cell in column.parse_texts()]
+            lists = table.with_cells(column.at, pd.Series(values, dtype=object))
+            if split is not json.loads and role_name(column.name) != "item":
+                lists.names = list(table.names or [])
+                lists.names[column.at] = "item"
+            return unnested(lists, options)
     return None
 
 
-def _list_mark(names: list[str], at: int, cells: list[str], options: ReadOptions) -> str:
+def _list_mark(column: Column, cells: list[str], options: ReadOptions) -> str:
     """What parts the items in a column's cells: a character, "(" for tuples, or nothing."""
-    name = simplified(names[at])
     mark = ""
-    if _PLURAL.search(name) or options.layout == "baskets":
-        mark = _mark_among(cells, "|;, " if name.endswith("ids") else "|;,")
-    elif "rating" not in map(role_name, names):  # a rating is of one item
+    if _PLURAL.search(column.key) or options.layout == "baskets":
+        mark = _mark_among(cells, "|;, " if column.key.endswith("ids") else "|;,")
+    elif "rating" not in map(role_name, column.table.names or []):  # a rating is of one item
         # Under a singular name, only if the parts are drawn from one set.
         mark = _mark_among(cells, "|;")
-        split = _splitter(mark)
-        mark = mark if split and look_like_baskets(list(map(split, cells))) else ""
-    if options.plan is None:
-        return mark
-    marks = options.plan.meanings("lists")
+        mark = mark if mark and look_like_baskets([_split(mark, cell) for cell in cells]) else ""
+    marks = options.meanings("lists")
     if mark or any(re.search("[|;,]", cell) for cell in cells):
-        marks.setdefault(names[at], mark)
-    return marks.get(names[at], "")
+        marks.setdefault(column.name, mark)
+    return marks.get(column.name, "")
+
+
+def _split(mark: str, cell: str) -> list[Any]:
+    if mark == "(":
+        return _written_list(_TUPLE.sub(r"[\1]", cell)) if cell[-1] == ")" else [cell]
+    return [part for part in cell.split(mark) if part.strip()]
 
 
 def _mark_among(cells: list[str], marks: str) -> str:
@@ -229,14 +226,6 @@ def _mark_among(cells: list[str], marks: str) -> str:
         if parts and len(set(parts)) < sum(cell.count(mark) + 1 for cell in wholes):
             return mark
     return ""
-
-
-def _splitter(mark: str) -> Callable[[str], list[Any]] | None:
-    if mark == "(":
-        return lambda cell: _written_list(_TUPLE.sub(r"[\1]", cell)) if cell[-1] == ")" else [cell]
-    if mark:
-        return lambda cell: [part for part in cell.split(mark) if part.strip()]
-    return None
 
 
 def _written_list(cell: str) -> list[Any]:

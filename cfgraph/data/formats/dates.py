@@ -13,14 +13,14 @@ from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import Table, distinct_texts, is_filled, is_numeric, is_string
+from cfgraph.data.formats.table import Column, Table, is_filled, is_numeric, is_string
 from cfgraph.data.times import NO_TIME
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b,?(.*)")
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
 _CLOCK = re.compile(r"(?<![\d:])\d{1,2}:\d\d(:\d\d)?([.,]\d+)?(\s*[+-]\d\d:?\d\d)?")
 _HAS_DATE = re.compile(r"\d\d.*\d")  # without one, pandas would take today's
-_ORDERS = ("dmy", "mdy", "ymd")
+ORDERS = ("dmy", "mdy", "ymd")
 _LATEST = 9.2e18
 _NEVER = ("0000-00-00", "0001-01-01")  # no date, as MySQL and Go write it
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by digits
@@ -42,16 +42,16 @@ _ZONES |= {"EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "HS
 
 
 def parse_times(
-    table: Table, at: int, date_format: str | None, usual: str | None = None
+    column: Column, date_format: str | None, usual: str | None = None
 ) -> tuple[Indices, Flags]:
     """The times of a column, `NO_TIME` where a cell is empty or bad, and which cells are bad.
 
     `usual` is "dmy", "mdy" or "ymd", for dates that do not show which they are.
     """
-    column = table.columns[at]
-    if date_format is None and (times := _cast(column, table)) is not None:
+    table = column.table
+    if date_format is None and (times := _cast(column.cells, table)) is not None:
         return _without_zeros(times), np.zeros(len(times), bool)
-    codes, texts = distinct_texts(column)
+    codes, texts = column.distinct()
     present = np.array([is_filled(t) and not t.startswith(_NEVER) for t in texts], bool)
     present &= np.array([bool(text.strip("0.")) for text in texts], bool)  # a stray 0 is no date
     numeric = np.array([bool(_NUMBER.fullmatch(text)) for text in texts], bool)
@@ -65,20 +65,17 @@ def parse_times(
     return _without_zeros(times[codes]), bad[codes]
 
 
-def parse_planned_times(table: Table, at: int, options: ReadOptions) -> tuple[Indices, Flags]:
+def parse_planned_times(column: Column, options: ReadOptions) -> tuple[Indices, Flags]:
     """As `parse_times`, with the pattern or the order of day and month that earlier files had."""
-    if options.plan is None:
-        return parse_times(table, at, options.date_format)
-    name = table.name_of(at)
-    formats = options.plan.meanings("dates")
-    usual = formats.get(name, next(reversed(formats.values()), None))
+    formats = options.meanings("dates")
+    usual = formats.get(column.name, next(reversed(formats.values()), None))
     pattern = options.date_format
-    if pattern is None and usual not in (None, *_ORDERS):
-        is_readable = (parse_times(table.head(100), at, usual)[0] != NO_TIME).any()
+    if pattern is None and usual not in (None, *ORDERS):
+        is_readable = (parse_times(column.head(100), usual)[0] != NO_TIME).any()
         pattern = usual if is_readable else None
-    parsed = parse_times(table, at, pattern, usual if usual in _ORDERS else None)
-    if pattern or table.facts.get("dates") in _ORDERS:
-        formats[name] = pattern or table.facts["dates"]
+    parsed = parse_times(column, pattern, usual if usual in ORDERS else None)
+    if pattern or column.table.facts.get("dates") in ORDERS:
+        formats[column.name] = pattern or column.table.facts["dates"]
     return parsed
 
 
@@ -94,7 +91,7 @@ def parse_moment(value: object, name: str) -> int:
     table = Table(option(name), None, [pa.chunked_array([[text]])], lambda _: "its value")
     if re.fullmatch(r"(19|20)\d\d", text):
         return int(pd.Timestamp(text).value)
-    moment = int(parse_times(table, 0, None)[0][0])
+    moment = int(parse_times(table.column(0), None)[0][0])
     if moment == NO_TIME:
         raise CfgraphError(f"{option(name)} {quoted(value)} is not a date. Write it as 2026-03-31.")
     return moment
@@ -153,7 +150,7 @@ def _from_numbers(numbers: Array, table: Table) -> Indices:
 def _from_texts(
     texts: list[str], codes: Indices, table: Table, date_format: str | None, usual: str | None
 ) -> Indices:
-    if date_format in (None, "dmy", "mdy", "ymd"):
+    if date_format in (None, *ORDERS):
         matches = [_DAY_AND_MONTH.fullmatch(text) for text in texts]
         if any(matches):
             order = date_format or _order(matches, codes, table, usual)
@@ -213,7 +210,7 @@ def _order(matches: list[Any], codes: Indices, table: Table, usual: str | None) 
     unclear = [match for match in found if int(match[1]) != int(match[3]) and match[2] != "."]
     if usual or not unclear:
         return usual or "dmy"
-    row = int(np.argmax(codes == matches.index(unclear[0])))
+    row = np.argmax(codes == matches.index(unclear[0]))
     raise CfgraphError(
         f"{table.where(row)}: the date {quoted(unclear[0][0])} may have the day or the month "
         f"first. Say which with {option('date_format', 'dmy')} or {option('date_format', 'mdy')}."

@@ -21,15 +21,14 @@ from cfgraph.base.threads import thread_count
 from cfgraph.data.formats.baskets import look_like_baskets, table_of_baskets
 from cfgraph.data.formats.names import names_an_order, role_name, role_of, simplified
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.sources import MAX_LINE, arrow_reader, long_line
-from cfgraph.data.formats.table import (
-    MARKS,
+from cfgraph.data.formats.sources import (
     MAX_COLUMNS,
-    Row,
-    Table,
-    is_number,
+    MAX_LINE,
+    arrow_reader,
+    long_line,
     require_width,
 )
+from cfgraph.data.formats.table import MARKS, Row, Table, is_number
 
 _SPACES = " "
 _UNIT = "\x1f"  # stands in for a separator of several characters, or for none
@@ -82,8 +81,8 @@ class _Text:
                 "rows after it would be lost. Close or remove it."
             ) from error
 
-    def sample(self) -> list[tuple[int, list[str]]]:
-        return list(islice(self.rows(), _SAMPLE_ROWS))
+    def sample(self, separator: str) -> list[list[str]]:
+        return [row for _, row in islice(replace(self, separator=separator).rows(), _SAMPLE_ROWS)]
 
     def from_line(self, line: int) -> "_Text":
         start = self.start
@@ -119,16 +118,22 @@ def read_delimited(data: bytes, source: str, options: ReadOptions, least: int) -
             f"{option('sep')} cannot be {quoted(separator)}; use a character such as ';'."
         )
     text = _Text(data, separator or _UNIT, source).from_line(skip + 1)
-    _require_width(text, source)
-    if not separator and _is_as_planned(text, options):
-        usual = {"sep": _usual_separator(options), "layout": "long"}
-        usual["skip_rows"] = options.skip_rows or options.usual("skip_rows")
-        return read_delimited(data, source, replace(options, **usual), least)
+    top = data[text.start : text.from_line(text.first_line + 1).start]
+    if len(top) > MAX_COLUMNS:  # before any guessing, which would take long on such a line
+        outside_quotes = b"".join(top.split(b'"')[::2])
+        require_width(max(map(outside_quotes.count, b",;\t|")) + 1, source)
+    usual = _usual_separator(options)
+    if usual and not (separator or options.layout or options.header):
+        rows = text.sample(usual)  # a few without a header say too little for any guess
+        if usual_width(rows)[0] > 1 and _is_as_planned(rows, options):
+            skip_rows = options.skip_rows or options.usual("skip_rows")
+            options = replace(options, sep=usual, layout="long", skip_rows=skip_rows)
+            return read_delimited(data, source, options, least)
     if least > 1 and (table := _blocks(text, source, options) or _baskets(text, source, options)):
         return table
     if not separator:
         text = replace(text, separator=_separator(text, options, least))
-    sample = text.sample()
+    sample = list(islice(text.rows(), _SAMPLE_ROWS))
     rows = [row for _, row in sample]
     start, has_header = find_start(rows, options, least)
     names = [name.strip() for name in rows[start]] if has_header and rows else None
@@ -157,23 +162,6 @@ def _usual_separator(options: ReadOptions) -> Any:
     return None if separator == _SHOWN[_UNIT] else _SPELLED.get(separator, separator)
 
 
-def _is_as_planned(text: _Text, options: ReadOptions) -> bool:
-    """A few rows without a header say too little for any guess."""
-    separator = _usual_separator(options)
-    if separator is None or options.layout or options.header:
-        return False
-    rows = [row for _, row in replace(text, separator=separator).sample()]
-    return usual_width(rows)[0] > 1 and is_as_planned_without_header(rows, options)
-
-
-def _require_width(text: _Text, source: str) -> None:
-    """Before any guessing, which would take long on such a line."""
-    first = text.data[text.start : text.from_line(text.first_line + 1).start]
-    if len(first) > MAX_COLUMNS:
-        outside_quotes = b"".join(first.split(b'"')[::2])
-        require_width(max(map(outside_quotes.count, b",;\t|")) + 1, source)
-
-
 def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
     if options.header or (options.layout != "baskets" and (options.layout or options.user_column)):
         return None
@@ -186,13 +174,12 @@ def _baskets(text: _Text, source: str, options: ReadOptions) -> Table | None:
     if not counts[mark] and not re.search(rb"[^\w\s-]", head):
         # Spaces part numbers and codes. Between words they may be part of a name.
         mark = marks[-1] if all(re.search(rb"\d", word) for word in head.split()[:-1]) else mark
-    text = replace(text, separator=mark)
-    rows = [row for _, row in text.sample()]
+    rows = text.sample(mark)
     if not rows or not (options.layout or look_like_baskets(rows)):
         return None
     if filled(rows[0]) > 1 and any(role_of(cell) or names_an_order(cell) for cell in rows[0][:3]):
         return None
-    baskets = ((f"line {line}", row) for line, row in text.rows())
+    baskets = ((f"line {line}", row) for line, row in replace(text, separator=mark).rows())
     facts = {"format": "text", "separator": _SHOWN.get(mark, mark), "header": False}
     return table_of_baskets(baskets, source, facts, not options.layout)
 
@@ -220,7 +207,7 @@ def _blocks(text: _Text, source: str, options: ReadOptions) -> Table | None:
 
 def _separator(text: _Text, options: ReadOptions, least: int) -> str:
     def merit(separator: str) -> tuple[bool, bool, float, int]:
-        rows = [row for _, row in replace(text, separator=separator).sample()]
+        rows = text.sample(separator)
         width, share = usual_width(rows)
         named = any(named_roles(row, options) >= 2 for row in rows[:50] if len(row) >= width - 1)
         is_headed = any(len(row) == width and named_roles(row, options) for row in rows[:2])
@@ -312,11 +299,11 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
 
 def named_roles(row: Row, options: ReadOptions) -> int:
     """How many different roles the cells of a row name."""
-    wanted = [value for key, value in vars(options).items() if key.endswith("_column")]
+    wanted = list(options.told_columns().values())
     if options.plan is not None:
         wanted += [name for name, role in options.plan.columns.items() if role]
     given = {simplified(name) for name in wanted if name and not str(name).isdigit()} - {"none"}
-    roles = {found[0] for cell in row if (found := role_of(cell))}
+    roles = set(map(role_name, row)) - {None}
     return len(roles | (given & {simplified(cell) for cell in row if not role_of(cell)}))
 
 
@@ -343,12 +330,12 @@ def find_start(rows: Sequence[Row], options: ReadOptions, least: int) -> tuple[i
     start = next((at for at, row in enumerate(rows) if is_data(row)), 0)
     if options.header is not None:
         return start, options.header
-    if is_as_planned_without_header(rows[start:], options):
+    if _is_as_planned(rows[start:], options):
         return start, False
     return start, bool(rows) and _is_header(rows[start], rows[start + 1 :], options)
 
 
-def is_as_planned_without_header(rows: Sequence[Row], options: ReadOptions) -> bool:
+def _is_as_planned(rows: Sequence[Row], options: ReadOptions) -> bool:
     """Whether earlier files had no header, and these rows have the same form."""
     if options.usual("header") is not False or options.usual("layout") != "long":
         return False

@@ -15,11 +15,14 @@ from cfgraph.base.notices import notice
 from cfgraph.data.formats.names import role_name, role_of, simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.parquet import ParquetColumns
-from cfgraph.data.formats.table import Table, cell_texts, require_width, text_cells
+from cfgraph.data.formats.sources import require_width
+from cfgraph.data.formats.table import Table, cell_texts, text_cells
 from cfgraph.data.ids import id_text
 
 LISTS = (list, set, frozenset, np.ndarray)  # a tuple can be an id
-_DEEPEST, _NO_ITEM = 8, 99
+_NESTED = (dict, *LISTS)
+_DEEPEST = 8
+_NO_ITEM = 99
 LIST_NAMES = {"basket", "cart", "skus", "productids", "itemids", "history", "purchases", "sequence"}
 _MOST_FIELDS = 1000  # more than exports have; each becomes a column, as long as the table
 _Column = tuple[str, Any]
@@ -27,7 +30,7 @@ _Column = tuple[str, Any]
 
 def column_of(cells: list[Any]) -> Any:
     """Text, unless a cell is nested."""
-    if any(isinstance(cell, (dict, *LISTS)) for cell in cells):
+    if any(isinstance(cell, _NESTED) for cell in cells):
         return pd.Series(cells, dtype=object)
     return text_cells(cells)
 
@@ -65,8 +68,8 @@ def unnested(table: Table, options: ReadOptions) -> Table:
     for _ in range(_DEEPEST):
         for at in _keyed_by_ids(columns, table.source):
             keyed.append(columns[at])
-            columns[at] = _with_known_fields(columns[at], options)
-        columns = [flat for column in columns for flat in _flattened(column, table.source)]
+            columns[at] = _with_known_fields(*columns[at], options)
+        columns = [flat for column in columns for flat in _flattened(*column, table.source)]
         if any(_holds(column, dict) for _, column in columns):
             continue
         lists = [at for at, (_, column) in enumerate(columns) if _holds(column, LISTS)]
@@ -91,21 +94,17 @@ def unnested(table: Table, options: ReadOptions) -> Table:
 
 def _needs_it(table: Table, options: ReadOptions) -> bool:
     if not isinstance(table.columns, ParquetColumns):
-        return any(_holds(column, (dict, *LISTS)) for column in table.columns)
+        return any(_holds(column, _NESTED) for column in table.columns)
     flat = [each.name for each in table.columns.schema if not pa.types.is_nested(each.type)]
     roles = {role_name(name) for name in flat}
-    asked = _asked_for(options)
+    asked = map(str, options.told_columns().values())
     is_enough = roles >= {"user", "item"} and all(name in flat or name == "none" for name in asked)
     return len(flat) < len(table.columns) and not is_enough
 
 
-def _asked_for(options: ReadOptions) -> list[str]:
-    return [str(name) for key, name in vars(options).items() if key.endswith("_column") and name]
-
-
 def _keyed_by_ids(columns: list[_Column], source: str) -> list[int]:
     """The columns of objects whose keys are too many to be the names of fields."""
-    nested = [at for at, (_, column) in enumerate(columns) if _holds(column, (dict, *LISTS))]
+    nested = [at for at, (_, column) in enumerate(columns) if _holds(column, _NESTED)]
     if len(nested) > _MOST_FIELDS:
         raise _ids_as_keys([columns[at][0] for at in nested], source)
     widths = {at: len(_keys_in(columns[at][1])) for at in nested if _holds(columns[at][1], dict)}
@@ -124,15 +123,11 @@ def _keys_in(column: Any) -> set[Any]:
     return set().union(*_objects_in(column))
 
 
-def _with_known_fields(named: _Column, options: ReadOptions) -> _Column:
+def _with_known_fields(name: str, column: Any, options: ReadOptions) -> _Column:
     """Only the keys that name a role, or lead to a column that the caller named."""
-    name, column = named
-    asked = [f"{each}." for each in _asked_for(options)]
-    known = {
-        key
-        for key in _keys_in(column)
-        if role_name(id_text(key)) or any(each.startswith(f"{name}.{key}.") for each in asked)
-    }
+    asked = [f"{each}." for each in options.told_columns().values()]
+    known = {key for key in _keys_in(column) if role_name(id_text(key))}
+    known |= {k for k in _keys_in(column) if any(a.startswith(f"{name}.{k}.") for a in asked)}
     cells = [{key: own[key] for key in own if key in known} for own in _objects_in(column)]
     return name, pd.Series(cells, dtype=object)
 
@@ -148,11 +143,11 @@ def _settle_keyed(
         notice(f"{source}: skipped the keys of {listed(names, 3)} that seem to be ids.")
         return []
     values = (value for own in _objects_in(keyed[0][1]) for value in own.values())
-    if len(keyed) > 1 or any(isinstance(value, (dict, *LISTS)) for value in values):
+    if len(keyed) > 1 or any(isinstance(value, _NESTED) for value in values):
         raise _ids_as_keys(names, source)
     present = dict(others)
     # A column per item, as in a wide table.
-    return [named for named in _flattened(keyed[0], source) if named[0] not in present]
+    return [named for named in _flattened(*keyed[0], source) if named[0] not in present]
 
 
 def _ids_as_keys(names: list[str], source: str) -> CfgraphError:
@@ -178,10 +173,9 @@ def _cells(column: Any) -> list[Any]:
     return [cell and dict(cell) for cell in cells] if pa.types.is_map(column.type) else cells
 
 
-def _flattened(named: _Column, source: str) -> list[_Column]:
-    name, column = named
+def _flattened(name: str, column: Any, source: str) -> list[_Column]:
     if not _holds(column, dict):
-        return [named]
+        return [(name, column)]
     return [(f"{name}.{key}", inner) for key, inner in columns_of(_cells(column), source)]
 
 
@@ -195,7 +189,7 @@ def _item_tier(name: str, column: Any, options: ReadOptions) -> int:
 
 
 def _tier_within(name: str, value: Any, depth: int) -> int:
-    if isinstance(value, (dict, *LISTS)):
+    if isinstance(value, _NESTED):
         inner = [(name, each) for each in islice(value, 200)]
         if isinstance(value, dict):
             inner = [(f"{name}.{key}", each) for key, each in value.items()]

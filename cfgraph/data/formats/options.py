@@ -81,6 +81,14 @@ class ReadOptions:
         """What an option was for the earlier files, whether it was given or guessed."""
         return None if self.plan is None else self.plan.usual(name)
 
+    def meanings(self, subject: str) -> dict[str, Any]:
+        """The plan's. Without a plan, what is added to them is lost."""
+        return (self.plan or Plan()).meanings(subject)
+
+    def told_columns(self) -> dict[str, Any]:
+        """The options that name a column, as far as they are given."""
+        return {key: own for key, own in vars(self).items() if key.endswith("_column") and own}
+
     def __post_init__(self) -> None:
         require_choice("feedback", self.feedback, ("auto", "ratings", "likes", "interactions"))
         if self.layout is not None:

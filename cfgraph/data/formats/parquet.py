@@ -1,8 +1,8 @@
 """Parquet files, read a column at a time, and only if it fits in memory once it is decoded."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from threading import Lock
 from typing import Any
 
@@ -10,19 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cfgraph.base.errors import CfgraphError, printable
-from cfgraph.data.formats.sources import arrow_reader, size_limit, too_large
-from cfgraph.data.formats.table import LazyColumns, Table, require_width
+from cfgraph.data.formats.sources import arrow_reader, require_width, size_limit, too_large
 
 _GUESSED_FROM = 200  # characters of a cell
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # Arrow reads neither as a dictionary
-
-
-def read_parquet(data: bytes, name: str) -> Table:
-    with _refusing(name):
-        columns = ParquetColumns(data, name)
-    names = [re.sub(r"^__index_level_\d+__$", "", field.name) for field in columns.schema]
-    return Table(name, names, columns, lambda row: f"row {row + 1}", {"format": "parquet"})
 
 
 @contextmanager
@@ -37,23 +29,33 @@ def _refusing(name: str) -> Iterator[None]:
         ) from error
 
 
-class ParquetColumns(LazyColumns):
+class ParquetColumns(Sequence[Any]):
     def __init__(self, data: bytes, name: str) -> None:
         import pyarrow.parquet as pq
 
-        plain = pq.ParquetFile(arrow_reader(data))
-        self.schema, self._name, self._used, self._lock = plain.schema_arrow, name, 0, Lock()
-        require_width(len(self.schema), name)
-        self._facts = plain.metadata
-        # A text that repeats stays one text until its size is known.
-        leaves = map(plain.schema.column, range(self._facts.num_columns))
-        texts = [
-            leaf.path
-            for at, leaf in enumerate(leaves)
-            if leaf.physical_type == "BYTE_ARRAY" and not _has_deltas(self._chunks_of_leaf(at))
-        ]
-        self._file = pq.ParquetFile(arrow_reader(data), read_dictionary=texts)
-        super().__init__(len(self.schema), self._facts.num_rows, self._whole)
+        self._name = name
+        self._used = 0  # bytes
+        self._lock = Lock()
+        self._load = cache(self._whole)
+        with _refusing(name):
+            plain = pq.ParquetFile(arrow_reader(data))
+            self.schema = plain.schema_arrow
+            require_width(len(self.schema), name)
+            self._facts = plain.metadata
+            self.rows = plain.metadata.num_rows
+            # A text that repeats stays one text until its size is known.
+            texts = [
+                leaf.path
+                for at, leaf in enumerate(plain.schema)
+                if leaf.physical_type == "BYTE_ARRAY" and not _has_deltas(self._chunks_of_leaf(at))
+            ]
+            self._file = pq.ParquetFile(arrow_reader(data), read_dictionary=texts)
+
+    def __len__(self) -> int:
+        return len(self.schema)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._load(range(len(self))[at])
 
     def _chunks_of_leaf(self, leaf: int) -> list[Any]:
         return [self._facts.row_group(k).column(leaf) for k in range(self._facts.num_row_groups)]

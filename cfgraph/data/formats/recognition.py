@@ -19,9 +19,9 @@ from cfgraph.data.formats.delimited import find_start, named_roles, read_delimit
 from cfgraph.data.formats.names import role_name, role_of
 from cfgraph.data.formats.nested import LISTS, columns_of, unnested
 from cfgraph.data.formats.options import ReadOptions, SideOptions
-from cfgraph.data.formats.parquet import decoded, read_parquet
-from cfgraph.data.formats.sources import read_bytes, source_name, to_utf8
-from cfgraph.data.formats.table import Table, count_up, require_width, text_cells
+from cfgraph.data.formats.parquet import ParquetColumns, decoded
+from cfgraph.data.formats.sources import read_bytes, require_width, source_name, to_utf8
+from cfgraph.data.formats.table import Table, count_up, text_cells
 from cfgraph.data.ids import id_text
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how xlsx and xls begin
@@ -47,12 +47,9 @@ def is_table(source: Any) -> bool:
 
 def side_table(source: Any, options: ReadOptions, least: int, **more: str) -> Table:
     """A file beside the ratings. Of the options for those, only the columns' names apply."""
-    if isinstance(options, SideOptions):
-        return read_table(source, replace(options, layout=options.layout or "long"), least, **more)
-    names = {key: value for key, value in vars(options).items() if key.endswith("_column")}
-    return read_table(
-        source, ReadOptions(**names, layout="long", query=options.query), least, **more
-    )
+    if not isinstance(options, SideOptions):
+        options = ReadOptions(**options.told_columns(), query=options.query)
+    return read_table(source, replace(options, layout=options.layout or "long"), least, **more)
 
 
 def read_table(
@@ -92,7 +89,9 @@ def _read(source: Any, options: ReadOptions, least: int, prefer: str) -> Table:
         preferred.insert(0, re.escape(os.path.basename(options.usual("member")).lower()) + "$")
     data = read_bytes(source, options.member, preferred, facts)
     if data.startswith(b"PAR1"):
-        table = read_parquet(data, name)
+        stored = ParquetColumns(data, name)
+        names = [re.sub(r"^__index_level_\d+__$", "", field.name) for field in stored.schema]
+        table = Table(name, names, stored, lambda row: f"row {row + 1}", {"format": "parquet"})
     elif data.startswith(_WORKBOOKS):
         table = _from_workbook(data, name, options, least)
     else:

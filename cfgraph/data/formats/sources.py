@@ -23,6 +23,7 @@ from cfgraph.base.spelling import either, option
 MODEL_MAGIC = b"\x89cfgraph"
 MAX_BYTES = 16 * GIB
 MAX_LINE = 16 * 2**20
+MAX_COLUMNS = 200_000
 _CHUNK = 2 * MAX_LINE
 _TELLING_LINES = 500  # enough to know a code page; a damaged line after them is named
 _OPENERS: dict[bytes, tuple[str, Any]] = {
@@ -106,6 +107,14 @@ def long_line(name: str) -> CfgraphError:
         f"{name} has a line longer than the limit of {MAX_LINE >> 20} MiB. "
         "Check that it is a table with one row per line."
     )
+
+
+def require_width(count: int, source: str) -> None:
+    if count > MAX_COLUMNS:
+        raise CfgraphError(
+            f"{source} has {count:,} columns, above the limit of {MAX_COLUMNS:,}. "
+            "Save it with one row per user and item."
+        )
 
 
 def _drain(file: Any, name: str) -> bytes:

@@ -5,22 +5,22 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.base.arrays import Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
+from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
+from cfgraph.data.formats.parquet import ParquetColumns
 from cfgraph.data.ids import Vocabulary, id_text, undefuse
 
-MAX_COLUMNS = 200_000
 NEVER_AN_ID = {"(not set)", "(none)", "(null)", "(blank)", "<null>", "<na>", "#n/a", "\\n"}
 NEVER_AN_ID |= {"(empty)", "[null]", "undefined"}
 EMPTY = NEVER_AN_ID | {"", "na", "n/a", "nan", "nat", "null", "none", "-", "?"}
@@ -41,24 +41,12 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d\d)*([,' \xa0\u202f]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' \xa0\u202f]\d{3})+(,\d*)?"),
 }
+_HAS_MILLS = re.compile("KWD|BHD|OMR|JOD|TND|LYD|KD|DT")  # currencies with three decimals
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d\d)*([.,]\d{3})+")
+_SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
+_NO_OPTIONS = ReadOptions()
 Row = Sequence[str]
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-
-
-class LazyColumns(Sequence[Any]):
-    """Each column is loaded when it is first used."""
-
-    def __init__(self, count: int, rows: int, load: Callable[[int], Any]) -> None:
-        self._count, self.rows, self._load = count, rows, cache(load)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, at: Any) -> Any:
-        return self._load(range(self._count)[at])
-
-    def head(self, at: int, rows: int) -> Any:
-        return self[at][:rows]
 
 
 def text_cells(cells: Iterable[Any]) -> Any:
@@ -80,42 +68,198 @@ class Table:
     objects: tuple[str, ...] = ()  # the columns whose objects became columns with dotted names
 
     def __len__(self) -> int:
-        if isinstance(self.columns, LazyColumns):
+        if isinstance(self.columns, ParquetColumns):
             return self.columns.rows
         return len(self.columns[0]) if len(self.columns) else 0
 
-    def head(self, rows: int) -> "Table":
-        """The first rows, for guessing. A column is cut only when it is looked at."""
-        columns = self.columns
+    def column(self, at: int) -> "Column":
+        return Column(self, at)
 
-        def first(at: int) -> Any:
-            if isinstance(columns, LazyColumns):
-                return columns.head(at, rows)
-            return getattr(columns[at], "iloc", columns[at])[:rows]
+    def each(self) -> list["Column"]:
+        return [Column(self, at) for at in range(len(self.columns))]
 
-        cut = LazyColumns(len(columns), min(rows, len(self)), first)
-        return replace(self, columns=cut, facts=dict(self.facts))
+    def with_cells(self, at: int, cells: Any) -> "Table":
+        columns = list(self.columns)
+        columns[at] = cells
+        return replace(self, columns=columns)
 
     def take(self, rows: Indices) -> "Table":
         columns = [column.take(rows) for column in self.columns]
         return replace(self, columns=columns, place=lambda row: self.place(rows[row]), records=None)
 
-    def where(self, row: int) -> str:
-        return f"{self.source}, {self.place(row)}"
-
-    def name_of(self, column: int) -> str:
-        return (self.names[column] if self.names else "") or f"column {column + 1}"
+    def where(self, row: SupportsInt) -> str:
+        return f"{self.source}, {self.place(int(row))}"
 
     @property
     def is_text(self) -> bool:
         return "separator" in self.facts
 
 
-def require_width(count: int, source: str) -> None:
-    if count > MAX_COLUMNS:
+class Column:
+    """One column of a table, which is not loaded until its cells are used."""
+
+    def __init__(self, table: Table, at: int) -> None:
+        self.table = table
+        self.at = at
+        self.name = (table.names[at] if table.names else "") or f"column {at + 1}"
+
+    @property
+    def key(self) -> str:
+        return simplified(self.name)
+
+    @property
+    def cells(self) -> Any:
+        return self.table.columns[self.at]
+
+    def holding(self, cells: Any) -> "Column":
+        """Other cells under this name. What they show does not become a fact of the table."""
+        facts = dict(self.table.facts)
+        return Column(replace(self.table, names=[self.name], columns=[cells], facts=facts), 0)
+
+    def head(self, rows: int) -> "Column":
+        if isinstance(self.table.columns, ParquetColumns):
+            return self.holding(self.table.columns.head(self.at, rows))
+        return self.holding(getattr(self.cells, "iloc", self.cells)[:rows])
+
+    def distinct(self) -> tuple[Indices, list[str]]:
+        """Each row's position among the distinct texts (-1 for a null), and those texts."""
+        return distinct_texts(self.cells)
+
+    def test(self, passes: Callable[[str], object]) -> Flags:
+        """Whether each cell passes. A null does not."""
+        codes, texts = self.distinct()
+        return np.array([*map(passes, texts), False], bool)[codes]
+
+    def parse_texts(self) -> Array:
+        return cell_texts(self.cells)
+
+    def quote(self, row: SupportsInt) -> str:
+        return quoted(cell_texts(self.cells.take([int(row)]))[0])
+
+    def parse_titles(self) -> Array:
+        codes, texts = self.distinct()
+        if self.table.is_text:
+            texts = undefuse(pa.array(texts, pa.string())).to_pylist()
+        return np.array([*texts, ""], object)[codes]
+
+    def parse_ids(self) -> tuple[Vocabulary, Indices]:
+        """The ids, and each row's index among them, -1 where the cell is empty."""
+        column = self.cells
+        codes, values = distinct_cells(column)
+        kind = np.dtype(column.type.to_pandas_dtype()).name if is_numeric(column) else "text"
+        originals = None if is_numeric(column) or is_string(column) else values
+        if is_string(column):
+            texts = self._tidy(values.cast(pa.string()))
+        else:
+            cells = values.tolist()
+            texts = pa.array([None if own != own else id_text(own) or None for own in cells], "str")
+        if kind.startswith("float"):
+            if np.nanmax(np.abs(cells), initial=0) >= 2.0 ** (np.finfo(kind).nmant + 1):
+                raise CfgraphError(
+                    f"The ids in {quoted(self.name)} of {self.table.source} are floats too large "
+                    "to be exact, so distinct ones may have merged. Load them as text or whole "
+                    "numbers."
+                )
+            kind = "float64"
+        vocabulary, indices = Vocabulary.of(texts, kind, originals)
+        is_sorted = np.array_equal(indices, np.arange(len(indices)))
+        if is_sorted and codes.flags.writeable:
+            return vocabulary, codes
+        return vocabulary, np.append(indices, np.int32(-1))[codes]
+
+    def parse_id_texts(self) -> Array:
+        """Each row's id, which is empty where the cell is."""
+        ids, indices = self.parse_ids()
+        return np.append(ids.texts, "")[indices]
+
+    def _tidy(self, texts: pa.Array) -> pa.Array:
+        texts = pc.utf8_trim_whitespace(texts)
+        if pc.string_is_ascii(texts).false_count:
+            texts = pa.array(map(id_text, texts.to_pylist()), pa.string())
+        if self.table.is_text:
+            # A spreadsheet keeps the zeros of ="007".
+            texts = pc.replace_substring_regex(undefuse(texts), r'^="([^"]*)"$', r"\1")
+            if pc.any(pc.match_substring_regex(texts, ROUNDED_ID)).as_py():
+                notice(
+                    f"{self.table.source} has ids such as 1.23E+12, which a spreadsheet has "
+                    "rounded, so distinct ones may have merged. Export them as text."
+                )
+        texts = pc.if_else(pc.equal(texts, ""), None, texts)
+        whole = pc.match_substring_regex(texts, r"^-?\d+\.0+$")
+        gap = pc.is_in(pc.utf8_lower(texts), pa.array(EMPTY))
+        if pc.any(whole).as_py() and pc.all(pc.or_(whole, gap)).as_py():
+            # pandas writes whole numbers as floats once a column has a gap.
+            return pc.if_else(gap, None, pc.replace_substring_regex(texts, r"\.0+$", ""))
+        return texts
+
+    def parse_numbers(self, options: ReadOptions = _NO_OPTIONS) -> tuple[Floats, Flags]:
+        """The numbers, NaN where a cell is empty or bad, and which cells are bad."""
+        if is_numeric(self.cells):
+            return _checked(self.cells.cast(pa.float64(), safe=False).to_numpy(), options)
+        codes, texts = self.distinct()
+        decimal = options.decimal or self._decimal_mark(texts, codes, self._usual_mark(options))
+        if not options.decimal and any(map(_IS_MARKED.search, texts)):
+            options.meanings("decimals")[self.name] = decimal
+        if decimal == ",":
+            self.table.facts["decimal"] = decimal
+        parsed = [math.nan if t == options.missing else number_of(t, decimal) for t in texts]
+        values, bad = _checked(np.array([*parsed, math.nan]), options)
+        return values[codes], bad[codes] if bad.any() else np.zeros(len(codes), bool)
+
+    def parse_values(self, options: ReadOptions) -> tuple[Floats, Flags]:
+        """As `parse_numbers`, but a column of marks such as Y and N holds 1 and 0."""
+        numbers, bad = self.parse_numbers(options)
+        if bad.any():
+            codes, texts = self.distinct()
+            if all(text.lower() in MARKS for text in texts):
+                marks = [float(MARKS[text.lower()]) if text else np.nan for text in texts]
+                return np.array([*marks, np.nan])[codes], np.zeros(len(codes), bool)
+        return numbers, bad
+
+    def parse_amounts(
+        self, is_price: bool, options: ReadOptions = _NO_OPTIONS
+    ) -> tuple[Floats, Flags]:
+        """As `parse_numbers`, with a currency's sign. Prices in several currencies are all bad."""
+        if is_numeric(self.cells):
+            return self.parse_numbers()
+        codes, texts = self.distinct()
+        sign = rf"{_SIGN}|[^\W\d]{{1,7}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
+        currency = re.compile(rf"^({sign})\s*(?=-?\d)|[.,]-+(?=\s|$)|(?<=[\d\s])({sign})$")
+        plain = [currency.sub("", text).strip() for text in texts]
+        is_european = self.table.facts.get("separator") == ";"
+        marked = [text for text in plain if re.search("[.,]", text)]
+        decimal = options.decimal
+        is_unclear = marked and all(map(_THOUSANDS.fullmatch, marked))
+        if is_unclear and not (decimal or self._usual_mark(options)):
+            decimal = "," if is_european else "."
+            is_signed = plain != texts and not any(map(_HAS_MILLS.search, texts))
+            if is_price and (is_european or is_signed or any(map(str.isdigit, plain))):
+                decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
+            options.meanings("decimals")[self.name] = decimal
+        bare = self.holding(text_cells([*plain, ""]))
+        bare.table.place = lambda _: self.name
+        numbers, bad = bare.parse_numbers(ReadOptions(decimal=decimal, plan=options.plan))
+        signs = {re.sub(r"[-+\d\s.,'()]", "", texts[k]) for k in np.flatnonzero(~np.isnan(numbers))}
+        bad = bad | (is_price and len(signs - {""}) > 1)
+        return np.where(bad, np.nan, numbers)[codes], bad[codes]
+
+    def _usual_mark(self, options: ReadOptions) -> str | None:
+        """The decimal mark that this column had in earlier files."""
+        return options.usual("decimal") or (options.usual("decimals") or {}).get(self.name)
+
+    def _decimal_mark(self, texts: list[str], codes: Indices, usual: str | None) -> str:
+        commas = [text for text in texts if re.fullmatch(r"[-+−]?[\d. ]*,\d+", text)]
+        if any(not _GROUPED["."].fullmatch(text) for text in commas):
+            return ","
+        points = [text for text in texts if "." in text]
+        if usual and all(map(_GROUPED[","].fullmatch, points)):
+            return usual
+        if points or not commas:
+            return "."
+        where = self.table.where(np.argmax(codes == texts.index(commas[0])))
         raise CfgraphError(
-            f"{source} has {count:,} columns, above the limit of {MAX_COLUMNS:,}. "
-            "Save it with one row per user and item."
+            f"{where}: the comma in {quoted(commas[0])} may mark decimals or thousands. "
+            f"Say which with {option('decimal', ',')} or {option('decimal', '.')}"
         )
 
 
@@ -171,94 +315,9 @@ def distinct_texts(column: Any) -> tuple[Indices, list[str]]:
     return codes, list(map(id_text, values.tolist()))
 
 
-def per_row(column: Any, test: Callable[[str], object]) -> Flags:
-    """Whether each cell passes. A null does not."""
+def cell_texts(column: Any) -> Array:
     codes, texts = distinct_texts(column)
-    return np.array([*map(test, texts), False], bool)[codes]
-
-
-def cell_texts(column: Any) -> list[str]:
-    codes, texts = distinct_texts(column)
-    return np.array([*texts, ""], object)[codes].tolist()
-
-
-def cell_text(column: Any, row: int) -> str:
-    return cell_texts(column.take([row]))[0]
-
-
-def parse_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
-    """The ids of a column and each row's index among them, -1 where the cell is empty."""
-    column = table.columns[at]
-    codes, values = distinct_cells(column)
-    kind = np.dtype(column.type.to_pandas_dtype()).name if is_numeric(column) else "text"
-    originals = None if is_numeric(column) or is_string(column) else values
-    if is_string(column):
-        texts = _tidy(values.cast(pa.string()), table)
-    else:
-        cells = values.tolist()
-        texts = pa.array([None if cell != cell else id_text(cell) or None for cell in cells], "str")
-    if kind.startswith("float"):
-        if np.nanmax(np.abs(cells), initial=0) >= 2.0 ** (np.finfo(kind).nmant + 1):
-            raise CfgraphError(
-                f"The ids in {quoted(table.name_of(at))} of {table.source} are floats too large to "
-                "be exact, so distinct ones may have merged. Load them as text or whole numbers."
-            )
-        kind = "float64"
-    vocabulary, indices = Vocabulary.of(texts, kind, originals)
-    is_sorted = np.array_equal(indices, np.arange(len(indices)))
-    if is_sorted and codes.flags.writeable:
-        return vocabulary, codes
-    return vocabulary, np.append(indices, np.int32(-1))[codes]
-
-
-def _tidy(texts: pa.Array, table: Table) -> pa.Array:
-    texts = pc.utf8_trim_whitespace(texts)
-    if pc.string_is_ascii(texts).false_count:
-        texts = pa.array(map(id_text, texts.to_pylist()), pa.string())
-    if table.is_text:
-        # A spreadsheet keeps the zeros of ="007".
-        texts = pc.replace_substring_regex(undefuse(texts), r'^="([^"]*)"$', r"\1")
-        if pc.any(pc.match_substring_regex(texts, ROUNDED_ID)).as_py():
-            notice(
-                f"{table.source} has ids such as 1.23E+12, which a spreadsheet has rounded, so "
-                "distinct ones may have merged. Export them as text."
-            )
-    texts = pc.if_else(pc.equal(texts, ""), None, texts)
-    whole = pc.match_substring_regex(texts, r"^-?\d+\.0+$")
-    gap = pc.is_in(pc.utf8_lower(texts), pa.array(EMPTY))
-    if pc.any(whole).as_py() and pc.all(pc.or_(whole, gap)).as_py():
-        # pandas writes whole numbers as floats once a column has a gap.
-        return pc.if_else(gap, None, pc.replace_substring_regex(texts, r"\.0+$", ""))
-    return texts
-
-
-def parse_numbers(table: Table, at: int, options: ReadOptions) -> tuple[Floats, Flags]:
-    """The numbers of a column, NaN where a cell is empty or bad, and which cells are bad."""
-    column = table.columns[at]
-    if is_numeric(column):
-        return _checked(column.cast(pa.float64(), safe=False).to_numpy(), options)
-    codes, texts = distinct_texts(column)
-    decimal = options.decimal or _decimal_mark(
-        texts, codes, table, usual_decimal(table, at, options)
-    )
-    if options.plan is not None and not options.decimal and any(map(_IS_MARKED.search, texts)):
-        options.plan.meanings("decimals")[table.name_of(at)] = decimal
-    if decimal == ",":
-        table.facts["decimal"] = decimal
-    parsed = [math.nan if t == options.missing else number_of(t, decimal) for t in texts]
-    values, bad = _checked(np.array([*parsed, math.nan]), options)
-    return values[codes], bad[codes] if bad.any() else np.zeros(len(codes), bool)
-
-
-def parse_values(table: Table, at: int, options: ReadOptions) -> tuple[Floats, Flags]:
-    """As `parse_numbers`, but a column of marks such as Y and N holds 1 and 0."""
-    numbers, bad = parse_numbers(table, at, options)
-    if bad.any():
-        codes, texts = distinct_texts(table.columns[at])
-        if all(text.lower() in MARKS for text in texts):
-            marks = [float(MARKS[text.lower()]) if text else np.nan for text in texts]
-            return np.array([*marks, np.nan])[codes], np.zeros(len(codes), bool)
-    return numbers, bad
+    return np.array([*texts, ""], object)[codes]
 
 
 def _checked(values: Floats, options: ReadOptions) -> tuple[Floats, Flags]:
@@ -281,28 +340,6 @@ def number_of(text: str, decimal: str) -> float:
     if decimal == ",":
         text = text.replace(",", ".")
     return float(text) if _PLAIN.fullmatch(text) else _WORDS.get(text, math.inf)
-
-
-def usual_decimal(table: Table, at: int, options: ReadOptions) -> str | None:
-    """The decimal mark that this column had in earlier files."""
-    marks = options.usual("decimals") or {}
-    return options.usual("decimal") or marks.get(table.name_of(at))
-
-
-def _decimal_mark(texts: list[str], codes: Indices, table: Table, usual: str | None) -> str:
-    commas = [text for text in texts if re.fullmatch(r"[-+−]?[\d. ]*,\d+", text)]
-    if any(not _GROUPED["."].fullmatch(text) for text in commas):
-        return ","
-    points = [text for text in texts if "." in text]
-    if usual and all(map(_GROUPED[","].fullmatch, points)):
-        return usual
-    if points or not commas:
-        return "."
-    row = int(np.argmax(codes == texts.index(commas[0])))
-    raise CfgraphError(
-        f"{table.where(row)}: the comma in {quoted(commas[0])} may mark decimals or thousands. "
-        f"Say which with {option('decimal', ',')} or {option('decimal', '.')}"
-    )
 
 
 def is_number(text: str) -> bool:

@@ -10,10 +10,11 @@ from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.formats.names import role_of
-from cfgraph.data.formats.table import EMPTY, NEVER_AN_ID, distinct_texts, is_filled
+from cfgraph.data.formats.table import EMPTY, NEVER_AN_ID, is_filled
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines
-from cfgraph.data.reading.columns import ROLES, TELLING, Columns
+from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.profile import TELLING
 from cfgraph.data.times import DAY
 
 ENOUGH = 2 * TELLING  # rows, before a pattern in them is no accident
@@ -34,60 +35,53 @@ def check_guesses(columns: Columns, lines: Lines) -> None:
     for ids in (lines.users, lines.items):
         if alike := listed(ids.alike(), 4):
             notice(f"{lines.source}: ids that differ in letter case or width stay apart: {alike}.")
-    for role, at in columns.roles.items():
-        if (
-            role in ROLES
-            and role not in columns.settled
-            and len(lines)
-            and (fault := _fault(columns, role, lines))
-        ):
-            name, flag = columns.table.name_of(at), f"{role}_column"
+    for role, column in columns.roles.items():
+        fault = len(lines) and role not in columns.settled and _fault(columns, role, lines)
+        if fault:
+            flag = f"{role}_column"
             without = "" if role in ("user", "item") else f", or pass {option(flag, 'none')}"
             raise CfgraphError(
-                f"{quoted(name)} in {lines.source} is unlikely to be the {role}: {fault}. Name the "
-                f"right column with {option(flag)}{without}. If this one is right, say so with "
-                f"{option(flag, at + 1)}."
+                f"{quoted(column.name)} in {lines.source} is unlikely to be the {role}: {fault}. "
+                f"Name the right column with {option(flag)}{without}. If this one is right, say so "
+                f"with {option(flag, column.at + 1)}."
             )
 
 
 def _fault(columns: Columns, role: str, lines: Lines) -> str | None:
-    at, table = columns.roles[role], columns.table
+    column = columns.roles[role]
     if role == "user" and len(lines) >= TELLING:
-        if columns.holds_only_events(at):
-            return f"it holds kinds of event, such as {listed(columns.texts(at), 3)}"
-        is_unique = not table.names and columns.distinct_share(at) == 1
+        if column.holds_only_events():
+            return f"it holds kinds of event, such as {listed(column.texts, 3)}"
+        is_unique = not columns.table.names and column.distinct_share() == 1
         if is_unique and ("quantity" in columns.roles or any(map(columns.is_id, columns.free()))):
             return "it never repeats, as a row's number does, and other columns are left over"
-    if role == "item" and table.is_text:
-        pattern = _LIST if role_of(table.name_of(at)) else _LIST_OR_CODES
-        lists = list(filter(pattern.fullmatch, columns.texts(at)))
-        if len(lists) > len(columns.texts(at)) / 2:
+    if role == "item" and columns.table.is_text:
+        pattern = _LIST if role_of(column.name) else _LIST_OR_CODES
+        lists = list(filter(pattern.fullmatch, column.texts))
+        if len(lists) > len(column.texts) / 2:
             return f"it holds lists such as {quoted(lists[0])}, which need the header item_ids"
-    if role == "order" and columns.is_first and not lines.events and len(columns.texts(at)) < 2:
-        numbers = list(filter(is_filled, distinct_texts(table.columns[at])[1]))
+    if role == "order" and columns.is_first and not lines.events and len(column.texts) < 2:
+        numbers = list(filter(is_filled, column.distinct()[1]))
         is_long = lines.time is not None and np.ptp(lines.time) > _WEEK
         if not numbers or (len(numbers) == 1 and is_long and len(lines) >= ENOUGH):
             return "it has one value on all dates" if numbers else "it is empty"
-    if role == "quantity" and not table.names and len(lines) >= ENOUGH:
+    if len(lines) < ENOUGH:
+        return None
+    step = len(lines) // _JUDGED + 1
+    if role == "quantity" and not columns.table.names:
         counts = lines.rows.value
         if counts.min() > max(TELLING, counts.max() / 2):
             return "none of its numbers is small, so they may be ids"
-    if role == "time" and lines.time is not None and len(lines) >= ENOUGH:
-        times = lines.time[:: len(lines) // _JUDGED + 1]
+    if role == "time" and lines.time is not None:
+        times = lines.time[::step]
         if np.mean((times >= 0) & (times < _EARLY)) > 0.5 and (times % DAY).any():
             return f"its dates land in or near 1970 ({option('date_format')} takes a pattern)"
-    return _of_rating(columns, at, lines) if role == "rating" else None
-
-
-def _of_rating(columns: Columns, at: int, lines: Lines) -> str | None:
-    is_told = columns.options.feedback != "auto" or columns.options.scale
-    if is_told or lines.value is None or len(lines) < ENOUGH:
+    if role != "rating" or not columns.is_kind_open or lines.value is None:
         return None
-    step = len(lines) // _JUDGED + 1
     values = lines.value[::step]
     if values.min() == 1 < values.max() and np.mean(values == 1) > _MOSTLY_ONE:
         return f"it is nearly always 1, as quantities are ({option('quantity_column')} reads those)"
-    is_plain = role_of(columns.table.name_of(at)) == ("rating", 0) and not (values % 0.5).any()
+    is_plain = column.tier("rating") == 0 and not (values % 0.5).any()
     if (is_plain and not {"order", "quantity"} & columns.roles.keys()) or not np.ptp(values):
         return None
     levels = pd.Series(values).groupby(lines.item[::step]).nunique()
@@ -101,21 +95,16 @@ def markers(columns: Columns, role: str, ids: Vocabulary, is_rated: bool) -> lis
     """Markers of no value. Among names that people chose, "NA" or "null" may be one more."""
     if EMPTY.isdisjoint(map(str.lower, ids.texts)):
         return []
-    found = [text for text in ids.texts if not is_filled(text)]
-    guessed = _markers_among(found, ids, is_rated, role == "user" and "order" in columns.roles)
-    is_marker = columns.plan.meanings(f"markers of no {role}")
-    return [text for text in found if is_marker.setdefault(text, text in guessed)]
-
-
-def _markers_among(
-    found: list[str], ids: Vocabulary, is_rated: bool, are_buyers: bool
-) -> list[str]:
     others = list(filter(is_filled, ids.texts))
-    are_codes = (are_buyers and not is_rated) or all(map(_CODE.search, others))
-    forms = {"@" if "@" in text else re.sub(r"[1-9]\d*", "1", text) for text in others}
-    if are_codes and (not is_rated or len(forms) == 1 or len(set(map(len, others))) == 1):
-        return found
-    return [text for text in found if text.lower() in NEVER_AN_ID]
+    are_codes = all(map(_CODE.search, others))
+    if is_rated:
+        forms = {"@" if "@" in text else re.sub(r"[1-9]\d*", "1", text) for text in others}
+        are_codes &= len(forms) == 1 or len(set(map(len, others))) == 1
+    elif role == "user" and "order" in columns.roles:  # buyers choose no names
+        are_codes = True
+    is_marker = columns.plan.meanings(f"markers of no {role}")
+    found = [text for text in ids.texts if not is_filled(text)]
+    return [t for t in found if is_marker.setdefault(t, are_codes or t.lower() in NEVER_AN_ID)]
 
 
 def guest_account(
@@ -126,13 +115,9 @@ def guest_account(
     if told is not None:
         return told
     if order is not None:
-        emails = [
-            at
-            for at in range(len(columns.table.columns))
-            if "mail" in columns.table.name_of(at).lower()
-        ]
+        emails = [column for column in columns.all if "mail" in column.name.lower()]
         for at in np.flatnonzero(np.isin(users.texts, ["0", "-1"])):
-            own = (distinct_texts(columns.table.columns[each])[0][user == at] for each in emails)
+            own = (column.distinct()[0][user == at] for column in emails)
             if users.texts[at] == columns.export.guest or any(len(set(e)) > 2 for e in own):
                 return users.texts[at]
         if named := next(filter(_GUEST.fullmatch, users.texts), None):

@@ -1,14 +1,14 @@
 """What each line of a log of events means: interest, a refund, a dislike or a login."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cfgraph.base.arrays import Flags, Floats, Indices
-from cfgraph.data.formats.names import names_a_visit, names_an_order
-from cfgraph.data.formats.table import distinct_texts, parse_ids, parse_numbers
+from cfgraph.data.formats.names import names_a_visit
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.reading.checks import markers
@@ -20,36 +20,27 @@ from cfgraph.data.times import DAY
 _FEWEST_STARS = 5.0  # that any scale has, however low the first ratings are
 
 
-class Events:
+class EventColumn:
     """A table's column of events. One that the plan has seen keeps its kind."""
 
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
-        self._codes, self._names = distinct_texts(columns.table.columns[columns.roles["event"]])
+        self._codes, self._names = columns.roles["event"].distinct()
         known = columns.plan.meanings("events")
         words = columns.words("events", [*known, *self._names])
         self._kinds = {name: known.setdefault(name, kind_of(name, words)) for name in self._names}
+        self.is_refund = self._where(lambda name: self._kinds[name] == REFUND)
+        self.is_rating = self._where(is_a_rating)
 
-    def _where(self, flags: list[bool]) -> Flags:
-        return np.array([*flags, False])[self._codes]
-
-    def _of_kind(self, kind: str) -> Flags:
-        return self._where([self._kinds[name] == kind for name in self._names])
-
-    @property
-    def is_refund(self) -> Flags:
-        return self._of_kind(REFUND)
-
-    @property
-    def is_rating(self) -> Flags:
-        return self._where(list(map(is_a_rating, self._names)))
+    def _where(self, passes: Callable[[str], bool]) -> Flags:
+        return np.array([*map(passes, self._names), False])[self._codes]
 
     def is_declined(self) -> Flags:
         """Among other events, a rating in the lower half of its scale is a dislike."""
         columns = self._columns
-        is_declined = self._of_kind(DECLINE)
+        is_declined = self._where(lambda name: self._kinds[name] == DECLINE)
         if "event value" in columns.roles:
-            values = parse_numbers(columns.table, columns.roles["event value"], columns.options)[0]
+            values = columns.roles["event value"].parse_numbers(columns.options)[0]
             stars = np.where(self.is_rating, values, np.nan)
             highest = np.nanmax(stars, initial=columns.plan.usual("stars") or _FEWEST_STARS)
             columns.plan.guesses["stars"] = float(highest)
@@ -82,12 +73,10 @@ class Events:
 
 def receipts_of(columns: Columns) -> Indices | None:
     """A hash of each line's order number, by which a refund may name all of that order."""
-    table = columns.table
-    for at in range(len(table.columns)):
-        name = table.name_of(at)
-        is_order = at == columns.roles.get("order") or names_an_order(name)
-        if is_order and not names_a_visit(name):
-            codes, hashes = parse_orders(table.columns[at])
+    for column in columns.all:
+        is_order = column is columns.roles.get("order") or column.is_named("order")
+        if is_order and not names_a_visit(column.name):
+            codes, hashes = parse_orders(column)
             return hashes[codes]
     return None
 
@@ -107,7 +96,7 @@ def with_devices(
     columns: Columns, accounts: Vocabulary, account: Indices, time: Indices | None
 ) -> tuple[Vocabulary, Indices, Lines]:
     """Each row's user, which is its account or else its device; and the logins that link them."""
-    devices, device = parse_ids(columns.table, columns.roles["device"])
+    devices, device = columns.roles["device"].parse_ids()
     devices, device = devices.without(markers(columns, "user", devices, False), device)
     logins = Lines(columns.table.source, accounts, devices, account, device, time=time)
     logins = logins.only((account >= 0) & (device >= 0))

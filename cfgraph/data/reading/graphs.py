@@ -1,11 +1,9 @@
 """A graph of the user's own: an edge list, a similarity matrix, or item features."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from cfgraph.base.arrays import Floats, Indices
@@ -14,39 +12,33 @@ from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
 from cfgraph.data.catalogue.table import tags_of
 from cfgraph.data.catalogue.words import is_prose, topics, word_vectors
-from cfgraph.data.formats.names import role_of, simplified
+from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import read_table
-from cfgraph.data.formats.table import (
-    Table,
-    cell_text,
-    distinct_texts,
-    parse_ids,
-    parse_numbers,
-    per_row,
-)
+from cfgraph.data.formats.table import Column, Table, text_cells
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.columns import Columns
 
 _PLAIN = ReadOptions(layout="long")
 _WEIGHT_NAMES = {"weight", "similarity", "score", "strength"}
-_EDGE_NAMES = {"source", "from", "src", "item1", "itema", "a", "i", "node1", "left"}
+_EDGE_NAMES = {"source", "from", "src", "item1", "itema", "node1", "left"}
 
 
 def read_edges(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
     """Rows of item, item and an optional weight. A repeated edge keeps its largest weight."""
     table = _table(source, _PLAIN)
-    if not table.names and simplified(cell_text(table.columns[0], 0)) in _EDGE_NAMES - {"a", "i"}:
+    if not table.names and simplified(table.column(0).head(1).parse_texts()[0]) in _EDGE_NAMES:
         table = _table(source, ReadOptions(header=True, layout="long"))
-    names = map(simplified, table.names or [])
-    weight_at = next((at for at, name in enumerate(names) if name in _WEIGHT_NAMES), 2)
-    ends = [at for at in range(len(table.columns)) if at != weight_at]
+    weight_at = next((own.at for own in table.each() if own.key in _WEIGHT_NAMES), 2)
+    ends = [column for column in table.each() if column.at != weight_at]
     if len(ends) < 2:
         raise CfgraphError(f"{table.source} needs two columns of items.")
-    (left, first), (right, second) = _ids(table, ends[0]), _ids(table, ends[1])
+    left, first = _ids(ends[0])
+    right, second = _ids(ends[1])
     items, from_left, from_right = left.union(right)
-    has_weights = weight_at < len(table.columns)
-    weights = _numbers(table, weight_at, required=True) if has_weights else np.ones(len(table))
+    weights: Floats = np.ones(len(table))
+    if weight_at < len(table.columns):
+        weights = _numbers(table.column(weight_at), required=True)
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
         raise CfgraphError(f"{table.where(row)}: the weight {weights[row]:g} is negative.")
@@ -65,15 +57,14 @@ def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
     if isinstance(source, pd.DataFrame) and source.shape[0] == source.shape[1]:
         source = source.rename_axis("item").reset_index()
     table = _table(source, ReadOptions(header=True, layout="long"))
-    items, rows = _ids(table, 0, distinct=True)
-    heads = replace(table, columns=[pa.chunked_array([(table.names or [])[1:]], "str")])
-    named, order = parse_ids(heads, 0)
+    items, rows = _ids(table.column(0), distinct=True)
+    named, order = table.column(0).holding(text_cells((table.names or [])[1:])).parse_ids()
     columns = items.find(named.texts)[order]
     if sorted(columns) != list(range(len(items))):
         raise CfgraphError(f"{table.source} needs the same items in its header and first column.")
     matrix = np.zeros((len(items), len(items)))
     for at, column in enumerate(columns, 1):
-        matrix[rows, column] = np.nan_to_num(_numbers(table, at))
+        matrix[rows, column] = np.nan_to_num(_numbers(table.column(at)))
     return items, sparse.csr_array(matrix)
 
 
@@ -88,12 +79,10 @@ def read_features(source: Any) -> tuple[Vocabulary, Floats]:
     table = _table(source, _PLAIN)
     columns = Columns(table, _PLAIN)
     columns.by_name("item")
-    item_at = columns.roles.get("item", 0)
-    items, rows = _ids(table, item_at, distinct=True)
-    used = [at for at in range(len(table.columns)) if at != item_at]
-    titles = [at for at in used if role_of(table.name_of(at)) in (("title", 0), ("title", 1))]
-    titles += [at for at in used if simplified(table.name_of(at)) == "name"]
-    blocks = [_feature(table, at) for at in [at for at in used if at not in titles] or titles]
+    items, rows = _ids(columns.roles.setdefault("item", columns.all[0]), distinct=True)
+    plain = [own for own in columns.free() if own.tier("title") > 1 and own.key != "name"]
+    titles = sorted(columns.free(), key=lambda column: column.key == "name")
+    blocks = list(map(_feature, plain or titles))
     blocks = [block / spread for block in blocks if (spread := block.var(axis=0).sum() ** 0.5) > 0]
     if not blocks:
         raise CfgraphError(f"{table.source} has no feature that differs between items.")
@@ -101,19 +90,20 @@ def read_features(source: Any) -> tuple[Vocabulary, Floats]:
     return items, (features - features.mean(axis=0))[np.argsort(rows)]
 
 
-def _feature(table: Table, at: int) -> Floats:
-    values, bad = parse_numbers(table, at, _PLAIN)
+def _feature(column: Column) -> Floats:
+    table = column.table
+    values, bad = column.parse_numbers()
     if bad.sum() < (~np.isnan(values)).sum():
-        values = _numbers(table, at)
+        values = _numbers(column)
         return np.where(np.isnan(values), np.nanmean(values), values)[:, None]
-    codes, texts = distinct_texts(table.columns[at])
+    codes, texts = column.distinct()
     if is_prose(texts, len(table)):
-        notice(f"{table.source}: {quoted(table.name_of(at))} is read as free text.")
+        notice(f"{table.source}: {quoted(column.name)} is read as free text.")
         return topics(word_vectors([*texts, ""]))[codes]
     tags = pd.Series([*texts, ""]).map(tags_of).explode()
     which, names = pd.factorize(tags)
-    notice(f"{table.source}: {quoted(table.name_of(at))} is read as {len(names):,} categories.")
-    work = f"The feature {quoted(table.name_of(at))}, with {len(names):,} categories,"
+    notice(f"{table.source}: {quoted(column.name)} is read as {len(names):,} categories.")
+    work = f"The feature {quoted(column.name)}, with {len(names):,} categories,"
     require_memory(32 * len(table) * len(names), work, "Remove that column.")
     flags = np.zeros((len(texts) + 1, len(names) + 1))
     flags[tags.index, which] = 1
@@ -127,29 +117,28 @@ def _table(source: Any, options: ReadOptions) -> Table:
     if not len(table) or len(table.columns) < 2:
         raise CfgraphError(f"{table.source} needs at least one row and two columns for a graph.")
     filled = np.zeros(len(table), bool)
-    for column in table.columns:
-        if (filled := filled | per_row(column, bool)).all():
+    for column in table.each():
+        filled |= column.test(bool)
+        if filled.all():
             return table
     return table.take(np.flatnonzero(filled))
 
 
-def _ids(table: Table, at: int, distinct: bool = False) -> tuple[Vocabulary, Indices]:
-    items, indices = parse_ids(table, at)
+def _ids(column: Column, distinct: bool = False) -> tuple[Vocabulary, Indices]:
+    items, indices = column.parse_ids()
     if (indices < 0).any():
-        raise CfgraphError(f"{table.where(int(np.argmax(indices < 0)))} has no item. Remove it.")
+        raise CfgraphError(f"{column.table.where(np.argmax(indices < 0))} has no item. Remove it.")
     if distinct and len(items) < len(indices):
-        row = int(np.argmax(pd.Series(indices).duplicated()))
-        raise CfgraphError(
-            f"{table.where(row)} repeats the item {quoted(items.texts[indices[row]])}. Keep one."
-        )
+        row = np.argmax(pd.Series(indices).duplicated())
+        item = quoted(items.texts[indices[row]])
+        raise CfgraphError(f"{column.table.where(row)} repeats the item {item}. Keep one.")
     return items, indices
 
 
-def _numbers(table: Table, at: int, required: bool = False) -> Floats:
-    values, bad = parse_numbers(table, at, _PLAIN)
+def _numbers(column: Column, required: bool = False) -> Floats:
+    values, bad = column.parse_numbers()
     bad = np.isnan(values) if required else bad
     if bad.any():
-        row = int(np.argmax(bad))
-        text = quoted(cell_text(table.columns[at], row))
-        raise CfgraphError(f"{table.where(row)}: {text} is not a number. Correct it.")
+        where = column.table.where(bad.argmax())
+        raise CfgraphError(f"{where}: {column.quote(bad.argmax())} is not a number. Correct it.")
     return values

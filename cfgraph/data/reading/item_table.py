@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cfgraph.base.arrays import Array, Flags, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
@@ -33,21 +32,14 @@ from cfgraph.data.catalogue.table import (
     take_cells,
 )
 from cfgraph.data.formats.database import is_database, read_query
-from cfgraph.data.formats.dates import parse_times
-from cfgraph.data.formats.names import TOTAL, catalogue_export, role_name, simplified
+from cfgraph.data.formats.dates import ORDERS, parse_times
+from cfgraph.data.formats.names import TOTAL, catalogue_export, export_with
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import side_table
-from cfgraph.data.formats.table import (
-    Table,
-    cell_texts,
-    count_up,
-    distinct_texts,
-    parse_ids,
-    text_cells,
-)
-from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.formats.table import Column, Table, count_up, text_cells
+from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.columns import Columns, hinted
-from cfgraph.data.reading.order_lines import parse_amounts
+from cfgraph.data.reading.profile import Profile
 from cfgraph.data.times import NO_TIME
 
 _ITEMS_MEMBER = r"movies\b|items?\b|products?\b|titles\b|books\b|articles\b|u\.item"
@@ -84,15 +76,20 @@ def read_item_changes(source: Any, known: Vocabulary, options: ReadOptions) -> I
 
 def tabulate_items(columns: Columns, inherits: bool = False) -> ItemTable:
     table = columns.table
-    items, item = parse_ids(table, columns.roles["item"])
+    items, item = columns.roles["item"].parse_ids()
     if not len(items):
         raise CfgraphError(f"{table.source} lists no items. It needs a row for each.")
-    places = _column_places(columns)
-    cells = {name: _values(table, at) for name, at in places.items()}
-    cells |= _sale_dates(columns, places)
-    title = next((name for name, at in places.items() if at == columns.roles.get("title")), None)
+    others = [column for column in columns.all if column is not columns.roles["item"]]
+    names = [column.name for column in others]
+    if others and not table.names:
+        names[:2] = _UNNAMED[: len(names)]
+        columns.roles["title"] = others[0]
+    named = dict(zip(names, others, strict=True))
+    cells = {name: _values(column) for name, column in named.items()}
+    cells |= _sale_dates(columns, [named[name] for name in filter(is_sale_date, named)])
+    title = next((name for name in named if named[name] is columns.roles.get("title")), None)
     if title is not None:
-        cells[title] = _titles(table, places[title])
+        cells[title] = named[title].parse_titles()
     ids = np.append(items.texts, "")[item]
     if inherits:
         cells = inherit(ids, cells)
@@ -106,33 +103,22 @@ def tabulate_items(columns: Columns, inherits: bool = False) -> ItemTable:
     return ItemTable.of(items, combine(ids[kept], item[kept], cells), title)
 
 
-def _sale_dates(columns: Columns, places: dict[str, int]) -> dict[str, Array]:
+def _sale_dates(columns: Columns, dated: list[Profile]) -> dict[str, Array]:
     """In ISO's form. They are read together, since one may show whether the day comes first."""
     table = columns.table
-    names = list(filter(is_sale_date, places))
-    texts = [text for name in names for text in cell_texts(table.columns[places[name]])]
+    texts = [text for column in dated for text in column.parse_texts()]
     if not any(texts):
         return {}
     told = columns.options.date_format
     dates = Table(table.source, None, [text_cells(texts)], lambda at: table.place(at % len(table)))
     try:
-        times, _ = parse_times(dates, 0, None, told if told in ("dmy", "mdy", "ymd") else None)
+        times, _ = parse_times(dates.column(0), None, told if told in ORDERS else None)
     except CfgraphError as error:  # most commands need no prices, and must not fail for them
         notice(f"The dates of sales are read with the month first where they can be. {error}")
         return {}
     days = np.datetime_as_string(times.view("datetime64[ns]"), "D")
     found = np.where(times == NO_TIME, np.array(texts, object), days.astype(object))
-    return dict(zip(names, np.split(found, len(names)), strict=True))
-
-
-def _column_places(columns: Columns) -> dict[str, int]:
-    table = columns.table
-    others = [at for at in range(len(table.columns)) if at != columns.roles["item"]]
-    names = [table.name_of(at) for at in others]
-    if not table.names:
-        names[:2] = _UNNAMED[: len(names)]
-        columns.roles |= {"title": others[0]} if others else {}
-    return dict(zip(names, others, strict=True))
+    return {c.name: own for c, own in zip(dated, np.split(found, len(dated)), strict=True)}
 
 
 def _without_unused(cells: Cells) -> dict[str, Array]:
@@ -141,43 +127,29 @@ def _without_unused(cells: Cells) -> dict[str, Array]:
     return empty_columns(cells, unused)
 
 
-def _titles(table: Table, at: int) -> Array:
-    texts = cell_texts(table.columns[at])
-    if table.is_text:
-        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
-    return np.array(texts, object)
-
-
 def read_title_table(source: Any, known: Vocabulary | None, options: ReadOptions) -> dict[str, str]:
     columns = _read(source, known, options, 2)
-    worded = [at for at in columns.free() if _could_be_titles(columns, at)]
-    varied = (at for at in worded if columns.distinct_share(at) > 0.5)  # unlike a category
-    if (title := columns.roles.get("title", next(chain(varied, worded), None))) is None:
+    worded = [column for column in columns.free() if _could_be_titles(columns, column)]
+    varied = (column for column in worded if column.distinct_share() > 0.5)  # unlike a category
+    title = columns.roles.get("title", next(chain(varied, worded), None))
+    if title is None:
         raise CfgraphError(f"{columns.table.source} has no column of titles. Head one 'title'.")
-    table = columns.table
-    items, item = parse_ids(table, columns.roles["item"])
-    ids = np.append(items.texts, "")[item]
-    titles = inherit(ids, _link_cells(columns) | {"": _titles(table, title)})[""]
+    ids = columns.roles["item"].parse_id_texts()
+    titles = inherit(ids, _link_cells(columns) | {"": title.parse_titles()})[""]
     return {id_: text for id_, text in zip(ids[::-1], titles[::-1], strict=True) if id_ and text}
 
 
 def _link_cells(columns: Columns) -> dict[str, Array]:
     """All that `find_links` may need, as text."""
-    table = columns.table
-    return {
-        table.name_of(at): np.array(cell_texts(table.columns[at]), object)
-        for at in columns.free()
-        if may_link(table.name_of(at))
-    }
+    return {own.name: own.parse_texts() for own in columns.free() if may_link(own.name)}
 
 
-def _could_be_titles(columns: Columns, at: int) -> bool:
-    name = columns.table.name_of(at)
-    if ID_NAME.fullmatch(simplified(name)) or re.search("(id|sku|code|isbn)$", simplified(name)):
+def _could_be_titles(columns: Columns, column: Profile) -> bool:
+    if ID_NAME.fullmatch(column.key) or re.search("(id|sku|code|isbn)$", column.key):
         return False
-    is_last = not columns.table.names and at == columns.free()[-1]
-    worded = [text for text in columns.texts(at) if not re.fullmatch(r"\S*[\d/]\S*|", text)]
-    return is_last or len(worded) > len(columns.texts(at)) / 5
+    is_last = not columns.table.names and column is columns.free()[-1]
+    worded = [text for text in column.texts if not re.fullmatch(r"\S*[\d/]\S*|", text)]
+    return is_last or len(worded) > len(column.texts) / 5
 
 
 def _read(
@@ -196,55 +168,38 @@ def _read(
         raise CfgraphError(f"{table.source} lists no items. It needs a row for each.")
     if table.facts.get("header") is False:
         table = _with_plain_header(table, known)
+    for name, meant in export_with(table.names or []).cells.items():  # its codes, as plain cells
+        for column in [column for column in table.each() if column.key == name][:1]:
+            cells = text_cells(meant.get(cell, cell) for cell in column.parse_texts())
+            table = table.with_cells(column.at, cells)
     columns = hinted(table, options, ("title",) if known else ("item", "title"))
-    columns.table = _decoded(columns)
     titles = _title_columns(columns)
     names = _product_names(columns, titles[0]) if titles else np.full(len(table), "", object)
     if "item" not in columns.roles:
         columns.roles["item"] = _item_column(columns, known, names, may_be_new)
-    for at in [at for at in titles if at != columns.roles["item"]][:1]:
-        columns.roles["title"] = at
-    columns.table = _with_every_id(columns, known, names)
+    for title in [column for column in titles if column is not columns.roles["item"]][:1]:
+        columns.roles["title"] = title
+    if known is not None:
+        columns.use(_with_every_id(columns.roles["item"], known, names))
     return columns
 
 
-def _decoded(columns: Columns) -> Table:
-    """With plain cells for a known export's codes."""
-    cells = list(columns.table.columns)
-    for name, meant in columns.export.cells.items():
-        for at in columns.listed(name, name):
-            cells[at] = text_cells(meant.get(cell, cell) for cell in cell_texts(cells[at]))
-    return replace(columns.table, columns=cells)
-
-
-def _title_columns(columns: Columns) -> list[int]:
+def _title_columns(columns: Columns) -> list[Profile]:
     """Best first. A name beats a description, and a paragraph is no title."""
     if not columns.is_open("title") or not columns.table.names:
         return [columns.roles["title"]] if "title" in columns.roles else []
-
-    def key(at: int) -> str:
-        return simplified(columns.table.name_of(at))
-
-    def is_short(at: int) -> bool:
-        lengths = [len(text) for text in columns.texts(at) if text]
-        return bool(lengths) and float(np.median(lengths)) <= _LONGEST_TITLE
-
-    named = [
-        at
-        for at in columns.free()
-        if _A_NAME.search(key(at))
-        and not _OF_OTHERS.search(key(at))
-        and columns.distinct_share(at) > 0.5
-    ]
-    found = [*columns.listed("title"), *columns.candidates("title"), *named]
-    return sorted(filter(is_short, found), key=lambda at: "description" in key(at))
+    named = [c for c in columns.free() if _A_NAME.search(c.key) and not _OF_OTHERS.search(c.key)]
+    found = columns.listed("title") + columns.candidates("title")
+    found += [column for column in named if column.distinct_share() > 0.5]
+    lengths = {column: [len(text) for text in column.texts if text] for column in found}
+    short = [own for own in found if lengths[own] and np.median(lengths[own]) <= _LONGEST_TITLE]
+    return sorted(short, key=lambda column: "description" in column.key)
 
 
-def _product_names(columns: Columns, title: int) -> Array:
+def _product_names(columns: Columns, title: Profile) -> Array:
     """As an order's line would name each row's product: "Mug", or "Mug - Red / Large"."""
-    table = columns.table
-    names = _titles(table, title)
-    options = [cell_texts(table.columns[at]) for at in columns.listed("options")]
+    names = title.parse_titles()
+    options = [column.parse_texts() for column in columns.listed("options")]
     if options:
         of_product = names[find_links(names, _link_cells(columns)).product]
         for row, cells in enumerate(zip(*options, strict=True)):
@@ -253,22 +208,16 @@ def _product_names(columns: Columns, title: int) -> Array:
     return names
 
 
-def _with_every_id(columns: Columns, known: Vocabulary | None, names: Array) -> Table:
+def _with_every_id(column: Profile, known: Vocabulary, names: Array) -> Table:
     """A product without a SKU goes by its name. A footer is no item."""
-    table = columns.table
-    at = columns.roles["item"]
-    if known is None:
-        return table
-    items, item = parse_ids(table, at)
-    ids = np.append(items.texts, "")[item]
-    is_named = (item < 0) & (names != "")
-    if not (known.kind == "text" and simplified(table.name_of(at)).endswith("sku")):
+    table = column.table
+    ids = column.parse_id_texts()
+    is_named = (ids == "") & (names != "")
+    if not (known.kind == "text" and column.key.endswith("sku")):
         is_named[is_named] = known.find(names[is_named]) >= 0  # others may be mere headings
     if is_named.any():
         ids[is_named] = names[is_named]
-        cells = list(table.columns)
-        cells[at] = text_cells(ids)
-        table = replace(table, columns=cells)
+        table = table.with_cells(column.at, text_cells(ids))
     last = next(filter(None, ids[::-1]), "")
     if (TOTAL.fullmatch(last) or last == "```") and known.find([last])[0] < 0:
         return table.take(np.flatnonzero(ids != last))
@@ -277,7 +226,7 @@ def _with_every_id(columns: Columns, known: Vocabulary | None, names: Array) -> 
 
 def _with_plain_header(table: Table, known: Vocabulary | None) -> Table:
     """A first row of words that never recur, above codes or categories, names the columns."""
-    cells = [cell_texts(column[:200]) for column in table.columns]
+    cells = [column.head(200).parse_texts().tolist() for column in table.each()]
     names = [own[0] for own in cells]
     is_data = any(_DIGIT.search(own[0]) or own[0] in own[1:] for own in cells)
     is_typed = any(len({*c[1:]}) <= len(c) / 2 or all(map(_DIGIT.search, c[1:])) for c in cells)
@@ -287,73 +236,64 @@ def _with_plain_header(table: Table, known: Vocabulary | None) -> Table:
     return replace(table, names=names, columns=[column[1:] for column in table.columns])
 
 
-def _id_columns(columns: Columns) -> list[int]:
-    named = [
-        at for at in columns.free() if ID_NAME.fullmatch(simplified(columns.table.name_of(at)))
-    ]
-    return [*columns.listed("item"), *columns.candidates("item"), *named]
-
-
-def _item_column(columns: Columns, known: Vocabulary | None, names: Array, may_be_new: bool) -> int:
-    table, named = columns.table, _id_columns(columns)
-    others = [at for at in columns.free()[:50] if not (named and _numbers_rows(columns, at))]
+def _item_column(
+    columns: Columns, known: Vocabulary | None, names: Array, may_be_new: bool
+) -> Profile:
+    named = columns.listed("item") + columns.candidates("item")
+    named += [column for column in columns.free() if ID_NAME.fullmatch(column.key)]
+    others = [column for column in columns.free()[:50] if not (named and _numbers_rows(column))]
     if known is None:
-        return min(named or others, key=lambda at: not named and columns.is_index(at))
+        return named[0] if named else min(others, key=Profile.is_index)
 
-    def merit(at: int) -> float:
-        ids = distinct_texts(table.columns[at])[1]
-        if at not in (*named, 0) and len(ids) <= 0.9 * len(table):
+    def merit(column: Profile) -> float:
+        ids = column.distinct()[1]
+        if column in named:
+            ids += set(names[column.parse_texts() == ""])
+        elif column.at and len(ids) <= 0.9 * len(columns.table):
             return 0  # prices and stock hold some small numbers too, but they repeat
-        if at in named:
-            ids = [*ids, *set(names[np.array(cell_texts(table.columns[at]), object) == ""])]
         shared = int((known.find(text.strip('="') for text in ids) >= 0).sum())
         # Row numbers hold every small id by accident, so any real rival beats them.
-        is_doubtful = _numbers_rows(columns, at) and role_name(table.name_of(at)) != "item"
-        return shared / 2 if is_doubtful else shared
+        return shared / 2 if _numbers_rows(column) and not column.is_named("item") else shared
 
-    for tried in (named, others):
-        if tried and merit(best := max(tried, key=merit)):
+    for tried in filter(None, (named, others)):
+        best = max(tried, key=merit)
+        # A count such as 5 must not pass for the id of item 5, so `others` are then not tried.
+        if may_be_new or merit(best):
             return best
-        if tried and may_be_new:  # a count such as 5 must not pass for the id of item 5
-            return tried[0]
     raise CfgraphError(
-        f"No column of {table.source} holds any of the known items, such as "
+        f"No column of {columns.table.source} holds any of the known items, such as "
         f"{listed(known.texts[:3])}. Check that it uses the same ids."
     )
 
 
-def _numbers_rows(columns: Columns, at: int) -> bool:
-    return columns.is_index(at) or count_up(cell_texts(columns.head.columns[at]))
+def _numbers_rows(column: Profile) -> bool:
+    return column.is_index() or count_up(column.sample.parse_texts())
 
 
-def _values(table: Table, at: int) -> Array:
-    is_price = bool(_PRICE.search(simplified(table.name_of(at))))
-    numbers, bad = parse_amounts(table, at, is_price)
-    codes, texts = distinct_texts(table.columns[at])
-    is_code = any(re.match(r"0\d", text) for text in texts)
+def _values(column: Column) -> Array:
+    is_price = bool(_PRICE.search(column.key))
+    numbers, bad = column.parse_amounts(is_price)
     if is_price and 0 < bad.sum() < np.isfinite(numbers).sum():  # "on request" spoils no other
-        first = int(bad.argmax())
         notice(
-            f"{table.where(first)}: {quoted(texts[codes[first]])} is no price. Such cells of "
-            f"{quoted(table.name_of(at))} are read as empty ({bad.sum():,} in all)."
+            f"{column.table.where(bad.argmax())}: {column.quote(bad.argmax())} is no price. Such "
+            f"cells of {quoted(column.name)} are read as empty ({bad.sum():,} in all)."
         )
         return numbers
-    if bad.any() or np.isnan(numbers).all() or is_code:
-        return np.array([*texts, ""], object)[codes]
-    return numbers
+    is_code = column.test(lambda text: re.match(r"0\d", text)).any()
+    return column.parse_texts() if bad.any() or np.isnan(numbers).all() or is_code else numbers
 
 
 def available_rows(columns: Columns) -> Table:
     """Without the rows that a catalogue's stock or status would leave out of a list."""
     table = columns.table
-    places = {table.name_of(at): at for at in columns.free()}
+    places = {column.name: column for column in columns.free()}
     names = [*filter(is_about_stock, places), *warehouse_columns(places)]
     if columns.export.is_catalogue:
         names = list(places)
     if not names:
         return table
-    ids = np.array(cell_texts(table.columns[columns.roles["item"]]), object)
-    cells = _without_unused(inherit(ids, {name: _values(table, places[name]) for name in names}))
+    ids = columns.roles["item"].parse_texts()
+    cells = _without_unused(inherit(ids, {name: _values(places[name]) for name in names}))
     is_out = stock_in(ids, cells).is_out | are_overrides(ids, cells)
     if not is_out.any():
         return table

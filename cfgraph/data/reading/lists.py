@@ -22,7 +22,7 @@ from cfgraph.data.formats.dates import parse_times
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import is_table, side_table
-from cfgraph.data.formats.table import EMPTY, Table, parse_ids, parse_numbers, per_row, text_cells
+from cfgraph.data.formats.table import EMPTY, Table, text_cells
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.orders.forgotten import without_items
@@ -38,7 +38,7 @@ from cfgraph.data.reading.columns import Columns, hinted
 from cfgraph.data.reading.events import DECLINE, kind_of
 from cfgraph.data.reading.feedback import conform
 from cfgraph.data.reading.item_table import available_rows, read_title_table
-from cfgraph.data.reading.layout import name_columns, wide_lines
+from cfgraph.data.reading.layout import is_wide, name_columns, wide_lines
 from cfgraph.data.reading.parsing import parse_lines
 from cfgraph.data.reading.planning import planned
 from cfgraph.data.times import NO_TIME, UNDATED
@@ -105,10 +105,7 @@ def _history_entries(source: Sequence[Any], like: Feedback, options: ReadOptions
     named: dict[str, Any] = {f"{key}_column": key for key in keys}
     told = ReadOptions(feedback=like.kind, event_weight=options.event_weight, **named)
     told = replace(told, plan=options.plan)
-    lines = parse_lines(Columns(table, told), keeps_bare=True, keeps_open=True)
-    if lines.value is not None and not like.is_explicit:
-        lines = replace(lines, value=np.nan_to_num(lines.value, nan=1.0))
-    return lines
+    return parse_lines(Columns(table, told), keeps_bare=True, keeps_open=True)
 
 
 def _history_values(source: Any) -> Lines:
@@ -141,7 +138,7 @@ def _history_table(
     if not len(table):
         return _history_values([])
     columns = hinted(table, options, ("user", *_ENTRY_KEYS))
-    if columns.is_wide():
+    if is_wide(columns):
         return wide_lines(columns)
     longer = with_a_row_per_item(table, replace(options, layout=None)) if table.names else table
     if longer is not table:
@@ -170,11 +167,11 @@ def _choose_the_item(columns: Columns, catalogue: Catalogue) -> None:
     named = columns.candidates("item") + columns.candidates("title")
     if "item" in columns.settled or len(named) < 2:
         return
-    ids = {at: parse_ids(columns.head, at)[0].texts for at in named}
-    known = {at: int((catalogue.ids.find(ids[at]) >= 0).sum()) for at in named}
+    ids = {column: column.sample.parse_ids()[0].texts for column in named}
+    known = {column: int((catalogue.ids.find(ids[column]) >= 0).sum()) for column in named}
     if not any(known.values()):
         titles = set(map(_title_key, catalogue.titles.values()))
-        known = {at: len(titles & set(map(_title_key, ids[at]))) for at in named}
+        known = {column: len(titles & set(map(_title_key, ids[column]))) for column in named}
     columns.roles["item"] = max(named, key=known.__getitem__)
     columns.settled.add("item")
 
@@ -196,12 +193,12 @@ def _by_title(lines: Lines, catalogue: Catalogue) -> Lines:
 
 def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: ReadOptions) -> bool:
     """Two unnamed columns are a user and an item, or an item and its rating."""
-    values, bad = parse_numbers(table, 1, options)
+    values, bad = table.column(1).parse_numbers(options)
     if bad.any():
         return True
     if like.is_explicit and not (like.stars or like.scale).outside(values).any():
         return False
-    known = [np.mean(items.find(parse_ids(table, at)[0].texts) >= 0) for at in (0, 1)]
+    known = [np.mean(items.find(column.parse_ids()[0].texts) >= 0) for column in table.each()]
     return bool(known[1] >= known[0])
 
 
@@ -230,9 +227,8 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
     lines = parse_lines(columns)
     times = _times_of_pairs(table, options) if len(lines) == len(table) else None
     if {"without a user", "without an item"} & lines.skipped.keys():
-        has_user = per_row(table.columns[columns.roles["user"]], bool)
-        has_item = per_row(table.columns[columns.roles["item"]], bool)
-        row = int(np.argmax(has_user != has_item))
+        has_user = columns.roles["user"].test(bool)
+        row = np.argmax(has_user != columns.roles["item"].test(bool))
         role = "item" if has_user[row] else "user"
         raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
     return replace(lines, time=times)
@@ -255,7 +251,7 @@ def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:
         columns = hinted(table, options, ("time",))
         columns.by_name("time")
         if "time" in columns.roles:
-            times = parse_times(table, columns.roles["time"], options.date_format)[0]
+            times = parse_times(columns.roles["time"], options.date_format)[0]
             return np.where(times == NO_TIME, UNDATED, times)
     return None
 
@@ -277,7 +273,7 @@ def read_ids(source: Any, role: str, options: ReadOptions) -> list[Any]:
         return []
     columns = hinted(table, options, (role,))
     columns.by_name(role)
-    vocabulary, indices = parse_ids(table, columns.roles.get(role, 0))
+    vocabulary, indices = columns.roles.get(role, columns.all[0]).parse_ids()
     return list(vocabulary.labels.take(indices[indices >= 0]))
 
 
@@ -301,7 +297,7 @@ def read_item_lists(
     if "item" not in columns.roles:
         columns.roles["item"] = columns.free()[0]
     if if_available:
-        columns.table = available_rows(columns)
+        columns.use(available_rows(columns))
     lines = parse_lines(columns)
     found = items.find(lines.items.texts)[lines.item]
     if "user" not in columns.roles:
@@ -336,7 +332,7 @@ def read_events(events: Sequence[Event], like: Ratings) -> Lines:
     options = ReadOptions(feedback=like.feedback, status_column="none", **named)
     columns = Columns(table, planned(options, like.plan.of_values()))
     if not like.is_explicit:
-        columns.roles["event value"] = Event._fields.index("rating")
+        columns.roles["event value"] = columns.named("rating", "rating")
     lines = parse_lines(columns, keys=np.array([event.key for event in events], np.int64))
     if not like.reading.get("events") and (np.asarray(lines.value) >= 1).all():
         lines = replace(lines, events=Counter())  # purchases leave orders as orders

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,21 +12,11 @@ from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.catalogue.offers import reduced_to
 from cfgraph.data.formats.names import is_spoken, simplified
-from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import (
-    MARKS,
-    Table,
-    distinct_texts,
-    is_filled,
-    is_numeric,
-    parse_numbers,
-    text_cells,
-    usual_decimal,
-)
+from cfgraph.data.formats.table import MARKS, Column, is_filled
 from cfgraph.data.lines import Lines
-from cfgraph.data.orders.settling import HANDED_BACK, LENT, OTHER
 from cfgraph.data.plan import Plan
 from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.profile import Profile
 from cfgraph.data.rows import ID_BITS
 from cfgraph.data.times import NO_TIME
 
@@ -54,16 +43,12 @@ _OF_A_UNIT = (
     "unitprice priceeach priceperunit lineitemprice price itemprice productprice saleprice "
     "sellingprice einzelpreis preis prixunitaire prix preciounitario precio unitrate rate"
 )
-_NAMES = f"{_OF_A_LINE} {_OF_A_UNIT}".split()
-_NO_OPTIONS = ReadOptions()
-_HAS_MILLS = re.compile("KWD|BHD|OMR|JOD|TND|LYD|KD|DT")  # currencies with three decimals
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d\d)*([.,]\d{3})+")
-_SIGN = r"[A-Z]{0,2}[$¢-¥฿\u20a0-\u20c0]|USD|EUR|GBP"
+PRICE_NAMES = f"{_OF_A_LINE} {_OF_A_UNIT}".split()
 
 
-def parse_orders(column: Any) -> tuple[Indices, Array]:
+def parse_orders(column: Column) -> tuple[Indices, Array]:
     """Each row's order, or -1; and for each order a hash of its id, followed by 0."""
-    codes, texts = distinct_texts(column)
+    codes, texts = column.distinct()
     sums = np.array([zlib.crc32(text.removesuffix(".0").encode()) for text in texts], np.int64)
     named = np.array([*map(is_filled, texts), False])
     return np.where(named[codes], codes, -1), np.append(np.maximum(sums, 1), 0)
@@ -100,39 +85,39 @@ def first_lines(
     return None if (heads == rows).all() else heads
 
 
-def status_columns(columns: Columns) -> list[int]:
-    wanted, names = columns.options.status_column, columns.table.names or []
+def status_columns(columns: Columns) -> list[Profile]:
+    wanted = columns.options.status_column
     if wanted is not None:
         return [] if str(wanted).lower() == "none" else [columns.named(wanted, "status")]
     known = columns.planned_as("status")
     if known and "status_column" in columns.plan.options:
         return known
-    keys = {at: simplified(names[at].rpartition(".")[2]) for at in columns.free() if names}
     patterns = (_STATUS, _FLAG, _UNITS)
-    return known + [at for at, key in keys.items() if any(p.fullmatch(key) for p in patterns)]
+    return known + [own for own in columns.free() if any(p.fullmatch(own.field) for p in patterns)]
 
 
-def fates(columns: Columns, among: list[int], heads: Indices | None) -> Indices:
+def fates(columns: Columns, heads: Indices | None) -> Indices:
     """For each row 0, or one of ON_LOAN to REFUNDED. An empty status is its order's first."""
-    table, found = columns.table, np.zeros(len(columns.table), np.int8)
-    for at in among:
-        codes, texts = distinct_texts(table.columns[at])
-        key = simplified(table.name_of(at).rpartition(".")[2])
+    found = np.zeros(len(columns.table), np.int8)
+    for column in columns.statuses:
+        codes, texts = column.distinct()
+        key = column.field
         if _FLAG.fullmatch(key):
             texts = [key if _is_set(text) else text and "no" for text in texts]
-        meant = _meanings(columns, texts)
-        own = np.array([*meant, 0], np.int8)[codes]
-        is_given = np.array([*map(is_filled, texts), False])[codes]
+        own = np.array([*_meanings(columns, texts), 0], np.int8)[codes]
         is_of_lines = re.match("return|refund|line|item", key) and "order" in columns.roles
-        if (
-            heads is not None
-            and not is_of_lines
-            and _is_of_orders(columns, at, own, is_given, heads)
-        ):
-            own = np.where(is_given, own, own[heads])
+        if heads is not None and not is_of_lines:
+            is_given = np.array([*map(is_filled, texts), False])[codes]
+            # It is the whole order's, if few orders have lines with a fate of their own.
+            speak_alone = np.unique(heads[is_given[heads] & ~is_given])
+            differ = np.unique(heads[is_given & (own != own[heads])])
+            if len(speak_alone):
+                is_of_orders = columns.plan.meanings("statuses of whole orders")
+                if is_of_orders.setdefault(column.name, 2 * len(differ) < len(speak_alone)):
+                    own = np.where(is_given, own, own[heads])
         if _UNITS.fullmatch(key) and "quantity" in columns.roles:
-            undone = parse_numbers(table, at, columns.options)[0]
-            ordered = parse_numbers(table, columns.roles["quantity"], columns.options)[0]
+            undone = column.parse_numbers(columns.options)[0]
+            ordered = columns.roles["quantity"].parse_numbers(columns.options)[0]
             own = np.where((np.abs(undone) >= ordered) & (ordered > 0), _fate(key), 0).astype("i1")
         found = np.maximum(found, own)
     return found
@@ -148,12 +133,6 @@ def _meanings(columns: Columns, texts: list[str]) -> list[int]:
         fate = _FATES.get(words.get(key, ""), _fate(text))
         meant.append(known.setdefault(key, fate) if is_spoken(key) else fate)
     return meant
-
-
-def statuses_of(fate: Indices) -> Indices:
-    """What `Lines` keep of the fates."""
-    kept = np.select([fate == ON_LOAN, fate == RETURNED], [LENT, HANDED_BACK], OTHER)
-    return kept.astype(np.int8)
 
 
 def are_outdated(lines: Lines, fate: Indices) -> Flags:
@@ -175,18 +154,6 @@ def are_outdated(lines: Lines, fate: Indices) -> Flags:
     return found
 
 
-def _is_of_orders(
-    columns: Columns, at: int, fate: Indices, is_given: Flags, heads: Indices
-) -> bool:
-    """Whether few orders have lines with a fate of their own, beside those that leave it empty."""
-    speak_alone = np.unique(heads[is_given[heads] & ~is_given])
-    differ = np.unique(heads[is_given & (fate != fate[heads])])
-    if not len(speak_alone):
-        return False
-    by_column = columns.plan.meanings("statuses of whole orders")
-    return by_column.setdefault(columns.table.name_of(at), 2 * len(differ) < len(speak_alone))
-
-
 def _is_set(text: str) -> bool:
     """A flag says yes, or holds the date at which it was set."""
     is_date = len(re.findall(r"\d", text)) > 5 and not re.fullmatch(r"\d+[.,]\d+", text)
@@ -204,82 +171,37 @@ def _fate(status: str) -> int:
     return next(found, ON_LOAN if _LENT.search(simplified(status)) else 0)
 
 
-def parse_amounts(
-    table: Table, at: int, is_price: bool, options: ReadOptions = _NO_OPTIONS
-) -> tuple[Floats, Flags]:
-    """As `parse_numbers`, with a currency's sign. Prices in several currencies are all bad."""
-    if is_numeric(table.columns[at]):
-        return parse_numbers(table, at, ReadOptions())
-    codes, texts = distinct_texts(table.columns[at])
-    sign = rf"{_SIGN}|[^\W\d]{{1,7}}\.?" if is_price else rf"{_SIGN}|(?<=[.,]\d\d )[A-Z]{{3}}"
-    currency = re.compile(rf"^({sign})\s*(?=-?\d)|[.,]-+(?=\s|$)|(?<=[\d\s])({sign})$")
-    plain = [currency.sub("", text).strip() for text in texts]
-    name = table.name_of(at)
-    is_european = table.facts.get("separator") == ";"
-    marked = [text for text in plain if re.search("[.,]", text)]
-    decimal = options.decimal
-    is_unclear = marked and all(map(_THOUSANDS.fullmatch, marked))
-    if is_unclear and not (decimal or usual_decimal(table, at, options)):
-        decimal = "," if is_european else "."
-        is_signed = plain != texts and not any(map(_HAS_MILLS.search, texts))
-        if is_price and (is_european or is_signed or any(map(str.isdigit, plain))):
-            decimal = "," if "." in marked[0] else "."  # 1.299 beside 550 has no three decimals
-        if options.plan is not None:
-            options.plan.meanings("decimals")[name] = decimal
-    cells = Table(table.source, [name], [text_cells([*plain, ""])], lambda _: name)
-    numbers, bad = parse_numbers(cells, 0, ReadOptions(decimal=decimal, plan=options.plan))
-    signs = {re.sub(r"[-+\d\s.,'()]", "", texts[k]) for k in np.flatnonzero(~np.isnan(numbers))}
-    bad = bad | (is_price and len(signs - {""}) > 1)
-    return np.where(bad, np.nan, numbers)[codes], bad[codes]
-
-
 def unit_prices(columns: Columns, quantities: Floats | None) -> Floats | None:
     """NaN where a line has none. None if no column holds prices."""
-    at, is_of_line = _price_column(columns)
-    if at is None:
+    column, role = _price_column(columns)
+    if column is None:
         return None
+    on_sale = [own for own in columns.free() if own.field == "saleprice" and own is not column]
     try:
-        prices = parse_amounts(columns.table, at, True, columns.options)[0]
-        if not is_of_line and "price_column" not in columns.plan.options:
-            prices = _with_sale_prices(columns, at, prices)
+        prices = column.parse_amounts(True, columns.options)[0]
+        if on_sale and role == "price" and "price_column" not in columns.plan.options:
+            prices = reduced_to(prices, on_sale[0].parse_amounts(True, columns.options)[0])
     except CfgraphError as error:  # most commands need no prices, and must not fail for them
         notice(f"Prices are not read. {error}")
         return None
-    columns.roles["amount" if is_of_line else "price"] = at
-    columns.table.facts["amounts" if is_of_line else "prices"] = columns.table.name_of(at)
-    if is_of_line and quantities is not None:
+    columns.roles[role] = column
+    columns.table.facts[f"{role}s"] = column.name
+    if role == "amount" and quantities is not None:
         return prices / np.where(quantities == 0, np.nan, quantities)
     return prices
 
 
-def _with_sale_prices(columns: Columns, regular: int, prices: Floats) -> Floats:
-    for at in columns.free():
-        if at != regular and _key(columns.table.name_of(at)) == "saleprice":
-            return reduced_to(prices, parse_amounts(columns.table, at, True, columns.options)[0])
-    return prices
-
-
-def _price_column(columns: Columns) -> tuple[int | None, bool]:
-    """Also whether it holds each line's total, which is preferred because it has any discount."""
+def _price_column(columns: Columns) -> tuple[Profile | None, str]:
+    """And its role. The "amount" of a line is preferred to a "price", as it has any discount."""
     options = columns.options
     if options.price_column is not None and options.amount_column is not None:
         raise CfgraphError(f"Give {option('price_column')} or {option('amount_column')}, not both.")
     for role, wanted in (("price", options.price_column), ("amount", options.amount_column)):
         if wanted is not None:
-            at = None if str(wanted).lower() == "none" else columns.named(wanted, role)
-            return at, role == "amount"
+            return None if str(wanted).lower() == "none" else columns.named(wanted, role), role
     for role in ("amount", "price"):
-        for at in columns.listed(role):
-            return at, role == "amount"
-    names = columns.table.names
-    free = {_key(names[at]): at for at in columns.free() if names and any(columns.texts(at))}
-    best = next((name for name in _NAMES if name in free), "")
-    return free.get(best), best in _OF_A_LINE.split()
-
-
-def names_a_price(name: str) -> bool:
-    return _key(name) in _NAMES
-
-
-def _key(name: str) -> str:
-    return simplified(name.rpartition(".")[2])
+        for column in columns.listed(role):
+            return column, role
+    free = {own.field: own for own in columns.free() if own.field in PRICE_NAMES and any(own.texts)}
+    best = next((name for name in PRICE_NAMES if name in free), "")
+    return free.get(best), "amount" if best in _OF_A_LINE.split() else "price"

@@ -11,29 +11,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, distinct
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
 from cfgraph.data.formats.dates import parse_planned_times
 from cfgraph.data.formats.names import names_a_visit
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.formats.table import (
-    ROUNDED_ID,
-    Table,
-    cell_text,
-    distinct_texts,
-    is_filled,
-    parse_ids,
-    parse_values,
-    per_row,
-)
-from cfgraph.data.ids import Vocabulary, undefuse
+from cfgraph.data.formats.table import ROUNDED_ID, Column, is_filled
+from cfgraph.data.ids import Vocabulary
 from cfgraph.data.lines import Lines, nobody
+from cfgraph.data.orders.settling import HANDED_BACK, LENT, OTHER
 from cfgraph.data.reading import order_lines
 from cfgraph.data.reading.checks import guest_account, markers
-from cfgraph.data.reading.columns import Columns, Roles
-from cfgraph.data.reading.event_lines import Events, receipts_of, with_devices, with_refunded_orders
+from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.event_lines import (
+    EventColumn,
+    receipts_of,
+    with_devices,
+    with_refunded_orders,
+)
 from cfgraph.data.reading.order_lines import unit_prices
 from cfgraph.data.rows import order_codes
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
@@ -58,14 +55,14 @@ def parse_lines(
     order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
     measure = next((role for role in order if role in roles), None)
     is_rated = measure == "rating" and options.feedback != "interactions"
-    events = Events(columns) if "event" in roles else None
+    events = EventColumn(columns) if "event" in roles else None
     if is_rated or "event" in roles:
         roles.pop("event" if is_rated else "rating", None)
         measure = measure if measure in roles else None
-    parsed = _parsed(table, roles, measure, options)
+    parsed = _parsed(columns, measure)
     (users, user), (items, item) = parsed["user"], parsed["item"]
     time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
-    titles = _titles(table, roles["title"]) if is_export and "title" in roles else None
+    titles = roles["title"].parse_titles() if is_export and "title" in roles else None
     logins = None
     if is_export:
         items, item = items.without(markers(columns, "item", items, is_rated), item)
@@ -74,11 +71,13 @@ def parse_lines(
         items, item = _named_by_title(items, item, titles)
     if "device" in roles:
         users, user, logins = with_devices(columns, users, user, time)
-    is_unnumbered = order_of is None and not is_rated
-    if is_unnumbered and table.records is not None and not _are_sequences(columns, user):
-        order_of, hashes = table.records, np.zeros(len(table) + table.records.max() + 1, int)
-    if "order" in roles and keys is None and _is_log_of_visits(table, roles):
-        hashes = np.zeros_like(hashes)
+    # A list is an order, unless it is all that its user did, one after another.
+    lists = table.records if order_of is None and not is_rated else None
+    if lists is not None and not (options.ordered and len(distinct(lists)) == len(distinct(user))):
+        order_of, hashes = lists, np.zeros(len(table) + lists.max() + 1, int)
+    is_visit = "order" in roles and ("event" in roles or names_a_visit(roles["order"].name))
+    if is_visit and time is not None and keys is None:
+        hashes = np.zeros_like(hashes)  # it may have an item many times, so times tell lines apart
     columns.statuses = [] if is_rated else order_lines.status_columns(columns)
     heads = None
     has_gaps = columns.statuses or (user < 0).any() or time is not None
@@ -94,7 +93,7 @@ def parse_lines(
         table.facts["guest_id"] = columns.plan.guesses["guest_id"] = guest
         users, user = users.without([] if guest == "none" else [guest], user)
     used = {*parsed, "title", "event", "device"}
-    names = {role: table.name_of(at) for role, at in roles.items() if role in used}
+    names = {role: column.name for role, column in roles.items() if role in used}
     codes = None
     if order_of is not None:
         # Rows without a number are one order a day, and not one for the user's whole history.
@@ -122,7 +121,7 @@ def parse_lines(
     dropped = reduce(np.logical_or, unusable.values())
     for role in [role for role in ("rating", "quantity", "time") if role in parsed]:
         bad = unusable[f"with an unreadable {role}"] = parsed[role][1] & ~dropped
-        refuse_bad(table, roles[role], role, bad, options)
+        refuse_bad(roles[role], role, bad, options)
         dropped = dropped | bad
     refunds = None
     if events is not None:
@@ -139,15 +138,18 @@ def parse_lines(
         is_idle = ~(lines.rows.value > 0)
         unusable["that show no interest, such as removals, refunds and lists shown"] = is_idle
     if columns.statuses:
-        fate = order_lines.fates(columns, columns.statuses, heads)
-        lines.facts["statuses"] = list(map(table.name_of, columns.statuses))
-        lines.status = order_lines.statuses_of(fate)
+        fate = order_lines.fates(columns, heads)
+        lines.facts["statuses"] = [column.name for column in columns.statuses]
+        of_loans = [fate == order_lines.ON_LOAN, fate == order_lines.RETURNED]
+        lines.status = np.select(of_loans, [LENT, HANDED_BACK], OTHER).astype(np.int8)
         is_outdated = order_lines.are_outdated(lines, fate)
         unusable[CANCELLED] = (fate >= order_lines.UNPAID) | is_outdated
         lines = _with_withdrawn(lines, np.where(dropped | is_outdated, 0, fate))
         refunds = _with_refunded_lines(lines, fate, refunds)
     if lines.value is not None and not keeps_bare:
         unusable[f"without a {measure}"] = np.isnan(lines.value)
+    elif lines.value is not None and not is_rated:  # a bare item is one unit
+        lines = replace(lines, value=np.nan_to_num(lines.value, nan=1.0))
     if refunds is not None:
         sent_back = replace(lines, value=refunds, status=None).only(
             ~np.isnan(refunds) & ~dropped & (user >= 0)
@@ -160,19 +162,21 @@ def parse_lines(
 
 def _unusable_ids(columns: Columns, lines: Lines, is_guest: Any) -> dict[str, Flags]:
     """By the reason."""
-    table = columns.table
-    blank = (lines.item < 0) & ((lines.user < 0) | ("user" not in columns.roles))
-    unusable = {
-        "without a user or an item": blank,
-        "that repeat the header": _repeats_header(table, columns.roles, lines),
-        "without a user": (lines.user < 0) & ~is_guest,
-        "without an item": lines.item < 0,
-    }
-    for at in columns.listed("parent") + columns.planned_as("parent"):
-        columns.roles["parent"] = at
-        is_part = per_row(table.columns[at], lambda id_: id_ != "0" and is_filled(id_))
+    roles = columns.roles
+    is_blank = (lines.item < 0) & ((lines.user < 0) | ("user" not in roles))
+    unusable = {"without a user or an item": is_blank}
+    if columns.table.names and columns.table.is_text:  # exports may have been joined end to end
+        item = lines.items.find([roles["item"].name])[0]
+        user = lines.users.find([roles["user"].name])[0] if "user" in roles else 0
+        if item >= 0 and user >= 0:
+            unusable["that repeat the header"] = (lines.item == item) & (lines.user == user)
+    unusable["without a user"] = (lines.user < 0) & ~is_guest
+    unusable["without an item"] = lines.item < 0
+    for column in columns.listed("parent") + columns.planned_as("parent"):
+        roles["parent"] = column
+        is_part = column.test(lambda id_: id_ != "0" and is_filled(id_))
         unusable["that are a variant or a part of another line"] = is_part
-    if table.is_text:
+    if columns.table.is_text:
         unusable["with an id that a spreadsheet has rounded"] = _rounded_ids(lines, columns.options)
     return unusable
 
@@ -187,13 +191,6 @@ def _with_refunded_lines(lines: Lines, fate: Indices, refunds: Floats | None) ->
     return refunds
 
 
-def _titles(table: Table, at: int) -> Array:
-    codes, texts = distinct_texts(table.columns[at])
-    if table.is_text:
-        texts = undefuse(pa.array(texts, pa.string())).to_pylist()
-    return np.array([*texts, ""], object)[codes]
-
-
 def _named_by_title(items: Vocabulary, item: Indices, titles: Array) -> tuple[Vocabulary, Indices]:
     """A product without a code goes by its name."""
     rows = np.flatnonzero(item < 0)
@@ -205,12 +202,6 @@ def _named_by_title(items: Vocabulary, item: Indices, titles: Array) -> tuple[Vo
     item = np.append(of_code, np.int32(-1))[item]
     item[rows] = of_name[name]
     return items, item
-
-
-def _are_sequences(columns: Columns, user: Indices) -> bool:
-    """Whether each list of items is all that its user did, one after another, and so no order."""
-    records = np.asarray(columns.table.records)
-    return columns.options.ordered and len(np.unique(records)) == len(np.unique(user))
 
 
 def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
@@ -231,11 +222,6 @@ def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
     return found
 
 
-def _is_log_of_visits(table: Table, roles: Roles) -> bool:
-    """A visit may have an item many times, so there the time tells lines apart, not the number."""
-    return "time" in roles and ("event" in roles or names_a_visit(table.name_of(roles["order"])))
-
-
 def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
     """The value of an unpaid line is 0, since a later export may show it as paid."""
     if lines.time is None and lines.order is None:
@@ -247,20 +233,20 @@ def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
     return lines.with_aside("withdrawn", withdrawn.only(withdrawn.user < 0).anonymous())
 
 
-def _parsed(table: Table, roles: Roles, measure: str | None, options: ReadOptions) -> dict:
-    nameless = nobody(), np.zeros(len(table), np.int32)
-    parsers: dict[str, Callable[[], Any]] = {
-        "user": lambda: parse_ids(table, roles["user"]) if "user" in roles else nameless,
-        "item": lambda: parse_ids(table, roles["item"]),
+def _parsed(columns: Columns, measure: str | None) -> dict[str, Any]:
+    """By role, and side by side."""
+    parsers: dict[str, Callable[[Column], Any]] = {
+        "user": Column.parse_ids,
+        "item": Column.parse_ids,
+        measure or "": lambda column: column.parse_values(columns.options),
+        "time": lambda column: parse_planned_times(column, columns.options),
+        "order": order_lines.parse_orders,
     }
-    if measure:
-        parsers[measure] = lambda: parse_values(table, roles[measure], options)
-    if "time" in roles:
-        parsers["time"] = lambda: parse_planned_times(table, roles["time"], options)
-    if "order" in roles:
-        parsers["order"] = lambda: order_lines.parse_orders(table.columns[roles["order"]])
-    results = parallel(lambda job: job(), list(parsers.values()), threaded=len(table) > 10**5)
-    return dict(zip(parsers, results, strict=True))
+    roles = [role for role in parsers if role in columns.roles]
+    is_long = len(columns.table) > 10**5
+    results = parallel(lambda role: parsers[role](columns.roles[role]), roles, threaded=is_long)
+    nameless = nobody(), np.zeros(len(columns.table), np.int32)
+    return {"user": nameless} | dict(zip(roles, results, strict=True))
 
 
 def _undated_as_latest(lines: Lines) -> Lines:
@@ -281,25 +267,15 @@ def _fill_times(lines: Lines, keeps_open: bool) -> Lines:
     return replace(lines, time=np.where(undated, oldest - 1, lines.time), facts=facts)
 
 
-def _repeats_header(table: Table, roles: Roles, lines: Lines) -> Flags:
-    """Exports that were joined end to end have their header again in the middle."""
-    item = lines.items.find([table.name_of(roles["item"])])[0]
-    if item < 0 or not (table.names and table.is_text):
-        return np.zeros(len(table), bool)
-    user = lines.users.find([table.name_of(roles["user"])])[0] if "user" in roles else 0
-    return (lines.item == item) & (lines.user == user) & (user >= 0)
-
-
-def refuse_bad(table: Table, at: int, role: str, bad: Flags, options: ReadOptions) -> None:
+def refuse_bad(column: Column, role: str, bad: Flags, options: ReadOptions) -> None:
     if bad.any() and not options.skip_bad_rows:
-        row = int(np.argmax(bad))
+        row = bad.argmax()
         kind, remedy = "a number", "Correct it"
         if role == "time":
             kind = "a date"
             remedy = f"Set {option('date_format')} or {option('time_column', 'none')}"
         others = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
-        text = quoted(cell_text(table.columns[at], row))
         raise CfgraphError(
-            f"{table.where(row)}: the {role} {text} is not {kind}{others}. {remedy}, or skip such "
-            f"rows with {option('skip_bad_rows', True)}."
+            f"{column.table.where(row)}: the {role} {column.quote(row)} is not {kind}{others}. "
+            f"{remedy}, or skip such rows with {option('skip_bad_rows', True)}."
         )

@@ -9,9 +9,8 @@ from typing import Any
 
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
-from cfgraph.base.options import options_of
 from cfgraph.base.spelling import option
-from cfgraph.data.formats.names import names_an_order, role_name
+from cfgraph.data.formats.names import role_name
 from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions
 from cfgraph.data.formats.table import Table, is_filled
 from cfgraph.data.ids import id_text
@@ -20,7 +19,8 @@ from cfgraph.data.orders.forgotten import without_items
 from cfgraph.data.orders.merging import not_positive
 from cfgraph.data.plan import UNUSED, Plan
 from cfgraph.data.reading.columns import ROLES, Columns
-from cfgraph.data.reading.order_lines import names_a_price
+from cfgraph.data.reading.order_lines import PRICE_NAMES
+from cfgraph.data.reading.profile import Profile
 
 # These hold for every file. The others describe a form, and hold where a file has that form.
 _STANDING = ("missing", "guest_id", "ignore_items", "event_weight", "ordered", "skip_bad_rows")
@@ -34,7 +34,11 @@ CUSTOMERS = "has customers"
 def planned(options: ReadOptions, earlier: Plan | None = None) -> ReadOptions:
     """The options with a plan of their own, which reading adds to. It starts as `earlier`."""
     plan = Plan() if earlier is None else earlier.copy()
-    given = _given(options)
+    given = {
+        name: getattr(options, name)
+        for name in FILE_OPTIONS
+        if name not in _QUERIES and getattr(options, name) is not getattr(ReadOptions, name)
+    }
     if given.keys() & _MONEY:
         plan.options = {name: own for name, own in plan.options.items() if name not in _MONEY}
     if "ignore_items" in given:
@@ -44,18 +48,8 @@ def planned(options: ReadOptions, earlier: Plan | None = None) -> ReadOptions:
         weights = {id_text(name): float(own) for name, own in given["event_weight"].items()}
         given["event_weight"] = plan.options.get("event_weight", {}) | weights
     plan.options |= given
-    standing = {
-        name: value
-        for name, value in plan.options.items()
-        if name in _STANDING or plan.has_no(name)
-    }
-    return replace(options, plan=plan, **standing)
-
-
-def _given(options: ReadOptions) -> dict[str, Any]:
-    declared = options_of(ReadOptions)
-    values = {name: getattr(options, name) for name in FILE_OPTIONS if name not in _QUERIES}
-    return {name: own for name, own in values.items() if own is not declared[name][0].default}
+    standing = [name for name in plan.options if name in _STANDING or plan.has_no(name)]
+    return replace(options, plan=plan, **{name: plan.options[name] for name in standing})
 
 
 def with_planned_names(table: Table, options: ReadOptions) -> Table:
@@ -74,31 +68,24 @@ def with_planned_names(table: Table, options: ReadOptions) -> Table:
 def with_planned_columns(options: ReadOptions, table: Table) -> ReadOptions:
     """With an option for each role whose column the plan knows and the table has."""
     given = Columns(table, options)
-    known = given.planned
-    _refuse_other_ids(given)
-    chosen: dict[str, Any] = {}
-    has_money = any(getattr(options, name) is not None for name in _MONEY)
-    for at, role in known.items():
-        name = f"{role}_column"
-        if role not in (*ROLES, "price", "amount") or at in given.roles.values():
-            continue
-        if getattr(options, name) is None and not (name in _MONEY and has_money):
-            chosen.setdefault(name, table.name_of(at) if table.names else at + 1)
-            has_money |= name in _MONEY
-    return replace(options, **chosen)
-
-
-def _refuse_other_ids(given: Columns) -> None:
-    """Other ids for the same people or items would give each of them two histories."""
-    table = given.table
-    for role in ("user", "item"):
+    for role in ("user", "item"):  # other ids for them would give each of them two histories
         before = given.planned_as(role)
         if table.names and before and given.roles.get(role, before[0]) not in before:
             raise CfgraphError(
-                f"{option(f'{role}_column')} names {quoted(table.name_of(given.roles[role]))}, "
-                f"but the earlier rows know the {role} by {quoted(table.name_of(before[0]))}, "
-                f"which {table.source} has too. Drop the option, or fit again with it."
+                f"{option(f'{role}_column')} names {quoted(given.roles[role].name)}, but the "
+                f"earlier rows know the {role} by {quoted(before[0].name)}, which {table.source} "
+                "has too. Drop the option, or fit again with it."
             )
+    chosen: dict[str, Any] = {}
+    has_money = any(getattr(options, name) is not None for name in _MONEY)
+    for column, role in given.planned.items():
+        name = f"{role}_column"
+        if role not in (*ROLES, "price", "amount") or column in given.roles.values():
+            continue
+        if getattr(options, name) is None and not (name in _MONEY and has_money):
+            chosen.setdefault(name, column.name if table.names else column.at + 1)
+            has_money |= name in _MONEY
+    return replace(options, **chosen)
 
 
 def learn_columns(columns: Columns, lines: Lines) -> None:
@@ -109,33 +96,29 @@ def learn_columns(columns: Columns, lines: Lines) -> None:
         return
     if table.names and table.is_text and table.records is None:
         plan.settle(_NAMES, list(table.names))
-    roles = {at: role for role, at in columns.roles.items()}
+    roles = {column: role for role, column in columns.roles.items()}
     roles[columns.roles["user"]] = "user"  # it may be the order as well
     roles |= dict.fromkeys(columns.statuses, "status")
-    known = columns.planned
-    for at in range(len(table.columns)):
-        name = table.name_of(at)
-        if known.get(at) == "device" and "user" not in columns.settled:
+    for column in columns.all:
+        known = columns.planned.get(column, UNUSED)
+        if known == "device" and "user" not in columns.settled:
             continue  # even where it is all that a file knows its users by
-        if name == lines.facts.get(STAND_INS):
-            plan.guesses[STAND_INS] = name
-        elif at in roles:
-            plan.columns[name] = roles[at]
-        elif known.get(at, UNUSED) != UNUSED:  # an option has given its role to another
-            plan.columns[name] = UNUSED
-        elif _is_passed_over(columns, at):
-            plan.columns.setdefault(name, UNUSED)
+        if column.name == lines.facts.get(STAND_INS):
+            plan.guesses[STAND_INS] = column.name
+        elif column in roles or known != UNUSED:  # an option may have given its role to another
+            plan.columns[column.name] = roles.get(column, UNUSED)
+        elif _is_passed_over(columns, column):
+            plan.columns.setdefault(column.name, UNUSED)
 
 
-def _is_passed_over(columns: Columns, at: int) -> bool:
+def _is_passed_over(columns: Columns, column: Profile) -> bool:
     """A second date or price is only outranked, and may serve in a file that lacks the first."""
-    name = columns.table.name_of(at)
-    role = "order" if names_an_order(name) else role_name(name)
+    role = "order" if column.is_named("order") else role_name(column.name)
     if role in ROLES[2:] and role in columns.roles and role not in columns.settled:
         return False
-    if names_a_price(name) and not columns.plan.options.keys() & _MONEY:
+    if column.field in PRICE_NAMES and not columns.plan.options.keys() & _MONEY:
         return False
-    return sum(map(is_filled, columns.texts(at))) > 1
+    return sum(map(is_filled, column.texts)) > 1
 
 
 def learn_form(options: ReadOptions, lines: Lines) -> None:

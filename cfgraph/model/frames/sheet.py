@@ -22,7 +22,7 @@ from cfgraph.bounds.calibrated.calibration import Calibration
 from cfgraph.bounds.proved.asked import Answers, QuestionPool, count_copies
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import is_table
-from cfgraph.data.formats.table import Table, distinct_cells, parse_ids, parse_numbers
+from cfgraph.data.formats.table import Table, distinct_cells
 from cfgraph.data.lines import Lines
 from cfgraph.data.reading.feedback import conform
 from cfgraph.data.reading.lists import side_table
@@ -125,18 +125,18 @@ def read_answers(source: Any, model: Model, reading: ReadOptions) -> tuple[Any, 
     table = side_table(source, reading, 1)
     table = _drop_empty_rows(table)
     at = _find_columns(table, reading)
-    users, user = parse_ids(table, at["user"])
-    items, item = parse_ids(table, at["item"])
-    predictions = parse_numbers(table, at["prediction"], replace(reading, missing=None))[0]
+    users, user = table.column(at["user"]).parse_ids()
+    items, item = table.column(at["item"]).parse_ids()
+    predictions = table.column(at["prediction"]).parse_numbers(replace(reading, missing=None))[0]
     columns = (
-        _read_texts(table, at["user"]),
-        parse_numbers(table, at["rank"], ReadOptions())[0].tolist(),
-        _read_texts(table, at["item"]),
+        table.column(at["user"]).parse_id_texts().tolist(),
+        table.column(at["rank"]).parse_numbers()[0].tolist(),
+        table.column(at["item"]).parse_id_texts().tolist(),
         predictions.tolist(),
-        _read_texts(table, at["terms"]),
+        table.column(at["terms"]).parse_id_texts().tolist(),
     )
     rows = list(map(Row._make, zip(*columns, strict=True)))
-    _require_sealed(table, rows, _read_texts(table, at["seal"]))
+    _require_sealed(table, rows, table.column(at["seal"]).parse_id_texts().tolist())
     starts = [place for place, row in enumerate(rows) if row.rank == 1]
     _require_one_draw(table, [rows[start].user for start in starts])
     terms = [_read_terms(rows[start].terms) for start in starts]
@@ -177,11 +177,6 @@ def _find_columns(table: Table, reading: ReadOptions) -> dict[str, int]:
             "where there was none."
         )
     return {name: names.index(name) for name in _ASKED} | {"rating": names.index(ratings[0])}
-
-
-def _read_texts(table: Table, column: int) -> list[str]:
-    vocabulary, indices = parse_ids(table, column)
-    return np.append(vocabulary.texts, "")[indices].tolist()
 
 
 def _require_sealed(table: Table, rows: Sequence[Row], given: Sequence[str]) -> None:
@@ -247,7 +242,7 @@ def _read_ratings(
     table: Table, column: int, lines: Lines, model: Model, reading: ReadOptions
 ) -> Floats:
     """As the model reads any further ratings, and NaN where there is none."""
-    values, is_bad = parse_numbers(table, column, reading)
+    values, is_bad = table.column(column).parse_numbers(reading)
     if is_bad.any():
         raise CfgraphError(
             f"{table.where(int(is_bad.argmax()))}: the rating is not a number. Correct it, or "

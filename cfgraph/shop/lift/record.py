@@ -14,14 +14,7 @@ from cfgraph.data.formats.dates import NO_TIME, parse_moment, parse_times
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import read_table
-from cfgraph.data.formats.table import (
-    ROUNDED_ID,
-    Table,
-    cell_text,
-    distinct_texts,
-    parse_ids,
-    parse_numbers,
-)
+from cfgraph.data.formats.table import ROUNDED_ID, Column, Table
 from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.columns import Columns
 from cfgraph.data.times import DAY, show_moment
@@ -62,16 +55,16 @@ def read_record(source: Any, sent: object, share: float | None, date_format: str
         )
     campaign = _find(table, *_CAMPAIGN)
     if campaign is not None:
-        names = list(filter(None, distinct_texts(table.columns[campaign])[1]))
+        names = list(filter(None, table.column(campaign).distinct()[1]))
         if len(names) > 1:
             raise CfgraphError(f"{table.source} has the campaigns {listed(names, 3)}. {_APART}")
-    users, user = _read_ids(table, columns.roles["user"])
+    users, user = _read_ids(columns.roles["user"])
     is_control = _read_groups(table, group, users, user)
     _require_drawn_sizes(table, is_control, share)
     items = Vocabulary.counting(0)
     offers = None
     if "item" in columns.roles:
-        items, item = _read_ids(table, columns.roles["item"])
+        items, item = _read_ids(columns.roles["item"])
         offers = pd.DataFrame({"user": user, "item": item})[(user >= 0) & (item >= 0)]
         offers = offers.drop_duplicates()
         has_list = np.isin(np.arange(len(users)), offers["user"])
@@ -87,19 +80,19 @@ def _find(table: Table, *wanted: str) -> int | None:
     return next((names.index(name) for name in map(simplified, wanted) if name in names), None)
 
 
-def _read_ids(table: Table, at: int) -> tuple[Vocabulary, Indices]:
-    ids, indices = parse_ids(table, at)
+def _read_ids(column: Column) -> tuple[Vocabulary, Indices]:
+    ids, indices = column.parse_ids()
     rounded = ids.texts[pd.Series(ids.texts, dtype=str).str.match(ROUNDED_ID)]
     if len(rounded):
         raise CfgraphError(
-            f"{table.source} has ids such as {quoted(rounded[0])}, which a spreadsheet has "
+            f"{column.table.source} has ids such as {quoted(rounded[0])}, which a spreadsheet has "
             "rounded. Give the record as it was first written."
         )
     return ids, indices
 
 
 def _read_groups(table: Table, at: int, users: Vocabulary, user: Indices) -> Flags:
-    codes, texts = distinct_texts(table.columns[at])
+    codes, texts = table.column(at).distinct()
     words = np.array([*map(simplified, texts), ""])
     is_held = np.isin(words, _HELD)[codes]
     is_sent = np.isin(words, _SENT)[codes]
@@ -107,7 +100,7 @@ def _read_groups(table: Table, at: int, users: Vocabulary, user: Indices) -> Fla
     if is_odd.any():
         row = int(is_odd.argmax())
         raise CfgraphError(
-            f"{table.where(row)}: the group is {quoted(cell_text(table.columns[at], row) or '')}. "
+            f"{table.where(row)}: the group is {table.column(at).quote(row)}. "
             f"Write '{SEND}' or '{CONTROL}'. {_APART}"
         )
     is_control = np.isin(np.arange(len(users)), user[is_held])
@@ -155,7 +148,7 @@ def _read_numbers(table: Table, name: str) -> pd.Series:
     at = _find(table, name)
     if at is None:
         return pd.Series(np.nan, range(len(table)))
-    return pd.Series(parse_numbers(table, at, ReadOptions())[0])
+    return pd.Series(table.column(at).parse_numbers()[0])
 
 
 def _read_covariates(table: Table, user: Indices, is_control: Flags) -> list[Floats]:
@@ -175,7 +168,7 @@ def _read_moment(table: Table, date_format: str | None) -> int | None:
     remedy = f"give the day of the mailing with {option('sent')}"
     order = date_format if date_format in ("dmy", "mdy") else None
     try:
-        times, is_bad = parse_times(table, at, order)
+        times, is_bad = parse_times(table.column(at), order)
     except CfgraphError as error:
         raise CfgraphError(f"{error} Or {remedy}.") from error
     if is_bad.any():
