@@ -136,6 +136,8 @@ def test_dates_in_the_usual_spellings(date):
         ("user,item,rating,date\na,x,4,2024-01-13\nb,x,2,soon\n", {}, ["line 3", "'soon'"]),
         ("user,item,rating,date\na,x,4,01/02/2024\nb,x,2,03/04/2024\n", {}, ["date_format="]),
         (CLEAN, {"user_column": "who"}, ["'who'", "'user'"]),
+        (CLEAN, {"user_column": "none"}, ["no orders", "`user_column`"]),
+        ("sku\nwok\nmug\n", {"layout": "wide"}, ["no ratings"]),
         ("", {}, ["no ratings"]),
         ("user,item,rating\n", {}, ["no ratings"]),
         (gzip.compress(CLEAN.encode())[:-12], {}, ["damaged"]),
@@ -148,6 +150,11 @@ def test_bad_input_names_its_cause(content, options, words):
     with pytest.raises(CfgraphError) as refusal:
         read(content, **options)
     assert all(word in str(refusal.value) for word in words), refusal.value
+
+
+def test_a_column_without_a_name_is_no_price():
+    ratings = read(FRAME[["user", "item"]].to_csv())
+    assert "prices" not in ratings.summary()["read_as"]
 
 
 def test_bad_rows_can_be_counted_instead():

@@ -55,7 +55,7 @@ def read_similarity(source: Any) -> tuple[Vocabulary, sparse.csr_array]:
             raise CfgraphError("A similarity matrix must be square and finite.")
         return Vocabulary.counting(matrix.shape[0]), matrix
     if isinstance(source, pd.DataFrame) and source.shape[0] == source.shape[1]:
-        source = source.rename_axis("item").reset_index()
+        source = source.rename_axis("item").reset_index(allow_duplicates=True)
     table = _table(source, ReadOptions(header=True, layout="long"))
     items, rows = _ids(table.column(0), distinct=True)
     named, order = table.column(0).holding(text_cells((table.names or [])[1:])).parse_ids()

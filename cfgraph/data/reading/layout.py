@@ -60,6 +60,11 @@ def lines_of(table: Table, options: ReadOptions) -> Lines:
     _find_the_item_of_orders(columns)
     _find_the_tills_orders(columns)
     columns.by_position("user", "item")
+    if "user" not in columns.roles:
+        raise CfgraphError(
+            f"{table.source} has no orders that could stand in for users. Name the column of one "
+            f"or the other, with {option('order_column')} or {option('user_column')}."
+        )
     columns.by_values()
     _find_the_ratings_of_events(columns)
     _note_a_stand_in(columns)
@@ -303,7 +308,7 @@ def wide_lines(columns: Columns) -> Lines:
     ids = ids if has_users else first.holding(text_cells(range(1, len(table) + 1)))
     users, user = ids.parse_ids()
     others = [column for column in columns.all if column is not ids]
-    if TOTAL.fullmatch(others[-1].name):
+    if others and TOTAL.fullmatch(others[-1].name):
         others.pop()
         totals = [at for at, text in enumerate(users.texts) if TOTAL.fullmatch(text)]
         user = np.where(np.isin(user, totals), _MARGIN, user)
