@@ -112,8 +112,8 @@ def _sparse_block(source: _Raters, rows: Array, columns: Array, symmetric: bool)
     for item in columns:
         for entry in _entries(indptr, item):
             starts[np.uint32(rater[entry] + 1)] += 1
-    for user in range(users):
-        starts[user + 1] += starts[user]
+    for group in range(users):
+        starts[group + 1] += starts[group]
     ends = starts.copy()
     place = np.empty(starts[users], np.uint32)
     who = np.empty(starts[users])
