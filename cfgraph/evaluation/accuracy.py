@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,33 +10,107 @@ import pandas as pd
 from cfgraph.base.arrays import Floats, Indices, row_of_entries
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
-from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.formulas.losses import METRICS, losses
+from cfgraph.data.orders.numbering import kind_of_visits
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.data.scale import Scale
-from cfgraph.evaluation.baselines import als_baselines, rating_baselines, simple_rules
+from cfgraph.evaluation.baselines import als_baselines, rating_baselines
 from cfgraph.evaluation.compared import Compared
-from cfgraph.evaluation.groups import Group, make_groups
 from cfgraph.evaluation.setup import Trial
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.job import Purpose
+from cfgraph.ranking.backtest import queries
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.replay import average_precision, clustered_mean, ndcg, recall, replay
-from cfgraph.ranking.rules import SimpleRules
+from cfgraph.ranking.backtest.splits import Split
+from cfgraph.ranking.rules import Scorer, SimpleRules
 
-COLUMNS = (
-    "learner",
-    "group",
-    "metric",
-    "value",
-    "standard_error",
-    "users",
-    "difference",
-    "difference_se",
-)
+NEW_USER_LENGTHS = (0, 1, 3, 10)
+CART_SIZES = (1, 3)
+# The most cases of a group. More would cost time, and barely narrow its standard errors.
+_CARTS = 1500
+_PREFIXES = 60_000
+_SESSION_PREFIXES = 5000
 _RANKING = {"recall": recall, "ndcg": ndcg, "map": average_precision}
+
+
+class Group(NamedTuple):
+    """Users who are reported on together."""
+
+    name: str
+    ranked: Fold  # whose truth is the relevant items
+    rated: Fold | None = None  # whose truth is every hidden rating
+
+
+def _make_groups(trial: Trial, least: int, include_seen: bool) -> list[Group]:
+    """Users with nothing that a list could hold do not count, and nor do fees."""
+    split = trial.split
+    offered = ItemFilter(include_seen=include_seen)
+    if split.train.is_ordered:
+        found = [Group("next item", queries.next_items(split, _PREFIXES, trial.seed))]
+    elif include_seen:
+        found = [Group("next order", queries.next_orders(split))]
+    else:
+        found = _group_by_history(trial, least) + _group_visits(split, trial.seed)
+    fees = trial.protocol.find_fees(split.train)
+    folds = (group.ranked.without_items(fees) for group in found)
+    return [
+        group._replace(ranked=fold.where(fold.relevant(offered) > 0))
+        for group, fold in zip(found, folds, strict=True)
+    ]
+
+
+def _group_by_history(trial: Trial, least: int) -> list[Group]:
+    """New users count only with at least `least` items, so that every m has the same users."""
+    split = trial.split
+    is_known = split.train.has_entries
+
+    def make_group(name: str, make_fold: Callable[[float], Fold]) -> Group:
+        ranked = make_fold(trial.protocol.relevant_from(split.train))
+        if not trial.protocol.predicts_ratings:
+            return Group(name, ranked)
+        rated = make_fold(-np.inf)
+        return Group(name, ranked, rated.where(rated.truth.lengths > 0))
+
+    if split.kind not in ("time", "users"):
+        everyone = np.flatnonzero(split.test.has_entries)
+        return [make_group("all", partial(queries.of_users, split, everyone))]
+    returning = np.flatnonzero(split.test.has_entries & is_known)
+    groups = [make_group("returning", partial(queries.of_users, split, returning))]
+    new = np.flatnonzero(~is_known & (np.diff(split.test.matrix.indptr) >= max(least, 1)))
+    has_sessions = kind_of_visits(split.train) == "sessions"
+    for m in NEW_USER_LENGTHS:
+        make_fold = partial(queries.baskets, split, m, new, seed=trial.seed)
+        group = make_group(f"new, m = {m}", make_fold)
+        if has_sessions:  # an open session asks for the next click alone, and not for the rest
+            group = group._replace(ranked=group.ranked.finished())
+        groups.append(group)
+    return groups
+
+
+def _group_visits(split: Split, seed: int) -> list[Group]:
+    """Anonymous ones, so that every rule knows as much as the model does."""
+    if split.test.events is None:
+        return []
+    kind = kind_of_visits(split.train)
+    if kind == "sessions":
+        return [Group("next click", queries.next_items(split, _SESSION_PREFIXES, seed, 0.0))]
+    sizes = CART_SIZES if kind == "orders" else ()
+    folds = {m: queries.carts(split, _CARTS, seed, (m,), 0.0, with_guests=False) for m in sizes}
+    return [Group(f"cart of {m}", fold) for m, fold in folds.items()]
+
+
+class _Figure(NamedTuple):
+    learner: str
+    group: str
+    metric: str
+    value: float
+    standard_error: float
+    users: int
+    difference: float
+    difference_se: float
 
 
 def measure_accuracy(
@@ -50,7 +124,7 @@ def measure_accuracy(
 ) -> pd.DataFrame:
     """One row per learner, group of users and metric. Bounds cost a refit for each learner."""
     train = trial.split.train
-    groups = make_groups(trial, least, include_seen)
+    groups = _make_groups(trial, least, include_seen)
     if main_group_only and groups[0].ranked.size:
         groups = groups[:1]
     request = Request(n=min(n, len(train.items)), include_seen=include_seen)
@@ -60,15 +134,18 @@ def measure_accuracy(
         catalogue = max(catalogue, int(listed.sum()))
     scores = _Scoreboard(train.scale, catalogue, ItemFilter(include_seen=include_seen))
     first = None
-    bounds: dict[tuple[str, str], Bound] = {}
+    bounds: list[tuple[Any, ...]] = []
     for engine in trial.engines(Purpose(intervals=False)):
         query = trial.query(engine, request)
-        predict = partial(_predict, engine, query)
-        scores.add(engine.model.learner.name, groups, predict, partial(_recommend, engine, query))
+        name = engine.model.learner.name
+        scores.add(
+            name, groups, partial(_predict, engine, query), partial(_recommend, engine, query)
+        )
         first = first or query
-        if with_bounds:
-            for bound in engine.under_selection(request):
-                bounds[engine.model.learner.name, bound.metric] = bound
+        for bound in engine.under_selection(request) if with_bounds else ():
+            status = "vacuous" if bound.vacuous else bound.status
+            # It is about the users of the training rows, who are the first group.
+            bounds.append((name, groups[0].name, bound.metric, bound.value, status))
     for other in compared:  # it knows nothing of the baskets that stand for new users
         if other.are_ratings:
             scores.add(other.name, groups[:1], other.predictions, None)
@@ -79,40 +156,32 @@ def measure_accuracy(
             scores.add(name, groups, baseline, None)
     assert first is not None
     rules = SimpleRules(train)
+
+    def follow(rule: Scorer, fold: Fold) -> Indices:
+        return rules.lists(rule, fold.task, fold.users, first.filter, request.n)
+
     for group in groups:
-        for name, lister in simple_rules(rules, group.ranked.task, first).items():
-            scores.add(name, [group], None, lister)
-    for name, lister in als_baselines(train, first, trial.seed).items():
-        scores.add(name, groups, None, lister)
+        for name, rule in rules.offered(group.ranked.task, include_seen).items():
+            scores.add(name, [group], None, partial(follow, rule))
+    for name, rule in als_baselines(train, trial.seed).items():
+        scores.add(name, groups, None, partial(follow, rule))
     if not scores.rows:
         raise CfgraphError(
             f"With {trial.split.description}, no user has an item that is new to them, and no new "
             f"user has {least} items. Lower {option('least_items')}, or choose another split."
         )
-    frame = pd.DataFrame(scores.rows, columns=COLUMNS)
-    return _add_bounds(frame, bounds, groups[0].name) if bounds else frame
-
-
-def _add_bounds(
-    frame: pd.DataFrame, bounds: dict[tuple[str, str], Bound], known: str
-) -> pd.DataFrame:
-    """A bound is about the users of the training rows, who are the group `known`."""
-    values = np.full(len(frame), np.nan)
-    statuses = [""] * len(frame)
-    for at, row in enumerate(frame[["learner", "group", "metric"]].to_numpy()):
-        learner, group, metric = row
-        bound = bounds.get((learner, metric))
-        if group == known and bound is not None:
-            values[at] = bound.value
-            statuses[at] = "vacuous" if bound.vacuous else bound.status
-    return frame.assign(bound=values, bound_status=statuses)
+    frame = pd.DataFrame(scores.rows, columns=_Figure._fields)
+    if not bounds:
+        return frame
+    beside = pd.DataFrame(bounds, columns=[*_Figure._fields[:3], "bound", "bound_status"])
+    return frame.merge(beside, "left").fillna({"bound_status": ""})
 
 
 class _Scoreboard:
     """Each figure also comes as its difference from the first learner's, on the same users."""
 
     def __init__(self, scale: Scale, catalogue: int, offered: ItemFilter) -> None:
-        self.rows: list[tuple[Any, ...]] = []
+        self.rows: list[_Figure] = []
         self._scale = scale
         self._catalogue = catalogue
         self._offered = offered
@@ -146,7 +215,7 @@ class _Scoreboard:
         first = self._first.setdefault((group, "coverage"), lists)
         share = _compare_coverage(lists, lists[:, :0], self._catalogue)
         gap = _compare_coverage(lists, first, self._catalogue)
-        self.rows.append((name, group, "coverage", *share, len(lists), *gap))
+        self.rows.append(_Figure(name, group, "coverage", *share, len(lists), *gap))
 
     def _add_mean(self, name: str, group: str, metric: str, values: Floats, users: Indices) -> None:
         is_kept = ~np.isnan(values)
@@ -161,7 +230,8 @@ class _Scoreboard:
             both = value + first.mean() ** 0.5 or 1.0
             gap /= both
             gap_error /= both
-        self.rows.append((name, group, metric, value, error, len(np.unique(users)), gap, gap_error))
+        count = len(np.unique(users))
+        self.rows.append(_Figure(name, group, metric, value, error, count, gap, gap_error))
 
 
 def _compare_coverage(lists: Indices, others: Indices, catalogue: int) -> tuple[float, float]:

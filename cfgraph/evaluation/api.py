@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import product
 from typing import Any, Unpack, cast
 
+import numpy as np
 import pandas as pd
 
 from cfgraph.base.errors import CfgraphError, listed, quoted, require_count
@@ -21,21 +23,23 @@ from cfgraph.data.reading.inputs import (
     TableSource,
 )
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.audit import observe_trial, tabulate
 from cfgraph.evaluation.baselines import BASELINES
 from cfgraph.evaluation.compared import Compared
-from cfgraph.evaluation.setup import Learners, Trial, make_saved_trial, prepare_experiment
+from cfgraph.evaluation.setup import Learners, Trial, prepare_experiment
 from cfgraph.evaluation.splits import TEST_SHARE, Hiding, make_split
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.declared import FitFiles, FitOptions
 from cfgraph.model.fit.keywords import ExperimentKeywords
 from cfgraph.model.frames.monitoring import read_unseen_rows
-from cfgraph.model.promises.observations import Depth, Observation
+from cfgraph.model.promises.observations import ESTIMATE, Observation
+from cfgraph.model.promises.verdicts import VIOLATED, judge
 from cfgraph.model.storage.files import is_model
+from cfgraph.ranking.backtest.splits import continued
 from cfgraph.recommender import Recommender, load
 
 _AUDITED_RISK = 0.2  # a limit on dislikes that most data can meet with a list that is not empty
 _RIVALS = ("laplacian", "mst")  # of the papers' other learners, one of each family
+_DESCRIBED = ("learner", "split", "bound", "scope", "metric", "side", "group", "status", "allowed")
 
 
 class AuditKeywords(RuleKeywords, ExperimentKeywords):
@@ -88,18 +92,18 @@ def evaluate(
         saved = open_saved(ratings)
         if saved is None:
             rows = cast(RatingsSource, ratings)
-            experiment, hiding = prepare_experiment(rows, learner, options, test, split_at, _RIVALS)
+            experiment = prepare_experiment(rows, learner, options, test, split_at, _RIVALS)
+            hiding = experiment.hiding._replace(kind=split, share=test_share)
             if include_seen:
-                split = _choose_next_order_split(experiment.ratings, split, hiding)
-            hiding = hiding._replace(kind=split, share=test_share)
+                hiding = _hide_next_orders(experiment.ratings, hiding)
             made = make_split(experiment.ratings, hiding, experiment.seed)
-            trial = replace(experiment, calibrate_on=None).make_trial(made, experiment.seed)
+            trial = replace(experiment, calibrate_on=None).make_trial([made], experiment.seed)
         else:
             given = {"learner": learner, "split": split, "split_at": split_at}
             refuse_fitting([*options, *(name for name in given if given[name])])
             trial = _test_saved(saved._engine, test, read_options(options))
             if include_seen:
-                _choose_next_order_split(trial.split.train, None, Hiding())
+                _hide_next_orders(trial.split.train, Hiding())
         compared = read_compared(trial, compare, options)
         frame = measure_accuracy(trial, n, least_items, include_seen, compared, with_bounds=True)
     frame.attrs["split"] = trial.split.description
@@ -129,7 +133,9 @@ def _test_saved(engine: Engine, test: RatingsSource | None, reading: ReadOptions
             "A saved model is tested on rows that it has not seen. Give them with "
             f"{option('test')}."
         )
-    return make_saved_trial(engine, read_unseen_rows(engine.model, test, reading))
+    split = continued(engine.model.ratings, read_unseen_rows(engine.model, test, reading))
+    # Items that only the test rows have follow the model's own, and so cannot be listed.
+    return Trial(split, [engine.model.config], np.zeros(0, np.int32), fitted=[engine])
 
 
 def read_compared(
@@ -153,17 +159,13 @@ def read_compared(
     ]
 
 
-def _choose_next_order_split(ratings: Ratings, split: str | None, hiding: Hiding) -> str | None:
-    if ratings.is_ordered:
-        return split
-    if ratings.events is None or split in ("random", "users"):
+def _hide_next_orders(ratings: Ratings, hiding: Hiding) -> Hiding:
+    if not ratings.is_ordered and (ratings.events is None or hiding.kind in ("random", "users")):
         raise CfgraphError(
             f"{option('include_seen')} scores each user's next order, so it needs interactions "
             f"with dates or an {option('order_column')}, and a split forward in time."
         )
-    if split is None and not hiding.is_given:
-        return "last"
-    return split
+    return hiding if hiding.kind or hiding.is_given else hiding._replace(kind="last")
 
 
 @taking(Request, FitOptions, FitFiles, ReadOptions)
@@ -187,7 +189,7 @@ def audit(
         learner: A learner, a list, or "all". By default, the one that `fit` uses and any plugins.
         test: As in `evaluate`.
         split: One or several kinds of `evaluate`. For dated ratings, the default is "time" and
-            "last".
+            "last", on one model that has seen the rows of neither.
         split_at: As in `evaluate`.
         repeats: The number of seeds to pool.
         delta: The probability that a bound may fail.
@@ -205,15 +207,33 @@ def audit(
     request = Request(levels=Levels(delta, coverage), **rules)
     kinds: list[Any] = [split] if isinstance(split, str) else list(dict.fromkeys(split or []))
     with using_threads(threads):
-        experiment, hiding = prepare_experiment(ratings, learner, options, test, split_at)
-        depths = dict.fromkeys(kinds or [None], Depth.PROOFS)
-        if not kinds and not hiding.is_given:
-            # A proof is about a random draw, which only the main split can stand for.
-            *further, main = experiment.protocol.choose_audits(experiment.ratings)
-            depths = dict.fromkeys(further, Depth.AUDIT) | {main: Depth.PROOFS}
+        experiment = prepare_experiment(ratings, learner, options, test, split_at)
         observed: list[Observation] = []
-        for kind, depth in depths.items():
-            for seed in range(experiment.seed, experiment.seed + repeats):
-                trial = experiment.make_audit_trial(hiding._replace(kind=kind), seed)
-                observed += observe_trial(trial, request, depth)
+        for kind, seed in product(
+            kinds or [None], range(experiment.seed, experiment.seed + repeats)
+        ):
+            trial = experiment.make_audit_trial(experiment.hiding._replace(kind=kind), seed)
+            for engine in trial.engines():
+                for replay in trial.start_replays(engine, request):
+                    observed += replay.observe()
         return tabulate(observed)
+
+
+def tabulate(observations: Iterable[Observation]) -> pd.DataFrame:
+    """One row per learner, split, bound and group. Several trials of one kind are pooled."""
+    rows = [
+        {name: getattr(finding.check, name) for name in (*_DESCRIBED, "gates")}
+        | finding.figures._asdict()
+        | {"verdict": finding.verdict}
+        for finding in judge(observations)
+        if finding.check.status != ESTIMATE
+    ]
+    if not rows:
+        raise CfgraphError(
+            "No user has hidden rows to check a bound on. The audit needs more data."
+        )
+    return pd.DataFrame(rows)
+
+
+def count_violated(audited: pd.DataFrame) -> int:
+    return int((audited["verdict"] == VIOLATED).sum())

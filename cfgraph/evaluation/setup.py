@@ -10,15 +10,13 @@ import numpy as np
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.options import options_of, pick
-from cfgraph.base.threads import once
 from cfgraph.data.formats.dates import parse_moment
 from cfgraph.data.formats.options import ReadOptions, read_options
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.inputs import RatingsSource
-from cfgraph.evaluation.protocols import Protocol, choose_protocol
-from cfgraph.evaluation.splits import Hiding
+from cfgraph.evaluation.splits import Hiding, Protocol, choose_protocol
 from cfgraph.graph.building import build_graph
 from cfgraph.learners.registry import compared_learners
 from cfgraph.model.engine import Engine
@@ -29,7 +27,9 @@ from cfgraph.model.fit.options import make_config
 from cfgraph.model.fit.supplied import Supplied, joined, read_supplied
 from cfgraph.model.frames.query import resolve
 from cfgraph.model.model import FitConfig
-from cfgraph.ranking.backtest.splits import Split, continued
+from cfgraph.model.promises.observations import Depth, ModelReplay
+from cfgraph.model.promises.verdicts import start_replay
+from cfgraph.ranking.backtest.splits import Split
 
 Learners: TypeAlias = "LearnerChoice | Sequence[LearnerChoice] | None"
 
@@ -40,7 +40,7 @@ class Experiment:
 
     ratings: Ratings
     configs: Sequence[FitConfig]
-    protocol: Protocol
+    hiding: Hiding
     supplied: Supplied | None = None
     calibrate_on: Ratings | None = None
 
@@ -48,20 +48,30 @@ class Experiment:
     def seed(self) -> int:
         return self.configs[0].graph.seed
 
-    def make_trial(self, split: Split, seed: int) -> "Trial":
+    def make_trial(self, splits: Sequence[Split], seed: int) -> "Trial":
+        """Items that only the test rows have cannot be offered, so they count as misses."""
         graph = replace(self.configs[0].graph, seed=seed)
-        train, graph = joined(split.train, graph, self.supplied)
-        if train is not split.train:
-            items = train.items.find(split.test.items.texts)
-            users = np.arange(len(train.users))
-            test = split.test.renumbered(train.users, users, train.items, items)
-            split = replace(split, train=train, test=test)
+        train, graph = joined(splits[0].train, graph, self.supplied)
+
+        def align(rows: Ratings) -> Ratings:
+            items = train.items.find(rows.items.texts)
+            return rows.renumbered(train.users, np.arange(len(train.users)), train.items, items)
+
+        if train is not splits[0].train:
+            splits = [replace(s, train=align(s.train), test=align(s.test)) for s in splits]
+        is_unknown = np.bincount(train.matrix.indices, minlength=len(train.items)) == 0
+        if train.guests is not None:
+            is_unknown[train.guests.item] = False
+        if graph.listed is not None:
+            is_unknown &= ~graph.listed
         configs = [replace(config, graph=graph) for config in self.configs]
-        return Trial(split, configs, self.protocol, self.calibrate_on)
+        main = replace(splits[0], train=train)
+        return Trial(main, configs, np.flatnonzero(is_unknown), splits[1:], self.calibrate_on)
 
     def make_audit_trial(self, hiding: Hiding, seed: int) -> "Trial":
-        split = self.protocol.split_for_audit(self.ratings, hiding, seed, self.configs[0].horizon)
-        return self.make_trial(split, seed)
+        protocol = choose_protocol(self.ratings)
+        splits = protocol.split_for_audit(self.ratings, hiding, seed, self.configs[0].horizon)
+        return self.make_trial(splits, seed)
 
 
 def prepare_experiment(
@@ -71,40 +81,29 @@ def prepare_experiment(
     test: RatingsSource | None,
     split_at: str | date | None,
     rivals: Sequence[str] = (),
-) -> tuple[Experiment, Hiding]:
+) -> Experiment:
     """Without `learner` it tries the default one, the built-in `rivals` and any plugins."""
     cutoff = parse_cutoff(split_at)
     options = FitOptions(**pick(arguments, options_of(FitOptions)))
     reading = read_options(pick(arguments, options_of(ReadOptions)))
     inputs = FitInputs(ratings, reading, **pick(arguments, options_of(FitFiles)))
     rows = inputs.read()
-    configs = _make_configs(_as_list(learner), rivals, options, rows.feedback)
-    experiment = Experiment(
-        rows,
-        configs,
-        choose_protocol(rows),
-        read_supplied(configs[0].graph, inputs.edges, inputs.similarity, inputs.features),
-        inputs.further(inputs.calibrate_on, rows),
-    )
-    return experiment, Hiding(test=inputs.further(test, rows), cutoff=cutoff)
+    configs = _make_configs(learner, rivals, options, rows.feedback)
+    supplied = read_supplied(configs[0].graph, inputs.edges, inputs.similarity, inputs.features)
+    hiding = Hiding(test=inputs.further(test, rows), cutoff=cutoff)
+    return Experiment(rows, configs, hiding, supplied, inputs.further(inputs.calibrate_on, rows))
 
 
 def parse_cutoff(split_at: str | date | None) -> int | None:
     return None if split_at is None else parse_moment(str(split_at), "split_at")
 
 
-def _as_list(learner: Learners) -> list[Any]:
-    if learner is None:
-        return []
-    if isinstance(learner, Sequence) and not isinstance(learner, str):
-        return list(learner)
-    return [learner]
-
-
 def _make_configs(
-    named: Sequence[LearnerChoice], rivals: Sequence[str], options: FitOptions, feedback: str
+    named: Any, rivals: Sequence[str], options: FitOptions, feedback: str
 ) -> list[FitConfig]:
     """A setting goes to the learners that have it. One that none has is refused."""
+    if isinstance(named, str) or not isinstance(named, Sequence):
+        named = [] if named is None else [named]
     compared = compared_learners(named, feedback, rivals)
     owned = [{field.name for field in fields(learner.Settings)} for learner in compared]
     given = {key.replace("-", "_"): value for key, value in (options.settings or {}).items()}
@@ -122,13 +121,18 @@ class Trial:
 
     split: Split
     configs: Sequence[FitConfig]
-    protocol: Protocol
+    unknown_items: Indices
+    further: Sequence[Split] = ()  # other test rows, which the training rows lack too
     calibrate_on: Ratings | None = None
     fitted: Sequence[Engine] = ()  # where they are fitted already
 
     @property
     def seed(self) -> int:
         return self.configs[0].graph.seed
+
+    @property
+    def protocol(self) -> Protocol:
+        return choose_protocol(self.split.train)
 
     def engines(self, purpose: Purpose = EVERYTHING) -> Iterator[Engine]:
         if self.fitted:
@@ -143,22 +147,6 @@ class Trial:
             shared = Chosen(affinity=model.learned.pipeline)
             yield Engine(model)
 
-    @property
-    def unknown_items(self) -> Indices:
-        """Items that only the test rows have. They cannot be offered, so they count as misses."""
-        train = self.split.train
-        is_unknown = np.bincount(train.matrix.indices, minlength=len(train.items)) == 0
-        if train.guests is not None:
-            is_unknown[train.guests.item] = False
-        is_listed = self.configs[0].graph.listed
-        if is_listed is not None:
-            is_unknown &= ~is_listed
-        return np.flatnonzero(is_unknown)
-
-    @once
-    def fees(self) -> Indices:
-        return self.protocol.find_fees(self.split.train)
-
     def query(self, engine: Engine, request: Request) -> Query:
         """About nobody yet, and with what every list of the engine obeys."""
         query = resolve(engine, replace(request, users=[]))
@@ -171,15 +159,9 @@ class Trial:
             denied = np.union1d(query.filter.deny, denied)
         return replace(query, filter=replace(query.filter, deny=denied if len(denied) else None))
 
-
-class _SavedTrial(Trial):
-    @property
-    def unknown_items(self) -> Indices:
-        return np.zeros(0, np.int32)  # they lie beyond the model's, and so cannot be listed
-
-
-def make_saved_trial(engine: Engine, test: Ratings) -> Trial:
-    """Of a model that is fitted already. Ids that only the test rows have follow its own."""
-    ratings = engine.model.ratings
-    split = continued(ratings, test)
-    return _SavedTrial(split, [engine.model.config], choose_protocol(ratings), fitted=[engine])
+    def start_replays(self, engine: Engine, request: Request) -> list[ModelReplay]:
+        """A proof is about a random draw, which only the main split can stand for."""
+        query = self.query(engine, request)
+        seed = self.seed + 1  # not the order that calibration used
+        further = [start_replay(engine, each, query, Depth.AUDIT, seed) for each in self.further]
+        return [*further, start_replay(engine, self.split, query, Depth.PROOFS, seed)]

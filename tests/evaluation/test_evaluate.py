@@ -151,6 +151,6 @@ def test_a_halved_sequential_bound_fails_the_audit(cli, monkeypatch, tmp_path):
     )
     assert "Passed" in cli(*arguments).stdout
     monkeypatch.setattr(transductive, "sequential_bound", lambda *parts: sound(*parts) / 2)
-    assert set(cli.frame(*arguments, code=1).query("verdict == 'violated'")["bound"]) == {
-        "sequential"
-    }
+    violated = cli.frame(*arguments, code=1).query("verdict == 'violated'")
+    assert set(violated["bound"]) == {"sequential"}
+    assert violated["users"].min() > 90  # after failures among the first 80, all are drawn

@@ -5,6 +5,7 @@ import pytest
 
 import cfgraph
 from cfgraph import CfgraphError, Recommender
+from cfgraph.evaluation.splits import Hiding, choose_protocol
 from tests.ranking import shops
 from tests.support import frame_of, stars
 
@@ -22,6 +23,16 @@ def test_dated_rows_are_split_by_time():
 def test_test_rows_that_are_training_rows_are_refused(rows):
     with pytest.raises(CfgraphError, match="already among the training rows"):
         cfgraph.evaluate(rows, test=rows[::5], **QUICK)
+
+
+def test_an_audits_one_model_has_seen_no_row_that_it_is_tested_on():
+    rows = frame_of(stars(60, 30)).sample(frac=1, random_state=0)
+    rows["date"] = pd.date_range("2024-01-01", periods=len(rows), freq="h")
+    ratings = cfgraph.read_ratings(rows)
+    last, latest = choose_protocol(ratings).split_for_audit(ratings, Hiding(), 0, None)
+    assert last.train.times.max() < latest.test.times.min()
+    assert last.train.to_frame().merge(last.test.to_frame(), on=["user", "item"]).empty
+    assert len(last.train) + len(last.test) == len(rows) and last.test.has_entries.all()
 
 
 def test_a_few_such_rows_are_left_out(caplog):

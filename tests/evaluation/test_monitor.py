@@ -10,9 +10,8 @@ import pytest
 import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.bounds.calibrated.track import TrackRecord
-from cfgraph.model.promises.checking import record_findings
 from cfgraph.model.promises.observations import Check, Observation
-from cfgraph.model.promises.verdicts import judge
+from cfgraph.model.promises.verdicts import judge, record_findings
 from tests.ranking import shops
 from tests.support import SAMPLE
 

@@ -132,7 +132,9 @@ def test_the_verdict_follows_the_evidence(cli, tmp_path, monkeypatch, few_draws)
 def test_the_library_writes_the_commands_page_from_one_fit_of_the_split(
     cli, tmp_path, monkeypatch, few_draws
 ):
-    frame_of(stars(60, 30)).to_csv(rows := tmp_path / "rows.csv", index=False)
+    dated = frame_of(stars(60, 30)).sample(frac=1, random_state=0)
+    dated["date"] = pd.date_range("2024-01-01", periods=len(dated), freq="h")
+    dated.to_csv(rows := tmp_path / "rows.csv", index=False)
     by_command = report(cli, rows, tmp_path, "--select", "none").text
     registry.all(Learner)
     for name in ("als-ltr", "neighbour-mean"):  # plugins that CI installs
@@ -142,4 +144,6 @@ def test_the_library_writes_the_commands_page_from_one_fit_of_the_split(
     monkeypatch.setattr(setup, "fit_graph", lambda *given: fits.append(1) or sound(*given))
     cfgraph.report(rows, output=tmp_path / "page.html", select="none")
     assert Page(tmp_path / "page.html").text == by_command
-    assert len(fits) == 1
+    assert len(fits) == 1 and "in the latest period" in by_command
+    audited = cfgraph.audit(rows, select="none")
+    assert len(fits) == 2 and set(audited["split"]) == {"time", "last"}

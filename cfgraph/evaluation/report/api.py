@@ -14,11 +14,11 @@ from cfgraph.base.spelling import option
 from cfgraph.base.threads import using_threads
 from cfgraph.data.formats.options import FILE_OPTIONS, ReadOptions, SideOptions
 from cfgraph.data.query.request import Levels
+from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.inputs import FilePath, RatingsSource, TableSource
 from cfgraph.data.reading.lists import read_titles
 from cfgraph.evaluation.api import open_saved, refuse_fitting
-from cfgraph.evaluation.protocols import choose_protocol
-from cfgraph.evaluation.report.findings import investigate
+from cfgraph.evaluation.report.findings import Findings
 from cfgraph.evaluation.setup import Experiment, Learners, parse_cutoff, prepare_experiment
 from cfgraph.evaluation.splits import Hiding
 from cfgraph.model.engine import Engine
@@ -70,16 +70,15 @@ def report(
         saved = open_saved(ratings)
         if saved is None:
             rows = cast(RatingsSource, ratings)
-            experiment, hiding = prepare_experiment(rows, learner, options, test, split_at)
+            experiment = prepare_experiment(rows, learner, options, test, split_at)
         else:
             levels = replace(saved._levels, **given)
-            model, hiding = _prepare_saved(saved._model, learner, options, test)
-            hiding = hiding._replace(cutoff=parse_cutoff(split_at))
+            model, rows_to_test = _prepare_saved(saved._model, learner, options, test)
+            hiding = Hiding(test=rows_to_test, cutoff=parse_cutoff(split_at))
             supplied = supplied_of(model.config.graph, model.catalogue.ids)
-            protocol = choose_protocol(model.ratings)
-            experiment = Experiment(model.ratings, [model.config], protocol, supplied)
+            experiment = Experiment(model.ratings, [model.config], hiding, supplied)
             engine = Engine(model)
-        findings = investigate(experiment, hiding, compare, levels, engine)
+        findings = Findings(experiment, compare, levels, engine)
         text = render_page(findings, _name_files(ratings))
     with write_atomically(output) as file:
         file.write(text.encode(errors="replace"))
@@ -88,7 +87,7 @@ def report(
 
 def _prepare_saved(
     model: Model, learner: Learners, options: Mapping[str, Any], test: RatingsSource | None
-) -> tuple[Model, Hiding]:
+) -> tuple[Model, Ratings | None]:
     if learner or model.is_exported:
         raise CfgraphError(
             f"This needs a model with its users, and takes no {option('learner')} for it."
@@ -97,9 +96,7 @@ def _prepare_saved(
     reading = SideOptions(**pick(options, FILE_OPTIONS))
     if options.get("titles") is not None:
         model = model.with_titles(read_titles(options["titles"], reading))
-    if test is None:
-        return model, Hiding()
-    return model, Hiding(test=read_unseen_rows(model, test, reading))
+    return model, None if test is None else read_unseen_rows(model, test, reading)
 
 
 def _name_files(source: object) -> list[str]:

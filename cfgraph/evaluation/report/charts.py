@@ -5,12 +5,12 @@ One with nothing to show is an empty string.
 
 import io
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import cast
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Arc
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -24,7 +24,7 @@ from cfgraph.graph.builders import as_edges
 from cfgraph.graph.forest import Forest
 from cfgraph.graph.kernel.similarity import strongest_entries
 from cfgraph.model.model import Model
-from cfgraph.model.promises.rating_cases import LENGTH_GROUPS
+from cfgraph.model.promises.proofs import LENGTH_GROUPS
 
 _BLUE, _ORANGE, _GREY = "#1f63a8", "#c2570c", "#8a94a0"
 _GROUP_COLOURS = (_BLUE, _ORANGE, "#2a7f4f", "#8a4fa3", "#946c00", "#b03060")
@@ -42,97 +42,89 @@ _STYLE = {
 }
 
 
-class _Chart:
-    def __init__(self, height: float) -> None:
-        self.figure = Figure((4.4, height), layout="constrained")
-        self.axes = self.figure.subplots()
-        self.svg = ""
+def _make_axes(height: float = 2.8) -> Axes:
+    return Figure((4.4, height), layout="constrained").subplots()
 
 
-@contextmanager
-def _chart(height: float = 2.8) -> Iterator[_Chart]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+def _to_svg(axes: Axes) -> str:
+    file = io.StringIO()
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-        chart = _Chart(height)
-        yield chart
-        chart.figure.savefig(
-            file := io.StringIO(),
-            format="svg",
-            metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]),
-        )
-        chart.svg = file.getvalue()[file.getvalue().index("<svg") :]
+        without = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        cast(Figure, axes.figure).savefig(file, format="svg", metadata=without)
+    return file.getvalue()[file.getvalue().index("<svg") :]
 
 
+@mpl.rc_context(_STYLE)
 def draw_activity(ratings: Ratings) -> str:
     lengths = np.diff(ratings.matrix.indptr)
-    with _chart(2.4) as chart:
-        edges = np.unique(np.geomspace(1, lengths.max() + 1, 24).round())
-        chart.axes.hist(lengths[lengths > 0], edges, color=_BLUE)
-        chart.axes.set(xscale="log", xlabel="Items per user", ylabel="Users")
-        chart.axes.xaxis.set_major_formatter("{x:,g}")
-        chart.axes.tick_params(which="minor", labelbottom=False)
-    return chart.svg
+    axes = _make_axes(2.4)
+    edges = np.unique(np.geomspace(1, lengths.max() + 1, 24).round())
+    axes.hist(lengths[lengths > 0], edges, color=_BLUE)
+    axes.set(xscale="log", xlabel="Items per user", ylabel="Users")
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.tick_params(which="minor", labelbottom=False)
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_demand(ratings: Ratings) -> str:
     """How few items most interactions go to."""
     counts = np.sort(np.bincount(ratings.matrix.indices))[::-1]
     shares = np.append(0, np.cumsum(counts) / counts.sum())
     at = np.unique(np.linspace(0, len(counts), _CURVE_POINTS).astype(int))
-    with _chart(2.4) as chart:
-        chart.axes.plot(at, shares[at], color=_BLUE)
-        chart.axes.set(xlabel="Most popular items", ylabel="Share of all pairs")
-        chart.axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return chart.svg
+    axes = _make_axes(2.4)
+    axes.plot(at, shares[at], color=_BLUE)
+    axes.set(xlabel="Most popular items", ylabel="Share of all pairs")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_ratings(ratings: Ratings) -> str:
     levels, counts = np.unique(ratings.matrix.data, return_counts=True)
     if len(levels) > _MOST_BARS:
         counts, edges = np.histogram(ratings.matrix.data, _MOST_BARS)
         levels = (edges[1:] + edges[:-1]) / 2
-    with _chart(2.4) as chart:
-        chart.axes.bar(levels, counts, 0.8 * min(np.diff(levels), default=1), color=_BLUE)
-        chart.axes.set(xlabel="Rating", ylabel="Ratings")
-    return chart.svg
+    axes = _make_axes(2.4)
+    axes.bar(levels, counts, 0.8 * min(np.diff(levels), default=1), color=_BLUE)
+    axes.set(xlabel="Rating", ylabel="Ratings")
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_learners(evaluation: pd.DataFrame, learner: str, metric: str) -> str:
     rows = evaluation[evaluation["metric"] == metric][::-1]
     if not rows["value"].any():
         return ""
-    with _chart(0.9 + 0.32 * len(rows)) as chart:
-        colours = [_BLUE if name == learner else _GREY for name in rows["learner"]]
-        names = [printable("cfgraph" if n == learner else n)[:28] for n in rows["learner"]]
-        bars = chart.axes.barh(names, rows["value"], xerr=2 * rows["standard_error"], color=colours)
-        chart.axes.bar_label(bars, fmt="%.3f", padding=3)
-        chart.axes.margins(x=0.2)
-        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
-        chart.axes.set_xlabel(
-            "RMSE (lower is better)"
-            if metric == "rmse"
-            else f"NDCG@{LIST_LENGTH} (higher is better)"
-        )
-    return chart.svg
+    axes = _make_axes(0.9 + 0.32 * len(rows))
+    colours = [_BLUE if name == learner else _GREY for name in rows["learner"]]
+    names = [printable("cfgraph" if n == learner else n)[:28] for n in rows["learner"]]
+    bars = axes.barh(names, rows["value"], xerr=2 * rows["standard_error"], color=colours)
+    axes.bar_label(bars, fmt="%.3f", padding=3)
+    axes.margins(x=0.2)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_xlabel(
+        "RMSE (lower is better)" if metric == "rmse" else f"NDCG@{LIST_LENGTH} (higher is better)"
+    )
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_chances(groups: pd.DataFrame) -> str:
     top = 1.15 * max(groups["chance"].max(), (groups["taken"] + 2 * groups["error"]).max())
-    with _chart(3.2) as chart:
-        chart.axes.plot([0, top], [0, top], color=_GREY, linestyle="--", label="Exactly as stated")
-        chart.axes.errorbar(
-            groups["chance"], groups["taken"], 2 * groups["error"], fmt="o", color=_BLUE
-        )
-        chart.axes.set(
-            xlabel="Stated chance", ylabel="Share that was taken", xlim=(0, top), ylim=(0, top)
-        )
-        for axis in (chart.axes.xaxis, chart.axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4))
-            axis.set_major_formatter(PercentFormatter(1))
-        chart.axes.legend()
-    return chart.svg
+    axes = _make_axes(3.2)
+    axes.plot([0, top], [0, top], color=_GREY, linestyle="--", label="Exactly as stated")
+    axes.errorbar(groups["chance"], groups["taken"], 2 * groups["error"], fmt="o", color=_BLUE)
+    axes.set(xlabel="Stated chance", ylabel="Share that was taken", xlim=(0, top), ylim=(0, top))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(4))
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_coverage(audited: pd.DataFrame) -> str:
     audited = audited[audited["status"] != "heuristic"]
     intervals = audited[(audited["bound"] == "interval") & (audited["group"] != "all ratings")]
@@ -150,42 +142,42 @@ def draw_coverage(audited: pd.DataFrame) -> str:
     labels = list(groups.str.replace(r"^m |m = ", "history of ", regex=True))
     labels += [f"{name} bound" for name in bounds["bound"]]
     places = -np.arange(len(labels))
-    with _chart(1.2 + 0.24 * len(labels)) as chart:
-        observed = 1 - rows["violation_rate"]
-        chart.axes.errorbar(
-            observed, places, xerr=np.abs(errors), fmt="o", color=_BLUE, label="Observed"
-        )
-        promised = 1 - rows["allowed"]
-        chart.axes.plot(promised, places, "|", color=_ORANGE, ms=15, mew=2.5, label="Promised")
-        chart.axes.set_yticks(places, labels)
-        chart.axes.set(xlabel="Coverage", ylim=(-len(labels) + 0.4, 0.6))
-        chart.axes.xaxis.set_major_locator(MaxNLocator(4))
-        chart.axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        chart.figure.legend(loc="outside upper right", ncols=2)
-    return chart.svg
+    axes = _make_axes(1.2 + 0.24 * len(labels))
+    observed = 1 - rows["violation_rate"]
+    axes.errorbar(observed, places, xerr=np.abs(errors), fmt="o", color=_BLUE, label="Observed")
+    promised = 1 - rows["allowed"]
+    axes.plot(promised, places, "|", color=_ORANGE, ms=15, mew=2.5, label="Promised")
+    axes.set_yticks(places, labels)
+    axes.set(xlabel="Coverage", ylim=(-len(labels) + 0.4, 0.6))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.figure.legend(loc="outside upper right", ncols=2)
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_by_history(audited: pd.DataFrame) -> str:
     rows = audited[audited["group"].isin(LENGTH_GROUPS) & (audited["metric"] == "rmse")]
     if not (rows["bound"].isin(["sequential", "calibrated"]) & np.isfinite(rows["value"])).any():
         return ""
-    with _chart() as chart:
-        for name, colour in (("sequential", _GREY), ("calibrated", _ORANGE)):
-            own = rows[rows["bound"] == name].drop_duplicates("group")
-            line = own.set_index("group").reindex(LENGTH_GROUPS)
-            if len(own):
-                label = f"{name.capitalize()} bound"
-                chart.axes.plot(line["value"].to_numpy(), "o-", color=colour, label=label)
-                errors = line["realised"].to_numpy()
-                chart.axes.plot(errors, "s--", color=colour, label="Its true error")
-        ticks = [group.removeprefix("m ") for group in LENGTH_GROUPS]
-        chart.axes.set_xticks(range(len(ticks)), ticks)
-        chart.axes.set(xlabel="Items in the user's history", ylabel="Median RMSE")
-        chart.axes.set_ylim(bottom=0)
-        chart.figure.legend(loc="outside upper center", ncols=2)
-    return chart.svg
+    axes = _make_axes()
+    for name, colour in (("sequential", _GREY), ("calibrated", _ORANGE)):
+        own = rows[rows["bound"] == name].drop_duplicates("group")
+        line = own.set_index("group").reindex(LENGTH_GROUPS)
+        if len(own):
+            label = f"{name.capitalize()} bound"
+            axes.plot(line["value"].to_numpy(), "o-", color=colour, label=label)
+            errors = line["realised"].to_numpy()
+            axes.plot(errors, "s--", color=colour, label="Its true error")
+    ticks = [group.removeprefix("m ") for group in LENGTH_GROUPS]
+    axes.set_xticks(range(len(ticks)), ticks)
+    axes.set(xlabel="Items in the user's history", ylabel="Median RMSE")
+    axes.set_ylim(bottom=0)
+    axes.figure.legend(loc="outside upper center", ncols=2)
+    return _to_svg(axes)
 
 
+@mpl.rc_context(_STYLE)
 def draw_item_graph(model: Model) -> str:
     """The most popular items down the page, in the order of their spanning tree, with arcs."""
     ratings = model.ratings
@@ -204,32 +196,23 @@ def draw_item_graph(model: Model) -> str:
     order = order[np.argsort(cluster[order], kind="stable")]
     place = np.argsort(order)
     edges = links.tocoo()
-    with _chart(0.3 + 0.2 * len(items)) as chart:
-        colours = np.array(_GROUP_COLOURS)[cluster % len(_GROUP_COLOURS)]
-        for first, second, weight in zip(edges.row, edges.col, edges.data, strict=True):
-            gap = place[second] - place[first]
-            if gap > 0:
-                colour = colours[first] if cluster[first] == cluster[second] else _GREY
-                width = 0.4 + 2 * weight / edges.data.max()
-                centre = 0, -(place[first] + gap / 2)
-                chart.axes.add_patch(
-                    Arc(
-                        centre,
-                        2 * (gap / len(items)) ** 0.6,
-                        gap,
-                        theta1=-90,
-                        theta2=90,
-                        color=colour,
-                        linewidth=width,
-                    )
-                )
-        chart.axes.scatter(np.zeros(len(items)), -place, 28, colours, zorder=3)
-        names = [
-            printable(ratings.titles.get(text, text)) for text in ratings.items.texts[items[order]]
-        ]
-        chart.axes.set_yticks(
-            -np.arange(len(items)), [n if len(n) <= 30 else n[:29] + "…" for n in names], fontsize=9
-        )
-        chart.axes.set(xticks=[], xlim=(-0.05, 1.02), ylim=(-len(items) + 0.4, 0.6), frame_on=False)
-        chart.axes.tick_params(length=0)
-    return chart.svg
+    axes = _make_axes(0.3 + 0.2 * len(items))
+    colours = np.array(_GROUP_COLOURS)[cluster % len(_GROUP_COLOURS)]
+    for first, second, weight in zip(edges.row, edges.col, edges.data, strict=True):
+        gap = place[second] - place[first]
+        if gap > 0:
+            colour = colours[first] if cluster[first] == cluster[second] else _GREY
+            width = 0.4 + 2 * weight / edges.data.max()
+            centre = 0, -(place[first] + gap / 2)
+            reach = 2 * (gap / len(items)) ** 0.6
+            axes.add_patch(Arc(centre, reach, gap, theta1=-90, theta2=90, color=colour, lw=width))
+    axes.scatter(np.zeros(len(items)), -place, 28, colours, zorder=3)
+    names = [
+        printable(ratings.titles.get(text, text)) for text in ratings.items.texts[items[order]]
+    ]
+    axes.set_yticks(
+        -np.arange(len(items)), [n if len(n) <= 30 else n[:29] + "…" for n in names], fontsize=9
+    )
+    axes.set(xticks=[], xlim=(-0.05, 1.02), ylim=(-len(items) + 0.4, 0.6), frame_on=False)
+    axes.tick_params(length=0)
+    return _to_svg(axes)

@@ -1,10 +1,13 @@
 """The measurements that the page shows."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,25 +15,21 @@ import pandas as pd
 from cfgraph.base.arrays import Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
-from cfgraph.bounds.bound import Bound
+from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.reading.inputs import TableSource
 from cfgraph.evaluation.accuracy import measure_accuracy
-from cfgraph.evaluation.api import read_compared
-from cfgraph.evaluation.audit import observe_trial, tabulate
-from cfgraph.evaluation.report.flaws import Flaws, find_flaws
+from cfgraph.evaluation.api import read_compared, tabulate
 from cfgraph.evaluation.report.uses import Use, measure_uses
 from cfgraph.evaluation.setup import Experiment
-from cfgraph.evaluation.splits import Hiding
-from cfgraph.model.engine import Engine, InteractionsEngine
+from cfgraph.model.engine import Engine
 from cfgraph.model.fit.fit import fit
-from cfgraph.model.fit.job import FitJob
+from cfgraph.model.fit.job import FitJob, Purpose
 from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
-from cfgraph.model.model import Implicit, Model
-from cfgraph.model.promises.list_cases import KNOWN, ListCases
-from cfgraph.model.promises.observations import Depth, ModelReplay
+from cfgraph.model.model import Explicit, Implicit, Model
+from cfgraph.model.promises.lists import KNOWN, ListReplay
 from cfgraph.model.update.refresh import refresh
 from cfgraph.model.update.update import chosen_by
 
@@ -38,30 +37,70 @@ LIST_LENGTH = 10  # as `recommend` gives by default
 _CHANCE_GROUPS = 5  # points on the chart
 _FEWEST_IN_A_GROUP = 10  # listed items, to have a standard error
 _WHOLE_HORIZON = 0.95  # of its days: a shop may have been closed on the last
+_FEWEST_LISTS = 250  # which measure a share to within about three points
+_MOST_LISTS = 2000  # and to within one
+_WORD = re.compile(r"[^\W\d_]{3,}")  # shorter ones are mostly units and particles
+_COMMON_WORD = 1 / 12  # of the titles: such a word, like "set", names no kind of product
 
 
-@dataclass(frozen=True, eq=False)
 class Findings:
-    model: Model  # the saved one, or else the first learner with all the rows
-    is_refreshed: bool  # it learned without the hidden rows, and so has no floors
-    split: str
-    uses: list[Use]  # none for ratings
-    horizon: float  # of the tested model, in days
-    days: float  # of the hidden rows that count. NaN unless they follow the others
-    evaluation: pd.DataFrame  # of the largest group of users
-    next_orders: pd.DataFrame | None  # the same with repurchases
-    audited: pd.DataFrame
-    later: pd.DataFrame | None  # for dated ratings, the audit on the latest period
-    chances: pd.DataFrame | None  # for groups of listed items: chance, taken and its error
-    flaws: Flaws
-    examples: pd.DataFrame
-    coverage: float
-    unrated: list[Bound]  # the selection-stability bounds
-    is_rated: bool
+    """Every figure is measured by one fit without some rows, also for a saved model."""
 
-    @property
-    def learner(self) -> str:
-        return self.model.learner.name
+    def __init__(
+        self,
+        experiment: Experiment,
+        compare: Mapping[str, TableSource] | None,
+        levels: Levels,
+        saved: Engine | None,
+    ) -> None:
+        if compare and not experiment.hiding.is_given:
+            raise CfgraphError(
+                f"{option('compare')} needs {option('test')} or {option('split_at')}: the rows "
+                "that the other system had not seen when it made its file."
+            )
+        trial = experiment.make_audit_trial(experiment.hiding, experiment.seed)
+        trial = replace(trial, fitted=list(trial.engines()))
+        tested = trial.fitted[0]
+        self.learner = tested.model.learner.name
+        self.is_rated = trial.protocol.predicts_ratings
+        self.split = trial.split.description
+        self.horizon = tested.horizon  # in days
+        self.coverage = levels.coverage
+
+        request = Request(n=LIST_LENGTH, levels=levels)
+        *further, main = trial.start_replays(tested, request)
+        self.audited = tabulate(main.observe())
+        self.later = None  # for dated ratings, the audit on the latest period
+        for each in further:
+            with suppress(CfgraphError):  # it may hold nobody to check a bound on
+                self.later = tabulate(each.observe())
+        self.uses: list[Use] = []
+        self.days = math.nan  # of the hidden rows that count. NaN unless they follow the others
+        self.chances = None  # for groups of listed items: chance, taken and its error
+        if isinstance(main, ListReplay):
+            with_repurchases = trial.query(tested, replace(request, include_seen=True))
+            self.uses = list(measure_uses(main, with_repurchases))
+            self.days = main.days
+            self.chances = _check_chances(main)
+
+        trial = replace(trial, split=trial.protocol.restrict_for_accuracy(trial.split))
+        compared = read_compared(trial, compare, {})
+        measure = partial(measure_accuracy, trial, LIST_LENGTH, compared=compared)
+        scores = measure(main_group_only=True)
+        self.evaluation = scores[scores["group"] == scores["group"].iloc[0]]
+        self.next_orders = None  # the same with repurchases
+        with suppress(CfgraphError):  # nobody may have come back
+            if experiment.ratings.events is not None and trial.split.kind != "random":
+                self.next_orders = measure(include_seen=True)
+
+        engine = saved or Engine(_add_hidden_rows(tested.model, experiment))
+        self.model = engine.model
+        self.is_refreshed = not (saved or self.is_rated)  # and so it has no floors
+        self.flaws = _find_flaws(engine, main.size_sample(_FEWEST_LISTS))
+        request = replace(request, users=[], with_bound=True, because=True, in_words=True)
+        query = about_rows(resolve(engine, request), self.model, _choose_example_users(self.model))
+        self.examples = collect(recommendations(engine, query))
+        self.unrated = engine.under_selection(request)
 
     @property
     def is_unchecked(self) -> bool:
@@ -78,81 +117,6 @@ def find_row(frame: pd.DataFrame | None, **wanted: str) -> Any:
     )
 
 
-def investigate(
-    experiment: Experiment,
-    hiding: Hiding,
-    compare: Mapping[str, TableSource] | None,
-    levels: Levels,
-    saved: Engine | None = None,
-) -> Findings:
-    """Every figure is measured by fitting again without some rows, also for a saved model."""
-    if compare and not hiding.is_given:
-        raise CfgraphError(
-            f"{option('compare')} needs {option('test')} or {option('split_at')}: the rows that "
-            "the other system had not seen when it made its file."
-        )
-    ratings = experiment.ratings
-    first = replace(experiment, configs=experiment.configs[:1])
-    promise = Request(n=LIST_LENGTH, levels=levels)
-    earlier: list[Hiding] = []
-    if not hiding.is_given:
-        *earlier, hiding = map(Hiding, experiment.protocol.choose_audits(ratings))
-
-    # One fit serves the audit and every measurement of accuracy.
-    trial = experiment.make_audit_trial(hiding, experiment.seed)
-    trial = replace(trial, fitted=list(trial.engines()))
-    audited = tabulate(
-        observe_trial(replace(trial, fitted=trial.fitted[:1]), promise, Depth.PROOFS)
-    )
-    uses = []
-    days = math.nan
-    chances = None
-    tested = trial.fitted[0]
-    if isinstance(tested, InteractionsEngine):
-        query = trial.query(tested, promise)
-        replayed = ModelReplay(tested, trial.split, query, Depth.AUDIT, trial.seed + 1)
-        cases = ListCases(replayed, tested.guarantees)
-        uses = list(measure_uses(cases, trial.query(tested, replace(promise, include_seen=True))))
-        days = cases.days
-        chances = _check_chances(cases)
-    trial = replace(trial, split=experiment.protocol.restrict_for_accuracy(trial.split))
-    compared = read_compared(trial, compare, {})
-    evaluation = measure_accuracy(trial, LIST_LENGTH, compared=compared, main_group_only=True)
-    next_orders = None
-    with suppress(CfgraphError):  # nobody may have come back
-        if ratings.events is not None and trial.split.kind != "random":
-            next_orders = measure_accuracy(trial, LIST_LENGTH, include_seen=True, compared=compared)
-    later = None
-    for each in earlier:
-        with suppress(CfgraphError):  # the latest period may hold nobody to check a bound on
-            further = first.make_audit_trial(each, first.seed)
-            later = tabulate(observe_trial(further, promise, Depth.AUDIT))
-
-    engine = saved or Engine(_add_hidden_rows(tested.model, first))
-    request = Request(
-        users=[], n=LIST_LENGTH, with_bound=True, because=True, in_words=True, levels=levels
-    )
-    query = about_rows(resolve(engine, request), engine.model, _choose_example_users(engine.model))
-    return Findings(
-        engine.model,
-        saved is None and isinstance(tested, InteractionsEngine),
-        trial.split.description,
-        uses,
-        tested.horizon,
-        days,
-        evaluation[evaluation["group"] == evaluation["group"].iloc[0]],
-        next_orders,
-        audited,
-        later,
-        chances,
-        find_flaws(engine, LIST_LENGTH),
-        collect(recommendations(engine, query)),
-        levels.coverage,
-        engine.under_selection(request),
-        experiment.protocol.predicts_ratings,
-    )
-
-
 def _add_hidden_rows(tested: Model, experiment: Experiment) -> Model:
     if isinstance(tested.learned, Implicit):
         # Only lists are shown of it. Its floors were for the hidden days, and not the coming ones.
@@ -160,11 +124,19 @@ def _add_hidden_rows(tested: Model, experiment: Experiment) -> Model:
         return refresh(without_floors, experiment.ratings)
     # The page gives this model's bound on unrated items, so it must be the one that `fit` makes.
     job = FitJob(experiment.configs[0], experiment.calibrate_on, chosen=chosen_by(tested))
-    return fit(experiment.ratings, job, experiment.supplied)
+    calibration = tested.learned.calibration
+    if calibration is None or calibration.source != "refit":
+        return fit(experiment.ratings, job, experiment.supplied)
+    # Such a calibration only claims to be near the served graph, so an update carries it over too.
+    model = fit(
+        experiment.ratings, replace(job, purpose=Purpose(intervals=False)), experiment.supplied
+    )
+    assert isinstance(model.learned, Explicit)
+    return replace(model, learned=replace(model.learned, calibration=calibration))
 
 
-def _check_chances(cases: ListCases) -> pd.DataFrame | None:
-    if not (cases.served and cases.days >= _WHOLE_HORIZON * cases.replay.engine.horizon):
+def _check_chances(cases: ListReplay) -> pd.DataFrame | None:
+    if not (cases.served and cases.days >= _WHOLE_HORIZON * cases.engine.horizon):
         return None
     items, hits, chances, _ = cases.served[0].outcomes
     listed = pd.DataFrame({"chance": chances[items >= 0], "taken": hits[items >= 0]}).dropna()
@@ -183,3 +155,37 @@ def _choose_example_users(model: Model) -> Indices:
     by_length = open_[np.argsort(lengths[open_], kind="stable")]
     places = np.unique((np.array([0.1, 0.5, 0.9]) * len(by_length)).astype(int))
     return by_length[places[: len(by_length)]]
+
+
+class Flaws(NamedTuple):
+    """What a merchandiser would object to on the lists. Shares are of all lists."""
+
+    repetitive: float  # half the list or more has one word in its titles
+    word: str  # the most usual such word
+    commonest: str  # the item that is on most lists
+    with_commonest: float
+
+
+def _find_flaws(engine: Engine, sample: int) -> Flaws:
+    catalogue = engine.model.catalogue
+    users = np.flatnonzero(engine.model.users.histories.lengths)
+    batch = engine.model.users.batch(users[:: len(users) // min(sample, _MOST_LISTS) + 1])
+    lists = engine.top_items(Query(batch, Request(n=LIST_LENGTH), engine.default_filter))
+    texts = catalogue.ids.texts
+    words = [set(_WORD.findall(catalogue.titles.get(text, "").lower())) for text in texts]
+    in_titles = Counter(word for own in words for word in own)
+    everywhere = {word for word, count in in_titles.items() if count > _COMMON_WORD * len(texts)}
+    repeated: Counter[str] = Counter()
+    for own in lists:
+        counts = Counter(
+            word for item in own[own >= 0] for word in sorted(words[item] - everywhere)
+        )
+        repeated.update(word for word, count in counts.most_common(1) if count >= LIST_LENGTH / 2)
+    counts_by_item = np.bincount(lists[lists >= 0], minlength=len(texts))
+    commonest = texts[counts_by_item.argmax()]
+    return Flaws(
+        repeated.total() / len(lists),
+        max(repeated, key=repeated.__getitem__, default=""),
+        catalogue.titles.get(commonest, commonest),
+        float(counts_by_item.max() / len(lists)),
+    )

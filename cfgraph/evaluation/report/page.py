@@ -13,7 +13,7 @@ from cfgraph.bounds.wording import next_ratings, rounded_outward, share
 from cfgraph.evaluation.report import charts
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
 from cfgraph.evaluation.report.verdict import IN_WORDS, advise, estimate
-from cfgraph.model.promises.list_cases import FIRST_ORDERS, KNOWN
+from cfgraph.model.promises.lists import FIRST_ORDERS, KNOWN
 from cfgraph.shop.floors.guarantees import METRIC
 
 _SHOWN_ENTRIES = 30  # of the track record: the last ten nights or more

@@ -7,8 +7,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Flags, Indices
 from cfgraph.data.query.query import Query
-from cfgraph.evaluation.baselines import simple_rules
-from cfgraph.model.promises.list_cases import KNOWN, ListCases
+from cfgraph.model.promises.lists import KNOWN, ListReplay
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.replay import clustered_mean, replay
 from cfgraph.ranking.rules import SimpleRules
@@ -36,9 +35,8 @@ class Use(NamedTuple):
     lead_error: float  # the standard error of the difference in hits
 
 
-def measure_uses(cases: ListCases, with_repurchases: Query) -> Iterator[Use]:
-    engine = cases.replay.engine
-    rules = SimpleRules(cases.replay.split.train)
+def measure_uses(cases: ListReplay, with_repurchases: Query) -> Iterator[Use]:
+    rules = SimpleRules(cases.split.train)
     for group, outcomes, *_ in cases.served:
         fold = group.fold
         if group.name == KNOWN:
@@ -54,10 +52,10 @@ def measure_uses(cases: ListCases, with_repurchases: Query) -> Iterator[Use]:
         if not has_come.any():
             continue
         came = fold.where(has_come)
-        use = _compare(name, came, outcomes.items[has_come], rules, cases.replay.query)
+        use = _compare(name, came, outcomes.items[has_come], rules, cases.query)
         yield use._replace(lists=fold.size)
         if name == MAILING and came.repeats().any():
-            lists = replay(engine.ranker, came, with_repurchases).items
+            lists = replay(cases.engine.ranker, came, with_repurchases).items
             use = _compare(REPURCHASES, came, lists, rules, with_repurchases)
             yield use._replace(lists=fold.size)
 
@@ -72,7 +70,10 @@ def _compare(name: str, fold: Fold, lists: Indices, rules: SimpleRules, query: Q
         worth = np.nan if prices is None else np.nansum(prices[listed[fold.hits(listed)]])
         return Tally(int(find_hits(listed).sum()), float(worth))
 
-    others = {rule: make(fold) for rule, make in simple_rules(rules, fold.task, query).items()}
+    others = {
+        rule: rules.lists(score, fold.task, fold.users, query.filter, query.request.n)
+        for rule, score in rules.offered(fold.task, query.filter.include_seen).items()
+    }
     best = max(others, key=lambda rule: find_hits(others[rule]).sum())
     _, error = clustered_mean(1.0 * find_hits(lists) - find_hits(others[best]), fold.owner)
     users = len(np.unique(fold.owner))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from cfgraph.base.errors import counted
-from cfgraph.evaluation.audit import count_violated
+from cfgraph.evaluation.api import count_violated
 from cfgraph.evaluation.baselines import BASELINES
 from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
 from cfgraph.evaluation.report.uses import MAILING, NEXT_CLICK, REPURCHASES, WIDGET, Use

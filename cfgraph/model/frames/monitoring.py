@@ -14,9 +14,8 @@ from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.model.engine import Engine
 from cfgraph.model.frames.query import resolve
 from cfgraph.model.model import Model
-from cfgraph.model.promises.checking import check_new_rows
 from cfgraph.model.promises.observations import ESTIMATE, Depth
-from cfgraph.model.promises.verdicts import Finding
+from cfgraph.model.promises.verdicts import Finding, check_new_rows
 from cfgraph.model.update.adding import with_more
 
 EVERYONE = "all"

@@ -2,6 +2,6 @@
 
     split → cases, served as a request would be → observations → findings with a verdict
 
-Start at `checking.py`. A new kind of check is a function that yields `Observation`, and a line in
-the table `CHECKS` of `ratings.py` or `lists.py`. It may import `model.engine` and all before it.
+A new kind of check is a method that yields `Observation`, and a line in `observe` of `ratings.py`
+or `lists.py`. It may import `model.engine` and all before it.
 """

@@ -1,8 +1,12 @@
 """What a check looks at, and what it yields."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.formulas.losses import from_distance, loss_range
@@ -14,6 +18,7 @@ from cfgraph.ranking.backtest.splits import Split
 ALL_USERS = "all users"
 ESTIMATE = "estimate"  # the status of what is checked, and was never promised
 _ROUNDING = 1e-9
+_ROWS_PER_SAMPLE = 100_000  # whose fit takes about three times as long as the least sample
 
 
 class Depth(IntEnum):
@@ -64,10 +69,16 @@ class Observation(NamedTuple):
     vacuous: Any
     weight: Any = 1.0
 
+    @classmethod
+    def join(cls, parts: list["Observation"]) -> "Observation":
+        """With arrays in every field."""
+        columns = (np.broadcast_arrays(*map(np.atleast_1d, part[1:])) for part in parts)
+        return cls(parts[0].check, *map(np.concatenate, zip(*columns, strict=True)))
+
 
 @dataclass(frozen=True, eq=False)
-class ModelReplay:
-    """A model, and the test rows of a split whose training rows it was fitted on."""
+class ModelReplay(ABC):
+    """A model, and the test rows of a split, which it has not seen."""
 
     engine: Engine
     split: Split
@@ -75,30 +86,20 @@ class ModelReplay:
     depth: Depth
     seed: int = 0
 
-    def make_check(
-        self,
-        bound: Bound,
-        group: str,
-        promise: str = "",
-        about: str = "",
-        gates: bool = True,
-        is_main: bool = False,
-    ) -> Check:
-        return Check(
-            learner=self.engine.model.learner.name,
-            split=self.split.kind,
-            bound=bound.bound,
-            scope=bound.scope,
-            metric=bound.metric,
-            side=bound.side,
-            group=group,
-            status=bound.status,
-            allowed=bound.delta,
-            gates=gates and bound.status != "heuristic",
-            promise=promise,
-            about=about,
-            is_main=is_main,
-        )
+    @abstractmethod
+    def observe(self) -> Iterator[Observation]:
+        """Runs every check that its kind of feedback has at this depth."""
+
+    def make_check(self, bound: Bound, group: str, gates: bool = True, **shown: Any) -> Check:
+        """`shown` are the fields of a check that `monitor` and the track record read."""
+        model = self.engine.model.learner.name, self.split.kind
+        claim = bound.bound, bound.scope, bound.metric, bound.side
+        gates = gates and bound.status != "heuristic"
+        return Check(*model, *claim, group, bound.status, bound.delta, gates, **shown)
+
+    def size_sample(self, least: int) -> int:
+        """The users of a costly check. They grow with the rows, as the time of the fit does."""
+        return least * (1 + len(self.split.train) // _ROWS_PER_SAMPLE)
 
 
 def observe_error(check: Check, bound: Bound, user: int, error: float, limit: float) -> Observation:

@@ -13,11 +13,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from cfgraph.bounds.calibrated.track import FALSE_ALARM, TrackRecord, is_off
+from cfgraph.bounds.calibrated.track import FALSE_ALARM, TrackEntry, TrackRecord, is_off
 from cfgraph.bounds.formulas.betting import log_evidence_above
 from cfgraph.bounds.formulas.losses import to_metric
-from cfgraph.model.promises.observations import ESTIMATE, Check, Observation
+from cfgraph.data.query.query import Query
+from cfgraph.data.ratings import Ratings
+from cfgraph.model.engine import Engine, InteractionsEngine, RatingsEngine
+from cfgraph.model.promises.lists import ListReplay
+from cfgraph.model.promises.observations import ESTIMATE, Check, Depth, ModelReplay, Observation
+from cfgraph.model.promises.ratings import RatingReplay
 from cfgraph.ranking.backtest.replay import clustered_mean
+from cfgraph.ranking.backtest.splits import Split, continued
 
 HOLDS = "holds"
 SUSPECT = "suspect"  # short, but chance can explain it among so many checks
@@ -27,6 +33,7 @@ STRAINED = "strained"  # short, in a group or an estimate that had no promise of
 _DOUBTFUL = math.log(3)  # a gain that a promise which just holds gives a few times in a hundred
 _TAIL = 0.025  # of the interval that is shown, on each side
 _TINY = 1e-9
+_FEWEST_USERS = 10  # twice what an exported model asks for, as it keeps the track record
 
 
 class Figures(NamedTuple):
@@ -83,7 +90,7 @@ def judge(observations: Iterable[Observation], track: TrackRecord | None = None)
     sharing = sum(check.gates and (track is None or not check.is_main) for check in by_check)
     findings = []
     for check, parts in by_check.items():
-        seen = _join(parts)
+        seen = Observation.join(parts)
         evidence, is_short = _bet(seen)
         wealth = evidence - math.log(max(sharing, 1))
         if track is not None and check.is_main:
@@ -97,11 +104,6 @@ def judge(observations: Iterable[Observation], track: TrackRecord | None = None)
             verdict = STRAINED
         findings.append(Finding(check, _describe(seen, parts), evidence, verdict))
     return findings
-
-
-def _join(parts: list[Observation]) -> Observation:
-    columns = (np.broadcast_arrays(*map(np.atleast_1d, part[1:])) for part in parts)
-    return Observation(parts[0].check, *map(np.concatenate, zip(*columns, strict=True)))
 
 
 def _bet(seen: Observation) -> tuple[float, bool]:
@@ -136,11 +138,15 @@ def _describe(seen: Observation, parts: list[Observation]) -> Figures:
         middle = np.mean if check.bound == "interval" else np.median
         value = float(middle(seen.value))
         realised = float(middle(seen.realised))
-    low, high = rate_limits(rate, size, _TAIL)
+    # Clopper-Pearson limits, for the effective sample size.
+    events = rate * size
+    others = size - events
+    low = betaincinv(events, others + 1, _TAIL) if events > _TINY else 0.0
+    high = betaincinv(events + 1, others, 1 - _TAIL) if others > _TINY else 1.0
     return Figures(
         violation_rate=rate,
-        ci_low=low,
-        ci_high=high,
+        ci_low=float(low),
+        ci_high=float(high),
         value=value,
         realised=realised,
         realised_se=realised_se,
@@ -151,10 +157,28 @@ def _describe(seen: Observation, parts: list[Observation]) -> Figures:
     )
 
 
-def rate_limits(rate: float, size: float, tail: float) -> tuple[float, float]:
-    """Clopper-Pearson limits, each missed with probability `tail`, for an effective sample size."""
-    events = rate * size
-    others = size - events
-    low = betaincinv(events, others + 1, tail) if events > _TINY else 0.0
-    high = betaincinv(events + 1, others, 1 - tail) if others > _TINY else 1.0
-    return float(low), float(high)
+def start_replay(
+    engine: Engine, split: Split, query: Query, depth: Depth, seed: int = 0
+) -> ModelReplay:
+    if isinstance(engine, RatingsEngine):
+        return RatingReplay(engine, split, query, depth, seed)
+    assert isinstance(engine, InteractionsEngine)
+    return ListReplay(engine, split, query, depth, seed)
+
+
+def check_new_rows(engine: Engine, new: Ratings, query: Query, depth: Depth) -> list[Finding]:
+    """An audit of a saved model, whose test rows are those that came after it."""
+    split = continued(engine.model.ratings, new)
+    return judge(start_replay(engine, split, query, depth).observe(), engine.model.track)
+
+
+def record_findings(track: TrackRecord, findings: Iterable[Finding], date: str) -> TrackRecord:
+    """Nothing in a track record is about a single user, so a batch of very few is left out."""
+    checked = []
+    for finding in findings:
+        check = finding.check
+        users = finding.figures.users
+        if check.is_main and (check.gates or check.status == ESTIMATE) and users >= _FEWEST_USERS:
+            outcome = finding.promised, finding.observed, users, finding.verdict
+            checked.append((TrackEntry(date, check.promise, *outcome), finding.evidence))
+    return track.add_batch(checked)

@@ -24,9 +24,8 @@ from cfgraph.model.fit.fit import fit, note_plugins
 from cfgraph.model.fit.job import Chosen, FitJob
 from cfgraph.model.fit.supplied import needs_no_fit, supplied_of, with_catalogue
 from cfgraph.model.model import Model
-from cfgraph.model.promises.checking import check_new_rows, record_findings
 from cfgraph.model.promises.observations import Depth
-from cfgraph.model.promises.verdicts import VIOLATED
+from cfgraph.model.promises.verdicts import VIOLATED, check_new_rows, record_findings
 from cfgraph.model.recent import Logged, Recent
 from cfgraph.model.update.adding import fingerprint_of_all, with_more
 from cfgraph.model.update.correcting import Asked, correct
