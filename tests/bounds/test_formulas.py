@@ -6,11 +6,15 @@ import pytest
 from scipy.stats import hypergeom
 
 from cfgraph.bounds.formulas import rademacher
-from cfgraph.bounds.formulas.betting import mean_lower_bound, mean_upper_bound
+from cfgraph.bounds.formulas.betting import mean_upper_bound
 from cfgraph.bounds.formulas.conformal import conformal_quantile
 from cfgraph.bounds.formulas.rademacher import counting_bound
 from cfgraph.bounds.formulas.stability import stability_slack
 from cfgraph.learners.cuts.mst import component_supremum
+
+
+def mean_lower_bound(values, delta):
+    return 1 - mean_upper_bound(1 - values, delta)
 
 
 def test_the_stability_check_value():

@@ -6,7 +6,7 @@ averaged over the users who rate any, within a group of history lengths.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -72,31 +72,29 @@ class ListRecord:
 
     @classmethod
     def collect(cls, pools: Sequence[CasePool], rules: ListRules, width: int) -> "ListRecord":
-        def table(lines: list[Indices], blank: Indices | int, kind: type) -> Array:
-            rows: Array = np.full((len(lines), width), blank, kind)
-            for row, line in zip(rows, lines, strict=True):
-                row[: len(line)] = line
+        def column(name: str) -> Array:
+            return np.array([getattr(pool, name) for pool in pools], np.int32)
+
+        def table(name: str, blank: Indices | int, kind: type) -> Array:
+            rows: Array = np.full((len(pools), width), blank, kind)
+            for row, pool in zip(rows, pools, strict=True):
+                row[: len(pool.items)] = getattr(pool, name)
             return rows
 
-        places = np.arange(width)
         return cls(
             rules=rules,
-            user=np.array([pool.user for pool in pools], np.int32),
-            length=np.array([pool.length for pool in pools], np.int32),
-            kind=np.array([pool.kind for pool in pools], np.int32),
-            hidden=np.array([pool.hidden for pool in pools], np.int32),
-            items=table([pool.items for pool in pools], -1, np.int32),
-            levels=table([pool.levels for pool in pools], 0, np.int8),
-            outcomes=table([pool.outcomes for pool in pools], 0, np.int8),
-            by_rating=table([pool.by_rating for pool in pools], places, np.uint8),
-            by_margin=table([pool.by_margin for pool in pools], places, np.uint8),
+            **{name: column(name) for name in ("user", "length", "kind", "hidden")},
+            items=table("items", -1, np.int32),
+            levels=table("levels", 0, np.int8),
+            outcomes=table("outcomes", 0, np.int8),
+            by_rating=table("by_rating", np.arange(width), np.uint8),
+            by_margin=table("by_margin", np.arange(width), np.uint8),
         )
 
     def carried_over(self, users: Indices, items: Indices) -> "ListRecord":
         user, stays = renumbered(self.user, users)
         moved = replace(self, user=user, items=np.append(items, -1).astype(np.int32)[self.items])
-        names = [each.name for each in fields(self) if each.init and each.name != "rules"]
-        return replace(self, **{name: getattr(moved, name)[stays] for name in names})
+        return replace(self, **{name: getattr(moved, name)[stays] for name in CasePool._fields})
 
     def threshold(self, m: int, wanted: WantedList, allowed: Flags | None) -> Threshold:
         """For a user with m ratings, as if every user had this filter."""

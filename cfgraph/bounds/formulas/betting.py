@@ -68,10 +68,6 @@ def mean_upper_bound(values: Floats, delta: float) -> float:
     return least_refuted(lambda mean: mean_is_below(values, mean, delta))
 
 
-def mean_lower_bound(values: Floats, delta: float) -> float:
-    return 1 - mean_upper_bound(1 - values, delta)
-
-
 def log_wealth(
     losses: Floats, mean: float | Floats, pool: int, ceiling: float, share: float | Floats
 ) -> Floats:

@@ -35,7 +35,7 @@ _STAKES = 0.9 / 2.0 ** np.arange(8)
 _STAKE_SHARES = _STAKES / _STAKES.sum()  # a bold stake is nearly always the best
 
 
-class Weights(NamedTuple):
+class PairWeights(NamedTuple):
     """a and r, as tables over the kinds of users and of items."""
 
     user_kind: Indices
@@ -78,7 +78,7 @@ class _Kinds(NamedTuple):
         return np.unique(np.floor(np.log2(counts)), return_inverse=True)[1]
 
 
-def weigh(users: Indices, items: Indices, shape: tuple[int, int]) -> Weights:
+def weigh(users: Indices, items: Indices, shape: tuple[int, int]) -> PairWeights:
     """From the pairs of T, without an array of all pairs.
 
     Let o(m, n) be the odds of being rated that fit a user with m kept ratings and an item with n:
@@ -99,7 +99,7 @@ def weigh(users: Indices, items: Indices, shape: tuple[int, int]) -> Weights:
     outside = np.outer(by_user.sizes, by_item.sizes) - kept
     if not len(users):
         nothing = np.zeros(outside.shape)
-        return Weights(by_user.of_each, by_item.of_each, nothing, nothing, 0.0, 0.0)
+        return PairWeights(by_user.of_each, by_item.of_each, nothing, nothing, 0.0, 0.0)
     user_factors: Floats = np.ones(len(by_user.sizes))
     for _ in range(_SWEEPS):
         item_factors = _fit_factors(by_item.ratings, user_factors, by_user.active)
@@ -113,7 +113,7 @@ def weigh(users: Indices, items: Indices, shape: tuple[int, int]) -> Weights:
     )
     floor = _find_floor(with_one_more[odds > 0], outside[odds > 0])
     shares = np.minimum(odds / floor, 1)
-    return Weights(
+    return PairWeights(
         user_kind=by_user.of_each,
         item_kind=by_item.of_each,
         shares=shares,

@@ -100,7 +100,7 @@ class Refitter:
     def splits(self, held_out: int, count: int) -> Splits:
         """Independent uniform splits."""
         ranks = np.tile(np.arange(len(self.task.rated)), (count, 1))
-        return self._splits(self.random("splits").permuted(ranks, axis=1) >= held_out)
+        return self._refit(self.random("splits").permuted(ranks, axis=1) >= held_out)
 
     def turns(self) -> Splits:
         """Each rating is held out alone. Where that is slow, a uniform sample of them is."""
@@ -109,10 +109,7 @@ class Refitter:
         if self._has_quick_refits:
             count = int(np.clip(_CELLS // len(self.prior), _FEWEST_TURNS, _MOST_TURNS))
         held_out = self.random("turns").permutation(m)[:count]
-        return self._splits(held_out[:, None] != np.arange(m))
-
-    def _splits(self, kept: Flags) -> Splits:
-        return Splits(kept, self.refits(kept), self.task.ratings, self.scale)
+        return self._refit(held_out[:, None] != np.arange(m))
 
     @once
     def _has_quick_refits(self) -> bool:
@@ -127,9 +124,10 @@ class Refitter:
         trial = self.task.keeping(slice(0)).about(self.task.targets[:1])
         return self.trained.ask("prefixes", trial, (1, 1), np.zeros(1, int)) is not None
 
-    def refits(self, kept: Flags) -> Floats:
-        """A row of predictions from the ratings that each row of `kept` marks."""
-        return self.scale.clip(self.prior + self._residuals(self.task, kept))
+    def _refit(self, kept: Flags) -> Splits:
+        """On the ratings that each row of `kept` marks."""
+        predictions = self.scale.clip(self.prior + self._residuals(self.task, kept))
+        return Splits(kept, predictions, self.task.ratings, self.scale)
 
     def _residuals(self, task: Task, kept: Flags) -> Floats:
         shape = len(kept), len(task.targets)
@@ -194,12 +192,9 @@ class References:
         """The served kind of learner, even a plugin. It is free of the user but for its `leak`."""
         if user is None or served.leak:
             return Reference(served, served.view(user))
-        untuned = self._untuned(served)
-        return Reference(untuned, _view_without(untuned, user))
-
-    def _untuned(self, served: TrainedLearner) -> TrainedLearner:
         graph = self._with_raw_means(served).graph
-        return self._memo.get("untuned", lambda: TrainedLearner.of(graph, self.untuned))
+        untuned = self._memo.get("untuned", lambda: TrainedLearner.of(graph, self.untuned))
+        return Reference(untuned, _view_without(untuned, user))
 
     def without_fold(self, fold: int, served: TrainedLearner) -> Reference:
         """The served kind of learner on a graph without a whole fold. It needs `can_fold`."""

@@ -7,7 +7,6 @@ measures once.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,13 @@ from cfgraph.bounds import wording
 from cfgraph.bounds.bound import Bound, Value
 from cfgraph.bounds.formulas.betting import mean_upper_bound
 from cfgraph.bounds.formulas.losses import from_distance, loss_range, to_metric
-from cfgraph.bounds.formulas.selection import HELD_OUT, Weights, covered_limit, mean_limit, weigh
+from cfgraph.bounds.formulas.selection import (
+    HELD_OUT,
+    PairWeights,
+    covered_limit,
+    mean_limit,
+    weigh,
+)
 from cfgraph.bounds.proved import premises
 from cfgraph.data.histories import Histories
 from cfgraph.data.ratings import Ratings
@@ -168,7 +173,7 @@ def pair_hash(ratings: Ratings, seed: int, purpose: str) -> Floats:
     return (pd.util.hash_array(users[pairs.user] + items[pairs.item]) >> 11) / 2.0**53
 
 
-def _thin(weights: Weights, kept: Ratings, held: Rows) -> tuple[Floats, Floats]:
+def _thin(weights: PairWeights, kept: Ratings, held: Rows) -> tuple[Floats, Floats]:
     """Each held-out rating's chance t of being bet on, and its weight then.
 
     Most have a small r, so that drawing them in proportion to it loses little.
@@ -276,8 +281,8 @@ class SelectionBounds:
 
     @property
     def _evidence(self) -> SelectionEvidence:
-        measured = partial(measure, self.served, self.ratings, self.untuned, self.is_tuned)
-        return self._memo.get(NAME, measured)
+        parts = self.served, self.ratings, self.untuned, self.is_tuned
+        return self._memo.get(NAME, lambda: measure(*parts))
 
     def bounds(self, odds_ratio: float, delta: float, faults: Sequence[str] = ()) -> list[Bound]:
         """`faults` say why it is not about what was asked. `m` and `u` are left to the caller."""
@@ -337,12 +342,13 @@ class SelectionBounds:
                 f"is larger than this bound ({self._evidence.evened_error:.2f} over all alike)"
             )
         correction = self.served.correction
-        errors = np.zeros(0) if correction is None else np.abs(correction.answers.raw_errors)
-        if len(errors) > 1 and errors.mean() - 2 * _standard_error(errors) > mae.of_refit:
-            found.append(
-                f"the answers to random questions show a larger error ({errors.mean():.2f} before "
-                "the correction) than the premise allows"
-            )
+        if correction is not None and len(correction.answers.raw_errors) > 1:
+            errors = np.abs(correction.answers.raw_errors)
+            if errors.mean() - 2 * errors.std(ddof=1) / math.sqrt(len(errors)) > mae.of_refit:
+                found.append(
+                    f"the answers to random questions show a larger error ({errors.mean():.2f} "
+                    "before the correction) than the premise allows"
+                )
         return found
 
     def _row(self, found: Value, odds_ratio: float, delta: float, faults: Sequence[str]) -> Bound:
@@ -395,7 +401,3 @@ class SelectionBounds:
         if self._limit(metric, 1.0, delta).found.value < worst:
             text += f", as would a lower {option('selection_odds')} if you can defend it"
         return text
-
-
-def _standard_error(values: Floats) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(len(values))

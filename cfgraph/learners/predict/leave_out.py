@@ -84,15 +84,9 @@ class LeaveUserOut:
             return self.start
         return self._memo.get(key, lambda: TrainedLearner.of(self._graph(fold), learner))
 
-    def predictor(
-        self, learner: Learner | TrainedLearner, row: int, history: History
-    ) -> UserPredictor:
-        """For a sampled user, from `history` and nothing else that they rated.
-
-        A learner that is trained already must be without the user's fold, if folds are used.
-        """
-        fold = int(self.folds[row]) if self.uses_folds else None
-        trained = self.trained(learner, fold) if isinstance(learner, Learner) else learner
+    def predictor(self, learner: Learner, row: int, history: History) -> UserPredictor:
+        """For a sampled user, from `history` and nothing else that they rated."""
+        trained = self.trained(learner, int(self.folds[row]) if self.uses_folds else None)
         return UserPredictor.of(trained, trained.view(self.held(row)), history)
 
     def held(self, row: int) -> LeftOut | None:
