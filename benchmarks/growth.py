@@ -45,13 +45,16 @@ _OF_ORDERS = (
 
 def _make_ratings(users: int, items: int) -> pd.DataFrame:
     """Both arguments are multiples of the smallest size. The rows grow with the users alone."""
-    entries = long_tailed(50_000 * users, 1000 * users, 1000 * items).tocoo()
+    entries = long_tailed(25_000 * users, 500 * users, 500 * items).tocoo()
     rows = pd.DataFrame({"user": entries.row, "item": entries.col, "rating": entries.data})
-    return rows.sample(frac=1, random_state=0)
+    # The tail is too long for every item to be drawn, so each that was not gets one rating.
+    unrated = np.setdiff1d(np.arange(entries.shape[1]), entries.col)
+    tail = rows.sample(len(unrated), random_state=0).assign(item=unrated)
+    return pd.concat([rows, tail], ignore_index=True).sample(frac=1, random_state=0)
 
 
 def _make_orders(users: int, items: int) -> pd.DataFrame:
-    return shops.shop(3000 * users, 400 * items)
+    return shops.shop(1500 * users, 200 * items)
 
 
 def _time_command(line: str) -> float:

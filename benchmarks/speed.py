@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from benchmarks import orders, peers, speed_orders
-from benchmarks.common import Tables, frames, medians
+from benchmarks.common import Tables, frames, medians, seconds
 from benchmarks.synthetic import long_tailed
 from cfgraph import Recommender, audit, read_ratings, report
 
@@ -32,8 +32,8 @@ def run() -> Tables:
     yield "commands", [["Over a fit's time", *_AFTER_FIT], *_against_the_fit()]
 
 
-def _shown(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds > 0.05 else f"{1000 * seconds:.2f} ms"
+def _shown(time: float) -> str:
+    return f"{time:.2f} s" if time > 0.05 else f"{1000 * time:.2f} ms"
 
 
 def _ratings() -> Race:
@@ -53,12 +53,12 @@ def _gowalla() -> Race:
         *(lambda name=name: made.update({name: makers[name]()}) for name in makers)
     )
     als = made.pop("ALS")
-    for name, seconds in zip(made, fits, strict=True):
-        yield f"Fit gowalla, {name}", "ALS", seconds, peer
+    for name, time in zip(made, fits, strict=True):
+        yield f"Fit gowalla, {name}", "ALS", time, peer
     ours = (lambda model=model: model.recommend(n=20) for model in made.values())
     *lists, peer = medians(*ours, lambda: peers.implicit_lists(als, clicks))
-    for name, seconds in zip(made, lists, strict=True):
-        yield f"Everyone's top 20, gowalla, {name}", "ALS", seconds, peer
+    for name, time in zip(made, lists, strict=True):
+        yield f"Everyone's top 20, gowalla, {name}", "ALS", time, peer
 
 
 def _all_lists() -> Race:
@@ -137,11 +137,11 @@ def _time_commands(rows: pd.DataFrame, day: str) -> list[str]:
     night = rows[elapsed == 0]
     model = Recommender()
     with tempfile.TemporaryDirectory() as folder:
-        fit, *others = medians(
-            lambda: model.fit(past),
-            lambda: report(past, output=Path(folder, "report.html")),
-            lambda: audit(past),
-            model.export,
-            lambda: copy(model).update(night),
-        )
-    return [f"{each / fit:.2f}" for each in others]
+        (fit,) = medians(lambda: model.fit(past))
+        once = [  # they take too long to repeat
+            seconds(lambda: report(past, output=Path(folder, "report.html"))),
+            seconds(lambda: audit(past)),
+            seconds(model.export),
+        ]
+    (update,) = medians(lambda: copy(model).update(night))
+    return [f"{each / fit:.2f}" for each in (*once, update)]
