@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from html import escape
 from typing import Any, Self, Unpack
 
@@ -62,6 +63,8 @@ from cfgraph.model.update.update import Changes
 from cfgraph.store.entries import Records
 from cfgraph.store.live import Live, open_log
 from cfgraph.store.taking import update_with_log
+
+_check_levels = lru_cache(Levels)  # once, and not in every request
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -183,7 +186,7 @@ class Recommender(FitOptions):
 
     @property
     def _levels(self) -> Levels:
-        return Levels(self.delta, self.coverage)
+        return _check_levels(self.delta, self.coverage)
 
     def _ask(self, **options: Any) -> tuple[Engine, Query]:
         engine = self._engine  # read once: another thread may update this recommender

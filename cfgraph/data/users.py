@@ -40,6 +40,11 @@ class Users:
     def orders(self) -> Orders | None:
         return in_orders(self.rows.rows(), len(self)) if self.by_order else None
 
+    @once
+    def stranger(self) -> "UserBatch":
+        """One user without a history, from whom every anonymous request starts."""
+        return self.batch(np.array([-1]))
+
     def batch(self, rows: Indices | None = None) -> "UserBatch":
         """These users, or else all. A row of -1 is a user without a history."""
         taken_from = self.rows.meaning.taken_from

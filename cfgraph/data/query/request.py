@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, TypeAlias
 
-from cfgraph.base.errors import CfgraphError, require_choice, require_count, require_share
+from cfgraph.base.errors import CfgraphError, quoted, require_choice, require_count, require_share
 from cfgraph.base.options import declared, options_of
 from cfgraph.base.spelling import option
+from cfgraph.data.formats.options import ReadOptions
 
 if TYPE_CHECKING:
-    from cfgraph.data.formats.options import ReadOptions
     from cfgraph.data.reading.inputs import HistorySource, Ids, ItemLists, Titles
 
 Where: TypeAlias = str | Iterable[str] | None
@@ -23,6 +23,7 @@ Names: TypeAlias = str | Iterable[str] | None
 MaxPer: TypeAlias = Mapping[str, int] | str | Iterable[str] | None
 
 ORDERS = ("relevance", "rating", "lower", "value")
+_USUAL_READING = ReadOptions()
 _WHOM = "Whom to serve"
 _WHICH = "Which items"
 
@@ -129,7 +130,7 @@ class Request:
     )
 
     levels: Levels = Levels()
-    reading: "ReadOptions | None" = None  # for the options that are files
+    reading: ReadOptions = _USUAL_READING  # for the options that are files
     is_picked: bool = False  # the candidates are another recommender's
     in_words: bool = False  # each bound as a sentence too
     in_summary: bool = False  # and that sentence about all the lists together
@@ -142,8 +143,12 @@ class Request:
         require_choice("rank_by", self.rank_by, ORDERS)
         if self.value_column is not None and self.rank_by != "value":
             raise CfgraphError(f"{option('value_column')} needs {option('rank_by', 'value')}.")
-        if not (isinstance(self.selection_odds, Real) and 1 <= self.selection_odds < math.inf):
+        odds = self.selection_odds
+        if not (isinstance(odds, float | Real) and 1 <= odds < math.inf):
             raise CfgraphError(f"{option('selection_odds')} must be a number of at least 1.")
+        share = self.diversity
+        if share is not None and not (isinstance(share, Real) and 0 <= float(share) <= 1):
+            raise CfgraphError(f"{option('diversity')} must be from 0 to 1, not {quoted(share)}.")
         if self.max_risk is not None:
             require_share("max_risk", self.max_risk)
         if self.min_chance is not None and self.min_chance != 0:

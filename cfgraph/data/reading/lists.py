@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from cfgraph.base.arrays import Indices
+from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, listed, quoted
 from cfgraph.base.notices import notice
 from cfgraph.data.assembly import report_skipped, rows_in_memory
@@ -114,22 +114,31 @@ def _history_values(source: Any) -> Lines:
     if not isinstance(source, Iterable):
         raise CfgraphError("history takes a list of items, a mapping to ratings, or a frame.")
     texts = np.array([str(item) if type(item) is int else id_text(item) for item in source], object)
-    values = None
-    if isinstance(source, Mapping):
-        values = np.array([_rating(item, value) for item, value in source.items()], float)
-    order = np.arange(len(texts), dtype=np.int32)
-    lines = Lines("the history", nobody(), Vocabulary(texts), np.zeros_like(order), order, values)
-    return replace(lines, where=lambda row: f"the history, item {quoted(texts[row])}")
+    values = _read_ratings(source) if isinstance(source, Mapping) else None
+    return Lines(
+        "the history",
+        nobody(),
+        Vocabulary(texts),
+        np.zeros(len(texts), np.int32),
+        np.arange(len(texts), dtype=np.int32),
+        values,
+        where=lambda row: f"the history, item {quoted(texts[row])}",
+    )
 
 
-def _rating(item: Any, value: Any) -> float:
-    try:  # `suppress` would take longer than the rest of reading a history
-        number = float(value)
-    except (TypeError, ValueError):
-        number = np.nan
-    if abs(number) < 1e15:
-        return number
-    raise CfgraphError(f"The history rates {quoted(item)} {quoted(value)}, which is not a number.")
+def _read_ratings(history: Mapping[Any, Any]) -> Floats:
+    ratings = []
+    for item, value in history.items():
+        try:  # `suppress` would take longer than the rest of reading a history
+            number = float(value)
+        except (TypeError, ValueError):
+            number = np.nan
+        if not -1e15 < number < 1e15:
+            raise CfgraphError(
+                f"The history rates {quoted(item)} {quoted(value)}, which is not a number."
+            )
+        ratings.append(number)
+    return np.array(ratings, float)
 
 
 def _history_table(

@@ -33,7 +33,8 @@ def update_with_answers(
     asked = Asked.held_by(model).followed_by(_read_asked(answers, model, reading))
     bare = replace(model, correction=None)
     updated = correct(update(bare, Changes(answers, are_answers=True), reading, levels), asked)
-    if _asks_for_more(changes):
+    others = changes._replace(forget=changes.forget or None)
+    if any(value is not None and value is not False for value in others):
         updated = update(updated, changes, reading, levels)
     correction = updated.correction
     if correction is not None:
@@ -42,14 +43,6 @@ def update_with_answers(
             f"items move by {correction.size:+.2f} on average."
         )
     return updated
-
-
-def _asks_for_more(changes: Changes) -> bool:
-    forgets = changes.forget is not None and not (
-        isinstance(changes.forget, list | tuple) and not changes.forget
-    )
-    others = changes._replace(forget=None)
-    return forgets or any(value is not None and value is not False for value in others)
 
 
 def _check_sheet(source: Any, model: Model, reading: ReadOptions) -> list[Any]:

@@ -1,6 +1,7 @@
 """`certify`: the engine's bounds as frames."""
 
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,13 @@ import pandas as pd
 from cfgraph.base.columns import repeated_text
 from cfgraph.base.errors import CfgraphError, listed, require_choice
 from cfgraph.base.spelling import option
-from cfgraph.bounds.bound import COLUMNS
+from cfgraph.bounds.bound import COLUMNS, Bound
 from cfgraph.bounds.proved.population import KINDS
 from cfgraph.data.query.query import Query
+from cfgraph.data.query.request import Request
 from cfgraph.learners.registry import CORE_BOUNDS, registry
 from cfgraph.model.engine import Engine
-from cfgraph.model.frames.columns import bound_columns, sentence_column, user_column
+from cfgraph.model.frames.columns import bound_columns, user_column
 from cfgraph.plugin import BoundMethod
 
 _SCOPES = ("user", "population", "list")
@@ -27,17 +29,16 @@ def certificates(
         raise CfgraphError(
             f"The bound 'asked' needs {option('answers')}: the output of `ask`, with ratings."
         )
-    _require_several_users(query, kinds, scope)
-    return _frames(engine, query, kinds, scope)
-
-
-def _require_several_users(query: Query, kinds: Collection[str] | None, scope: str | None) -> None:
-    """Those averages are over the users of the call, and one user would get no row at all."""
+    # Those averages are over the users of the call, and one user would get no row at all.
     if query.users.size == 1 and scope == "population" and kinds and set(kinds) <= set(KINDS):
         raise CfgraphError(
             f"For a population, the bound {listed(kinds)} is an average over the users that you "
             f"name, and needs at least two. Name more or none, or use {option('scope', 'user')}."
         )
+    return (
+        tabulate_bounds(engine, query.request, query.labels[span], found)
+        for span, found in engine.certify(query, kinds, scope)
+    )
 
 
 def check_kinds(kinds: Collection[str] | None, scope: str | None) -> Collection[str] | None:
@@ -51,17 +52,15 @@ def check_kinds(kinds: Collection[str] | None, scope: str | None) -> Collection[
     return kinds
 
 
-def _frames(
-    engine: Engine, query: Query, kinds: Collection[str] | None, scope: str | None
-) -> Iterator[pd.DataFrame]:
-    for span, found in engine.certify(query, kinds, scope):
-        users = np.arange(span.start, span.stop).repeat(list(map(len, found)))
-        who = {
-            "user": user_column(query, users),
-            "learner": repeated_text(engine.model.learner.name, len(users)),
-        }
-        bounds = [bound for own in found for bound in own]
-        yield pd.DataFrame(
-            who | bound_columns(bounds, np.ones(len(users), int), COLUMNS + sentence_column(query)),
-            copy=False,
-        )
+def tabulate_bounds(
+    engine: Engine, request: Request, labels: Any, found: list[list[Bound]]
+) -> pd.DataFrame:
+    """A row for each bound of each of the users with these ids."""
+    places = np.arange(len(found)).repeat(list(map(len, found)))
+    bounds = [bound for own in found for bound in own]
+    columns = {
+        "user": user_column(labels, places),
+        "learner": repeated_text(engine.model.learner.name, len(places)),
+        **bound_columns(bounds, np.ones(len(places), int), COLUMNS, request.in_words),
+    }
+    return pd.DataFrame(columns, copy=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,7 +14,6 @@ from cfgraph.base.columns import repeated_text, text_column
 from cfgraph.bounds.bound import Bound
 from cfgraph.data.catalogue.table import Catalogue
 from cfgraph.data.ids import Vocabulary
-from cfgraph.data.query.query import Query
 
 ESTIMATES = ("prediction", "lower", "upper")
 LIST_CHANCES = ("list_chance", "list_chance_lower", "list_chance_upper")
@@ -23,24 +22,30 @@ CATALOGUE_PREFIX = "catalogue_"
 
 def collect(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     every = list(frames)
+    if len(every) == 1:
+        return every[0]
     filled = [frame for frame in every if len(frame)] or every[:1]
-    return filled[0] if len(filled) == 1 else pd.concat(filled, ignore_index=True)
+    return pd.concat(filled, ignore_index=True)
 
 
-def user_column(query: Query, places: Indices) -> Any:
-    if len(query.labels) == 1 and isinstance(only := query.labels[0], str):
-        return repeated_text(only, len(places))
-    return query.labels.take(places)
+def user_column(labels: Any, places: Indices) -> Any:
+    if len(labels) == 1 and isinstance(labels[0], str):
+        return repeated_text(labels[0], len(places))
+    return labels.take(places)
 
 
-def sentence_column(query: Query) -> tuple[str, ...]:
-    return ("sentence",) if query.request.in_words else ()
+def number_ranks(lengths: Indices) -> Indices:
+    """From 1 in each of the lists that stand end to end."""
+    starts = (lengths.cumsum() - lengths).repeat(lengths)
+    return np.arange(1, len(starts) + 1) - starts
 
 
-def bound_columns(bounds: Sequence[Bound], counts: Indices, names: Sequence[str]) -> dict[str, Any]:
+def bound_columns(
+    bounds: Sequence[Bound], counts: Indices, names: Sequence[str], in_words: bool
+) -> dict[str, Any]:
     """Each bound takes as many rows as `counts` says."""
     columns = {}
-    for name in names:
+    for name in (*names, "sentence") if in_words else names:
         kind = Bound.__annotations__[name]
         values = [getattr(bound, name) for bound in bounds]
         if kind is not str:
@@ -58,9 +63,11 @@ def add_titles(
     """A column of titles, if there are any. An item without one has an empty title."""
     if not titles:
         return {}
-    distinct, at = np.unique(items, return_inverse=True)
-    found = [titles.get(vocabulary.texts[item], "") if item >= 0 else "" for item in distinct]
-    return {name: text_column(found).take(at)}
+    if len(items) < len(vocabulary.texts):
+        texts = np.where(items < 0, "", vocabulary.texts[items])
+        return {name: text_column(list(map(titles.get, texts, repeat(""))))}
+    every = text_column([*map(titles.get, vocabulary.texts, repeat("")), ""])  # the last is for -1
+    return {name: every.take(items)}
 
 
 def with_item_columns(

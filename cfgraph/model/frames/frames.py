@@ -1,6 +1,6 @@
 """The engine's answers as frames. Those about many users come in parts, and at least one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
@@ -27,8 +27,7 @@ from cfgraph.model.frames.columns import (
     LIST_CHANCES,
     add_titles,
     bound_columns,
-    collect,
-    sentence_column,
+    number_ranks,
     user_column,
     with_item_columns,
 )
@@ -85,11 +84,13 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
     for span, found in lists(engine, query):
         users = np.arange(len(found.lengths)).repeat(found.lengths)
         columns: dict[str, Any] = {
-            "user": user_column(query, span.start + users),
-            "rank": np.arange(1, len(users) + 1) - pointers(found.lengths)[users],
+            "user": user_column(query.labels, span.start + users),
+            "rank": number_ranks(found.lengths),
             "item": ids.column(found.items),
             "score": found.scores,
-            **_estimates([found.predictions, found.lower, found.upper]),
+            "prediction": found.predictions,
+            "lower": found.lower,
+            "upper": found.upper,
             **add_titles("title", found.items, ids, query.titles),
         }
         if query.request.because:
@@ -98,15 +99,12 @@ def list_columns(engine: Engine, query: Query) -> Iterator[dict[str, Any]]:
             )
             columns |= add_titles("because_title", found.reasons, ids, query.titles)
         if query.request.with_bound:
-            columns |= bound_columns(
-                found.bounds,
-                found.lengths[found.lengths > 0],
-                _BESIDE_A_LIST + sentence_column(query),
-            )
+            filled = found.lengths[found.lengths > 0]
+            columns |= bound_columns(found.bounds, filled, _BESIDE_A_LIST, query.request.in_words)
         if engine.has_chance_column:
             columns["chance"] = found.chances
             if query.request.with_bound:
-                estimates = found.estimates.repeat(found.lengths[found.lengths > 0], axis=1)
+                estimates = found.estimates.repeat(filled, axis=1)
                 columns["list_chance"] = estimates[0]
         if query.request.because and query.filter.offers_seen and query.users.orders is not None:
             columns |= _repurchases(query.users.part(span), users, found.items)
@@ -167,7 +165,7 @@ def _with_empty_cell(column: pd.Series) -> np.ndarray:
 def completions(engine: Engine, query: Query) -> Iterator[pd.DataFrame]:
     ids = engine.model.catalogue.ids
     for span, (users, items, estimates) in engine.complete(query):
-        pairs = {"user": user_column(query, span.start + users), "item": ids.column(items)}
+        pairs = {"user": user_column(query.labels, span.start + users), "item": ids.column(items)}
         yield pd.DataFrame(
             pairs | _estimates(estimates) | add_titles("title", items, ids, query.titles),
             copy=False,
@@ -204,7 +202,7 @@ def explanation(engine: Engine, query: Query, item: Id) -> pd.DataFrame:
     target = find_item(engine.model, item)
     names, sources, values, sizes = zip(*engine.explain(query.users, target), strict=True)
     columns = {
-        "user": user_column(query, np.zeros(len(names), int)),
+        "user": user_column(query.labels, np.zeros(len(names), int)),
         "item": ids.column(np.full(len(names), target)),
         "part": text_column(names),
         "source": ids.column(np.array(sources)),
@@ -224,7 +222,7 @@ def similar_items(engine: Engine, query: Query, named: Ids | None, by: str) -> p
     own = items.repeat(lengths)
     columns = {
         "item": ids.column(own),
-        "rank": np.arange(1, len(own) + 1) - pointers(lengths)[:-1].repeat(lengths),
+        "rank": number_ranks(lengths),
         "similar": ids.column(others),
         "similarity": similarity,
         **add_titles("title", others, ids, query.titles),
@@ -238,28 +236,26 @@ def similar_items(engine: Engine, query: Query, named: Ids | None, by: str) -> p
 def audiences(engine: Engine, query: Query, named: Ids) -> pd.DataFrame:
     items = find_items(engine.model, named)
     engine.check(query)
-    min_chance = query.request.min_chance
-    if not engine.gives_chances:
-        notice("This model has no chances, and its scores compare only roughly between users.")
-
-    def of(item: int, found: tuple[Indices, Floats, Floats]) -> pd.DataFrame:
-        places, scores, chances = found
-        count = len(places) if min_chance is None else int((chances >= min_chance).sum())
-        catalogue = engine.model.catalogue
-        own = np.full(count, item)
-        columns = {
-            "item": catalogue.ids.column(own),
-            "rank": np.arange(1, count + 1),
-            "user": user_column(query, places[:count]),
-            "score": scores[:count],
-            "chance": chances[:count],
-        }
-        return pd.DataFrame(with_item_columns(columns, own, catalogue, query.columns), copy=False)
-
     if not len(items):
         raise CfgraphError(f"An audience is for an item. Name one with {option('item')}.")
-    return collect(map(of, items.tolist(), engine.audiences(query, items)))
+    if not engine.gives_chances:
+        notice("This model has no chances, and its scores compare only roughly between users.")
+    found = list(engine.audiences(query, items))
+    lengths = np.array([len(places) for places, _, _ in found])
+    places, scores, chances = map(np.concatenate, zip(*found, strict=True))
+    min_chance = query.request.min_chance
+    kept = slice(None) if min_chance is None else chances >= min_chance
+    own = items.repeat(lengths)[kept]
+    catalogue = engine.model.catalogue
+    columns = {
+        "item": catalogue.ids.column(own),
+        "rank": number_ranks(lengths)[kept],
+        "user": user_column(query.labels, places[kept]),
+        "score": scores[kept],
+        "chance": chances[kept],
+    }
+    return pd.DataFrame(with_item_columns(columns, own, catalogue, query.columns), copy=False)
 
 
-def _estimates(rows: Floats | Sequence[Floats]) -> dict[str, Any]:
+def _estimates(rows: Floats) -> dict[str, Any]:
     return dict(zip(ESTIMATES, rows, strict=True))

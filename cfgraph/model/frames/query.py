@@ -9,6 +9,7 @@ import numpy as np
 from cfgraph.base.arrays import Array, Indices
 from cfgraph.base.errors import CfgraphError, counted, listed, quoted
 from cfgraph.base.notices import notice
+from cfgraph.base.options import pick
 from cfgraph.base.spelling import option
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.lines import Lines
@@ -25,54 +26,38 @@ from cfgraph.ranking.new_items import unsold_items
 
 
 def resolve(engine: Engine, request: Request) -> Query:
+    """An option that was not given costs nothing here, since a web request gives few."""
     model = engine.model
-    reading = request.reading or ReadOptions()
-    history = None
     catalogue = model.catalogue
-    if model.is_exported and request.users is None and request.history is None:
+    reading = request.reading
+    if request.users is None and request.history is None and model.is_exported:
         raise CfgraphError(f"This model was exported without users. Give a {option('history')}.")
     named = None if request.users is None else read_ids(request.users, "user", reading)
+    history = None
     if request.history is not None:
         plan = model.users.rows.plan
         history = read_history(request.history, catalogue, model.feedback, reading, plan)
-    if_available = not request.include_unavailable
-    allow, unknown = _find_item_lists(request.candidates, model, reading, if_available)
-    if unknown:
-        notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
+    offered = _make_filter(engine, request)
+    allow = offered.allow
     if isinstance(allow, dict) and named is None and history is None:
         named = list(allow)  # lists by user say whom to serve
     users, labels, logged = identify(model, engine.recent, named, history)
     if isinstance(allow, dict) and (omitted := [key for key in users.keys if key not in allow]):
         notice(f"The allow list has nothing for {listed(omitted, 5)}, who get no rows.")
-    deny = _find_item_lists(request.exclude, model, reading)[0]
-    usual = engine.default_filter
-    if request.include_unavailable:
-        usual = replace(usual, barred=None, stopped=None)
-    more = [own for own in (logged, history) if own is not None]
-    offered = ItemFilter(
-        allow=allow,
-        deny=deny,
-        include_seen=request.include_seen,
-        is_picked=request.is_picked,
-        only_seen=request.only_seen,
-        barred=usual.barred,
-        variety=make_variety(request.max_per, request.diversity, engine),
-        returned=_add_items_by_user(
-            usual.returned, [own.returns for own in more], engine, users.keys
-        ),
-        declined=_add_items_by_user(
-            usual.declined, [own.declined for own in more], engine, users.keys
-        ),
-        stopped=usual.stopped,
-        values=item_values(engine, request),
-        variants=usual.variants,
-    )
-    if offered.named is not None and usual.stopped is not None:  # the caller beats that guess
-        offers_stopped = bool(np.isin(usual.stopped, offered.named).any())
-        offered = replace(offered, stopped=None, offers_stopped=offers_stopped)
-    failing = find_barred(request.where, catalogue)
-    if failing is not None:
-        offered = offered.barring(failing)
+    if engine.recent.forgotten:
+        kept = set(users.keys).difference(engine.recent.forgotten)
+        offered = replace(
+            offered,
+            returned=pick(offered.returned or {}, kept),
+            declined=pick(offered.declined or {}, kept),
+        )
+    for lines in (logged, history):
+        if lines is not None and (lines.returns or lines.declined):
+            offered = replace(
+                offered,
+                returned=_add_items_by_user(offered.returned, lines.returns, model, users.keys),
+                declined=_add_items_by_user(offered.declined, lines.declined, model, users.keys),
+            )
     if request.new_items and not unsold_items(model.graph).any():
         notice(
             f"{option('new_items')} has nothing to offer: no item of a catalogue is still unsold."
@@ -80,22 +65,48 @@ def resolve(engine: Engine, request: Request) -> Query:
     titles = catalogue.titles
     if request.titles is not None:
         titles = {**titles, **read_titles(request.titles, reading)}
-    return Query(users, request, offered, labels, titles, find_columns(request.columns, catalogue))
+    columns = () if request.columns is None else find_columns(request.columns, catalogue)
+    return Query(users, request, offered, labels, titles, columns)
+
+
+def _make_filter(engine: Engine, request: Request) -> ItemFilter:
+    """The model's default filter, with each rule that the request gives."""
+    model = engine.model
+    offered = engine.default_filter
+    if request.include_unavailable:
+        offered = replace(offered, barred=None, stopped=None)
+    if request.include_seen or request.only_seen:
+        offered = replace(offered, include_seen=request.include_seen, only_seen=request.only_seen)
+    if request.candidates is not None:
+        if_available = not request.include_unavailable
+        allow, unknown = _find_item_lists(request.candidates, model, request.reading, if_available)
+        if unknown:
+            notice(f"Skipped {counted(unknown, 'unknown item')} among those allowed.")
+        offered = replace(offered, allow=allow, is_picked=request.is_picked)
+        if offered.named is not None and offered.stopped is not None:  # the caller beats that guess
+            offers_stopped = bool(np.isin(offered.stopped, offered.named).any())
+            offered = replace(offered, stopped=None, offers_stopped=offers_stopped)
+    if request.exclude is not None:
+        deny = _find_item_lists(request.exclude, model, request.reading)[0]
+        offered = replace(offered, deny=deny)
+    if request.max_per is not None or request.diversity:
+        offered = replace(offered, variety=make_variety(request.max_per, request.diversity, engine))
+    if request.rank_by == "value":
+        offered = replace(offered, values=item_values(engine, request.value_column))
+    failing = None if request.where is None else find_barred(request.where, model.catalogue)
+    return offered if failing is None else offered.barring(failing)
 
 
 def _add_items_by_user(
-    held: Mapping[str, Indices] | None, more: list[Lines | None], engine: Engine, keys: Array
+    held: Mapping[str, Indices] | None, lines: Lines | None, model: Model, keys: Array
 ) -> Mapping[str, Indices] | None:
-    """Items by user: the model's, a store's and a history's. A row without a user is everyone's."""
-    forgotten = engine.recent.forgotten
-    if held and forgotten:
-        held = {key: held[key] for key in keys if key in held and key not in forgotten}
-    for lines in filter(None, more):
-        before = held or {}
-        found = lines.named_rows().by_user(engine.model.catalogue.ids)
-        anyone = found.get("", np.zeros(0, int))
-        held = {key: np.append(before.get(key, anyone[:0]), found.get(key, anyone)) for key in keys}
-    return held
+    """With those of a store or a history. A row without a user is everyone's."""
+    if not lines:
+        return held
+    before = held or {}
+    found = lines.named_rows().by_user(model.catalogue.ids)
+    anyone = found.get("", np.zeros(0, int))
+    return {key: np.append(before.get(key, anyone[:0]), found.get(key, anyone)) for key in keys}
 
 
 def about_rows(query: Query, model: Model, rows: Indices) -> Query:
@@ -121,11 +132,9 @@ def find_items(model: Model, items: Ids | None) -> Indices:
 
 
 def _find_item_lists(
-    source: ItemLists | None, model: Model, reading: ReadOptions, if_available: bool = False
+    source: ItemLists, model: Model, reading: ReadOptions, if_available: bool = False
 ) -> tuple[ItemIndices, int]:
     """The known items, and the number of unknown ones."""
-    if source is None:
-        return None, 0
     found = read_item_lists(source, model.catalogue.ids, reading, if_available)
 
     def known(items: Indices) -> Indices:

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Indices, pointers
-from cfgraph.base.columns import repeated_text, text_column
+from cfgraph.base.arrays import Indices
+from cfgraph.base.columns import text_column
 from cfgraph.base.errors import CfgraphError, counted, listed, require_count
 from cfgraph.base.notices import notice, progress
 from cfgraph.base.options import options_of
 from cfgraph.base.spelling import either, option
-from cfgraph.bounds.bound import COLUMNS, Bound
+from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.proved.asked import Questions, draw_questions, population_bounds, user_bounds
-from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
 from cfgraph.learners.predict.user import Predictors
 from cfgraph.model.engine import Engine, RatingsEngine
-from cfgraph.model.frames.bounds import check_kinds
-from cfgraph.model.frames.columns import add_titles, bound_columns, user_column
+from cfgraph.model.frames.bounds import check_kinds, tabulate_bounds
+from cfgraph.model.frames.columns import add_titles, number_ranks, user_column
 from cfgraph.model.frames.sheet import Row, Terms, read_answers, seals, write_terms
 from cfgraph.model.frames.users import ANONYMOUS
 
@@ -49,7 +48,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
 
     lengths = np.array([len(own.items) for own in asked.values()], int)
     places = np.array(list(asked), int).repeat(lengths)
-    ranks = np.arange(1, len(places) + 1) - pointers(lengths)[:-1].repeat(lengths)
+    ranks = number_ranks(lengths)
     items = np.concatenate([np.zeros(0, int), *(own.items for own in asked.values())])
     predictions = np.concatenate([np.zeros(0), *(own.predictions for own in asked.values())])
     source = model.learner.name, model.lineage
@@ -61,7 +60,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     sealed = users.keys[places], ranks.tolist(), ids.texts[items], predictions.tolist(), terms
     return pd.DataFrame(
         {
-            "user": user_column(query, places),
+            "user": user_column(query.labels, places),
             "rank": ranks,
             "item": ids.column(items),
             "prediction": predictions,
@@ -110,20 +109,13 @@ def certify_answers(
     _require_nothing_else(request, check_kinds(kinds, scope))
     _make_predictors(engine)
     delta = request.levels.delta
-    labels, everyone = read_answers(answers, engine.model, request.reading or ReadOptions())
+    labels, everyone = read_answers(answers, engine.model, request.reading)
     shared = list(population_bounds(everyone, delta)) if scope in (None, "population") else []
     found: list[list[Bound]] = []
     for own in progress(everyone, "Certifying", len(everyone)):
         found.append(list(user_bounds(own, delta)) if scope in (None, "user") else [])
         found[-1] += [bound._replace(m=own.given, u=own.pool.size) for bound in shared]
-    places = np.arange(len(found)).repeat(list(map(len, found)))
-    who = {
-        "user": labels.take(places),
-        "learner": repeated_text(engine.model.learner.name, len(places)),
-    }
-    names = (*COLUMNS, "sentence") if request.in_words else COLUMNS
-    bounds = [bound for own in found for bound in own]
-    return pd.DataFrame(who | bound_columns(bounds, np.ones(len(places), int), names), copy=False)
+    return tabulate_bounds(engine, request, labels, found)
 
 
 def _require_nothing_else(request: Request, kinds: Collection[str] | None) -> None:

@@ -1,6 +1,5 @@
 """A caller's rules on the catalogue's columns. They are parsed, and never evaluated as code."""
 
-import numbers
 import operator
 import re
 from collections.abc import Iterable, Mapping
@@ -20,7 +19,7 @@ from cfgraph.data.catalogue.table import Catalogue, tags_of
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.table import number_of
 from cfgraph.data.ids import id_text
-from cfgraph.data.query.request import MaxPer, Names, Request, Where
+from cfgraph.data.query.request import MaxPer, Names, Where
 from cfgraph.data.query.variety import Variety
 from cfgraph.model.engine import Engine
 from cfgraph.ranking.value import item_prices
@@ -45,9 +44,6 @@ def find_barred(where: Where, catalogue: Catalogue) -> Indices | None:
 
 
 def make_variety(max_per: MaxPer, diversity: float | None, engine: Engine) -> Variety | None:
-    diversity = 0.0 if diversity is None else diversity
-    if not (isinstance(diversity, numbers.Real) and 0 <= float(diversity) <= 1):
-        raise CfgraphError(f"{option('diversity')} must be from 0 to 1, not {quoted(diversity)}.")
     limits = _parse_limits(max_per)
     catalogue = engine.model.catalogue
     if not limits and not diversity:
@@ -62,23 +58,21 @@ def make_variety(max_per: MaxPer, diversity: float | None, engine: Engine) -> Va
     if diversity:
         likeness = engine.similar_items.likeness
     members = compact(sparse.hstack([csr_array((size, 0)), *groups], format="csr"), np.float32)
-    return Variety(members, caps, float(diversity), likeness)
+    return Variety(members, caps, float(diversity or 0), likeness)
 
 
-def item_values(engine: Engine, request: Request) -> Floats | None:
-    """What each item's chance is multiplied by, if lists are ranked by value."""
-    if request.rank_by != "value":
-        return None
+def item_values(engine: Engine, column: str | None) -> Floats:
+    """What each item's chance is multiplied by, where lists are ranked by value."""
     if not engine.gives_chances:
         raise CfgraphError(
             f"{option('rank_by', 'value')} needs chances, and this model has none. They come from "
             "dated orders with enough returning customers, and a preset other than fast."
         )
     catalogue = engine.model.catalogue
-    if request.value_column is None:
+    if column is None:
         values = catalogue.memo.get("prices", lambda: item_prices(engine.model.ratings))
     else:
-        name = _require_column(request.value_column, catalogue, "value_column")
+        name = _require_column(column, catalogue, "value_column")
         values = catalogue.column(name)
         if values.dtype == object or not (values > 0).any():
             raise CfgraphError(

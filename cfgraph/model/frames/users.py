@@ -1,5 +1,6 @@
 """Whom a request is about, and what each of them has rated or bought."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ from cfgraph.base.errors import counted, listed
 from cfgraph.base.notices import muted, notice
 from cfgraph.data.ids import Vocabulary, id_text
 from cfgraph.data.lines import Lines
+from cfgraph.data.orders.settling import net_of_returns
+from cfgraph.data.reading.feedback import conform
+from cfgraph.data.reading.lists import read_events
 from cfgraph.data.rows import ID_BITS, STRONGEST, Rows, rising_codes
-from cfgraph.data.times import UNDATED
+from cfgraph.data.times import DAY, UNDATED
 from cfgraph.data.users import UserBatch
-from cfgraph.model.frames.recent import read_recent
 from cfgraph.model.model import Model
 from cfgraph.model.recent import Recent
 
@@ -41,16 +44,18 @@ def identify(
     nameless = history is not None and set(history.users.texts) == {""}
     if named is None and history is not None:
         if nameless:
-            labels = np.array([ANONYMOUS] * len(history.users), object)
-            nobody = known.batch(np.full(len(labels), -1))._replace(keys=labels)
-            return Identified(_add_history(model, nobody, history, np.arange(len(labels))), labels)
+            count = len(history.users.texts)
+            new = known.stranger if count == 1 else known.batch(np.full(count, -1))
+            labels = np.array([ANONYMOUS] * count, object)
+            users = _add_history(model, new._replace(keys=labels), history, np.arange(count))
+            return Identified(users, labels)
         named = list(history.users.labels.take(np.unique(history.user)))
     labels, keys, rows = _find(known.ids, named or [])
     if recent.forgotten:
         rows = np.where([key in recent.forgotten for key in keys], -1, rows)
     users = known.batch(rows)._replace(keys=keys)
     strangers = rows < 0
-    logged = read_recent(model, recent, keys)
+    logged = _read_recent(model, recent, keys)
     if logged is not None:
         places = logged.users.find(keys)
         with muted():  # an item that is new since the last update is no fault of the request
@@ -66,6 +71,35 @@ def identify(
             "with no history to go on, they get the popular items."
         )
     return Identified(users, labels, logged)
+
+
+def _read_recent(model: Model, recent: Recent, users: Array) -> Lines | None:
+    """These users' events as a history, without those that are no news to the model."""
+    events = recent.of_users(users) if recent.events else []
+    if not events:
+        return None
+    with muted():
+        lines = conform(read_events(events, model.users.rows), model.feedback)
+    lines = net_of_returns(lines, model.feedback)
+    return replace(lines.without(_are_held(model, recent, lines), None), guests=None)
+
+
+def _are_held(model: Model, recent: Recent, lines: Lines) -> Flags:
+    """An export may have brought the same purchase, or a later rating, before the log was read."""
+    users = lines.users.texts
+    is_forgotten = [user in recent.forgotten for user in users]
+    held = model.users.histories.take(np.where(is_forgotten, -1, model.users.ids.find(users)))
+    if held.times is None or lines.time is None or not len(held.items):
+        return np.zeros(len(lines), bool)
+    pairs = (row_of_entries(held.indptr).astype(np.int64) << 32) + held.items
+    items = model.catalogue.ids.find(lines.items.texts)[lines.item]
+    asked = (lines.user.astype(np.int64) << 32) + items
+    at = np.minimum(pairs.searchsorted(asked), len(pairs) - 1)
+    if model.feedback.is_explicit:
+        return (pairs[at] == asked) & (held.times[at] > lines.time)
+    weights = held.values[at] if model.feedback.is_graded else 1.0
+    is_as_strong = weights >= np.minimum(np.asarray(lines.value), 1)
+    return (pairs[at] == asked) & is_as_strong & (held.times[at] // DAY >= lines.time // DAY)
 
 
 def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
@@ -84,25 +118,25 @@ def _find(ids: Vocabulary, users: list[Any]) -> tuple[Any, Array, Indices]:
 def _add_history(model: Model, users: UserBatch, history: Lines, places: Indices) -> UserBatch:
     """`places` holds each user's place among the history's users, or -1."""
     rows, is_open = _select_known_rows(model, history)
-    if len(history.users) > 1 or places.tolist() != [0]:
+    if len(history.users.texts) > 1 or places.tolist() != [0]:
         by_user = np.argsort(rows.user, kind="stable")
         indptr = pointers(np.bincount(rows.user, minlength=len(history.users) + 1))
         # A user whom the history lacks gets the empty row at its end.
         own_ptr, at = entries_of_rows(indptr, np.where(places < 0, len(history.users), places))
         rows = rows.take(by_user[at])._replace(user=row_of_entries(own_ptr))
         is_open = is_open[by_user[at]]
-    add = model.feedback.adds_up
-    if history.is_graded and users.taken_from < 1 and not model.feedback.is_explicit:
+    feedback = model.feedback
+    if history.is_graded and users.taken_from < 1 and not feedback.is_explicit:
         # So that a view is not taken for a purchase, nor a purchase of half a kilo for a view.
         bought = users.histories._replace(values=np.maximum(users.histories.values, 1))
         users = users._replace(histories=bought, taken_from=1.0)
-    if users.taken_from == 1:
-        add = STRONGEST
-    finished = rows if len(is_open) else None
-    visit = None
-    if is_open.any():
-        finished = None if is_open.all() else rows.take(~is_open)
-        visit = rows.take(is_open)._replace(order=None)
+    add = STRONGEST if users.taken_from == 1 else feedback.adds_up
+    kinds = set(is_open.tolist())
+    finished = rows if False in kinds else None
+    visit = rows._replace(order=None) if True in kinds else None
+    if finished is not None and visit is not None:
+        finished = finished.take(~is_open)
+        visit = visit.take(is_open)
     return users.extended(finished, visit, add, model.graph.now is not None)
 
 
