@@ -46,7 +46,8 @@ def _sections() -> Iterator[str]:
             if group is None and uses[line] == 1:
                 own.append(line)
             else:
-                groups.setdefault(group or _SHARED, {}).setdefault(option.opts[0], line)
+                key = option.metavar if option.param_type_name == "argument" else option.opts[0]
+                groups.setdefault(group or _SHARED, {}).setdefault(key, line)
         yield f"## `{' '.join([name, *arguments])}`"
         yield command.help.partition("\n\n")[0]
         if own:

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -18,6 +18,7 @@ from cfgraph.base.notices import progress, progress_display
 T = TypeVar("T")
 R = TypeVar("R")
 
+_MACHINE_CORES = os.cpu_count() or 1  # asking takes a tenth of the time of a list
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -32,14 +33,15 @@ def thread_count() -> int:
     return _threads.get() or usable_cores()
 
 
+def using_threads(count: int | None) -> AbstractContextManager[None]:
+    if count is not None:
+        return _limit_threads(count)
+    # BLAS counts the machine's cores, and knows nothing of a container's quota.
+    return limit_blas(usable_cores()) if usable_cores() < _MACHINE_CORES else nullcontext()
+
+
 @contextmanager
-def using_threads(count: int | None) -> Iterator[None]:
-    if count is None:
-        # BLAS counts the machine's cores, and knows nothing of a container's quota.
-        has_quota = usable_cores() < (os.cpu_count() or 1)
-        with limit_blas(usable_cores()) if has_quota else nullcontext():
-            yield
-        return
+def _limit_threads(count: int) -> Iterator[None]:
     require_count("threads", count)
     with within_threads(count), limit_blas(count):
         yield

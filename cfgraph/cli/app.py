@@ -1,5 +1,6 @@
 """The typer application, and how a function and its flags become a command."""
 
+import gc
 import inspect
 from collections.abc import Callable
 from inspect import Parameter
@@ -70,6 +71,9 @@ def command(*flags: Parameter) -> Callable[[Callable[..., None]], None]:
         def run(context: typer.Context, quiet: bool | None, **values: Any) -> None:
             from cfgraph.cli.invocation import Invocation
 
+            if not gc.isenabled():  # as `main` leaves it
+                gc.freeze()
+                gc.enable()
             with session(bool(quiet or context.obj), values["threads"], values["plugin"] or []):
                 call = Invocation(values)
                 function(call, **pick(call.given, inspect.signature(function).parameters))

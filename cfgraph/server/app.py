@@ -24,21 +24,21 @@ from cfgraph.server.endpoint import Endpoint
 from cfgraph.server.gate import EVENTS, ITEMS, USERS, Gate, Metrics, error_reply
 from cfgraph.server.page import page_of
 from cfgraph.server.scheduler import Scheduler
-from cfgraph.server.settings import SETTINGS, Refusal, Settings
+from cfgraph.server.settings import SETTINGS, Refusal, ServerSettings
 from cfgraph.server.store_link import StoreLink
 from cfgraph.server.watching import Watched
 
 
 def from_environment() -> ASGIApp:
     """In each of several workers."""
-    settings = Settings(**json.loads(os.environ[SETTINGS]))
+    settings = ServerSettings(**json.loads(os.environ[SETTINGS]))
     logging.getLogger("cfgraph").setLevel(logging.WARNING)
     for path in settings.plugins:
         register(path)
     return make_app(settings)
 
 
-def make_app(settings: Settings) -> ASGIApp:
+def make_app(settings: ServerSettings) -> ASGIApp:
     """The model is open and warm when this returns."""
     metrics = Metrics()
     watched = Watched(

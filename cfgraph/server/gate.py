@@ -18,7 +18,7 @@ from cfgraph.server.settings import (
     TOKEN,
     WRITE_TOKEN,
     Refusal,
-    Settings,
+    ServerSettings,
     host_name,
     is_loopback,
     token,
@@ -69,7 +69,7 @@ class Metrics:
 
 class Gate:
     def __init__(
-        self, app: ASGIApp, settings: Settings, metrics: Metrics, paths: Collection[str]
+        self, app: ASGIApp, settings: ServerSettings, metrics: Metrics, paths: Collection[str]
     ) -> None:
         self._app = app
         self._token = token().encode()

@@ -26,7 +26,7 @@ from cfgraph.server.settings import (
     SHARED_METRICS,
     TOKEN,
     WRITE_TOKEN,
-    Settings,
+    ServerSettings,
     host_name,
     is_loopback,
     token,
@@ -80,7 +80,7 @@ def serve(
             f"{option('host', host)} can be reached from other machines, so it needs a token. "
             f"Put a long random text in the environment variable {TOKEN}."
         )
-    settings = Settings(
+    settings = ServerSettings(
         model=os.path.abspath(model),
         threads=threads or 1,
         plugins=list(map(os.path.abspath, plugin)),
@@ -97,7 +97,7 @@ def serve(
     _run(settings, *_free_address(host, port), workers)
 
 
-def _check_write_token(settings: Settings) -> None:
+def _check_write_token(settings: ServerSettings) -> None:
     if token() and token() == token(WRITE_TOKEN):
         raise CfgraphError(
             f"{WRITE_TOKEN} is the same as {TOKEN}, so readers could write. Change it."
@@ -106,7 +106,7 @@ def _check_write_token(settings: Settings) -> None:
         notice(f"Writes are refused, because {WRITE_TOKEN} is not set.")
 
 
-def _run(settings: Settings, host: str, port: int, workers: int) -> None:
+def _run(settings: ServerSettings, host: str, port: int, workers: int) -> None:
     import uvicorn
 
     with ExitStack() as stack:
@@ -139,7 +139,7 @@ def _run(settings: Settings, host: str, port: int, workers: int) -> None:
             )
 
 
-def _try_files(settings: Settings) -> None:
+def _try_files(settings: ServerSettings) -> None:
     """So that a bad model or store is refused once, and not by every worker."""
     model, _ = load_model(settings.model)
     if settings.store is not None:

@@ -26,7 +26,7 @@ CLIENT_LEFT = 499  # the status as nginx counts it, which only the metrics see
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     model: str
     threads: int
     plugins: list[str]
