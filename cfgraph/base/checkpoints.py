@@ -1,8 +1,10 @@
 """Places between the steps of long work, at which whoever started it may pause or stop it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from cfgraph.base.notices import holding
 
 _supervisor: ContextVar[Callable[[], None]] = ContextVar("supervisor", default=lambda: None)
 
@@ -15,11 +17,6 @@ def checkpoint() -> None:
     _supervisor.get()()
 
 
-@contextmanager
-def supervised_by(supervisor: Callable[[], None]) -> Iterator[None]:
+def supervised_by(supervisor: Callable[[], None]) -> AbstractContextManager[None]:
     """It is called at every checkpoint, in `parallel`'s threads too, and may raise `Stopped`."""
-    token = _supervisor.set(supervisor)
-    try:
-        yield
-    finally:
-        _supervisor.reset(token)
+    return holding(_supervisor, supervisor)

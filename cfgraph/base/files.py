@@ -8,24 +8,20 @@ import shutil
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from cfgraph.base.errors import CfgraphError, printable
+from cfgraph.base.notices import holding
 
 _sources: ContextVar[tuple[os.stat_result, ...]] = ContextVar("sources", default=())
 
 
-@contextmanager
-def copying(sources: Iterable[os.stat_result]) -> Iterator[None]:
+def copying(sources: Iterable[os.stat_result]) -> AbstractContextManager[None]:
     """What is written meanwhile is no more readable than any of these files."""
-    token = _sources.set(tuple(sources))
-    try:
-        yield
-    finally:
-        _sources.reset(token)
+    return holding(_sources, tuple(sources))
 
 
 def statuses_of(*paths: object) -> list[os.stat_result]:

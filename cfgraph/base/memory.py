@@ -13,24 +13,16 @@ GIB = 2**30
 LIMIT_VARIABLE = "CFGRAPH_MEMORY_GIB"
 
 
-def _folders(controller: str) -> Iterator[Path]:
+def _folders() -> Iterator[Path]:
     """The process's control groups and all above them, in version 2 and in version 1."""
     lines = []
     with suppress(OSError):
         lines = _MEMBERSHIP.read_text().splitlines()
-    for line in [*lines, "0::/", f"1:{controller}:/"]:
+    for line in [*lines, "0::/", "1:memory:/"]:
         _, names, path = line.split(":", 2)
-        if not names or controller in names.split(","):
+        if not names or "memory" in names.split(","):
             own = Path(path.lstrip("/"))
             yield from (_GROUPS / names / each for each in (own, *own.parents))
-
-
-def _numbers(*files: Path) -> list[int]:
-    """Empty where there is no limit, which is spelled "max" or -1."""
-    with suppress(OSError):
-        words = [word for file in files for word in file.read_text().split()]
-        return list(map(int, words)) if all(map(str.isdigit, words)) else []
-    return []
 
 
 @cache
@@ -38,8 +30,11 @@ def installed_memory() -> float:
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    for folder in _folders("memory"):
-        limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+    for folder in _folders():
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError):
+                words = (folder / name).read_text().split()
+                limits += map(int, filter(str.isdigit, words))  # no limit is spelled "max" or -1
     if hasattr(psutil, "RLIMIT_AS"):
         limits += [limit for limit in psutil.Process().rlimit(psutil.RLIMIT_AS) if limit > 0]
     return float(min(limits))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -14,19 +14,24 @@ _muted: ContextVar[bool] = ContextVar("muted", default=False)
 progress_display: ContextVar[Display | None] = ContextVar("progress_display", default=None)
 
 
+@contextmanager
+def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Sets the variable meanwhile."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
 def notice(message: str) -> None:
     if not _muted.get():
         logger.warning("%s", message)
 
 
-@contextmanager
-def muted() -> Iterator[None]:
+def muted() -> AbstractContextManager[None]:
     """Silence the notices of an inner fit, which would only repeat or mislead."""
-    token = _muted.set(True)
-    try:
-        yield
-    finally:
-        _muted.reset(token)
+    return holding(_muted, True)
 
 
 def progress(steps: Iterable[T], label: str, total: int) -> Iterable[T]:

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -57,7 +57,19 @@ def taking(*kinds: type) -> Callable[[F], F]:
         *own, options = signature.parameters.values()
         (keywords,) = get_args(options.annotation)
         added = [_keyword(known[name]) for name in keywords.__annotations__]
-        return _with_signature(function, signature.replace(parameters=own + added))
+        signature = signature.replace(parameters=own + added)
+
+        @wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            for name in keywords:
+                if name not in signature.parameters:
+                    raise TypeError(
+                        f"{function.__qualname__}() got an unexpected keyword argument {name!r}"
+                    )
+            return function(*arguments, **keywords)
+
+        vars(checked)["__signature__"] = signature
+        return cast(F, checked)
 
     return decorate
 
@@ -66,17 +78,3 @@ def _keyword(field: dataclasses.Field[Any]) -> inspect.Parameter:
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
     )
-
-
-def _with_signature(function: Callable[..., Any], signature: inspect.Signature) -> Any:
-    @wraps(function)
-    def checked(*arguments: Any, **keywords: Any) -> Any:
-        for name in keywords:
-            if name not in signature.parameters:
-                raise TypeError(
-                    f"{function.__qualname__}() got an unexpected keyword argument {name!r}"
-                )
-        return function(*arguments, **keywords)
-
-    vars(checked)["__signature__"] = signature
-    return checked

@@ -13,6 +13,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from cfgraph.base.errors import CfgraphError, PluginError, listed, printable, quoted
 
+_types = cache(typing.get_type_hints)
+_UNIONS = typing.Union, types.UnionType
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -28,11 +30,6 @@ def setting(
     limits = {"above": above, "at least": at_least, "at most": at_most}
     stated = {word: limit for word, limit in limits.items() if limit is not None}
     return dataclasses.field(default=default, metadata={"help": help, "limits": stated})
-
-
-@cache
-def _types(kind: Any) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
 
 
 def make_settings(kind: Any, given: Mapping[str, Any], owner: str) -> Any:
@@ -69,13 +66,9 @@ def describe_settings(kind: type) -> list[dict[str, Any]]:
     ]
 
 
-def _is_union(annotation: Any) -> bool:
-    return typing.get_origin(annotation) in (typing.Union, types.UnionType)
-
-
 def _convert(value: Any, annotation: Any) -> Any:
     options = typing.get_args(annotation)
-    if _is_union(annotation):
+    if typing.get_origin(annotation) in _UNIONS:
         if type(None) in options and str(value).lower() in ("none", "null"):
             return None
         return _convert(value, next(kind for kind in options if kind is not type(None)))
@@ -103,7 +96,7 @@ def _check(value: Any, limits: Mapping[str, float]) -> None:
 
 def _describe(annotation: Any, limits: Mapping[str, float]) -> str:
     options = typing.get_args(annotation)
-    if _is_union(annotation):
+    if typing.get_origin(annotation) in _UNIONS:
         return _describe(next(o for o in options if o is not type(None)), limits) + ", or none"
     if typing.get_origin(annotation) is Literal:
         return " or ".join(map(str, options))

@@ -22,11 +22,7 @@ def option(name: str, value: str | float | None = None) -> str:
     flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
     if value is False:
         return f"--no-{flag[2:]}"
-    return flag if value is None or value is True else f"{flag} {_typed(value)}"
-
-
-def _typed(value: str | float) -> str:
-    return shlex.quote(str(value))
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 
 
 def either(*, python: str, command: str) -> str:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import Context, ContextVar, copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,7 @@ from cfgraph.base.blas import limit_blas, limit_own_blas
 from cfgraph.base.checkpoints import checkpoint
 from cfgraph.base.errors import require_count
 from cfgraph.base.memo import Lock
-from cfgraph.base.notices import progress, progress_display
+from cfgraph.base.notices import holding, progress, progress_display
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -47,14 +47,9 @@ def _limit_threads(count: int) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def within_threads(count: int) -> Iterator[None]:
+def within_threads(count: int) -> AbstractContextManager[None]:
     """Where BLAS is limited already."""
-    token = _threads.set(count)
-    try:
-        yield
-    finally:
-        _threads.reset(token)
+    return holding(_threads, count)
 
 
 def parallel(
@@ -76,17 +71,13 @@ def _run(work: Callable[[T], R], jobs: Sequence[T], count: int) -> Iterator[R]:
             yield work(job)
         return
     pending: deque[Future[R]] = deque()
-    with limit_blas(1):
-        pool = ThreadPoolExecutor(count)
-        try:
-            for job in jobs:
-                pending.append(pool.submit(_in_worker, copy_context(), count, work, job))
-                if len(pending) > 4 * count:
-                    yield pending.popleft().result()
-            while pending:
+    with _pool(count) as pool:
+        for job in jobs:
+            pending.append(pool.submit(copy_context().run, _in_worker, count, work, job))
+            if len(pending) > 4 * count:
                 yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        while pending:
+            yield pending.popleft().result()
 
 
 def beside(work: Callable[[T], R], light: Sequence[T], heavy: Sequence[T], label: str) -> list[R]:
@@ -94,37 +85,38 @@ def beside(work: Callable[[T], R], light: Sequence[T], heavy: Sequence[T], label
 
     Light jobs are mostly Python, and in two threads they would only fight over the GIL.
     """
-    if thread_count() < 2 or not heavy or len(light) + len(heavy) < 2:
+    count = thread_count()
+    if count < 2 or not heavy or len(light) + len(heavy) < 2:
         return list(parallel(work, [*light, *heavy], label, threaded=False))
-    with limit_blas(1):
-        pool = ThreadPoolExecutor(thread_count() - 1)
-        try:
-            futures = [
-                pool.submit(_in_worker, copy_context(), thread_count(), work, job) for job in heavy
-            ]
-            steps = [*((job, None) for job in light), *zip(heavy[::-1], futures[::-1], strict=True)]
-            found = [
-                _in_worker(copy_context(), thread_count(), work, job)
-                if future is None or future.cancel()
-                else future.result()
-                for job, future in progress(steps, label, len(steps))
-            ]
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with _pool(count - 1) as pool:
+        futures = [pool.submit(copy_context().run, _in_worker, count, work, job) for job in heavy]
+        steps = [*((job, None) for job in light), *zip(heavy[::-1], futures[::-1], strict=True)]
+        found = [
+            copy_context().run(_in_worker, count, work, job)
+            if future is None or future.cancel()
+            else future.result()
+            for job, future in progress(steps, label, len(steps))
+        ]
     return found[: len(light)] + found[len(light) :][::-1]
 
 
-def _in_worker(caller: Context, workers: int, work: Callable[[T], R], job: T) -> R:
-    """With the caller's settings, which a new thread lacks, and a share of its threads."""
+@contextmanager
+def _pool(count: int) -> Iterator[ThreadPoolExecutor]:
+    with limit_blas(1):
+        pool = ThreadPoolExecutor(count)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
 
-    def run() -> R:
-        _threads.set(max(thread_count() // workers, 1))
-        progress_display.set(None)
-        checkpoint()
-        with limit_own_blas(1):
-            return work(job)
 
-    return caller.run(run)
+def _in_worker(workers: int, work: Callable[[T], R], job: T) -> R:
+    """In a copy of the caller's context, which a new thread lacks, on a share of its threads."""
+    _threads.set(max(thread_count() // workers, 1))
+    progress_display.set(None)
+    checkpoint()
+    with limit_own_blas(1):
+        return work(job)
 
 
 class lazily(Generic[T]):

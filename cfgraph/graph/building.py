@@ -25,7 +25,8 @@ _DENSE_SHARE = 1 / 8  # of the memory: calibration holds three such graphs
 _DENSE_PAIRS = 1e10
 _SPARSE_RATINGS = 600_000
 _EXPORTED_LINKS = 100  # of a builder's graph, whose own features may be single users'
-_FACTOR_WORK, _FACTOR_CELLS = 2.6e9, 40e6  # ratings and items, each times the rank
+_FACTOR_WORK = 2.6e9  # ratings times the rank
+_FACTOR_CELLS = 40e6  # items times the rank
 # "Now" halves every week, or in a quiet shop over the time that this many pairs took to arrive.
 _RECENT_PAIRS = 4000
 _SEASON_IN_HALF_LIVES = 3.0
@@ -43,7 +44,9 @@ def build_graph(
     shrinkage = config.settings.shrinkage if feedback.is_explicit else 0.0
     moments = Moments.of(shards, len(rows.ratings.items), feedback.scale, shrinkage, centring)
     users, pairs = shards.total(_activity)
-    now = None if rows.ratings.times is None else shards.total(_latest, combine=max)
+    newest = None
+    if rows.ratings.times is not None:
+        newest = shards.total(_newest, combine=lambda a, b: _largest(np.append(a, b)))
     similarity = similarity or config.supplied
     if similarity is None and config.builder is not None:
         similarity = build_similarity(config.builder, rows.matrix, config.seed)
@@ -58,9 +61,9 @@ def build_graph(
         source=rows,
         moments=moments,
         active_users=int(users),
-        now=now,
+        now=None if newest is None else int(np.max(newest, initial=-(2**62))),
         # Only lists follow the season, and they come from a graph of interactions.
-        popularity=popularity(shards, moments.support, None if feedback.is_explicit else now),
+        popularity=popularity(shards, moments.support, None if feedback.is_explicit else newest),
         similarity=similarity,
         backend_name=backend,
     )
@@ -117,22 +120,17 @@ def _neighbours(graph: ItemGraph) -> csr_array:
     return compact(strongest.maximum(strongest.T))
 
 
-def _latest(shard: Shard) -> int:
-    assert shard.times is not None
-    return int(np.max(shard.times, initial=-(2**62)))
-
-
 def _activity(shard: Shard) -> Floats:
     """The users who have any entry, and the pairs of entries that share a user."""
     lengths = np.diff(shard.matrix.indptr).astype(float)
     return np.array([np.count_nonzero(lengths), lengths @ lengths])
 
 
-def popularity(data: ShardSet, support: Floats, now: int | None) -> Floats:
+def popularity(data: ShardSet, support: Floats, newest: Indices | None) -> Floats:
     """Row 0 peaks at 1. Row 1 is an item's recent share of activity over its overall share."""
-    if now is None or not support.any():
+    if newest is None or not support.any():
         return np.array([support / max(support.max(initial=0), 1), np.ones(len(support))])
-    newest = data.total(_newest, combine=lambda a, b: _largest(np.append(a, b)))
+    now = int(newest.max())
     half_life = max(now - float(newest.min()), 7.0 * DAY)
     recent, season, total = data.total(_decayed, now, half_life)
     recent = recent + 1e-9 * total  # so that long-forgotten items still have an order

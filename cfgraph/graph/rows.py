@@ -1,7 +1,6 @@
 """The rows that a graph is built from, as shards with disjoint users: here, or on a cluster."""
 
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -28,30 +27,14 @@ class Shard(NamedTuple):
     times: Indices | None
 
 
-class ShardSet(ABC):
-    """One machine holds the shards in a list; a cluster spreads them over its workers."""
+class ShardSet:
+    """One machine holds the shards in a list; a subclass spreads them over a cluster's workers."""
 
-    @abstractmethod
-    def map(self, transform: Callable[..., Any], *arguments: Any) -> "ShardSet": ...
-
-    @abstractmethod
-    def total(
-        self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
-    ) -> Any: ...
-
-    @abstractmethod
-    def strongest(self, count: int, scale: Floats) -> csr_array:
-        """For shards that are matrices A: `strongest_products` of the whole of AᵀA."""
-
-
-class LocalShardSet(ShardSet):
     def __init__(self, shards: list[Any]) -> None:
         self._shards = shards
 
     @classmethod
-    def of(
-        cls, matrix: csr_array, times: Indices | None, more: Sequence[Shard] = ()
-    ) -> "LocalShardSet":
+    def of(cls, matrix: csr_array, times: Indices | None, more: Sequence[Shard] = ()) -> "ShardSet":
         # The cuts depend on the data alone, so sums do not change with the number of threads.
         count = 1 if matrix.nnz < 200_000 else 2 * -(-matrix.nnz // (2 * _ENTRIES_PER_SHARD))
         cuts = np.searchsorted(matrix.indptr, np.arange(1, count) * matrix.nnz // count)
@@ -66,10 +49,8 @@ class LocalShardSet(ShardSet):
             shards.append(Shard(shard, None if times is None else times[span]))
         return cls([*shards, *more])
 
-    def map(self, transform: Callable[..., Any], *arguments: Any) -> ShardSet:
-        return LocalShardSet(
-            list(parallel(lambda shard: transform(shard, *arguments), self._shards))
-        )
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> "ShardSet":
+        return ShardSet(list(parallel(lambda shard: transform(shard, *arguments), self._shards)))
 
     def total(
         self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
@@ -77,6 +58,7 @@ class LocalShardSet(ShardSet):
         return reduce(combine, parallel(lambda shard: measure(shard, *arguments), self._shards))
 
     def strongest(self, count: int, scale: Floats) -> csr_array:
+        """For shards that are matrices A: `strongest_products` of the whole of AᵀA."""
         matrix = compact(vstack(self._shards, format="csr"), np.float32)
         return strongest_products(compact(matrix.T, np.float32), matrix, count, scale)
 
@@ -89,7 +71,7 @@ class TrainingRows:
 
     @classmethod
     def of(cls, ratings: Ratings, is_whole: bool = True) -> "TrainingRows":
-        shards = LocalShardSet.of(ratings.matrix, ratings.times, guest_shards(ratings))
+        shards = ShardSet.of(ratings.matrix, ratings.times, guest_shards(ratings))
         return cls(ratings, shards, is_whole)
 
     def __reduce__(self) -> tuple[Any, ...]:

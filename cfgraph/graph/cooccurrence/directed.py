@@ -13,7 +13,7 @@ from cfgraph.graph.cooccurrence.backing import backed_by_owners
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
 from cfgraph.graph.item_graph import GraphConfig
 from cfgraph.graph.kernel.similarity import strongest_entries
-from cfgraph.graph.rows import LocalShardSet
+from cfgraph.graph.rows import ShardSet
 
 _REACH = 20  # places between two rows that still make a link
 _LINKS = 200  # kept per item
@@ -105,7 +105,7 @@ def _basis(symmetric: csr_array, config: GraphConfig) -> Floats:
     # With the identity added, the leading singular vectors are those of positive eigenvalues.
     normalised = compact(scale @ symmetric @ scale + 0.3 * diags_array(np.ones(size)), np.float32)
     rank = min(_RANK, max(size // 8, 2))
-    vectors = leading_spectrum(LocalShardSet([normalised]), size, rank, config.seed, 6)[1]
+    vectors = leading_spectrum(ShardSet([normalised]), size, rank, config.seed, 6)[1]
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
 

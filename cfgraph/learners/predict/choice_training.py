@@ -11,7 +11,7 @@ from cfgraph.base.threads import beside, parallel
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
-from cfgraph.graph.rows import LocalShardSet, Shard
+from cfgraph.graph.rows import Shard, ShardSet
 from cfgraph.learners.predict.leave_out import graph_like
 from cfgraph.learners.predict.search import is_significant
 from cfgraph.learners.predict.trained import ChoiceTerm, TrainedLearner, dot
@@ -61,7 +61,7 @@ class ChoiceExamples:
         errors = np.empty(len(ratings))
         errors[~hidden], errors[hidden] = found
         buyers = np.maximum(np.bincount(ratings.matrix.indices, minlength=size), 1) ** -_POWER
-        shards = LocalShardSet.of(ratings.matrix, None).map(_normalised, buyers)
+        shards = ShardSet.of(ratings.matrix, None).map(_normalised, buyers)
         values, vectors = leading_spectrum(shards, size, _DIRECTIONS, seed)
         basis = np.ascontiguousarray(vectors * buyers[:, None] / np.sqrt(values))
         sums = with_values(ratings.matrix, np.ones(len(ratings))) @ basis

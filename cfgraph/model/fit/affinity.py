@@ -53,35 +53,31 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
     if not job.purpose.lists:
         return Pipeline(learner=TrainedLearner.of(rated, _Popular()))
     graph = _interaction_graph(rated)
-    if learner is None:
-        fixed = {"weight": "count"} | job.config.relevance
-        if job.config.is_fast or graph.active_users <= _FEW_USERS:
-            fixed = {"filter": "step" if job.config.is_fast else "auto"} | fixed
-        # A new rater's first few ratings say less of what comes next than a basket does.
-        learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
-        if job.tunes and not job.config.is_fast:
-            with keep_rounding_fixed(job.config.pipeline):
-                folds = TuningFolds.hide(sample_of(graph), 1.0, graph.config.seed)
-                known = folds.known.take(np.arange(min(folds.known.size, _TUNING_USERS)))
-                folds = folds._replace(known=known)
-                learner = tune(
-                    learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES
-                )
-    with keep_rounding_fixed(job.config.pipeline):
-        return _train(graph, learner, job)
-
-
-def _train(graph: ItemGraph, learner: Learner, job: FitJob) -> Pipeline:
     sample = sample_of(graph)
     splitter = ByHiddenPairs()
-    shape = describe_data(sample, splitter, graph.config, learner)
-    tunes = job.tunes and graph.active_users > _FEW_USERS
-    seed = graph.config.seed
-    trainer = PipelineTrainer(learner, job.config.pipeline, splitter, shape, _NO_FEES, seed, tunes)
-    periods = partial(build_period, splitter, sample, graph.config)
-    backtest = trainer.backtest(periods, graph, records=False)
-    pipeline = trainer.finish(make_training_data(graph, shape), backtest)
-    return _without_rows(pipeline)
+    settings = job.config.pipeline
+    with keep_rounding_fixed(settings):
+        learner = learner or _choose_learner(graph, sample, job)
+        shape = describe_data(sample, splitter, graph.config, learner)
+        tunes = job.tunes and graph.active_users > _FEW_USERS
+        seed = graph.config.seed
+        trainer = PipelineTrainer(learner, settings, splitter, shape, _NO_FEES, seed, tunes)
+        periods = partial(build_period, splitter, sample, graph.config)
+        backtest = trainer.backtest(periods, graph, records=False)
+        return _without_rows(trainer.finish(make_training_data(graph, shape), backtest))
+
+
+def _choose_learner(graph: ItemGraph, sample: Ratings, job: FitJob) -> Learner:
+    fixed = {"weight": "count"} | job.config.relevance
+    if job.config.is_fast or graph.active_users <= _FEW_USERS:
+        fixed = {"filter": "step" if job.config.is_fast else "auto"} | fixed
+    # A new rater's first few ratings say less of what comes next than a basket does.
+    learner = default_learner("interactions")(**{"fading": 1.0} | fixed)
+    if not job.tunes or job.config.is_fast:
+        return learner
+    folds = TuningFolds.hide(sample, 1.0, graph.config.seed)
+    folds = folds._replace(known=folds.known.take(np.arange(min(folds.known.size, _TUNING_USERS))))
+    return tune(learner, fixed, folds, build_graph(folds.train, graph.config), _NO_FEES)
 
 
 def refresh_affinity(old: Pipeline, rated: ItemGraph, config: FitConfig) -> Pipeline:

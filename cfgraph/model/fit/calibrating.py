@@ -49,9 +49,7 @@ def list_record(learned: Explicit, ratings: Ratings, config: FitConfig) -> ListR
 
     def replay() -> ListRecord:
         calibrator = Calibrator.for_served(learned.trained, config.is_fast)
-        if calibration.source == "held out":
-            return calibrator.lists_of_held_out(ratings, learned.affinity, calibration.rules)
-        return calibrator.lists_of_training_users(learned.affinity, calibration.rules)
+        return calibrator.replay_lists(calibration, ratings, learned.affinity)
 
     # A request that is given up must not take the work with it, or none might ever finish.
     with supervised_by(lambda: None), muted():
@@ -95,19 +93,56 @@ class Calibrator:
     def on_training_users(self) -> Calibration:
         """Each is served as a known user, by a model without their hidden ratings."""
         users = self._training_users()
-        rules = Rules.of(choose.has_sequence(self.others.sample))
-        groups = [
-            Cases(users, self._without_hidden(users), self._fewer(_DRAWN)),
-            Cases(self._cut(users, rules), self._leaving_out(None)),
-            *self._latest_periods(None),
-        ]
-        return self._calibrate("refit", rules, groups)
+        own = Cases(users, self._without_hidden(users), self._fewer(_DRAWN))
+        return self._calibrate("refit", self.others.sample, own, self._leaving_out(None))
 
-    def lists_of_training_users(self, affinity: TrainedLearner, rules: Rules) -> ListRecord:
-        users = list(map(choose.for_lists, self._training_users()))
-        unaware = affinity_like(affinity, choose.without_hidden(self.others.sample, users))
-        own = Cases(self._with_shorter(users), self._without_hidden(users), affinity=unaware)
-        return record_lists([own, *self._latest_periods(affinity)], self.served, rules)
+    def on_held_out(self, ratings: Ratings) -> Calibration:
+        own = self._as_served(self._held_out_users(ratings))
+        return self._calibrate("held out", ratings, own, own.source)
+
+    def on_file(self, further: Ratings, affinity: TrainedLearner | None) -> Calibration:
+        """The file is not kept, so its lists are replayed at once, given an `affinity`."""
+        further = _new_ratings(self.served.graph.rows.ratings, further)
+        own = self._as_served(self._users_of_file(further))
+        calibration = self._calibrate("file", further, own, own.source)
+        if affinity is None:
+            return calibration
+        return replace(calibration, lists=self.replay_lists(calibration, further, affinity))
+
+    def _calibrate(self, source: str, ratings: Ratings, own: Cases, shorter: Source) -> Calibration:
+        """`shorter` serves the same users' histories when they are cut short.
+
+        That is for the short bands and the thin ones; for all, if new users are served differently.
+        """
+        rules = Rules.of(choose.has_sequence(ratings))
+        lengths = [each.length for each in own.users]
+        counts = np.bincount(rules.band_of(lengths), minlength=len(rules.bands))
+        bands = [
+            band
+            for band, shortest in enumerate(rules.bands)
+            if shortest < rules.long or counts[band] < rules.enough or self.others.uses_folds
+        ]
+        cut = Cases(choose.cut_short(own.users, bands, rules, self._fewer(_QUOTA)), shorter)
+        errors = record_errors([own, cut, *self._latest_periods(source, None)], self.served, rules)
+        scale = self.served.graph.scale
+        return Calibration(scale=scale, rules=rules, source=source, errors=errors, lists=None)
+
+    def replay_lists(
+        self, calibration: Calibration, ratings: Ratings, affinity: TrainedLearner
+    ) -> ListRecord:
+        """For the users of a calibration on these ratings."""
+        latest = self._latest_periods(calibration.source, affinity)
+        if calibration.is_from_file or calibration.source == "held out":
+            find = self._users_of_file if calibration.is_from_file else self._held_out_users
+            users = list(map(choose.for_lists, find(ratings)))
+            source = _without_user(self.served)
+        else:
+            users = list(map(choose.for_lists, self._training_users()))
+            source = self._without_hidden(users)
+            affinity = affinity_like(affinity, choose.without_hidden(self.others.sample, users))
+        users = choose.with_shorter_lists(users, self._fewer(_QUOTA + _QUOTA // 2))
+        own = Cases(users, source, affinity=affinity)
+        return record_lists([own, *latest], self.served, calibration.rules)
 
     def _training_users(self) -> list[HoldoutUser]:
         sample = self.others.sample
@@ -150,35 +185,10 @@ class Calibrator:
             fold, lambda: examples.without_users(self._choice, self.others.folds == fold)
         )
 
-    def on_held_out(self, ratings: Ratings) -> Calibration:
-        rules = Rules.of(choose.has_sequence(ratings))
-        groups = self._as_served(self._held_out_users(ratings), rules)
-        return self._calibrate("held out", rules, [*groups, *self._latest_periods(None)])
-
-    def lists_of_held_out(
-        self, ratings: Ratings, affinity: TrainedLearner, rules: Rules
-    ) -> ListRecord:
-        own = self._lists_as_served(self._held_out_users(ratings), affinity)
-        return record_lists([own, *self._latest_periods(affinity)], self.served, rules)
-
     def _held_out_users(self, ratings: Ratings) -> list[HoldoutUser]:
         rows = np.flatnonzero(held_out_users(ratings, self._seed) & ratings.has_entries)
         rows = stream(self._seed, "users").permutation(rows)
         return [holdout(ratings, row, self._seed) for row in rows.tolist()]
-
-    def on_file(self, further: Ratings, affinity: TrainedLearner | None) -> Calibration:
-        """The file says itself what is to be like it, so no latest period is added.
-
-        A model does not keep the file, so its lists are replayed at once, given an `affinity`.
-        """
-        further = _new_ratings(self.served.graph.rows.ratings, further)
-        users = self._users_of_file(further)
-        rules = Rules.of(choose.has_sequence(further))
-        calibration = self._calibrate("file", rules, self._as_served(users, rules))
-        if affinity is None:
-            return calibration
-        lists = record_lists([self._lists_as_served(users, affinity)], self.served, rules)
-        return replace(calibration, lists=lists)
 
     def _users_of_file(self, further: Ratings) -> list[HoldoutUser]:
         """Known users are predicted from their training ratings; new ones from the file's first."""
@@ -199,31 +209,14 @@ class Calibrator:
             users.append(_within_catalogue(user, graph.size))
         return users
 
-    def _as_served(self, users: list[HoldoutUser], rules: Rules) -> list[Cases]:
+    def _as_served(self, users: list[HoldoutUser]) -> Cases:
         """For users whose hidden ratings the served model has not seen."""
-        source = _without_user(self.served)
-        return [Cases(users, source, len(users)), Cases(self._cut(users, rules), source)]
+        return Cases(users, _without_user(self.served), len(users))
 
-    def _lists_as_served(self, users: list[HoldoutUser], affinity: TrainedLearner) -> Cases:
-        cases = self._with_shorter(list(map(choose.for_lists, users)))
-        return Cases(cases, _without_user(self.served), affinity=affinity)
-
-    def _cut(self, users: list[HoldoutUser], rules: Rules) -> list[HoldoutUser]:
-        """For the short bands and the thin ones; for all, if new users are served differently."""
-        lengths = [each.length for each in users]
-        counts = np.bincount(rules.band_of(lengths), minlength=len(rules.bands))
-        bands = [
-            band
-            for band, shortest in enumerate(rules.bands)
-            if shortest < rules.long or counts[band] < rules.enough or self.others.uses_folds
-        ]
-        return choose.cut_short(users, bands, rules, self._fewer(_QUOTA))
-
-    def _with_shorter(self, users: list[HoldoutUser]) -> list[HoldoutUser]:
-        return choose.with_shorter_lists(users, self._fewer(_QUOTA + _QUOTA // 2))
-
-    def _latest_periods(self, affinity: TrainedLearner | None) -> Iterator[Cases]:
+    def _latest_periods(self, source: str, affinity: TrainedLearner | None) -> Iterator[Cases]:
         """With dates: who rated lately, on a graph of the time before. Lists need an `affinity`."""
+        if source == "file":  # it says itself what is to be like it
+            return
         drawn = self._fewer(_DRAWN // 2)
         for at, share in enumerate(LATEST_SHARES):
             split = latest_period(self.others.sample, share)
@@ -236,11 +229,6 @@ class Calibrator:
             else:
                 users = list(map(choose.for_lists, users))
                 yield Cases(users, earlier, affinity=affinity_like(affinity, split.train))
-
-    def _calibrate(self, source: str, rules: Rules, groups: list[Cases]) -> Calibration:
-        errors = record_errors(groups, self.served, rules)
-        scale = self.served.graph.scale
-        return Calibration(scale=scale, rules=rules, source=source, errors=errors, lists=None)
 
     def _trained_on(self, ratings: Ratings) -> Source:
         trained = TrainedLearner.of(graph_like(self.served.graph, ratings), self.served.learner)

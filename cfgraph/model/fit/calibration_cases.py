@@ -167,10 +167,7 @@ class Cases(NamedTuple):
     affinity: TrainedLearner | None = None  # for lists
 
     def serve(self, places: Sequence[int]) -> Iterator[UserPredictor]:
-        return solved_together(self._predictors([self.users[at] for at in places]))
-
-    def _predictors(self, cases: list[HoldoutUser]) -> Iterator[UserPredictor]:
-        for row, own in groupby(cases, attrgetter("row")):
+        for row, own in groupby((self.users[at] for at in places), attrgetter("row")):
             trained, held = self.source(row)
             view = trained.view(held)
             for case in own:
@@ -180,7 +177,7 @@ class Cases(NamedTuple):
 def record_errors(groups: Sequence[Cases], served: TrainedLearner, rules: Rules) -> HiddenErrors:
     def predict(cases: Cases, places: list[int]) -> dict[int, CaseErrors]:
         found = {}
-        for at, user in zip(places, cases.serve(places), strict=True):
+        for at, user in zip(places, solved_together(cases.serve(places)), strict=True):
             case = cases.users[at]
             items = case.hidden.items[:_MOST_HIDDEN]
             predictions = user.predict(items)
@@ -225,7 +222,7 @@ def record_lists(groups: Sequence[Cases], served: TrainedLearner, rules: Rules) 
             if outcomes_of(cases.users[at], items).any():
                 telling[at] = line, items
         found = {}
-        for at, user in zip(telling, cases.serve(list(telling)), strict=True):
+        for at, user in zip(telling, solved_together(cases.serve(list(telling))), strict=True):
             case = cases.users[at]
             pool = Pool.of(user, *telling[at], rules.shape)
             found[at] = CasePool(

@@ -25,13 +25,17 @@ def make_config(options: FitOptions, feedback: str) -> FitConfig:
     _require_served(kind, feedback)
     default = default_learner("interactions")
     if feedback == "interactions":
-        _refuse_for_interactions(options, relevance)
+        if options.select == "bound" or relevance:
+            raise CfgraphError(
+                f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, "
+                "and this data holds interactions. Drop them."
+            )
         if options.weight is not None:
             own["weight"] = options.weight
         pipeline = _take_pipeline_settings(own, kind, default)
     else:
         _refuse_for_ratings(options, feedback)
-        if "preset" in own and not _has_setting(kind, "preset"):
+        if "preset" in own and "preset" not in _list_settings(kind.Settings):
             relevance = {"preset": own.pop("preset")} | relevance
         pipeline = _take_pipeline_settings(relevance, default, default)
     return FitConfig(
@@ -59,14 +63,6 @@ def _require_served(kind: type[Learner], feedback: str) -> None:
     )
 
 
-def _refuse_for_interactions(options: FitOptions, relevance: Mapping[str, Any]) -> None:
-    if options.select == "bound" or relevance:
-        raise CfgraphError(
-            f"{option('select', 'bound')} and the relevance.* settings need ratings or likes, and "
-            "this data holds interactions. Drop them."
-        )
-
-
 def _refuse_for_ratings(options: FitOptions, feedback: str) -> None:
     if options.weight is not None:
         raise CfgraphError(
@@ -79,8 +75,14 @@ def _refuse_for_ratings(options: FitOptions, feedback: str) -> None:
         )
 
 
-def _has_setting(kind: type[Learner], name: str) -> bool:
-    return name in {field.name for field in fields(kind.Settings)}
+def _list_settings(settings: Any) -> set[str]:
+    return {field.name for field in fields(settings)}
+
+
+def _find_changes(settings: Any) -> dict[str, Any]:
+    """The settings that are not at their defaults."""
+    usual = asdict(type(settings)())
+    return {key: value for key, value in asdict(settings).items() if value != usual[key]}
 
 
 def _take_pipeline_settings(
@@ -88,8 +90,8 @@ def _take_pipeline_settings(
 ) -> PipelineSettings:
     """Takes them out of a learner's settings. A plugin keeps its own by such a name."""
     found = {}
-    for name in given.keys() & {field.name for field in fields(PipelineSettings)}:
-        if not _has_setting(kind, name):
+    for name in given.keys() & _list_settings(PipelineSettings):
+        if name not in _list_settings(kind.Settings):
             found[name] = given.pop(name)
         elif issubclass(kind, default):
             found[name] = given[name]
@@ -102,15 +104,13 @@ def recover_arguments(model: Model) -> dict[str, Any]:
     feedback = model.feedback
     builder = config.graph.builder
     stars = feedback.stars or feedback.scale
-    defaults = asdict(GraphSettings())
-    graph = {k: v for k, v in asdict(config.graph.settings).items() if v != defaults[k]}
+    graph = _find_changes(config.graph.settings)
     if builder is not None:
         graph |= asdict(builder.settings)
     settings = config.fixed | {f"graph.{key}": value for key, value in graph.items()}
     settings |= {f"relevance.{key}": value for key, value in config.relevance.items()}
     prefix = "relevance." if feedback.is_explicit else ""
-    usual = asdict(PipelineSettings())
-    settings |= {prefix + k: v for k, v in asdict(config.pipeline).items() if v != usual[k]}
+    settings |= {prefix + key: value for key, value in _find_changes(config.pipeline).items()}
     declared = feedback.is_explicit and stars.declared and not stars.binary
     return {
         "learner": config.kind.name,
@@ -145,7 +145,7 @@ def _convert_settings(kind: type[Learner], given: Mapping[str, Any]) -> dict[str
 
 def _make_graph_config(graph: GraphChoice, settings: Mapping[str, Any], seed: int) -> GraphConfig:
     kind = registry.find(GraphBuilder, graph)
-    builders = {field.name for field in fields(kind.Settings)}
+    builders = _list_settings(kind.Settings)
     common = {key: value for key, value in settings.items() if key not in builders}
     builder = kind(**{key: value for key, value in settings.items() if key in builders})
     return GraphConfig(

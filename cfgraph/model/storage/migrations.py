@@ -20,7 +20,7 @@ from cfgraph.data.ratings import SHOWN_OPTIONS, Ratings
 from cfgraph.data.reading.planning import CUSTOMERS
 from cfgraph.data.rows import ID_BITS, NamedRows, Rows, pair_keys
 from cfgraph.graph.building import build_graph, popularity
-from cfgraph.graph.rows import LocalShardSet
+from cfgraph.graph.rows import ShardSet
 from cfgraph.model.fit.affinity import learn_affinity
 from cfgraph.model.fit.calibrating import Calibrator
 from cfgraph.model.fit.fit import fit_graph
@@ -133,7 +133,7 @@ def _upgrade_learner(tree: Tree, rows: Tree) -> Tree:
     popular = parts["popularity"]
     lowrank = tree["lowrank"]
     if popular is None:  # a learner of ratings never read it
-        popular = popularity(LocalShardSet([]), item_sums[0], None)
+        popular = popularity(ShardSet([]), item_sums[0], None)
     settings = _LATER_SETTINGS.get(learner["name"], {}) | learner["settings"]
     return parts | {
         "learner": learner | {"settings": settings},
