@@ -284,6 +284,17 @@ def test_the_directed_graph_sums_one_over_the_distance():
     assert graph.both_ways.toarray() == pytest.approx((follows + follows.T / 2) / roots, rel=1e-4)
 
 
+def test_unsold_items_have_no_direction_and_move_no_other():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"user": random.integers(0, 12, 400), "item": random.integers(0, 40, 400)})
+    ratings = read_ratings(rows, ordered=True)
+    catalogue = read_ratings(pd.DataFrame({"user": 0, "item": range(300)})).items
+    wider = ratings.renumbered(ratings.users, np.arange(12), catalogue, np.arange(40))
+    basis = DirectedGraph.of(wider, GraphConfig()).basis
+    assert basis[:40] == pytest.approx(DirectedGraph.of(ratings, GraphConfig()).basis)
+    assert not basis[40:].any()
+
+
 @pytest.mark.parametrize("name", ["InvoiceNo", "order_id", "Basket", "transaction id"])
 def test_orders_are_found_by_name_and_follow_the_file(name):
     rows = pd.DataFrame({"user": list("ababa"), name: [9, 9, 2, 7, 9], "item": list("xxyyz")})

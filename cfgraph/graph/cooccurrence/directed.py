@@ -66,7 +66,7 @@ class DirectedGraph(NamedTuple):
             forward=strongest_entries(by_root @ follows, _LINKS),
             backward=strongest_entries(by_root @ follows.T, _LINKS),
             both_ways=strongest_entries(by_root @ (follows + 0.5 * follows.T), _LINKS),
-            basis=_basis(follows + follows.T, config),
+            basis=_basis(follows + follows.T, np.flatnonzero(counts), config.seed),
             counts=counts,
             trend_by_log=_trend(rows.item, 0.5**halvings, counts),
             trend_by_user=_trend(items, 0.5 ** (from_end / _HALF_LIFE_PLACES), counts),
@@ -99,14 +99,17 @@ def _backed(items: Indices, users: Indices, from_end: Indices, size: int, reach:
     return backed_by_owners(ahead(0), sum(map(ahead, range(1, reach + 1))), users)
 
 
-def _basis(symmetric: csr_array, config: GraphConfig) -> Floats:
-    size = symmetric.shape[0]
-    scale = diags_array((symmetric.sum(axis=1) + 1) ** -0.5)
+def _basis(symmetric: csr_array, sold: Indices, seed: int) -> Floats:
+    """An item without rows gets zeros: it has no direction, and a catalogue may list very many."""
+    among = symmetric[sold][:, sold]
+    scale = diags_array((among.sum(axis=1) + 1) ** -0.5)
     # With the identity added, the leading singular vectors are those of positive eigenvalues.
-    normalised = compact(scale @ symmetric @ scale + 0.3 * diags_array(np.ones(size)), np.float32)
-    rank = min(_RANK, max(size // 8, 2))
-    vectors = leading_spectrum(ShardSet([normalised]), size, rank, config.seed, 6)[1]
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    normalised = compact(scale @ among @ scale + 0.3 * diags_array(np.ones(len(sold))), np.float32)
+    rank = min(_RANK, max(len(sold) // 8, 2))
+    vectors = leading_spectrum(ShardSet([normalised]), len(sold), rank, seed, 6)[1]
+    basis = np.zeros((symmetric.shape[0], vectors.shape[1]), np.float32)
+    basis[sold] = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    return basis
 
 
 def _trend(items: Indices, weights: Floats, counts: Floats) -> Floats:
