@@ -12,8 +12,8 @@ from benchmarks.floors import next_orders, outcomes, segment
 from cfgraph import Recommender
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.orders.usual import usual_prices
+from cfgraph.shop.lift.api import MailingOutcomes, count_purchases, read_orders
 from cfgraph.shop.lift.estimate import Comparison
-from cfgraph.shop.lift.purchases import MailingOutcomes, count_purchases, read_orders
 from cfgraph.shop.lift.record import read_record
 
 _DAYS = 30

@@ -13,7 +13,7 @@ from cfgraph.model.engine import Engine
 from cfgraph.model.frames.columns import collect
 from cfgraph.model.frames.control import Draw
 from cfgraph.shop.lift.record import read_record
-from cfgraph.shop.lift.terms import CONTROL, SEND
+from cfgraph.shop.lift.wording import CONTROL, SEND
 
 _FORMATS = (".csv", ".tsv", ".json", ".parquet")
 

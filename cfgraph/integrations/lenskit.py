@@ -11,7 +11,7 @@ from lenskit.training import Trainable, TrainingOptions
 from cfgraph.base.arrays import Floats
 from cfgraph.base.errors import CfgraphError, require_choice
 from cfgraph.data.formats.options import ReadOptions
-from cfgraph.data.histories import Histories, merged
+from cfgraph.data.histories import merged
 from cfgraph.data.rows import Rows
 from cfgraph.data.times import UNDATED
 from cfgraph.data.users import UserBatch
@@ -64,12 +64,13 @@ class GraphScorer(Component[ItemList], Trainable):
     def train(self, data: Dataset, options: TrainingOptions | None = None) -> None:
         if self.is_trained() and options is not None and not options.retrain:
             return
-        config, frame = self.config, data.interactions().pandas(ids=True)
+        config = self.config
+        frame = data.interactions().pandas(ids=True)
         require_choice("score", config.score, ("relevance", "rating"))
         columns = [name for name in ("user_id", "item_id", "rating", "timestamp") if name in frame]
-        feedback = (
-            "ratings" if config.score == "rating" and config.feedback == "auto" else config.feedback
-        )
+        feedback = config.feedback
+        if config.score == "rating" and feedback == "auto":
+            feedback = "ratings"
         chosen = FitOptions(
             learner=config.learner,
             graph=config.graph,
@@ -130,15 +131,10 @@ def _ratings(given: ItemList) -> Floats:
 def _with_history(model: Model, user: UserBatch, given: ItemList | None) -> UserBatch:
     if given is None:
         return user
-    history = _history(model, user.histories, given)
-    if history is user.histories:
-        return user
-    return user._replace(histories=history, orders=None)
-
-
-def _history(model: Model, own: Histories, given: ItemList) -> Histories:
-    counts = model.feedback.adds_up
+    own = user.histories
     history = merged(_rows(model, [given]), 1, add=False)
     # The pipeline's own lookup gives a user's training items, whose counts and dates are known.
     same = np.array_equal(history.items, own.items)
-    return own if same and (counts or np.allclose(history.values, own.values)) else history
+    if same and (model.feedback.adds_up or np.allclose(history.values, own.values)):
+        return user
+    return user._replace(histories=history, orders=None)

@@ -3,7 +3,7 @@ import pytest
 from distributed import LocalCluster
 from pandas.testing import assert_frame_equal
 
-from cfgraph.integrations.dask import shards
+from cfgraph.integrations.dask import fitting
 from cfgraph.learners.predict import leave_out
 from tests.support import SAMPLE
 
@@ -70,7 +70,7 @@ def assert_same_on(address, cli, tmp_path, *arguments, only_there=()):
 def sampled(monkeypatch):
     """As with many millions of ratings: the client sees only some users' rows."""
     monkeypatch.setattr(leave_out, "SAMPLE_RATINGS", 3000)
-    monkeypatch.setattr(shards, "_BLOCK_CELLS", 3000)
+    monkeypatch.setattr(fitting, "_BLOCK_CELLS", 3000)
 
 
 @pytest.mark.parametrize(

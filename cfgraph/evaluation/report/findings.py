@@ -34,6 +34,20 @@ from cfgraph.model.update.refresh import refresh
 from cfgraph.model.update.update import chosen_by
 
 LIST_LENGTH = 10  # as `recommend` gives by default
+_SCORE = f"score {{}} (NDCG@{LIST_LENGTH}: 1 is a perfect list, 0 one without a hit)"
+# The claim and the caption of each `Measure`.
+_OF_RATINGS = (
+    "a predicted rating is typically off by {} points (RMSE)",
+    "How far predicted ratings were from the real ones.",
+)
+_OF_NEW_ITEMS = (
+    f"the lists of new items {_SCORE}",
+    "How high a list put the new items that users went on to take.",
+)
+_OF_NEXT_ORDERS = (
+    f"the lists with repurchases {_SCORE}",
+    "The same for each user's next order, where a list may hold what they had before.",
+)
 _CHANCE_GROUPS = 5  # points on the chart
 _FEWEST_IN_A_GROUP = 10  # listed items, to have a standard error
 _WHOLE_HORIZON = 0.95  # of its days: a shop may have been closed on the last
@@ -41,6 +55,14 @@ _FEWEST_LISTS = 250  # which measure a share to within about three points
 _MOST_LISTS = 2000  # and to within one
 _WORD = re.compile(r"[^\W\d_]{3,}")  # shorter ones are mostly units and particles
 _COMMON_WORD = 1 / 12  # of the titles: such a word, like "set", names no kind of product
+
+
+class Measure(NamedTuple):
+    """One metric of `evaluate`, for the learners and their alternatives."""
+
+    rows: pd.DataFrame
+    claim: str  # with a place for the figure
+    caption: str
 
 
 class Findings:
@@ -88,19 +110,28 @@ class Findings:
         measure = partial(measure_accuracy, trial, LIST_LENGTH, compared=compared)
         scores = measure(main_group_only=True)
         self.evaluation = scores[scores["group"] == scores["group"].iloc[0]]
-        self.next_orders = None  # the same with repurchases
+        self.measures: list[Measure] = []
+        self._add_measure(self.evaluation, "rmse", *_OF_RATINGS)
+        self._add_measure(self.evaluation, "ndcg", *_OF_NEW_ITEMS)
         with suppress(CfgraphError):  # nobody may have come back
             if experiment.ratings.events is not None and trial.split.kind != "random":
-                self.next_orders = measure(include_seen=True)
+                self._add_measure(measure(include_seen=True), "ndcg", *_OF_NEXT_ORDERS)
 
         engine = saved or Engine(_add_hidden_rows(tested.model, experiment))
         self.model = engine.model
         self.is_refreshed = not (saved or self.is_rated)  # and so it has no floors
-        self.flaws = _find_flaws(engine, main.size_sample(_FEWEST_LISTS))
+        # A list of ratings takes a solve for its user, so fewer of them are looked at.
+        lists = main.size_sample(_FEWEST_LISTS) if self.is_rated else _MOST_LISTS
+        self.flaws = _find_flaws(engine, min(lists, _MOST_LISTS))
         request = replace(request, users=[], with_bound=True, because=True, in_words=True)
         query = about_rows(resolve(engine, request), self.model, _choose_example_users(self.model))
         self.examples = collect(recommendations(engine, query))
         self.unrated = engine.under_selection(request)
+
+    def _add_measure(self, scores: pd.DataFrame, metric: str, claim: str, caption: str) -> None:
+        rows = scores[scores["metric"] == metric]
+        if len(rows):
+            self.measures.append(Measure(rows, claim, caption))
 
     @property
     def is_unchecked(self) -> bool:
@@ -169,7 +200,7 @@ class Flaws(NamedTuple):
 def _find_flaws(engine: Engine, sample: int) -> Flaws:
     catalogue = engine.model.catalogue
     users = np.flatnonzero(engine.model.users.histories.lengths)
-    batch = engine.model.users.batch(users[:: len(users) // min(sample, _MOST_LISTS) + 1])
+    batch = engine.model.users.batch(users[:: len(users) // sample + 1])
     lists = engine.top_items(Query(batch, Request(n=LIST_LENGTH), engine.default_filter))
     texts = catalogue.ids.texts
     words = [set(_WORD.findall(catalogue.titles.get(text, "").lower())) for text in texts]

@@ -18,6 +18,10 @@ from cfgraph.shop.floors.guarantees import METRIC
 
 _SHOWN_ENTRIES = 30  # of the track record: the last ten nights or more
 _AUDIT_COLUMNS = "bound metric group status value realised violated allowed verdict"
+_ITEM_GRAPH = (
+    "The most popular items, each joined to the two most like it among them. Thicker arcs are "
+    "stronger, and colours mark clusters."
+)
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -61,13 +65,7 @@ def render_page(findings: Findings, files_read: Sequence[str]) -> str:
         "The lists": _render_lists(findings) + _render_examples(findings),
         "Beside the alternatives, in detail": _render_learners(findings),
         "The data": _render_data(findings),
-        "The item graph": _figures(
-            (
-                charts.draw_item_graph(findings.model),
-                "The most popular items, each joined to the two most like it among them. "
-                "Thicker arcs are stronger, and colours mark clusters.",
-            )
-        ),
+        "The item graph": _figures((charts.draw_item_graph(findings.model), _ITEM_GRAPH)),
     }
     style = files("cfgraph.evaluation.report").joinpath("style.css").read_text("utf-8")
     return "\n".join(
@@ -138,23 +136,9 @@ def _render_data(findings: Findings) -> str:
 
 
 def _render_learners(findings: Findings) -> str:
-    charted = [
-        (findings.evaluation, "rmse", "How far predicted ratings were from the real ones."),
-        (
-            findings.evaluation,
-            "ndcg",
-            "How high a list put the new items that users went on to take.",
-        ),
-        (
-            findings.next_orders,
-            "ndcg",
-            "The same for each user's next order, where a list may hold what they had before.",
-        ),
-    ]
     figures = [
-        (charts.draw_learners(rows, findings.learner, metric), caption)
-        for rows, metric, caption in charted
-        if rows is not None and metric in set(rows["metric"])
+        (charts.draw_learners(rows, findings.learner, rows["metric"].iloc[0]), caption)
+        for rows, _, caption in findings.measures
     ]
     rows = findings.evaluation
     wide = rows.pivot(index="learner", columns="metric", values="value")
@@ -165,7 +149,7 @@ def _render_learners(findings: Findings) -> str:
         "with exactly the items that the user went on to take, and 0 where it has none. ALS is "
         "the matrix factorisation of the implicit library. Whiskers are two standard errors."
     )
-    names = pd.concat([rows, findings.next_orders])["learner"].unique()
+    names = pd.concat([rows, *(each.rows for each in findings.measures)])["learner"].unique()
     key = " · ".join(f"{name}: {IN_WORDS[name]}" for name in names if name in IN_WORDS)
     return (
         _paragraph(method)
@@ -228,12 +212,12 @@ def _render_unrated(findings: Findings) -> str:
     )
     rows = (
         (
-            bound.bound,
-            bound.metric,
-            rounded_outward(bound.value, False, 3),
-            "vacuous" if bound.vacuous else bound.status,
+            b.bound,
+            b.metric,
+            rounded_outward(b.value, False, 3),
+            "vacuous" if b.vacuous else b.status,
         )
-        for bound in findings.unrated
+        for b in findings.unrated
     )
     table = _table(["Bound", "Metric", "At most", "Status"], rows)
     return _paragraph(text) + _paragraph(sentence) + table
@@ -291,21 +275,12 @@ def _render_bounds(findings: Findings) -> str:
         figures = _figures(
             (charts.draw_coverage(audited), held), (charts.draw_by_history(audited), by_length)
         )
-    rows = (
-        (
-            f"{r.bound}, {r.scope}",
-            r.metric,
-            r.group,
-            r.status,
-            r.value,
-            r.realised,
-            f"{r.violation_rate:.1%} of {r.trials:,}",
-            f"{r.allowed:.0%}",
-            r.verdict,
-        )
-        for r in audited.itertuples()
-    )
-    table = _table(_AUDIT_COLUMNS.split(), rows)
+    shown = audited.assign(
+        bound=audited["bound"] + ", " + audited["scope"],
+        violated=[f"{r.violation_rate:.1%} of {r.trials:,}" for r in audited.itertuples()],
+        allowed=audited["allowed"].map("{:.0%}".format),
+    )[_AUDIT_COLUMNS.split()]
+    table = _table(list(shown.columns), shown.itertuples(index=False))
     return f"<details><summary>Every check</summary>{figures}{table}</details>"
 
 

@@ -3,12 +3,10 @@
 import math
 from typing import NamedTuple
 
-import pandas as pd
-
 from cfgraph.base.errors import counted
 from cfgraph.evaluation.api import count_violated
 from cfgraph.evaluation.baselines import BASELINES
-from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, find_row
+from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, Measure, find_row
 from cfgraph.evaluation.report.uses import MAILING, NEXT_CLICK, REPURCHASES, WIDGET, Use
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
@@ -17,6 +15,10 @@ from cfgraph.ranking.features.same_order import CONFIDENCE
 _FEWEST_USERS = 30  # below which a standard error is itself too unsure
 _REPETITIVE = 0.15  # of the lists
 _VISITS = 1000  # that the estimate for carts or clicks is about
+_OF_VISITS = {
+    WIDGET: ("carts", "can be expected to end up with a listed item"),
+    NEXT_CLICK: ("clicks", "can be expected to go to a listed item"),
+}
 IN_WORDS = {
     "popularity": "the best sellers",
     "recent popularity": "last month's best sellers",
@@ -39,14 +41,6 @@ class Advice(NamedTuple):
     reasons: list[str]
 
 
-class Estimate(NamedTuple):
-    """What a use of the lists comes to, in words."""
-
-    title: str
-    expected: str
-    evidence: str
-
-
 class _Comparison(NamedTuple):
     outcome: int  # as `_judge` gives it
     best: str
@@ -63,7 +57,7 @@ def advise(findings: Findings) -> Advice:
         and calibrated["users"].max() >= _FEWEST_USERS
         and calibrated["vacuous"].mean() < 0.5
     )
-    comparisons = _compare(findings)
+    comparisons = [_compare_with_best(each, findings.learner) for each in findings.measures]
     broken = count_violated(audited)
     if findings.uses:  # they replace these scores, except for a loss or the shop's own system
         comparisons = [c for c in comparisons if c.outcome < 0 or c.best not in BASELINES]
@@ -90,7 +84,12 @@ def advise(findings: Findings) -> Advice:
         reasons.append(
             "At its last update the model had violated a promise. It has been corrected since."
         )
-    reasons += _list_warnings(findings)
+    flaws = findings.flaws
+    if flaws.repetitive >= _REPETITIVE:
+        reasons.append(
+            f"{flaws.repetitive:.0%} of the lists are repetitive: half their titles or more share "
+            f"a word, such as '{flaws.word}'. Vary them with --diversity or --max-per."
+        )
     if findings.is_rated:
         reasons.append(
             "The figures are about ratings that users choose to give. Items shown at random are "
@@ -122,11 +121,12 @@ def advise(findings: Findings) -> Advice:
     return Advice("good", f"{ahead}: ready for a live test", reasons)
 
 
-def estimate(use: Use, findings: Findings) -> Estimate:
-    """The test's rates, for the users that there are now or for a round number of visits."""
+def estimate(use: Use, findings: Findings) -> tuple[str, str, str]:
+    """A use's title, what it comes to, and the evidence.
+
+    Those are the test's rates, for the users that there are now or for a round number of visits.
+    """
     is_shop = findings.model.learned.pipeline.shape.is_shop
-    who = "customers" if is_shop else "users"
-    take = "buy" if is_shop else "take"
     size = int(findings.model.ratings.has_entries.sum())
     title = {
         MAILING: f"Mailing: {LIST_LENGTH} items that are new to the recipient",
@@ -134,22 +134,14 @@ def estimate(use: Use, findings: Findings) -> Estimate:
         WIDGET: f"Cart widget: {LIST_LENGTH} items beside an open cart",
         NEXT_CLICK: f"Next click: {LIST_LENGTH} items during a visit",
     }[use.name]
-    if use.name == WIDGET:
+    cases = "customers" if is_shop else "users"
+    event = "had a listed item among their hidden ones, which is no forecast"
+    if use.name in _OF_VISITS:
         size = _VISITS
-        cases = "carts"
-        event = "can be expected to end up with a listed item"
-    elif use.name == NEXT_CLICK:
-        size = _VISITS
-        cases = "clicks"
-        event = "can be expected to go to a listed item"
-    elif math.isnan(findings.days):
-        cases = who
-        event = "had a listed item among their hidden ones, which is no forecast"
-    else:
-        cases = who
-        event = (
-            f"can be expected to {take} a listed item within {counted(int(findings.days), 'day')}"
-        )
+        cases, event = _OF_VISITS[use.name]
+    elif not math.isnan(findings.days):
+        days = counted(int(findings.days), "day")
+        event = f"can be expected to {'buy' if is_shop else 'take'} a listed item within {days}"
 
     def scale(amount: float) -> str:
         return f"{round(float(f'{amount * size / use.lists:.2g}')):,}"
@@ -170,18 +162,7 @@ def estimate(use: Use, findings: Findings) -> Estimate:
     )
     if use.name == WIDGET:
         evidence += " Those carts were random parts of real orders."
-    return Estimate(title, expected, evidence)
-
-
-def _list_warnings(findings: Findings) -> list[str]:
-    flaws = findings.flaws
-    found = []
-    if flaws.repetitive >= _REPETITIVE:
-        found.append(
-            f"{flaws.repetitive:.0%} of the lists are repetitive: half their titles or more share "
-            f"a word, such as '{flaws.word}'. Vary them with --diversity or --max-per."
-        )
-    return found
+    return title, expected, evidence
 
 
 def _judge(gain: float, error: float, users: int) -> int:
@@ -195,22 +176,8 @@ def _judge_use(use: Use) -> int:
     return _judge(use.ours.hits - use.of_rule.hits, use.lead_error, use.users)
 
 
-def _compare(findings: Findings) -> list[_Comparison]:
-    """Against the best alternative in each."""
-    score = f"(NDCG@{LIST_LENGTH}: 1 is a perfect list, 0 one without a hit)"
-    measures = [
-        (findings.evaluation, "rmse", "a predicted rating is typically off by {} points (RMSE)"),
-        (findings.evaluation, "ndcg", "the lists of new items score {} " + score),
-        (findings.next_orders, "ndcg", "the lists with repurchases score {} " + score),
-    ]
-    return [
-        _compare_with_best(rows, findings.learner, what)
-        for frame, metric, what in measures
-        if frame is not None and len(rows := frame[frame["metric"] == metric])
-    ]
-
-
-def _compare_with_best(rows: pd.DataFrame, learner: str, what: str) -> _Comparison:
+def _compare_with_best(measure: Measure, learner: str) -> _Comparison:
+    rows, what, _ = measure
     is_error = rows["metric"].iloc[0] == "rmse"
     ours = find_row(rows, learner=learner)
     others = rows[~rows["learner"].isin([learner, *registry.all(Learner)])]

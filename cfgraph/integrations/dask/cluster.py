@@ -53,10 +53,6 @@ def _run(work: Callable[..., Any], *arguments: Any) -> Any:
         return work(*arguments)
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
 @dataclass(frozen=True)
 class Cluster:
     client: Client
@@ -67,9 +63,17 @@ class Cluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(_run, work, *arguments, key=f"{work.__name__}-{uuid4().hex}")
 
+    def map(self, work: Callable[..., Any], parts: Sequence[Any], *arguments: Any) -> list[Any]:
+        """A task for each of these futures, with the same further arguments."""
+        return [self.submit(work, part, *arguments) for part in parts]
+
+    def collect(self, work: Callable[..., Any], parts: Sequence[Any], *arguments: Any) -> Any:
+        """The results of `map`, on this machine."""
+        return self.gather(self.map(work, parts, *arguments))
+
     def share(self, value: Any) -> Any:
         """A task rather than scattered data, so that the scheduler can make it again."""
-        return self.submit(_same, value)
+        return self.submit(lambda same: same, value)
 
     def parcel(self, value: Any) -> Any:
         return self.share(Parcel(uuid4().hex, cloudpickle.dumps(value), self.plugins))

@@ -1,23 +1,85 @@
 """Fitting on distributed ratings. The graph comes from all of them, settings from a sample."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array, vstack
 
-from cfgraph.base.arrays import Floats
+from cfgraph.base.arrays import Floats, compact, slices
 from cfgraph.base.memory import require_memory
+from cfgraph.base.notices import progress
 from cfgraph.data.orders.availability import DailySales, stopped_items
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.rows import Shard, TrainingRows, guest_shards
+from cfgraph.graph.cooccurrence.products import strongest_products
+from cfgraph.graph.rows import Shard, ShardSet, TrainingRows, guest_shards
 from cfgraph.integrations.dask.cluster import Cluster
 from cfgraph.integrations.dask.reading import DistributedRatings
-from cfgraph.integrations.dask.shards import ClusterShardSet
 from cfgraph.learners.predict.leave_out import in_sample
 from cfgraph.model.fit.fit import fit_graph, note_plugins
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.supplied import with_content
 from cfgraph.model.model import Implicit, Model
+
+_FAN_IN = 8
+_BLOCK_CELLS = 20_000_000
+_BLOCKS_AT_ONCE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterShardSet(ShardSet):
+    """Its shards stay on the workers. Only sums over them reach the client."""
+
+    cluster: Cluster
+    shards: list[Any]
+
+    def _each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
+        call = self.cluster.share(lambda shard: work(shard, *arguments))
+        return [self.cluster.submit(operator.call, call, shard) for shard in self.shards]
+
+    def _combined(self, parts: list[Any], combine: Any) -> Any:
+        while len(parts) > 1:
+            groups = slices(len(parts), _FAN_IN)
+            parts = [self.cluster.submit(reduce, combine, parts[group]) for group in groups]
+        return parts[0]
+
+    def map(self, transform: Callable[..., Any], *arguments: Any) -> ShardSet:
+        return ClusterShardSet(self.cluster, self._each(transform, *arguments))
+
+    def total(
+        self, measure: Callable[..., Any], *arguments: Any, combine: Any = operator.add
+    ) -> Any:
+        # Never in place: a task may run again on the same inputs.
+        combine = operator.add if combine is operator.iadd else combine
+        return self.cluster.gather(self._combined(self._each(measure, *arguments), combine))
+
+    def strongest(self, count: int, scale: Floats) -> csr_array:
+        """Top lists do not add across shards, so each block of items is summed whole first."""
+        spans = list(slices(len(scale), _BLOCK_CELLS // len(scale)))
+        shared = self.cluster.share(scale)
+        blocks = []
+        waves = list(slices(len(spans), _BLOCKS_AT_ONCE))
+        for wave in progress(waves, "Finding neighbours", len(waves)):
+            tops = []
+            for span in spans[wave]:
+                total = self._combined(self._each(_products, span), operator.add)
+                tops.append(self.cluster.submit(_cut, total, count, shared, span.start))
+            blocks += self.cluster.gather(tops)
+        return vstack(blocks, format="csr")
+
+
+def _products(matrix: csr_array, span: slice) -> csr_array:
+    matrix = matrix.astype(np.float32).astype(np.float64)
+    return matrix[:, span].T.tocsr() @ matrix
+
+
+def _cut(total: csr_array, count: int, scale: Floats, first: int) -> csr_array:
+    rows = compact(eye_array(total.shape[0]), np.float32)
+    return strongest_products(rows, compact(total), count, scale, first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +93,8 @@ class DistributedModel:
     def fit(cls, ratings: DistributedRatings, job: FitJob) -> "DistributedModel":
         if ratings.outline.table is not None:
             ratings = ratings.with_listed_items(ratings.outline.table)
-        shards, outline = ClusterShardSet(ratings.cluster, ratings.matrices()), ratings.outline
+        shards = ClusterShardSet(ratings.cluster, ratings.matrices())
+        outline = ratings.outline
         described = with_content(job.config.graph, outline, shards)
         job = replace(job, config=replace(job.config, graph=described))
         if outline.is_explicit and not outline.scale.declared:
@@ -47,8 +110,7 @@ class DistributedModel:
         note_plugins(model)
         if isinstance(model.learned, Implicit) and at_hand.times is not None and not rows.is_whole:
             # A sample of the users cannot tell which items have stopped selling.
-            cluster = ratings.cluster
-            sales = cluster.gather([cluster.submit(DailySales.of, part) for part in ratings.rows])
+            sales = ratings.cluster.collect(DailySales.of, ratings.rows)
             stopped = np.flatnonzero(stopped_items(at_hand, sales))
             model = replace(model, learned=replace(model.learned, stopped=stopped))
         return cls(model, ratings)

@@ -64,26 +64,27 @@ class DistributedRatings:
 
     @classmethod
     def of(cls, cluster: Cluster, ratings: Ratings) -> "DistributedRatings":
-        rows, ranges = ratings.rows(), user_ranges(len(ratings.users), len(ratings))
+        rows = ratings.rows()
+        ranges = user_ranges(len(ratings.users), len(ratings))
         spans = ((first <= rows.user) & (rows.user < last) for first, last in ranges)
         return cls(cluster, ratings, [cluster.share(rows.take(span)) for span in spans], ranges)
 
     def with_listed_items(self, table: ItemTable) -> "DistributedRatings":
         items, own, _ = self.outline.items.union(table.items)
-        users, shared = self.outline.users, self.cluster.share(own)
+        users = self.outline.users
         outline = self.outline.renumbered(users, np.arange(len(users)), items, own)
-        return replace(
-            self,
-            outline=outline,
-            rows=[self.cluster.submit(_renumbered, r, shared) for r in self.rows],
+        rows = self.cluster.map(
+            lambda rows, new: rows._replace(item=new[rows.item]), self.rows, self.cluster.share(own)
         )
+        return replace(self, outline=outline, rows=rows)
 
     def matrices(self) -> list[Any]:
-        size, add = len(self.outline.items), self.outline.meaning.adds_up
-        return [
-            self.cluster.submit(_shard, rows, *users, size, add)
+        size = len(self.outline.items)
+        own = [
+            self.cluster.submit(_shard, rows, *users, size, self.outline.meaning.adds_up)
             for rows, users in zip(self.rows, self.ranges, strict=True)
-        ] + list(map(self.cluster.share, guest_shards(self.outline)))
+        ]
+        return own + list(map(self.cluster.share, guest_shards(self.outline)))
 
     def ledger(self) -> Lines | None:
         """What a model of all the rows must keep of the files, on this machine."""
@@ -96,9 +97,8 @@ class DistributedRatings:
     def collect(self, users: Flags) -> Rows:
         """Some users' rows, on this machine."""
         chosen = self.cluster.share(users)
-        return Rows.joined(
-            *self.cluster.gather([self.cluster.submit(_of_users, s, chosen) for s in self.rows])
-        )
+        parts = self.cluster.collect(lambda rows, own: rows.take(own[rows.user]), self.rows, chosen)
+        return Rows.joined(*parts)
 
 
 def user_ranges(users: int, rows: int) -> list[tuple[int, int]]:
@@ -121,36 +121,30 @@ def read_distributed(
     probes = cluster.gather([submit(_probe, lines, at) for at, lines in enumerate(files)])
     with muted():
         outline = interpret(joined(probes), options)
-    files = [submit(_conformed, lines, outline) for lines in files]
+    files = cluster.map(lambda lines, kind: conform(lines, kind).trimmed(), files, outline.meaning)
     if len(files) > 1 and not outline.is_explicit:
         if any("users" in probe.facts for probe in probes):
-            lasts = np.cumsum([0, *cluster.gather([submit(Lines.last_number, f) for f in files])])
+            lasts = np.cumsum([0, *cluster.collect(Lines.last_number, files)])
             files = [submit(Lines.counted_after, f, int(lasts[at])) for at, f in enumerate(files)]
         files = _without_overlap(cluster, files)
     unsettled = files
-    counts = sum(cluster.gather([submit(count_statuses, lines) for lines in files]), Counter[int]())
+    counts = sum(cluster.collect(count_statuses, files), Counter[int]())
     outline = outline.with_meaning(lends=are_loans(counts, options.status_column))
-    files = [submit(without_sent_back, lines, outline.meaning.lends) for lines in files]
-    files = _settled(cluster, files, outline.meaning)
-    headings, sizes = zip(
-        *cluster.gather([submit(_heading, lines) for lines in files]), strict=True
-    )
+    files = _net_of_returns(cluster, _place(cluster, files, outline.meaning), outline.meaning)
+    headings = cluster.collect(_heading, files)
+    sizes = cluster.collect(len, files)
     users, user_maps = _united([heading.users for heading in headings])
-    aside = joined(list(headings))
+    aside = joined(headings)
     guests = aside.guests.trimmed() if aside.guests else None
     items, item_maps = _united([each.items for each in (*headings, *([guests] if guests else []))])
     ranges = user_ranges(len(users), sum(sizes))
-    orders = cluster.gather([submit(_order_count, lines) for lines in files])
-    first_orders = (np.cumsum([0, *orders]) << ID_BITS).tolist()
+    first_orders = (np.cumsum([0, *cluster.collect(_order_count, files)]) << ID_BITS).tolist()
     cut = [
         submit(_by_user, files[at], user_maps[at], item_maps[at], ranges, first_orders[at])
         for at, size in enumerate(sizes)
         if size
     ]
-    shards = [
-        submit(_joined_rows, *(submit(operator.getitem, parts, at) for parts in cut))
-        for at in range(len(ranges))
-    ]
+    shards = [submit(_join, *cluster.map(operator.getitem, cut, at)) for at in range(len(ranges))]
     aside.events = sum((heading.events for heading in headings), Counter[str]())
     filled = [heading for heading, size in zip(headings, sizes, strict=True) if size]
     dates = sum((Counter({k: h.facts.get(k, 0) for k in DATE_FACTS}) for h in headings), Counter())
@@ -158,8 +152,7 @@ def read_distributed(
     report_skipped(replace(aside, source=", ".join(paths[:3])))
     set_aside = rows_aside(aside)
     set_aside["returned"] = _returned_rows(headings, first_orders)
-    deciding = joined(cluster.gather([submit(deciding_lines, lines) for lines in files]))
-    deciding = replace(deciding, guests=guests)
+    deciding = replace(joined(cluster.collect(deciding_lines, files)), guests=guests)
     outline = replace(
         outline,
         prices=usual_prices(deciding),
@@ -197,7 +190,8 @@ def _read_all(cluster: Cluster, paths: list[str], options: ReadOptions) -> tuple
     plan = planned(options).plan
     assert plan is not None
     plan = read_in_turn(paths, plan, read)
-    return [cluster.submit(_under_plan, started[at][1], plan) for at in range(len(paths))], plan
+    files = [started[at][1] for at in range(len(paths))]
+    return cluster.map(lambda read, last: under_plan(read[0], last), files, plan), plan
 
 
 def _read(path: str, options: ReadOptions, plan: Plan) -> tuple[Lines, Plan]:
@@ -205,10 +199,6 @@ def _read(path: str, options: ReadOptions, plan: Plan) -> tuple[Lines, Plan]:
     if options.scale is not None and lines.value is not None and not lines.is_quantity:
         require_on_scale(lines, Scale(*options.scale, declared=True))
     return replace(lines.detached(), where=partial(_name, path)), plan
-
-
-def _under_plan(read: tuple[Lines, Plan], plan: Plan) -> Lines:
-    return under_plan(read[0], plan)
 
 
 def _probe(lines: Lines, part: int) -> Lines:
@@ -238,63 +228,43 @@ def _name(source: str, row: int) -> str:
     return source
 
 
-def _conformed(lines: Lines, outline: Ratings) -> Lines:
-    return conform(lines, outline.meaning).trimmed()
+def _place(cluster: Cluster, files: list[Any], meaning: Feedback) -> list[Any]:
+    """The first steps of `settle`, each with what it must know of the other files."""
+    files = cluster.map(without_sent_back, files, meaning.lends)
+    logins = cluster.share(_aside(cluster, files).logins)
+    files = cluster.map(lambda own, every: with_accounts(replace(own, logins=every)), files, logins)
+    period = plausible_period(np.concatenate(cluster.collect(visits_in, files)))
+    span = np.concatenate(cluster.collect(span_in, files, period))
 
+    def itemise(lines: Lines, refunds: Lines | None) -> Lines:
+        return with_refunds_itemised(replace(within(lines, span), refunds=refunds)).trimmed()
 
-def _settled(cluster: Cluster, files: list[Any], meaning: Feedback) -> list[Any]:
-    """The steps of `settle`, each with what it must know of the other files."""
-    submit = cluster.submit
-    aside = cluster.share(_aside(cluster, files))
-    files = [submit(_with_accounts, lines, aside) for lines in files]
-    visits = np.concatenate(cluster.gather([submit(visits_in, lines) for lines in files]))
-    period = plausible_period(visits)
-    span = np.concatenate(cluster.gather([submit(span_in, lines, period) for lines in files]))
-    aside = cluster.share(_aside(cluster, files))
-    files = [submit(_placed, lines, span, aside) for lines in files]
-    return _net_of_returns(cluster, files, meaning)
+    return cluster.map(itemise, files, cluster.share(_aside(cluster, files).refunds))
 
 
 def _aside(cluster: Cluster, files: list[Any]) -> Lines:
     """No sale, but what all the files have beside them."""
-    headings = cluster.gather([cluster.submit(_heading, lines) for lines in files])
-    return replace(joined([heading for heading, _ in headings]), guests=None)
-
-
-def _with_accounts(lines: Lines, aside: Lines) -> Lines:
-    return with_accounts(replace(lines, logins=aside.logins))
-
-
-def _placed(lines: Lines, span: Indices, aside: Lines) -> Lines:
-    return with_refunds_itemised(replace(within(lines, span), refunds=aside.refunds)).trimmed()
+    return replace(joined(cluster.collect(_heading, files)), guests=None)
 
 
 def _without_overlap(cluster: Cluster, files: list[Any]) -> list[Any]:
     """The steps of `overlap.compare`. Only rows that several files may have come here."""
     submit = cluster.submit
-    exports = [submit(export_of, lines) for lines in files]
-    clues = overlap.Clues.common(cluster.gather([submit(overlap.Clues.of, e) for e in exports]))
-    keys = [submit(overlap.search_keys, export, clues) for export in exports]
-    repeats = [
-        submit(_repeated, *(submit(_bucket, own, bucket) for own in keys))
+    exports = cluster.map(export_of, files)
+    clues = overlap.Clues.common(cluster.collect(overlap.Clues.of, exports))
+    keys = cluster.map(overlap.search_keys, exports, clues)
+    buckets = (
+        cluster.map(lambda own, at: own[own % _KEY_BUCKETS == at], keys, bucket)
         for bucket in range(_KEY_BUCKETS)
-    ]
-    shared = cluster.share(np.concatenate(cluster.gather(repeats)))
-    chosen = [submit(overlap.suspects, export, clues, shared) for export in exports]
+    )
+    repeats = cluster.collect(overlap.repeated, list(buckets))
+    chosen = cluster.map(overlap.suspects, exports, clues, cluster.share(np.concatenate(repeats)))
     excerpts = [submit(overlap.excerpt, *pair) for pair in zip(exports, chosen, strict=True)]
     verdicts = overlap.judge(cluster.gather(excerpts), clues)
     return [
         submit(_without_superseded, lines, cluster.share(verdict), own)
         for lines, verdict, own in zip(files, verdicts, chosen, strict=True)
     ]
-
-
-def _bucket(keys: Indices, bucket: int) -> Indices:
-    return keys[keys % _KEY_BUCKETS == bucket]
-
-
-def _repeated(*keys: Indices) -> Indices:
-    return overlap.repeated(keys)
 
 
 def _without_superseded(lines: Lines, verdict: overlap.Verdict, chosen: dict[str, Flags]) -> Lines:
@@ -307,13 +277,13 @@ def _net_of_returns(cluster: Cluster, files: list[Any], meaning: Feedback) -> li
     if not (aside.returns or aside.declined):
         return files
     shared = cluster.share(aside)
-    suspects = cluster.gather([cluster.submit(_suspects, lines, shared) for lines in files])
+    suspects = cluster.collect(
+        lambda lines, every: lines.only(_is_suspect(lines, every)).trimmed(), files, shared
+    )
     bought = replace(joined(suspects), returns=aside.returns, declined=aside.declined)
     ends = np.cumsum(list(map(len, suspects)))[:-1]
     parts = np.split(np.array(cancelled_in(bought, meaning)), ends, axis=1)
-    return [
-        cluster.submit(_less, lines, shared, part) for lines, part in zip(files, parts, strict=True)
-    ]
+    return [cluster.submit(_less, *own, shared) for own in zip(files, parts, strict=True)]
 
 
 def _is_suspect(lines: Lines, aside: Lines) -> Flags:
@@ -322,11 +292,7 @@ def _is_suspect(lines: Lines, aside: Lines) -> Flags:
     return np.isin(pair_keys(lines.rows), np.concatenate(pairs))
 
 
-def _suspects(lines: Lines, aside: Lines) -> Lines:
-    return lines.only(_is_suspect(lines, aside)).trimmed()
-
-
-def _less(lines: Lines, aside: Lines, of_suspects: Flags) -> Lines:
+def _less(lines: Lines, of_suspects: Flags, aside: Lines) -> Lines:
     cancelled = np.zeros((2, len(lines)), bool)
     cancelled[:, _is_suspect(lines, aside)] = of_suspects
     return without_cancelled(lines, (cancelled[0], cancelled[1])).trimmed()
@@ -347,12 +313,12 @@ def _returned_rows(headings: Sequence[Lines], first_orders: list[int]) -> NamedR
     return reduce(Lines.with_restored, parts).named_rows() if parts else None
 
 
-def _joined_rows(*parts: Rows) -> Rows:
+def _join(*parts: Rows) -> Rows:
     return overlap.with_one_code_per_order(Rows.joined(*parts))
 
 
-def _heading(lines: Lines) -> tuple[Lines, int]:
-    return lines.without(np.ones(len(lines), bool), None), len(lines)
+def _heading(lines: Lines) -> Lines:
+    return lines.without(np.ones(len(lines), bool), None)
 
 
 def _united(vocabularies: list[Vocabulary]) -> tuple[Vocabulary, list[Indices]]:
@@ -366,27 +332,12 @@ def _by_user(
     lines: Lines, user: Indices, item: Indices, ranges: list[tuple[int, int]], first_order: int
 ) -> list[Rows]:
     values = np.ones(len(lines)) if lines.value is None else lines.value
-    rows = Rows(
-        user[lines.user],
-        item[lines.item],
-        values,
-        lines.time,
-        None if lines.order is None else lines.order + np.int64(first_order),
-    )
+    orders = None if lines.order is None else lines.order + np.int64(first_order)
+    rows = Rows(user[lines.user], item[lines.item], values, lines.time, orders)
     shard = np.searchsorted([last for _, last in ranges], rows.user, side="right")
     order = np.argsort(shard, kind="stable")
-    return [
-        rows.take(part)
-        for part in np.split(order, np.searchsorted(shard[order], range(1, len(ranges))))
-    ]
-
-
-def _renumbered(rows: Rows, items: Indices) -> Rows:
-    return rows._replace(item=items[rows.item])
-
-
-def _of_users(rows: Rows, users: Flags) -> Rows:
-    return rows.take(users[rows.user])
+    cuts = np.searchsorted(shard[order], range(1, len(ranges)))
+    return [rows.take(part) for part in np.split(order, cuts)]
 
 
 def _shard(rows: Rows, first: int, last: int, size: int, add: int) -> Shard:

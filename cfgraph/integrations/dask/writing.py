@@ -48,7 +48,8 @@ def write_parts(
     """The folder appears, or replaces the old one, only when it is complete."""
     # For nobody first, so that a refusal comes from here and not from each worker.
     list(answer(Engine(distributed.model), query))
-    cluster, target = distributed.ratings.cluster, Path(folder).resolve()
+    cluster = distributed.ratings.cluster
+    target = Path(folder).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     partial.mkdir()
     try:
@@ -62,23 +63,20 @@ def write_parts(
             cluster.gather(part)
         for leftover in partial.glob(".*"):  # from a worker that was lost
             leftover.unlink()
-        _swap(partial, target)
+        old = partial.with_suffix(".old")
+        if target.exists():
+            os.replace(target, old)
+        os.replace(partial, target)
+        shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _swap(new: Path, target: Path) -> None:
-    old = new.with_suffix(".old")
-    if target.exists():
-        os.replace(target, old)
-    os.replace(new, target)
-    shutil.rmtree(old, ignore_errors=True)
 
 
 def _write(parcel: Parcel, rows: Rows, first: int, last: int, path: str) -> None:
     model, answer, query = parcel.open()
     model = model.with_users(model.ratings.with_rows(rows))
-    users, allow = np.arange(first, last), query.filter.allow
+    users = np.arange(first, last)
+    allow = query.filter.allow
     if isinstance(allow, dict):
         users = users[[key in allow for key in model.users.ids.texts[users]]]
     with write_atomically(path) as file:

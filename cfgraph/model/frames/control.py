@@ -25,8 +25,7 @@ from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.value import item_prices
 from cfgraph.shop.floors.record import HitRecord
 from cfgraph.shop.lift.estimate import FEWEST_IN_A_GROUP, smallest_lift
-from cfgraph.shop.lift.terms import CONTROL, DRAWN, PAST, SEND, SPENDING
-from cfgraph.shop.lift.wording import describe_power
+from cfgraph.shop.lift.wording import CONTROL, DRAWN, PAST, SEND, SPENDING, describe_power
 
 _MINUTE = 60 * 10**9
 _MOSTLY = 0.9  # of the listed items need a chance, for their sum to speak for the mailing

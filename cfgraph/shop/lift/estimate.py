@@ -69,14 +69,10 @@ class Comparison:
         gap, error = _compute_gap(
             moments[is_control].sum(axis=0), moments.sum(axis=0), *self._sizes
         )
-        return Estimate(
-            send=send,
-            control=control,
-            difference=float(gap),
-            lower=float(gap - self._high * error),
-            upper=float(gap - self._low * error),
-            head_start=round(float(send - control - gap), 12) + 0.0,  # and no negative zero
-        )
+        head_start = round(float(send - control - gap), 12) + 0.0  # and no negative zero
+        lower = float(gap - self._high * error)
+        upper = float(gap - self._low * error)
+        return Estimate(send, control, float(gap), lower, upper, head_start)
 
 
 def estimate(outcomes: Floats, is_control: Flags, clues: Sequence[Floats] = ()) -> Estimate:

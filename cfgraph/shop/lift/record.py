@@ -19,7 +19,7 @@ from cfgraph.data.ids import Vocabulary
 from cfgraph.data.reading.columns import Columns
 from cfgraph.data.times import DAY, show_moment
 from cfgraph.shop.lift.estimate import FEWEST_IN_A_GROUP
-from cfgraph.shop.lift.terms import CONTROL, DRAWN, SEND, SPENDING
+from cfgraph.shop.lift.wording import CONTROL, DRAWN, SEND, SPENDING
 
 _GROUP = ("group", "arm", "variant", "testgroup")
 _DATE = ("date", "sent", "sentat", "senton", "sentdate", "senddate", "datesent", "campaigndate")

@@ -1,12 +1,19 @@
-"""A control group's reach and its result, in words for a manager."""
+"""The words of a mailing's record, and a control group's reach and result for a manager."""
 
 import math
 
 import numpy as np
 
 from cfgraph.base.errors import counted
+from cfgraph.data.times import DAY
 from cfgraph.shop.lift.estimate import Estimate
 
+# What the writer and the reader of a record agree on.
+SEND = "send"
+CONTROL = "control"
+SPENDING = "past_spending"
+DRAWN = {SEND: "drawn_send", CONTROL: "drawn_control"}  # the columns of the groups' sizes
+PAST = 180 * DAY  # of spending: long enough for occasional buyers, and still about today's
 _DIGITS = 2  # an interval is never sharper than that
 _HOPELESS = 0.5  # further buyers per customer, which no mailing brings
 
