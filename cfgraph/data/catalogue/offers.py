@@ -1,7 +1,7 @@
 """What a catalogue says can be sold, and at what price: by its names, and by an export's rules."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -88,70 +88,53 @@ def stock_in(ids: Array, columns: Cells, is_dropped: Flags | None = None) -> Sto
     def meets(rule: str) -> Flags:
         return _meeting(rules.get(rule, ()), columns, size)
 
-    signs = _Signs(size)
+    signs: dict[str, Flags] = defaultdict(lambda: np.zeros(size, bool))
     for name, cells in columns.items():
-        signs.read(squeeze(name), cells)
-    signs.read_warehouses([columns[name] for name in warehouse_columns(columns)])
+        for sign, flags in _read_signs(squeeze(name), cells).items():
+            signs[sign] |= flags
+    counts = [_as_count(columns[name]) for name in warehouse_columns(columns)]
+    if counts:  # their sum stands in where the catalogue gives no total
+        total = pd.DataFrame(counts).sum(min_count=1).to_numpy()
+        is_open = ~(signs["none_left"] | signs["in_stock"])
+        signs["none_left"] |= is_open & (total <= 0)
+        signs["in_stock"] |= is_open & (total > 0)
 
     parent = find_links(ids, columns).parent
-    hidden = signs.withdrawn | meets("hidden") | (meets("hidden_alone") & (parent < 0))
+    hidden = signs["withdrawn"] | meets("hidden") | (meets("hidden_alone") & (parent < 0))
     hidden |= np.append(hidden, False)[parent]
     if is_dropped is not None:
         hidden |= is_dropped
     untracked = meets("untracked")
-    needs_no_count = untracked | signs.on_backorder | meets("needs_no_count")
+    needs_no_count = untracked | signs["on_backorder"] | meets("needs_no_count")
     if "untracked" not in rules:  # a known export's own rule is the more exact
-        needs_no_count |= signs.is_uncounted
-    is_switched_off = hidden | ((signs.sold_out | meets("sold_out")) & ~untracked)
-    is_out = is_switched_off | (signs.none_left & ~needs_no_count)
-    is_on_sale = signs.active | signs.in_stock | needs_no_count
-    return Stock(is_out, is_switched_off, is_on_sale & ~is_out, signs.in_stock & ~is_out)
+        needs_no_count |= signs["is_uncounted"]
+    is_switched_off = hidden | ((signs["sold_out"] | meets("sold_out")) & ~untracked)
+    is_out = is_switched_off | (signs["none_left"] & ~needs_no_count)
+    is_on_sale = signs["active"] | signs["in_stock"] | needs_no_count
+    return Stock(is_out, is_switched_off, is_on_sale & ~is_out, signs["in_stock"] & ~is_out)
 
 
-class _Signs:
-    """What the columns say of each row, as far as their names tell."""
-
-    def __init__(self, size: int) -> None:
-        self.withdrawn = np.zeros(size, bool)
-        self.active = np.zeros(size, bool)
-        self.sold_out = np.zeros(size, bool)  # in words, and not by a count
-        self.none_left = np.zeros(size, bool)
-        self.in_stock = np.zeros(size, bool)
-        self.on_backorder = np.zeros(size, bool)
-        self.is_uncounted = np.zeros(size, bool)
-
-    def read(self, key: str, cells: Array) -> None:
-        is_number = cells.dtype != object
-        if _BACKORDERS.fullmatch(key):
-            self.on_backorder |= cells > 0 if is_number else _matching(cells, _YES)
-        elif _COUNTED.fullmatch(key):
-            self.is_uncounted |= _matching(cells, _NO)
-        elif _RETIRED.fullmatch(key):
-            self.withdrawn |= cells > 0 if is_number else _matching(cells, _YES)
-        elif is_number and _COUNT.fullmatch(key):
-            self.none_left |= cells <= 0
-            self.in_stock |= cells > 0
-        elif is_number and _STATE.fullmatch(key):
-            if (cells == 1).any() or not (cells > 0).any():  # other numbers are codes, or years
-                self.withdrawn |= cells <= 0
-                self.active |= cells == 1
-        elif _COUNT.fullmatch(key) or (_STATE.fullmatch(key) and _OF_STOCK.search(key)):
-            self.sold_out |= _matching(cells, _NO)
-            counts = _as_count(cells)
-            self.none_left |= counts <= 0
-            self.in_stock |= counts > 0
-            self.on_backorder |= _matching(cells, _TO_COME)
-        elif _STATE.fullmatch(key):
-            self.withdrawn |= _matching(cells, _NO)
-            self.active |= _matching(cells, _ACTIVE) | _matching(cells, _IN_STOCK)
-
-    def read_warehouses(self, columns: list[Array]) -> None:
-        """Their sum stands in where the catalogue gives no total."""
-        if columns:
-            total = pd.DataFrame(map(_as_count, columns)).sum(min_count=1).to_numpy()
-            is_open = ~(self.none_left | self.in_stock)
-            self.none_left |= is_open & (total <= 0)
-            self.in_stock |= is_open & (total > 0)
+def _read_signs(key: str, cells: Array) -> dict[str, Flags]:
+    """What a column says of each row, as far as its name tells. "sold_out" is said in words."""
+    is_number = cells.dtype != object
+    if _BACKORDERS.fullmatch(key):
+        return {"on_backorder": cells > 0 if is_number else _matching(cells, _YES)}
+    if _COUNTED.fullmatch(key):
+        return {"is_uncounted": _matching(cells, _NO)}
+    if _RETIRED.fullmatch(key):
+        return {"withdrawn": cells > 0 if is_number else _matching(cells, _YES)}
+    if is_number and _COUNT.fullmatch(key):
+        return {"none_left": cells <= 0, "in_stock": cells > 0}
+    if is_number and _STATE.fullmatch(key):
+        is_flag = (cells == 1).any() or not (cells > 0).any()  # other numbers are codes, or years
+        return {"withdrawn": cells <= 0, "active": cells == 1} if is_flag else {}
+    if _COUNT.fullmatch(key) or (_STATE.fullmatch(key) and _OF_STOCK.search(key)):
+        words = {"sold_out": _matching(cells, _NO), "on_backorder": _matching(cells, _TO_COME)}
+        return words | _read_signs("stock", _as_count(cells))
+    if _STATE.fullmatch(key):
+        is_active = _matching(cells, _ACTIVE) | _matching(cells, _IN_STOCK)
+        return {"withdrawn": _matching(cells, _NO), "active": is_active}
+    return {}
 
 
 def is_about_stock(name: str) -> bool:
@@ -232,31 +215,24 @@ def _matching(cells: Array, pattern: re.Pattern[str] | str) -> Flags:
     return np.array([bool(re.fullmatch(pattern, text)) for text in texts], bool)[codes]
 
 
-def is_price_name(name: str) -> bool:
-    return bool(_PRICE.search(squeeze(name)))
-
-
 def is_sale_date(name: str) -> bool:
     return any(each.fullmatch(squeeze(name)) for each in (_SALE_STARTS, _SALE_ENDS))
 
 
 def price_columns(table: ItemTable) -> tuple[list[str], list[str]]:
     """The columns of regular prices and those of sale prices, each best first."""
-    names = [
-        name
-        for name, cells in table.columns.items()
-        if cells.dtype != object and is_price_name(name) and not _NOT_PAID.search(squeeze(name))
-    ]
-    names.sort(key=_rank)
-    on_sale = [name for name in names if _ON_SALE.search(squeeze(name))]
+    keys = {name: squeeze(name) for name, cells in table.columns.items() if cells.dtype != object}
+
+    def rank(name: str) -> tuple[bool, bool, bool, int]:
+        """Any other word makes a special case, such as the price in another market."""
+        key = keys[name]
+        is_for_some = bool(_FOR_SOME.search(key))
+        return is_for_some, bool(_CROSSED_OUT.search(key)), not _PLAIN.fullmatch(key), len(name)
+
+    names = [name for name, key in keys.items() if _PRICE.search(key) and not _NOT_PAID.search(key)]
+    names.sort(key=rank)
+    on_sale = [name for name in names if _ON_SALE.search(keys[name])]
     return [name for name in names if name not in on_sale], on_sale
-
-
-def _rank(name: str) -> tuple[bool, bool, bool, int]:
-    """Any other word makes a special case, such as the price in another market."""
-    key = squeeze(name)
-    is_for_some = bool(_FOR_SOME.search(key))
-    return is_for_some, bool(_CROSSED_OUT.search(key)), not _PLAIN.fullmatch(key), len(name)
 
 
 def reduced_to(regular: Floats, sale: Floats) -> Floats:

@@ -60,14 +60,10 @@ class ItemTable:
         return replace(
             self,
             items=items,
-            columns={name: self.aligned(name, rows) for name in self.columns},
+            columns={name: take_cells(cells, rows) for name, cells in self.columns.items()},
             is_dropped=np.append(self.is_dropped, False)[rows],
             products=take_cells(self.products, rows),
         )
-
-    def aligned(self, name: str, rows: Indices) -> Array:
-        """A column for these rows, where -1 is an item that the file lacks."""
-        return take_cells(self.columns[name], rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +81,7 @@ class Catalogue:
         table = self.table
         assert table is not None
         rows = self.memo.get("rows", lambda: table.items.find(self.ids.texts))
-        return table.aligned(name, rows)
+        return take_cells(table.columns[name], rows)
 
 
 def take_cells(cells: Array, rows: Indices) -> Array:

@@ -116,7 +116,13 @@ def read_query(location: Any, query: str | None, keyword: str) -> tuple[pd.DataF
             raise DatabaseError(f"Cannot read {database.name}: no such file. Check the path.")
         with database.connect(f"Check {option(keyword)}.") as connection:
             if query is None:
-                raise _lacks_query(connection, database.name, keyword)
+                from sqlalchemy import inspect
+
+                tables = listed(inspect(connection).get_table_names()) or "none"
+                raise CfgraphError(
+                    f"{database.name} is a database. Say which rows to read with "
+                    f"{option(keyword)}, as in 'SELECT * FROM orders'. Its tables: {tables}."
+                )
             if database.file is not None:
                 connection.exec_driver_sql("PRAGMA query_only = ON")
             result = connection.exec_driver_sql(
@@ -134,16 +140,6 @@ def _pack_rows(rows: Iterable[Any]) -> pd.DataFrame:
     """Each column in a type of its own, so that whole numbers beside a NULL stay exact."""
     columns = (pd.Series(cells, dtype=object) for cells in zip(*rows, strict=True))
     return pd.DataFrame({at: pd.array(cells.to_numpy()) for at, cells in enumerate(columns)})
-
-
-def _lacks_query(connection: "Connection", name: str, keyword: str) -> CfgraphError:
-    from sqlalchemy import inspect
-
-    tables = listed(inspect(connection).get_table_names()) or "none"
-    return CfgraphError(
-        f"{name} is a database. Say which rows to read with {option(keyword)}, as in "
-        f"'SELECT * FROM orders'. Its tables: {tables}."
-    )
 
 
 def replace_table(database: Database, name: str, frames: Iterable[pd.DataFrame]) -> None:

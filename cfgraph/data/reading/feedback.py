@@ -1,6 +1,5 @@
 """What the numbers mean: ratings on a scale, likes, or interactions."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -25,36 +24,23 @@ _MANY_ZEROS = 0.05  # of a file's ratings
 
 def interpret(lines: Lines, options: ReadOptions, keep_ids: bool = False) -> Ratings:
     """`keep_ids` keeps users and items without entries, as a matrix has them."""
-    feedback = _kind(lines, options)
-    scale = NOMINAL
-    stars = None
-    goal = 1.0
-    if feedback == "interactions":
-        goal = 1.0 if lines.is_graded else goal_of(lines)
-        lines = as_interactions(lines, options.feedback == "interactions", goal)
-    else:
-        lines = as_ratings(lines)
+    meaning = Feedback(_kind(lines, options), NOMINAL)
+    if not meaning.is_explicit:
+        meaning = meaning._replace(goal=1.0 if lines.is_graded else goal_of(lines))
+        lines = as_interactions(lines, options.feedback == "interactions", meaning.goal)
+    elif len(lines):
+        lines, meaning = _on_a_scale(_as_ratings(lines), meaning.kind, options)
     if not len(lines):
         raise nothing_read(lines.source, lines.skipped)
-    if feedback != "interactions":
-        scale = _scale(lines, options)
-    if feedback == "likes":
-        assert lines.value is not None
-        if _is_binary(lines.value) and options.like_threshold is None:
-            scale = replace(_SIGNS, low=-1.0 if lines.value.min() < 0 else 0.0)
-        else:
-            scale, stars = _SIGNS, scale
-            lines = _as_likes(lines, stars)
-    is_ordered = options.ordered and feedback == "interactions"
-    lends = are_loans(count_statuses(lines), options.status_column)
-    meaning = Feedback(feedback, scale, stars, goal=goal, lends=lends)
+    meaning = meaning._replace(lends=are_loans(count_statuses(lines), options.status_column))
+    is_ordered = options.ordered and not meaning.is_explicit
     ratings = assemble(lines, meaning, is_ordered, keep_ids=keep_ids)
     if not len(ratings):
         raise nothing_read(lines.source, ratings.reading["skipped"])
     return ratings
 
 
-def as_ratings(lines: Lines) -> Lines:
+def _as_ratings(lines: Lines) -> Lines:
     """Ratings have no guests, returns or cancellations."""
     return replace(
         lines, guests=None, returns=None, withdrawn=None, refunds=None, price=None, status=None
@@ -74,10 +60,8 @@ def as_interactions(lines: Lines, on_request: bool = True, goal: float = 1.0) ->
     lines = with_returns_apart(lines)
     what = "quantity" if lines.is_quantity or not on_request else "value"
     reason = not_positive(what)
-    if (guests := lines.guests) is not None and guests.value is not None:
-        guests = guests.without(~(guests.value > 0), reason)
-        lines = replace(lines, skipped=lines.skipped + guests.skipped)
-        lines = replace(lines, guests=replace(guests, skipped=Counter()))
+    if lines.guests and lines.guests.value is not None:
+        lines = lines.without_guests(~(lines.guests.value > 0), reason)
     return lines.without(np.asarray(lines.value) <= 0, reason)
 
 
@@ -85,7 +69,7 @@ def conform(lines: Lines, to: Feedback) -> Lines:
     """More rows for existing ratings: read as the same feedback, on the same scale."""
     if not to.is_explicit:
         return as_interactions(lines, goal=to.goal)
-    lines = as_ratings(lines)
+    lines = _as_ratings(lines)
     if lines.value is None or lines.is_quantity:
         return replace(lines, value=None, is_quantity=False)
     if to.stars is not None:
@@ -94,6 +78,21 @@ def conform(lines: Lines, to: Feedback) -> Lines:
     if to.scale.binary and _is_binary(lines.value):
         return replace(lines, value=np.where(lines.value > 0, to.scale.high, to.scale.low))
     require_on_scale(lines, to.scale)
+    return lines
+
+
+def conform_file(lines: Lines, to: Feedback) -> Lines:
+    """As `conform`, for a further file, which must hold such feedback."""
+    scale = to.given_scale
+    # On a scale that had none, several zeros at once mean "not rated".
+    has_zeros = np.count_nonzero(lines.value == 0) >= max(2, _MANY_ZEROS * len(lines))
+    if has_zeros and not scale.declared and scale.low > 0:
+        raise _stray(lines, 0.0)
+    lines = replace(conform(lines, to).trimmed(), is_quantity=not to.is_explicit)
+    has_nothing = not (len(lines) or lines.events or lines.sides())
+    is_unreadable = has_nothing and "without an item" in lines.skipped
+    if is_unreadable or (to.is_explicit and len(lines) and lines.value is None):
+        raise CfgraphError(f"There are no {to.kind} in {lines.source}. Check its columns.")
     return lines
 
 
@@ -141,31 +140,32 @@ def _kind(lines: Lines, options: ReadOptions) -> str:
     return "interactions" if lines.value.min(initial=1) == 1 else "likes"
 
 
-def _scale(lines: Lines, options: ReadOptions) -> Scale:
-    assert lines.value is not None
-    low, high = options.scale or (lines.value.min(), lines.value.max())
+def _on_a_scale(lines: Lines, kind: str, options: ReadOptions) -> tuple[Lines, Feedback]:
+    """Ratings or likes, and what their values mean."""
+    values = lines.rows.value
+    low, high = options.scale or (values.min(), values.max())
     scale = Scale(float(low), float(high), options.scale is not None, options.like_threshold)
+    is_binary = _is_binary(values)
     if scale.declared:
         require_on_scale(lines, scale)
-    elif not _is_binary(lines.value):
-        refuse_strays(lines)
+    elif not is_binary:
+        if (stray := stray_rating(values)) is not None:
+            raise _stray(lines, stray)
+        if looks_like_counts(values[:: len(lines) // 100_000 + 1]):
+            notice(
+                f"{lines.source}: the ratings run up to {high:g} and look like counts. "
+                f"If they are, pass {option('feedback', 'interactions')}."
+            )
     if scale.threshold is not None and not scale.low <= scale.threshold <= scale.high:
         raise CfgraphError(
             f"{option('like_threshold')} {scale.threshold:g} is outside the scale {scale}. "
             f"Choose a rating on it, or declare the scale with {option('scale')}."
         )
-    return scale
-
-
-def refuse_strays(lines: Lines) -> None:
-    assert lines.value is not None
-    if (stray := stray_rating(lines.value)) is not None:
-        raise _stray(lines, stray)
-    if looks_like_counts(lines.value[:: len(lines) // 100_000 + 1]):
-        notice(
-            f"{lines.source}: the ratings run up to {lines.value.max():g} and look like counts. "
-            f"If they are, pass {option('feedback', 'interactions')}."
-        )
+    if kind == "ratings":
+        return lines, Feedback(kind, scale)
+    if is_binary and scale.threshold is None:
+        return lines, Feedback(kind, replace(_SIGNS, low=-1.0 if values.min() < 0 else 0.0))
+    return _as_likes(lines, scale), Feedback(kind, _SIGNS, stars=scale)
 
 
 def require_mostly_ratings(parts: list[Lines], plan: Plan, held: list[Lines]) -> None:
@@ -185,14 +185,6 @@ def require_mostly_ratings(parts: list[Lines], plan: Plan, held: list[Lines]) ->
             f"{option('feedback', 'interactions')}, or keep only the ratings with "
             f"{option('rating_column', column)}."
         )
-
-
-def refuse_new_zeros(lines: Lines, scale: Scale) -> None:
-    """On a scale that had none, several zeros at once mean "not rated"."""
-    if not scale.declared and scale.low > 0 and lines.value is not None:
-        zeros = int((lines.value == 0).sum())
-        if zeros >= max(2, _MANY_ZEROS * len(lines)):
-            raise _stray(lines, 0.0)
 
 
 def _stray(lines: Lines, value: float) -> CfgraphError:

@@ -34,7 +34,7 @@ from cfgraph.data.orders.settling import (
 )
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.reading.columns import Columns, hinted
+from cfgraph.data.reading.columns import ROLES, Columns, hinted
 from cfgraph.data.reading.events import DECLINE, kind_of
 from cfgraph.data.reading.feedback import conform
 from cfgraph.data.reading.item_table import available_rows, read_title_table
@@ -44,7 +44,7 @@ from cfgraph.data.reading.planning import planned
 from cfgraph.data.times import NO_TIME, UNDATED
 
 _ENTRY_KEYS = ("item", "event", "time", "order", "quantity", "rating")
-SOURCE = "the store"
+_EVENT_TYPES = {"key": "int64", "rating": "float64", "time": "timestamp[ns]", "quantity": "float64"}
 
 
 class Baskets(NamedTuple):
@@ -102,10 +102,10 @@ def _history_entries(source: Sequence[Any], like: Feedback, options: ReadOptions
     keys = [key for key in _ENTRY_KEYS if any(entry.get(key) is not None for entry in entries)]
     cells = [text_cells(entry.get(key) for entry in entries) for key in keys]
     table = Table("the history", keys, cells, lambda row: f"entry {row + 1}")
-    named: dict[str, Any] = {f"{key}_column": key for key in keys}
-    told = ReadOptions(feedback=like.kind, event_weight=options.event_weight, **named)
-    told = replace(told, plan=options.plan)
-    return parse_lines(Columns(table, told), keeps_bare=True, keeps_open=True)
+    told = ReadOptions(feedback=like.kind, event_weight=options.event_weight, plan=options.plan)
+    columns = Columns(table, told)
+    columns.roles = {role: columns.named(role, role) for role in ROLES if role in keys}
+    return parse_lines(columns, keeps_bare=True, keeps_open=True)
 
 
 def _history_values(source: Any) -> Lines:
@@ -160,10 +160,10 @@ def _history_table(
         columns.by_position("user", "item")
     columns.by_position("item")
     columns.by_content()
-    scale, is_one_persons = like.stars or like.scale, "user" not in columns.roles
+    is_one_persons = "user" not in columns.roles
     keeps_bare = is_one_persons and like.kind == "ratings"
     lines = parse_lines(columns, keeps_bare, keeps_open=not like.is_explicit)
-    may_be_unrated = is_one_persons and like.is_explicit and scale.low > 0
+    may_be_unrated = is_one_persons and like.given_scale.low > 0
     if may_be_unrated and lines.value is not None and (zeros := lines.value == 0).any():
         notice(f"{table.source}: a rating of 0 is below the scale, so it means 'not rated'.")
         lines = replace(lines, value=np.where(zeros, np.nan, lines.value))
@@ -205,7 +205,7 @@ def _second_is_item(table: Table, items: Vocabulary, like: Feedback, options: Re
     values, bad = table.column(1).parse_numbers(options)
     if bad.any():
         return True
-    if like.is_explicit and not (like.stars or like.scale).outside(values).any():
+    if like.is_explicit and not like.given_scale.outside(values).any():
         return False
     known = [np.mean(items.find(column.parse_ids()[0].texts) >= 0) for column in table.each()]
     return bool(known[1] >= known[0])
@@ -234,13 +234,18 @@ def read_pairs(source: Any, options: ReadOptions) -> Lines:
     columns.by_name("user", "item")
     columns.by_position("user", "item")
     lines = parse_lines(columns)
-    times = _times_of_pairs(table, options) if len(lines) == len(table) else None
     if {"without a user", "without an item"} & lines.skipped.keys():
         has_user = columns.roles["user"].test(bool)
         row = np.argmax(has_user != columns.roles["item"].test(bool))
         role = "item" if has_user[row] else "user"
         raise CfgraphError(f"{table.where(row)} has no {role}. Every pair needs both.")
-    return replace(lines, time=times)
+    with suppress(CfgraphError):  # a pair needs no time, so one that cannot be read counts as none
+        dated = hinted(table, options, ("time",))
+        dated.by_name("time")
+        if "time" in dated.roles and len(lines) == len(table):
+            times = parse_times(dated.roles["time"], options.date_format)[0]
+            lines.time = np.where(times == NO_TIME, UNDATED, times)
+    return lines
 
 
 def _is_plain_id(value: Any) -> bool:
@@ -252,17 +257,6 @@ def _is_plain_id(value: Any) -> bool:
 
 def _one_id(value: int | str) -> Vocabulary:
     return Vocabulary(np.array([str(value)], object), "text" if type(value) is str else "int64")
-
-
-def _times_of_pairs(table: Table, options: ReadOptions) -> Indices | None:
-    """A pair needs no time, so one that cannot be read counts as none."""
-    with suppress(CfgraphError):
-        columns = hinted(table, options, ("time",))
-        columns.by_name("time")
-        if "time" in columns.roles:
-            times = parse_times(columns.roles["time"], options.date_format)[0]
-            return np.where(times == NO_TIME, UNDATED, times)
-    return None
 
 
 def read_titles(source: Any, options: ReadOptions, ids: Vocabulary | None = None) -> dict[str, str]:
@@ -303,8 +297,7 @@ def read_item_lists(
         columns.by_position("user", "item")
     if "item" not in columns.roles and not columns.free():
         raise CfgraphError(f"{table.source} has no item column, only {listed(table.names or [])}.")
-    if "item" not in columns.roles:
-        columns.roles["item"] = columns.free()[0]
+    columns.roles["item"] = columns.roles.get("item") or columns.free()[0]
     if if_available:
         columns.use(available_rows(columns))
     lines = parse_lines(columns)
@@ -333,31 +326,24 @@ def find_kind(event: str, plan: Plan) -> str:
 
 def read_events(events: Sequence[Event], like: Ratings) -> Lines:
     """With their keys, and without the ignored items or what forgotten users did before."""
-    table = _tabulate(events, like)
-    roles = ["user", "item", "event", "time", "rating" if like.is_explicit else "quantity"]
-    if any(event.order for event in events) and not like.is_explicit:
-        roles.append("order")
-    named: dict[str, Any] = {f"{role}_column": role for role in roles}
-    options = ReadOptions(feedback=like.feedback, status_column="none", **named)
+    cells = dict(zip(Event._fields, zip(*events, strict=True), strict=True))
+    roles = {role: role for role in ("user", "item", "event", "time")}
+    if like.is_explicit:  # any event may bring a rating, so only a dislike needs its name
+        declines = {name for name in set(cells["event"]) if find_kind(name, like.plan) == DECLINE}
+        cells["event"] = tuple(name if name in declines else "" for name in cells["event"])
+        roles["rating"] = "rating"
+    else:
+        roles |= {"quantity": "quantity", "event value": "rating"}
+        roles |= {"order": "order"} if any(cells["order"]) else {}
+    typed = [pa.chunked_array([own], _EVENT_TYPES.get(name, "str")) for name, own in cells.items()]
+    table = Table("the store", list(cells), typed, lambda row: f"event {row + 1}")
+    options = ReadOptions(feedback=like.feedback, status_column="none")
     columns = Columns(table, planned(options, like.plan.of_values()))
-    if not like.is_explicit:
-        columns.roles["event value"] = columns.named("rating", "rating")
+    columns.roles = {role: columns.named(name, role) for role, name in roles.items()}
     lines = parse_lines(columns, keys=np.array([event.key for event in events], np.int64))
     if not like.reading.get("events") and (np.asarray(lines.value) >= 1).all():
         lines = replace(lines, events=Counter())  # purchases leave orders as orders
     lines = without_items(lines, like.ignored_items)
-    forgotten = like.forgotten
-    if forgotten is None:
+    if like.forgotten is None:
         return lines
-    return lines.without_anywhere(forgotten.precede, "of forgotten users")
-
-
-def _tabulate(events: Sequence[Event], like: Ratings) -> Table:
-    cells = dict(zip(Event._fields, zip(*events, strict=True), strict=True))
-    if like.is_explicit:  # any event may bring a rating, so only a dislike needs its name
-        declines = {name for name in set(cells["event"]) if find_kind(name, like.plan) == DECLINE}
-        cells["event"] = tuple(name if name in declines else "" for name in cells["event"])
-    numbers = dict.fromkeys(["rating", "quantity"], pa.float64())
-    kinds = numbers | {"key": pa.int64(), "time": pa.timestamp("ns")}
-    columns = [pa.chunked_array([own], kinds.get(name, pa.string())) for name, own in cells.items()]
-    return Table(SOURCE, list(cells), columns, lambda row: f"event {row + 1}")
+    return lines.without_anywhere(like.forgotten.precede, "of forgotten users")

@@ -1,7 +1,10 @@
-"""An order export's statuses and prices, and the cells that stand on an order's first line only."""
+"""What a shop's lines say beside their user and item: orders, statuses, prices and events."""
 
 import re
 import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,14 +14,17 @@ from cfgraph.base.errors import CfgraphError
 from cfgraph.base.notices import notice
 from cfgraph.base.spelling import option
 from cfgraph.data.catalogue.offers import reduced_to
-from cfgraph.data.formats.names import is_spoken, simplified
+from cfgraph.data.formats.names import is_spoken, names_a_visit, simplified
 from cfgraph.data.formats.table import MARKS, Column, is_filled
-from cfgraph.data.lines import Lines
+from cfgraph.data.ids import Vocabulary
+from cfgraph.data.lines import Lines, nobody
 from cfgraph.data.plan import Plan
+from cfgraph.data.reading.checks import markers
 from cfgraph.data.reading.columns import Columns
+from cfgraph.data.reading.events import DECLINE, REFUND, is_a_rating, kind_of, weights_of
 from cfgraph.data.reading.profile import Profile
 from cfgraph.data.rows import ID_BITS
-from cfgraph.data.times import NO_TIME
+from cfgraph.data.times import DAY, NO_TIME
 
 # What a status says of a line. Of two, the higher holds. Those from UNPAID on undo a sale.
 ON_LOAN, RETURNED, UNPAID, CANCELLED, REFUNDED = 1, 2, 3, 4, 5
@@ -44,6 +50,7 @@ _OF_A_UNIT = (
     "sellingprice einzelpreis preis prixunitaire prix preciounitario precio unitrate rate"
 )
 PRICE_NAMES = f"{_OF_A_LINE} {_OF_A_UNIT}".split()
+_FEWEST_STARS = 5.0  # that any scale has, however low the first ratings are
 
 
 def parse_orders(column: Column) -> tuple[Indices, Array]:
@@ -205,3 +212,97 @@ def _price_column(columns: Columns) -> tuple[Profile | None, str]:
     free = {own.field: own for own in columns.free() if own.field in PRICE_NAMES and any(own.texts)}
     best = next((name for name in PRICE_NAMES if name in free), "")
     return free.get(best), "amount" if best in _OF_A_LINE.split() else "price"
+
+
+class EventColumn:
+    """A table's column of events. One that the plan has seen keeps its kind."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._codes, self._names = columns.roles["event"].distinct()
+        known = columns.plan.meanings("events")
+        words = columns.words("events", [*known, *self._names])
+        self._kinds = {name: known.setdefault(name, kind_of(name, words)) for name in self._names}
+        self.is_refund = self._where(lambda name: self._kinds[name] == REFUND)
+        self.is_rating = self._where(is_a_rating)
+
+    def _where(self, passes: Callable[[str], bool]) -> Flags:
+        return np.array([*map(passes, self._names), False])[self._codes]
+
+    def is_declined(self) -> Flags:
+        """Among other events, a rating in the lower half of its scale is a dislike."""
+        columns = self._columns
+        is_declined = self._where(lambda name: self._kinds[name] == DECLINE)
+        if "event value" in columns.roles:
+            values = columns.roles["event value"].parse_numbers(columns.options)[0]
+            stars = np.where(self.is_rating, values, np.nan)
+            highest = np.nanmax(stars, initial=columns.plan.usual("stars") or _FEWEST_STARS)
+            columns.plan.guesses["stars"] = float(highest)
+            is_declined |= stars < highest / 2
+        return is_declined
+
+    def weigh(self, lines: Lines, usable: Flags, bare_weight: float | None) -> tuple[Lines, Floats]:
+        """With each event's weight as its value; and the quantity of each refund, or NaN.
+
+        A line without an event is of no known kind, unless `bare_weight` says what it is worth.
+        """
+        names = [*self._names, ""]
+        counts = np.bincount(self._codes[usable] % len(names), minlength=len(names)).tolist()
+        seen = Counter[str]()
+        for name, count in zip(names, counts, strict=True):
+            seen += Counter({name: count} if name or bare_weight is None else {})
+        kinds = {name: self._kinds.get(name) for name in seen}
+        by_name = weights_of(kinds, self._columns.options.event_weight or {}, lines.source)
+        weights = np.array([by_name.get(name, bare_weight or 0.0) for name in names])[self._codes]
+        given = np.nan_to_num(lines.rows.value, nan=1.0)
+        is_refund = self.is_refund | ((weights >= 1) & (given < 0))
+        totals = Counter[str]()
+        for name, count in seen.items():
+            totals[kinds[name] or name or "no event"] += count
+        quantities = np.maximum(np.abs(given), 1)
+        values = np.where(is_refund, 0, np.where(weights >= 1, quantities, weights))
+        weighted = replace(lines, value=values, is_quantity=True, events=totals)
+        return weighted, np.where(is_refund, quantities, np.nan)
+
+
+def receipts_of(columns: Columns) -> Indices | None:
+    """A hash of each line's order number, by which a refund may name all of that order."""
+    for column in columns.all:
+        is_order = column is columns.roles.get("order") or column.is_named("order")
+        if is_order and not names_a_visit(column.name):
+            codes, hashes = parse_orders(column)
+            return hashes[codes]
+    return None
+
+
+def with_refunded_orders(lines: Lines, is_refund: Flags) -> Lines:
+    """With the refunds aside that name an order and no item."""
+    if lines.receipt is None:
+        return lines
+    refunds = replace(lines, value=lines.receipt.astype(float), order=None)
+    refunds = refunds.only(is_refund & (lines.item < 0) & (lines.receipt > 0)).bare()
+    refunds = replace(refunds, items=nobody(), item=np.zeros(len(refunds), np.int32))
+    return set_aside(lines, "refunds", refunds)
+
+
+def set_aside(lines: Lines, name: str, more: Lines) -> Lines:
+    """Those of guests too, under the empty id."""
+    lines = lines.with_aside(name, more.only(more.user >= 0))
+    return lines.with_aside(name, more.only(more.user < 0).anonymous())
+
+
+def with_devices(
+    columns: Columns, accounts: Vocabulary, account: Indices, time: Indices | None
+) -> tuple[Vocabulary, Indices, Lines]:
+    """Each row's user, which is its account or else its device; and the logins that link them."""
+    devices, device = columns.roles["device"].parse_ids()
+    devices, device = devices.without(markers(columns, "user", devices, False), device)
+    logins = Lines(columns.table.source, accounts, devices, account, device, time=time)
+    logins = logins.only((account >= 0) & (device >= 0))
+    times = np.zeros(len(logins), np.int64) if logins.time is None else logins.time
+    days = pd.DataFrame({"account": logins.user, "device": logins.item, "day": times // DAY})
+    is_first_of_day = ~days.iloc[np.argsort(times, kind="stable")].duplicated().sort_index()
+    users, of_account, of_device = accounts.union(devices)
+    user = np.append(of_device, np.int32(-1))[device]
+    user[account >= 0] = of_account[account[account >= 0]]
+    return users, user, logins.only(is_first_of_day.to_numpy())

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices, distinct
+from cfgraph.base.arrays import Array, Flags, Indices, distinct
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.spelling import option
 from cfgraph.base.threads import parallel
@@ -25,13 +25,6 @@ from cfgraph.data.orders.settling import HANDED_BACK, LENT, OTHER
 from cfgraph.data.reading import order_lines
 from cfgraph.data.reading.checks import guest_account, markers
 from cfgraph.data.reading.columns import Columns
-from cfgraph.data.reading.event_lines import (
-    EventColumn,
-    receipts_of,
-    with_devices,
-    with_refunded_orders,
-)
-from cfgraph.data.reading.order_lines import unit_prices
 from cfgraph.data.rows import order_codes
 from cfgraph.data.times import DAY, NO_TIME, UNDATED
 
@@ -51,14 +44,12 @@ def parse_lines(
     without a time gets `UNDATED`, and one without an order -1. In an export, NULL may be no id.
     `keys` tell a store's events apart, whose orders therefore keep their numbers.
     """
-    table, roles, options = columns.table, dict(columns.roles), columns.options
-    order = ("quantity", "rating") if options.feedback == "interactions" else ("rating", "quantity")
-    measure = next((role for role in order if role in roles), None)
-    is_rated = measure == "rating" and options.feedback != "interactions"
-    events = EventColumn(columns) if "event" in roles else None
-    if is_rated or "event" in roles:
-        roles.pop("event" if is_rated else "rating", None)
-        measure = measure if measure in roles else None
+    table = columns.table
+    roles = columns.roles
+    options = columns.options
+    is_rated = "rating" in roles and options.feedback != "interactions"
+    measure = "rating" if is_rated or not roles.keys() & {"quantity", "event"} else "quantity"
+    events = order_lines.EventColumn(columns) if "event" in roles else None
     parsed = _parsed(columns, measure)
     (users, user), (items, item) = parsed["user"], parsed["item"]
     time, (order_of, hashes) = parsed.get("time", (None,))[0], parsed.get("order", (None, None))
@@ -70,7 +61,7 @@ def parse_lines(
     if titles is not None and events is None:
         items, item = _named_by_title(items, item, titles)
     if "device" in roles:
-        users, user, logins = with_devices(columns, users, user, time)
+        users, user, logins = order_lines.with_devices(columns, users, user, time)
     # A list is an order, unless it is all that its user did, one after another.
     lists = table.records if order_of is None and not is_rated else None
     if lists is not None and not (options.ordered and len(distinct(lists)) == len(distinct(user))):
@@ -92,7 +83,7 @@ def parse_lines(
     if is_screened and (guest := guest_account(columns, users, user, order_of)):
         table.facts["guest_id"] = columns.plan.guesses["guest_id"] = guest
         users, user = users.without([] if guest == "none" else [guest], user)
-    used = {*parsed, "title", "event", "device"}
+    used = {*parsed, "title", "device"} | (set() if is_rated else {"event"})
     names = {role: column.name for role, column in roles.items() if role in used}
     codes = None
     if order_of is not None:
@@ -101,16 +92,16 @@ def parse_lines(
         numbers = np.where(order_of < 0, len(hashes) + days, order_of)
         codes = order_codes(user, numbers, hashes[order_of])
         codes = np.where(order_of < 0, -1, codes) if keeps_open else codes
-    values = parsed[measure][0] if measure else None
+    values = parsed[measure][0] if measure in parsed else None
     if values is not None and is_rated and events is not None and events.is_rating.any():
         values = np.where(events.is_rating, values, np.nan)  # another event's value is no rating
     lines = Lines(table.source, users, items, user, item, values, time, codes, title=titles)
     lines.key = keys
     lines.uses_every_id = logins is None
-    lines.is_quantity = measure == "quantity"
+    lines.is_quantity = "quantity" in parsed
     if is_export and not is_rated:
-        lines.price = unit_prices(columns, values if lines.is_quantity else None)
-        lines.receipt = None if events is None else receipts_of(columns)
+        lines.price = order_lines.unit_prices(columns, values if lines.is_quantity else None)
+        lines.receipt = None if events is None else order_lines.receipts_of(columns)
     if logins is not None:
         lines = lines.with_aside("logins", _undated_as_latest(logins))
     lines.where = table.where
@@ -132,7 +123,7 @@ def parse_lines(
             is_declined &= np.isnan(lines.rows.value)
         unusable["that decline an item, which is then never offered to that user"] = is_declined
     if events is not None and not is_rated:
-        lines = with_refunded_orders(lines, events.is_refund)
+        lines = order_lines.with_refunded_orders(lines, events.is_refund)
         # Among a request's entries, a bare item is one that the user has.
         lines, refunds = events.weigh(lines, ~dropped, None if is_export else 1.0)
         is_idle = ~(lines.rows.value > 0)
@@ -140,20 +131,19 @@ def parse_lines(
     if columns.statuses:
         fate = order_lines.fates(columns, heads)
         lines.facts["statuses"] = [column.name for column in columns.statuses]
-        of_loans = [fate == order_lines.ON_LOAN, fate == order_lines.RETURNED]
-        lines.status = np.select(of_loans, [LENT, HANDED_BACK], OTHER).astype(np.int8)
-        is_outdated = order_lines.are_outdated(lines, fate)
-        unusable[CANCELLED] = (fate >= order_lines.UNPAID) | is_outdated
-        lines = _with_withdrawn(lines, np.where(dropped | is_outdated, 0, fate))
-        refunds = _with_refunded_lines(lines, fate, refunds)
+        lines, unusable[CANCELLED] = _with_fates(lines, fate, dropped)
+        # The quantity that each line sends back: 0 for a refunded order's, and NaN for a sale.
+        refunds = np.where(fate == order_lines.REFUNDED, 0, np.nan if refunds is None else refunds)
+        if lines.value is not None and lines.is_quantity:
+            is_credit = (lines.value < 0) & (fate >= order_lines.RETURNED)
+            refunds[is_credit] = -lines.value[is_credit]
     if lines.value is not None and not keeps_bare:
         unusable[f"without a {measure}"] = np.isnan(lines.value)
     elif lines.value is not None and not is_rated:  # a bare item is one unit
         lines = replace(lines, value=np.nan_to_num(lines.value, nan=1.0))
     if refunds is not None:
-        sent_back = replace(lines, value=refunds, status=None).only(
-            ~np.isnan(refunds) & ~dropped & (user >= 0)
-        )
+        is_sent_back = ~np.isnan(refunds) & ~dropped & (user >= 0)
+        sent_back = replace(lines, value=refunds, status=None).only(is_sent_back)
         lines = lines.with_aside("returns", _undated_as_latest(sent_back))
     lines = lines.without_any(unusable)
     lines = lines if is_export else _fill_times(lines, keeps_open)
@@ -181,14 +171,19 @@ def _unusable_ids(columns: Columns, lines: Lines, is_guest: Any) -> dict[str, Fl
     return unusable
 
 
-def _with_refunded_lines(lines: Lines, fate: Indices, refunds: Floats | None) -> Floats:
-    """The quantity that each line sends back: 0 for a refunded order's, and NaN for a sale."""
-    refunds = np.full(len(lines), np.nan) if refunds is None else refunds
-    refunds[fate == order_lines.REFUNDED] = 0
-    if lines.value is not None and lines.is_quantity:
-        is_credit = (lines.value < 0) & (fate >= order_lines.RETURNED)
-        refunds[is_credit] = -lines.value[is_credit]
-    return refunds
+def _with_fates(lines: Lines, fate: Indices, dropped: Flags) -> tuple[Lines, Flags]:
+    """With their statuses and with the withdrawn ones aside; and which lines are undone."""
+    of_loans = [fate == order_lines.ON_LOAN, fate == order_lines.RETURNED]
+    lines.status = np.select(of_loans, [LENT, HANDED_BACK], OTHER).astype(np.int8)
+    is_outdated = order_lines.are_outdated(lines, fate)
+    is_undone = fate >= order_lines.UNPAID
+    if lines.time is not None or lines.order is not None:  # which tell what purchase was cancelled
+        quantities = np.nan_to_num(lines.rows.value, nan=1.0)
+        is_withdrawn = is_undone & ~dropped & ~is_outdated & (quantities > 0)
+        quantities[fate == order_lines.UNPAID] = 0  # a later export may show it as paid
+        withdrawn = replace(lines, value=quantities, status=None).only(is_withdrawn)
+        lines = order_lines.set_aside(lines, "withdrawn", _undated_as_latest(withdrawn))
+    return lines, is_undone | is_outdated
 
 
 def _named_by_title(items: Vocabulary, item: Indices, titles: Array) -> tuple[Vocabulary, Indices]:
@@ -222,23 +217,12 @@ def _rounded_ids(lines: Lines, options: ReadOptions) -> Flags:
     return found
 
 
-def _with_withdrawn(lines: Lines, fate: Indices) -> Lines:
-    """The value of an unpaid line is 0, since a later export may show it as paid."""
-    if lines.time is None and lines.order is None:
-        return lines  # nothing tells which purchase was cancelled
-    quantities = np.nan_to_num(lines.rows.value, nan=1.0)
-    marked = replace(lines, value=np.where(fate == order_lines.UNPAID, 0, quantities), status=None)
-    withdrawn = _undated_as_latest(marked.only((fate >= order_lines.UNPAID) & (quantities > 0)))
-    lines = lines.with_aside("withdrawn", withdrawn.only(withdrawn.user >= 0))
-    return lines.with_aside("withdrawn", withdrawn.only(withdrawn.user < 0).anonymous())
-
-
-def _parsed(columns: Columns, measure: str | None) -> dict[str, Any]:
+def _parsed(columns: Columns, measure: str) -> dict[str, Any]:
     """By role, and side by side."""
     parsers: dict[str, Callable[[Column], Any]] = {
         "user": Column.parse_ids,
         "item": Column.parse_ids,
-        measure or "": lambda column: column.parse_values(columns.options),
+        measure: lambda column: column.parse_values(columns.options),
         "time": lambda column: parse_planned_times(column, columns.options),
         "order": order_lines.parse_orders,
     }

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,7 +14,6 @@ from cfgraph.base.notices import notice
 from cfgraph.base.options import taking
 from cfgraph.base.spelling import option
 from cfgraph.data.assembly import assemble, lines_in_memory, rows_in_memory
-from cfgraph.data.feedback import Feedback
 from cfgraph.data.formats.database import is_database, is_url
 from cfgraph.data.formats.options import ReadOptions, read_options
 from cfgraph.data.formats.recognition import is_rows, read_table
@@ -25,12 +25,7 @@ from cfgraph.data.orders.merging import merged
 from cfgraph.data.orders.settling import are_loans, count_statuses, without_sent_back
 from cfgraph.data.plan import Plan
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.reading.feedback import (
-    conform,
-    interpret,
-    refuse_new_zeros,
-    require_mostly_ratings,
-)
+from cfgraph.data.reading.feedback import conform_file, interpret, require_mostly_ratings
 from cfgraph.data.reading.inputs import RatingsSource
 from cfgraph.data.reading.layout import lines_of
 from cfgraph.data.reading.lists import read_ids
@@ -111,19 +106,7 @@ def further_parts(
         meaning = meaning._replace(stars=None)  # already turned into likes
     options = replace(with_ignored_ids(options), feedback=meaning.kind)
     parts, plan = read_parts(source, options, like.plan)
-    return [_conformed(under_plan(part, plan), meaning) for part in parts], plan
-
-
-def _conformed(lines: Lines, meaning: Feedback) -> Lines:
-    if meaning.is_explicit:
-        refuse_new_zeros(lines, meaning.given_scale)
-    lines = conform(lines, meaning).trimmed()
-    lines = replace(lines, is_quantity=not meaning.is_explicit)
-    has_nothing = not (len(lines) or lines.events or lines.sides())
-    is_unreadable = has_nothing and "without an item" in lines.skipped
-    if is_unreadable or (meaning.is_explicit and len(lines) and lines.value is None):
-        raise CfgraphError(f"There are no {meaning.kind} in {lines.source}. Check its columns.")
-    return lines
+    return [conform_file(under_plan(part, plan), meaning) for part in parts], plan
 
 
 def read_more(source: RatingsSource, like: Ratings, options: ReadOptions) -> Ratings:
@@ -144,8 +127,13 @@ def parts_of(source: Any) -> list[Any]:
     if isinstance(source, list | tuple) and not is_rows(source):
         if not source:
             raise CfgraphError("The list of files is empty. Name at least one.")
-        if all(isinstance(each, str) and not os.path.exists(each) for each in source):
-            _refuse_packed_baskets(source)
+        are_texts = all(isinstance(each, str) and not os.path.exists(each) for each in source)
+        for mark, text in product(",;| ", source if are_texts else ()):
+            if mark in text and not os.path.splitext(text)[1] and not is_url(text):
+                raise CfgraphError(
+                    f"{quoted(text)} is no file. If each text is a basket, pass a list of items "
+                    f"for each: [text.split({mark!r}) for text in baskets]."
+                )
         return [part for each in source for part in parts_of(each)]
     if not (isinstance(source, str | os.PathLike) and os.path.isdir(source)):
         return [source]
@@ -156,17 +144,6 @@ def parts_of(source: Any) -> list[Any]:
             "Name the files to read."
         )
     return sorted(files)
-
-
-def _refuse_packed_baskets(texts: Any) -> None:
-    for mark in ",;| ":
-        packed = [text for text in texts if mark in text and not os.path.splitext(text)[1]]
-        packed = [text for text in packed if not is_url(text)]
-        if packed:
-            raise CfgraphError(
-                f"{quoted(packed[0])} is no file. If each text is a basket, pass a list of items "
-                f"for each: [text.split({mark!r}) for text in baskets]."
-            )
 
 
 def read_lines(source: Any, options: ReadOptions) -> Lines:
