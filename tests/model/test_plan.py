@@ -28,6 +28,14 @@ def loans(out="out"):
     return rows.assign(status=np.where(rows["date"] < "2024-02-24", "returned", out))
 
 
+def test_a_column_without_a_name_keeps_its_role():
+    rows = shop()
+    unnamed = rows.rename(columns={"user": ""})
+    number = list(unnamed).index("") + 1
+    model = fitted(file(unnamed[:-9]), user_column=number).update(file(unnamed))
+    assert_same_rows(held(model), read_ratings(file(rows)))
+
+
 def test_returned_loans_stay_loans():
     rows = loans()
     model = fitted(rows[:-9]).update(rows).update(rows[-3:].assign(status="returned"))

@@ -83,7 +83,7 @@ def with_planned_columns(options: ReadOptions, table: Table) -> ReadOptions:
         if role not in (*ROLES, "price", "amount") or column in given.roles.values():
             continue
         if getattr(options, name) is None and not (name in _MONEY and has_money):
-            chosen.setdefault(name, column.name if table.names else column.at + 1)
+            chosen.setdefault(name, (table.names and table.names[column.at]) or column.at + 1)
             has_money |= name in _MONEY
     return replace(options, **chosen)
 
