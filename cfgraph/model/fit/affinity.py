@@ -1,7 +1,6 @@
 """Learning the affinity of ratings: the default learner of interactions, on who rated what."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from cfgraph.learners.registry import default_learner
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
     PipelineTrainer,
-    build_period,
     describe_data,
     keep_rounding_fixed,
     make_training_data,
@@ -60,11 +58,10 @@ def learn_affinity(rated: ItemGraph, job: FitJob) -> Pipeline:
         learner = learner or _choose_learner(graph, sample, job)
         shape = describe_data(sample, splitter, graph.config, learner)
         tunes = job.tunes and graph.active_users > _FEW_USERS
-        seed = graph.config.seed
-        trainer = PipelineTrainer(learner, settings, splitter, shape, _NO_FEES, seed, tunes)
-        periods = partial(build_period, splitter, sample, graph.config)
-        backtest = trainer.backtest(periods, graph, records=False)
-        return _without_rows(trainer.finish(make_training_data(graph, shape), backtest))
+        trainer = PipelineTrainer(
+            learner, settings, splitter, shape, sample, graph, _NO_FEES, tunes
+        )
+        return _without_rows(trainer.train(graph, {})[0])
 
 
 def _choose_learner(graph: ItemGraph, sample: Ratings, job: FitJob) -> Learner:

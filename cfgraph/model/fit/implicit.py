@@ -1,7 +1,6 @@
 """Fitting on purchases or clicks: the learner, the re-rankers, and the record behind floors."""
 
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,33 +12,29 @@ from cfgraph.base.spelling import option
 from cfgraph.data.orders.availability import stopped_items
 from cfgraph.data.orders.fees import fees_among
 from cfgraph.data.orders.numbering import sequence_of
-from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
 from cfgraph.graph.item_graph import ItemGraph
 from cfgraph.learners.predict.leave_out import sample_of
 from cfgraph.model.fit.job import FitJob
 from cfgraph.model.fit.pipeline import (
+    BuiltPeriod,
     PipelineTrainer,
     build_period,
     describe_data,
     keep_rounding_fixed,
-    make_training_data,
 )
 from cfgraph.model.model import Implicit
 from cfgraph.plugin import Learner
-from cfgraph.ranking.backtest.splitter import BacktestPeriod, choose_splitter
+from cfgraph.ranking.backtest.splitter import choose_splitter
 from cfgraph.ranking.new_items import unsold_items
 from cfgraph.ranking.reasons import lift_table
 from cfgraph.ranking.reranker.tuning import TuningFolds, tune, without_dates
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.unavailable import backtest_filter
-from cfgraph.ranking.value import item_prices
 from cfgraph.shop.floors.record import HitRecord, record_backtest, record_file
 
-_LARGE_DATA = (
-    200_000  # pairs, beyond which a graph of its own for tuning costs more than all the rest
-)
+_LARGE_DATA = 200_000  # pairs, beyond which a graph just for tuning costs more than all the rest
 # On dated orders the built-in learner is not tuned: the blend adds popularity, and weighs the rest.
 _FOR_THE_BLEND = {"ridge": 60.0, "half_life": 120.0, "popularity": 0.0, "dormant_season": 0.5}
 
@@ -106,13 +101,10 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     fees = find_fees(ratings)
     tried_fees = np.flatnonzero(np.isin(tried.items, fees))
     splitter = choose_splitter(rows, config.horizon)
-    latest = cache(lambda: build_period(splitter, rows, tried.graph.config, 0))
-
-    def period(index: int) -> tuple[BacktestPeriod, ItemGraph | None]:
-        return build_period(splitter, rows, tried.graph.config, index) if index else latest()
-
+    built: dict[int, BuiltPeriod] = {}
     if job.holds_out:
-        graph = latest()[1] or graph  # the served model then never sees the calibration rows
+        built[0] = build_period(splitter, rows, graph.config, 0)
+        graph = built[0][1] or graph  # the served model then never sees the calibration rows
         tried = Range.whole(graph)
     learner = job.chosen.learner or config.untuned
     shape = describe_data(rows, splitter, config.graph, learner)
@@ -121,33 +113,21 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
     if is_blended and not shape.has_plugin_learner:  # whatever was once tuned without the blend
         learner = config.untuned.with_settings(**_FOR_THE_BLEND | config.fixed)
     elif job.chosen.learner is None and job.tunes and splitter.task == LATER:
-        reuses_graph = (
-            len(rows) > _LARGE_DATA and not splitter.hides_later_rows and not job.holds_out
-        )
-        learner = _tune(learner, job, tried.graph, latest() if reuses_graph else None, tried_fees)
+        reuses = len(rows) > _LARGE_DATA and not splitter.hides_later_rows and not job.holds_out
+        if reuses:
+            built[0] = build_period(splitter, rows, tried.graph.config, 0)
+        learner = _tune(learner, job, tried.graph, built[0] if reuses else None, tried_fees)
 
-    prices = item_prices(rows)
     trainer = PipelineTrainer(
-        learner=learner,
-        settings=settings,
-        splitter=splitter,
-        shape=shape,
-        fees=tried_fees,
-        seed=config.graph.seed,
-        tunes=job.tunes,
-        prices=None if prices is None else np.nan_to_num(prices),
-        variants=Variants.of(rows.table, rows.items),
+        learner, settings, splitter, shape, rows, tried.graph, tried_fees, job.tunes, job.calibrates
     )
-    backtest = trainer.backtest(period, tried.graph, job.calibrates)
-    latest.cache_clear()
+    pipeline, data, lists = trainer.train(graph, built)
     if rows.times is not None and not splitter.has_chances(splitter.task):
         notice(
             "Too few customers come back to measure what they take later, so their lists have no "
             "chances and no floor."
         )
-        backtest.lists.pop(LATER, None)  # hidden pairs say nothing about what comes next
-    data = make_training_data(graph, shape)
-    pipeline = trainer.finish(data, backtest)
+        lists.pop(LATER, None)  # hidden pairs say nothing about what comes next
     stopped = stopped_items(ratings)
     record = None
     if job.calibrates and job.calibrate_on is not None:
@@ -155,8 +135,7 @@ def _learn(graph: ItemGraph, job: FitJob) -> Implicit:
         record = record_file(pipeline, ratings, job.calibrate_on, offered)
     elif job.calibrates:
         source = "held out" if job.holds_out else "refit"
-        record = record_backtest(source, backtest.lists, splitter, shape)
-        record = tried.widen(record)
+        record = tried.widen(record_backtest(source, lists, splitter, shape))
     lifts = None if settings.preset == "fast" else lift_table(data)
     return Implicit(pipeline, record, fees, np.flatnonzero(stopped), lifts)
 
@@ -174,11 +153,7 @@ def _sort_by_user(ratings: Ratings) -> Ratings:
 
 
 def _tune(
-    start: Learner,
-    job: FitJob,
-    graph: ItemGraph,
-    reused: tuple[BacktestPeriod, ItemGraph | None] | None,
-    fees: Indices,
+    start: Learner, job: FitJob, graph: ItemGraph, reused: BuiltPeriod | None, fees: Indices
 ) -> Learner:
     """Tunes the learner's settings. Large data reuses the backtest's latest period and graph."""
     config = job.config

@@ -4,9 +4,10 @@ The pipeline is rebuilt on each period. What users took in it labels the candida
 have had before it. The same lists, scored out of sample, give the scorecard and calibrate floors.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.blas import limit_blas
 from cfgraph.base.errors import CfgraphError, listed
-from cfgraph.base.threads import parallel
+from cfgraph.base.threads import once, parallel
 from cfgraph.data.orders.availability import stopped_items
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.variants import Variants
@@ -50,13 +51,20 @@ from cfgraph.ranking.rules import SimpleRules
 from cfgraph.ranking.tasks import CART, LATER, NEXT, DataShape
 from cfgraph.ranking.training_data import TrainingData
 from cfgraph.ranking.unavailable import backtest_filter
+from cfgraph.ranking.value import item_prices
 
 _MAIN_GROUPS = {CART: "same_order", NEXT: "sequence"}  # that hold those tasks' main sources
 _PEER_WORK = 30_000  # entries that finding one user's peers may read
-
-
 _THOROUGH_DEPTH = 2.5  # times the candidates
 _LABELS_HALF_LIFE = 120  # days
+_TASKS_IN_WORDS = {
+    CART: "the rest of a cart",
+    NEXT: "the next item",
+    LATER: "what users take later",
+}
+
+# A period and the graph of its training rows, which is None if there are no such rows.
+BuiltPeriod = tuple[BacktestPeriod, ItemGraph | None]
 
 
 def keep_rounding_fixed(settings: PipelineSettings) -> AbstractContextManager[None]:
@@ -138,12 +146,14 @@ def refresh_pipeline(old: Pipeline, data: TrainingData, settings: PipelineSettin
             for group, _ in old.groups
         ]
         groups = tuple(PreparedGroup(group, group.tables(data) or {}) for group in kinds)
-    return replace(old, learner=drop_graph_cache(learner), further=tuple(further), groups=groups)
+    return _drop_graph_cache(replace(old, learner=learner, further=tuple(further), groups=groups))
 
 
-def drop_graph_cache(trained: TrainedLearner) -> TrainedLearner:
+def _drop_graph_cache(pipeline: Pipeline) -> Pipeline:
     """Frees what the graph cached for trying other settings, which serving does not need."""
-    return replace(trained, graph=replace(trained.graph))
+    return replace(
+        pipeline, learner=replace(pipeline.learner, graph=replace(pipeline.learner.graph))
+    )
 
 
 def _find_further_learners(settings: PipelineSettings) -> list[type[Learner]]:
@@ -171,12 +181,6 @@ _ORDER_BUDGETS = {
 _THOROUGH_BUDGET = TrainingBudget(1_500_000, BoostingSettings(500, 0.06))
 
 
-class Backtest(NamedTuple):
-    rerankers: dict[str, Reranker]
-    lists: dict[str, RecordedLists]  # by task
-    scorecard: tuple[ScorecardLine, ...]
-
-
 class _ReplayedFold(NamedTuple):
     """One fold of one period."""
 
@@ -185,27 +189,34 @@ class _ReplayedFold(NamedTuple):
     rules: list[RuleScores]
 
 
+class _Lesson(NamedTuple):
+    """What the folds of one task teach."""
+
+    task: str
+    reranker: Reranker | None
+    lists: RecordedLists
+    scorecard: list[ScorecardLine]
+
+
 def build_period(
     splitter: Splitter, ratings: Ratings, config: GraphConfig, index: int
-) -> tuple[BacktestPeriod, ItemGraph | None]:
-    """A period and the graph of its training rows, which is None if there are no such rows."""
+) -> BuiltPeriod:
     period = splitter.period(ratings, index, config.seed)
     return period, build_graph(period.train, config) if len(period.train) else None
 
 
 @dataclass(frozen=True, eq=False)
 class PipelineTrainer:
-    """Call `backtest` to train the re-rankers, and then `finish` for the pipeline to serve."""
-
     learner: Learner
     settings: PipelineSettings
     splitter: Splitter
     shape: DataShape
+    rows: Ratings  # that the periods are cut from
+    graph: ItemGraph  # over the same items
     fees: Indices
-    seed: int
     tunes: bool
-    prices: Floats | None = None  # with which dear items are candidates too
-    variants: Variants | None = None
+    # Whether to replay tasks without a re-ranker, for floors, and simple rules, for the scorecard.
+    records: bool = False
 
     @property
     def _tasks(self) -> tuple[str, str | None]:
@@ -234,65 +245,67 @@ class PipelineTrainer:
             return _THOROUGH_BUDGET
         return _ORDER_BUDGETS[task] if self.shape.is_about_orders(task) else _GRAPH_BUDGET
 
-    def finish(self, data: TrainingData, backtest: Backtest) -> Pipeline:
-        """Builds the pipeline on all rows, and attaches the backtest's re-rankers.
+    def train(
+        self, whole: ItemGraph, built: dict[int, BuiltPeriod]
+    ) -> tuple[Pipeline, TrainingData, dict[str, RecordedLists]]:
+        """The pipeline on the `whole` graph, its data, and the backtest's lists by task.
 
-        One that would only repeat the main source's order is dropped. A task about orders that had
-        no labels gets the blend at its prior weights.
+        Periods that are `built` already are taken out of it. A re-ranker that would only repeat the
+        main source's order is dropped. A task about orders that had no labels gets the blend at
+        its prior weights.
         """
-        rerankers = {
-            task: each
-            for task, each in backtest.rerankers.items()
-            if each.trees or each.has_chances or each.for_own or self.shape.is_about_orders(task)
-        }
-        unlabelled = [task for task in self.reranked if task not in backtest.rerankers]
-        unlabelled = list(filter(self.shape.is_about_orders, unlabelled))
-        pipeline = build_pipeline(
-            data, self.learner, self.settings, self._tasks, [*rerankers, *unlabelled]
-        )
+        rerankers = {}
+        lists = {}
+        scorecard: list[ScorecardLine] = []
+        unlabelled = list(filter(self.shape.is_about_orders, self.reranked))
+        for task, reranker, recorded, lines in parallel(self._conclude, self._replay(built)):
+            lists[task] = recorded
+            scorecard += lines
+            if reranker is None:
+                continue
+            if reranker.trees or reranker.has_chances or reranker.for_own or task in unlabelled:
+                rerankers[task] = reranker
+        unlabelled = [task for task in unlabelled if task not in rerankers]
+        data = make_training_data(whole, self.shape)
+        reranked = [*rerankers, *unlabelled]
+        pipeline = build_pipeline(data, self.learner, self.settings, self._tasks, reranked)
         for task in unlabelled:
             rerankers[task] = untrained_reranker(pipeline.plan(task).terms, self.has_repeats(task))
-        learner = drop_graph_cache(pipeline.learner)
-        return replace(pipeline, learner=learner, rerankers=rerankers, scorecard=backtest.scorecard)
+        pipeline = replace(pipeline, rerankers=rerankers, scorecard=tuple(scorecard))
+        return _drop_graph_cache(pipeline), data, lists
 
-    def backtest(
-        self,
-        period: Callable[[int], tuple[BacktestPeriod, ItemGraph | None]],
-        graph: ItemGraph,
-        records: bool,
-    ) -> Backtest:
-        """Replays every period, and trains each task's re-ranker on all its folds.
+    def _replay(self, built: dict[int, BuiltPeriod]) -> list[list[_ReplayedFold]]:
+        """For each task, its folds of all periods."""
 
-        With `records`, tasks without a re-ranker are replayed too, for their floors, and so are the
-        simple rules, for the scorecard.
-        """
-        indices = range(self.splitter.count if self.reranked or records else 0)
-        replayed = parallel(
-            lambda at: self._replay_period(*period(at), records), indices, "Backtesting"
-        )
-        folds = [fold for each in replayed for fold in each]
+        def replay(at: int) -> list[_ReplayedFold]:
+            known = built.pop(at, None)
+            return self._replay_period(
+                *known or build_period(self.splitter, self.rows, self.graph.config, at)
+            )
+
         by_task: dict[str, list[_ReplayedFold]] = {}
-        for fold in folds:
+        periods = range(self.splitter.count if self.reranked or self.records else 0)
+        for fold in chain.from_iterable(parallel(replay, periods, "Backtesting")):
             by_task.setdefault(fold.task, []).append(fold)
-        found = list(parallel(lambda own: self._conclude(own, graph), list(by_task.values())))
-        return Backtest(
-            rerankers={task: own for each in found for task, own in each.rerankers.items()},
-            lists={task: own for each in found for task, own in each.lists.items()},
-            scorecard=tuple(line for each in found for line in each.scorecard),
-        )
+        return list(by_task.values())
 
-    def _conclude(self, folds: list[_ReplayedFold], graph: ItemGraph) -> Backtest:
-        """What the folds of one task teach."""
+    def _conclude(self, folds: list[_ReplayedFold]) -> _Lesson:
         task = folds[0].task
         recorded = [fold.lists for fold in folds if isinstance(fold.lists, RecordedLists)]
         replays = [fold.lists for fold in folds if isinstance(fold.lists, FoldReplay)]
-        rerankers = {}
+        reranker = None
         if replays:
             growth = self._choose_budget(task).growth
             plan = TrainingPlan(
-                self.splitter.has_chances(task), self.has_repeats(task), growth, self.seed
+                self.splitter.has_chances(task),
+                self.has_repeats(task),
+                growth,
+                self.graph.config.seed,
             )
-            rerankers[task], recorded = train_and_validate(replays, plan, graph)
+            reranker, recorded = train_and_validate(replays, plan, self.graph)
+        is_random = task == LATER and not self.splitter.hides_later_rows
+        name = "items hidden at random" if is_random else _TASKS_IN_WORDS[task]
+        offered = ItemFilter(variants=Variants.of(self.rows.table, self.rows.items))
         lines = []
         for with_own in (False, True):
             parts = [
@@ -301,23 +314,20 @@ class PipelineTrainer:
                 for scores in fold.rules
                 if scores.with_own == with_own
             ]
-            lines.append(
-                compare(self._name_task(task), parts, graph, ItemFilter(variants=self.variants))
-            )
-        return Backtest(rerankers, {task: RecordedLists.join(recorded)}, tuple(filter(None, lines)))
+            lines.append(compare(name, parts, self.graph, offered))
+        return _Lesson(task, reranker, RecordedLists.join(recorded), list(filter(None, lines)))
 
-    def _name_task(self, task: str) -> str:
-        if task != LATER:
-            return {CART: "the rest of a cart", NEXT: "the next item"}[task]
-        return (
-            "what users take later" if self.splitter.hides_later_rows else "items hidden at random"
-        )
+    @once
+    def _prices(self) -> Floats | None:
+        """With which dear items are candidates too."""
+        prices = item_prices(self.rows)
+        return None if prices is None else np.nan_to_num(prices)
 
     def _replay_period(
-        self, period: BacktestPeriod, graph: ItemGraph | None, records: bool
+        self, period: BacktestPeriod, graph: ItemGraph | None
     ) -> list[_ReplayedFold]:
         folds = [fold.without_items(self.fees) for fold in period.folds if fold.size]
-        folds = [fold for fold in folds if records or fold.task in self.reranked]
+        folds = [fold for fold in folds if self.records or fold.task in self.reranked]
         if graph is None or not folds:
             return []
         tasks = {fold.task for fold in folds}
@@ -336,16 +346,13 @@ class PipelineTrainer:
                 continue
             is_first_of_task = all(each.task != fold.task for each in replayed)
             is_measured = self.splitter.has_chances(fold.task) or not self.shape.is_dated
-            is_scored = records and period.is_scored and is_first_of_task and is_measured
+            is_scored = self.records and period.is_scored and is_first_of_task and is_measured
             sampling = self._plan_sampling(period, fold)
             if sampling.has_chances:
-                own = replace(own, values=self.prices)
-            replay = replay_fold(pipeline, fold, own, sampling, self.seed)
-            replayed.append(
-                _ReplayedFold(
-                    fold.task, replay, score_rules(rules, validated, own) if is_scored else []
-                )
-            )
+                own = replace(own, values=self._prices)
+            replay = replay_fold(pipeline, fold, own, sampling, self.graph.config.seed)
+            scores = score_rules(rules, validated, own) if is_scored else []
+            replayed.append(_ReplayedFold(fold.task, replay, scores))
         return replayed
 
     def _plan_sampling(self, period: BacktestPeriod, fold: Fold) -> Sampling:
@@ -361,7 +368,7 @@ class PipelineTrainer:
             ids = period.train.users.texts
             # A guest has no id, and borrows one by their own number.
             keys = ids[np.where(fold.owner < GUESTS, (fold.owner - GUESTS) % len(ids), fold.owner)]
-            halves = (user_hash(keys, self.seed, "re-ranker") < 0.5).astype(int)
+            halves = (user_hash(keys, self.graph.config.seed, "re-ranker") < 0.5).astype(int)
         returning = sum(
             np.count_nonzero(f.truth.lengths) for f in period.folds if f.task == fold.task
         )
