@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfgraph.base.arrays import Indices
+from cfgraph.base.arrays import Flags, Indices
 from cfgraph.base.errors import CfgraphError
 from cfgraph.base.spelling import option
 from cfgraph.data.query.query import Query
@@ -20,7 +20,6 @@ from cfgraph.data.query.request import Levels, Request
 from cfgraph.data.reading.inputs import TableSource
 from cfgraph.evaluation.accuracy import measure_accuracy
 from cfgraph.evaluation.api import read_compared, tabulate
-from cfgraph.evaluation.report.uses import Use, measure_uses
 from cfgraph.evaluation.setup import Experiment
 from cfgraph.model.engine import Engine
 from cfgraph.model.fit.fit import fit
@@ -32,7 +31,16 @@ from cfgraph.model.model import Explicit, Implicit, Model
 from cfgraph.model.promises.lists import KNOWN, ListReplay
 from cfgraph.model.update.refresh import refresh
 from cfgraph.model.update.update import chosen_by
+from cfgraph.ranking.backtest.fold import Fold
+from cfgraph.ranking.backtest.replay import clustered_mean, replay
+from cfgraph.ranking.rules import SimpleRules
+from cfgraph.ranking.tasks import CART, NEXT
+from cfgraph.ranking.value import item_prices
 
+MAILING = "mailing"
+REPURCHASES = "mailing with repurchases"
+WIDGET = "cart widget"
+NEXT_CLICK = "next click"
 LIST_LENGTH = 10  # as `recommend` gives by default
 _SCORE = f"score {{}} (NDCG@{LIST_LENGTH}: 1 is a perfect list, 0 one without a hit)"
 # The claim and the caption of each `Measure`.
@@ -55,6 +63,32 @@ _FEWEST_LISTS = 250  # which measure a share to within about three points
 _MOST_LISTS = 2000  # and to within one
 _WORD = re.compile(r"[^\W\d_]{3,}")  # shorter ones are mostly units and particles
 _COMMON_WORD = 1 / 12  # of the titles: such a word, like "set", names no kind of product
+
+
+class Tally(NamedTuple):
+    hits: int  # lists of which an item was taken
+    worth: float  # of one unit of each such item. NaN without prices
+
+
+class Use(NamedTuple):
+    """How often lists for one purpose held what was taken, beside the best simple rule."""
+
+    name: str
+    lists: int
+    users: int  # who took anything. A guest's order counts as one
+    ours: Tally
+    rule: str
+    of_rule: Tally
+    lead_error: float  # the standard error of the difference in hits
+
+
+class Flaws(NamedTuple):
+    """What a merchandiser would object to on the lists. Shares are of all lists."""
+
+    repetitive: float  # half the list or more has one word in its titles
+    word: str  # the most usual such word
+    commonest: str  # the item that is on most lists
+    with_commonest: float
 
 
 class Measure(NamedTuple):
@@ -101,7 +135,7 @@ class Findings:
         self.chances = None  # for groups of listed items: chance, taken and its error
         if isinstance(main, ListReplay):
             with_repurchases = trial.query(tested, replace(request, include_seen=True))
-            self.uses = list(measure_uses(main, with_repurchases))
+            self.uses = list(_measure_uses(main, with_repurchases))
             self.days = main.days
             self.chances = _check_chances(main)
 
@@ -166,6 +200,51 @@ def _add_hidden_rows(tested: Model, experiment: Experiment) -> Model:
     return replace(model, learned=replace(model.learned, calibration=calibration))
 
 
+def _measure_uses(cases: ListReplay, with_repurchases: Query) -> Iterator[Use]:
+    rules = SimpleRules(cases.split.train)
+    for group, outcomes, *_ in cases.served:
+        fold = group.fold
+        if group.name == KNOWN:
+            name = MAILING
+        elif fold.task == NEXT:
+            name = NEXT_CLICK
+        elif fold.task == CART and group.gates:
+            name = WIDGET
+        else:
+            continue
+        # Whoever took nothing is a miss for every list, so they need no further lists.
+        has_come = fold.truth.lengths > 0
+        if not has_come.any():
+            continue
+        came = fold.where(has_come)
+        use = _compare_use(name, came, outcomes.items[has_come], rules, cases.query)
+        yield use._replace(lists=fold.size)
+        if name == MAILING and came.repeats().any():
+            lists = replay(cases.engine.ranker, came, with_repurchases).items
+            use = _compare_use(REPURCHASES, came, lists, rules, with_repurchases)
+            yield use._replace(lists=fold.size)
+
+
+def _compare_use(name: str, fold: Fold, lists: Indices, rules: SimpleRules, query: Query) -> Use:
+    prices = item_prices(rules.ratings)
+
+    def find_hits(listed: Indices) -> Flags:
+        return fold.hits(listed).sum(axis=1) > 0
+
+    def count(listed: Indices) -> Tally:
+        worth = np.nan if prices is None else np.nansum(prices[listed[fold.hits(listed)]])
+        return Tally(int(find_hits(listed).sum()), float(worth))
+
+    others = {
+        rule: rules.lists(score, fold.task, fold.users, query.filter, query.request.n)
+        for rule, score in rules.offered(fold.task, query.filter.include_seen).items()
+    }
+    best = max(others, key=lambda rule: find_hits(others[rule]).sum())
+    _, error = clustered_mean(1.0 * find_hits(lists) - find_hits(others[best]), fold.owner)
+    users = len(np.unique(fold.owner))
+    return Use(name, fold.size, users, count(lists), best, count(others[best]), error * fold.size)
+
+
 def _check_chances(cases: ListReplay) -> pd.DataFrame | None:
     if not (cases.served and cases.days >= _WHOLE_HORIZON * cases.engine.horizon):
         return None
@@ -186,15 +265,6 @@ def _choose_example_users(model: Model) -> Indices:
     by_length = open_[np.argsort(lengths[open_], kind="stable")]
     places = np.unique((np.array([0.1, 0.5, 0.9]) * len(by_length)).astype(int))
     return by_length[places[: len(by_length)]]
-
-
-class Flaws(NamedTuple):
-    """What a merchandiser would object to on the lists. Shares are of all lists."""
-
-    repetitive: float  # half the list or more has one word in its titles
-    word: str  # the most usual such word
-    commonest: str  # the item that is on most lists
-    with_commonest: float
 
 
 def _find_flaws(engine: Engine, sample: int) -> Flaws:

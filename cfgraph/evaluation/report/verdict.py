@@ -6,8 +6,17 @@ from typing import NamedTuple
 from cfgraph.base.errors import counted
 from cfgraph.evaluation.api import count_violated
 from cfgraph.evaluation.baselines import BASELINES
-from cfgraph.evaluation.report.findings import LIST_LENGTH, Findings, Measure, find_row
-from cfgraph.evaluation.report.uses import MAILING, NEXT_CLICK, REPURCHASES, WIDGET, Use
+from cfgraph.evaluation.report.findings import (
+    LIST_LENGTH,
+    MAILING,
+    NEXT_CLICK,
+    REPURCHASES,
+    WIDGET,
+    Findings,
+    Measure,
+    Use,
+    find_row,
+)
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
 from cfgraph.ranking.features.same_order import CONFIDENCE
