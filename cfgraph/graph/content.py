@@ -23,8 +23,14 @@ from cfgraph.base.arrays import (
 )
 from cfgraph.base.compiled import compiled
 from cfgraph.data.catalogue.offers import is_about_stock, list_prices
-from cfgraph.data.catalogue.table import ItemTable, as_texts, tags_of, take_cells
-from cfgraph.data.catalogue.words import is_prose, word_vectors
+from cfgraph.data.catalogue.table import (
+    ItemTable,
+    as_texts,
+    is_prose,
+    tags_of,
+    take_cells,
+    word_vectors,
+)
 from cfgraph.data.ids import Vocabulary
 from cfgraph.graph.cooccurrence.products import NOT_ITEMS, strongest_products
 from cfgraph.graph.kernel.backend import as_index

@@ -1,4 +1,4 @@
-"""The items that a model knows, and which are variants of one product. It holds no user's data."""
+"""The items that a model knows, with their variants, tags and words. It holds no user's data."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Flags, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, compact
 from cfgraph.base.memo import Memo
 from cfgraph.base.threads import once
 from cfgraph.data.ids import Vocabulary, id_text
@@ -24,6 +25,9 @@ _VARIANTS = "configurablevariations"
 _PARENT = re.compile(r"(parent|master)(product|item)?(id|sku|code|asin)?|postparent")
 _GROUP = re.compile(r"(url|product)?handle|g?itemgroupid|style(id|code|no|number)|productid")
 _NOBODY = ("", "0", "-", "null", "NULL", "none", "None", "N/A", "n/a")
+# Chinese and Japanese have no spaces, so there each character is a word.
+_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]{2,}"
+_TOPICS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,3 +186,35 @@ def _rows_named(ids: Array, cells: Array, columns: Mapping[str, Array]) -> Indic
         if own not in _NOBODY and keys[row] in (own, *_NOBODY)
     }
     return np.array([rows.get(key, -1) for key in keys], int)
+
+
+def word_vectors(texts: Sequence[str]) -> csr_array:
+    """TF-IDF, with rows of unit length."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    words = TfidfVectorizer(token_pattern=_WORD, strip_accents="unicode", sublinear_tf=True)
+    try:
+        return compact(words.fit_transform(texts))
+    except ValueError:  # no word at all
+        return compact(csr_array((len(texts), 1)))
+
+
+def topics(words: csr_array) -> Floats:
+    """The leading directions of the texts, at unit length."""
+    from sklearn.decomposition import TruncatedSVD
+
+    if words.shape[1] <= _TOPICS:
+        return words.toarray()
+    found = TruncatedSVD(min(_TOPICS, words.shape[0]), random_state=0).fit_transform(words)
+    return found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
+
+
+def is_prose(distinct: Sequence[str], rows: int) -> bool:
+    """Whether a column's cells are free text, and not categories."""
+    if any("|" in text or text.startswith(("['", '["', "[{")) for text in distinct[:200]):
+        return False
+    tags = [tag for text in distinct for tag in tags_of(text)]
+    if len(tags) > len(distinct) and len(set(tags)) <= len(tags) / 2:
+        return False  # tags recur in other lists, while the clauses of sentences do not
+    words = sum(len(text.split()) for text in distinct) / max(len(distinct), 1)
+    return words > 5 or (len(distinct) > 0.5 * rows and (words > 1.2 or rows > 20))

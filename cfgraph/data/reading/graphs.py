@@ -10,8 +10,7 @@ from cfgraph.base.arrays import Floats, Indices
 from cfgraph.base.errors import CfgraphError, quoted
 from cfgraph.base.memory import require_memory
 from cfgraph.base.notices import notice
-from cfgraph.data.catalogue.table import tags_of
-from cfgraph.data.catalogue.words import is_prose, topics, word_vectors
+from cfgraph.data.catalogue.table import is_prose, tags_of, topics, word_vectors
 from cfgraph.data.formats.names import simplified
 from cfgraph.data.formats.options import ReadOptions
 from cfgraph.data.formats.recognition import read_table
