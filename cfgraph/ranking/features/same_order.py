@@ -19,7 +19,6 @@ EVIDENCE_GATE = "log_evidence"
 LINK_FEATURES = ("best_confidence", "best_lift", "share_of_lines_linked", "mean_root_confidence")
 _FEATURES = (EVIDENCE_GATE, "popularity_by_evidence", "log_lines", *LINK_FEATURES)
 _HALF_LIFE = 120.0  # days, of an order's weight
-_POPULAR_DISCOUNT = 0.25  # in choosing the links to keep, or all would lead to best-sellers
 PRIOR_ORDERS = 3.0  # an item in fewer orders than this says little beyond what is popular
 _USUAL_LOG_EVIDENCE = 2.0  # about six items or orders, at which the gate does nothing
 _TIE_BREAK = 1e-6
@@ -78,7 +77,7 @@ def confidence(orders: OrderTable) -> tuple[csr_array, Floats]:
     if times is not None:
         weights *= 0.5 ** ((times.max(initial=0) - times) / DAY / _HALF_LIFE)
     totals = weights @ held + PRIOR_ORDERS
-    links = together(held, weights, LINKS, totals**-_POPULAR_DISCOUNT, backed)
+    links = together(held, weights, LINKS, np.ones(len(totals)), backed)
     links.data /= totals[row_of_entries(links.indptr)]
     return links, totals
 
