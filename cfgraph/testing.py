@@ -15,7 +15,7 @@ from cfgraph.data.histories import Histories, History
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.reading.read import read_ratings
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.item_graph import GraphConfig
+from cfgraph.graph.item_graph import GraphRecipe
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor
 from cfgraph.learners.registry import registry
@@ -61,7 +61,7 @@ class LearnerTests:
         """On those of these kinds of feedback that the learner takes."""
         kind = registry.find(Learner, self.learner)
         for feedback, seed in product(sorted(kinds & set(kind.feedback)), range(seeds)):
-            graph = build_graph(_shop(feedback, items, seed), GraphConfig())
+            graph = build_graph(_shop(feedback, items, seed), GraphRecipe())
             yield TrainedLearner.of(graph, kind(**self.settings))
 
     def _tasks(

@@ -13,7 +13,7 @@ from cfgraph.bounds.proved.references import References
 from cfgraph.bounds.proved.transductive import Evidence, ProvedBounds
 from cfgraph.data.histories import Histories, History
 from cfgraph.graph.building import build_graph, with_parts
-from cfgraph.graph.item_graph import GraphConfig, GraphSettings
+from cfgraph.graph.item_graph import GraphRecipe, GraphSettings
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.predict.user import UserPredictor, left_out
 from cfgraph.learners.registry import registry
@@ -58,7 +58,7 @@ def frame_of(matrix):
 def graph_of(matrix, feedback="ratings", **settings):
     scale = None if feedback == "interactions" else (1, 5)
     ratings = read_ratings(csr_array(matrix), feedback=feedback, scale=scale)
-    graph = build_graph(ratings, GraphConfig(GraphSettings(**settings)))
+    graph = build_graph(ratings, GraphRecipe(GraphSettings(**settings)))
     return with_parts(graph, ["kernel", "neighbours"])
 
 

@@ -11,7 +11,7 @@ from cfgraph.base.memory import memory_limit
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.graph.builders import build_similarity
-from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.graph.item_graph import GraphRecipe, ItemGraph
 from cfgraph.graph.kernel.backend import KernelBackend
 from cfgraph.graph.kernel.exact import BYTES_PER_CELL, DenseBackend, SparseBackend
 from cfgraph.graph.kernel.lowrank import LowRankBackend
@@ -34,7 +34,7 @@ _SEASON_IN_HALF_LIVES = 3.0
 
 def build_graph(
     rows: TrainingRows | Ratings,
-    config: GraphConfig,
+    config: GraphRecipe,
     similarity: ItemSimilarity | None = None,
     centring: Centring | None = None,
 ) -> ItemGraph:

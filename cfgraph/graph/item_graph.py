@@ -45,7 +45,7 @@ class GraphSettings:
 
 
 @dataclass(frozen=True, eq=False)
-class GraphConfig:
+class GraphRecipe:
     settings: GraphSettings = GraphSettings()
     builder: GraphBuilder | None = None  # None is the built-in recipe
     supplied: ItemSimilarity | None = None
@@ -66,7 +66,7 @@ class GraphConfig:
 class ItemGraph:
     """`build_graph` makes one. The kernel and the neighbours are there if a learner needs them."""
 
-    config: GraphConfig
+    config: GraphRecipe
     feedback: Feedback
     source: TrainingRows | None  # None once nothing will read the rows again
     moments: Moments

@@ -75,6 +75,8 @@ class Engine:
 
     ranker: Ranker
     guarantees: Guarantees
+    takes_baskets = False  # whether a history is bare items, so that several can share a request
+    has_quick_reasons = False  # from a table, and not from a solve for each
     _completed_per_job = 8 * _PREDICTED_PER_JOB  # users
 
     def __new__(cls, model: Model) -> "Engine":
@@ -269,6 +271,12 @@ class Engine:
         """One user's predictions without intervals, as host libraries ask for them."""
         raise CfgraphError("Interactions have no ratings to predict.")
 
+    def predictors_to_ask_about(self) -> Predictors:
+        raise CfgraphError(
+            "Questions check predicted ratings, and this model is of purchases or clicks. Fit one "
+            "on ratings or likes, or use `certify` alone for its floors."
+        )
+
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         """What one user's list is ranked by, for the given items."""
         return self.ranker.scores(user, items)
@@ -401,6 +409,13 @@ class RatingsEngine(Engine):
     def ratings(self, user: UserBatch, items: Indices) -> Floats:
         return next(self.guarantees.served.each(user)).predict(items)
 
+    def predictors_to_ask_about(self) -> Predictors:
+        if not self.model.graph.scale.width:
+            raise CfgraphError(
+                f"All the ratings are equal, so their scale is unknown. Fit with {option('scale')}."
+            )
+        return self.guarantees.served
+
     def explain(self, user: UserBatch, item: int) -> list[Part]:
         return explain_prediction(next(self.guarantees.served.each(user)), item)
 
@@ -410,6 +425,8 @@ class InteractionsEngine(Engine):
 
     ranker: ImplicitRanker
     guarantees: ImplicitGuarantees
+    takes_baskets = True
+    has_quick_reasons = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from cfgraph.data.feedback import Feedback
 from cfgraph.data.histories import Histories
 from cfgraph.data.ratings import Ratings
 from cfgraph.data.users import Users
-from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.graph.item_graph import GraphRecipe, ItemGraph
 from cfgraph.learners.predict.correction import Correction
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.model.recent import Bookmark
@@ -35,7 +35,7 @@ class FitConfig:
     fixed: dict[str, Any]  # the learner's settings that are not to be tuned
     relevance: dict[str, Any] = field(default_factory=dict)  # the same for the affinity of ratings
     pipeline: PipelineSettings = PipelineSettings()  # noqa: RUF009
-    graph: GraphConfig
+    graph: GraphRecipe
     select: str
     calibrate: bool
     refit: bool
@@ -61,10 +61,16 @@ class Explicit:
     references: References
     choices: int  # the size of the grid that the settings were chosen from
     memo: Memo = field(default_factory=Memo, init=False)  # what is built on first use
+    reads_orders = False
 
     @property
     def affinity(self) -> TrainedLearner:
         return self.pipeline.learner
+
+    def describe_settings(self, of_pipeline: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Under the names by which a fit takes them."""
+        relevance = of_pipeline | asdict(self.affinity.learner.settings)
+        return {"settings": asdict(self.trained.learner.settings), "relevance": relevance}
 
     def with_trained(self, trained: TrainedLearner) -> "Explicit":
         return replace(self, trained=trained)
@@ -84,6 +90,13 @@ class Implicit:
     @property
     def trained(self) -> TrainedLearner:
         return self.pipeline.learner
+
+    @property
+    def reads_orders(self) -> bool:
+        return bool(self.pipeline.groups)
+
+    def describe_settings(self, of_pipeline: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        return {"settings": of_pipeline | asdict(self.trained.learner.settings)}
 
     def with_trained(self, trained: TrainedLearner) -> "Implicit":
         return replace(self, pipeline=replace(self.pipeline, learner=trained))
@@ -118,10 +131,8 @@ class Model:
     @classmethod
     def of(cls, ratings: Ratings, config: FitConfig, learned: Explicit | Implicit) -> "Model":
         catalogue = Catalogue(ratings.items, dict(ratings.titles), ratings.table)
-        by_order = bool(learned.pipeline.groups) and (
-            ratings.events is not None or not len(ratings)
-        )
-        users = Users(ratings, by_order and not ratings.is_explicit)
+        has_orders = ratings.events is not None or not len(ratings)
+        users = Users(ratings, has_orders and learned.reads_orders)
         training = Training.describe(ratings)
         return cls(
             catalogue=catalogue, users=users, config=config, learned=learned, training=training

@@ -44,7 +44,7 @@ def recommend(served: Served, body: bodies.Recommend) -> bytes:
 
 def recommend_each(served: Served, group: Sequence[bodies.Recommend]) -> list[bytes]:
     """What `recommend` gives each of several bodies that differ only in their basket."""
-    if len(group) == 1 or served.engine.model.feedback.is_explicit:
+    if len(group) == 1 or not served.engine.takes_baskets:
         return [recommend(served, body) for body in group]
     baskets = Baskets([body.history or [] for body in group])
     query = resolve(served.engine, served.request(**group[0].options | {"history": baskets}))

@@ -62,8 +62,8 @@ def _is_quick(served: Served, body: Recommend) -> bool:
         return False
     if isinstance(body.where, list) and len(body.where) > _QUICK_RULES:
         return False
-    if body.because and served.engine.model.feedback.is_explicit:
-        return False  # each reason is a solve of its own
+    if body.because and not served.engine.has_quick_reasons:
+        return False
     entries = len(body.history or ())
     if body.named is not None:
         if len(body.named) > 1:

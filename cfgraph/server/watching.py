@@ -125,7 +125,7 @@ def _open_warm(path: str) -> Served:
 def _popular_history(served: Served, length: int) -> Any:
     model = served.engine.model
     items = model.catalogue.ids.texts[model.graph.moments.support.argsort()[-length:]].tolist()
-    if not model.feedback.is_explicit:
+    if served.engine.takes_baskets:
         return items
     return dict.fromkeys(items, (model.feedback.stars or model.graph.scale).high)
 

@@ -11,7 +11,7 @@ from cfgraph import Recommender, read_ratings
 from cfgraph.bounds.formulas.losses import measure
 from cfgraph.bounds.proved import transductive
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.item_graph import GraphConfig
+from cfgraph.graph.item_graph import GraphRecipe
 from cfgraph.learners.ltr.ltr import LTR
 from cfgraph.plugin import GraphBuilder
 from tests.support import (
@@ -160,7 +160,7 @@ def users_of(ratings, rows, known):
 
 def as_new_users(ratings, chosen, name):
     """The learner on everyone else, and the chosen users over the items that it knows."""
-    graph = build_graph(ratings.without_users(chosen), GraphConfig())
+    graph = build_graph(ratings.without_users(chosen), GraphRecipe())
     return fitted_on(graph, name), users_of(
         ratings, np.flatnonzero(chosen), graph.moments.support > 0
     )

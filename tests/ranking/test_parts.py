@@ -20,7 +20,7 @@ from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.rows import Rows
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
-from cfgraph.graph.item_graph import GraphConfig
+from cfgraph.graph.item_graph import GraphRecipe
 from cfgraph.learners.diffusion.local_ridge import local_ridge
 from cfgraph.model.fit.pipeline import build_pipeline, describe_data, make_training_data
 from cfgraph.ranking.backtest.splitter import ByHiddenPairs
@@ -278,7 +278,7 @@ def test_the_directed_graph_sums_one_over_the_distance():
         for (at, first), (later, second) in combinations(enumerate(items), 2):
             if later - at <= 20 and first != second:
                 follows[first, second] += 1 / (later - at)
-    graph = DirectedGraph.of(read_ratings(rows, ordered=True), GraphConfig())
+    graph = DirectedGraph.of(read_ratings(rows, ordered=True), GraphRecipe())
     roots = np.sqrt(np.bincount(rows["item"]) + 20)[:, None]
     assert graph.forward.toarray() == pytest.approx(follows / roots, rel=1e-4)
     assert graph.both_ways.toarray() == pytest.approx((follows + follows.T / 2) / roots, rel=1e-4)
@@ -290,8 +290,8 @@ def test_unsold_items_have_no_direction_and_move_no_other():
     ratings = read_ratings(rows, ordered=True)
     catalogue = read_ratings(pd.DataFrame({"user": 0, "item": range(300)})).items
     wider = ratings.renumbered(ratings.users, np.arange(12), catalogue, np.arange(40))
-    basis = DirectedGraph.of(wider, GraphConfig()).basis
-    assert basis[:40] == pytest.approx(DirectedGraph.of(ratings, GraphConfig()).basis)
+    basis = DirectedGraph.of(wider, GraphRecipe()).basis
+    assert basis[:40] == pytest.approx(DirectedGraph.of(ratings, GraphRecipe()).basis)
     assert not basis[40:].any()
 
 

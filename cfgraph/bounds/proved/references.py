@@ -19,7 +19,7 @@ from cfgraph.bounds.formulas.stability import Gap, gap_between
 from cfgraph.data.histories import Histories, History
 from cfgraph.data.scale import Scale
 from cfgraph.graph.building import build_graph, with_parts
-from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.graph.item_graph import GraphRecipe, ItemGraph
 from cfgraph.graph.kernel.backend import LeftOut
 from cfgraph.graph.view import GraphView
 from cfgraph.learners.predict.leave_out import (
@@ -263,7 +263,7 @@ def _raw_graph(graph: ItemGraph) -> ItemGraph:
 def _exact_ridge(graph: ItemGraph) -> TrainedLearner:
     """It has no settings to choose and no factors to find: it only indexes the rows by item."""
     if "kernel" not in graph.exact_parts:  # a builder's similarity has seen every user
-        config = GraphConfig(seed=graph.config.seed, content=graph.config.content)
+        config = GraphRecipe(seed=graph.config.seed, content=graph.config.content)
         graph = _raw_graph(replace(graph, config=config, similarity=None))
     elif graph.backend is None or not graph.moments.centring.is_raw:
         graph = _raw_graph(graph)

@@ -44,7 +44,7 @@ def stopped_items(ratings: Ratings, sold_to_users: Sequence[DailySales] | None =
     `sold_to_users` stands for the users' rows where `ratings` holds only a sample of them.
     """
     stopped = np.zeros(len(ratings.items), bool)
-    if ratings.is_explicit or ratings.times is None or not len(ratings):
+    if ratings.times is None or not len(ratings):
         return stopped
     parts = list(sold_to_users or [DailySales.of(ratings.rows())])
     if ratings.guests is not None and ratings.guests.time is not None:

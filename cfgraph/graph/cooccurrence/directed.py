@@ -11,7 +11,7 @@ from cfgraph.data.ratings import Ratings
 from cfgraph.data.times import DAY
 from cfgraph.graph.cooccurrence.backing import backed_by_owners
 from cfgraph.graph.cooccurrence.spectrum import leading_spectrum
-from cfgraph.graph.item_graph import GraphConfig
+from cfgraph.graph.item_graph import GraphRecipe
 from cfgraph.graph.kernel.similarity import strongest_entries
 from cfgraph.graph.rows import ShardSet
 
@@ -40,7 +40,7 @@ class DirectedGraph(NamedTuple):
     repeat_share: float  # of the rows, whose user had the item before
 
     @classmethod
-    def of(cls, ratings: Ratings, config: GraphConfig) -> "DirectedGraph":
+    def of(cls, ratings: Ratings, config: GraphRecipe) -> "DirectedGraph":
         size = len(ratings.items)
         rows = ratings.rows()
         sequences = in_orders(rows, len(ratings.users))

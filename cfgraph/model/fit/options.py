@@ -7,7 +7,7 @@ from typing import Any
 from cfgraph.base.errors import CfgraphError, listed
 from cfgraph.base.settings import make_settings
 from cfgraph.base.spelling import option
-from cfgraph.graph.item_graph import GraphConfig, GraphSettings
+from cfgraph.graph.item_graph import GraphRecipe, GraphSettings
 from cfgraph.learners.registry import DEFAULT_GRAPH, default_learner, registry
 from cfgraph.model.fit.declared import FitOptions, GraphChoice
 from cfgraph.model.model import FitConfig, Model
@@ -143,12 +143,12 @@ def _convert_settings(kind: type[Learner], given: Mapping[str, Any]) -> dict[str
     return {key: getattr(settings, key) for key in given}
 
 
-def _make_graph_config(graph: GraphChoice, settings: Mapping[str, Any], seed: int) -> GraphConfig:
+def _make_graph_config(graph: GraphChoice, settings: Mapping[str, Any], seed: int) -> GraphRecipe:
     kind = registry.find(GraphBuilder, graph)
     builders = _list_settings(kind.Settings)
     common = {key: value for key, value in settings.items() if key not in builders}
     builder = kind(**{key: value for key, value in settings.items() if key in builders})
-    return GraphConfig(
+    return GraphRecipe(
         settings=make_settings(GraphSettings, common, "the graph"),
         builder=None if kind.name == DEFAULT_GRAPH else builder,
         seed=seed,

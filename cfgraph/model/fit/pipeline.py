@@ -21,7 +21,7 @@ from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.variants import Variants
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import build_graph
-from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.graph.item_graph import GraphRecipe, ItemGraph
 from cfgraph.learners.predict.leave_out import sample_of, user_hash
 from cfgraph.learners.predict.trained import TrainedLearner
 from cfgraph.learners.registry import registry
@@ -76,7 +76,7 @@ def keep_rounding_fixed(settings: PipelineSettings) -> AbstractContextManager[No
 
 
 def describe_data(
-    ratings: Ratings, splitter: Splitter, config: GraphConfig, learner: Learner
+    ratings: Ratings, splitter: Splitter, config: GraphRecipe, learner: Learner
 ) -> DataShape:
     """Settles what kind of log this is, which decides the sources and features."""
     users = int(ratings.has_entries.sum())
@@ -199,7 +199,7 @@ class _Lesson(NamedTuple):
 
 
 def build_period(
-    splitter: Splitter, ratings: Ratings, config: GraphConfig, index: int
+    splitter: Splitter, ratings: Ratings, config: GraphRecipe, index: int
 ) -> BuiltPeriod:
     period = splitter.period(ratings, index, config.seed)
     return period, build_graph(period.train, config) if len(period.train) else None

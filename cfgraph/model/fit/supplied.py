@@ -22,7 +22,7 @@ from cfgraph.data.reading.item_changes import merge_items, replace_items
 from cfgraph.data.reading.item_table import read_item_changes, read_item_table
 from cfgraph.graph.builders import as_edges
 from cfgraph.graph.content import Content, signal_columns
-from cfgraph.graph.item_graph import GraphConfig
+from cfgraph.graph.item_graph import GraphRecipe
 from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.graph.rows import Shard, ShardSet, TrainingRows
 
@@ -134,7 +134,7 @@ class Supplied(NamedTuple):
 
 
 def read_supplied(
-    config: GraphConfig,
+    config: GraphRecipe,
     edges: GraphSource | None,
     similarity: GraphSource | None,
     features: GraphSource | None,
@@ -153,7 +153,7 @@ def read_supplied(
     return Supplied(items, ItemSimilarity("points", points))
 
 
-def supplied_of(config: GraphConfig, items: Vocabulary) -> Supplied | None:
+def supplied_of(config: GraphRecipe, items: Vocabulary) -> Supplied | None:
     """What `joined` was given."""
     if config.supplied is None or config.declared is None:
         return None
@@ -169,8 +169,8 @@ def _select_items(items: Vocabulary, whole: ItemSimilarity, kept: Indices) -> Su
 
 
 def joined(
-    ratings: Ratings, config: GraphConfig, supplied: Supplied | None
-) -> tuple[Ratings, GraphConfig]:
+    ratings: Ratings, config: GraphRecipe, supplied: Supplied | None
+) -> tuple[Ratings, GraphRecipe]:
     """With the items of the catalogue and the supplied graph, even if nobody has them."""
     if ratings.table is not None:
         items, own, _ = ratings.items.union(ratings.table.items)
@@ -184,8 +184,8 @@ def joined(
 
 
 def with_content(
-    config: GraphConfig, ratings: Ratings, shards: ShardSet | None = None
-) -> GraphConfig:
+    config: GraphRecipe, ratings: Ratings, shards: ShardSet | None = None
+) -> GraphRecipe:
     """`shards` hold the rows, where `ratings` has only their ids."""
     if ratings.table is None:
         return replace(config, content=None)
@@ -199,8 +199,8 @@ def _count_entries(shard: Shard) -> Indices:
 
 
 def _join_graph(
-    ratings: Ratings, config: GraphConfig, supplied: Supplied
-) -> tuple[Ratings, GraphConfig]:
+    ratings: Ratings, config: GraphRecipe, supplied: Supplied
+) -> tuple[Ratings, GraphRecipe]:
     items, rated, listed = ratings.items.union(supplied.items)
     declared = np.zeros(len(items), bool)
     declared[listed] = True

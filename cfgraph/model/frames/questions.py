@@ -16,8 +16,7 @@ from cfgraph.bounds.bound import Bound
 from cfgraph.bounds.proved.asked import Questions, draw_questions, population_bounds, user_bounds
 from cfgraph.data.query.query import Query
 from cfgraph.data.query.request import Request
-from cfgraph.learners.predict.user import Predictors
-from cfgraph.model.engine import Engine, RatingsEngine
+from cfgraph.model.engine import Engine
 from cfgraph.model.frames.bounds import check_kinds, tabulate_bounds
 from cfgraph.model.frames.columns import add_titles, number_ranks, user_column
 from cfgraph.model.frames.sheet import Row, Terms, read_answers, seals, write_terms
@@ -33,7 +32,7 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
         require_count("top", top)
     each = zip(
         users.keys,
-        _make_predictors(engine).each(users),
+        engine.predictors_to_ask_about().each(users),
         _make_pools(engine, query, top),
         strict=True,
     )
@@ -72,20 +71,6 @@ def questions(engine: Engine, query: Query, top: int | None = None) -> pd.DataFr
     )
 
 
-def _make_predictors(engine: Engine) -> Predictors:
-    model = engine.model
-    if not isinstance(engine, RatingsEngine):
-        raise CfgraphError(
-            "Questions check predicted ratings, and this model is of purchases or clicks. Fit one "
-            "on ratings or likes, or use `certify` alone for its floors."
-        )
-    if not model.graph.scale.width:
-        raise CfgraphError(
-            f"All the ratings are equal, so their scale is unknown. Fit with {option('scale')}."
-        )
-    return engine.guarantees.served
-
-
 def _make_pools(engine: Engine, query: Query, top: int | None) -> Iterator[Indices]:
     size = engine.model.graph.size
     if top is not None:
@@ -107,7 +92,7 @@ def certify_answers(
 ) -> pd.DataFrame:
     """`certify`'s rows for a sheet with ratings. Each user repeats the population's."""
     _require_nothing_else(request, check_kinds(kinds, scope))
-    _make_predictors(engine)
+    engine.predictors_to_ask_about()
     delta = request.levels.delta
     labels, everyone = read_answers(answers, engine.model, request.reading)
     shared = list(population_bounds(everyone, delta)) if scope in (None, "population") else []

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from cfgraph.bounds.bound import REFITTED
 from cfgraph.learners.registry import DEFAULT_GRAPH
-from cfgraph.model.model import Explicit, Model
+from cfgraph.model.model import Model
 from cfgraph.ranking.pipeline import Pipeline
 from cfgraph.shop.floors.record import HitRecord
 
@@ -17,17 +17,9 @@ _SHOWN_FEATURES = 8
 
 
 def summary(model: Model) -> dict[str, Any]:
-    learner = model.learner
     record = model.learned.calibration
-    facts: dict[str, Any] = model.ratings.summary() | {
-        "learner": learner.name,
-        "settings": asdict(learner.settings),
-    }
-    of_pipeline = asdict(model.config.pipeline)
-    if isinstance(model.learned, Explicit):
-        facts["relevance"] = of_pipeline | asdict(model.learned.affinity.learner.settings)
-    else:
-        facts["settings"] = of_pipeline | facts["settings"]
+    facts = model.ratings.summary() | {"learner": model.learner.name}
+    facts |= model.learned.describe_settings(asdict(model.config.pipeline))
     pipeline = model.learned.pipeline
     calibration = record and {
         "source": record.source,

@@ -12,7 +12,7 @@ from cfgraph.bounds.formulas.losses import METRICS
 from cfgraph.data.lines import Lines
 from cfgraph.data.ratings import ASIDE, Ratings
 from cfgraph.data.rows import Rows
-from cfgraph.graph.item_graph import GraphConfig
+from cfgraph.graph.item_graph import GraphRecipe
 from cfgraph.graph.kernel.lowrank import LowRankBackend
 from cfgraph.graph.kernel.similarity import ItemSimilarity
 from cfgraph.learners.predict.correction import TRAITS, Correction
@@ -118,7 +118,7 @@ def _check_similarity(similarity: ItemSimilarity | None, size: int) -> None:
         _check_array("similarity", similarity.data, "f", size, None)
 
 
-def check_config(config: GraphConfig, size: int) -> None:
+def check_config(config: GraphRecipe, size: int) -> None:
     _check_similarity(config.supplied, size)
     if config.declared is not None:
         _check_array("supplied graph", config.declared, "b", size)

@@ -13,7 +13,7 @@ from cfgraph.bounds.proved.references import References
 from cfgraph.data.feedback import INTERACTIONS, Feedback
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.building import with_parts
-from cfgraph.graph.item_graph import GraphConfig, ItemGraph
+from cfgraph.graph.item_graph import GraphRecipe, ItemGraph
 from cfgraph.graph.kernel.backend import KernelBackend, LeftOut, Weights
 from cfgraph.graph.kernel.exact import DenseBackend
 from cfgraph.graph.kernel.kernel import Kernel
@@ -84,7 +84,7 @@ def model_of(tree: Tree) -> Model:
     ratings = decode(Ratings, tree)
     checks.check_ratings(ratings)
     size = len(ratings.items)
-    graph = decode(GraphConfig, tree["graph"])
+    graph = decode(GraphRecipe, tree["graph"])
     checks.check_config(graph, size)
     rows = TrainingRows.of(_read_rows_in_graph(tree, ratings))
     learned: Explicit | Implicit
@@ -123,7 +123,7 @@ def _read_rows_in_graph(tree: Tree, ratings: Ratings) -> Ratings:
 
 
 def _read_pipeline(
-    tree: Tree, config: GraphConfig, feedback: Feedback, size: int, rows: TrainingRows | None
+    tree: Tree, config: GraphRecipe, feedback: Feedback, size: int, rows: TrainingRows | None
 ) -> Pipeline:
     trees = [tree["learner"], *tree["further"]]
     learner, *further = (_read_trained(each, config, feedback, size, rows) for each in trees)
@@ -138,7 +138,7 @@ def _find_group(name: str, learner: TrainedLearner) -> FeatureGroup:
 
 
 def _read_trained(
-    tree: Tree, config: GraphConfig, feedback: Feedback, size: int, rows: TrainingRows | None
+    tree: Tree, config: GraphRecipe, feedback: Feedback, size: int, rows: TrainingRows | None
 ) -> TrainedLearner:
     checks.check_sums(tree["item_sums"], tree["overall_sums"], tree["pair_sums"], size)
     moments = decode(Moments, tree, scale=feedback.scale)

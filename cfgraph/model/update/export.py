@@ -52,7 +52,7 @@ def export_model(model: Model, levels: Levels) -> Model:
     return replace(
         fitted,
         catalogue=replace(fitted.catalogue, titles=titles),
-        users=Users(empty, bool(learned.pipeline.groups) and not empty.is_explicit),
+        users=Users(empty, learned.reads_orders),
         learned=learned,
         links=Engine(fitted).similar_items.to_keep(),
     )
