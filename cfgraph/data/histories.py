@@ -14,9 +14,10 @@ from cfgraph.base.arrays import (
     pointers,
     row_of_entries,
 )
+from cfgraph.base.compiled import compiled
 from cfgraph.base.ragged import filter_entries, take_rows
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.rows import STRONGEST, Rows
+from cfgraph.data.rows import LATEST, STRONGEST, Rows
 
 
 class History(NamedTuple):
@@ -98,20 +99,34 @@ def merged(rows: Rows, size: int, add: int) -> Histories:
     """Rows as histories. Repeats add up, or else the last one that has a rating wins."""
     user, items, values, times, _ = rows
     order = np.lexsort((~np.isnan(values), items, user))
-    user, items, values = user[order], items[order], values[order]
-    times = None if times is None else times[order]
-    last = np.ones(len(user), bool)
-    last[:-1] = (user[1:] != user[:-1]) | (items[1:] != items[:-1])
-    if not last.all():
-        starts = np.flatnonzero(np.append(True, last[:-1]))
-        times = None if times is None else np.maximum.reduceat(times, starts)
-        if add == STRONGEST:
-            sums = np.add.reduceat(values * (values >= 1), starts)
-            values = np.maximum(sums, np.maximum.reduceat(values, starts))
-        else:
-            values = np.add.reduceat(values, starts) if add else values[last]
-    indptr = user[last].searchsorted(np.arange(size + 1)).astype(np.int32)
-    return Histories(indptr, items[last].astype(np.int32), values, times)
+    keys = (user.astype(np.int64) << 32) + items
+    dates = np.zeros(len(order), np.int64) if times is None else times[order]
+    indptr, items, values, dates = _merge(keys[order], values[order], dates, size, int(add))
+    return Histories(indptr, items, values, None if times is None else dates)
+
+
+@compiled
+def _merge(keys: Array, values: Array, times: Array, size: int, add: int) -> tuple[Array, ...]:
+    """Of sorted rows. It writes over their values and times."""
+    indptr = np.zeros(size + 1, np.int32)
+    items = np.empty(len(keys), np.int32)
+    last = -1
+    for row in range(len(keys)):
+        value = values[row]
+        if not row or keys[row] != keys[row - 1]:
+            last += 1
+            items[last] = keys[row] & 0xFFFFFFFF
+            indptr[(keys[row] >> 32) + 1] += 1
+            times[last] = times[row]
+        elif add == STRONGEST and min(value, values[last]) < 1:
+            value = max(value, values[last])
+        elif add != LATEST:
+            value += values[last]
+        values[last] = value
+        times[last] = max(times[last], times[row])
+    for user in range(size):
+        indptr[user + 1] += indptr[user]
+    return indptr, items[: last + 1], values[: last + 1], times[: last + 1]
 
 
 def holds(histories: Histories, users: Indices, items: Indices) -> Flags:

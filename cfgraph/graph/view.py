@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from cfgraph.base.arrays import Floats, Indices, keep_entries
 from cfgraph.base.errors import PluginError
-from cfgraph.base.threads import once
+from cfgraph.base.threads import lazily
 from cfgraph.data.scale import Scale
 from cfgraph.graph.cooccurrence.interactions import Interactions
 from cfgraph.graph.forest import Forest
@@ -40,12 +40,12 @@ class GraphView:
             raise PluginError(f"The learner reads the graph's {part}: add '{part}' to its `needs`.")
         return self._graph
 
-    @once
+    @lazily
     def _moments(self) -> Moments:
         moments = self._graph.moments
         return moments if self._user is None else moments.without(*self._user[1:])
 
-    @once
+    @lazily
     def _in_catalogue(self) -> np.ndarray:
         rated, declared = self._moments.support > 0, self._graph.config.listed
         return rated if declared is None else rated | declared

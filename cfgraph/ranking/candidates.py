@@ -8,7 +8,8 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, row_of_entries
 from cfgraph.base.compiled import compiled
-from cfgraph.base.ragged import filter_entries
+
+_ALL = np.zeros(0, bool)  # in place of a flag for each candidate
 
 
 class FeatureRows(NamedTuple):
@@ -56,12 +57,14 @@ class Candidates(NamedTuple):
     def users(self) -> Indices:
         return row_of_entries(self.indptr)
 
-    def best(self, scores: Floats, n: int, support: Floats, among: Flags | None = None) -> Indices:
-        """users × n: the positions of each user's best, padded with -1. Ties as in `top_n`."""
-        if among is not None:
-            places = filter_entries(self, among).best(scores[among], n, support)
-            return np.append(np.flatnonzero(among), -1)[places]
-        return _best(self.indptr, self.items, np.asarray(scores, np.float32), support, int(n))
+    def best(
+        self, scores: Floats, n: int, support: Floats, among: Flags | None = None
+    ) -> tuple[Indices, Indices]:
+        """Each user's number of best, and their positions end to end. Ties fall as in `top_n`."""
+        among = _ALL if among is None else among
+        return _best(
+            self.indptr, self.items, np.asarray(scores, np.float32), among, support, int(n)
+        )
 
 
 class Scored(NamedTuple):
@@ -105,22 +108,30 @@ def unite(tops: Indices, size: int) -> tuple[Indices, Indices]:
 
 
 @compiled
-def _best(indptr: Array, items: Array, scores: Array, support: Array, n: int) -> Indices:
-    places = np.full((len(indptr) - 1, n), -1, np.int32)
-    for user in range(len(places)):
-        chosen = places[user]
+def _best(
+    indptr: Array, items: Array, scores: Array, among: Array, support: Array, n: int
+) -> tuple[Indices, Indices]:
+    lengths = np.zeros(len(indptr) - 1, np.int64)
+    places = np.empty(len(items), np.int64)
+    total = 0
+    for user in range(len(lengths)):
+        chosen = places[total : total + n]
         filled = 0
         for at in range(indptr[user], indptr[user + 1]):
+            if len(among) and not among[at]:
+                continue
             place = filled
             key = (scores[at], support[items[at]], -items[at])
             while place:
                 other = chosen[place - 1]
                 if key <= (scores[other], support[items[other]], -items[other]):
                     break
-                if place < len(chosen):
+                if place < n:
                     chosen[place] = other
                 place -= 1
-            if place < len(chosen):
+            if place < n:
                 chosen[place] = at
-                filled = min(filled + 1, len(chosen))
-    return places
+                filled = min(filled + 1, n)
+        lengths[user] = filled
+        total += filled
+    return lengths, places[:total]

@@ -1,5 +1,6 @@
 """Lists for purchases and clicks: the pipeline's candidates, in the re-ranker's order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,8 +26,6 @@ from cfgraph.ranking.signals import affinity_reasons
 from cfgraph.ranking.tasks import LATER
 from cfgraph.ranking.top import top_n
 
-_VISITING = 2  # as a kind of user, beside 1 for a history and 0 for none
-
 
 class ImplicitRanker(Ranker):
     users_per_job = 256
@@ -40,16 +39,16 @@ class ImplicitRanker(Ranker):
 
         Each group has one task, and comes with its users' positions in the batch.
         """
-        kinds = np.sign(users.histories.lengths)
+        visiting = [0] * users.size
         if users.visits is not None and self.pipeline.visit_task is not None:
-            kinds[users.visits.lengths > 0] = _VISITING
-        present = set(kinds.tolist())
-        for kind in present:
-            places = (kinds == kind).nonzero()[0]
-            some = users if len(present) == 1 else users.take(places)
-            if kind != _VISITING:
-                some = some._replace(visits=None)
-            yield places, self.pipeline.context(some)
+            visiting = users.visits.lengths.tolist()
+        groups = defaultdict(list)
+        for at, length in enumerate(users.histories.lengths.tolist()):
+            groups[visiting[at] > 0, length > 0].append(at)
+        for (is_visiting, _), members in groups.items():
+            places = np.array(members)
+            some = users if len(groups) == 1 else users.take(places)
+            yield places, self.pipeline.context(some if is_visiting else some._replace(visits=None))
 
     def rank(self, users: UserBatch, query: Query) -> Iterator[Ranked]:
         parts = [(places, self._rank(context, query)) for places, context in self.contexts(users)]

@@ -188,11 +188,11 @@ class ServingPlan:
         if context.users.orders is not None:
             shares = "own_share_120", "own_share_of_8_orders", "seen_share_10"
             scores = np.sum([context.habits.of_entries(name) for name in shares], axis=0)
-        most = min(most, histories.lengths.max())
-        places = Candidates(*context.entries, is_allowed).best(
-            scores, most, self._support, is_allowed
-        )
-        return np.append(histories.items, -1).astype(np.int32)[places]
+        own = Candidates(*context.entries, is_allowed)
+        lengths, at = own.best(scores, most, self._support, is_allowed)
+        chosen = np.full((histories.size, lengths.max()), -1, np.int32)
+        chosen[np.arange(chosen.shape[1]) < lengths[:, None]] = own.items[at]
+        return chosen
 
     def _gather(
         self, context: Context, rows: dict[str, Floats], indptr: Indices, items: Indices

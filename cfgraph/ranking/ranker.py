@@ -102,11 +102,8 @@ class ListMaker(ABC):
             is_likely = chances >= query.request.min_chance
             among = is_likely if among is None else among & is_likely
         n = min(query.request.n, len(self.support))
-        places = candidates.best(scores, n, self.support, among)
-        is_filled = places >= 0
-        at = places[is_filled]
+        lengths, at = candidates.best(scores, n, self.support, among)
         nothing = np.full(len(at), np.nan)
-        lengths = is_filled.sum(axis=1)
         return Ranked(users, lengths, candidates.items[at], scores[at], nothing, chances[at])
 
     def lists(self, users: UserBatch, query: Query) -> Iterator[Ranked]:

@@ -52,9 +52,8 @@ class SimilarItems:
             if offered.variants is not None:
                 open_ = _of_distinct_products(items[span], rows, open_, offered.variants)
             found = Candidates(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), open_)
-            places = found.best(rows.data, min(n, size), support, open_)
-            at = places[places >= 0]
-            return (places >= 0).sum(axis=1), found.items[at], rows.data[at].astype(float)
+            lengths, at = found.best(rows.data, min(n, size), support, open_)
+            return lengths, found.items[at], rows.data[at].astype(float)
 
         spans = list(slices(len(items), min(4_000_000 // size, 512))) or [slice(0, 0)]
         lengths, others, values = map(

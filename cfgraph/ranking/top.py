@@ -29,8 +29,10 @@ def best_of_row(scores: Floats, n: int, support: Floats) -> Indices:
 
 def top_n(scores: Floats, n: int, support: Floats) -> tuple[Indices, Floats]:
     """Items and scores, both rows × n. A row with too few finite scores ends in -1 and -inf."""
-    items = np.full((len(scores), n), -1, np.int32)
-    best = np.full(items.shape, -np.inf, np.float32)
+    items = np.empty((len(scores), n), np.int32)
+    best = np.empty(items.shape, np.float32)
+    items.fill(-1)
+    best.fill(-np.inf)
     if n > _INSERTION_LIMIT:
         for row, line in enumerate(scores):
             chosen = best_of_row(line, n, support)

@@ -47,13 +47,12 @@ def in_orders(rows: Rows, users: int) -> Orders:
     Rows of the same moment always are. Without dates, orders are in the sequence of the file.
     """
     at, numbers = _number_in_sequence(rows)
-    rows = rows.take(at)
     return Orders(
         indptr=pointers(np.bincount(rows.user, minlength=users)),
-        items=np.array(rows.item, np.int32),
-        values=np.array(rows.value, np.float32),
+        items=rows.item[at].astype(np.int32),
+        values=rows.value[at].astype(np.float32),
         numbers=numbers,
-        times=rows.time,
+        times=None if rows.time is None else rows.time[at],
     )
 
 

@@ -193,7 +193,7 @@ def _contenders(
     After a shortlist by affinity, only items whose affinity alone reaches the n-th relevance can
     still get in. The shortlist is long enough that there seldom are any.
     """
-    shortlist = 4 * n + 60
+    shortlist = 2 * n + 30
     items = top_n(affinity[None], min(shortlist, len(affinity)), support)[0][0]
     found = score(items[items >= 0])
     if len(found.items) < shortlist:
