@@ -8,6 +8,7 @@ dates it is then raised until it also holds in the latest period.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -125,7 +126,9 @@ class Calibration:
 
         def scores(horizon: int) -> _Scores:
             errors = self.errors
-            values = errors.user_scores(metric, self.scale, np.full(len(errors.user), horizon))
+            counts = np.full(len(errors.user), horizon)
+            compute = partial(errors.user_scores, metric, self.scale, counts)
+            values = self._memo.get(("scores", metric, horizon), compute)  # the same at every level
             return _Scores(values, np.arange(len(values)), errors.hidden >= horizon)
 
         delta *= self.corrections.failures

@@ -45,10 +45,10 @@ def shared_titles(lines: Lines, fewest: int) -> dict[str, str]:
 
 def shared_prices(lines: Lines, fewest: int) -> dict[str, float]:
     """The usual price if so many users paid it, or else a mean over at least so many users."""
-    from scipy.stats import trim_mean
-
     if lines.price is None:
         return {}
+    from scipy.stats import trim_mean  # which takes half a second
+
     votes = _votes(lines, "price", own_votes=1)
     paid = pd.Series(lines.price[votes]).groupby(lines.items.texts[lines.item[votes]])
     prices = {
