@@ -60,15 +60,18 @@ def parallel(
     `label` names a progress bar. Work that is mostly Python runs slower in threads, so pass
     `threaded=False` for it.
     """
-    results = _run(work, jobs, min(thread_count(), len(jobs)) if threaded else 1)
+    results = _run(work, jobs, threaded)
     return iter(progress(results, label, len(jobs))) if label else results
 
 
-def _run(work: Callable[[T], R], jobs: Sequence[T], count: int) -> Iterator[R]:
+def _run(work: Callable[[T], R], jobs: Sequence[T], threaded: bool) -> Iterator[R]:
+    count = min(thread_count(), len(jobs)) if threaded else 1
     if count < 2:
-        for job in jobs:
-            checkpoint()
-            yield work(job)
+        # Such work has small matrices, on which the threads of BLAS double the time.
+        with limit_blas(1) if len(jobs) > 1 and not threaded else nullcontext():
+            for job in jobs:
+                checkpoint()
+                yield work(job)
         return
     pending: deque[Future[R]] = deque()
     with _pool(count) as pool:

@@ -279,7 +279,7 @@ class Engine:
 
     def scores(self, user: UserBatch, items: Indices) -> Floats:
         """What one user's list is ranked by, for the given items."""
-        return self.ranker.scores(user, items)
+        return self.ranker.scores(user, items)[0]
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
         """The parts of one user's prediction, or else of their score."""
@@ -312,7 +312,8 @@ class Engine:
 
         best = Audiences(np.zeros((len(items), 0), int), *np.zeros((2, len(items), 0)))
         spans = list(slices(query.users.size, self.ranker.users_per_job))
-        for part in parallel(answer, spans, "Predicting"):
+        threaded = self.ranker.gains_from_threads(query.users)
+        for part in parallel(answer, spans, "Predicting", threaded):
             best = best.join(part)
             if best.places.shape[1] > 2 * n:
                 best = best.best(n)

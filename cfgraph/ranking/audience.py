@@ -25,9 +25,7 @@ class Audiences(NamedTuple):
         cls, ranker: Ranker, users: UserBatch, first: int, items: Indices, offered: ItemFilter
     ) -> "Audiences":
         """Scores these users for each item. `first` is the first user's position in the query."""
-        indptr = np.arange(users.size + 1) * len(items)
-        found = ranker.assess(users, indptr, np.tile(items, users.size))
-        scores, chances = found.reshape(2, users.size, len(items))
+        scores, chances = ranker.assess_all(users, items)
         scores = np.where(_is_open(users, items, offered), scores, -np.inf)
         places = np.tile(first + np.arange(users.size), (len(items), 1))
         return cls(places, scores.T, chances.T)

@@ -87,7 +87,15 @@ class ImplicitRanker(Ranker):
         lengths = filled.sum(axis=1)
         return Ranked(users, lengths, items[filled], scores[filled], nothing, chances=nothing)
 
+    def assess_all(self, users: UserBatch, items: Indices) -> tuple[Floats, Floats]:
+        found = self.assess(
+            users, np.arange(users.size + 1) * len(items), np.tile(items, users.size)
+        )
+        scores, chances = found.reshape(2, users.size, len(items))
+        return scores, chances
+
     def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
+        """2 × pairs: the score and the chance of each user's given items."""
         found = np.full((2, len(items)), np.nan)
         for places, context in self.contexts(users):
             own_ptr, at = entries_of_rows(indptr, places)
@@ -126,9 +134,6 @@ class ImplicitRanker(Ranker):
     ) -> Indices:
         history = users.histories.history(at)
         return affinity_reasons(self.pipeline.learner, history, items, nameable[history.items])
-
-    def scores(self, user: UserBatch, items: Indices) -> Floats:
-        return self._among(user, items)
 
     def explain(self, user: UserBatch, item: int) -> list[Part]:
         """Splits a score by ablation into the user's own orders, the graph, and popularity.

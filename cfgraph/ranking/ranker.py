@@ -190,11 +190,17 @@ class Ranker(ListMaker):
         super().__init__(pipeline.learner.graph)
         self.pipeline = pipeline
 
-    def _among(self, user: UserBatch, items: Indices) -> Floats:
-        """One user's scores, as if only these items were allowed. -1 scores 0."""
+    def scores(self, users: UserBatch, items: Indices) -> Floats:
+        """users × items: what lists are ranked by, if only these were allowed. -1 scores 0."""
         offered = ItemFilter(allow=np.unique(items[items >= 0]), include_seen=True)
-        scores = self.pipeline.scores(user, offered, 0)[0]
-        return np.where(items < 0, 0.0, scores[items].astype(float))
+        spans = slices(users.size, self.pipeline.rows_at_once)
+        rows = [self.pipeline.scores(users.part(span), offered, 0)[:, items] for span in spans]
+        return np.where(items < 0, 0.0, np.vstack(rows).astype(float))
+
+    def assess_all(self, users: UserBatch, items: Indices) -> tuple[Floats, Floats]:
+        """users × items: the scores, and the chances or NaN."""
+        scores = self.scores(users, items)
+        return scores, np.full(scores.shape, np.nan)
 
     @abstractmethod
     def reasons(self, ranked: Ranked, nameable: Flags) -> Indices:
@@ -202,17 +208,6 @@ class Ranker(ListMaker):
 
         Only items that are `nameable` may be given as a reason.
         """
-
-    @abstractmethod
-    def scores(self, user: UserBatch, items: Indices) -> Floats:
-        """What lists are ranked by, for one user and the given items. An unknown item is -1."""
-
-    def assess(self, users: UserBatch, indptr: Indices, items: Indices) -> Floats:
-        """2 × pairs: the score and the chance of each user's given items."""
-        found = np.full((2, len(items)), np.nan)
-        for at, span in enumerate(starmap(slice, pairwise(indptr))):
-            found[0, span] = self.scores(users.part(slice(at, at + 1)), items[span])
-        return found
 
 
 def _find_first_places(ranked: Ranked, n: int) -> Indices:

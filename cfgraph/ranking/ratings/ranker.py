@@ -119,11 +119,14 @@ class ExplicitRanker(Ranker):
             (history.values >= 1) & nameable[history.items],
         )
 
-    def scores(self, user: UserBatch, items: Indices) -> Floats:
-        found = self._among(user._replace(histories=self._as_interactions(user.histories)), items)
-        if not len(user.histories.items):
-            return found
-        return relevance(found, next(self._predictors.each(user)).predict(items), self._moments)
+    def scores(self, users: UserBatch, items: Indices) -> Floats:
+        interests = users._replace(histories=self._as_interactions(users.histories))
+        found = super().scores(interests, items)
+        each = zip(found, self._predictors.each(users), users.histories.lengths, strict=True)
+        for row, predictor, length in each:
+            if length:
+                row[:] = relevance(row, predictor.predict(items), self._moments)
+        return found
 
     def gains_from_threads(self, users: UserBatch) -> bool:
         trained = self._predictors.trained
