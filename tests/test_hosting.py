@@ -18,6 +18,7 @@ import cfgraph
 from cfgraph import Recommender
 from cfgraph.base import files, memory, threads
 from cfgraph.base.memo import Memo
+from cfgraph.base.threads import parallel
 from cfgraph.learners.predict.user import UserPredictor
 from tests.support import frame_of, stars
 
@@ -256,3 +257,12 @@ def test_a_closed_pipe_on_windows_ends_quietly(cli, monkeypatch, platform, filen
     monkeypatch.setattr(files, "sys", SimpleNamespace(platform=platform))
     monkeypatch.setattr("cfgraph.cli.output.Sink.of", write)
     assert ("Error" in cli("learners", code=code).stderr) == bool(code)
+
+
+def test_many_small_jobs_run_with_one_thread_of_blas_and_give_the_others_back():
+    def threads(job=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    before = threads()
+    assert list(parallel(threads, range(2), threaded=False)) == [{1}, {1}]
+    assert threads() == before

@@ -15,9 +15,10 @@ from sklearn.metrics import log_loss
 
 from cfgraph import Recommender, read_ratings
 from cfgraph.base.ragged import slice_rows
+from cfgraph.data.histories import merged
 from cfgraph.data.orders.numbering import in_orders
 from cfgraph.data.query.filters import ItemFilter
-from cfgraph.data.rows import Rows
+from cfgraph.data.rows import LATEST, STRONGEST, SUM, Rows
 from cfgraph.graph.cooccurrence.directed import DirectedGraph
 from cfgraph.graph.cooccurrence.interactions import Interactions, Weighting
 from cfgraph.graph.item_graph import GraphRecipe
@@ -33,8 +34,9 @@ from cfgraph.ranking.reranker.blend import Layout, blend, fit_blend
 from cfgraph.ranking.reranker.boosting import BoostingSettings, boost
 from cfgraph.ranking.reranker.examples import Examples
 from cfgraph.ranking.reranker.logistic import Trials, fit_logistic
+from cfgraph.ranking.reranker.reranker import Reranker, Weigher
 from cfgraph.ranking.reranker.training import train_reranker
-from cfgraph.ranking.reranker.trees import Trees
+from cfgraph.ranking.reranker.trees import SLOTS, Trees
 from cfgraph.ranking.rules import SimpleRules
 from tests.ranking import shops
 from tests.support import QUICK, graph_of, stars
@@ -115,6 +117,57 @@ def blended_lists(count, seed, further=0.0):
     scores = by_formula([0, 0.5, 0.6, -0.4], features) + further * (features[4] > 0)
     keys = (scores + random.gumbel(size=size)).reshape(count, 20)
     return in_lists(features, (keys == keys.max(axis=1, keepdims=True)).ravel())
+
+
+def walk(trees, column):
+    """The leftmost leaf that no test rules out, tree by tree."""
+    total = 0.0
+    for features, thresholds, survivors, leaves in zip(*trees, strict=True):
+        left = int(np.bitwise_and.reduce(survivors[column[features] > thresholds]))
+        total += leaves[SLOTS[(left & -left).bit_length() - 1]]
+    return total
+
+
+@pytest.mark.parametrize("size", [0, 1, 64, 200])
+def test_the_reranker_gives_the_chance_of_its_formula(size):
+    train, unseen = ((blended_lists(300, seed, 2.0), np.full(6000, -3.0)) for seed in range(2))
+    trees = boost(train, unseen, BoostingSettings(20, 0.3), 0).trees
+    assert len(trees.leaves)
+    weighers = (
+        Weigher(np.array([0, 0.5, 0.6, -0.4]), np.array([-3, 0.8, 0.2]), trees),
+        Weigher(np.array([1, 0, 0.1, 0.3]), np.array([-1, 0.5, -0.3])),
+    )
+    reranker = Reranker(
+        layout=LAYOUT,
+        for_new=weighers[0],
+        for_own=weighers[1],
+        comes=np.array([0.3, 0.7]),
+        levels=(0.5, 2.0),
+    )
+    features = train[0].features[:, :size]
+    is_own = np.random.default_rng(size).random(size) < 0.4
+    expected = []
+    for column, own in zip(features.T, is_own.tolist(), strict=True):
+        weights, calibration, own_trees = weighers[own]
+        odds = calibration @ [1, by_formula(weights, column), column[2]]
+        odds += walk(own_trees, column) if own_trees else 0
+        chance = expit(odds) * expit(0.3 + 0.7 * column[2])
+        expected.append(1 - (1 - chance) ** 2 if own else chance / 2)
+    in_another_order = FeatureRows(LAYOUT.names[::-1], features[::-1].copy())
+    assert reranker.predict(in_another_order, is_own) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("add", [LATEST, SUM, STRONGEST])
+def test_repeats_in_a_history_merge_as_pandas_groups_them(add):
+    random = np.random.default_rng(0)
+    user, item, time = random.integers(0, [[5], [8], [1000]], (3, 120))
+    rows = Rows(2 * user, item, random.choice([0.1, 0.3, 1.0, 2.0], 120), time)
+    how = {LATEST: "last", SUM: "sum", STRONGEST: lambda own: max(own[own >= 1].sum(), own.max())}
+    groups = pd.DataFrame(rows._asdict()).groupby(["user", "item"], as_index=False)
+    expected = groups.agg({"value": how[add], "time": "max"})
+    found = merged(rows, 11, add)
+    assert found.size == 11
+    assert np.column_stack(found.rows()[:4]) == pytest.approx(expected.to_numpy())
 
 
 def test_the_blend_is_the_mode_of_its_posterior():
