@@ -9,6 +9,7 @@ import pytest
 import cfgraph
 from cfgraph import CfgraphError, Recommender
 from cfgraph.bounds.proved import selection
+from cfgraph.data.query.request import Request
 from cfgraph.plugin import Learner
 from tests.support import QUICK, RATED_LEARNERS, SAMPLE, frame_of, stars
 
@@ -98,6 +99,18 @@ def test_the_premise_says_whose_errors_it_means_and_what_they_are_compared_with(
     assert "a refit of the model would get wrong" in text
     assert "than any that it would predict better" in text
     assert "numbers of ratings suggest" in text
+
+
+def test_the_sentence_counts_every_premise():
+    def say(model):
+        return model._engine.under_selection(Request())[0].sentence
+
+    assert "if two premises hold" in say(fit())
+    chain = [(item, item + 1) for item in range(TRUTH.shape[1] - 1)]
+    supplied = say(Recommender(**QUICK, scale=(1, 5)).fit(chosen(), edges=chain))
+    assert "if three premises hold" in supplied
+    assert "Third, the supplied graph was not made from these ratings." in supplied
+    assert "Third, the plugin learns only from the ratings" in say(fit(learner=Spy))
 
 
 def test_the_refit_knows_nothing_of_the_held_out_ratings():

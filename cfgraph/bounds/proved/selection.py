@@ -361,16 +361,17 @@ class SelectionBounds:
             "less likely to be given than any that it would predict better"
         )
         odds = "odds, each relative to what its user's and item's numbers of ratings suggest"
+        further = []
+        trained = self.served.trained
+        if not trained.is_trusted:
+            further.append("the plugin learns only from the ratings that it is given")
+        if trained.graph.config.supplied is not None:
+            further.append("the supplied graph was not made from these ratings")
         needs = (
             f"it is about the average over all {self._evidence.unrated:,} unrated pairs of the "
             f"model's {users}; {independent}; {selected} (in {odds}); "
-            f"{premises.on_the_scale(scale)}"
+            f"{'; '.join([premises.on_the_scale(scale), *further])}"
         )
-        trained = self.served.trained
-        if not trained.is_trusted:
-            needs += "; the plugin learns only from the ratings that it is given"
-        if trained.graph.config.supplied is not None:
-            needs += "; the supplied graph was not made from these ratings"
         worst = to_metric(metric, self._evidence.losses[metric].worst)
         bound = found.as_bound(NAME, "population", "conditional", delta, worst)
         remedy = f"answers to a few hundred questions from {_ASK} give a proved bound"
@@ -379,14 +380,17 @@ class SelectionBounds:
             needs += f"; {remedy}"
         bound = wording.judge_premises(bound, needs, faults)
         error = wording.predicted(metric, found.value, f"the unrated items of the model's {users}")
+        count = ("two", "three", "four")[len(further)]
         claim = (
-            f"with {wording.confidence(delta)} confidence, {error}, if two premises hold. First, "
-            f"{independent}. Second, {selected}. That compares {odds}"
+            f"with {wording.confidence(delta)} confidence, {error}, if {count} premises hold. "
+            f"First, {independent}. Second, {selected}. That compares {odds}"
         )
+        for ordinal, premise in zip(("Third", "Fourth"), further, strict=False):
+            claim += f". {ordinal}, {premise}"
         notes = ["the bound is no promise about one user, or about a list of the best"]
         if not scale.declared:
             notes.append(f"it takes the scale to be {scale}")
-        notes.append(f"your ratings cannot confirm the premises; {_ASK} can")
+        notes.append(f"your ratings cannot confirm the premises; {_ASK} does without them")
         return wording.in_words(bound, claim, faults, notes, remedy)
 
     def _what_helps(self, metric: str, delta: float, worst: float) -> str:
