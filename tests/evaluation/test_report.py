@@ -9,7 +9,7 @@ import cfgraph
 from cfgraph import Recommender
 from cfgraph.bounds.calibrated import calibration
 from cfgraph.evaluation import setup
-from cfgraph.evaluation.report import charts
+from cfgraph.evaluation.report import charts, findings
 from cfgraph.learners.registry import registry
 from cfgraph.plugin import Learner
 from tests.ranking import shops
@@ -147,3 +147,15 @@ def test_the_library_writes_the_commands_page_from_one_fit_of_the_split(
     assert len(fits) == 1 and "in the latest period" in by_command
     audited = cfgraph.audit(rows, select="none")
     assert len(fits) == 2 and set(audited["split"]) == {"time", "last"}
+
+
+def test_the_examples_are_calibrated_under_the_kernel_that_serves_them(few_draws):
+    """With fewer users than items, as the tested model has here, the kernel takes another form."""
+    experiment = setup.prepare_experiment(
+        frame_of(stars(64, 60)), "ltr", {"select": "none"}, None, None
+    )
+    trial = experiment.make_audit_trial(experiment.hiding, 0)
+    tested = next(trial.engines()).model
+    shown = findings._add_hidden_rows(tested, experiment)
+    assert shown.graph.backend_name != tested.graph.backend_name
+    assert shown.learned.calibration.users > tested.learned.calibration.users

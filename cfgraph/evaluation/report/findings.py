@@ -29,7 +29,7 @@ from cfgraph.model.frames.frames import recommendations
 from cfgraph.model.frames.query import about_rows, resolve
 from cfgraph.model.model import Explicit, Implicit, Model
 from cfgraph.model.promises.lists import KNOWN, ListReplay
-from cfgraph.model.update.refresh import refresh
+from cfgraph.model.update.refresh import refresh, refresh_calibration
 from cfgraph.model.update.update import chosen_by
 from cfgraph.ranking.backtest.fold import Fold
 from cfgraph.ranking.backtest.replay import clustered_mean, replay
@@ -192,12 +192,13 @@ def _add_hidden_rows(tested: Model, experiment: Experiment) -> Model:
     calibration = tested.learned.calibration
     if calibration is None or calibration.source != "refit":
         return fit(experiment.ratings, job, experiment.supplied)
-    # Such a calibration only claims to be near the served graph, so an update carries it over too.
+    # Such a calibration only claims to be near the served graph, so it goes on as in an update.
     model = fit(
         experiment.ratings, replace(job, purpose=Purpose(intervals=False)), experiment.supplied
     )
     assert isinstance(model.learned, Explicit)
-    return replace(model, learned=replace(model.learned, calibration=calibration))
+    refreshed = refresh_calibration(tested, calibration, model.learned.trained, model.ratings)
+    return replace(model, learned=replace(model.learned, calibration=refreshed))
 
 
 def _measure_uses(cases: ListReplay, with_repurchases: Query) -> Iterator[Use]:

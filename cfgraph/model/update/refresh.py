@@ -91,13 +91,13 @@ def _refresh_explicit(model: Model, old: Explicit, ratings: Ratings, config: Fit
         trained=served,
         pipeline=refresh_affinity(old.pipeline, served.graph, config),
         calibration=old.calibration
-        and _refresh_calibration(model, old.calibration, served, ratings),
+        and refresh_calibration(model, old.calibration, served, ratings),
         references=References(old.references.untuned),
         choices=old.choices,
     )
 
 
-def _refresh_calibration(
+def refresh_calibration(
     model: Model, old: Calibration, served: TrainedLearner, ratings: Ratings
 ) -> Calibration | None:
     """Errors on training users were never of the served graph, and only claim to be near it.
