@@ -8,6 +8,7 @@ import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, row_of_entries
 from cfgraph.base.compiled import compiled
+from cfgraph.base.errors import PluginError, listed
 
 _ALL = np.zeros(0, bool)  # in place of a flag for each candidate
 
@@ -34,6 +35,12 @@ NO_FEATURES = FeatureRows.stack({})
 
 @cache
 def find_rows(names: tuple[str, ...], wanted: tuple[str, ...]) -> Indices:
+    missing = [name for name in wanted if name not in names]
+    if missing:
+        raise PluginError(
+            f"The re-ranker has learned from {listed(missing)}, which a plugin no longer computes. "
+            "Make it give the same features in every call, or fit again."
+        )
     return np.array([names.index(name) for name in wanted], np.int32)
 
 

@@ -39,7 +39,9 @@ class PluggedFeatures(FeatureGroup):
                     f"The feature {quoted(name)} of '{self.plugin.name}' must have one finite "
                     "value for each pair. Fix that plugin, or fit without it."
                 )
-        return FeatureRows.stack({f"{self.plugin.name}.{name}": own for name, own in found.items()})
+        by_name = {f"{self.plugin.name}.{name}": own for name, own in found.items()}
+        # Training joins the rows of many calls, so their order must not be the plugin's.
+        return FeatureRows.stack({name: by_name[name] for name in sorted(by_name)})
 
     def fits(self, tables: Tables, items: int) -> bool:
         return True

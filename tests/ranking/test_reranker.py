@@ -223,6 +223,27 @@ def test_a_plugins_feature_is_learned_named_and_saved():
     assert np.mean(model.recommend(n=1)["item"] == (last + 1) % 150) > 0.95
 
 
+def test_a_plugins_features_go_by_name_and_a_missing_one_is_named():
+    @cfgraph.register
+    class Remainders(Features):
+        name = "remainders"
+        divisors = (8, 3)
+        is_fickle = False
+
+        def compute(self, batch, users, items, state):
+            step = -1 if self.is_fickle and len(items) % 2 else 1
+            return {f"by_{each}": items % each for each in self.divisors[::step]}
+
+    rows = shops.orders(400, 120)
+    steady = Recommender(**QUICK).fit(rows)
+    lists = steady.recommend()
+    Remainders.is_fickle = True
+    assert_frame_equal(Recommender(**QUICK).fit(rows).recommend(), lists)
+    Remainders.divisors = (8,)
+    with pytest.raises(CfgraphError, match=r"'remainders\.by_3'"):
+        steady.recommend()
+
+
 def test_a_shop_of_200_customers_comes_to_no_harm():
     found = []
     for seed in range(3):
