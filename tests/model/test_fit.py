@@ -6,6 +6,7 @@ import pytest
 from scipy.sparse import csr_array, random_array
 
 from cfgraph import CfgraphError, Recommender
+from cfgraph.data.reading.graphs import read_similarity
 from tests.support import QUICK, RATED_LEARNERS, frame_of, stars
 
 
@@ -49,6 +50,20 @@ def test_implicits_similarities_give_another_graph(graph):
         for name in ("ratings", graph)
     )
     assert 0 < (own["prediction"] - other["prediction"]).abs().mean() < 1
+
+
+def test_a_square_similarity_frame_may_have_a_column_named_item():
+    ids = ["mug", "item", "pot"]
+    frame = pd.DataFrame([[1, 0.2, 0.3], [0.2, 1, 0.5], [0.3, 0.5, 1]], index=ids, columns=ids)
+    items, matrix = read_similarity(frame[["item", "pot", "mug"]])
+    found = pd.DataFrame(matrix.toarray(), index=items.texts, columns=items.texts)
+    assert found.loc[ids, ids].to_numpy().tolist() == frame.to_numpy().tolist()
+
+
+def test_a_similarity_frame_that_only_its_item_column_makes_square_is_refused():
+    frame = pd.DataFrame({"item": ["mug", "pot", "lid"], "mug": [1, 0.3, 0], "pot": [0.3, 1, 0]})
+    with pytest.raises(CfgraphError, match="same items in its header and first column"):
+        read_similarity(frame)
 
 
 def own_graph(kind):
