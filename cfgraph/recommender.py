@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
-from functools import lru_cache
 from html import escape
 from typing import Any, Self, Unpack
 
@@ -63,8 +62,6 @@ from cfgraph.model.update.update import Changes
 from cfgraph.store.entries import Records
 from cfgraph.store.live import Live, open_log
 from cfgraph.store.taking import update_with_log
-
-_check_levels = lru_cache(Levels)  # once, and not in every request
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -186,7 +183,7 @@ class Recommender(FitOptions):
 
     @property
     def _levels(self) -> Levels:
-        return _check_levels(self.delta, self.coverage)
+        return Levels(self.delta, self.coverage)
 
     def _ask(self, **options: Any) -> tuple[Engine, Query]:
         engine = self._engine  # read once: another thread may update this recommender

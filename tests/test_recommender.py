@@ -94,6 +94,14 @@ def test_clone_and_pickle(shop):
         clone(shop).recommend()
 
 
+@pytest.mark.parametrize("level", ["delta", "coverage"])
+def test_a_list_set_as_a_level_after_the_fit_is_refused_by_name(level):
+    model = Recommender(**QUICK).fit(frame_of(stars()))
+    setattr(model, level, [0.05, 0.1])
+    with pytest.raises(CfgraphError, match=f"`{level}` must be a number"):
+        model.recommend([2])
+
+
 def test_a_second_stage_gets_its_candidates_back_with_honest_statuses(shop):
     picked = shop.complete("u001").predictions["item"][:6].tolist()
     result = shop.rerank(candidates={"u001": picked})
