@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 BLOCK = 64  # candidates that go through a tree together
@@ -32,29 +33,43 @@ def add_four(typing: Any, sums: Any, at: Any, terms: Any, of: Any) -> Any:
 
 
 @intrinsic
-def rule_out(typing: Any, possible: Any, block: Any, row: Any, bar: Any, kept: Any) -> Any:
-    """possible[block[row] > bar] &= kept, for contiguous arrays of `BLOCK` columns."""
-    masks = types.Array(types.uint32, 1, "C")
-    rows = types.Array(types.float32, 2, "C")
-    if possible != masks or block != rows:
+def rule_out(
+    typing: Any, possible: Any, block: Any, rows: Any, bars: Any, kept: Any, tree: Any
+) -> Any:
+    """From all bits set: possible[block[rows[k]] > bars[k]] &= kept[k], for every test k.
+
+    The tests are the row `tree` of their tables. All arrays are contiguous, and the first two have
+    `BLOCK` columns. `possible` stays in registers from the first test to the last.
+    """
+    kinds = possible, block, rows, bars, kept
+    wanted = types.uint32, types.float32, types.int32, types.float32, types.uint32
+    if [(kind.dtype, kind.layout) for kind in kinds] != [(dtype, "C") for dtype in wanted]:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def start(kind: Any, array: Any) -> Any:
-            data = context.make_array(kind)(context, builder, array).data
-            return builder.bitcast(data, ir.VectorType(data.type.pointee, BLOCK).as_pointer())
+        target, values, *tests = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(kinds, arguments[:-1], strict=True)
+        )
+        masks = ir.VectorType(ir.IntType(32), BLOCK)
+        floats = ir.VectorType(ir.FloatType(), BLOCK)
 
         def repeat(value: Any) -> Any:
             lanes = ir.VectorType(value.type, BLOCK)(None)
             lanes = builder.insert_element(lanes, value, ir.IntType(32)(0))
-            return builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), BLOCK)(None))
+            return builder.shuffle_vector(lanes, lanes, masks(None))
 
-        target = start(masks, arguments[0])
-        values = builder.load(builder.gep(start(rows, arguments[1]), [arguments[2]]), align=4)
-        goes_right = builder.fcmp_ordered(">", values, repeat(arguments[3]))
-        before = builder.load(target, align=4)
-        after = builder.select(goes_right, builder.and_(before, repeat(arguments[4])), before)
-        builder.store(after, target, align=4)
+        left = cgutils.alloca_once_value(builder, masks([-1] * BLOCK))
+        width = builder.extract_value(tests[0].shape, 1)
+        with cgutils.for_range(builder, width) as loop:
+            test = builder.add(builder.mul(arguments[-1], width), loop.index)
+            row, bar, mask = (builder.load(builder.gep(own.data, [test])) for own in tests)
+            line = builder.gep(builder.bitcast(values.data, floats.as_pointer()), [row])
+            goes_right = builder.fcmp_ordered(">", builder.load(line, align=4), repeat(bar))
+            before = builder.load(left)
+            after = builder.select(goes_right, builder.and_(before, repeat(mask)), before)
+            builder.store(after, left)
+        builder.store(builder.load(left), builder.bitcast(target.data, masks.as_pointer()), align=4)
         return context.get_dummy_value()
 
-    return types.void(masks, rows, types.intp, types.float32, types.uint32), generate
+    return types.void(*kinds, types.intp), generate

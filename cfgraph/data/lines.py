@@ -123,8 +123,9 @@ class Lines:
         dropped = np.zeros(len(self), bool)
         lines = self
         for reason, flags in unusable.items():
-            lines = lines.with_skipped(reason, np.count_nonzero(flags & ~dropped))
-            dropped |= flags
+            if np.any(flags):
+                lines = lines.with_skipped(reason, np.count_nonzero(flags & ~dropped))
+                dropped |= flags
         return lines.without(dropped, None)
 
     def without_anywhere(self, find: Callable[["Lines"], Flags], reason: str | None) -> "Lines":

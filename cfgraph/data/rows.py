@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from cfgraph.base.arrays import Array, Flags, Floats, Indices
+from cfgraph.base.arrays import Array, Flags, Floats, Indices, slices
+from cfgraph.base.threads import parallel
 from cfgraph.data.ids import Vocabulary
 
 # What a pair's repeats make. STRONGEST sums the values of 1 or more, or else takes the largest.
 LATEST, SUM, STRONGEST = range(3)
 ID_BITS = 32  # the lowest bits of an order's code are a hash of its number, or 0 where it has none
+_ROWS_PER_JOB = 1_000_000
 _KEY_BITS = 63  # of a signed integer
 
 
@@ -95,8 +97,8 @@ def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Ind
     """One entry per pair, with its latest time. Repeats add up, or else the latest wins."""
     ranked, items, indptr = _sorted_by_pair(rows, shape)
     indptr = indptr.astype(np.int32)
-    values = np.asarray(rows.value, np.float64).take(ranked)
-    times = None if rows.time is None else np.asarray(rows.time, np.int64).take(ranked)
+    values = _take_in_threads(np.asarray(rows.value, np.float64), ranked)
+    times = None if rows.time is None else _take_in_threads(np.asarray(rows.time, np.int64), ranked)
     is_first = np.ones(len(items) + 1, bool)
     is_first[1:-1] = items[1:] != items[:-1]
     is_first[indptr] = True
@@ -116,6 +118,14 @@ def gather(rows: Rows, shape: tuple[int, int], add: int) -> tuple[csr_array, Ind
         times = times[is_first]
     indptr = indptr - np.flatnonzero(~is_first).searchsorted(indptr).astype(np.int32)
     return csr_array((values[is_first], items[is_first], indptr), shape=shape), times
+
+
+def _take_in_threads(column: Array, at: Indices) -> Array:
+    """Scattered reads wait for memory, and several cores can wait at once."""
+    taken = np.empty(len(at), column.dtype)
+    spans = list(slices(len(at), _ROWS_PER_JOB))
+    list(parallel(lambda span: column.take(at[span], out=taken[span], mode="clip"), spans))
+    return taken
 
 
 def _combined(values: Floats, times: Indices | None, starts: Indices, add: int) -> Floats:

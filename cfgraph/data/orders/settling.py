@@ -12,7 +12,7 @@ import pandas as pd
 
 from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.data.feedback import Feedback
-from cfgraph.data.lines import Lines
+from cfgraph.data.lines import DETAILS, Lines
 from cfgraph.data.orders.period import find_span, within
 from cfgraph.data.rows import NamedRows, Rows, pair_keys
 from cfgraph.data.times import NO_TIME
@@ -33,7 +33,10 @@ WEIGHT_DIGITS = 9  # so that a weight is the same number after it was divided an
 def count_statuses(lines: Lines) -> Counter[int]:
     counts = Counter({OTHER: len(lines.withdrawn or ())})
     for own in filter(None, (lines, lines.guests)):
-        statuses, sizes = np.unique(own.detail("status"), return_counts=True)
+        if own.status is None:
+            counts[int(DETAILS["status"])] += len(own)
+            continue
+        statuses, sizes = np.unique(own.status, return_counts=True)
         counts.update(dict(zip(statuses.tolist(), sizes.tolist(), strict=True)))
     return counts
 

@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
-from cfgraph.base.arrays import Floats, Indices, compact, keep_entries, row_of_entries, with_values
+from cfgraph.base.arrays import (
+    Floats,
+    Indices,
+    compact,
+    entries_of_rows,
+    keep_entries,
+    row_of_entries,
+    with_values,
+)
 from cfgraph.data.orders.numbering import order_numbers
 from cfgraph.data.ratings import Ratings
 from cfgraph.graph.cooccurrence.backing import backed_by_owners, strongest_among
@@ -67,12 +75,14 @@ def latest_entries(matrix: csr_array, times: Indices | None) -> csr_array:
     ones = with_values(matrix, np.ones(matrix.nnz, np.float32))
     if lengths.max(initial=0) <= _LONGEST_HISTORY:
         return compact(ones, np.float32)
-    users = row_of_entries(matrix.indptr)
+    long = np.flatnonzero(lengths > _LONGEST_HISTORY)
+    indptr, at = entries_of_rows(matrix.indptr, long)
+    users = row_of_entries(indptr)
     # Among items of one moment, a scrambled index stands for a random draw.
-    scrambled = (matrix.indices.astype(np.int64) + lengths[users]) * 2654435761 % 2**32
-    order = np.lexsort((scrambled, users) if times is None else (scrambled, times, users))
-    is_kept = np.empty(matrix.nnz, bool)
-    is_kept[order] = matrix.indptr[1:][users] - np.arange(matrix.nnz) <= _LONGEST_HISTORY
+    scrambled = (matrix.indices[at].astype(np.int64) + lengths[long][users]) * 2654435761 % 2**32
+    order = np.lexsort((scrambled, users) if times is None else (scrambled, times[at], users))
+    is_kept = np.ones(matrix.nnz, bool)
+    is_kept[at[order]] = indptr[1:][users] - np.arange(len(at)) <= _LONGEST_HISTORY
     return compact(keep_entries(ones, is_kept), np.float32)
 
 

@@ -116,19 +116,19 @@ def _predict(
         add_trees(trees, block, of_trees)
         for at in range(len(chosen)):
             odds = calibration[0] + calibration[1] * blended[at] + of_trees[at]
-            odds += _weigh(calibration[2:], about_users, block, at)
+            odds += _weigh(calibration, 2, about_users, block, at)
             chance = factor / (1 + np.exp(-odds))
             if len(comes):
-                chance /= 1 + np.exp(-comes[0] - _weigh(comes[1:], about_users, block, at))
+                chance /= 1 + np.exp(-comes[0] - _weigh(comes, 1, about_users, block, at))
             chances[chosen[at]] = at_level(chance, level)
     return count
 
 
 @compiled
-def _weigh(coefficients: Array, rows: Array, block: Array, at: int) -> float:
+def _weigh(coefficients: Array, first: int, rows: Array, block: Array, at: int) -> float:
     total = 0.0
     for term in range(len(rows)):
-        total += coefficients[term] * block[rows[term], at]
+        total += coefficients[first + term] * block[rows[term], at]
     return total
 
 

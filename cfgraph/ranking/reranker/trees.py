@@ -76,11 +76,9 @@ def add_trees(trees: tuple[Array, Array, Array, Array], block: Array, total: Arr
     feature, threshold, survivors, leaves = trees
     possible = np.empty(BLOCK, np.uint32)
     for tree in range(len(feature)):
-        for at in range(BLOCK):
-            possible[at] = EVERY_LEAF
-        for test in range(feature.shape[1]):
-            row = np.uint32(feature[tree, test])
-            rule_out(possible, block, row, threshold[tree, test], survivors[tree, test])
-        for at in range(BLOCK):
+        rule_out(possible, block, feature, threshold, survivors, tree)
+        for at in range(BLOCK):  # apart from the next loop, which does not vectorise
             lowest = np.uint32(possible[at] & np.uint32(~possible[at] + np.uint32(1)))
-            total[at] += leaves[tree, np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)]
+            possible[at] = np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)
+        for at in range(BLOCK):
+            total[at] += leaves[tree, possible[at]]
