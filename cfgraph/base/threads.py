@@ -123,7 +123,7 @@ def _in_worker(workers: int, work: Callable[[T], R], job: T) -> R:
 
 
 class lazily(Generic[T]):
-    """A cached property of an object that one thread uses. `functools`' own takes a lock."""
+    """A cached property without the lock of `functools`' own. Two threads may both compute it."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute

@@ -17,7 +17,7 @@ from cfgraph.base.arrays import (
 from cfgraph.base.compiled import compiled
 from cfgraph.base.ragged import filter_entries, take_rows
 from cfgraph.data.ratings import Ratings
-from cfgraph.data.rows import LATEST, STRONGEST, Rows
+from cfgraph.data.rows import LATEST, STRONGEST, Rows, pair_keys
 
 
 class History(NamedTuple):
@@ -99,7 +99,7 @@ def merged(rows: Rows, size: int, add: int) -> Histories:
     """Rows as histories. Repeats add up, or else the last one that has a rating wins."""
     user, items, values, times, _ = rows
     order = np.lexsort((~np.isnan(values), items, user))
-    keys = (user.astype(np.int64) << 32) + items
+    keys = pair_keys(rows)
     dates = np.zeros(len(order), np.int64) if times is None else times[order]
     indptr, items, values, dates = _merge(keys[order], values[order], dates, size, int(add))
     return Histories(indptr, items, values, None if times is None else dates)

@@ -13,6 +13,7 @@ from cfgraph.base.arrays import Flags, Floats, Indices
 from cfgraph.base.compiled import compiled
 from cfgraph.base.memo import Memo
 from cfgraph.base.settings import setting
+from cfgraph.base.threads import once
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.users import UserBatch
 from cfgraph.learners.predict.trained import TrainedLearner
@@ -62,9 +63,9 @@ class Pipeline:
     def support(self) -> Floats:
         return self.learner.graph.moments.support
 
-    @property
+    @once
     def rows_at_once(self) -> int:
-        return self._plans.get(rows_at_once, lambda: rows_at_once(self.learner))
+        return rows_at_once(self.learner)
 
     def plan(self, task: str) -> ServingPlan:
         learners = self.learner, *self.further

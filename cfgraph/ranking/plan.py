@@ -118,6 +118,7 @@ class ServingPlan:
             self.terms[lift_of(self._main)] = BlendTerm(TILT, 1.0)
         self._share_names = (*self._priors, *map(lift_of, self._priors))
         self._share_rows = np.flatnonzero([name in self._priors for name in self.scorers])
+        self._row_of = {name: row for row, name in enumerate(self.scorers)}
 
     def shortlist(
         self, context: Context, offered: ItemFilter, n: int, further: Indices | None = None
@@ -220,7 +221,7 @@ class ServingPlan:
         pairs, is_own = context.pair_up(retrieved.indptr, retrieved.items)
         if self._is_about_orders:
             shares = retrieved.scores.take(self._share_rows, axis=0)
-            usual = retrieved.scores[list(self.scorers).index(BEST_SELLERS)]
+            usual = retrieved.scores[self._row_of[BEST_SELLERS]]
             first = np.concatenate([shares, np.log1p(shares / usual)])
             parts = [FeatureRows(self._share_names, first)]
         else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cfgraph.base.arrays import Array, Flags, Floats, Indices, entries_of_rows, pointers
-from cfgraph.base.ragged import join_rows, take_rows
+from cfgraph.base.ragged import join_rows
 from cfgraph.data.histories import Histories, holds
 from cfgraph.data.query.filters import ItemFilter
 from cfgraph.data.query.query import Query
@@ -111,7 +111,7 @@ class RecordedLists:
         return len(self.owner)
 
     def take(self, places: Indices) -> "RecordedLists":
-        at = entries_of_rows(self.candidates.indptr, places)[1]
+        indptr, at = entries_of_rows(self.candidates.indptr, places)
         return replace(
             self,
             owner=self.owner[places],
@@ -120,7 +120,7 @@ class RecordedLists:
             facts=self.facts.take(places),
             truth=self.truth.take(places),
             next_visit=self.next_visit.take(places),
-            candidates=take_rows(self.candidates, places),
+            candidates=Candidates(indptr, self.candidates.items[at], self.candidates.is_own[at]),
             is_seen=self.is_seen[at],
             scores=self.scores[at],
         )
